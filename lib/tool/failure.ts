@@ -1,0 +1,76 @@
+import { randomUUID } from 'node:crypto';
+import { inspect } from 'node:util';
+import type { Call } from './call.js';
+import { isObject, toJsonText } from './json.js';
+import type { Log } from './runtime.js';
+import { ToolError, type ToolErrorCode } from './tool.error.js';
+
+interface HttpException {
+  getStatus(): number;
+  getResponse(): unknown;
+}
+
+/** Decides what a caller may read of an error. What it may not goes to the log, under a reference. */
+export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode): ToolError {
+  if (error instanceof ToolError) return error;
+  const status = clientErrorStatus(error);
+  if (status === undefined) return maskFailure(error, call);
+  return new ToolError(responseText((error as HttpException).getResponse()), {
+    code: code ?? codeForStatus(status),
+    cause: error,
+  });
+}
+
+export function maskFailure(error: unknown, { operation, runtime }: Call, code?: ToolErrorCode): ToolError {
+  const reference = logFailure(runtime.log, `${operation.subject} failed`, error);
+  return new ToolError(`${operation.subject} failed. Reference: ${reference}`, { code, cause: error });
+}
+
+/** Logs an error with its stack and causes, and returns the reference under which it stands. */
+export function logFailure(log: Log, what: string, error: unknown): string {
+  const reference = randomUUID();
+  log.error(`${what} (reference ${reference})`, traceOf(error));
+  return reference;
+}
+
+/** The caller has had its answer, but an error that the abort did not cause is still worth knowing. */
+export function reportLateFailure(error: unknown, { operation, runtime }: Call): void {
+  if (error instanceof ToolError || (isObject(error) && error.name === 'AbortError')) return;
+  logFailure(runtime.log, `${operation.subject} failed after its call had ended`, error);
+}
+
+/** The status of a 4xx `HttpException`, known by its shape so that this folder needs no Nest. */
+export function clientErrorStatus(error: unknown): number | undefined {
+  const exception = error as Partial<HttpException> | null | undefined;
+  if (typeof exception?.getStatus !== 'function' || typeof exception.getResponse !== 'function')
+    return undefined;
+  const status = exception.getStatus();
+  return status >= 400 && status < 500 ? status : undefined;
+}
+
+export function codeForStatus(status: number): ToolErrorCode {
+  return status === 401 || status === 403 ? 'FORBIDDEN' : 'TOOL_FAILED';
+}
+
+/** Nest's standard body is read as its message. Any other body is kept whole. */
+function responseText(response: unknown): string {
+  if (typeof response === 'string') return response;
+  if (
+    isObject(response) &&
+    Object.keys(response).every((key) => ['statusCode', 'message', 'error'].includes(key))
+  ) {
+    const messages = [response.message].flat();
+    if (messages.every((message) => typeof message === 'string')) return messages.join('; ');
+  }
+  return toJsonText(response);
+}
+
+/** Stacks only: an error's other properties often hold a request, with its credentials. */
+function traceOf(error: unknown, depth = 0): string {
+  if (!isObject(error) || typeof error.stack !== 'string') return inspect(error);
+  const message = String(error.message);
+  const trace = error.stack.includes(message) ? error.stack : `${message}\n${error.stack}`;
+  return error.cause === undefined || depth > 4
+    ? trace
+    : `${trace}\nCaused by: ${traceOf(error.cause, depth + 1)}`;
+}

@@ -1,0 +1,80 @@
+import { type CallToolResult, type ContentBlock, specTypeSchemas } from '@modelcontextprotocol/server';
+import type { Call } from './call.js';
+import { maskFailure } from './failure.js';
+import { isObject, parseJson, toJson, toJsonText, withoutUndefined } from './json.js';
+import { describeIssues } from './schema/schema-issues.js';
+import type { Schema } from './schema/schema.types.js';
+import { textBlock, textOf } from './content.js';
+import { ToolError } from './tool.error.js';
+import type { ToolResult } from './tool.types.js';
+
+const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
+
+/** Maps a tool's return value to its result. */
+export function toResult(value: unknown, call: Call, output?: Schema): ToolResult | Promise<ToolResult> {
+  const given = asMcpResult(value);
+  if (given?.isError) {
+    throw new ToolError(textOf(given.content) || `${call.operation.subject} failed.`, {
+      content: given.content,
+    });
+  }
+  if (output) return checkedResult(value, given, output, call);
+  if (given) return successOf(given);
+  if (typeof value === 'string') return { content: [textBlock(value)] };
+  if (value === undefined) return { content: [] };
+  const result = dataResult(value);
+  // A Date or a bigint is text.
+  return typeof result.structuredContent === 'string' ? { content: result.content } : result;
+}
+
+export function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {
+  return withoutUndefined({ content, structuredContent, _meta });
+}
+
+/** Parses a value with an output schema. A mismatch is the developer's to read, not the caller's. */
+export async function parseOutput(value: unknown, output: Schema, call: Call): Promise<unknown> {
+  const parsed = await output.parse(value);
+  if (!parsed.issues) return parsed.value;
+  const blame = call.reshapedBy
+    ? `\nThe value was replaced by ${[...call.reshapedBy].join(', ')}. To keep a global interceptor away from tools, list it in the skipInterceptors option.`
+    : '';
+  const problem = `${call.operation.place} returned a value that does not match its outputSchema: ${describeIssues(parsed.issues)}`;
+  throw maskFailure(new Error(problem + blame), call, 'INVALID_OUTPUT');
+}
+
+/** Data can look like a result (a page with `content`), so a key that MCP does not know rules it out. */
+function asMcpResult(value: unknown): CallToolResult | undefined {
+  if (!isObject(value) || !Array.isArray(value.content)) return undefined;
+  if (!Object.keys(value).every((key) => RESULT_KEYS.has(key))) return undefined;
+  const sent = toJson(value) as CallToolResult;
+  const parsed = specTypeSchemas.CallToolResult['~standard'].validate(sent);
+  if (parsed.issues) return undefined;
+  const whole = parsed.value.content.every(
+    (block, index) => Object.keys(block).length === Object.keys(sent.content[index] ?? {}).length,
+  );
+  return whole ? (parsed.value as CallToolResult) : undefined;
+}
+
+function dataResult(value: unknown): ToolResult {
+  const text = toJsonText(value);
+  const data: unknown = JSON.parse(text);
+  return { content: [textBlock(typeof data === 'string' ? data : text)], structuredContent: data };
+}
+
+async function checkedResult(
+  value: unknown,
+  given: CallToolResult | undefined,
+  output: Schema,
+  call: Call,
+): Promise<ToolResult> {
+  if (given?.structuredContent === undefined) return dataResult(await parseOutput(value, output, call));
+  const { structuredContent } = value as CallToolResult;
+  const data = dataResult(await parseOutput(structuredContent, output, call));
+  // The tool's own JSON text may hold what the schema has just removed.
+  const kept = given.content.filter((block) => !isJsonText(block));
+  return { ...successOf(given), ...data, content: [...kept, ...data.content] };
+}
+
+function isJsonText(block: ContentBlock): boolean {
+  return block.type === 'text' && typeof parseJson(block.text) === 'object';
+}

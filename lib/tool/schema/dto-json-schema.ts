@@ -1,0 +1,101 @@
+/// <reference types="reflect-metadata" />
+import type { MetadataStorage } from 'class-validator';
+import { isObject, withoutUndefined } from '../json.js';
+import { markNative, NATIVE_SCHEMAS } from './coerce.js';
+import type loadDtoPackages from './dto-packages.cjs';
+import { DESIGN_TYPES, KEYWORDS } from './dto-keywords.js';
+import type { Direction, DtoClass, JsonSchema } from './schema.types.js';
+
+type Packages = NonNullable<ReturnType<typeof loadDtoPackages>>;
+type Rule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
+
+export function rulesOf(type: DtoClass, { validator }: Packages): Rule[] {
+  return validator.getMetadataStorage().getTargetValidationMetadatas(type, '', false, true);
+}
+
+/** Lists a DTO's rules as JSON Schema. A rule with no keyword is not listed, but still enforced. */
+export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Direction): JsonSchema {
+  const $defs: Record<string, JsonSchema> = {};
+  const open = new Set<DtoClass>();
+  const recursive = new Set<DtoClass>();
+
+  function describeClass(type: DtoClass): JsonSchema {
+    const reference = { $ref: type === root ? '#' : `#/$defs/${type.name}` };
+    if (open.has(type)) {
+      recursive.add(type);
+      return reference;
+    }
+    const rules = rulesOf(type, packages);
+    if (rules.length === 0) {
+      throw new Error(
+        `the class ${type.name} has no class-validator rules. Decorate its fields, as in @IsString().`,
+      );
+    }
+
+    open.add(type);
+    const defaults = new type() as Record<string, unknown>;
+    const properties: Record<string, JsonSchema> = {};
+    const required: string[] = [];
+    for (const name of new Set(rules.map((rule) => rule.propertyName))) {
+      const own = rules.filter((rule) => rule.propertyName === name);
+      const conditional = own.some((rule) => rule.type === 'conditionalValidation');
+      const schema = describeProperty(type, name, own);
+      if (['string', 'number', 'boolean'].includes(typeof defaults[name])) schema.default = defaults[name];
+      // `@IsOptional` lets null through, and clients check what a tool returns.
+      properties[name] =
+        conditional && direction === 'output' ? { anyOf: [schema, { type: 'null' }] } : schema;
+      if (
+        !conditional &&
+        defaults[name] === undefined &&
+        own.some((rule) => rule.type !== 'whitelistValidation')
+      ) {
+        required.push(name);
+      }
+    }
+    open.delete(type);
+
+    const schema = { type: 'object', properties, ...(required.length > 0 && { required }) };
+    if (type === root || !recursive.has(type)) return schema;
+    $defs[type.name] = schema;
+    return reference;
+  }
+
+  function describeProperty(type: DtoClass, name: string, rules: Rule[]): JsonSchema {
+    const designType = Reflect.getMetadata('design:type', type.prototype, name) as unknown;
+    const whole = keywordsOf(rules.filter((rule) => !rule.each));
+    const each = keywordsOf(rules.filter((rule) => rule.each));
+    const isArray = designType === Array || whole.type === 'array' || rules.some((rule) => rule.each);
+    const value: JsonSchema = isArray ? each : { ...DESIGN_TYPES.get(designType), ...whole };
+
+    if (rules.some((rule) => rule.type === 'nestedValidation')) {
+      Object.assign(value, describeClass(nestedClass(type, name, isArray)));
+    }
+    if (rules.some((rule) => rule.name === 'isDate'))
+      markNative(Object.assign(value, NATIVE_SCHEMAS.date), 'date');
+
+    const swagger = Reflect.getMetadata('swagger/apiModelProperties', type.prototype, name) as
+      JsonSchema | undefined;
+    const schema = isArray ? { ...whole, type: 'array', items: value } : value;
+    return Object.assign(schema, withoutUndefined({ description: swagger?.description }));
+  }
+
+  /** class-transformer keeps `@Type` to itself, so this asks it to build one. */
+  function nestedClass(type: DtoClass, name: string, isArray: boolean): DtoClass {
+    const built = packages.transformer.plainToInstance(type, { [name]: isArray ? [{}] : {} });
+    const [nested] = [(built as Record<string, unknown>)[name]].flat();
+    if (isObject(nested) && nested.constructor.name !== 'Object') return nested.constructor as DtoClass;
+    throw new Error(
+      `the field "${name}" of ${type.name} has @ValidateNested but no class. Add @Type(() => ItsClass).`,
+    );
+  }
+
+  const schema = describeClass(root);
+  return Object.keys($defs).length > 0 ? { ...schema, $defs } : schema;
+}
+
+function keywordsOf(rules: Rule[]): JsonSchema {
+  const parts = rules.map(
+    (rule) => KEYWORDS[rule.name ?? '']?.(...((rule.constraints ?? []) as unknown[])) ?? {},
+  );
+  return withoutUndefined(Object.assign({}, ...parts) as JsonSchema);
+}

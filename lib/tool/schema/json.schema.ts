@@ -1,0 +1,70 @@
+import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv';
+import { Ajv2019 } from 'ajv/dist/2019.js';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import formats from 'ajv-formats';
+import { toJson } from '../json.js';
+import { messageOf } from '../tool.error.js';
+import { pointerSteps } from './json-schema-tree.js';
+import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
+
+/** Patterns written for other languages often hold escapes that JavaScript's Unicode mode refuses. */
+function tolerantRegExp(pattern: string, flags: string): RegExp {
+  try {
+    return new RegExp(pattern, flags);
+  } catch {
+    return new RegExp(pattern);
+  }
+}
+
+const AJV_OPTIONS: Options = {
+  strict: false,
+  allErrors: true,
+  ownProperties: true,
+  meta: false,
+  validateSchema: false,
+  logger: false,
+  code: { regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
+};
+
+export function jsonSchema(json: JsonSchema, direction: Direction): Schema {
+  const validate = compile(json);
+  return {
+    json,
+    parse: (given) => {
+      const value = direction === 'output' ? toJson(given) : given;
+      return validate(value) ? { value } : { issues: (validate.errors ?? []).map(toIssue) };
+    },
+  };
+}
+
+/** Each schema gets an Ajv of its own: two that share an `$id` stay apart, and nothing outlives its tool. */
+function compile(json: JsonSchema): ValidateFunction {
+  const dialect = String(json.$schema);
+  const engines = /draft-0\d/.test(dialect)
+    ? [Ajv]
+    : dialect.includes('2019-09')
+      ? [Ajv2019]
+      : [Ajv2020, Ajv];
+  let failure: unknown;
+  for (const Engine of engines) {
+    try {
+      // With `$async`, Ajv would return a promise, which reads as "valid".
+      return formats
+        .default(new Engine(AJV_OPTIONS))
+        .removeKeyword('id')
+        .compile({ ...json, $async: false });
+    } catch (error) {
+      failure ??= error;
+    }
+  }
+  throw new Error(`this is not a usable JSON Schema: ${messageOf(failure)}`);
+}
+
+function toIssue({ instancePath, message = 'is invalid', params }: ErrorObject): SchemaIssue {
+  const field: unknown = params.missingProperty ?? params.additionalProperty;
+  const allowed: unknown = params.allowedValues;
+  return {
+    path: [...pointerSteps(instancePath), ...(typeof field === 'string' ? [field] : [])],
+    message: allowed ? `${message}: ${JSON.stringify(allowed)}` : message,
+  };
+}

@@ -1,0 +1,47 @@
+/** A JSON Schema document. */
+export type JsonSchema = Record<string, unknown>;
+
+export interface SchemaIssue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+export type Parsed<Value = unknown> =
+  { readonly value: Value; readonly issues?: undefined } | { readonly issues: readonly SchemaIssue[] };
+
+/** The part of standardschema.dev that is used here. */
+export interface StandardSchema<Output = unknown> {
+  readonly '~standard': {
+    readonly version: 1;
+    readonly vendor: string;
+    readonly validate: (value: unknown) => Parsed<Output> | Promise<Parsed<Output>>;
+    readonly types?: { readonly input: unknown; readonly output: Output } | undefined;
+  };
+}
+
+export type DtoClass<Instance = object> = new () => Instance;
+
+/** Zod 4, a Standard Schema that yields JSON Schema, plain JSON Schema, or a class-validator DTO class. */
+export type ToolSchema = StandardSchema | DtoClass | JsonSchema;
+
+/** The type that a schema parses to. Plain JSON Schema carries none, so any parameter type fits it. */
+export type InferSchema<Source> = Source extends { readonly '~standard': { readonly types?: infer Types } }
+  ? NonNullable<Types> extends { readonly output: infer Output }
+    ? Output
+    : unknown
+  : Source extends DtoClass<infer Instance>
+    ? Instance
+    : // eslint-disable-next-line @typescript-eslint/no-explicit-any
+      any;
+
+export type Direction = 'input' | 'output';
+
+/** Any `ToolSchema`, converted. */
+export interface Schema {
+  readonly json: JsonSchema;
+  /** As a field, it may be left out. */
+  readonly optional?: boolean;
+  /** For a DTO: the input as Nest's `ValidationPipe` expects it, not yet transformed. */
+  plain?(value: unknown): unknown;
+  parse(value: unknown): Parsed | Promise<Parsed>;
+}

@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { isObject } from '../json.js';
+import { markNative, NATIVE_SCHEMAS } from './coerce.js';
+import { forEachSchema } from './json-schema-tree.js';
+import type { Direction, JsonSchema, Schema } from './schema.types.js';
+
+const NOT_JSON = new Set([
+  'map',
+  'set',
+  'symbol',
+  'function',
+  'custom',
+  'transform',
+  'nan',
+  'file',
+  'promise',
+]);
+// Zod copies the document after `override`, so a node is marked with a key first.
+const MARK = 'x-native-type';
+
+export function isZod4(source: unknown): source is z.core.$ZodType {
+  return isObject(source) && '_zod' in source;
+}
+
+export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema {
+  return {
+    json: toJsonSchema(source, direction),
+    optional: source._zod.optin !== undefined,
+    // Never the synchronous try of Standard Schema: it starts an async check twice, and drops one promise.
+    parse: async (value) => {
+      const outcome = await z.safeParseAsync(source, value);
+      return outcome.success
+        ? { value: outcome.data }
+        : { issues: outcome.error.issues.flatMap(closestIssues) };
+    },
+  };
+}
+
+function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
+  const json: JsonSchema = {
+    ...z.toJSONSchema(source, {
+      io,
+      unrepresentable: 'any',
+      override: ({ zodSchema: node, jsonSchema: target, path }) => {
+        const { type } = node._zod.def;
+        if (type === 'date' || type === 'bigint')
+          Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
+        else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
+      },
+    }),
+  };
+  // The default dialect of MCP, and a validator for draft-07 refuses a schema that names it.
+  delete json.$schema;
+  forEachSchema(json, (node) => {
+    if (node[MARK]) markNative(node, node[MARK] as 'date' | 'bigint');
+    delete node[MARK];
+  });
+  return json;
+}
+
+function unlistable(type: string, path: (string | number)[]): Error {
+  const field = path.filter((_step, index) => path[index - 1] === 'properties').join('.');
+  const fix = type === 'transform' ? 'Add .pipe(schema) to say what it gives.' : 'Use a type that JSON has.';
+  return new Error(
+    `${field ? `the field "${field}"` : 'it'} is a Zod ${type}, which has no JSON Schema. ${fix}`,
+  );
+}
+
+/** A failed union says only "Invalid input". The branch with the fewest faults names fields. */
+function closestIssues(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [issue];
+  const fewest = Math.min(...issue.errors.map((branch) => branch.length));
+  return issue.errors
+    .filter((branch) => branch.length === fewest)
+    .flatMap((branch, index) =>
+      branch.flatMap(closestIssues).map((inner) => ({
+        ...inner,
+        path: [...issue.path, ...inner.path],
+        message: index > 0 ? `(or) ${inner.message}` : inner.message,
+      })),
+    );
+}

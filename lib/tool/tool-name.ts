@@ -1,0 +1,41 @@
+import { createHash } from 'node:crypto';
+
+export const LOCAL = 'local';
+export const TOOL_NAME = /^[\w.-]{1,128}$/;
+
+const MAX_SAFE_LENGTH = 64;
+const HASH_LENGTH = 8;
+
+/** A prefix that already ends in a separator is used as it is. */
+export function withPrefix(prefix: string | undefined, separator: string, name: string): string {
+  if (!prefix) return name;
+  return /[_.-]$/.test(prefix) ? prefix + name : prefix + separator + name;
+}
+
+/** A name that model APIs accept. An altered one ends in a hash, so it depends on no other name. */
+export function modelSafeName(name: string): string {
+  const safe = name.replace(/[^\w-]/g, '_');
+  if (safe === name && name.length <= MAX_SAFE_LENGTH) return name;
+  const hash = createHash('sha256').update(name).digest('hex').slice(0, HASH_LENGTH);
+  return `${safe.slice(0, MAX_SAFE_LENGTH - HASH_LENGTH - 1)}_${hash}`;
+}
+
+/** Whether `modelSafeName` could give `safeName` for some name that starts with `start`. */
+export function couldStartWith(safeName: string, start: string): boolean {
+  return safeName.startsWith(start.replace(/[^\w-]/g, '_').slice(0, MAX_SAFE_LENGTH - HASH_LENGTH - 1));
+}
+
+export function looksAltered(safeName: string): boolean {
+  return new RegExp(`_[0-9a-f]{${HASH_LENGTH}}$`).test(safeName);
+}
+
+export function nameClash(name: string, place: string, otherPlace: string): Error {
+  return new Error(
+    `Two tools are named ${quote(name)}: ${place} and ${otherPlace}. Give one another name, or its class a prefix.`,
+  );
+}
+
+/** Quotes text from outside for a message or a log line: on one line, and not too long. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+}

@@ -1,0 +1,36 @@
+/** Whether the promise settles within `ms`. A rejection in that time is passed on. */
+export async function within(ms: number, promise: Promise<unknown>): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<boolean>((resolve) => (timer = setTimeout(resolve, ms, false)));
+  try {
+    return await Promise.race([promise.then(() => true), late]);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** A new one each time: a shared promise would keep everything that ever waited on it. */
+export function never<Value>(): Promise<Value> {
+  return new Promise(() => {});
+}
+
+export function ignore(): void {}
+
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notifyWatchers(this: AbortSignal): void {
+  for (const watcher of watchers.get(this) ?? []) watcher();
+}
+
+/** Watches a signal with one listener however many calls share it, since Node warns above ten. */
+export function watchSignal(signal: AbortSignal, watcher: () => void): () => void {
+  const all = watchers.get(signal) ?? new Set();
+  if (all.size === 0) {
+    watchers.set(signal, all);
+    signal.addEventListener('abort', notifyWatchers);
+  }
+  all.add(watcher);
+  return () => {
+    if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
+  };
+}
