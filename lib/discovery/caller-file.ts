@@ -1,0 +1,16 @@
+import { fileURLToPath } from 'node:url';
+
+/** The file that called `callee`. V8's call sites give the file that really runs, whatever source maps say. */
+export function callerFile(callee: (...args: never[]) => unknown): string | undefined {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  try {
+    Error.stackTraceLimit = 1;
+    Error.prepareStackTrace = (_error, sites) => sites;
+    const holder: { stack?: NodeJS.CallSite[] } = {};
+    Error.captureStackTrace(holder, callee);
+    const file = holder.stack?.[0]?.getFileName();
+    return file?.startsWith('file:') ? fileURLToPath(file) : (file ?? undefined);
+  } finally {
+    Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  }
+}

@@ -1,0 +1,96 @@
+import type { Type } from '@nestjs/common';
+import { DiscoveryModule, NestContainer } from '@nestjs/core';
+import { classOptionsOf, declarationsOf, type Method, parameterMarksOf } from '../method/method.metadata.js';
+import {
+  declaredEnhancers,
+  ENHANCER_KINDS,
+  type ModuleRecord,
+  type ProviderRecord,
+} from '../method/pipeline/method-target.js';
+import type { ScanResult } from './scan.js';
+
+/** A scan's result, as a provider of the module. The hook finds the module by it. */
+export class ScannedClasses {
+  placed = false;
+
+  constructor(readonly result: ScanResult) {}
+}
+
+let installed = false;
+
+/**
+ * Nest has no hook between reading the modules and creating the providers. Only there can we know which module
+ * imported ours, and which scanned classes some module lists already, and still be in time for
+ * `overrideProvider`. `bindGlobalScope` is the last step of reading. An app without our module is left alone.
+ */
+export function installContainerHook(): void {
+  if (installed) return;
+  installed = true;
+  const { bindGlobalScope } = NestContainer.prototype;
+  NestContainer.prototype.bindGlobalScope = function (this: NestContainer): void {
+    completeModules(this);
+    bindGlobalScope.call(this);
+  };
+}
+
+/** The `@EnableTool` class behind a provider. An override may have left only the token to tell. */
+export function toolClassOf({ instance, metatype, token, isAlias }: ProviderRecord): Type | undefined {
+  const candidates: unknown[] = isAlias ? [] : [classOf(instance), metatype, token];
+  return candidates.find((type): type is Type => classOptionsOf(type) !== undefined);
+}
+
+/** Reads the prototype, not the object: a provider may be a proxy that throws on any property. */
+export function classOf(instance: unknown): unknown {
+  return typeof instance === 'object' && instance !== null
+    ? Reflect.getPrototypeOf(instance)?.constructor
+    : undefined;
+}
+
+function completeModules(container: NestContainer): void {
+  const modules = [...container.getModules().values()];
+  const [ours, second] = modules.filter((module) => module.hasProvider(ScannedClasses));
+  if (!ours) return;
+  if (second)
+    throw new Error(
+      'McpToolsModule.forRoot is imported twice. It is global: import it once, and list all folders in basePackages.',
+    );
+
+  const scanned = ours.getProviderByKey<ScannedClasses>(ScannedClasses).instance;
+  const host = modules.find((module) => module.imports.has(ours)) ?? ours;
+  const listed = new Set(
+    modules.flatMap((module) =>
+      [...module.providers.values()].flatMap((provider) => [provider.token, toolClassOf(provider)]),
+    ),
+  );
+  for (const type of scanned.result.classes) if (!listed.has(type)) container.addProvider(type, host.token);
+  for (const imported of ours.imports)
+    if (imported.metatype !== DiscoveryModule && imported !== host) host.addImport(imported);
+  for (const module of modules) addEnhancers(container, module);
+  scanned.placed = true;
+}
+
+/** Nest registers the enhancers of instance methods of listed classes only. Ours need them in every case. */
+function addEnhancers(container: NestContainer, module: ModuleRecord): void {
+  for (const provider of module.providers.values()) {
+    const type = toolClassOf(provider);
+    for (const declaration of declarationsOf(type)) {
+      const enhancers = declaredEnhancers(
+        type as Type,
+        (declaration.holder as Record<string, Method>)[declaration.key] as Method,
+      );
+      for (const parameter of [
+        ...Object.values(declaration.routeArguments),
+        ...parameterMarksOf(declaration).values(),
+      ]) {
+        if ('pipes' in parameter) enhancers.pipes.push(...(parameter.pipes ?? []));
+      }
+      for (const kind of ENHANCER_KINDS) {
+        const subtype = kind.slice(0, -1) as 'guard';
+        for (const enhancer of enhancers[kind]) {
+          if (typeof enhancer === 'function')
+            container.addInjectable(enhancer as Type, module.token, subtype);
+        }
+      }
+    }
+  }
+}

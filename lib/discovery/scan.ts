@@ -1,0 +1,60 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { Type } from '@nestjs/common';
+import { isMarkedItself } from '../method/method.metadata.js';
+import { messageOf } from '../tool/tool.error.js';
+import { loadFile } from './load-file.js';
+import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
+import { readSource } from './source-text.js';
+
+export interface ScanResult {
+  readonly classes: Type[];
+  /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
+  readonly unmarked: Map<string, string>;
+}
+
+/** Loads the files under `basePackages` that declare an `@EnableTool` class, and no others. */
+export async function scan(
+  basePackages: readonly string[],
+  caller: string,
+  load: (file: string) => unknown = loadFile,
+): Promise<ScanResult> {
+  // The caller is still being evaluated, and a tool file may import it.
+  await Promise.resolve();
+  const base = dirname(caller);
+  const files = basePackages.flatMap((entry) => {
+    const found = sourceFiles(entry, base);
+    if (found.length > 0) return found;
+    throw new Error(
+      `basePackages: "${entry}" matches no source file at ${resolve(base, entry)}. Paths are relative to ${caller}. In a bundled app, set basePackages to false and list the tool classes as providers.`,
+    );
+  });
+
+  const classes = new Set<Type>();
+  const unmarked = new Map<string, string>();
+  for (const file of withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller)) {
+    const { toolClasses, startsApp, unmarkedClasses } = readSource(readFileSync(file, 'utf8'));
+    if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
+    for (const name of unmarkedClasses) unmarked.set(name, file);
+    if (toolClasses > 0) for (const type of await exportedClasses(file, toolClasses, load)) classes.add(type);
+  }
+  return { classes: [...classes], unmarked };
+}
+
+async function exportedClasses(
+  file: string,
+  expected: number,
+  load: (file: string) => unknown,
+): Promise<Set<Type>> {
+  let exported: unknown;
+  try {
+    exported = await load(file);
+  } catch (error) {
+    throw new Error(`The scan could not load ${file}: ${messageOf(error)}`, { cause: error });
+  }
+  const classes = new Set([exported, ...Object.values(exported ?? {})].filter(isMarkedItself));
+  if (classes.size >= expected) return classes;
+  throw new Error(
+    `${file} has an @EnableTool class that it does not export. Export it, so that it can become a provider.`,
+  );
+}

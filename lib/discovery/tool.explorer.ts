@@ -1,0 +1,116 @@
+import { Injectable, type Type } from '@nestjs/common';
+import { DiscoveryService } from '@nestjs/core';
+import { type ContentBinding, ContentCatalog } from '../content/content.catalog.js';
+import { declarationsOf } from '../method/method.metadata.js';
+import { operationsOf } from '../method/method.operations.js';
+import { NEST } from '../method/nest-metadata.js';
+import { AppEnhancers } from '../method/pipeline/app-enhancers.js';
+import type { ProviderRecord } from '../method/pipeline/method-target.js';
+import { ToolBinder } from '../method/tool.binder.js';
+import { createTool } from '../tool/tool-callback.js';
+import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import type { ToolCallback } from '../tool/tool.types.js';
+import { classOf, ScannedClasses, toolClassOf } from './container-hook.js';
+
+interface Findings {
+  tools: readonly ToolCallback[];
+  content: readonly ContentBinding[];
+}
+
+/** Collects what the app's `@EnableTool` providers declare, scanned or listed, each once. */
+@Injectable()
+export class ToolExplorer extends ToolCallbackProvider {
+  private readonly byProvider = new Map<ProviderRecord, Findings>();
+  private final?: Findings;
+  private catalog?: ContentCatalog;
+
+  constructor(
+    private readonly discovery: DiscoveryService,
+    private readonly enhancers: AppEnhancers,
+    private readonly binder: ToolBinder,
+    private readonly scanned: ScannedClasses,
+  ) {
+    super();
+    if (!scanned.placed) {
+      throw new Error(
+        'McpToolsModule could not add the scanned classes. Import it eagerly, and check that only one copy of @nestjs/core is installed.',
+      );
+    }
+  }
+
+  getToolCallbacks(): readonly ToolCallback[] {
+    return this.explore().tools;
+  }
+
+  getContent(): ContentCatalog {
+    return (this.catalog ??= new ContentCatalog(this.explore().content));
+  }
+
+  /** Warnings about classes that have `@Tool` methods which nothing serves. */
+  forgottenClasses(): string[] {
+    const forgotten = new Map(this.scanned.result.unmarked);
+    const classes = this.discovery
+      .getProviders()
+      .flatMap(({ instance, metatype }) => [classOf(instance), metatype]);
+    const withTools = [...new Set(classes)].filter((type): type is Type => declarationsOf(type).length > 0);
+    for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
+    for (const type of this.binder.boundClasses) {
+      for (let known = type; known?.name; known = Object.getPrototypeOf(known) as Type)
+        forgotten.delete(known.name);
+    }
+    return [...forgotten].map(
+      ([name, file]) =>
+        `${name}${file && ` (${file})`} has @Tool methods that nothing registers. Add @EnableTool() to the class.`,
+    );
+  }
+
+  /** Until Nest has created every provider, what a factory will yield is unknown, so the answer is not kept. */
+  private explore(): Findings {
+    if (this.final) return this.final;
+    const built = this.enhancers.isBuilt();
+    const seen = new Set<unknown>();
+    const all = this.discovery.getProviders().flatMap((provider) => {
+      const type = toolClassOf(provider);
+      if (!type) return [];
+      // One class listed in two modules, or one object under two tokens, is one set of tools.
+      const identities = [
+        provider.instance as unknown,
+        provider.token === type || provider.metatype === type ? type : undefined,
+      ].filter(Boolean);
+      if (identities.some((identity) => seen.has(identity))) return [];
+      for (const identity of identities) seen.add(identity);
+      return this.findingsOf(provider, type);
+    });
+    const findings = {
+      tools: Object.freeze(all.flatMap(({ tools }) => tools)),
+      content: all.flatMap(({ content }) => content),
+    };
+    if (built) this.final = findings;
+    return findings;
+  }
+
+  private findingsOf(provider: ProviderRecord, type: Type): Findings {
+    let findings = this.byProvider.get(provider);
+    if (!findings) {
+      if (provider.metatype === type) checkInjectable(type);
+      const { tools, content } = operationsOf(type, { provider, module: provider.host });
+      findings = {
+        tools: tools.map((operation) => {
+          const { runtime, invoke } = this.binder.bind(operation);
+          return createTool(operation, runtime, invoke);
+        }),
+        content: content.map((operation) => this.binder.bind(operation) as ContentBinding),
+      };
+      this.byProvider.set(provider, findings);
+    }
+    return findings;
+  }
+}
+
+/** Without type metadata, as under tsx, Nest passes `undefined` for each dependency and says nothing. */
+function checkInjectable(type: Type): void {
+  if (type.length === 0 || Reflect.hasMetadata(NEST.parameterTypes, type)) return;
+  throw new Error(
+    `${type.name}: its constructor has parameters but no type metadata. Compile with emitDecoratorMetadata (tsx and esbuild cannot), or put @Inject() on each.`,
+  );
+}

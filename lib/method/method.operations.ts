@@ -1,0 +1,115 @@
+import type { Type } from '@nestjs/common';
+import { z } from 'zod';
+import {
+  COMPLETION_INPUT,
+  completionOperation,
+  type ContentOperation,
+  listOperation,
+  promptOperation,
+  resourceOperation,
+  templateOperation,
+} from '../content/content.operations.js';
+import { checkOptions, options, texts } from '../tool/check-options.js';
+import type { OperationParts } from '../tool/operation.js';
+import type { ToolOperation } from '../tool/tool-callback.js';
+import { withPrefix } from '../tool/tool-name.js';
+import { at } from '../tool/tool.error.js';
+import { localTool, type ToolOptions } from '../tool/tool.options.js';
+import {
+  classOptionsOf,
+  type Declaration,
+  declarationsOf,
+  type EnableToolOptions,
+  type Method,
+} from './method.metadata.js';
+import { planParameters } from './parameters.js';
+import { declaredEnhancers, type MethodTarget, type Owner } from './pipeline/method-target.js';
+import { pipeline } from './pipeline/pipeline.js';
+import { withoutApp } from './pipeline/standalone-enhancers.js';
+
+const BUILDERS: Record<
+  Declaration['kind'],
+  (declared: never, parts: OperationParts) => ToolOperation | ContentOperation
+> = {
+  tool: localTool,
+  resource: resourceOperation,
+  template: templateOperation,
+  list: listOperation,
+  prompt: promptOperation,
+  completion: completionOperation,
+};
+
+const classOptions = options({
+  prefix: z.string(),
+  tags: texts,
+  scope: z.number(),
+  durable: z.boolean(),
+}).partial();
+
+/** Everything that a class declares, ready to be called on its owner. */
+export function operationsOf(
+  type: Type,
+  owner: Owner,
+): { tools: ToolOperation[]; content: ContentOperation[] } {
+  const shared = classOptionsOf(type) ?? {};
+  at(`@EnableTool on ${type.name}`, () => checkOptions(classOptions, shared));
+  const declarations = declarationsOf(type);
+  if (declarations.length === 0) {
+    throw new Error(
+      `${type.name} declares no tool. Put @Tool() on one of its methods, or remove @EnableTool().`,
+    );
+  }
+  const operations = declarations.map((declaration) => operationOf(type, owner, declaration, shared));
+  return {
+    tools: operations.filter((operation): operation is ToolOperation => !('kind' in operation)),
+    content: operations.filter((operation) => 'kind' in operation),
+  };
+}
+
+function operationOf(
+  type: Type,
+  owner: Owner,
+  declaration: Declaration,
+  shared: EnableToolOptions,
+): ToolOperation | ContentOperation {
+  const { kind, key, isStatic } = declaration;
+  const place = `${type.name}.${key}`;
+  return at(place, () => {
+    if (typeof declaration.options !== 'object')
+      throw new Error("the decorator takes an object, as in @Tool({ description: '…' }).");
+    const declared = { ...declaration.options } as ToolOptions;
+    declared.name = withPrefix(kind === 'tool' ? shared.prefix : undefined, '_', declared.name ?? key);
+    if (shared.tags && kind !== 'list' && kind !== 'completion') {
+      declared.tags = [...new Set([...shared.tags, ...(declared.tags ?? [])])];
+    }
+
+    const { input, parameters } = planParameters(
+      declaration,
+      kind === 'completion' ? COMPLETION_INPUT : declared.inputSchema,
+    );
+    const handler = handlerOf(type, declaration);
+    const target: MethodTarget = {
+      type,
+      key,
+      handler,
+      parameters,
+      owner: isStatic ? { instance: type, module: owner.module } : owner,
+      enhancers: declaredEnhancers(type, handler),
+    };
+    const parts = { place, input, target, invoke: pipeline(target, withoutApp(target)) };
+    return BUILDERS[kind](declared as never, parts);
+  });
+}
+
+/** The function that carries the method's metadata. A plain override runs under the guards of what it overrides. */
+function handlerOf(type: Type, { holder, key, isStatic }: Declaration): Method {
+  const methodOn = (object: object): Method => (object as Record<string, Method>)[key] as Method;
+  const declared = methodOn(holder);
+  const actual = methodOn(isStatic ? type : (type.prototype as object));
+  if (actual !== declared && Reflect.getOwnMetadataKeys(actual).length > 0) {
+    throw new Error(
+      'it overrides a tool and has decorators of its own, which would be skipped. Repeat @Tool() on it.',
+    );
+  }
+  return declared;
+}

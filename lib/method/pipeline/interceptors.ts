@@ -1,0 +1,58 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { ExecutionContext, NestInterceptor } from '@nestjs/common';
+import { defer, mergeAll, Observable, tap } from 'rxjs';
+import { type Call, RoundEnded } from '../../tool/call.js';
+import { reportLateFailure } from '../../tool/failure.js';
+import type { Resolved } from './method-target.js';
+
+/** Runs the handler inside the interceptors, and gives the last value that comes out. */
+export function intercept(
+  { interceptors, globalInterceptors }: Resolved,
+  context: ExecutionContext,
+  handle: () => Promise<unknown>,
+  call: Call,
+): Promise<unknown> {
+  let last: unknown;
+
+  const level = (index: number): Observable<unknown> => {
+    const interceptor: NestInterceptor | undefined = interceptors[index];
+    // Bound now, so that an `AsyncLocalStorage` entered around `next.handle()` reaches the tool.
+    const inner = AsyncResource.bind(async () =>
+      interceptor
+        ? interceptor.intercept(context, { handle: () => level(index + 1) })
+        : handled(handle(), call),
+    );
+    return defer(inner).pipe(
+      mergeAll(),
+      tap((value) => {
+        if (interceptor && value !== last && index < globalInterceptors) {
+          (call.reshapedBy ??= new Set()).add(interceptor.constructor.name);
+        }
+        last = value;
+      }),
+    );
+  };
+
+  return new Promise((resolve, reject) =>
+    level(0).subscribe({ error: reject, complete: () => resolve(last) }),
+  );
+}
+
+/** An abort is an error to the interceptors, so one that holds a transaction lets go even if the tool never returns. */
+function handled(outcome: Promise<unknown>, call: Call): Observable<unknown> {
+  // Taken up here, since an interceptor may unsubscribe before the promise is looked at.
+  outcome.catch(
+    (error: unknown) =>
+      call.failure && !(call.failure instanceof RoundEnded) && reportLateFailure(error, call),
+  );
+  return new Observable((subscriber) => {
+    call.onAbort((error) => subscriber.error(error));
+    outcome.then(
+      (value) => {
+        subscriber.next(value);
+        subscriber.complete();
+      },
+      (error: unknown) => subscriber.error(error),
+    );
+  });
+}

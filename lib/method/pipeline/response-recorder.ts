@@ -1,0 +1,89 @@
+import { EventEmitter } from 'node:events';
+import { toJsonText } from '../../tool/json.js';
+
+/**
+ * The response that enhancers get. It takes what Express, Fastify and Node take, and sends nothing, so a
+ * filter cannot break the MCP response around the call.
+ */
+export class ResponseRecorder extends EventEmitter {
+  statusCode = 200;
+  headersSent = false;
+  /** The body, once an enhancer has sent one. */
+  written = '';
+  readonly locals: object;
+  private readonly recordedHeaders: Record<string, unknown> = {};
+
+  constructor(readonly req: { res?: { locals?: object } }) {
+    super();
+    this.locals = req.res?.locals ?? {};
+  }
+
+  get raw(): this {
+    return this;
+  }
+
+  get request(): object {
+    return this.req;
+  }
+
+  get sent(): boolean {
+    return this.headersSent;
+  }
+
+  status(statusCode: number): this {
+    this.statusCode = statusCode;
+    return this;
+  }
+
+  write(body?: unknown): this {
+    this.headersSent = true;
+    if (body === undefined || body === null) return this;
+    this.written += typeof body === 'string' || Buffer.isBuffer(body) ? body.toString() : toJsonText(body);
+    return this;
+  }
+
+  setHeader(name: string | object, value?: unknown): this {
+    if (typeof name === 'string') this.recordedHeaders[name.toLowerCase()] = value;
+    return this;
+  }
+
+  getHeader(name: string): unknown {
+    return this.recordedHeaders[name.toLowerCase()];
+  }
+
+  hasHeader(name: string): boolean {
+    return this.getHeader(name) !== undefined;
+  }
+
+  getHeaders(): object {
+    return this.recordedHeaders;
+  }
+
+  private accept(): this {
+    return this;
+  }
+
+  static {
+    const aliases = {
+      status: ['code', 'writeHead', 'sendStatus'],
+      write: ['send', 'json', 'jsonp', 'end'],
+      setHeader: ['header', 'headers', 'set', 'append'],
+      getHeader: ['get'],
+      accept: [
+        'type',
+        'contentType',
+        'removeHeader',
+        'vary',
+        'cookie',
+        'setCookie',
+        'clearCookie',
+        'location',
+        'redirect',
+        'render',
+      ],
+    };
+    const methods = this.prototype as unknown as Record<string, unknown>;
+    for (const [method, names] of Object.entries(aliases))
+      for (const name of names) methods[name] = methods[method];
+  }
+}

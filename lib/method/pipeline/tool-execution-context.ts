@@ -1,0 +1,83 @@
+import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
+import type { Call } from '../../tool/call.js';
+import { contextOf } from '../../tool/call-context.js';
+import { standInRequest } from '../../tool/stand-in-request.js';
+import type { ToolContext } from '../../tool/tool.types.js';
+import { ignore } from '../../tool/waiting.js';
+import type { Method } from '../method.metadata.js';
+import type { MethodTarget } from './method-target.js';
+import { ResponseRecorder } from './response-recorder.js';
+
+// On the response, which survives when an enhancer builds a context of its own from `getArgs()`.
+const TOOL_CONTEXT = Symbol.for('nestjs-mcp-tools.context');
+
+/** In a guard, interceptor, filter or parameter decorator: the tool call, or `undefined` on a route. */
+export function getToolContext(host: ArgumentsHost): ToolContext | undefined {
+  return host.getArgByIndex<{ [TOOL_CONTEXT]?: () => ToolContext } | undefined>(1)?.[TOOL_CONTEXT]?.();
+}
+
+/**
+ * A tool call dressed as a route. Its type is `'http'`, because a guard that skips the types it does not
+ * know would let everyone in.
+ */
+export class ToolExecutionContext implements ExecutionContext {
+  /** The 400 that a pipe threw, which is about the arguments, unlike one that the tool throws. */
+  refusedByPipe?: unknown;
+  private standIn?: object;
+  private recorder?: ResponseRecorder;
+
+  constructor(
+    private readonly call: Call,
+    private readonly target: MethodTarget,
+  ) {}
+
+  get request(): object {
+    return (this.call.options.request as object | undefined) ?? (this.standIn ??= standInRequest());
+  }
+
+  get response(): ResponseRecorder {
+    return (this.recorder ??= Object.assign(new ResponseRecorder(this.request), {
+      [TOOL_CONTEXT]: () => contextOf(this.call),
+    }));
+  }
+
+  getClass<T>(): Type<T> {
+    return this.target.type as Type<T>;
+  }
+
+  getHandler(): Method {
+    return this.target.handler;
+  }
+
+  getType<T extends string = ContextType>(): T {
+    return 'http' as T;
+  }
+
+  getArgs<T extends unknown[]>(): T {
+    return [this.request, this.response, ignore] as T;
+  }
+
+  getArgByIndex<T>(index: number): T {
+    return this.getArgs()[index] as T;
+  }
+
+  switchToHttp(): ReturnType<ArgumentsHost['switchToHttp']> {
+    return {
+      getRequest: <T>() => this.request as T,
+      getResponse: <T>() => this.response as T,
+      getNext: <T>() => ignore as T,
+    };
+  }
+
+  switchToRpc(): ReturnType<ArgumentsHost['switchToRpc']> {
+    return { getData: () => this.getArgByIndex(0), getContext: () => this.getArgByIndex(1) };
+  }
+
+  switchToWs(): ReturnType<ArgumentsHost['switchToWs']> {
+    return {
+      getClient: () => this.getArgByIndex(0),
+      getData: () => this.getArgByIndex(1),
+      getPattern: () => '',
+    };
+  }
+}

@@ -1,0 +1,57 @@
+import { Inject } from '@nestjs/common';
+import type { CallOptions, ToolDefinition, ToolResult } from '../tool/tool.types.js';
+import { ToolRegistry } from './tool.registry.js';
+
+/** A tool by name. It stays valid while its server goes down and comes back. */
+export interface ToolRef {
+  readonly name: string;
+  /** Missing until a server has supplied the tool. */
+  readonly definition?: ToolDefinition;
+  /** Rejects with a `ToolError`, whose code is `UNAVAILABLE` while the server is down. */
+  execute(args?: unknown, options?: CallOptions): Promise<ToolResult>;
+}
+
+export interface ToolInjection {
+  property: string;
+  name: string;
+  optional: boolean;
+}
+
+const INJECTIONS = 'nestjs-mcp-tools:injections';
+
+/** Sets a property to the `ToolRef` of a tool. Unless `optional`, a name that nothing could supply stops the boot. */
+export function InjectTool(
+  name: string,
+  { optional = false }: { optional?: boolean } = {},
+): PropertyDecorator {
+  return (prototype, key) => {
+    if (key === undefined || typeof prototype === 'function') {
+      const { name: className } = prototype as { name?: string };
+      throw new Error(
+        `${className}: @InjectTool('${name}') works on instance properties only. Move it to one.`,
+      );
+    }
+    const property = String(key);
+    const owner = prototype.constructor;
+    Reflect.defineMetadata(INJECTIONS, [...toolInjectionsOf(owner), { property, name, optional }], owner);
+
+    // A class field would shadow a getter, so Nest injects into a setter beside the property.
+    const setter = `@InjectTool ${property}`;
+    Object.defineProperty(prototype, setter, {
+      set(this: Record<PropertyKey, ToolRef>, registry: ToolRegistry) {
+        this[key] = {
+          name,
+          get definition() {
+            return registry.get(name);
+          },
+          execute: (args, options) => registry.call(name, args, options),
+        };
+      },
+    });
+    Inject(ToolRegistry)(prototype, setter);
+  };
+}
+
+export function toolInjectionsOf(type: object): ToolInjection[] {
+  return (Reflect.getMetadata(INJECTIONS, type) as ToolInjection[] | undefined) ?? [];
+}

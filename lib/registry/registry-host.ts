@@ -1,0 +1,26 @@
+import { type Log, STANDALONE } from '../tool/runtime.js';
+import { quote } from '../tool/tool-name.js';
+import { ToolError } from '../tool/tool.error.js';
+import type { CallOptions, ToolCallback } from '../tool/tool.types.js';
+
+/** What a registry needs from the app around it. */
+export interface RegistryHost {
+  readonly log: Log;
+  /** Puts a tool under the app's limits and enhancers. */
+  adopt(tool: ToolCallback): ToolCallback;
+  /** Whether Nest has created every provider. */
+  isBuilt(): boolean;
+  /** The error for a name that no tool has. It may wait for a server that could supply the name. */
+  whyMissing(name: string, options?: CallOptions): ToolError | Promise<ToolError>;
+}
+
+export function toolNotFound(name: string): ToolError {
+  return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
+}
+
+export const STANDALONE_HOST: RegistryHost = {
+  log: STANDALONE.log,
+  adopt: (tool) => tool,
+  isBuilt: () => true,
+  whyMissing: toolNotFound,
+};

@@ -1,0 +1,98 @@
+import { bindingOf } from '../tool/tool-callback.js';
+import { changeBetween, type ToolChange } from '../tool/tool-change.js';
+import { LOCAL, nameClash } from '../tool/tool-name.js';
+import type { ToolCallback } from '../tool/tool.types.js';
+
+/** A source's tools: each as it was given, and as the app adopted it. */
+type Holdings = Map<ToolCallback, ToolCallback>;
+
+/** Tools by name, from many sources. A change costs as much as its source is large, not the whole index. */
+export class ToolIndex {
+  private readonly sources = new Map<object, Holdings>();
+  /** Every tool with a name, the winner first. The others return when it goes. */
+  private readonly claims = new Map<string, ToolCallback[]>();
+  private sorted?: readonly ToolCallback[];
+
+  constructor(private readonly adopt: (tool: ToolCallback) => ToolCallback) {}
+
+  get(name: string): ToolCallback | undefined {
+    return this.claims.get(name)?.[0];
+  }
+
+  /** By name, so that the order depends neither on the locale nor on which server answered first. */
+  all(): readonly ToolCallback[] {
+    return (this.sorted ??= Object.freeze(this.winners([...this.claims.keys()].sort())));
+  }
+
+  /** Sets a source's tools in one step. A bad tool goes to `skip`; without it, nothing changes. */
+  replace(
+    source: object,
+    tools: readonly ToolCallback[],
+    skip?: (error: unknown) => void,
+  ): ToolChange | undefined {
+    const previous: Holdings = this.sources.get(source) ?? new Map();
+    const next = this.admit(previous, tools, skip);
+    const names = [...new Set([...previous.values(), ...next.values()].map((tool) => tool.name))];
+    const before = this.winners(names);
+
+    for (const [given, tool] of previous) {
+      if (!next.has(given)) this.setClaims(tool.name, (claims) => claims.filter((claim) => claim !== tool));
+    }
+    for (const [given, tool] of next) {
+      if (!previous.has(given)) this.setClaims(tool.name, (claims) => [...claims, tool].sort(byPrecedence));
+    }
+    if (next.size > 0) this.sources.set(source, next);
+    else this.sources.delete(source);
+
+    const change = changeBetween(before, this.winners(names));
+    if (change) this.sorted = undefined;
+    return change;
+  }
+
+  private admit(
+    previous: Holdings,
+    tools: readonly ToolCallback[],
+    skip?: (error: unknown) => void,
+  ): Holdings {
+    const leaving = new Set(previous.values());
+    const locals = new Map<string, ToolCallback>();
+    const next: Holdings = new Map();
+    for (const given of new Set(tools)) {
+      try {
+        const tool = previous.get(given) ?? this.adopt(given);
+        if (tool.source === LOCAL) {
+          const held = this.get(tool.name);
+          const rival = locals.get(tool.name) ?? (held && !leaving.has(held) ? held : undefined);
+          if (rival?.source === LOCAL) throw clash(rival, tool);
+          locals.set(tool.name, tool);
+        }
+        next.set(given, tool);
+      } catch (error) {
+        if (!skip) throw error;
+        skip(error);
+      }
+    }
+    return next;
+  }
+
+  private setClaims(name: string, change: (claims: ToolCallback[]) => ToolCallback[]): void {
+    const claims = change(this.claims.get(name) ?? []);
+    if (claims.length > 0) this.claims.set(name, claims);
+    else this.claims.delete(name);
+  }
+
+  private winners(names: string[]): ToolCallback[] {
+    return names.flatMap((name) => this.get(name) ?? []);
+  }
+}
+
+/** A local tool wins over a remote one. Among remotes the server's name decides, never the timing. */
+function byPrecedence(a: ToolCallback, b: ToolCallback): number {
+  if (a.source === b.source) return 0;
+  return a.source === LOCAL || (b.source !== LOCAL && a.source < b.source) ? -1 : 1;
+}
+
+function clash(first: ToolCallback, second: ToolCallback): Error {
+  const placeOf = (tool: ToolCallback): string => bindingOf(tool)?.operation.place ?? 'a registered callback';
+  return nameClash(first.name, placeOf(first), placeOf(second));
+}
