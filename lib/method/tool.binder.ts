@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { Binding, Operation } from '../tool/operation.js';
 import type { Runtime } from '../tool/runtime.js';
-import { bindingOf, createTool, operationOf } from '../tool/tool-callback.js';
+import { bindingOf, createTool, operationOf, type ToolBinding } from '../tool/tool-callback.js';
 import { LOCAL } from '../tool/tool-name.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
@@ -41,7 +41,7 @@ export class ToolBinder {
   }
 
   /** An adopted tool as MCP clients get it: behind the guards, wherever it comes from. */
-  serve(tool: ToolCallback): Binding {
+  serve(tool: ToolCallback): ToolBinding {
     const binding = bindingOf(tool);
     return binding && tool.source === LOCAL ? binding : this.bind(operationOf(tool, this.runtime));
   }

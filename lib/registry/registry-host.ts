@@ -1,6 +1,6 @@
 import { type Log, STANDALONE } from '../tool/runtime.js';
-import { quote } from '../tool/tool-name.js';
-import { ToolError } from '../tool/tool.error.js';
+import { toolNotFound } from '../tool/tool-name.js';
+import type { ToolError } from '../tool/tool.error.js';
 import type { CallOptions, ToolCallback } from '../tool/tool.types.js';
 
 /** What a registry needs from the app around it. */
@@ -12,10 +12,6 @@ export interface RegistryHost {
   isBuilt(): boolean;
   /** The error for a name that no tool has. It may wait for a server that could supply the name. */
   whyMissing(name: string, options?: CallOptions): ToolError | Promise<ToolError>;
-}
-
-export function toolNotFound(name: string): ToolError {
-  return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
 }
 
 export const STANDALONE_HOST: RegistryHost = {

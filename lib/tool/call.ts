@@ -87,6 +87,7 @@ export class Call {
 
   /** The caller no longer wants the result. */
   cancel(reason?: unknown): void {
+    if (this.ended) return;
     if (reason instanceof RoundEnded) return this.abort(reason);
     this.abort(new ToolError(`${this.operation.subject} was aborted.`, { code: 'ABORTED', cause: reason }));
   }

@@ -5,6 +5,7 @@ import { describeIssues } from './schema/schema-issues.js';
 import type { InferSchema, ToolSchema } from './schema/schema.types.js';
 import { ToolError } from './tool.error.js';
 import type { Elicited, ElicitHandler } from './tool.types.js';
+import { never } from './waiting.js';
 
 export type Question = Parameters<ElicitHandler>[0];
 
@@ -15,6 +16,7 @@ export async function ask(
   handler = call.options.onElicit,
 ): Promise<ElicitResult> {
   const { subject } = call.operation;
+  if (call.failure instanceof RoundEnded) return never();
   if (!handler) {
     throw new ToolError(
       `${subject} has to ask the user, but nobody can be asked. Pass onElicit with the call.`,

@@ -12,7 +12,7 @@ export interface ToolOperation extends Operation<ToolResult> {
   readonly definition: ToolDefinition;
 }
 
-interface ToolBinding extends Binding<ToolResult> {
+export interface ToolBinding extends Binding<ToolResult> {
   readonly operation: ToolOperation;
 }
 

@@ -6,6 +6,8 @@ import type { ToolDefinition, ToolResult } from './tool.types.js';
 /** The 2025 revisions take only objects as structured results, so anything else goes under `result`. */
 export type Era = 'legacy' | 'modern';
 
+export const MODERN_VERSION = '2026-07-28';
+
 /** A tool as `tools/list` shows it. */
 export function listedTool(tool: ToolDefinition, era: Era): Tool {
   const { name, title, description, inputSchema, annotations, _meta } = tool;

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { ToolError } from './tool.error.js';
 
 export const LOCAL = 'local';
 export const TOOL_NAME = /^[\w.-]{1,128}$/;
@@ -33,6 +34,10 @@ export function nameClash(name: string, place: string, otherPlace: string): Erro
   return new Error(
     `Two tools are named ${quote(name)}: ${place} and ${otherPlace}. Give one another name, or its class a prefix.`,
   );
+}
+
+export function toolNotFound(name: string): ToolError {
+  return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
 }
 
 /** Quotes text from outside for a message or a log line: on one line, and not too long. */

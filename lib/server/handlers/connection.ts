@@ -1,0 +1,49 @@
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  type ClientCapabilities,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import type { Binding } from '../../tool/operation.js';
+import type { Era } from '../../tool/tool-listing.js';
+import type { Caller } from '../../tool/tool.types.js';
+import { watchSignal } from '../../tool/waiting.js';
+import { ClientCall } from '../client-call.js';
+import type { Offering } from '../offering.js';
+import type { Rounds } from '../rounds.js';
+import type { Resume } from './tool.handlers.js';
+
+/** What an SDK server answers from: one HTTP request, or one stdio connection. */
+export interface Connection {
+  readonly era: Era;
+  readonly offering: Offering;
+  readonly rounds: Rounds;
+  /** The caller of the next request. */
+  caller(): Caller;
+  /** Notes a `resources/subscribe` or `resources/unsubscribe` of the 2025 revisions. */
+  watch?(uri: string, wanted: boolean): void;
+  /** The call that this request has started already, on the direct path. */
+  resume?: Resume;
+}
+
+/** Starts an operation for a request that the SDK has dispatched. */
+export async function startCall<Result>(
+  server: Server,
+  { era, rounds }: Connection,
+  binding: Binding<Result>,
+  args: unknown,
+  caller: Caller,
+  mcp: ServerContext,
+): Promise<ClientCall<Result>> {
+  const { envelope, signal, _meta } = mcp.mcpReq;
+  const state = era === 'modern' ? await rounds.resume(binding.operation, args, mcp) : undefined;
+  const declared = (envelope as Record<string, ClientCapabilities> | undefined)?.[
+    CLIENT_CAPABILITIES_META_KEY
+  ];
+  const capabilities = era === 'modern' ? declared : server.getClientCapabilities();
+  const peer = { era, capabilities, progressToken: _meta?.progressToken, state, mcp };
+  const started = new ClientCall(binding, args, caller, peer, rounds);
+  if (signal.aborted) started.call.cancel(signal.reason);
+  else watchSignal(signal, () => started.call.cancel(signal.reason));
+  return started;
+}

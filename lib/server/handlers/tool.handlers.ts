@@ -1,0 +1,35 @@
+import {
+  type CallToolResult,
+  type InputRequiredResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import { listedTool } from '../../tool/tool-listing.js';
+import { toolNotFound } from '../../tool/tool-name.js';
+import { toolAnswer } from '../client-call.js';
+import { type Connection, startCall } from './connection.js';
+
+export type Resume = (mcp: ServerContext) => Promise<CallToolResult | InputRequiredResult>;
+
+export function serveTools(server: Server, connection: Connection): void {
+  const { era, offering } = connection;
+
+  server.setRequestHandler('tools/list', async () => ({
+    tools: (await offering.tools(connection.caller())).map((tool) => listedTool(tool, era)),
+  }));
+
+  server.setRequestHandler('tools/call', async ({ params }, mcp) => {
+    const { resume } = connection;
+    // Once only: for a 2025 client, the SDK calls again with the answers to an `inputRequired`.
+    connection.resume = undefined;
+    if (resume) return resume(mcp);
+
+    const caller = connection.caller();
+    const binding = await offering.tool(params.name, caller);
+    if (!binding) throw new ProtocolError(ProtocolErrorCode.InvalidParams, toolNotFound(params.name).message);
+    const { outcome } = await startCall(server, connection, binding, params.arguments, caller, mcp);
+    return toolAnswer(outcome, binding.operation.definition, era);
+  });
+}

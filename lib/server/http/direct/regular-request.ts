@@ -1,0 +1,101 @@
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
+  classifyInboundRequest,
+  PROTOCOL_VERSION_META_KEY,
+  type ProgressToken,
+  type RequestId,
+  SUPPORTED_PROTOCOL_VERSIONS,
+} from '@modelcontextprotocol/server';
+import { isObject, type JsonObject } from '../../../tool/json.js';
+import { type Era, MODERN_VERSION } from '../../../tool/tool-listing.js';
+import { TOOL_NAME } from '../../../tool/tool-name.js';
+import type { Exchange } from '../exchange.js';
+import { acceptsBoth } from '../legacy/legacy.handler.js';
+
+export const ENVELOPE_KEYS: readonly string[] = [
+  PROTOCOL_VERSION_META_KEY,
+  CLIENT_INFO_META_KEY,
+  CLIENT_CAPABILITIES_META_KEY,
+];
+const MESSAGE_KEYS = ['jsonrpc', 'id', 'method', 'params'];
+const CALL_KEYS = ['name', 'arguments', '_meta'];
+const LIST_KEYS = ['_meta'];
+const MAX_VERDICTS = 256;
+const MAX_KEY_LENGTH = 2048;
+
+/** A `tools/call`, or without a name a `tools/list`, that has nothing unusual about it. */
+export interface RegularRequest {
+  readonly era: Era;
+  readonly id: RequestId;
+  readonly name?: string;
+  readonly args?: JsonObject;
+  readonly meta: JsonObject;
+  readonly progressToken?: ProgressToken;
+}
+
+/** Picks out regular requests. It refuses nothing: what it is not sure of is left to the SDK. */
+export class RegularRequests {
+  /** The SDK's verdicts on envelopes, which a client repeats with every request. */
+  private readonly verdicts = new Map<string, boolean>();
+
+  read(exchange: Exchange): RegularRequest | undefined {
+    const { method: httpMethod, body } = exchange.request;
+    if (httpMethod !== 'POST' || !isObject(body) || body.jsonrpc !== '2.0' || !hasOnly(body, MESSAGE_KEYS))
+      return undefined;
+    const { id, method, params = {} } = body;
+    const calls = method === 'tools/call';
+    if (!(calls || method === 'tools/list') || !isId(id) || !isObject(params)) return undefined;
+    if (!hasOnly(params, calls ? CALL_KEYS : LIST_KEYS)) return undefined;
+
+    const { name, arguments: args, _meta: meta = {} } = params;
+    if (calls && !(typeof name === 'string' && TOOL_NAME.test(name))) return undefined;
+    if ((args !== undefined && (!isObject(args) || Object.hasOwn(args, '__proto__'))) || !isObject(meta))
+      return undefined;
+    const { progressToken } = meta;
+    if (progressToken !== undefined && !isId(progressToken)) return undefined;
+
+    const era = this.eraOf(exchange, method, name, meta);
+    return era && { era, id, name: name as string | undefined, args, meta, progressToken };
+  }
+
+  private eraOf(exchange: Exchange, method: string, name: unknown, meta: JsonObject): Era | undefined {
+    const version = exchange.header('mcp-protocol-version');
+    const modern = version === MODERN_VERSION;
+    for (const key in meta) {
+      if (key.startsWith('io.modelcontextprotocol/') && !(modern && ENVELOPE_KEYS.includes(key)))
+        return undefined;
+    }
+    if (modern) {
+      const headersAgree = exchange.header('mcp-method') === method && exchange.header('mcp-name') === name;
+      return headersAgree && this.hasValidEnvelope(meta) ? 'modern' : undefined;
+    }
+    const known = version === undefined || SUPPORTED_PROTOCOL_VERSIONS.includes(version);
+    return known && acceptsBoth(exchange.header('accept')) ? 'legacy' : undefined;
+  }
+
+  private hasValidEnvelope(meta: JsonObject): boolean {
+    const key = JSON.stringify(
+      meta.progressToken === undefined ? meta : { ...meta, progressToken: undefined },
+    );
+    let valid = this.verdicts.get(key);
+    if (valid === undefined) {
+      const body = { jsonrpc: '2.0', id: 0, method: 'tools/list', params: { _meta: meta } };
+      valid =
+        classifyInboundRequest({ httpMethod: 'POST', protocolVersionHeader: MODERN_VERSION, body }).kind ===
+        'modern';
+      if (this.verdicts.size >= MAX_VERDICTS) this.verdicts.clear();
+      if (key.length <= MAX_KEY_LENGTH) this.verdicts.set(key, valid);
+    }
+    return valid;
+  }
+}
+
+function isId(value: unknown): value is RequestId {
+  return typeof value === 'string' || Number.isSafeInteger(value);
+}
+
+function hasOnly(object: JsonObject, keys: readonly string[]): boolean {
+  for (const key in object) if (!keys.includes(key)) return false;
+  return true;
+}

@@ -1,0 +1,32 @@
+import { All, Controller, Inject, Req, Res, type Type, VERSION_NEUTRAL } from '@nestjs/common';
+import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
+import { HttpEndpoints } from './http-endpoints.js';
+
+/** Nest's own metadata, such as `__guards__`, which would apply twice if it were on the class as well. */
+const NEST_KEY = /^(__\w+__|path|method|design:\w+)$/;
+
+/** The route of one endpoint. */
+export function endpointController(endpoint: McpEndpointOptions): Type {
+  @Controller({ path: endpoint.path ?? DEFAULT_PATH, version: VERSION_NEUTRAL })
+  class McpController {
+    constructor(@Inject(HttpEndpoints) private readonly endpoints: HttpEndpoints) {}
+
+    @All()
+    handle(@Req() request: never, @Res() reply: never): Promise<void> {
+      return this.endpoints.handle(endpoint, request, reply);
+    }
+  }
+
+  const { prototype } = McpController;
+  const descriptor = Object.getOwnPropertyDescriptor(prototype, 'handle') as PropertyDescriptor;
+  // Reversed, since `Reflect.decorate` starts with the last, and guards should run in the order listed.
+  const decorators = [...(endpoint.decorators ?? [])].reverse() as MethodDecorator[];
+  Object.defineProperty(prototype, 'handle', Reflect.decorate(decorators, prototype, 'handle', descriptor));
+
+  // An app's guard may look for its `@Public()` on the handler or on the class.
+  for (const key of Reflect.getOwnMetadataKeys(prototype.handle) as unknown[]) {
+    if (typeof key === 'string' && NEST_KEY.test(key)) continue;
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, prototype.handle), McpController);
+  }
+  return McpController;
+}

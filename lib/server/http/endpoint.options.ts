@@ -1,0 +1,29 @@
+import { z } from 'zod';
+import { aFunction, options, texts } from '../../tool/check-options.js';
+import { joined } from './endpoint-path.js';
+
+/** One HTTP endpoint. It is an ordinary route of the app. */
+export interface McpEndpointOptions {
+  /** Below the global prefix. Default: `'mcp'`. */
+  path?: string;
+  /** Serves only what has at least one of these tags. Default: everything. */
+  tags?: readonly string[];
+  /** Applied to the route, such as `UseGuards(AdminGuard)` or `Public()`. */
+  decorators?: readonly (MethodDecorator | ClassDecorator)[];
+}
+
+export const DEFAULT_PATH = 'mcp';
+
+export const endpointsOption = z
+  .array(
+    options({
+      path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
+      tags: texts.min(1, 'list at least one tag, or leave tags out to serve everything'),
+      decorators: z.array(aFunction),
+    }).partial(),
+  )
+  .refine(
+    (endpoints) =>
+      new Set(endpoints.map(({ path = DEFAULT_PATH }) => joined(path))).size === endpoints.length,
+    'two endpoints have the same path. Give each its own',
+  );

@@ -1,0 +1,86 @@
+import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
+import { EventStream, type OpenStreams } from './event-stream.js';
+
+type Headers = Record<string, string>;
+
+/** What Express and Fastify requests have in common. */
+export interface PlatformRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly originalUrl?: string;
+  readonly headers: IncomingHttpHeaders;
+  body?: unknown;
+  auth?: unknown;
+}
+
+export interface FastifyReply extends PromiseLike<void> {
+  readonly raw: ServerResponse;
+  readonly sent: boolean;
+  code(status: number): this;
+  headers(headers: Headers): this;
+  getHeaders(): Record<string, string | number | string[] | undefined>;
+  removeHeader(name: string): this;
+  send(body?: string | Buffer): this;
+  hijack(): void;
+}
+
+export type PlatformReply = ServerResponse | FastifyReply;
+
+export const JSON_TYPE: Headers = { 'content-type': 'application/json; charset=utf-8' };
+
+/** One HTTP request and its response, on either platform. */
+export class Exchange {
+  private readonly raw: ServerResponse;
+
+  constructor(
+    readonly request: PlatformRequest,
+    private readonly reply: PlatformReply,
+    private readonly streams: OpenStreams,
+  ) {
+    this.raw = 'raw' in reply ? reply.raw : reply;
+  }
+
+  header(name: string): string | undefined {
+    return this.request.headers[name] as string | undefined;
+  }
+
+  /** Calls the listener once the response is over, whether it was sent or the client went away. */
+  onClose(listener: () => void): void {
+    if (this.raw.destroyed) listener();
+    else this.raw.on('close', listener);
+  }
+
+  /** Sends through the platform, so that its hooks and compression apply. */
+  send(
+    status: number,
+    body?: string | Buffer,
+    headers: Headers = body === undefined ? {} : JSON_TYPE,
+  ): PromiseLike<void> | void {
+    const { reply, raw } = this;
+    // An interceptor's timeout, for one, may have answered already.
+    if (raw.headersSent) return;
+    if (this.streams.closing && raw.req.httpVersionMajor < 2) raw.setHeader('connection', 'close');
+    // Fastify sends an empty reply of its own if the handler ends while its hooks are still at work.
+    if ('raw' in reply) return reply.code(status).headers(headers).send(body).sent ? undefined : reply;
+    reply.statusCode = status;
+    for (const name in headers) reply.setHeader(name, headers[name] as string);
+    reply.end(body);
+  }
+
+  refuse(refusal: Refusal): PromiseLike<void> | void {
+    const text = refusalText(refusal, requestIdOf(this.request.body));
+    return this.send(refusal.status, text, { ...JSON_TYPE, ...refusal.headers });
+  }
+
+  /** Takes the response from the platform, with the headers that it has gathered, such as those of CORS. */
+  openStream(): EventStream {
+    const { reply, raw } = this;
+    if ('raw' in reply && !raw.headersSent) {
+      reply.hijack();
+      for (const [name, value] of Object.entries(reply.getHeaders()))
+        if (value !== undefined) raw.setHeader(name, value);
+    }
+    return new EventStream(raw, this.streams);
+  }
+}

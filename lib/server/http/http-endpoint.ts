@@ -1,0 +1,103 @@
+import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
+import { logFailure } from '../../tool/failure.js';
+import { isObject } from '../../tool/json.js';
+import type { Era } from '../../tool/tool-listing.js';
+import type { Caller } from '../../tool/tool.types.js';
+import type { ResourceServer } from '../auth/resource-server.js';
+import type { Connection } from '../handlers/connection.js';
+import type { Resume } from '../handlers/tool.handlers.js';
+import { Offering } from '../offering.js';
+import type { Serving } from '../serving.js';
+import { DirectPath } from './direct/direct-path.js';
+import type { OpenStreams } from './event-stream.js';
+import type { Exchange } from './exchange.js';
+import { LegacyHandler } from './legacy/legacy.handler.js';
+import type { SessionNotes } from './legacy/session-notes.js';
+import { ModernHandler } from './modern.handler.js';
+import { RequestGate } from './request-gate.js';
+import { sendWebResponse } from './web-standard.js';
+
+/** One endpoint: the gate, the token, and then the direct path or the SDK's, in the request's era. */
+export class HttpEndpoint {
+  private readonly offering: Offering;
+  private readonly gate: RequestGate;
+  private readonly modern: ModernHandler;
+  private readonly legacy: LegacyHandler;
+  private readonly direct?: DirectPath;
+
+  constructor(
+    private readonly serving: Serving,
+    tags: readonly string[] | undefined,
+    streams: OpenStreams,
+    notes: SessionNotes,
+    private readonly auth?: ResourceServer,
+  ) {
+    this.offering = new Offering(serving.app, tags);
+    this.gate = new RequestGate(serving);
+    this.modern = new ModernHandler(serving, streams);
+    this.legacy = new LegacyHandler(serving, streams, notes);
+    // The spans are the SDK's, so a traced app takes its path.
+    if (!serving.app.openTelemetry)
+      this.direct = new DirectPath(serving, this.offering, (...args) => this.viaSdk(...args));
+  }
+
+  /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
+  async handle(exchange: Exchange): Promise<void> {
+    try {
+      const refusal = this.gate.check(exchange);
+      if (refusal) return await exchange.refuse(refusal);
+      const caller = this.auth ? await this.authorize(this.auth, exchange) : callerOf(exchange);
+      if (caller instanceof Response) return await sendWebResponse(exchange, caller);
+      await (this.direct?.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
+    } catch (error) {
+      const reference = logFailure(this.serving.app.runtime.log, 'An MCP request failed', error);
+      await exchange.refuse({
+        status: 500,
+        code: INTERNAL_ERROR,
+        message: `The request failed. Reference: ${reference}`,
+      });
+    }
+  }
+
+  close(): Promise<void> {
+    return this.modern.close();
+  }
+
+  private async authorize(server: ResourceServer, exchange: Exchange): Promise<Caller | Response> {
+    const { request } = exchange;
+    const auth = await server.authenticate(exchange.header('authorization'));
+    if (auth instanceof Response) return auth;
+    request.auth ??= auth;
+    const caller = { request, auth };
+    return (await server.stepUp(request.body, this.offering, caller)) ?? caller;
+  }
+
+  private viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void> {
+    const { kind } = classifyInboundRequest({
+      httpMethod: exchange.request.method,
+      protocolVersionHeader: exchange.header('mcp-protocol-version'),
+      mcpMethodHeader: exchange.header('mcp-method'),
+      mcpNameHeader: exchange.header('mcp-name'),
+      body: exchange.request.body,
+    });
+    // The SDK's handler also words the refusal of what fits neither era.
+    const era: Era = kind === 'legacy' ? 'legacy' : 'modern';
+    const connection: Connection = {
+      era,
+      offering: this.offering,
+      rounds: this.serving.rounds,
+      caller: () => caller,
+      resume,
+    };
+    return this[era].handle(exchange, connection);
+  }
+}
+
+/** An app's own middleware may have verified a token, and left it where the SDK's middleware would. */
+function callerOf({ request }: Exchange): Caller {
+  const { auth } = request;
+  return {
+    request,
+    auth: isObject(auth) && Array.isArray(auth.scopes) ? (auth as unknown as AuthInfo) : undefined,
+  };
+}

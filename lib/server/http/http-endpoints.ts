@@ -1,0 +1,81 @@
+import type { HttpServer, InjectionToken } from '@nestjs/common';
+import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import type { TokenVerifier } from '../auth/auth.options.js';
+import { ResourceServer } from '../auth/resource-server.js';
+import type { Serving } from '../serving.js';
+import { installBodyParsing } from './body-parsing.js';
+import { EndpointPath } from './endpoint-path.js';
+import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
+import { OpenStreams } from './event-stream.js';
+import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from './exchange.js';
+import { HttpEndpoint } from './http-endpoint.js';
+import { SessionNotes } from './legacy/session-notes.js';
+
+/** Mounts an app's endpoints on its HTTP platform. */
+export class HttpEndpoints {
+  private readonly streams: OpenStreams;
+  private readonly paths: EndpointPath[];
+  private readonly endpoints = new Map<McpEndpointOptions, HttpEndpoint>();
+
+  constructor(
+    private readonly declared: readonly McpEndpointOptions[],
+    private readonly serving: Serving,
+    private readonly host: HttpAdapterHost,
+    config: ApplicationConfig,
+  ) {
+    this.streams = new OpenStreams(serving);
+    this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
+    const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
+    const install = (): void => {
+      if (this.adapter)
+        installBodyParsing(this.adapter, isEndpoint, serving.app.runtime.limits.maxRequestBytes);
+    };
+    // A testing module gets its adapter later.
+    if (host.httpAdapter) install();
+    else host.init$.subscribe(install);
+  }
+
+  /** None in an app without HTTP. */
+  get mountedPaths(): string[] {
+    return this.adapter ? this.paths.map(({ full }) => full) : [];
+  }
+
+  private get adapter(): HttpServer | undefined {
+    return this.declared.length > 0 ? this.host.httpAdapter : undefined;
+  }
+
+  start(resolve: (token: InjectionToken) => TokenVerifier): void {
+    const { serving, streams, adapter } = this;
+    const { options, runtime } = serving.app;
+    if (!adapter) return;
+    const verifier = options.auth?.verifier;
+    const auth =
+      options.auth &&
+      new ResourceServer(
+        options.auth,
+        typeof verifier === 'object' ? verifier : resolve(verifier as InjectionToken),
+        runtime.log,
+      );
+    const notes = new SessionNotes(serving.relay);
+    for (const endpoint of this.declared) {
+      this.endpoints.set(endpoint, new HttpEndpoint(serving, endpoint.tags, streams, notes, auth));
+    }
+    serving.onClose(async () => {
+      await Promise.all([...this.endpoints.values()].map((endpoint) => endpoint.close()));
+      await new Promise(setImmediate);
+      await streams.close();
+    });
+
+    // Straight on the platform, and so outside the prefix and the guards.
+    const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
+    for (const path of auth?.metadataPaths ?? []) {
+      adapter.get(path, async (request: PlatformRequest, reply: PlatformReply) =>
+        new Exchange(request, reply, streams).send(200, JSON.stringify(auth?.metadata), headers),
+      );
+    }
+  }
+
+  handle(endpoint: McpEndpointOptions, request: PlatformRequest, reply: PlatformReply): Promise<void> {
+    return (this.endpoints.get(endpoint) as HttpEndpoint).handle(new Exchange(request, reply, this.streams));
+  }
+}

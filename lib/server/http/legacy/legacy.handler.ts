@@ -1,0 +1,159 @@
+import {
+  INVALID_REQUEST,
+  isSpecType,
+  type JSONRPCMessage,
+  type JSONRPCRequest,
+  type RequestId,
+  Server,
+  type ServerContext,
+  SUPPORTED_PROTOCOL_VERSIONS,
+} from '@modelcontextprotocol/server';
+import type { Connection } from '../../handlers/connection.js';
+import { notificationOf } from '../../notices.js';
+import { type Refusal, refusal } from '../../refusal.js';
+import type { Serving } from '../../serving.js';
+import type { OpenStreams } from '../event-stream.js';
+import type { Exchange } from '../exchange.js';
+import { toWebRequest } from '../web-standard.js';
+import { PostTransport } from './post.transport.js';
+import { Session } from './session.js';
+import type { SessionNotes } from './session-notes.js';
+
+const MAX_BATCH = 100;
+const LOG_LEVEL = 'log level';
+const NO_SESSION: Refusal = {
+  status: 404,
+  code: -32001,
+  message: 'Session not found. Send initialize again.',
+};
+
+/** A server that can be told what the client said in earlier requests, which other servers answered. */
+class SessionServer extends Server {
+  async recall(method: string, params: JSONRPCRequest['params'], sessionId: string): Promise<void> {
+    await this._getRequestHandler(method)?.({ jsonrpc: '2.0', id: 0, method, params }, {
+      sessionId,
+    } as ServerContext);
+  }
+}
+
+/** The 2025 revisions, with sessions but no session store: each request gets a server of its own. */
+export class LegacyHandler {
+  constructor(
+    private readonly serving: Serving,
+    private readonly streams: OpenStreams,
+    private readonly notes: SessionNotes,
+  ) {}
+
+  async handle(exchange: Exchange, connection: Connection): Promise<void> {
+    const { method, body } = exchange.request;
+    const messages = (method === 'POST' ? [body].flat() : []) as JSONRPCMessage[];
+    const initializes = messages.some((message) => 'method' in message && message.method === 'initialize');
+    const id = initializes ? undefined : exchange.header('mcp-session-id');
+    const session = id === undefined ? undefined : Session.read(id, connection.caller(), this.serving.relay);
+    const refused = id !== undefined && !session ? NO_SESSION : check(exchange, messages, initializes);
+    if (refused) return exchange.refuse(refused);
+
+    if (method === 'POST') return this.post(exchange, connection, messages, session);
+    if (!session)
+      return exchange.refuse(
+        refusal(405, `${method} needs the Mcp-Session-Id that initialize gave.`, { allow: 'POST' }),
+      );
+    if (method === 'GET') return this.listen(exchange, connection, session);
+    session.tell('end');
+    return exchange.send(200);
+  }
+
+  private async post(
+    exchange: Exchange,
+    connection: Connection,
+    messages: JSONRPCMessage[],
+    session?: Session,
+  ): Promise<void> {
+    const requests: JSONRPCRequest[] = [];
+    for (const message of messages) {
+      if (!('method' in message)) session?.tell('answer', message.id, message);
+      else if ('id' in message) requests.push(message);
+      else if (message.method === 'notifications/cancelled')
+        session?.tell('cancel', idOf(message.params?.requestId));
+    }
+    if (requests.length === 0) return exchange.send(202);
+
+    const server = new SessionServer(this.serving.app.info, this.serving.serverOptions(connection.offering));
+    const transport = new PostTransport(exchange, session);
+    const watch = (uri: string, wanted: boolean): void =>
+      session && this.notes.set(session, uri, wanted ? 'yes' : undefined);
+    this.serving.equip(server, { ...connection, watch });
+    if (session) await this.restore(server, session, requests);
+    else {
+      transport.headers = (): Record<string, string> => {
+        const version = server.getNegotiatedProtocolVersion();
+        return version ? { 'mcp-session-id': Session.newId(version, server.getClientCapabilities()) } : {};
+      };
+    }
+    await server.connect(transport);
+    await transport.serve(requests, { request: toWebRequest(exchange), authInfo: connection.caller().auth });
+  }
+
+  private async restore(server: SessionServer, session: Session, requests: JSONRPCRequest[]): Promise<void> {
+    const { id, version: protocolVersion, capabilities } = session;
+    await server.recall(
+      'initialize',
+      { protocolVersion, capabilities, clientInfo: { name: 'unknown', version: '' } },
+      id,
+    );
+    for (const request of requests) {
+      if (isSpecType.SetLevelRequest(request)) this.notes.set(session, LOG_LEVEL, request.params.level);
+    }
+    const level = this.notes.get(session, LOG_LEVEL);
+    if (level) await server.recall('logging/setLevel', { level }, id);
+  }
+
+  private listen(exchange: Exchange, { offering }: Connection, session: Session): PromiseLike<void> | void {
+    const full = this.streams.reserve((release) => exchange.onClose(release));
+    if (full) return exchange.refuse(full);
+    const stream = exchange.openStream();
+    // Some proxies hold the headers back until a first byte follows them.
+    stream.write(': open\n\n');
+    exchange.onClose(session.on('end', undefined, () => stream.end()));
+    exchange.onClose(
+      this.serving.relay.notices.subscribe((event) => {
+        if (event.kind === 'resource_updated' && !this.notes.get(session, event.uri)) return;
+        const notification = notificationOf(event, offering.capabilities);
+        if (notification) stream.send({ jsonrpc: '2.0', ...notification });
+      }),
+    );
+  }
+}
+
+/** Whether the client takes both kinds of response, as the protocol asks. A wildcard or no header takes any. */
+export function acceptsBoth(accept: string | undefined): boolean {
+  return (
+    !accept ||
+    accept.includes('*/*') ||
+    (accept.includes('application/json') && accept.includes('text/event-stream'))
+  );
+}
+
+function check(exchange: Exchange, messages: JSONRPCMessage[], initializes: boolean): Refusal | undefined {
+  const version = exchange.header('mcp-protocol-version');
+  if (exchange.request.method !== 'POST' && !exchange.header('mcp-session-id')) return undefined;
+  if (messages.length > 0 && !acceptsBoth(exchange.header('accept'))) {
+    return refusal(406, 'The Accept header must list both application/json and text/event-stream.');
+  }
+  if (!initializes && version !== undefined && !SUPPORTED_PROTOCOL_VERSIONS.includes(version)) {
+    return refusal(
+      400,
+      `Unsupported MCP-Protocol-Version. Sessions have: ${SUPPORTED_PROTOCOL_VERSIONS.join(', ')}.`,
+    );
+  }
+  const ids = messages.flatMap((message) => ('method' in message && 'id' in message ? [message.id] : []));
+  if (messages.length > (initializes ? 1 : MAX_BATCH) || new Set(ids).size < ids.length) {
+    const message = `A batch holds at most ${MAX_BATCH} messages, each with an id of its own, and no initialize.`;
+    return { status: 400, code: INVALID_REQUEST, message };
+  }
+  return undefined;
+}
+
+function idOf(value: unknown): RequestId | undefined {
+  return typeof value === 'string' || typeof value === 'number' ? value : undefined;
+}

@@ -1,0 +1,93 @@
+import { createMcpHandler, type McpHttpHandler, McpServer, Server } from '@modelcontextprotocol/server';
+import { isObject, type JsonObject } from '../../tool/json.js';
+import { forEachSchema } from '../../tool/schema/json-schema-tree.js';
+import type { ToolDefinition } from '../../tool/tool.types.js';
+import type { Connection } from '../handlers/connection.js';
+import type { Serving } from '../serving.js';
+import type { OpenStreams } from './event-stream.js';
+import type { Exchange } from './exchange.js';
+import { sendWebResponse, toWebRequest } from './web-standard.js';
+
+const MAX_SUBSCRIPTIONS = 1000;
+const mirrors = new WeakMap<ToolDefinition, boolean>();
+
+/** Whether a tool has arguments that clients repeat in headers, which then have to be compared. */
+export function mirrorsHeaders(tool: ToolDefinition): boolean {
+  let found = mirrors.get(tool);
+  if (found !== undefined) return found;
+  found = false;
+  forEachSchema(tool.inputSchema, (node) => (found ||= 'x-mcp-header' in node));
+  mirrors.set(tool, found);
+  return found;
+}
+
+/** Protocol 2026-07-28, through the SDK's handler. */
+export class ModernHandler {
+  private readonly handler: McpHttpHandler;
+  private readonly factories = new WeakMap<Request, () => Promise<Server | McpServer>>();
+
+  constructor(
+    private readonly serving: Serving,
+    private readonly streams: OpenStreams,
+  ) {
+    const factory = ({ requestInfo }: { requestInfo?: Request }): Promise<Server | McpServer> =>
+      (this.factories.get(requestInfo as Request) as () => Promise<Server | McpServer>)();
+    // The cap and the keep-alives are those of `streams`.
+    const options = {
+      legacy: 'reject',
+      bus: serving.relay.notices,
+      maxSubscriptions: Infinity,
+      keepAliveMs: 0,
+    } as const;
+    this.handler = createMcpHandler(factory, options);
+  }
+
+  async handle(exchange: Exchange, connection: Connection): Promise<void> {
+    const { body } = exchange.request;
+    const { method, params } = isObject(body) ? body : ({} as JsonObject);
+    if (method === 'subscriptions/listen') {
+      const full = this.streams.reserve((release) => exchange.onClose(release));
+      if (full) return exchange.refuse(full);
+      if (isObject(params) && isObject(params.notifications))
+        await keepPermitted(params.notifications, connection);
+    }
+    const called =
+      method === 'tools/call' && isObject(params) && !connection.resume ? params.name : undefined;
+    const request = toWebRequest(exchange);
+    this.factories.set(request, () => this.serverFor(connection, called));
+    await sendWebResponse(
+      exchange,
+      await this.handler.fetch(request, { parsedBody: body, authInfo: connection.caller().auth }),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.handler.close();
+  }
+
+  private async serverFor(connection: Connection, called: unknown): Promise<Server | McpServer> {
+    const { serving } = this;
+    const options = serving.serverOptions(connection.offering);
+    const binding =
+      typeof called === 'string' ? await connection.offering.tool(called, connection.caller()) : undefined;
+    const tool = binding?.operation.definition;
+    // The SDK compares mirrored headers only for an `McpServer`, which it asks for the tool's schema.
+    const product =
+      tool && mirrorsHeaders(tool)
+        ? Object.assign(new McpServer(serving.app.info, options), {
+            toolInputSchemaJson: () => tool.inputSchema,
+          })
+        : new Server(serving.app.info, options);
+    serving.equip(product instanceof McpServer ? product.server : product, connection);
+    return product;
+  }
+}
+
+/** The SDK would let anyone listen to any resource. Its acknowledgement tells the client which are left. */
+async function keepPermitted(filter: JsonObject, { offering, caller }: Connection): Promise<void> {
+  const uris = filter.resourceSubscriptions;
+  if (!Array.isArray(uris) || !uris.every((uri) => typeof uri === 'string')) return;
+  const wanted = [...new Set(uris)].slice(0, MAX_SUBSCRIPTIONS);
+  const allowed = await Promise.all(wanted.map((uri) => offering.mayWatch(uri, caller())));
+  filter.resourceSubscriptions = wanted.filter((_uri, index) => allowed[index]);
+}

@@ -1,0 +1,78 @@
+import {
+  isJsonContentType,
+  localhostAllowedOrigins,
+  validateHostHeader,
+  validateOriginHeader,
+} from '@modelcontextprotocol/server';
+import { checkDepth, CLOSING, NOT_JSON, type Refusal, refusal, requestIdOf, WRONG_TYPE } from '../refusal.js';
+import type { Serving } from '../serving.js';
+import { bodyRefusalOf } from './body-parsing.js';
+import type { Exchange } from './exchange.js';
+
+const METHODS = ['GET', 'POST', 'DELETE'];
+
+/** The checks that every request passes first, whichever path then answers it. */
+export class RequestGate {
+  private readonly origins: string[];
+  private readonly originHosts: string[];
+  private readonly hosts?: string[];
+
+  constructor(private readonly serving: Serving) {
+    const { allowedOrigins = [], allowedHosts } = serving.app.options;
+    const bare = allowedOrigins.filter((entry) => !entry.includes('://') && entry !== '*');
+    this.origins = allowedOrigins.map((entry) => entry.toLowerCase().replace(/\/$/, ''));
+    this.originHosts = [...localhostAllowedOrigins(), ...bare.map(hostnameOf)];
+    this.hosts = allowedHosts?.map(hostnameOf);
+  }
+
+  check(exchange: Exchange): Refusal | undefined {
+    return this.checkAddresses(exchange) ?? this.checkContent(exchange) ?? this.checkClosing(exchange);
+  }
+
+  private checkAddresses(exchange: Exchange): Refusal | undefined {
+    const origin = exchange.header('origin');
+    const listed = !origin || this.origins.includes('*') || this.origins.includes(origin.toLowerCase());
+    if (!listed && !validateOriginHeader(origin, this.originHosts).ok) {
+      return refusal(
+        403,
+        'This Origin is not allowed. The server lists those that are in server.allowedOrigins.',
+      );
+    }
+    if (
+      this.hosts &&
+      !validateHostHeader(exchange.header('host') ?? exchange.header(':authority'), this.hosts).ok
+    ) {
+      return refusal(
+        403,
+        'This Host is not allowed. The server lists those that are in server.allowedHosts.',
+      );
+    }
+    return undefined;
+  }
+
+  private checkContent(exchange: Exchange): Refusal | undefined {
+    const { request } = exchange;
+    if (!METHODS.includes(request.method))
+      return refusal(405, 'Method not allowed.', { allow: METHODS.join(', ') });
+    if (request.method !== 'POST') return undefined;
+    const unread = bodyRefusalOf(request);
+    if (unread) return unread;
+    const type = exchange.header('content-type');
+    if (type !== 'application/json' && !isJsonContentType(type)) return WRONG_TYPE;
+    return request.body === undefined
+      ? NOT_JSON
+      : checkDepth(request.body, this.serving.app.runtime.limits.maxDepth);
+  }
+
+  /** Answers and cancellations still get in, for the calls that are being waited for. */
+  private checkClosing({ request: { method, body } }: Exchange): Refusal | undefined {
+    if (!this.serving.closing) return undefined;
+    return method === 'GET' || [body].flat().some((message) => requestIdOf(message) !== undefined)
+      ? CLOSING
+      : undefined;
+  }
+}
+
+function hostnameOf(entry: string): string {
+  return new URL(entry.includes('://') ? entry : `http://${entry}`).hostname;
+}

@@ -1,0 +1,63 @@
+import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
+import { isObject, nestsDeeperThan } from '../tool/json.js';
+
+/** Why a message is turned away before it is dispatched. `status` is for HTTP. */
+export interface Refusal {
+  readonly status: number;
+  readonly code: number;
+  readonly message: string;
+  readonly data?: unknown;
+  readonly headers?: Record<string, string>;
+}
+
+const SERVER_ERROR = -32000;
+/** The message and its `params`, around the arguments. */
+const ENVELOPE_DEPTH = 2;
+
+export function refusal(status: number, message: string, headers?: Record<string, string>): Refusal {
+  return { status, code: SERVER_ERROR, message, headers };
+}
+
+export const NOT_JSON: Refusal = {
+  status: 400,
+  code: PARSE_ERROR,
+  message: 'Parse error: the request is not valid JSON.',
+};
+export const NOT_JSON_RPC: Refusal = {
+  status: 400,
+  code: INVALID_REQUEST,
+  message: 'The request is not a JSON-RPC message.',
+};
+export const WRONG_TYPE = refusal(415, 'Send the request uncompressed, with Content-Type: application/json.');
+export const CLOSING = refusal(503, 'The server is shutting down. Send the request again.', {
+  'retry-after': '1',
+});
+
+export function tooLarge(limit: number): Refusal {
+  return {
+    status: 413,
+    code: INVALID_REQUEST,
+    message: `The request is too large: the limit is ${limit} bytes. Send less.`,
+  };
+}
+
+export function checkDepth(message: unknown, maxDepth: number): Refusal | undefined {
+  if (!nestsDeeperThan(message, maxDepth + ENVELOPE_DEPTH)) return undefined;
+  return {
+    status: 400,
+    code: INVALID_REQUEST,
+    message: `The request is nested too deeply: the depth limit is ${maxDepth} levels.`,
+  };
+}
+
+export function refusalText({ code, message, data }: Refusal, id?: RequestId): string {
+  return JSON.stringify({ jsonrpc: '2.0', id: id ?? null, error: { code, message, data } });
+}
+
+/** The id of what looks like a request, whether or not it is a valid one. */
+export function requestIdOf(message: unknown): RequestId | undefined {
+  if (!isObject(message) || !('method' in message)) return undefined;
+  return typeof message.id === 'string' || Number.isSafeInteger(message.id)
+    ? (message.id as RequestId)
+    : undefined;
+}

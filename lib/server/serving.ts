@@ -1,0 +1,72 @@
+import type { Server, ServerOptions } from '@modelcontextprotocol/server';
+import type { Subscription } from 'rxjs';
+import { type Connection } from './handlers/connection.js';
+import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
+import { serveTools } from './handlers/tool.handlers.js';
+import type { Offering, ServedApp } from './offering.js';
+import { Relay } from './relay.js';
+import { Rounds } from './rounds.js';
+
+/** What all of an app's endpoints and stdio connections share. */
+export class Serving {
+  readonly relay: Relay;
+  readonly rounds: Rounds;
+  /** From here on, no new work is taken. */
+  closing = false;
+  private readonly closers = new Set<() => Promise<unknown>>();
+  private following?: Subscription;
+
+  constructor(readonly app: ServedApp) {
+    const { options, runtime } = app;
+    this.relay = new Relay(runtime.log, options.bus);
+    this.rounds = new Rounds(options.stateSecret, runtime.limits.maxTotalMs);
+  }
+
+  async start(): Promise<void> {
+    const { options, runtime, tools } = this.app;
+    if (options.bus && !options.stateSecret) {
+      runtime.log.warn(
+        'server.bus is set without server.stateSecret, so an answer that reaches another replica will be refused. Give all replicas one secret.',
+      );
+    }
+    await this.relay.start();
+    this.following = tools.changes$?.subscribe(({ added, removed, updated }) => {
+      const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
+      if (shown) this.relay.notices.publish({ kind: 'tools_list_changed' });
+    });
+  }
+
+  /** Adds something to end once the running calls are done. Returns the undo. */
+  onClose(closer: () => Promise<unknown>): () => void {
+    this.closers.add(closer);
+    return () => this.closers.delete(closer);
+  }
+
+  async close(): Promise<void> {
+    const { calls, limits } = this.app.runtime;
+    this.closing = true;
+    this.following?.unsubscribe();
+    await calls.drain(limits.shutdownMs);
+    // The last results are still on their way to the transports.
+    await new Promise(setImmediate);
+    await Promise.allSettled([...this.closers].map((closer) => closer()));
+    await this.relay.close();
+  }
+
+  serverOptions({ capabilities }: Offering): ServerOptions {
+    return {
+      capabilities,
+      instructions: this.app.options.instructions,
+      openTelemetry: this.app.openTelemetry,
+    };
+  }
+
+  /** Makes an SDK server answer for one connection. */
+  equip(server: Server, connection: Connection): void {
+    const { resources, prompts, completions } = connection.offering.capabilities;
+    serveTools(server, connection);
+    if (resources) serveResources(server, connection);
+    if (prompts) servePrompts(server, connection);
+    if (completions) serveCompletions(server, connection);
+  }
+}

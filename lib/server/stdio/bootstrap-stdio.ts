@@ -1,0 +1,65 @@
+import type { INestApplicationContext } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { logFailure } from '../../tool/failure.js';
+import { within } from '../../tool/waiting.js';
+import { Serving } from '../serving.js';
+import { LineTransport } from './line.transport.js';
+import { type ConnectionOptions, serveConnection } from './serve-connection.js';
+
+type Create = Parameters<typeof NestFactory.createApplicationContext>;
+
+/** Who the client is, what it is served, and the options of `NestFactory.createApplicationContext`. */
+export type StdioOptions = ConnectionOptions & NonNullable<Create[1]>;
+
+const EXIT_GRACE_MS = 1000;
+
+/**
+ * Boots the app without HTTP, and serves its tools over stdio. Anything else written to stdout goes to stderr.
+ * When stdin ends, the app closes and the process exits.
+ */
+export async function bootstrapStdio(
+  module: Create[0],
+  options: StdioOptions = {},
+): Promise<INestApplicationContext> {
+  const { request, auth, skipGuards, tags, ...nestOptions } = options;
+  const write = reserveStdout();
+  const app = await NestFactory.createApplicationContext(module, nestOptions);
+  const serving = servingOf(app);
+  const { limits, log } = serving.app.runtime;
+  const transport = new LineTransport(process.stdin, write, limits);
+  app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
+
+  const stop = async (): Promise<void> => {
+    // Before any destroy hook, so that `echo … | node main.js` gets its answer.
+    if (!(await within(limits.shutdownMs, transport.finish()))) await serving.app.runtime.calls.drain(0);
+    await app.close().catch((error: unknown) => {
+      process.exitCode = 1;
+      logFailure(log, 'The app did not close cleanly', error);
+    });
+    // The host has gone, and nothing else will end a process that some timer keeps alive.
+    setTimeout(() => process.exit(), EXIT_GRACE_MS).unref();
+  };
+  let stopping: Promise<void> | undefined;
+  const stopOnce = (): void => void (stopping ??= stop());
+  process.stdin.on('end', stopOnce).on('error', stopOnce);
+  process.stdout.on('error', stopOnce);
+  serveConnection(serving, transport, { request, auth, skipGuards, tags });
+  return app;
+}
+
+export function servingOf(app: Pick<INestApplicationContext, 'get'>): Serving {
+  try {
+    return app.get(Serving, { strict: false });
+  } catch (cause) {
+    throw new Error('This app has no tools to serve. Import McpToolsModule.forRoot() in its module.', {
+      cause,
+    });
+  }
+}
+
+/** Returns the only way left to write to stdout. */
+function reserveStdout(): (line: string) => Promise<void> {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  return (line) => new Promise((resolve) => write(line, () => resolve()));
+}
