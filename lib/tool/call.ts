@@ -65,6 +65,11 @@ export class Call {
     return this.controller.signal;
   }
 
+  /** For a call that has had no progress yet. */
+  get timeLeftMs(): number {
+    return this.timeoutMs - (performance.now() - this.startedAt);
+  }
+
   begin(): void {
     const { signal, served } = this.options;
     this.runtime.calls.add(this);

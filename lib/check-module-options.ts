@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { checkEntry } from './client/server-entry.js';
+import type { McpToolsSettings } from './mcp-tools.options.js';
+import { endpointsOption } from './server/http/endpoint.options.js';
+import { servingOptions } from './server/server.options.js';
+import { aFunction, checkOptions, count, milliseconds, options, texts } from './tool/check-options.js';
+import { isObject } from './tool/json.js';
+import { isProvider } from './tool/tool-callback.provider.js';
+import { at } from './tool/tool.error.js';
+
+const shape = {
+  basePackages: z.union(
+    [z.string().min(1), texts, z.literal(false)],
+    'expected a path, an array of paths, or false',
+  ),
+  imports: z.array(z.unknown()),
+  endpoints: endpointsOption,
+  load: aFunction,
+};
+
+const settings = {
+  server: servingOptions,
+  tools: z.array(
+    z.custom(
+      (value) =>
+        isProvider(value) ||
+        (isObject(value) && typeof value.execute === 'function' && typeof value.name === 'string'),
+      'expected a ToolCallback or a ToolCallbackProvider. An @EnableTool class belongs in basePackages or providers, and an AI SDK tool in fromAiSdkTools',
+    ),
+  ),
+  mcpServers: z.record(z.string(), z.unknown()),
+  limits: options({
+    timeoutMs: milliseconds,
+    maxTotalMs: milliseconds,
+    shutdownMs: milliseconds.or(z.literal(0)),
+    maxRequestBytes: count,
+    maxDepth: count.max(1000),
+    maxResultBytes: count,
+    maxStreams: count,
+  }).partial(),
+  skipInterceptors: z.array(
+    z.custom((value) => typeof value === 'function', 'expected an interceptor class'),
+  ),
+  openTelemetry: z.boolean(),
+};
+
+const factories = { useFactory: aFunction, useClass: aFunction, useExisting: z.unknown() };
+const asyncOptions = options({ ...shape, ...factories, inject: z.array(z.unknown()) })
+  .partial()
+  .refine(
+    (given) => Object.entries(given).filter(([key, value]) => key in factories && value).length === 1,
+    'give one of useFactory, useClass and useExisting',
+  );
+
+export function checkRootOptions(given: unknown): void {
+  at('McpToolsModule.forRoot', () => checkOptions(options({ ...shape, ...settings }).partial(), given));
+}
+
+export function checkAsyncOptions(given: unknown): void {
+  at('McpToolsModule.forRootAsync', () => {
+    refuseKeys(given, settings, 'is a setting. Return it from the factory');
+    checkOptions(asyncOptions, given);
+  });
+}
+
+export function checkSettings(given: unknown): McpToolsSettings {
+  return at('McpToolsModule', () => {
+    refuseKeys(given, shape, 'is needed before any factory runs. Put it beside useFactory');
+    checkOptions(options(settings).partial(), given);
+    const checked = given as McpToolsSettings;
+    for (const [name, entry] of Object.entries(checked.mcpServers ?? {})) {
+      at(`mcpServers.${name}`, () => checkEntry(name, entry));
+    }
+    return checked;
+  });
+}
+
+function refuseKeys(given: unknown, keys: object, why: string): void {
+  const misplaced = isObject(given) && Object.keys(keys).find((key) => given[key] !== undefined);
+  if (misplaced) throw new Error(`"${misplaced}" ${why}.`);
+}

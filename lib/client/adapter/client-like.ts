@@ -1,0 +1,40 @@
+import type { Call } from '../../tool/call.js';
+import type { JsonObject } from '../../tool/json.js';
+import { MAX_DELAY_MS } from '../../tool/runtime.js';
+import type { ToolProgress } from '../../tool/tool.types.js';
+
+/** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */
+export interface McpClientLike {
+  listTools(params?: { cursor?: string }): Promise<{ tools: readonly unknown[]; nextCursor?: string }>;
+  /** The options are `{ signal }`, and `onprogress` when the caller wants progress. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the SDK versions differ here
+  callTool(params: { name: string; arguments?: Record<string, unknown> }, options?: any): Promise<unknown>;
+  close?(): unknown;
+}
+
+/** SDK v1 takes its options third, and drops them in silence anywhere else. */
+export function callToolOn(
+  client: McpClientLike,
+  name: string,
+  args: JsonObject,
+  call: Call,
+): Promise<unknown> {
+  const isSdk = 'getServerCapabilities' in client;
+  const params = { name, arguments: args };
+  const options = {
+    signal: call.signal,
+    // The call keeps the time. The SDK's own 60 s would cut a longer one short.
+    ...(isSdk && { timeout: MAX_DELAY_MS }),
+    ...(call.options.onProgress && { onprogress: (report: ToolProgress) => passProgress(report, call) }),
+  };
+  if (!isSdk || 'getProtocolEra' in client) return client.callTool(params, options);
+  return (client.callTool as (...args: unknown[]) => Promise<unknown>)(params, undefined, options);
+}
+
+export function passProgress({ progress, total, message }: ToolProgress, call: Call): void {
+  call.progress({
+    progress,
+    ...(total !== undefined && { total }),
+    ...(message !== undefined && { message }),
+  });
+}

@@ -1,0 +1,159 @@
+import { type Observable, Subject } from 'rxjs';
+import { checkOptions, options as optionsOf, withMethods } from '../../tool/check-options.js';
+import { STANDALONE } from '../../tool/runtime.js';
+import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import type { ToolChange } from '../../tool/tool-change.js';
+import { quote, toolNotFound } from '../../tool/tool-name.js';
+import { at, messageOf, ToolError } from '../../tool/tool.error.js';
+import type { CallOptions, ToolCallback, ToolDefinition, ToolResult } from '../../tool/tool.types.js';
+import { serverName } from '../server-entry.js';
+import { isNamed } from '../tools/listed-tool.js';
+import { remoteFailure } from '../tools/remote-failure.js';
+import {
+  remoteTool,
+  type RemoteToolOptions,
+  remoteToolOptions,
+  selection,
+  type ToolSource,
+} from '../tools/remote-tool.js';
+import { readAllPages } from '../tools/tool-pages.js';
+import { callToolOn, type McpClientLike } from './client-like.js';
+
+/** The options of `McpToolAdapter`. */
+export interface McpToolAdapterOptions extends RemoteToolOptions {
+  /** The `source` of the tools, and the server's name in errors. Default: `'remote'`. */
+  name?: string;
+}
+
+const adapterOptions = optionsOf({ ...remoteToolOptions, name: serverName }).partial();
+
+/** The tools of an MCP client that you have connected yourself. It lists once, and does not reconnect. */
+export class McpToolAdapter extends ToolCallbackProvider {
+  private readonly changes = new Subject<ToolChange>();
+  /** Emits once, when `close` takes the tools away. */
+  override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
+
+  private readonly source: ToolSource;
+  private phase: McpToolAdapter['state'] = 'new';
+  private tools = new Map<string, ToolCallback>();
+  private initializing?: Promise<this>;
+  private closing?: Promise<void>;
+
+  constructor(
+    private readonly client: McpClientLike,
+    options: McpToolAdapterOptions = {},
+  ) {
+    super();
+    at('McpToolAdapter', () => {
+      checkOptions(withMethods('a client with listTools and callTool', 'listTools', 'callTool'), client);
+      checkOptions(adapterOptions, options);
+    });
+    this.source = {
+      ...options,
+      name: options.name ?? 'remote',
+      runtime: STANDALONE,
+      nameOf: (name) => name,
+      send: async (tool, args, call) => {
+        try {
+          this.expect('ready');
+          return await callToolOn(client, tool.name, args, call);
+        } catch (error) {
+          throw remoteFailure(error, call);
+        }
+      },
+    };
+  }
+
+  get state(): 'new' | 'initializing' | 'ready' | 'closed' {
+    return this.phase;
+  }
+
+  /** Reads the list, once: a second call shares the first one's work. After a failure it may be tried again. */
+  async initialize(): Promise<this> {
+    if (this.phase === 'closed') throw this.notReady();
+    return (this.initializing ??= this.load());
+  }
+
+  list(): readonly ToolDefinition[] {
+    return this.getToolCallbacks();
+  }
+
+  get(name: string): ToolCallback | undefined {
+    this.expect('ready');
+    return this.tools.get(name);
+  }
+
+  getToolCallbacks(): readonly ToolCallback[] {
+    this.expect('ready');
+    return [...this.tools.values()];
+  }
+
+  /** Rejects with a `ToolError`. */
+  async call(name: string, args?: unknown, options: AbortSignal | CallOptions = {}): Promise<ToolResult> {
+    const tool = this.get(name);
+    if (!tool) throw toolNotFound(name);
+    return tool.execute(args, 'aborted' in options ? { signal: options } : options);
+  }
+
+  /** Closes the client, once, however often it is called. */
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  private async load(): Promise<this> {
+    this.phase = 'initializing';
+    try {
+      const { entries } = await readAllPages(async (cursor) => {
+        this.expect('initializing');
+        return cursor ? this.client.listTools({ cursor }) : this.client.listTools();
+      });
+      this.expect('initializing');
+      this.tools = this.toolsOf(entries);
+      this.phase = 'ready';
+      return this;
+    } catch (error) {
+      if (this.closing) throw this.notReady();
+      this.phase = 'new';
+      this.initializing = undefined;
+      throw new Error(`Server ${quote(this.source.name)} gave no usable tools: ${messageOf(error)}`, {
+        cause: error,
+      });
+    }
+  }
+
+  private toolsOf(entries: unknown[]): Map<string, ToolCallback> {
+    const names = new Set<string>();
+    const tools = new Map<string, ToolCallback>();
+    const isSelected = selection(this.source);
+    for (const [index, entry] of entries.entries()) {
+      if (!isNamed(entry)) throw new Error(`entry ${index + 1} of its list has no name.`);
+      if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
+      names.add(entry.name);
+      try {
+        if (isSelected(entry.name)) tools.set(entry.name, remoteTool(entry, this.source));
+      } catch (error) {
+        STANDALONE.log.warn(`Tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
+      }
+    }
+    return tools;
+  }
+
+  private async shutDown(): Promise<void> {
+    const removed = [...this.tools.values()];
+    this.tools.clear();
+    // While still ready, since a follower answers by asking for the tools.
+    if (removed.length > 0) this.changes.next({ added: [], removed, updated: [] });
+    this.phase = 'closed';
+    this.changes.complete();
+    await this.client.close?.();
+  }
+
+  private expect(state: McpToolAdapter['state']): void {
+    if (this.phase !== state) throw this.notReady();
+  }
+
+  private notReady(): ToolError {
+    const fix = this.phase === 'closed' ? 'Make a new one.' : 'Await initialize() first.';
+    return new ToolError(`The adapter is not ready: it is ${this.phase}. ${fix}`, { code: 'NOT_READY' });
+  }
+}

@@ -1,0 +1,35 @@
+import { homedir } from 'node:os';
+import { basename, dirname, sep } from 'node:path';
+
+const REFERENCE = /\$\{([^}]*)\}/g;
+const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
+
+/** The project that a config file belongs to. Editors keep theirs one folder down. */
+export function workspaceOf(file: string): string {
+  const folder = dirname(file);
+  return ['.vscode', '.cursor'].includes(basename(folder)) ? dirname(folder) : folder;
+}
+
+/** Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}` in one pass, so that a value stays text. */
+export function expand(text: string, workspace: string): string {
+  const builtIn = new Map([
+    ['workspaceFolder', workspace],
+    ['workspaceFolderBasename', basename(workspace)],
+    ['userHome', homedir()],
+    ['pathSeparator', sep],
+    ['/', sep],
+  ]);
+  return text.replace(REFERENCE, (_whole, inner: string) => builtIn.get(inner) ?? fromEnvironment(inner));
+}
+
+function fromEnvironment(inner: string): string {
+  const [, name, fallback] = VARIABLE.exec(inner) ?? [];
+  if (name === undefined) {
+    const shown = /^input:[\w.-]*$/.test(inner) ? inner : `${/^\w+:/.exec(inner)?.[0] ?? ''}…`;
+    throw new Error(`only an editor can fill in \${${shown}}. Use an environment variable, as in \${TOKEN}.`);
+  }
+  const set = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+  const value = fallback === undefined ? set : set || fallback;
+  if (value !== undefined) return value;
+  throw new Error(`the variable ${name} is not set. Set it, or give it a default: \${${name}:-default}.`);
+}

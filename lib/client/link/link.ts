@@ -1,0 +1,145 @@
+import {
+  type ElicitResult,
+  isInputRequiredResult,
+  type RequestId,
+  type Tool,
+  type Transport,
+  type VersionNegotiationOptions,
+} from '@modelcontextprotocol/client';
+import type { Call } from '../../tool/call.js';
+import { explainFailure } from '../../tool/failure.js';
+import type { JsonObject } from '../../tool/json.js';
+import type { Question } from '../../tool/question.js';
+import { type Log, MAX_DELAY_MS } from '../../tool/runtime.js';
+import { quote } from '../../tool/tool-name.js';
+import { ToolError } from '../../tool/tool.error.js';
+import type { ElicitHandler, ToolProgress } from '../../tool/tool.types.js';
+import { ignore } from '../../tool/waiting.js';
+import { passProgress } from '../adapter/client-like.js';
+import { Fault, faultOf } from '../fault.js';
+import type { HeaderValues } from '../transports/entry-headers.js';
+import { Flights } from '../transports/flights.js';
+import { answerFor, answerRound } from './remote-questions.js';
+import { asSent, TolerantClient } from './tolerant.client.js';
+
+const MAX_ROUNDS = 50;
+const POLL_MS = 100;
+
+export interface LinkOptions {
+  readonly info: { name: string; version: string };
+  readonly openTelemetry: boolean;
+  readonly log: Log;
+  readonly onElicit?: ElicitHandler;
+}
+
+/** What a link tells its supervisor. */
+export interface LinkListener {
+  closed(fault: Fault): void;
+  /** Something went wrong that may or may not be the end. */
+  troubled(): void;
+  toolsChanged(): void;
+}
+
+/** One connection to a server. It never reconnects: a supervisor makes a new link. */
+export class Link {
+  readonly flights = new Flights();
+  readonly client: TolerantClient;
+  listener?: LinkListener;
+  lastHeardAt = performance.now();
+  /** Why the transport ended, if it has. */
+  ending?: Fault;
+  /** The same, if the transport could tell more than that it closed. */
+  crash?: Fault;
+  private transport?: Transport;
+
+  constructor(
+    private readonly options: LinkOptions,
+    versionNegotiation: VersionNegotiationOptions,
+  ) {
+    const { info, openTelemetry, log } = options;
+    this.client = new TolerantClient(info, {
+      capabilities: { elicitation: { form: {} } },
+      versionNegotiation,
+      openTelemetry,
+      logger: { warn: (message: unknown) => log.warn(quote(String(message))) },
+    });
+    this.client.setNotificationHandler('notifications/tools/list_changed', () =>
+      this.listener?.toolsChanged(),
+    );
+    this.client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
+      this.answer(params as Question, mcpReq.id, mcpReq.signal),
+    );
+  }
+
+  async connect(transport: Transport, timeout: number): Promise<void> {
+    let lastFault: Fault | undefined;
+    this.transport = transport;
+    transport.onmessage = () => (this.lastHeardAt = performance.now());
+    transport.onerror = (error) => {
+      lastFault = faultOf(error);
+      this.listener?.troubled();
+    };
+    transport.onclose = () => {
+      if (!this.ending && lastFault?.kind === 'lost') this.crash = lastFault;
+      this.ending ??= this.crash ?? new Fault('lost', 'the connection closed');
+      this.listener?.closed(this.ending);
+    };
+    await this.client.connect(transport, { timeout });
+  }
+
+  /** Resolves to the server's last answer, after any questions. */
+  async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
+    const ticket = this.flights.add({ call, headers, startedAt: performance.now() });
+    const options = {
+      signal: call.signal,
+      timeout: MAX_DELAY_MS,
+      relatedRequestId: ticket,
+      toolDefinition: tool,
+      allowInputRequired: true,
+      // Always asked for, since progress restarts the timeout.
+      onprogress: (report: ToolProgress) => passProgress(report, call),
+    };
+    try {
+      let answers: object | undefined;
+      for (let round = 0; round < MAX_ROUNDS; round++) {
+        const result = await this.client.callTool({ name: tool.name, arguments: args, ...answers }, options);
+        if (!isInputRequiredResult(result)) return asSent(result);
+        answers = await answerRound(call, result, this.options.onElicit);
+        if (!('inputResponses' in answers)) await new Promise((wake) => setTimeout(wake, POLL_MS));
+      }
+      throw new ToolError(`${call.operation.subject} was still asking after ${MAX_ROUNDS} rounds.`);
+    } catch (error) {
+      throw this.ending && faultOf(error)?.kind === 'lost' ? this.ending : error;
+    } finally {
+      this.flights.delete(ticket);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.listener = undefined;
+    await this.transport?.close().catch(ignore);
+  }
+
+  /** A question of the 2025 revisions, which comes in the middle of a call. */
+  private async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
+    const { onElicit, log } = this.options;
+    const call = this.flights.askerOf(id)?.call;
+    signal.addEventListener('abort', () => this.flights.forgetQuestion(id));
+    try {
+      if (!call && onElicit) return await onElicit(question, { signal });
+      if (call) {
+        return await new Promise((resolve, reject) => {
+          call.onAbort(reject);
+          answerFor(call, question, onElicit).then(resolve, reject);
+        });
+      }
+      log.warn(
+        'It asked a question that names no call, while several or none were running. Give its entry an onElicit.',
+      );
+    } catch (error) {
+      if (call && !call.failure) call.abort(explainFailure(error, call));
+    }
+    // The app's own error is not for the server to read.
+    throw new Error('The user could not be asked.');
+  }
+}

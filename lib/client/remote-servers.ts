@@ -1,0 +1,76 @@
+import { Subject } from 'rxjs';
+import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import { quote, toolNotFound } from '../tool/tool-name.js';
+import { at, type ToolError } from '../tool/tool.error.js';
+import { type ClientApp, RemoteServer } from './remote-server.js';
+import { checkEntry, type McpServerEntry } from './server-entry.js';
+import { unavailable } from './tools/remote-failure.js';
+
+/** All of an app's remote servers. */
+export class RemoteServers {
+  readonly byName = new Map<string, RemoteServer>();
+  /** Emits when a server comes or goes, or its state or its tools change. */
+  readonly changes = new Subject<void>();
+  private readonly leaving = new Set<Promise<void>>();
+  private closed = false;
+
+  /** `register` takes each server's tools. */
+  constructor(
+    private readonly app: ClientApp,
+    private readonly register: (tools: ToolCallbackProvider) => unknown,
+  ) {}
+
+  async add(name: string, entry: McpServerEntry): Promise<void> {
+    at(`MCP server ${quote(String(name))}`, () => {
+      checkEntry(name, entry);
+      if (this.closed) throw new Error('the app has closed.');
+      if (this.byName.has(name)) throw new Error('there is one of that name already. Remove it first.');
+    });
+    const server = new RemoteServer(name, entry, this.app);
+    this.byName.set(name, server);
+    this.register(server.catalog);
+    server.catalog.changes$.subscribe(() => this.changes.next());
+    server.supervisor.state$.subscribe(() => this.changes.next());
+    await server.start().catch(async (error: unknown) => {
+      await this.remove(server);
+      throw error;
+    });
+  }
+
+  get(name: string): RemoteServer {
+    const server = this.byName.get(name);
+    if (server) return server;
+    throw new Error(
+      `There is no MCP server ${quote(String(name))}. There are: ${[...this.byName.keys()].join(', ') || 'none'}.`,
+    );
+  }
+
+  async remove(server: RemoteServer): Promise<void> {
+    if (this.byName.get(server.name) === server) this.byName.delete(server.name);
+    const closed = server.close();
+    this.leaving.add(closed);
+    await closed.finally(() => this.leaving.delete(closed));
+  }
+
+  suppliersOf(toolName: string): RemoteServer[] {
+    return [...this.byName.values()].filter((server) => server.couldSupply(toolName));
+  }
+
+  /** A server that is down may have the tool, so it gets its chance to connect first. */
+  async whyMissing(toolName: string, timeoutMs: number): Promise<ToolError> {
+    const absent = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.link);
+    await Promise.all(absent.map((server) => server.awaitLink(timeoutMs)));
+    const down = absent.find(({ supervisor }) => !supervisor.link);
+    if (!down) return toolNotFound(toolName);
+    return unavailable(`Tool ${quote(toolName)} of server ${quote(down.name)}`, down.supervisor.fault);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all([
+      ...this.leaving,
+      ...[...this.byName.values()].map((server) => server.supervisor.close()),
+    ]);
+    this.changes.complete();
+  }
+}

@@ -1,0 +1,63 @@
+import { isSpecType, type Tool, type ToolAnnotations } from '@modelcontextprotocol/client';
+import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../tool/json.js';
+import { forEachSchema } from '../../tool/schema/json-schema-tree.js';
+import type { JsonSchema } from '../../tool/schema/schema.types.js';
+
+/** An entry of a remote's `tools/list` that has a name. Nothing else about it is known yet. */
+export type ListEntry = JsonObject & { name: string };
+
+export function isNamed(entry: unknown): entry is ListEntry {
+  return isObject(entry) && typeof entry.name === 'string' && entry.name.trim() !== '';
+}
+
+/** Reads what has one clear meaning in a sloppy entry, so that it can be checked and served onward. */
+export function readListedTool(entry: ListEntry): Tool {
+  const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+  const tool = withoutUndefined({
+    name: entry.name,
+    title: text(entry.title),
+    description: text(entry.description),
+    inputSchema: { type: 'object', ...readSchema(entry.inputSchema) },
+    outputSchema: readSchema(entry.outputSchema),
+    annotations: isObject(entry.annotations) ? readAnnotations(entry.annotations) : undefined,
+    _meta: isObject(entry._meta) ? entry._meta : undefined,
+  });
+  if ([tool.inputSchema.type].flat().includes('object')) tool.inputSchema.type = 'object';
+  if (isSpecType.Tool(tool)) return tool as Tool;
+  throw new Error('its inputSchema does not describe an object.');
+}
+
+function readAnnotations(given: JsonObject): ToolAnnotations {
+  return Object.fromEntries(
+    Object.entries(given).filter(([key, value]) => isSpecType.ToolAnnotations({ [key]: value })),
+  );
+}
+
+function readSchema(given: unknown): JsonSchema | undefined {
+  if (given === undefined || given === null) return undefined;
+  const schema = typeof given === 'string' ? parseJson(given) : toJson(given);
+  if (!isObject(schema)) throw new Error('one of its schemas is not an object.');
+  forEachSchema(schema, modernize);
+  return schema;
+}
+
+/** What generators for other languages and older drafts write. */
+function modernize(node: JsonSchema): void {
+  for (const [keyword, value] of Object.entries(node)) {
+    if (value === null && keyword !== 'const' && keyword !== 'default') delete node[keyword];
+  }
+  if (typeof node.required === 'boolean') delete node.required;
+  if (Array.isArray(node.properties) && node.properties.length === 0) node.properties = {};
+  if (isObject(node.properties)) {
+    for (const [name, value] of Object.entries(node.properties)) {
+      if (typeof value === 'boolean') node.properties[name] = value ? {} : { not: {} };
+    }
+  }
+  for (const [exclusive, bound] of [
+    ['exclusiveMinimum', 'minimum'],
+    ['exclusiveMaximum', 'maximum'],
+  ] as const) {
+    if (node[exclusive] === true && node[bound] !== undefined) node[exclusive] = node[bound];
+    else if (typeof node[exclusive] === 'boolean') delete node[exclusive];
+  }
+}

@@ -1,0 +1,53 @@
+import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
+import type { Call } from '../../tool/call.js';
+import { textBlock, textOf } from '../../tool/content.js';
+import { maskFailure } from '../../tool/failure.js';
+import { isObject, parseJson, toJsonText } from '../../tool/json.js';
+import { parseOutput } from '../../tool/result.js';
+import type { Schema } from '../../tool/schema/schema.types.js';
+import { ToolError } from '../../tool/tool.error.js';
+import type { ToolResult } from '../../tool/tool.types.js';
+
+/** Maps what a remote server answered to `tools/call`. */
+export async function remoteResult(answer: unknown, call: Call, output?: Schema): Promise<ToolResult> {
+  if (!isObject(answer)) {
+    throw maskFailure(new Error('The server answered with no result object.'), call, 'INVALID_OUTPUT');
+  }
+  const content = [answer.content ?? []].flat().map(readBlock);
+  if (answer.isError === true || answer.isError === 'true') {
+    throw new ToolError(textOf(content) || `${call.operation.subject} failed.`, {
+      code: 'MCP_TOOL_ERROR',
+      content,
+    });
+  }
+
+  const result: ToolResult = { content };
+  const data = answer.structuredContent ?? (output && (parseJson(textOf(content)) ?? null));
+  if (output) await parseOutput(data, output, call);
+  if (data !== undefined) result.structuredContent = data;
+  if (isObject(answer._meta)) {
+    // It names the remote, and a gateway's clients talk to the gateway.
+    const kept = Object.keys(answer._meta).filter((key) => key !== SERVER_INFO_META_KEY);
+    const meta = answer._meta;
+    if (kept.length > 0) result._meta = Object.fromEntries(kept.map((key) => [key, meta[key]]));
+  }
+  return result;
+}
+
+/** The tool has run by now, so a block that MCP does not know is kept as text, and costs no result. */
+function readBlock(given: unknown): ContentBlock {
+  if (!isObject(given)) return textBlock(typeof given === 'string' ? given : toJsonText(given));
+  if (given.type === 'text' && typeof given.text === 'string' && Object.keys(given).length === 2) {
+    return given as ContentBlock;
+  }
+  const block = withoutNulls(given);
+  return isSpecType.ContentBlock(block) ? (block as ContentBlock) : textBlock(toJsonText(given));
+}
+
+function withoutNulls(object: object): object {
+  return Object.fromEntries(
+    Object.entries(object).flatMap(([key, value]: [string, unknown]) =>
+      value === null ? [] : [[key, isObject(value) && key !== '_meta' ? withoutNulls(value) : value]],
+    ),
+  );
+}

@@ -1,0 +1,32 @@
+import { isObject } from '../../tool/json.js';
+import { Fault } from '../fault.js';
+
+const MAX_PAGES = 1000;
+
+export interface ToolList {
+  readonly entries: unknown[];
+  /** How long the server says that the list is good for. */
+  readonly ttlMs?: number;
+}
+
+/** Follows a list to its end. */
+export async function readAllPages(readPage: (cursor?: string) => Promise<unknown>): Promise<ToolList> {
+  const pages: unknown[][] = [];
+  const seen = new Set<string>();
+  let ttlMs: number | undefined;
+  let cursor: string | undefined;
+  do {
+    const page = await readPage(cursor);
+    if (!isObject(page) || !Array.isArray(page.tools)) throw broken('has no tools array');
+    pages.push(page.tools);
+    if (typeof page.ttlMs === 'number' && page.ttlMs > 0) ttlMs = Math.min(ttlMs ?? Infinity, page.ttlMs);
+    cursor = String(page.nextCursor ?? '');
+    if (seen.has(cursor)) throw broken('repeats a cursor, so it would never end');
+    if (seen.add(cursor).size > MAX_PAGES) throw broken(`has a cursor still after ${MAX_PAGES} pages`);
+  } while (cursor);
+  return { entries: pages.flat(), ttlMs };
+}
+
+function broken(why: string): Fault {
+  return new Fault('answered', `its tool list ${why}`);
+}

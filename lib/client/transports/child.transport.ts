@@ -1,0 +1,122 @@
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
+import { isObject, parseJson } from '../../tool/json.js';
+import { quote } from '../../tool/tool-name.js';
+import { ignore, within } from '../../tool/waiting.js';
+import { LineSplitter } from '../../wire/line-splitter.js';
+import { Fault, FaultDetails } from '../fault.js';
+import type { StdioServerEntry } from '../server-entry.js';
+import { oversizedResponse } from './oversized.js';
+import { ProcessTree } from './process-tree.js';
+
+const TAIL_LENGTH = 4000;
+const TAIL_LINES = 20;
+const LAST_WORDS_MS = 200;
+const MIN_SECRET_LENGTH = 8;
+
+/** Stdio to a child. Unlike the SDK's, it outlives a huge message, says why the child ended, and leaves none behind. */
+export class ChildTransport implements Transport {
+  onmessage?: Transport['onmessage'];
+  onerror?: (error: Error) => void;
+  onclose?: () => void;
+
+  private tree?: ProcessTree;
+  private closing?: Promise<void>;
+  /** The end of what the child wrote to stderr. The SDK knows a stdio transport by this and `pid`. */
+  stderr = '';
+  pid?: number;
+
+  constructor(
+    private readonly entry: StdioServerEntry,
+    private readonly limit: number,
+  ) {}
+
+  async start(): Promise<void> {
+    const { child, exited } = (this.tree = new ProcessTree(this.entry));
+    this.pid = child.pid;
+    await once(child, 'spawn').catch((error: unknown) => {
+      throw this.notStarted(error as NodeJS.ErrnoException);
+    });
+
+    const lines = new LineSplitter(this.limit, {
+      line: (text) => this.receive(text),
+      discarded: (id) => id !== undefined && this.onmessage?.(oversizedResponse(id)),
+    });
+    child.stdin.on('error', ignore);
+    child.stdout.on('data', (chunk: Buffer) => lines.push(chunk)).on('error', ignore);
+    child.stderr.setEncoding('utf8').on('error', ignore);
+    child.stderr.on('data', (text: string) => (this.stderr = (this.stderr + text).slice(-TAIL_LENGTH)));
+
+    // What the child started may hold its pipes open, so neither event is waited for long.
+    const drained = once(child, 'close').catch(ignore);
+    void Promise.race([exited, once(child.stdout, 'end').catch(ignore)]).then(async () => {
+      await within(LAST_WORDS_MS, drained);
+      lines.flush();
+      if (!this.closing) this.onerror?.(this.ended());
+      await this.close();
+    });
+  }
+
+  send(message: JSONRPCMessage): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.tree?.child.stdin.write(`${JSON.stringify(message)}\n`, (error) => {
+        if (!error) return resolve();
+        // Writes share a system call, so one that failed may still have got through.
+        void within(2 * LAST_WORDS_MS, this.tree?.exited ?? Promise.resolve()).then(() =>
+          reject(this.ended()),
+        );
+      });
+    });
+  }
+
+  close(): Promise<void> {
+    if (!this.closing) {
+      this.closing = this.stop();
+      this.onclose?.();
+    }
+    return this.closing;
+  }
+
+  private async stop(): Promise<void> {
+    await this.tree?.stop();
+    for (const stream of this.tree?.child.stdio ?? []) stream?.destroy();
+  }
+
+  /** Servers print banners and logs to stdout, and some send `"error": null` beside a result. */
+  private receive(text: string): void {
+    for (const message of [parseJson(text.trim())].flat()) {
+      if (!isObject(message) || message.jsonrpc !== '2.0') continue;
+      if (message.error === null) delete message.error;
+      if (message.params === null) delete message.params;
+      if (message.result === null && message.error) delete message.result;
+      this.onmessage?.(message as JSONRPCMessage);
+    }
+  }
+
+  private notStarted({ code }: NodeJS.ErrnoException): Fault {
+    const { command, cwd } = this.entry;
+    const details =
+      cwd && !existsSync(cwd)
+        ? `Its cwd, ${quote(cwd)}, does not exist.`
+        : `Check that ${quote(command)} is an executable on the PATH. Its arguments go in args.`;
+    return new Fault('unsent', `it could not be started, ${code}`, { cause: new FaultDetails(details) });
+  }
+
+  private ended(): Fault {
+    const { exitCode, signalCode } = this.tree?.child ?? {};
+    const how =
+      typeof exitCode === 'number'
+        ? `exit code ${exitCode}`
+        : signalCode
+          ? `signal ${signalCode}`
+          : 'a closed pipe';
+    const secrets = Object.values(this.entry.env ?? {}).filter(
+      (value = '') => value.length >= MIN_SECRET_LENGTH,
+    );
+    const tail = secrets.reduce((text: string, secret = '') => text.replaceAll(secret, '[env]'), this.stderr);
+    const lines = tail.trim().split(/\r?\n/).slice(-TAIL_LINES).join('\n');
+    const cause = lines ? new FaultDetails(`Its stderr ended with ${JSON.stringify(lines)}`) : undefined;
+    return new Fault('lost', `it ended with ${how}`, { cause });
+  }
+}

@@ -1,0 +1,130 @@
+import {
+  type JSONRPCMessage,
+  type RequestId,
+  StreamableHTTPClientTransport,
+  type Transport,
+  type TransportSendOptions,
+  UnauthorizedError,
+} from '@modelcontextprotocol/client';
+import { ignore, within } from '../../tool/waiting.js';
+import { Fault } from '../fault.js';
+import type { Flight, Flights } from './flights.js';
+import type { HttpAccess } from './http-access.js';
+
+const GOODBYE_MS = 1000;
+/** What the connection's own transport sends: it learns the session, and holds the streams of notices. */
+const OF_THE_CONNECTION = ['initialize', 'notifications/initialized', 'subscriptions/listen'];
+const backoff = { maxReconnectionDelay: 30_000, reconnectionDelayGrowFactor: 2 };
+const FOR_EVER = { ...backoff, initialReconnectionDelay: 250, maxRetries: Infinity };
+const BRIEFLY = { ...backoff, initialReconnectionDelay: 50, maxRetries: 2 };
+
+/**
+ * Streamable HTTP, with one of the SDK's transports for each request. A shared one would drop a caller's own
+ * `Authorization`, wait for ever on a cut stream, and not say which call a question belongs to.
+ */
+export class HttpTransport implements Transport {
+  onmessage?: Transport['onmessage'];
+  onerror?: (error: Error) => void;
+  onclose?: () => void;
+  readonly hasPerRequestStream = true;
+
+  private readonly main: StreamableHTTPClientTransport;
+  /** For each request without a response yet, the way to give up on it. */
+  private readonly open = new Map<RequestId, () => void>();
+  private closing?: Promise<void>;
+
+  constructor(
+    private readonly access: HttpAccess,
+    private readonly flights: Flights,
+  ) {
+    const { url, entry } = access;
+    this.main = new StreamableHTTPClientTransport(url, {
+      authProvider: entry.authProvider,
+      fetch: access.fetchFor(),
+      reconnectionOptions: FOR_EVER,
+    });
+    this.main.onmessage = (message) => this.onmessage?.(message);
+    this.main.onerror = (error) => this.onerror?.(error);
+  }
+
+  get sessionId(): string | undefined {
+    return this.main.sessionId;
+  }
+
+  setProtocolVersion(version: string): void {
+    this.main.setProtocolVersion(version);
+  }
+
+  start(): Promise<void> {
+    return this.main.start();
+  }
+
+  async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    if ('method' in message && OF_THE_CONNECTION.includes(message.method))
+      return this.post(this.main, message, options);
+    const flight = this.flights.senderOf(message, options);
+    if ('method' in message && 'id' in message) return this.request(message, flight, options);
+
+    const cancelled = 'method' in message && this.open.get(message.params?.requestId as RequestId);
+    await this.post(this.single(flight), message).finally(cancelled || ignore);
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.shutDown());
+  }
+
+  /** Stays pending until the response has come, so that a stream that ends without one is a failure. */
+  private request(
+    message: JSONRPCMessage & { id: RequestId },
+    flight?: Flight,
+    options?: TransportSendOptions,
+  ): Promise<void> {
+    const { id } = message;
+    const transport = this.single(flight, id);
+    return new Promise<void>((resolve, reject) => {
+      const abandon = (): void => void transport.close().then(resolve);
+      const cut = (): void => reject(new Fault('lost', 'its response was cut off'));
+      this.open.set(id, abandon);
+      options?.requestSignal?.addEventListener('abort', abandon);
+      transport.onmessage = (received) => {
+        if (!('method' in received)) resolve();
+        else if (flight && 'id' in received) this.flights.noteQuestion(received.id, flight);
+        this.onmessage?.(received);
+      };
+      const streamed = { headers: options?.headers, onRequestStreamEnd: cut };
+      transport
+        .start()
+        .then(() => this.post(transport, message, streamed))
+        .catch(reject);
+    }).finally(() => this.open.delete(id));
+  }
+
+  private single(flight?: Flight, id?: RequestId): StreamableHTTPClientTransport {
+    const { url, entry } = this.access;
+    return new StreamableHTTPClientTransport(url, {
+      authProvider: entry.authProvider,
+      fetch: this.access.fetchFor(flight, id),
+      sessionId: this.main.sessionId,
+      protocolVersion: this.main.protocolVersion,
+      reconnectionOptions: BRIEFLY,
+    });
+  }
+
+  private post(
+    transport: StreamableHTTPClientTransport,
+    message: JSONRPCMessage,
+    options?: TransportSendOptions,
+  ): Promise<void> {
+    return transport.send(message, options).catch((error: unknown) => {
+      if (error instanceof UnauthorizedError) this.access.challenged = transport;
+      throw error;
+    });
+  }
+
+  private async shutDown(): Promise<void> {
+    this.onclose?.();
+    for (const abandon of this.open.values()) abandon();
+    await within(GOODBYE_MS, this.main.terminateSession()).catch(ignore);
+    await this.main.close();
+  }
+}

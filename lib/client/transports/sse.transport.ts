@@ -1,0 +1,57 @@
+import {
+  type JSONRPCMessage,
+  SSEClientTransport,
+  SseError,
+  type Transport,
+  type TransportSendOptions,
+  UnauthorizedError,
+} from '@modelcontextprotocol/client';
+import type { Flight, Flights } from './flights.js';
+import type { HttpAccess } from './http-access.js';
+
+/** The HTTP+SSE transport of 2024, with each caller's own headers. */
+export class SseTransport implements Transport {
+  onmessage?: Transport['onmessage'];
+  onerror?: (error: Error) => void;
+  onclose?: () => void;
+
+  private readonly inner: SSEClientTransport;
+  /** By the body of the request, which is all that the SDK tells `fetch` about it. */
+  private readonly senders = new Map<unknown, Flight | undefined>();
+
+  constructor(
+    private readonly access: HttpAccess,
+    private readonly flights: Flights,
+  ) {
+    this.inner = new SSEClientTransport(access.url, {
+      authProvider: access.entry.authProvider,
+      fetch: (url, init) => access.fetchFor(this.senders.get(init?.body))(url, init),
+    });
+    this.inner.onmessage = (message) => this.onmessage?.(message);
+    this.inner.onclose = () => this.onclose?.();
+    this.inner.onerror = (error) => {
+      if (error instanceof UnauthorizedError) this.access.challenged = this.inner;
+      this.onerror?.(error);
+      // The stream is the session. Left alone, the SDK would open a new one that was never initialized.
+      if (error instanceof SseError) queueMicrotask(() => void this.close());
+    };
+  }
+
+  start(): Promise<void> {
+    return this.inner.start();
+  }
+
+  setProtocolVersion(version: string): void {
+    this.inner.setProtocolVersion(version);
+  }
+
+  async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    const body = JSON.stringify(message);
+    this.senders.set(body, this.flights.senderOf(message, options));
+    await this.inner.send(message).finally(() => this.senders.delete(body));
+  }
+
+  close(): Promise<void> {
+    return this.inner.close();
+  }
+}

@@ -1,0 +1,58 @@
+export { McpToolsModule } from './mcp-tools.module.js';
+export {
+  MCP_TOOLS_OPTIONS,
+  type McpToolsAsyncOptions,
+  type McpToolsOptions,
+  type McpToolsOptionsFactory,
+  type McpToolsSettings,
+} from './mcp-tools.options.js';
+
+export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
+export type { ToolSchema } from './tool/schema/schema.types.js';
+export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+export type { ToolChange } from './tool/tool-change.js';
+export type { ToolFilter } from './tool/tool-filter.js';
+export { ToolError, type ToolErrorCode } from './tool/tool.error.js';
+export type { ToolOptions } from './tool/tool.options.js';
+export type {
+  Caller,
+  CallOptions,
+  Definition,
+  ElicitHandler,
+  ToolCallback,
+  ToolContext,
+  ToolDefinition,
+  ToolProgress,
+  ToolResult,
+} from './tool/tool.types.js';
+
+export type { CompletionInput } from './content/content.options.js';
+export {
+  Completion,
+  EnableTool,
+  Prompt,
+  Resource,
+  ResourceList,
+  ResourceTemplate,
+  Tool,
+  ToolCtx,
+  ToolParam,
+} from './method/decorators.js';
+export { MethodToolCallbackProvider } from './method/method-tool-callback.provider.js';
+export { getToolContext } from './method/pipeline/tool-execution-context.js';
+
+export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
+export type { OnToolsChanged } from './registry/on-tools-changed.js';
+export { type ToolEvent, ToolRegistry } from './registry/tool.registry.js';
+
+export type { McpClientLike } from './client/adapter/client-like.js';
+export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';
+export { readMcpServers } from './client/config/read-mcp-servers.js';
+export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
+export type { McpServerEntry } from './client/server-entry.js';
+
+export type { TokenVerifier } from './server/auth/auth.options.js';
+export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';
+export type { McpBus } from './server/bus.js';
+export { McpNotifier } from './server/mcp.notifier.js';
+export { bootstrapStdio, type StdioOptions } from './server/stdio/bootstrap-stdio.js';

@@ -1,0 +1,132 @@
+import {
+  type BeforeApplicationShutdown,
+  Injectable,
+  type InjectionToken,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { DiscoveryService, ModuleRef } from '@nestjs/core';
+import { RemoteServers } from './client/remote-servers.js';
+import { classOf } from './discovery/container-hook.js';
+import { ToolExplorer } from './discovery/tool.explorer.js';
+import { ToolBinder } from './method/tool.binder.js';
+import { toolInjectionsOf } from './registry/inject-tool.decorator.js';
+import { followTools } from './registry/on-tools-changed.js';
+import { ToolRegistry } from './registry/tool.registry.js';
+import type { TokenVerifier } from './server/auth/auth.options.js';
+import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { Serving } from './server/serving.js';
+import { checkOptions, withMethods } from './tool/check-options.js';
+import { Runtime } from './tool/runtime.js';
+import { LOCAL } from './tool/tool-name.js';
+import { at } from './tool/tool.error.js';
+
+const NAMES_IN_LOG = 20;
+
+/** Starts and stops the parts of the module with the app. */
+@Injectable()
+export class McpToolsLifecycle
+  implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
+{
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly registry: ToolRegistry,
+    private readonly explorer: ToolExplorer,
+    private readonly binder: ToolBinder,
+    private readonly remotes: RemoteServers,
+    private readonly serving: Serving,
+    private readonly endpoints: HttpEndpoints,
+    private readonly discovery: DiscoveryService,
+    private readonly moduleRef: ModuleRef,
+  ) {}
+
+  onModuleInit(): Promise<void> {
+    return this.orClose(async () => {
+      // Reading them is what finds a wrong declaration.
+      this.registry.list();
+      this.explorer.getContent();
+      await this.binder.prepare();
+      await this.serving.start();
+      this.endpoints.start((token) => this.verifierAt(token));
+    });
+  }
+
+  /** By now, the tools that providers register in their `onModuleInit` are there too. */
+  onApplicationBootstrap(): Promise<void> {
+    return this.orClose(async () => {
+      const { log } = this.runtime;
+      const records = [...this.discovery.getProviders(), ...this.discovery.getControllers()];
+      for (const type of new Set(
+        records.flatMap(({ instance, metatype }) => [classOf(instance), metatype]),
+      )) {
+        if (typeof type === 'function') this.checkInjections(type);
+      }
+      for (const warning of this.explorer.forgottenClasses()) log.warn(warning);
+      this.logSummary();
+      const singletons = records.filter((record) => record.isDependencyTreeStatic() && !record.isTransient);
+      await followTools(
+        this.registry,
+        singletons.map(({ instance }) => instance as unknown),
+        log,
+      );
+    });
+  }
+
+  beforeApplicationShutdown(): Promise<void> {
+    return this.serving.close();
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.remotes.close();
+    this.registry.complete();
+  }
+
+  /** Nest runs no shutdown hook after a failed boot. */
+  private async orClose(step: () => Promise<void>): Promise<void> {
+    try {
+      await step();
+    } catch (error) {
+      await Promise.allSettled([this.serving.close(), this.remotes.close()]);
+      throw error;
+    }
+  }
+
+  private verifierAt(token: InjectionToken): TokenVerifier {
+    return at('server.auth.verifier', () => {
+      const verifier = this.moduleRef.get<TokenVerifier>(token, { strict: false });
+      checkOptions(withMethods('a provider with verifyAccessToken', 'verifyAccessToken'), verifier);
+      return verifier;
+    });
+  }
+
+  private checkInjections(type: { name: string }): void {
+    for (const { property, name, optional } of toolInjectionsOf(type)) {
+      if (optional || this.registry.get(name)) continue;
+      const suppliers = this.remotes.suppliersOf(name);
+      const place = `${type.name}.${property}: @InjectTool('${name}')`;
+      if (suppliers.length === 0) {
+        throw new Error(
+          `${place} names no local tool, and no entry of mcpServers could supply it. A remote tool is named <server>__<tool>, and must pass include and exclude. Correct the name, or pass { optional: true }.`,
+        );
+      }
+      if (suppliers.every(({ supervisor }) => supervisor.link)) {
+        this.runtime.log.warn(`${place} names a tool that its server does not list at present.`);
+      }
+    }
+  }
+
+  private logSummary(): void {
+    const { log } = this.runtime;
+    const toolsOf = (source: string): string => {
+      const names = this.registry.list({ source }).map(({ name }) => name);
+      const more = names.length > NAMES_IN_LOG ? ` and ${names.length - NAMES_IN_LOG} more` : '';
+      return names.slice(0, NAMES_IN_LOG).join(', ') + more || 'none';
+    };
+    for (const path of this.endpoints.mountedPaths) log.log(`MCP endpoint: ${path}`);
+    log.log(`Local tools: ${toolsOf(LOCAL)}`);
+    for (const [name, { supervisor }] of this.remotes.byName) {
+      log.log(`Tools of ${JSON.stringify(name)} (${supervisor.state$.value}): ${toolsOf(name)}`);
+    }
+  }
+}

@@ -1,0 +1,91 @@
+import { type DynamicModule, Module, type Provider } from '@nestjs/common';
+import { DiscoveryModule } from '@nestjs/core';
+import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
+import { callerFile } from './discovery/caller-file.js';
+import { installContainerHook, ScannedClasses } from './discovery/container-hook.js';
+import { scan } from './discovery/scan.js';
+import {
+  MCP_TOOLS_OPTIONS,
+  type McpToolsAsyncOptions,
+  type McpToolsOptions,
+  type McpToolsOptionsFactory,
+  type McpToolsShape,
+} from './mcp-tools.options.js';
+import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
+import { endpointController } from './server/http/endpoint.controller.js';
+import { ignore } from './tool/waiting.js';
+
+/** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
+@Module({})
+export class McpToolsModule {
+  /** A path, or an array of them, is short for `{ basePackages }`. */
+  static forRoot(options: McpToolsOptions | string | readonly string[] = {}): Promise<DynamicModule> {
+    const caller = callerFile(McpToolsModule.forRoot);
+    return deferErrors(async () => {
+      const given =
+        typeof options === 'string' || Array.isArray(options) ? { basePackages: options } : options;
+      checkRootOptions(given);
+      const { basePackages, imports, endpoints, load, ...settings } = given as McpToolsOptions;
+      // A factory, since Nest 11 may serialize a dynamic module's values to tell modules apart.
+      const provider = { provide: MCP_TOOLS_OPTIONS, useFactory: () => settings };
+      return assemble({ basePackages, imports, endpoints, load }, [provider], caller);
+    });
+  }
+
+  /** As `forRoot`, with the settings from a factory. */
+  static forRootAsync(options: McpToolsAsyncOptions): Promise<DynamicModule> {
+    const caller = callerFile(McpToolsModule.forRootAsync);
+    return deferErrors(async () => {
+      checkAsyncOptions(options);
+      return assemble(options, settingsProviders(options), caller);
+    });
+  }
+}
+
+/** Nest looks at the promise only when the app boots. An error must wait for that, and not end the process before. */
+function deferErrors(build: () => Promise<DynamicModule>): Promise<DynamicModule> {
+  const module = build();
+  module.catch(ignore);
+  return module;
+}
+
+function settingsProviders({ useFactory, inject, useClass, useExisting }: McpToolsAsyncOptions): Provider[] {
+  if (useFactory) return [{ provide: MCP_TOOLS_OPTIONS, useFactory, inject }];
+  const provider: Provider = {
+    provide: MCP_TOOLS_OPTIONS,
+    useFactory: (factory: McpToolsOptionsFactory) => {
+      if (typeof factory.createMcpToolsOptions === 'function') return factory.createMcpToolsOptions();
+      throw new Error(
+        `McpToolsModule.forRootAsync: ${factory.constructor.name} needs a createMcpToolsOptions method.`,
+      );
+    },
+    inject: [useClass ?? useExisting].filter((token) => token !== undefined),
+  };
+  return useClass ? [useClass, provider] : [provider];
+}
+
+async function assemble(shape: McpToolsShape, settings: Provider[], caller?: string): Promise<DynamicModule> {
+  const { basePackages = [], imports = [], endpoints = [{}], load } = shape;
+  if (basePackages !== false && !caller) {
+    throw new Error(
+      'McpToolsModule cannot tell which file called it. Set basePackages to false, and list the tool classes as providers.',
+    );
+  }
+  installContainerHook();
+  const found =
+    basePackages === false
+      ? { classes: [], unmarked: new Map() }
+      : await scan([basePackages].flat(), caller ?? '', load);
+  return {
+    module: McpToolsModule,
+    global: true,
+    imports: [DiscoveryModule, ...imports],
+    controllers: endpoints.map(endpointController),
+    providers: [
+      ...settings,
+      { provide: ScannedClasses, useValue: new ScannedClasses(found) },
+      ...coreProviders(endpoints),
+    ],
+    exports: EXPORTS,
+  };
+}

@@ -1,0 +1,56 @@
+import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
+import type { McpServerEntry } from './client/server-entry.js';
+import type { McpEndpointOptions } from './server/http/endpoint.options.js';
+import type { McpServingOptions } from './server/server.options.js';
+import type { Limits } from './tool/runtime.js';
+import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+import type { ToolCallback } from './tool/tool.types.js';
+
+/** The token of the `McpToolsSettings`, for `overrideProvider` in a test. */
+export const MCP_TOOLS_OPTIONS = 'nestjs-mcp-tools:options';
+
+/** What Nest has to know before it creates any provider. */
+export interface McpToolsShape {
+  /**
+   * Folders or globs to scan for `@EnableTool` classes, relative to the file that calls `forRoot`.
+   * Default: that file's folder. `false`: no scan.
+   */
+  basePackages?: string | readonly string[] | false;
+  /** Further modules that scanned classes, and the settings' factory, inject from. */
+  imports?: ModuleMetadata['imports'];
+  /** Default: one, at `'mcp'`. `[]`: none. */
+  endpoints?: readonly McpEndpointOptions[];
+  /** Loads a scanned file and gives its exports, where the app's loader is an unusual one. */
+  load?: (file: string) => unknown;
+}
+
+/** What may come from a factory. */
+export interface McpToolsSettings {
+  server?: McpServingOptions;
+  /** Tools that are no methods: from `defineTool`, `fromAiSdkTools`, an adapter or any provider. */
+  tools?: readonly (ToolCallback | ToolCallbackProvider)[];
+  /** Remote servers, by name. Their tools are registered as `<name>__<tool>`. */
+  mcpServers?: Record<string, McpServerEntry>;
+  limits?: Partial<Limits>;
+  /** Global interceptors that tools do without, such as one that wraps every response. */
+  skipInterceptors?: readonly Type[];
+  /** Traces MCP requests, incoming and outgoing, with the app's OpenTelemetry set-up. Default: `false`. */
+  openTelemetry?: boolean;
+}
+
+/** The options of `McpToolsModule.forRoot`. */
+export interface McpToolsOptions extends McpToolsShape, McpToolsSettings {}
+
+/** What `useClass` and `useExisting` name. */
+export interface McpToolsOptionsFactory {
+  createMcpToolsOptions(): McpToolsSettings | Promise<McpToolsSettings>;
+}
+
+/** The options of `McpToolsModule.forRootAsync`. It takes one of `useFactory`, `useClass` and `useExisting`. */
+export interface McpToolsAsyncOptions extends McpToolsShape {
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `useFactory`
+  useFactory?: (...injected: any[]) => McpToolsSettings | Promise<McpToolsSettings>;
+  inject?: (InjectionToken | OptionalFactoryDependency)[];
+  useClass?: Type<McpToolsOptionsFactory>;
+  useExisting?: InjectionToken<McpToolsOptionsFactory>;
+}

@@ -1,0 +1,133 @@
+import { type InjectionToken, Logger, type Provider } from '@nestjs/common';
+import { APP_FILTER, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { checkSettings } from './check-module-options.js';
+import { McpConnections } from './client/mcp.connections.js';
+import { RemoteServers } from './client/remote-servers.js';
+import { ToolExplorer } from './discovery/tool.explorer.js';
+import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
+import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
+import { AppEnhancers, BuiltMarker } from './method/pipeline/app-enhancers.js';
+import { ToolBinder } from './method/tool.binder.js';
+import type { RegistryHost } from './registry/registry-host.js';
+import { ToolRegistry } from './registry/tool.registry.js';
+import type { McpEndpointOptions } from './server/http/endpoint.options.js';
+import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { McpNotifier } from './server/mcp.notifier.js';
+import { Serving } from './server/serving.js';
+import { withoutUndefined } from './tool/json.js';
+import { DEFAULT_LIMITS, Runtime } from './tool/runtime.js';
+import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+
+export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
+
+/** The registry and the remote servers, which each need the other. */
+class Sources {
+  readonly registry: ToolRegistry;
+  readonly remotes: RemoteServers;
+
+  constructor(
+    settings: McpToolsSettings,
+    runtime: Runtime,
+    binder: ToolBinder,
+    enhancers: AppEnhancers,
+    explorer: ToolExplorer,
+  ) {
+    const host: RegistryHost = {
+      log: runtime.log,
+      adopt: (tool) => binder.adopt(tool),
+      isBuilt: () => enhancers.isBuilt(),
+      whyMissing: (name, options) =>
+        this.remotes.whyMissing(name, options?.timeoutMs ?? runtime.limits.timeoutMs),
+    };
+    this.registry = ToolRegistry.forApp(host, explorer);
+    this.remotes = new RemoteServers({ runtime, ...identityOf(settings) }, (tools) =>
+      this.registry.register(tools),
+    );
+  }
+
+  async fill({ tools = [], mcpServers = {} }: McpToolsSettings): Promise<this> {
+    try {
+      for (const source of tools) this.registry.register(source);
+      await Promise.all(Object.entries(mcpServers).map(([name, entry]) => this.remotes.add(name, entry)));
+      return this;
+    } catch (error) {
+      await this.remotes.close();
+      throw error;
+    }
+  }
+}
+
+/** How the parts of one app are made, in the order in which they need each other. */
+export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provider[] {
+  return [
+    AppEnhancers,
+    { provide: APP_FILTER, useClass: BuiltMarker },
+    factory(Runtime, [MCP_TOOLS_OPTIONS], (settings: unknown) => {
+      const limits = { ...DEFAULT_LIMITS, ...withoutUndefined(checkSettings(settings).limits ?? {}) };
+      return new Runtime(limits, new Logger('McpTools'));
+    }),
+    factory(
+      ToolBinder,
+      [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
+      (runtime: Runtime, enhancers: AppEnhancers, { skipInterceptors = [] }: McpToolsSettings) =>
+        new ToolBinder(runtime, enhancers, skipInterceptors),
+    ),
+    ToolExplorer,
+    { provide: ToolCallbackProvider, useExisting: ToolExplorer },
+    // Async, so that whoever injects the registry finds the remote tools in it.
+    factory(
+      Sources,
+      [MCP_TOOLS_OPTIONS, Runtime, ToolBinder, AppEnhancers, ToolExplorer],
+      (...parts: ConstructorParameters<typeof Sources>) => new Sources(...parts).fill(parts[0]),
+    ),
+    factory(ToolRegistry, [Sources], ({ registry }: Sources) => registry),
+    factory(RemoteServers, [Sources], ({ remotes }: Sources) => remotes),
+    factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
+    factory(
+      Serving,
+      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolBinder, ToolExplorer],
+      (
+        settings: McpToolsSettings,
+        runtime: Runtime,
+        tools: ToolRegistry,
+        binder: ToolBinder,
+        explorer: ToolExplorer,
+      ) =>
+        new Serving({
+          ...identityOf(settings),
+          runtime,
+          options: settings.server ?? {},
+          tools,
+          content: () => explorer.getContent(),
+          guarded: (tool) => binder.serve(tool),
+        }),
+    ),
+    factory(McpNotifier, [Serving], ({ relay }: Serving) => new McpNotifier(relay)),
+    factory(
+      HttpEndpoints,
+      [Serving, HttpAdapterHost, ApplicationConfig],
+      (serving: Serving, host: HttpAdapterHost, config: ApplicationConfig) =>
+        new HttpEndpoints(endpoints, serving, host, config),
+    ),
+    McpToolsLifecycle,
+  ];
+}
+
+function factory(
+  provide: InjectionToken,
+  inject: InjectionToken[],
+  useFactory: (...parts: never[]) => unknown,
+): Provider {
+  return { provide, inject, useFactory: useFactory as (...parts: unknown[]) => unknown };
+}
+
+/** How the app appears to clients and to remote servers. */
+function identityOf({
+  server = {},
+  openTelemetry = false,
+}: McpToolsSettings): Pick<Serving['app'], 'info' | 'openTelemetry'> {
+  return {
+    info: { name: server.name ?? 'nestjs-mcp-tools', version: server.version ?? '1.0.0' },
+    openTelemetry,
+  };
+}
