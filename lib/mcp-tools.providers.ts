@@ -85,21 +85,14 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
       Serving,
-      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolBinder, ToolExplorer],
-      (
-        settings: McpToolsSettings,
-        runtime: Runtime,
-        tools: ToolRegistry,
-        binder: ToolBinder,
-        explorer: ToolExplorer,
-      ) =>
+      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer],
+      (settings: McpToolsSettings, runtime: Runtime, tools: ToolRegistry, explorer: ToolExplorer) =>
         new Serving({
           ...identityOf(settings),
           runtime,
           options: settings.server ?? {},
           tools,
           content: () => explorer.getContent(),
-          guarded: (tool) => binder.serve(tool),
         }),
     ),
     factory(McpNotifier, [Serving], ({ relay }: Serving) => new McpNotifier(relay)),

@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import type { Binding, Operation } from '../tool/operation.js';
 import type { Runtime } from '../tool/runtime.js';
-import { bindingOf, createTool, operationOf, type ToolBinding } from '../tool/tool-callback.js';
+import { bindingOf, createTool, operationOf } from '../tool/tool-callback.js';
 import { LOCAL } from '../tool/tool-name.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
@@ -19,7 +19,9 @@ export class ToolBinder {
     private readonly runtime: Runtime,
     private readonly enhancers: AppEnhancers,
     private readonly skipInterceptors: readonly Type[],
-  ) {}
+  ) {
+    runtime.guard = (operation) => this.bind(operation).invoke;
+  }
 
   bind<Bound extends Operation>(operation: Bound): Binding & { operation: Bound } {
     const target = targetOf(operation);
@@ -38,12 +40,6 @@ export class ToolBinder {
       this.runtime,
       operation.definition.source === LOCAL ? this.bind(operation).invoke : undefined,
     );
-  }
-
-  /** An adopted tool as MCP clients get it: behind the guards, wherever it comes from. */
-  serve(tool: ToolCallback): ToolBinding {
-    const binding = bindingOf(tool);
-    return binding && tool.source === LOCAL ? binding : this.bind(operationOf(tool, this.runtime));
   }
 
   async prepare(): Promise<void> {

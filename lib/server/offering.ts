@@ -4,7 +4,7 @@ import type { ContentKind } from '../content/content.operations.js';
 import { logFailure } from '../tool/failure.js';
 import { type Binding, perform } from '../tool/operation.js';
 import type { Runtime } from '../tool/runtime.js';
-import type { ToolBinding } from '../tool/tool-callback.js';
+import { servedBinding, type ToolBinding } from '../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { matches } from '../tool/tool-filter.js';
 import type { Caller, Definition, ToolCallback } from '../tool/tool.types.js';
@@ -18,8 +18,6 @@ export interface ServedApp {
   readonly openTelemetry: boolean;
   readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
   content(): ContentCatalog;
-  /** A tool behind the app's guards. */
-  guarded(tool: ToolCallback): ToolBinding;
 }
 
 /** What one endpoint offers to whom. Every list and every lookup goes through here. */
@@ -64,7 +62,7 @@ export class Offering {
     if (!tool?.expose || !this.includes(tool)) return undefined;
     if (this.app.options.visible && !(await this.shows(tool, caller))) return undefined;
     let binding = this.bindings.get(tool);
-    if (!binding) this.bindings.set(tool, (binding = this.app.guarded(tool)));
+    if (!binding) this.bindings.set(tool, (binding = servedBinding(tool)));
     return binding;
   }
 

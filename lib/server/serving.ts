@@ -11,6 +11,7 @@ import { Rounds } from './rounds.js';
 export class Serving {
   readonly relay: Relay;
   readonly rounds: Rounds;
+  started = false;
   /** From here on, no new work is taken. */
   closing = false;
   private readonly closers = new Set<() => Promise<unknown>>();
@@ -24,6 +25,9 @@ export class Serving {
 
   async start(): Promise<void> {
     const { options, runtime, tools } = this.app;
+    // A testing module and the app made from it may both be initialized.
+    if (this.started) return;
+    this.started = true;
     if (options.bus && !options.stateSecret) {
       runtime.log.warn(
         'server.bus is set without server.stateSecret, so an answer that reaches another replica will be refused. Give all replicas one secret.',

@@ -55,7 +55,7 @@ function asMcpResult(value: unknown): CallToolResult | undefined {
   return whole ? (parsed.value as CallToolResult) : undefined;
 }
 
-function dataResult(value: unknown): ToolResult {
+export function dataResult(value: unknown): ToolResult {
   const text = toJsonText(value);
   const data: unknown = JSON.parse(text);
   return { content: [textBlock(typeof data === 'string' ? data : text)], structuredContent: data };

@@ -1,4 +1,5 @@
 import { LiveCalls } from './live-calls.js';
+import type { Invoker, Operation } from './operation.js';
 
 /** Bounds on calls and requests. */
 export interface Limits {
@@ -40,6 +41,8 @@ export interface Log {
 /** What the calls of one app share. */
 export class Runtime {
   readonly calls = new LiveCalls();
+  /** Puts the app's guards in front of an operation that has none. */
+  guard = (operation: Operation): Invoker => operation.invoke;
 
   constructor(
     readonly limits: Limits,

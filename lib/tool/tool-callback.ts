@@ -54,6 +54,17 @@ export function operationOf(tool: ToolCallback, runtime: Runtime): ToolOperation
   };
 }
 
+/** The tool itself, or for a callback written by hand, one that puts it on the call path. */
+export function ownTool(tool: ToolCallback): ToolCallback {
+  return bindingOf(tool) ? tool : createTool(operationOf(tool, STANDALONE));
+}
+
+/** A tool as MCP clients get it: behind its app's guards, even if it is a remote one. */
+export function servedBinding(tool: ToolCallback): ToolBinding {
+  const binding = bindingOf(ownTool(tool)) as ToolBinding;
+  return tool.source === LOCAL ? binding : { ...binding, invoke: binding.runtime.guard(binding.operation) };
+}
+
 export function toolSubject(name: string): string {
   return `Tool ${quote(name)}`;
 }

@@ -1,0 +1,35 @@
+import { isObject } from '../../tool/json.js';
+import { branchesOf } from '../../tool/schema/json-schema-tree.js';
+import type { JsonSchema } from '../../tool/schema/schema.types.js';
+
+const NOT_AT_THE_TOP = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'not', 'enum'];
+
+/**
+ * An input schema as model APIs accept it: a plain object with properties. A union at the top becomes one
+ * object with the fields of every branch. The call still checks against the real schema.
+ */
+export function modelSchema(schema: JsonSchema): JsonSchema {
+  const branches = branchesOf(schema, schema);
+  const fields = new Map<string, Map<string, unknown>>();
+  for (const { properties } of branches) {
+    for (const [name, field] of Object.entries(isObject(properties) ? properties : {})) {
+      fields.set(name, (fields.get(name) ?? new Map<string, unknown>()).set(JSON.stringify(field), field));
+    }
+  }
+  const properties = [...fields].map(([name, forms]) => [
+    name,
+    forms.size > 1 ? { anyOf: [...forms.values()] } : [...forms.values()][0],
+  ]);
+
+  const requires = (node: JsonSchema, name: string): boolean =>
+    Array.isArray(node.required) && node.required.includes(name);
+  const required = [...fields.keys()].filter(
+    (name) =>
+      requires(schema, name) || branches[schema.allOf ? 'some' : 'every']((branch) => requires(branch, name)),
+  );
+  return {
+    ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => !NOT_AT_THE_TOP.includes(keyword))),
+    properties: Object.fromEntries(properties),
+    ...(required.length > 0 && { required }),
+  };
+}

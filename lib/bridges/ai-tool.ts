@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { isObject } from '../tool/json.js';
+import { jsonSchema } from '../tool/schema/json.schema.js';
+import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../tool/schema/schema.types.js';
+import { messageOf, ToolError } from '../tool/tool.error.js';
+
+/** What the bridges use of a `tool()` of AI SDK 5, 6 or 7. Knowing it by shape, they need not load `ai`. */
+export interface AiSdkTool<Schema = unknown> {
+  inputSchema: Schema;
+  outputSchema?: unknown;
+  title?: string;
+  description?: unknown;
+  needsApproval?: unknown;
+  execute?: (input: never, options: never) => unknown;
+  toModelOutput?: (options: never) => unknown;
+}
+
+/** The call that an AI SDK tool runs in. */
+export interface AiToolCall {
+  readonly signal?: AbortSignal;
+  readonly context?: unknown;
+  confirm(message: string): Promise<boolean>;
+  /** A streaming tool has yielded for the nth time. */
+  progress(count: number): void;
+}
+
+interface WrappedSchema {
+  jsonSchema: JsonSchema;
+  validate?(value: unknown): Verdict | PromiseLike<Verdict>;
+}
+
+type Verdict = { success: true; value: unknown } | { success: false; error: { issues?: SchemaIssue[] } };
+
+export function checkAiTool(tool: AiSdkTool): void {
+  if (typeof tool?.execute !== 'function') {
+    throw new Error(
+      'it has no execute function, so there is nothing to run. Add one, or leave the tool out.',
+    );
+  }
+  if ('parameters' in tool && !tool.inputSchema) {
+    throw new Error('it has parameters, as in AI SDK 4. Rename that to inputSchema.');
+  }
+}
+
+/** Runs a tool as the AI SDK's loop would: after approval, and to its last value. */
+export async function runAiTool(
+  name: string,
+  tool: AiSdkTool,
+  input: unknown,
+  call: AiToolCall,
+): Promise<{ toolCallId: string; output: unknown }> {
+  const { signal: abortSignal, context } = call;
+  const toolCallId = randomUUID();
+  const options = { toolCallId, messages: [], abortSignal, context, experimental_context: context };
+  const { needsApproval } = tool;
+  if (typeof needsApproval === 'function' ? await needsApproval(input, options) : needsApproval) {
+    if (!(await call.confirm(`Allow the tool "${name}" to run?`))) {
+      throw new ToolError(`Tool "${name}" needs approval, and the user did not give it.`, {
+        code: 'FORBIDDEN',
+      });
+    }
+  }
+
+  abortSignal?.throwIfAborted();
+  let output = await tool.execute?.(input as never, options as never);
+  if (isObject(output) && Symbol.asyncIterator in output) {
+    let count = 0;
+    const stream = output as AsyncIterable<unknown>;
+    output = undefined;
+    for await (output of stream) {
+      abortSignal?.throwIfAborted();
+      call.progress(++count);
+    }
+  }
+  return { toolCallId, output };
+}
+
+/** A Standard Schema stays as it is. The AI SDK's own `jsonSchema()` checks nothing, so here it is made to. */
+export function standardSchemaOf(given: unknown): StandardSchema {
+  if (given === undefined) return carrying({ type: 'object', properties: {} }, (value) => ({ value }));
+  if ('~standard' in Object(given)) return given as StandardSchema;
+  if (typeof given === 'function') return standardSchemaOf(given());
+  const wrapped = given as WrappedSchema;
+  if (!isObject(wrapped?.jsonSchema) || 'then' in wrapped.jsonSchema) {
+    throw new Error(
+      'its schema cannot be read. Use Zod, a Standard Schema, or jsonSchema() with a plain object.',
+    );
+  }
+  const listed = jsonSchema(wrapped.jsonSchema, 'input');
+  return carrying(listed.json, async (value) => {
+    const parsed = await listed.parse(value);
+    if (parsed.issues || !wrapped.validate) return parsed;
+    const verdict = await wrapped.validate(value);
+    if (verdict.success) return { value: verdict.value };
+    return { issues: verdict.error.issues ?? [{ message: messageOf(verdict.error) }] };
+  });
+}
+
+/** A Standard Schema that lists as `json`. */
+export function carrying(
+  json: JsonSchema,
+  validate: (value: unknown) => Parsed | Promise<Parsed>,
+): StandardSchema {
+  const standard = {
+    version: 1,
+    vendor: 'nestjs-mcp-tools',
+    validate,
+    jsonSchema: { input: () => json, output: () => json },
+  } as const;
+  return { '~standard': standard };
+}

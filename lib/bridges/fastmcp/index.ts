@@ -1,0 +1,1 @@
+export { type FastMCPTool, toFastMCPTool } from './to-fastmcp-tool.js';

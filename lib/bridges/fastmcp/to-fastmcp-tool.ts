@@ -1,0 +1,126 @@
+import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server';
+import type { ContentResult, Context } from 'fastmcp';
+import { errorResult, textBlock } from '../../tool/content.js';
+import { isObject, toJsonText } from '../../tool/json.js';
+import type { InferSchema, StandardSchema } from '../../tool/schema/schema.types.js';
+import { at, messageOf, ToolError } from '../../tool/tool.error.js';
+import type { Caller, ToolCallback } from '../../tool/tool.types.js';
+import { ignore } from '../../tool/waiting.js';
+import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
+
+type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>>;
+
+/** What FastMCP's `server.addTool` takes. */
+export interface FastMCPTool<Input = unknown> {
+  name: string;
+  description?: string;
+  annotations?: ToolAnnotations;
+  parameters: StandardSchema<Input>;
+  execute(args: Input, context?: FastContext): Promise<string | ContentResult>;
+}
+
+/** The AI SDK types every schema as a union of its kinds, so `execute` tells the input best. */
+type InputOf<Tool extends AiSdkTool> =
+  NonNullable<Tool['execute']> extends (input: infer Input, options: never) => unknown
+    ? Input
+    : InferSchema<Tool['inputSchema']>;
+
+/** Makes one of this package's tools a FastMCP tool. `caller` is who its guards and scopes see. */
+export function toFastMCPTool(
+  name: string,
+  tool: ToolCallback,
+  caller?: Caller,
+): FastMCPTool<Record<string, unknown>>;
+/** Makes an AI SDK tool a FastMCP tool. Its result is sent as JSON text, and a string as it is. */
+export function toFastMCPTool<Tool extends AiSdkTool>(name: string, tool: Tool): FastMCPTool<InputOf<Tool>>;
+export function toFastMCPTool(
+  name: string,
+  tool: ToolCallback | AiSdkTool,
+  caller?: Caller,
+): FastMCPTool<never> | FastMCPTool {
+  return at(`toFastMCPTool: tool "${name}"`, () => {
+    checkAiTool(tool);
+    return 'source' in tool ? ofCallback(name, tool, caller) : ofAiTool(name, tool);
+  });
+}
+
+function ofAiTool(name: string, tool: AiSdkTool): FastMCPTool {
+  return {
+    name,
+    description: typeof tool.description === 'string' ? tool.description : undefined,
+    parameters: standardSchemaOf(tool.inputSchema),
+    execute: async (args, context = {}) => {
+      try {
+        const { output } = await runAiTool(name, tool, args, {
+          signal: context.signal,
+          confirm: (message) => askApproval(message, context),
+          progress: (progress) => void context.reportProgress?.({ progress }).catch(ignore),
+        });
+        if (output === undefined) return { content: [] };
+        return typeof output === 'string' ? output : toJsonText(output);
+      } catch (error) {
+        const reason =
+          isObject(error) && typeof error.message !== 'string' ? toJsonText(error) : messageOf(error);
+        return failure(name, new ToolError(reason));
+      }
+    },
+  };
+}
+
+async function askApproval(message: string, { elicit, signal }: FastContext): Promise<boolean> {
+  const question = { message, requestedSchema: { type: 'object', properties: {} } } as const;
+  const answer = await elicit?.(question, { signal }).catch(ignore);
+  if (!answer) throw new Error('It needs approval, and the user could not be asked.');
+  return answer.action === 'accept';
+}
+
+function ofCallback(name: string, tool: ToolCallback, caller?: Caller): FastMCPTool {
+  return {
+    name,
+    description: tool.description,
+    annotations: tool.annotations,
+    // The tool checks its arguments itself, after its guards.
+    parameters: carrying(tool.inputSchema, (value) => ({ value })),
+    execute: async (args, { signal, elicit, reportProgress } = {}) => {
+      try {
+        const { content, structuredContent } = await tool.execute(args, {
+          ...caller,
+          signal,
+          onProgress: (progress) => void reportProgress?.(progress).catch(ignore),
+          onElicit:
+            elicit && (async (question, options) => (await elicit(question as never, options)) as never),
+        });
+        const blocks =
+          content.length === 0 && structuredContent !== undefined
+            ? [textBlock(toJsonText(structuredContent))]
+            : content;
+        return { content: blocks.map(plainBlock), ...(isObject(structuredContent) && { structuredContent }) };
+      } catch (error) {
+        if (error instanceof ToolError) return failure(name, error);
+        // A callback written by hand has had no masking.
+        console.error(`Tool "${name}" failed`, error);
+        return failure(name, new ToolError("See the server's log."));
+      }
+    },
+  };
+}
+
+function failure(name: string, error: ToolError): ContentResult {
+  const [first, ...rest] = errorResult(error).content;
+  const lead = `Tool "${name}"`;
+  const text = first?.type === 'text' ? first.text : undefined;
+  const named = textBlock(text?.startsWith(lead) ? text : `${lead} failed: ${text ?? error.message}`);
+  return {
+    content: [named, ...(first && text === undefined ? [first] : []), ...rest].map(plainBlock),
+    isError: true,
+  };
+}
+
+/** FastMCP refuses a block that has annotations or metadata. */
+function plainBlock({
+  annotations: _annotations,
+  _meta,
+  ...block
+}: ContentBlock): ContentResult['content'][number] {
+  return block;
+}

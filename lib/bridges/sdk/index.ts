@@ -1,0 +1,1 @@
+export { attachTools, type AttachToolsOptions } from './attach-tools.js';

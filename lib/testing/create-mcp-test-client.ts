@@ -1,0 +1,41 @@
+import { Client } from '@modelcontextprotocol/client';
+import type { INestApplicationContext } from '@nestjs/common';
+import { servingOf } from '../server/stdio/bootstrap-stdio.js';
+import { type ConnectionOptions, serveConnection } from '../server/stdio/serve-connection.js';
+import type { Question } from '../tool/question.js';
+import { MODERN_VERSION } from '../tool/tool-listing.js';
+import type { ElicitHandler } from '../tool/tool.types.js';
+import { linkedPair } from './linked-pair.js';
+
+/** Who the test client is. Guards see `request`, such as `{ user }` or `{ headers }`. */
+export interface McpTestClientOptions extends ConnectionOptions {
+  /** Default: `'modern'`, which is 2026-07-28. */
+  protocol?: 'modern' | 'legacy';
+  /** Answers `confirm` and `elicit`. Without it, the client cannot be asked. */
+  onElicit?: ElicitHandler;
+}
+
+/** An MCP SDK client, connected in memory to a testing module or an app. It closes with the module. */
+export async function createMcpTestClient(
+  moduleRef: Pick<INestApplicationContext, 'get' | 'init'>,
+  { protocol = 'modern', onElicit, ...connection }: McpTestClientOptions = {},
+): Promise<Client> {
+  const serving = servingOf(moduleRef);
+  if (!serving.started) await moduleRef.init();
+  const client = new Client(
+    { name: 'test-client', version: '1.0.0' },
+    {
+      versionNegotiation: { mode: protocol === 'modern' ? { pin: MODERN_VERSION } : 'legacy' },
+      capabilities: onElicit && { elicitation: { form: {} } },
+    },
+  );
+  if (onElicit) {
+    client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
+      onElicit(params as Question, { signal: mcpReq.signal }),
+    );
+  }
+  const [near, far] = linkedPair();
+  serveConnection(serving, far, connection);
+  await client.connect(near);
+  return client;
+}

@@ -1,0 +1,2 @@
+export { createMcpTestClient, type McpTestClientOptions } from './create-mcp-test-client.js';
+export { fakeMcpServer } from './fake-mcp-server.js';

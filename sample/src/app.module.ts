@@ -1,0 +1,40 @@
+import { fileURLToPath } from 'node:url';
+import { Module } from '@nestjs/common';
+import { McpToolsModule } from 'nestjs-mcp-tools';
+import { fromAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
+import { AgentService, LANGUAGE_MODEL } from './agent/agent.service.js';
+import { brewingTools } from './agent/brewing.ai-tools.js';
+import { OrdersService } from './orders/orders.service.js';
+import { POLICY_FOLDER, PoliciesService } from './policies/policies.service.js';
+
+const filesystemServer = fileURLToPath(
+  import.meta.resolve('@modelcontextprotocol/server-filesystem/dist/index.js'),
+);
+
+@Module({
+  imports: [
+    McpToolsModule.forRoot({
+      basePackages: './tools',
+      server: {
+        name: 'tea-shop',
+        instructions: 'Answers questions about orders, shop policies and brewing.',
+      },
+      tools: [fromAiSdkTools(brewingTools)],
+      mcpServers: {
+        files: {
+          command: process.execPath,
+          args: [filesystemServer, POLICY_FOLDER],
+          include: ['read_text_file', 'list_directory'],
+        },
+      },
+    }),
+  ],
+  providers: [
+    OrdersService,
+    PoliciesService,
+    AgentService,
+    // A model id for the AI SDK's gateway. It needs a key only once the agent is asked something.
+    { provide: LANGUAGE_MODEL, useValue: process.env.MODEL ?? 'anthropic/claude-sonnet-4.5' },
+  ],
+})
+export class AppModule {}

@@ -1,0 +1,124 @@
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { Injectable, Module } from '@nestjs/common';
+import { McpToolsModule } from 'nestjs-mcp-tools';
+import { boot } from '../support/app.js';
+import { folderWith } from '../support/cleanup.js';
+import { textOf } from '../support/clients.js';
+import { startNode, typescript } from '../support/processes.js';
+
+const toolFile = (name, { exported = 'export', more = '' } = {}) => `
+  import { EnableTool, Tool } from 'nestjs-mcp-tools';
+  @EnableTool() ${exported} class Tools_${name} { @Tool() ${name}() { return '${name}'; } ${more} }`;
+const BOMB = `throw new Error('loaded');`;
+
+async function namesIn(...basePackages) {
+  const { registry } = await boot({ basePackages });
+  return registry.list().map(({ name }) => name);
+}
+
+describe('the scan', () => {
+  it('takes folders and globs, and runs no file that declares no tool class', async () => {
+    const folder = folderWith({
+      'tools/deep/a.ts': toolFile('a'),
+      'tools/helper.ts': `// @EnableTool() is only mentioned\nconst text = '@EnableTool()'; ${BOMB}`,
+      'tools/a.spec.ts': toolFile('spec') + BOMB,
+      'tools/a.d.ts': toolFile('declared'),
+      'tools/node_modules/dep/index.ts': toolFile('dep') + BOMB,
+      'features/x/tools/b.ts': toolFile('b'),
+      'features/x/other/c.ts': toolFile('c'),
+    });
+    expect(await namesIn(join(folder, 'tools'), join(folder, 'features/*/tools'))).toEqual(['a', 'b']);
+  });
+
+  it('finds each tool once under an odd path, a symlink and a barrel file', async () => {
+    const folder = folderWith(
+      {
+        'tools/a.ts': toolFile('a'),
+        'tools/index.ts': `export * from './a.js';`,
+        'shared/b.ts': toolFile('b'),
+      },
+      'é [x] (y) ',
+    );
+    symlinkSync(join(folder, 'shared'), join(folder, 'tools/linked'));
+    expect(await namesIn(join(folder, 'tools'))).toEqual(['a', 'b']);
+    expect(await namesIn(join(folder, 'tools'), join(folder, 'sh*'))).toEqual(['a', 'b']);
+  });
+
+  it.each([
+    ['throws on load', toolFile('a') + BOMB, /could not load .*a\.ts: loaded/],
+    [
+      'does not export its class',
+      toolFile('a', { exported: '' }),
+      /a\.ts has an @EnableTool class that it does not export/,
+    ],
+  ])('names a file that %s', async (_fault, source, message) => {
+    await expect(namesIn(folderWith({ 'a.ts': source }))).rejects.toThrow(message);
+  });
+
+  it('names the resolved path of an entry that matches nothing', async () => {
+    await expect(namesIn('./tols')).rejects.toThrow(
+      /"\.\/tols" matches no source file at .*test.support.tols/,
+    );
+  });
+
+  it('makes one instance of a class that a feature module lists too', async () => {
+    const file = join(
+      folderWith({
+        'a.ts': toolFile('a', { more: 'static inits = 0; onModuleInit() { Tools_a.inits++; }' }),
+      }),
+      'a.ts',
+    );
+    const { Tools_a } = await import(file);
+    @Module({ providers: [Tools_a] })
+    class Feature {}
+    const { registry } = await boot({ basePackages: file, modules: [Feature] });
+    expect(registry.list()).toHaveLength(1);
+    expect(Tools_a.inits).toBe(1);
+  });
+
+  it('injects from the calling module and from imports, and respects overrideProvider', async () => {
+    const folder = folderWith({
+      'a.ts': `import { Inject } from '@nestjs/common';
+        ${toolFile('a', { more: `@Inject('own') own; @Inject('extra') extra; @Tool() both() { return this.own + this.extra.word; }` })}`,
+    });
+    @Injectable()
+    class Extra {
+      word = 'b';
+    }
+    @Module({ providers: [{ provide: 'extra', useClass: Extra }], exports: ['extra'] })
+    class ExtraModule {}
+    const options = () => ({
+      root: McpToolsModule.forRoot({ basePackages: folder, imports: [ExtraModule] }),
+      providers: [{ provide: 'own', useValue: 'a' }],
+    });
+    expect(textOf(await (await boot(options())).registry.call('both'))).toBe('ab');
+
+    const { Tools_a } = await import(join(folder, 'a.ts'));
+    const override = (builder) => builder.overrideProvider(Tools_a).useValue({ both: () => 'fake' });
+    expect(textOf(await (await boot({ ...options(), override })).registry.call('both'))).toBe('fake');
+  });
+
+  it("scans the caller's folder by default, and never loads the entry file", async () => {
+    const folder = folderWith({
+      'a.ts': toolFile('a'),
+      'app.module.ts': `import { Module } from '@nestjs/common'; import { McpToolsModule } from 'nestjs-mcp-tools';
+        @Module({ imports: [McpToolsModule.forRoot()] }) export class AppModule {}`,
+      'main.ts': `// Classes with @EnableTool() are found by the scan.
+        import { NestFactory } from '@nestjs/core'; import { AppModule } from './app.module.js';
+        await NestFactory.createApplicationContext(AppModule);`,
+    });
+    const app = startNode(typescript(join(folder, 'main.ts')));
+    expect(await app.exited).toBe(0);
+    expect(app.stdout).toContain('Local tools: a\n');
+  });
+
+  it('uses the load option', async () => {
+    const folder = folderWith({ 'a.ts': toolFile('a'), 'b.ts': toolFile('b') });
+    const { registry } = await boot({
+      basePackages: join(folder, 'a'),
+      load: () => import(join(folder, 'b.ts')),
+    });
+    expect(registry.list().map(({ name }) => name)).toEqual(['b']);
+  });
+});

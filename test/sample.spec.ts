@@ -1,0 +1,77 @@
+import { cpSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Test } from '@nestjs/testing';
+import { ROOT, afterTest, folderWith } from './support/cleanup.js';
+import { CLIENTS, connect, textOf } from './support/clients.js';
+import { modelThatCalls } from './support/models.js';
+import { startNode } from './support/processes.js';
+
+const TOOLS = ['brewingGuide', 'cancelOrder', 'findOrder', 'listOrders', 'readPolicy', 'shippingFee'];
+const onElicit = () => ({ action: 'accept', content: {} });
+
+async function startSample(folder = join(ROOT, 'sample')) {
+  const sample = startNode([join(folder, 'dist/main.js')], { env: { PORT: '0' } });
+  const [url] = await sample.printed(/http:\S+\/mcp/);
+  return { sample, url };
+}
+
+async function useShop(client) {
+  expect(await client.names()).toEqual(TOOLS);
+  const { structuredContent } = await client.call('findOrder', { id: '1001' });
+  expect(structuredContent).toEqual({ id: '1001', item: 'Sencha, 100 g', status: 'shipped', total: 12.5 });
+  expect(textOf(await client.call('readPolicy', { topic: 'returns' }))).toContain('within 30 days');
+  expect(textOf(await client.call('shippingFee', { total: 10 }))).toBe('4.9');
+  expect((await client.call('brewingGuide', { kind: 'green' })).structuredContent.grams).toBe(2.5);
+  expect(textOf(await client.call('cancelOrder', { id: '1001' }))).toBe('Order 1001 is already shipped');
+}
+
+describe('the sample', () => {
+  it('logs what it serves, and answers every kind of client over HTTP', async () => {
+    const { sample, url } = await startSample();
+    expect(sample.stdout).toContain('MCP endpoint: /mcp');
+    expect(sample.stdout).toContain(`Local tools: ${TOOLS.join(', ')}`);
+    expect(sample.stdout).toContain('Tools of "files" (ready): files__list_directory, files__read_text_file');
+    for (const kind of CLIENTS) await useShop(await connect(kind, url, { onElicit }));
+    expect(await sample.kill('SIGTERM')).toBe('SIGTERM');
+  });
+
+  it.each(CLIENTS)('answers a %s client over stdio', async (kind) => {
+    await useShop(await connect(kind, [join(ROOT, 'sample/dist/stdio.js')], { onElicit }));
+  });
+
+  it('serves a new file in its tools folder, with no other edit', async () => {
+    const folder = folderWith({
+      'tsconfig.json': JSON.stringify({
+        extends: '../../sample/tsconfig.json',
+        compilerOptions: { rootDir: 'src', outDir: 'dist' },
+        include: ['src'],
+      }),
+    });
+    for (const part of ['src', 'files'])
+      cpSync(join(ROOT, 'sample', part), join(folder, part), { recursive: true });
+    writeFileSync(
+      join(folder, 'src/tools/hours.tools.ts'),
+      `import { EnableTool, Tool } from 'nestjs-mcp-tools';
+       @EnableTool() export class HoursTools { @Tool() openingHours(): string { return '9 to 5'; } }`,
+    );
+    expect(await startNode([join(ROOT, 'node_modules/typescript/bin/tsc'), '-p', folder]).exited).toBe(0);
+    const client = await connect('modern', (await startSample(folder)).url);
+    expect(await client.names()).toContain('openingHours');
+  });
+
+  it('hands the registry, remote tools included, to an injected model', async () => {
+    const { AppModule } = await import('../sample/src/app.module.js');
+    const { AgentService, LANGUAGE_MODEL } = await import('../sample/src/agent/agent.service.js');
+    const model = await modelThatCalls(7, 'readPolicy', { topic: 'shipping' });
+    const moduleRef = await Test.createTestingModule({ imports: [AppModule] })
+      .overrideProvider(LANGUAGE_MODEL)
+      .useValue(model)
+      .compile();
+    afterTest(() => moduleRef.close());
+    await moduleRef.init();
+
+    expect(await moduleRef.get(AgentService).answer('Is shipping free?')).toBe('done');
+    expect(model.requests[0].tools.map(({ name }) => name)).toContain('files__read_text_file');
+    expect(model.toolOutput().value).toContain('free from 40 euros');
+  });
+});

@@ -1,0 +1,68 @@
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { Test } from '@nestjs/testing';
+import { McpConnections, McpToolsModule, ToolRegistry } from 'nestjs-mcp-tools';
+import { afterTest } from './cleanup.js';
+
+export const PLATFORMS = ['express', 'fastify'];
+
+export function recordingLogger() {
+  const lines = [];
+  const record =
+    (level) =>
+    (...parts) =>
+      void lines.push(`${level} ${parts.join(' ')}`);
+  return {
+    lines,
+    text: () => lines.join('\n'),
+    log: record('log'),
+    warn: record('warn'),
+    error: record('error'),
+  };
+}
+
+/** A compiled testing module. What is no part of a module's metadata goes to `forRoot`. */
+export async function compile({
+  providers = [],
+  controllers = [],
+  modules = [],
+  root,
+  override = (builder) => builder,
+  ...options
+} = {}) {
+  const log = recordingLogger();
+  const imports = [root ?? McpToolsModule.forRoot({ basePackages: false, ...options }), ...modules];
+  const moduleRef = await override(
+    Test.createTestingModule({ imports, providers, controllers }).setLogger(log),
+  ).compile();
+  return {
+    moduleRef,
+    log,
+    registry: moduleRef.get(ToolRegistry),
+    connections: moduleRef.get(McpConnections),
+  };
+}
+
+/** An app without HTTP. */
+export async function boot(options) {
+  const compiled = await compile(options);
+  afterTest(() => compiled.moduleRef.close());
+  await compiled.moduleRef.init();
+  return compiled;
+}
+
+/** An app that listens on loopback. `main` does what a `main.ts` would. */
+export async function serve({ platform = 'express', main, appOptions = {}, port = 0, ...options } = {}) {
+  const compiled = await compile(options);
+  const { moduleRef } = compiled;
+  const app =
+    platform === 'fastify'
+      ? moduleRef.createNestApplication(new FastifyAdapter(), appOptions)
+      : moduleRef.createNestApplication(appOptions);
+  let closing;
+  const close = () => (closing ??= app.close());
+  afterTest(close);
+  await main?.(app);
+  await app.listen(port, '127.0.0.1');
+  const origin = await app.getUrl();
+  return { ...compiled, app, close, origin, url: `${origin}/mcp` };
+}

@@ -1,0 +1,37 @@
+export const AI_PACKAGES = { 5: 'ai5', 6: 'ai6', 7: 'ai' };
+
+/** A mock model that calls one tool, and then says "done". */
+export async function modelThatCalls(major, toolName, input) {
+  const requests = [];
+  const step = (request) => {
+    const calls = requests.push(request) === 1;
+    const reason = calls ? 'tool-calls' : 'stop';
+    return {
+      content: [
+        calls
+          ? { type: 'tool-call', toolCallId: 'call-1', toolName, input: JSON.stringify(input) }
+          : { type: 'text', text: 'done' },
+      ],
+      finishReason: major === 5 ? reason : { unified: reason, raw: reason },
+      usage: major === 5 ? {} : { inputTokens: {}, outputTokens: {} },
+      warnings: [],
+    };
+  };
+  const behaviour = {
+    doGenerate: async (request) => step(request),
+    doStream: async (request) => {
+      const { content, finishReason, usage } = step(request);
+      const parts = [
+        ...content.filter(({ type }) => type === 'tool-call'),
+        { type: 'finish', finishReason, usage },
+      ];
+      return { stream: ReadableStream.from(parts) };
+    },
+  };
+  // The test helpers of AI SDK 5 need Vitest and msw.
+  const mocks = major === 5 ? undefined : await import(`${AI_PACKAGES[major]}/test`);
+  const model = mocks
+    ? new mocks[major === 6 ? 'MockLanguageModelV3' : 'MockLanguageModelV4'](behaviour)
+    : { specificationVersion: 'v2', provider: 'mock', modelId: 'mock', supportedUrls: {}, ...behaviour };
+  return Object.assign(model, { requests, toolOutput: () => requests[1].prompt.at(-1).content[0].output });
+}
