@@ -91,7 +91,8 @@ export class Dialer {
     if (protocol === 'auto' && wantsModern) return 'modern';
     if (protocol !== 'modern' && [400, 404, 405].includes(status)) return 'sse';
     // The probe itself upsets some 2025 servers: they crash, hang or answer 500.
-    const upset = kind === 'lost' || (kind === 'answered' && code === 'ERA_NEGOTIATION_FAILED');
+    const ofProbe = !this.http || messageOf(error).startsWith('Version negotiation');
+    const upset = ofProbe && (kind === 'lost' || kind === 'answered');
     return failed === 'auto' && upset ? 'legacy' : undefined;
   }
 }

@@ -1,27 +1,18 @@
 import type { ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
 import type { Limits } from '../../tool/runtime.js';
 import { within } from '../../tool/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
-import type { Serving } from '../serving.js';
 
 const KEEP_ALIVE_MS = 15_000;
 const FLUSH_MS = 1000;
 
 /** The event streams of all endpoints: their cap, their keep-alives, and their end at shutdown. */
 export class OpenStreams {
-  readonly limits: Limits;
   private readonly open = new Set<EventStream>();
   private standing = 0;
   private keepAlive?: NodeJS.Timeout;
 
-  constructor(private readonly serving: Serving) {
-    this.limits = serving.app.runtime.limits;
-  }
-
-  get closing(): boolean {
-    return this.serving.closing;
-  }
+  constructor(readonly limits: Limits) {}
 
   /** Takes a place for a stream that stands open for notices. A call's own stream needs none. */
   reserve(onClose: (release: () => void) => void): Refusal | undefined {
@@ -92,11 +83,7 @@ export class EventStream {
   end(): void {
     if (this.over) return;
     this.over = true;
-    // Left open for the next request, the socket would hold up the server's close.
-    const socket: Socket | null =
-      this.streams.closing && this.response.req.httpVersionMajor < 2 ? this.response.socket : null;
     this.response.end();
-    if (socket) void this.closed.then(() => socket.destroySoon());
   }
 
   destroy(): void {

@@ -60,7 +60,6 @@ export class Exchange {
     const { reply, raw } = this;
     // An interceptor's timeout, for one, may have answered already.
     if (raw.headersSent) return;
-    if (this.streams.closing && raw.req.httpVersionMajor < 2) raw.setHeader('connection', 'close');
     // Fastify sends an empty reply of its own if the handler ends while its hooks are still at work.
     if ('raw' in reply) return reply.code(status).headers(headers).send(body).sent ? undefined : reply;
     reply.statusCode = status;

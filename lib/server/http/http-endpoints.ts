@@ -9,6 +9,7 @@ import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { OpenStreams } from './event-stream.js';
 import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from './exchange.js';
 import { HttpEndpoint } from './http-endpoint.js';
+import { IdleSockets } from './idle-sockets.js';
 import { SessionNotes } from './legacy/session-notes.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
@@ -23,7 +24,7 @@ export class HttpEndpoints {
     private readonly host: HttpAdapterHost,
     config: ApplicationConfig,
   ) {
-    this.streams = new OpenStreams(serving);
+    this.streams = new OpenStreams(serving.app.runtime.limits);
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
     const install = (): void => {
@@ -60,7 +61,9 @@ export class HttpEndpoints {
     for (const endpoint of this.declared) {
       this.endpoints.set(endpoint, new HttpEndpoint(serving, endpoint.tags, streams, notes, auth));
     }
+    const idle = new IdleSockets(adapter.getHttpServer());
     serving.onClose(async () => {
+      idle.endAtClose();
       await Promise.all([...this.endpoints.values()].map((endpoint) => endpoint.close()));
       await new Promise(setImmediate);
       await streams.close();

@@ -4,7 +4,17 @@ import {
   validateHostHeader,
   validateOriginHeader,
 } from '@modelcontextprotocol/server';
-import { checkDepth, CLOSING, NOT_JSON, type Refusal, refusal, requestIdOf, WRONG_TYPE } from '../refusal.js';
+import { isObject } from '../../tool/json.js';
+import {
+  checkDepth,
+  CLOSING,
+  NOT_JSON,
+  NOT_JSON_RPC,
+  type Refusal,
+  refusal,
+  requestIdOf,
+  WRONG_TYPE,
+} from '../refusal.js';
 import type { Serving } from '../serving.js';
 import { bodyRefusalOf } from './body-parsing.js';
 import type { Exchange } from './exchange.js';
@@ -59,9 +69,11 @@ export class RequestGate {
     if (unread) return unread;
     const type = exchange.header('content-type');
     if (type !== 'application/json' && !isJsonContentType(type)) return WRONG_TYPE;
-    return request.body === undefined
-      ? NOT_JSON
-      : checkDepth(request.body, this.serving.app.runtime.limits.maxDepth);
+    const { body } = request;
+    if (body === undefined) return NOT_JSON;
+    // The SDK would repeat such an id in its refusal, which clients then cannot read.
+    if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
+    return checkDepth(body, this.serving.app.runtime.limits.maxDepth);
   }
 
   /** Answers and cancellations still get in, for the calls that are being waited for. */

@@ -45,6 +45,8 @@ function compile(json: JsonSchema): ValidateFunction {
     : dialect.includes('2019-09')
       ? [Ajv2019]
       : [Ajv2020, Ajv];
+  // Only a reference can need the `$id`, and Ajv refuses one that is no proper URI.
+  const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;
   let failure: unknown;
   for (const Engine of engines) {
     try {
@@ -52,7 +54,7 @@ function compile(json: JsonSchema): ValidateFunction {
       return formats
         .default(new Engine(AJV_OPTIONS))
         .removeKeyword('id')
-        .compile({ ...json, $async: false });
+        .compile({ ...json, $id, $async: false });
     } catch (error) {
       failure ??= error;
     }

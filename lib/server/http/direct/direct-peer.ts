@@ -41,7 +41,7 @@ export class DirectPeer implements Peer {
   get capabilities(): ClientCapabilities | undefined {
     return (
       this.session?.capabilities ??
-      (this.request.meta[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)
+      (this.request.meta?.[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)
     );
   }
 
@@ -52,7 +52,7 @@ export class DirectPeer implements Peer {
   private standIn(): ServerContext {
     const { request, exchange, handover } = this;
     const metaWhere = (inEnvelope: boolean): object | undefined => {
-      const entries = Object.entries(request.meta).filter(
+      const entries = Object.entries(request.meta ?? {}).filter(
         ([key]) => ENVELOPE_KEYS.includes(key) === inEnvelope,
       );
       return entries.length > 0 ? Object.fromEntries(entries) : undefined;
@@ -69,7 +69,7 @@ export class DirectPeer implements Peer {
         ...Object.fromEntries(talking),
         id: request.id,
         method: 'tools/call',
-        _meta: metaWhere(false),
+        _meta: request.era === 'legacy' ? request.meta : metaWhere(false),
         envelope: metaWhere(true),
         requestState: () => undefined,
         get signal() {

@@ -30,7 +30,7 @@ export interface RegularRequest {
   readonly id: RequestId;
   readonly name?: string;
   readonly args?: JsonObject;
-  readonly meta: JsonObject;
+  readonly meta?: JsonObject;
   readonly progressToken?: ProgressToken;
 }
 
@@ -56,7 +56,16 @@ export class RegularRequests {
     if (progressToken !== undefined && !isId(progressToken)) return undefined;
 
     const era = this.eraOf(exchange, method, name, meta);
-    return era && { era, id, name: name as string | undefined, args, meta, progressToken };
+    return (
+      era && {
+        era,
+        id,
+        name: name as string | undefined,
+        args,
+        meta: params._meta as JsonObject | undefined,
+        progressToken,
+      }
+    );
   }
 
   private eraOf(exchange: Exchange, method: string, name: unknown, meta: JsonObject): Era | undefined {

@@ -1,0 +1,125 @@
+import { UseGuards } from '@nestjs/common';
+import {
+  Completion,
+  EnableTool,
+  McpNotifier,
+  Prompt,
+  Resource,
+  ResourceList,
+  ResourceTemplate,
+} from 'nestjs-mcp-tools';
+import { z } from 'zod';
+import { boot, serve } from '../support/app.js';
+import { connect, ERAS } from '../support/clients.js';
+import { failureOf, until } from '../support/waiting.js';
+
+@EnableTool()
+class Library {
+  @Resource({ uri: 'docs://readme', mimeType: 'text/markdown' }) readme() {
+    return '# Hi';
+  }
+  @Resource({ uri: 'docs://logo' }) logo() {
+    return Buffer.from('hi');
+  }
+  @Resource({ uri: 'docs://broken' }) broken() {
+    throw new Error('hunter2');
+  }
+  @Resource({ uri: 'docs://locked' }) @UseGuards({ canActivate: () => false }) locked() {
+    return 'secret';
+  }
+  @ResourceTemplate({ uriTemplate: 'orders://{id}' }) order(id: number) {
+    return id === 7 ? { id } : undefined;
+  }
+  @ResourceList({ uriTemplate: 'orders://{id}' }) orders() {
+    return [{ uri: 'orders://7', name: 'Order 7' }];
+  }
+  @Prompt({ inputSchema: z.object({ tea: z.string().describe('Its name') }) }) review({ tea }) {
+    return `Review ${tea}`;
+  }
+  @Completion({ prompt: 'review', argument: 'tea' }) teas({ value }) {
+    return ['sencha', 'oolong'].filter((tea) => tea.startsWith(value));
+  }
+}
+
+describe.each(ERAS)('for a %s client', (era) => {
+  async function start() {
+    const served = await serve({ providers: [Library] });
+    return { ...served, client: await connect(era, served.url) };
+  }
+
+  it('resources are listed and read', async () => {
+    const { client } = await start();
+    const read = async (uri) => (await client.readResource({ uri })).contents;
+    expect((await client.listResources()).resources.map(({ uri }) => uri)).toEqual([
+      'docs://broken',
+      'docs://locked',
+      'docs://logo',
+      'docs://readme',
+      'orders://7',
+    ]);
+    expect((await client.listResourceTemplates()).resourceTemplates).toEqual([
+      { name: 'order', uriTemplate: 'orders://{id}' },
+    ]);
+    expect(await read('docs://readme')).toEqual([
+      { uri: 'docs://readme', mimeType: 'text/markdown', text: '# Hi' },
+    ]);
+    expect(await read('docs://logo')).toMatchObject([{ blob: 'aGk=' }]);
+    expect(await read('orders://7')).toMatchObject([{ mimeType: 'application/json', text: '{"id":7}' }]);
+  });
+
+  it('resources pass the guards and the error mapping', async () => {
+    const { client, log } = await start();
+    const refusal = (uri) => failureOf(client.readResource({ uri }));
+    expect(await refusal('orders://8')).toMatchObject({ code: -32602, data: { uri: 'orders://8' } });
+    expect((await refusal('docs://locked')).message).toContain('Forbidden');
+    expect((await refusal('docs://broken')).message).toMatch(/failed. Reference: [\w-]+$/);
+    expect(log.text()).toContain('hunter2');
+  });
+
+  it('prompts are listed, filled in and completed', async () => {
+    const { client } = await start();
+    expect((await client.listPrompts()).prompts).toEqual([
+      { name: 'review', arguments: [{ name: 'tea', description: 'Its name', required: true }] },
+    ]);
+    expect((await client.getPrompt({ name: 'review', arguments: { tea: 'sencha' } })).messages).toEqual([
+      { role: 'user', content: { type: 'text', text: 'Review sencha' } },
+    ]);
+    expect((await failureOf(client.getPrompt({ name: 'review' }))).code).toBe(-32602);
+    const { completion } = await client.complete({
+      ref: { type: 'ref/prompt', name: 'review' },
+      argument: { name: 'tea', value: 'oo' },
+    });
+    expect(completion.values).toEqual(['oolong']);
+  });
+
+  it('updates are announced only for what it subscribed to and may read', async () => {
+    const { client, app } = await start();
+    const uris = ['docs://readme', 'docs://locked'];
+    if (era === 'modern') await client.listen({ resourceSubscriptions: uris, resourcesListChanged: true });
+    else
+      await Promise.allSettled([
+        until(client.streams),
+        ...uris.map((uri) => client.subscribeResource({ uri })),
+      ]);
+    const notifier = app.get(McpNotifier);
+    for (const uri of [...uris, 'docs://logo']) notifier.resourceUpdated(uri);
+    notifier.resourcesChanged();
+    await until(() => client.notices.some(({ method }) => method === 'notifications/resources/list_changed'));
+    expect(client.notices.flatMap(({ params }) => params?.uri ?? [])).toEqual(['docs://readme']);
+  });
+});
+
+it('stops the boot on a completion for an argument that does not exist', async () => {
+  @EnableTool()
+  class Wrong {
+    @Prompt() greet(name: string) {
+      return name;
+    }
+    @Completion({ prompt: 'greet', argument: 'nam' }) names() {
+      return [];
+    }
+  }
+  await expect(boot({ providers: [Wrong] })).rejects.toThrow(
+    'Wrong.names: "greet" has no argument "nam". It has: name.',
+  );
+});

@@ -1,0 +1,158 @@
+import { jest } from '@jest/globals';
+import { NotFoundException } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
+import fc from 'fast-check';
+import { defineTool, getToolContext } from 'nestjs-mcp-tools';
+import { z } from 'zod';
+import { HttpEndpoint } from '../../lib/server/http/http-endpoint.js';
+import { PLATFORMS, serve } from '../support/app.js';
+import { afterTest } from '../support/cleanup.js';
+import { ERAS, post, requestOf } from '../support/clients.js';
+
+const tool = (name, execute, options) => defineTool({ name, execute, ...options });
+const tools = [
+  tool('add', ({ a }) => ({ sum: a + 1 }), {
+    inputSchema: z.object({ a: z.number() }),
+    outputSchema: z.object({ sum: z.number() }),
+  }),
+  tool('echo', (input) => ({ input }), { inputSchema: { type: 'object' } }),
+  tool('list', () => [1], { outputSchema: z.array(z.number()) }),
+  tool('scalar', () => 7),
+  tool('silent', () => {}),
+  tool('meta', () => ({ content: [], _meta: { a: 1 } })),
+  tool('context', (_input, { mcp }) => ({
+    id: mcp.mcpReq.id,
+    meta: mcp.mcpReq._meta,
+    envelope: mcp.mcpReq.envelope,
+  })),
+  tool('progress', (_input, { progress }) => (progress(1), progress(2), 'done')),
+  tool('asks', (_input, context) => (context.mcp.sessionId ? 'skipped' : context.confirm('Sure?'))),
+  tool('missing', () => Promise.reject(new NotFoundException('None'))),
+  tool('crashes', () => Promise.reject(new Error('secret'))),
+  tool('huge', () => 'x'.repeat(20_000)),
+  tool('mirrored', () => 'ran', {
+    inputSchema: { type: 'object', properties: { a: { type: 'integer', 'x-mcp-header': 'A' } } },
+  }),
+  tool('scoped', () => 'ran', { scopes: ['write'] }),
+  tool('guarded', () => 'ran'),
+  tool('hidden', () => 'ran'),
+  tool('inner', () => 'ran', { expose: false }),
+];
+const options = {
+  tools,
+  limits: { maxResultBytes: 10_000 },
+  server: { visible: ({ name }, { request }) => name !== 'hidden' || 'x-sees-all' in request.headers },
+  providers: [
+    {
+      provide: APP_GUARD,
+      useValue: { canActivate: (context) => getToolContext(context)?.definition.name !== 'guarded' },
+    },
+  ],
+};
+
+const junk = fc.jsonValue({ maxDepth: 1 });
+const META = [
+  'progressToken',
+  'traceparent',
+  'own',
+  ...['protocolVersion', 'clientInfo', 'clientCapabilities', 'logLevel', 'related-task'].map(
+    (key) => `io.modelcontextprotocol/${key}`,
+  ),
+];
+const HEADERS = [
+  'mcp-protocol-version',
+  'mcp-method',
+  'mcp-name',
+  'mcp-session-id',
+  'accept',
+  'origin',
+  'x-sees-all',
+  'mcp-param-a',
+];
+const VALUES = [
+  '',
+  '1',
+  'add',
+  'tools/list',
+  '2025-06-18',
+  '2026-07-28',
+  '1999-01-01',
+  'application/json',
+  '*/*',
+  `${'a'.repeat(22)}.2025-11-25.3`,
+];
+const change = fc.oneof(
+  fc.record({
+    part: fc.constant('body'),
+    key: fc.constantFrom('jsonrpc', 'id', 'params', 'extra'),
+    value: fc.option(junk, { nil: undefined }),
+  }),
+  fc.record({
+    part: fc.constant('params'),
+    key: fc.constantFrom('name', 'arguments', '_meta', 'cursor', 'task', 'requestState', 'inputResponses'),
+    value: fc.option(junk, { nil: undefined }),
+  }),
+  fc.record({
+    part: fc.constant('meta'),
+    key: fc.constantFrom(...META),
+    value: fc.option(junk, { nil: undefined }),
+  }),
+  fc.record({
+    part: fc.constant('headers'),
+    key: fc.constantFrom(...HEADERS),
+    value: fc.constantFrom(...VALUES),
+  }),
+);
+const requests = fc
+  .record({
+    era: fc.constantFrom(...ERAS),
+    name: fc.option(fc.constantFrom(...tools.map(({ name }) => name), 'nope'), { nil: undefined }),
+    args: fc.oneof(fc.record({ a: fc.integer() }), fc.dictionary(fc.string(), junk)),
+    progressToken: fc.constantFrom(undefined, 'p'),
+    capabilities: fc.constantFrom({}, { elicitation: {} }),
+    changes: fc.array(change, { maxLength: 2 }),
+  })
+  .map(({ era, name, args, progressToken, capabilities, changes }) => {
+    const { body, headers } = requestOf(
+      era,
+      name ? 'tools/call' : 'tools/list',
+      { ...(name && { name, arguments: args }), _meta: { progressToken } },
+      { capabilities },
+    );
+    const parts = { body, headers, params: body.params, meta: body.params._meta };
+    for (const { part, key, value } of changes) parts[part][key] = value;
+    return { body, headers };
+  });
+
+/** Less what is random by design. */
+function comparable({ status, messages }) {
+  const text = JSON.stringify(messages)
+    .replace(/Reference: [\w-]+/g, 'Reference')
+    .replace(/"requestState":"q1[^"]+"/g, '"requestState":""');
+  return { status, messages: JSON.parse(text) };
+}
+
+describe.each(PLATFORMS)('the direct path on %s', (platform) => {
+  it("gives the same status and messages as the SDK's", async () => {
+    // A traced app leaves every request to the SDK.
+    const [direct, viaSdk] = [
+      await serve({ platform, ...options }),
+      await serve({ platform, ...options, openTelemetry: true }),
+    ];
+    const sdkPath = jest.spyOn(HttpEndpoint.prototype, 'viaSdk');
+    afterTest(() => sdkPath.mockRestore());
+    let directAnswers = 0;
+    await fc.assert(
+      fc.asyncProperty(requests, async (request) => {
+        sdkPath.mockClear();
+        const answer = await post(direct.url, request);
+        if (answer.status === 200 && sdkPath.mock.calls.length === 0) directAnswers++;
+        sdkPath.mockClear();
+        expect(comparable(answer)).toEqual(comparable(await post(viaSdk.url, request)));
+        if (answer.status === 200) expect(sdkPath).toHaveBeenCalled();
+      }),
+      { numRuns: Number(process.env.RUNS ?? 700) },
+    );
+    expect(directAnswers).toBeGreaterThan(200);
+  }, 300_000);
+});
