@@ -10,7 +10,8 @@ import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
 import { remoteFailure, unavailable } from './tools/remote-failure.js';
-import { selection, type ToolSource } from './tools/remote-tool.js';
+import type { ToolSource } from './tools/remote-tool.js';
+import { selection } from './tools/tool-selection.js';
 
 /** What remote servers need from the app. */
 export type ClientApp = Pick<LinkOptions, 'info' | 'openTelemetry'> & { readonly runtime: Runtime };

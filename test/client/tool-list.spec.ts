@@ -93,6 +93,12 @@ describe("a remote's tool list", () => {
     }
   });
 
+  it('leaves out a null that the schema does not take', async () => {
+    const { registry, remote } = await start([listed('t', taking('number'))]);
+    await registry.call('far__t', { a: null, b: null });
+    expect(remote.received.at(-1).params.arguments).toEqual({ b: null });
+  });
+
   it('gives every tool a distinct name that model APIs accept', async () => {
     const originals = ['search', 'a.b', 'a_b', 'a b', `${'x'.repeat(70)}1`, `${'x'.repeat(70)}2`];
     const { remote, registry, connections, names } = await start(originals.map((name) => listed(name)));

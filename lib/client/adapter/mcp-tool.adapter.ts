@@ -13,9 +13,9 @@ import {
   remoteTool,
   type RemoteToolOptions,
   remoteToolOptions,
-  selection,
   type ToolSource,
 } from '../tools/remote-tool.js';
+import { selection } from '../tools/tool-selection.js';
 import { readAllPages } from '../tools/tool-pages.js';
 import { callToolOn, type McpClientLike } from './client-like.js';
 

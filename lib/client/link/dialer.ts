@@ -8,7 +8,7 @@ import { DEFAULT_LIMITS, type Limits } from '../../tool/runtime.js';
 import { MODERN_VERSION } from '../../tool/tool-listing.js';
 import { messageOf } from '../../tool/tool.error.js';
 import { asFault, type Fault, faultOf } from '../fault.js';
-import type { McpServerEntry } from '../server-entry.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
 import { ChildTransport } from '../transports/child.transport.js';
 import { HttpAccess } from '../transports/http-access.js';
 import { HttpTransport } from '../transports/http.transport.js';
@@ -19,7 +19,7 @@ import { Link, type LinkOptions } from './link.js';
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
 type Approach = 'auto' | 'modern' | 'legacy' | 'sse';
 
-/** Short, since many 2025 servers ignore a request that they do not know. A slow one loses nothing by it. */
+/** Short, since many 2025 servers on stdio ignore a request that they do not know. A slow one loses nothing by it. */
 const PROBE_MS = 1500;
 const { UnsupportedProtocolVersion } = ProtocolErrorCode;
 
@@ -46,7 +46,7 @@ export class Dialer {
     let approach: Approach | undefined =
       this.http?.entry.type === 'sse' ? 'sse' : (this.entry.protocol ?? 'auto');
     while (approach && !faults.has(approach) && !signal.aborted) {
-      const link = new Link(this.options, negotiationFor(approach));
+      const link = new Link(this.options, this.negotiationFor(approach));
       try {
         const transport = await this.transportFor(approach, link);
         signal.throwIfAborted();
@@ -95,9 +95,13 @@ export class Dialer {
     const upset = ofProbe && (kind === 'lost' || kind === 'answered');
     return failed === 'auto' && upset ? 'legacy' : undefined;
   }
-}
 
-function negotiationFor(approach: Approach): VersionNegotiationOptions {
-  if (approach === 'auto') return { mode: 'auto', probe: { timeoutMs: PROBE_MS } };
-  return { mode: approach === 'modern' ? { pin: MODERN_VERSION } : 'legacy' };
+  private negotiationFor(approach: Approach): VersionNegotiationOptions {
+    if (approach !== 'auto') return { mode: approach === 'modern' ? { pin: MODERN_VERSION } : 'legacy' };
+    const { connectTimeoutMs = DEFAULT_CONNECT_TIMEOUT_MS } = this.entry;
+    return {
+      mode: 'auto',
+      probe: { timeoutMs: this.http ? Math.max(connectTimeoutMs / 2, PROBE_MS) : PROBE_MS },
+    };
+  }
 }

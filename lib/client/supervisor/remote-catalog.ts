@@ -8,7 +8,8 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import { ignore } from '../../tool/waiting.js';
 import type { Link } from '../link/link.js';
 import { isNamed } from '../tools/listed-tool.js';
-import { remoteTool, selection, type ToolSource } from '../tools/remote-tool.js';
+import { remoteTool, type ToolSource } from '../tools/remote-tool.js';
+import { selection } from '../tools/tool-selection.js';
 import { readAllPages } from '../tools/tool-pages.js';
 
 const MIN_TTL_MS = 1000;

@@ -1,9 +1,10 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import picomatch from 'picomatch';
 import { z } from 'zod';
 import type { Call } from '../../tool/call.js';
 import { count, texts } from '../../tool/check-options.js';
-import { type JsonObject, toJson } from '../../tool/json.js';
+import { isObject, type JsonObject, toJson } from '../../tool/json.js';
+import { typesOf } from '../../tool/schema/json-schema-tree.js';
+import type { JsonSchema } from '../../tool/schema/schema.types.js';
 import { readInput } from '../../tool/operation.js';
 import type { Runtime } from '../../tool/runtime.js';
 import { inputSchemaOf, outputSchemaOf } from '../../tool/schema/schema.js';
@@ -61,7 +62,10 @@ export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
       subject,
       place: subject,
       // Checked as the server will get them: a `Date` is text by then.
-      input: { json: input.json, parse: (args) => input.parse(toJson(args)) },
+      input: {
+        json: input.json,
+        parse: (args) => input.parse(withoutNeedlessNulls(toJson(args), input.json)),
+      },
       timeoutMs,
       maxResultBytes,
       opaque: true,
@@ -76,18 +80,12 @@ export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
   );
 }
 
-/** Whether `include` and `exclude` let a name through. A name is no path: `*` matches any text. */
-export function selection({ include, exclude = [] }: RemoteToolOptions): (name: string) => boolean {
-  const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, (sign) => encodeSign(sign));
-  const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {
-    const matches = picomatch(patterns.map(flat), { nonegate: true });
-    return (name) => patterns.includes(name) || matches(flat(name));
-  };
-  const [included, excluded] = [include && matcher(include), matcher(exclude)];
-  return (name) => (included?.(name) ?? true) && !excluded(name);
-}
-
-/** A character from the private use area, which means nothing to a glob. */
-function encodeSign(sign: string): string {
-  return String.fromCharCode(0xe000 + (sign.charCodeAt(0) & 0xff));
+/** Models send `null` for a field that they mean to leave out. Where the schema takes none, that is the one reading. */
+function withoutNeedlessNulls(args: unknown, schema: JsonSchema): unknown {
+  const { properties } = schema;
+  if (!isObject(args) || !isObject(properties)) return args;
+  for (const name in args) {
+    if (args[name] === null && typesOf(properties[name], schema)?.has('null') === false) delete args[name];
+  }
+  return args;
 }

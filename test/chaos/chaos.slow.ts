@@ -1,0 +1,78 @@
+import { boot } from '../support/app.js';
+import { textOf } from '../support/clients.js';
+import { settledHeap } from '../support/heap.js';
+import { isAlive } from '../support/processes.js';
+import { realRemote } from '../support/remotes.js';
+import { until } from '../support/waiting.js';
+
+const KINDS = ['stdio v1', 'stdio v2', 'http v1', 'http v2'];
+const KILLS = 100;
+const WARM_UP_KILLS = 20;
+const CALLERS_EACH = 4;
+
+it(`keeps its promises while real servers are killed ${KILLS} times under concurrent calls`, async () => {
+  const remotes = await Promise.all(KINDS.map((kind) => realRemote(kind)));
+  const { registry, moduleRef } = await boot({
+    mcpServers: Object.fromEntries(remotes.map(({ entry }, index) => [`s${index}`, entry])),
+  });
+  // Only compact records, so that the test itself does not make the heap grow.
+  const CODES = ['never settled', 'ok', 'UNAVAILABLE', 'CONNECTION_LOST'];
+  const outcomes = new Uint8Array(2_000_000);
+  let calls = 0;
+  let running = true;
+
+  const caller = async (index) => {
+    while (running && calls < outcomes.length) {
+      const id = String(calls++);
+      const outcome = await registry.call(`s${index}__write`, { id, ms: id % 20 }).then(
+        (result) => (textOf(result) === id ? 'ok' : 'wrong'),
+        ({ code }) => code,
+      );
+      if (!CODES.includes(outcome)) throw new Error(`Call ${id} ended as ${outcome}`);
+      outcomes[id] = CODES.indexOf(outcome);
+    }
+  };
+  const callers = Promise.all(
+    remotes.flatMap((_remote, index) => Array.from({ length: CALLERS_EACH }, () => caller(index))),
+  );
+  callers.catch(() => {});
+
+  let heapBefore;
+  for (let kill = 0; kill < KILLS; kill++) {
+    if (kill === WARM_UP_KILLS) heapBefore = await settledHeap();
+    const index = kill % remotes.length;
+    const victim = String(remotes[index].journal.pids().at(-1));
+    remotes[index].kill();
+    await remotes[index].restart();
+    await until(
+      () =>
+        registry.call(`s${index}__pid`).then(
+          (result) => textOf(result) !== victim,
+          () => false,
+        ),
+      60_000,
+    );
+  }
+  const growth = (await settledHeap()) - heapBefore;
+  running = false;
+  await callers;
+  await moduleRef.close();
+
+  const written = remotes.flatMap(({ journal }) =>
+    journal.lines().filter((line) => line.startsWith('write')),
+  );
+  const ran = new Set(written);
+  const idsThat = (code) =>
+    [...outcomes.subarray(0, calls).keys()].filter((id) => CODES[outcomes[id]] === code);
+  process.stderr.write(
+    `${calls} calls: ${CODES.map((code) => `${idsThat(code).length} ${code}`).join(', ')}. Heap: ${(growth / 1e6).toFixed(1)} MB more.\n`,
+  );
+
+  expect(idsThat('never settled')).toEqual([]);
+  expect(written.length).toBe(ran.size);
+  expect(idsThat('ok').filter((id) => !ran.has(`write ${id}`))).toEqual([]);
+  expect(idsThat('UNAVAILABLE').filter((id) => ran.has(`write ${id}`))).toEqual([]);
+  expect(idsThat('CONNECTION_LOST').length).toBeGreaterThan(KILLS / 2);
+  expect(remotes.slice(0, 2).flatMap(({ journal }) => journal.pids().filter(isAlive))).toEqual([]);
+  expect(growth).toBeLessThan(5e6);
+}, 900_000);

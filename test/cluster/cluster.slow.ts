@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import { CLIENTS, connect, textOf } from '../support/clients.js';
+import { fixture, freePort, startNode, startProcess, typescript } from '../support/processes.js';
+import { failureOf, until } from '../support/waiting.js';
+import { roundRobin } from './proxy.js';
+
+const onElicit = () => ({ action: 'accept', content: {} });
+
+async function startCluster({ redisFirst = true } = {}) {
+  const port = await freePort();
+  const startRedis = async () => {
+    cluster.redis = startProcess('redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', '']);
+    await cluster.redis.printed(/Ready to accept/);
+  };
+  const cluster = { startRedis };
+  if (redisFirst) await startRedis();
+  cluster.replicas = ['express', 'fastify'].map((PLATFORM) =>
+    startNode(typescript(fixture('replica.ts')), {
+      env: { PLATFORM, REDIS_URL: `redis://127.0.0.1:${port}` },
+    }),
+  );
+  cluster.targets = await Promise.all(
+    cluster.replicas.map(async (replica) => (await replica.printed(/http:\S+/))[0]),
+  );
+  cluster.url = await roundRobin(cluster.targets);
+  cluster.output = () => cluster.replicas.map(({ stdout }) => stdout).join('');
+  return cluster;
+}
+
+async function listen(client, kind) {
+  if (kind === 'modern')
+    return client.listen({ toolsListChanged: true, resourceSubscriptions: ['docs://news'] });
+  await until(client.streams);
+  await client.subscribeResource({ uri: 'docs://news' });
+}
+
+/** A question, its answer, a call and its cancellation each go to the next replica. */
+async function expectAllToWork(client, cluster) {
+  for (let round = 0; round < 2; round++) {
+    expect(textOf(await client.call('ask'))).toBe('true');
+    const [id, controller] = [randomUUID(), new AbortController()];
+    await failureOf(
+      client.call('wait', { id }, { signal: controller.signal, onprogress: () => controller.abort() }),
+    );
+    await until(() => cluster.output().includes(`cancelled ${id}`));
+  }
+  // From every replica, whichever holds the stream.
+  for (const target of cluster.targets) {
+    client.notices.length = 0;
+    await (await connect('modern', target)).call('announce');
+    await until(() =>
+      ['tools/list_changed', 'resources/updated'].every((name) =>
+        client.notices.some(({ method }) => method.endsWith(name)),
+      ),
+    );
+  }
+}
+
+const pidsSeenBy = async (client) =>
+  new Set([textOf(await client.call('pid')), textOf(await client.call('pid'))]);
+const redisIsBack = (cluster) =>
+  Promise.all(cluster.replicas.map((replica) => replica.printed(/Redis is back/)));
+
+describe.each(CLIENTS)('a %s client of two replicas', (kind) => {
+  it('gets confirmations, progress, cancellation and notices, through a Redis restart and the loss of a replica', async () => {
+    const cluster = await startCluster();
+    const client = await connect(kind, cluster.url, { onElicit });
+    const subscription = await listen(client, kind);
+    expect((await pidsSeenBy(client)).size).toBe(2);
+    await expectAllToWork(client, cluster);
+
+    await cluster.redis.kill();
+    await Promise.all(cluster.replicas.map((replica) => replica.printed(/Redis is away/)));
+    expect((await pidsSeenBy(client)).size).toBe(2);
+    const askedInOutage = client.call('ask');
+    await cluster.startRedis();
+    await redisIsBack(cluster);
+    expect(textOf(await askedInOutage)).toBe('true');
+    await expectAllToWork(client, cluster);
+
+    await subscription?.close();
+    cluster.targets.pop();
+    await cluster.replicas[1].kill();
+    if (kind === 'modern') await listen(client, kind);
+    // A 2025 client opens its stream again by itself, if it was on the lost replica.
+    client.notices.length = 0;
+    await until(async () => (await client.call('announce')) && client.notices.length);
+    await expectAllToWork(client, cluster);
+    expect(await cluster.replicas[0].kill('SIGTERM')).toBe('SIGTERM');
+  }, 120_000);
+});
+
+it('boots without Redis, and joins up when it comes', async () => {
+  const cluster = await startCluster({ redisFirst: false });
+  const client = await connect('v1', cluster.url, { onElicit });
+  expect((await pidsSeenBy(client)).size).toBe(2);
+  await cluster.startRedis();
+  await redisIsBack(cluster);
+  await listen(client, 'v1');
+  await expectAllToWork(client, cluster);
+}, 120_000);
