@@ -31,6 +31,7 @@ export class RoundEnded extends ToolError {
 /** The life of one call: its clocks, and every way that it can be cut short. */
 export class Call {
   readonly timeoutMs: number;
+  slot = -1;
   /** Why the call was cut short. */
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain a broken `outputSchema`. */

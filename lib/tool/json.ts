@@ -36,6 +36,20 @@ export function nestsDeeperThan(value: unknown, depth: number): boolean {
   return false;
 }
 
+/** Whether plain data takes more than `bytes` as JSON. Most is so far below that it need not be written out. */
+export function isLargerThan(value: unknown, bytes: number): boolean {
+  return mostBytes(value) > bytes && Buffer.byteLength(JSON.stringify(value)) > bytes;
+}
+
+/** An escaped character takes six bytes, and no number more than 32. */
+function mostBytes(value: unknown): number {
+  if (typeof value === 'string') return 6 * value.length + 4;
+  let sum = 32;
+  if (Array.isArray(value)) for (const item of value) sum += mostBytes(item);
+  else if (isObject(value)) for (const key in value) sum += mostBytes(key) + mostBytes(value[key]);
+  return sum;
+}
+
 export function withoutUndefined<Value extends object>(value: Value): Value {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as Value;
 }

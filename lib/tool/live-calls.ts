@@ -1,28 +1,32 @@
 import { ToolError } from './tool.error.js';
 import { within } from './waiting.js';
 
-interface Abortable {
+interface LiveCall {
+  /** Its place among the live calls. */
+  slot: number;
   abort(error: ToolError): void;
 }
 
 /** The calls that are running, so that a shutdown can wait for them. */
 export class LiveCalls {
-  private readonly calls = new Set<Abortable>();
+  // Not a Set: one that grows and shrinks with every call keeps the garbage collector busier than the calls do.
+  private readonly calls: LiveCall[] = [];
   private onIdle?: () => void;
 
-  add(call: Abortable): void {
-    this.calls.add(call);
+  add(call: LiveCall): void {
+    call.slot = this.calls.push(call) - 1;
   }
 
-  delete(call: Abortable): void {
-    this.calls.delete(call);
-    if (this.calls.size === 0) this.onIdle?.();
+  delete(call: LiveCall): void {
+    const last = this.calls.pop() as LiveCall;
+    if (last !== call) this.calls[(last.slot = call.slot)] = last;
+    if (this.calls.length === 0) this.onIdle?.();
   }
 
   /** Waits for the running calls, and aborts those that outlast `ms`. */
   async drain(ms: number): Promise<void> {
-    if (this.calls.size > 0) await within(ms, new Promise<void>((resolve) => (this.onIdle = resolve)));
-    for (const call of this.calls) {
+    if (this.calls.length > 0) await within(ms, new Promise<void>((resolve) => (this.onIdle = resolve)));
+    for (const call of [...this.calls]) {
       call.abort(new ToolError('The server shut down before the call finished.', { code: 'ABORTED' }));
     }
   }

@@ -1,7 +1,7 @@
 import { isInputRequiredResult } from '@modelcontextprotocol/server';
 import { Call, type InternalCallOptions } from './call.js';
 import { explainFailure, reportLateFailure } from './failure.js';
-import { nestsDeeperThan } from './json.js';
+import { isLargerThan, nestsDeeperThan } from './json.js';
 import { lastValue } from './last-value.js';
 import type { Runtime } from './runtime.js';
 import { describeIssues } from './schema/schema-issues.js';
@@ -71,9 +71,7 @@ async function run<Result>({ operation, invoke }: Binding<Result>, call: Call): 
   call.throwIfAborted();
   const result = await operation.finish(value, call);
 
-  const limit = maxResultBytes(call);
-  const text = JSON.stringify(result);
-  if (text.length * 3 > limit && Buffer.byteLength(text) > limit) throw tooLarge(call);
+  if (isLargerThan(result, maxResultBytes(call))) throw tooLarge(call);
   return result;
 }
 

@@ -113,6 +113,16 @@ describe('a supervised connection', () => {
     },
   );
 
+  it('hangs up a stream that stays open after its response', async () => {
+    const closed = deferred();
+    const answer = (_params, response, { id }) => {
+      response.writeHead(200, { 'content-type': 'text/event-stream' }).on('close', closed.resolve);
+      response.write(`data: ${JSON.stringify({ jsonrpc: '2.0', id, result: { content: [] } })}\n\n`);
+    };
+    expect(await (await start({ 'tools/call': answer })).registry.call('far__t')).toEqual({ content: [] });
+    await closed.promise;
+  });
+
   it('notices a dead peer by itself, keeps its tools listed, and backs off', async () => {
     let dead = false;
     const attempts = [];

@@ -24,6 +24,7 @@ import { asSent, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
 const POLL_MS = 100;
+const MAX_SPARES = 64;
 
 export interface LinkOptions {
   readonly info: { name: string; version: string };
@@ -51,6 +52,8 @@ export class Link {
   /** The same, if the transport could tell more than that it closed. */
   crash?: Fault;
   private transport?: Transport;
+  /** Never aborted, and so used again: on Node 20, a new signal costs a third of a call over stdio. */
+  private readonly spareControllers: AbortController[] = [];
 
   constructor(
     private readonly options: LinkOptions,
@@ -90,8 +93,11 @@ export class Link {
   /** Resolves to the server's last answer, after any questions. */
   async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
     const ticket = this.flights.add({ call, headers, startedAt: performance.now() });
+    const controller = this.spareControllers.pop() ?? new AbortController();
+    let flying = true;
+    call.onAbort((error) => flying && controller.abort(error));
     const options = {
-      signal: call.signal,
+      signal: controller.signal,
       timeout: MAX_DELAY_MS,
       relatedRequestId: ticket,
       toolDefinition: tool,
@@ -111,7 +117,9 @@ export class Link {
     } catch (error) {
       throw this.ending && faultOf(error)?.kind === 'lost' ? this.ending : error;
     } finally {
+      flying = false;
       this.flights.delete(ticket);
+      if (!call.failure && this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
     }
   }
 

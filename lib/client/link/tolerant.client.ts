@@ -9,6 +9,9 @@ import { isObject, type JsonObject } from '../../tool/json.js';
 import { isNamed } from '../tools/listed-tool.js';
 
 const AS_SENT = 'nestjs-mcp-tools/as-sent';
+const UNCHECKED = {
+  '~standard': { version: 1, vendor: 'nestjs-mcp-tools', validate: (value: unknown) => ({ value }) },
+};
 
 /**
  * The SDK refuses a whole list for one odd tool, and a whole result for one `null`. This client shows it a
@@ -34,6 +37,12 @@ export class TolerantClient extends Client {
       this.checkable(page.tools).flatMap(({ name }) => (kept.has(name) ? [] : [name])),
     );
     return { ...page, tools: page.tools.filter((entry) => !isNamed(entry) || !ruledOut.has(entry.name)) };
+  }
+
+  /** The SDK's check of a call's result would only see the stand-in, and costs a sixth of the call. */
+  override request(request: { method: string }, ...rest: unknown[]): Promise<never> {
+    const args = request.method === 'tools/call' ? [request, UNCHECKED, ...rest] : [request, ...rest];
+    return Reflect.apply(Client.prototype.request, this, args) as Promise<never>;
   }
 
   protected override _onresponse(response: JSONRPCResponse | JSONRPCErrorResponse): void {

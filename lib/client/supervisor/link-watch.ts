@@ -67,7 +67,9 @@ export class LinkWatch {
     const { lastHeardAt, flights } = this.link;
     if (lastHeardAt > sentAt) return undefined;
     if (this.silentSince === undefined || lastHeardAt > this.silentSince) this.silentSince = sentAt;
-    return flights.anySince(this.silentSince) ? undefined : new Fault('lost', 'it has stopped answering');
+    return flights.anyFromBefore(this.silentSince)
+      ? undefined
+      : new Fault('lost', 'it has stopped answering');
   }
 
   private async listen(failures: number): Promise<void> {

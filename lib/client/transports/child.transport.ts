@@ -59,10 +59,16 @@ export class ChildTransport implements Transport {
   }
 
   send(message: JSONRPCMessage): Promise<void> {
+    const stdin = this.tree?.child.stdin;
+    // The messages of one tick share a system call.
+    if (stdin?.writableCorked === 0) {
+      stdin.cork();
+      process.nextTick(() => stdin.uncork());
+    }
     return new Promise((resolve, reject) => {
-      this.tree?.child.stdin.write(`${JSON.stringify(message)}\n`, (error) => {
+      stdin?.write(`${JSON.stringify(message)}\n`, (error) => {
         if (!error) return resolve();
-        // Writes share a system call, so one that failed may still have got through.
+        // Part of a failed write may have got through, so this counts as lost, not as unsent.
         void within(2 * LAST_WORDS_MS, this.tree?.exited ?? Promise.resolve()).then(() =>
           reject(this.ended()),
         );

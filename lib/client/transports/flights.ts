@@ -15,32 +15,38 @@ export interface Flight {
  * flight's ticket goes there.
  */
 export class Flights {
-  private readonly byTicket = new Map<RequestId, Flight>();
+  private readonly byTicket: (Flight | undefined)[] = [];
+  private readonly freeTickets: number[] = [];
   private readonly byQuestion = new Map<RequestId, Flight>();
-  private tickets = 0;
   private onIdle?: () => void;
 
-  add(flight: Flight): RequestId {
-    this.byTicket.set(++this.tickets, flight);
-    return this.tickets;
+  private get count(): number {
+    return this.byTicket.length - this.freeTickets.length;
   }
 
-  delete(ticket: RequestId): void {
-    this.byTicket.delete(ticket);
-    if (this.byTicket.size === 0) this.onIdle?.();
+  add(flight: Flight): number {
+    const ticket = this.freeTickets.pop() ?? this.byTicket.length;
+    this.byTicket[ticket] = flight;
+    return ticket;
+  }
+
+  delete(ticket: number): void {
+    this.byTicket[ticket] = undefined;
+    this.freeTickets.push(ticket);
+    if (this.count === 0) this.onIdle?.();
   }
 
   idle(): Promise<void> {
-    return new Promise((resolve) => (this.byTicket.size === 0 ? resolve() : (this.onIdle = resolve)));
+    return new Promise((resolve) => (this.count === 0 ? resolve() : (this.onIdle = resolve)));
   }
 
-  anySince(time: number): boolean {
-    return [...this.byTicket.values()].some(({ startedAt }) => startedAt <= time);
+  anyFromBefore(time: number): boolean {
+    return this.byTicket.some((flight) => flight && flight.startedAt <= time);
   }
 
   /** The call that an outgoing message belongs to. */
   senderOf(message: JSONRPCMessage, options?: TransportSendOptions): Flight | undefined {
-    if ('method' in message) return this.byTicket.get(options?.relatedRequestId as RequestId);
+    if ('method' in message) return this.byTicket[options?.relatedRequestId as number];
     const flight = this.byQuestion.get(message.id as RequestId);
     this.byQuestion.delete(message.id as RequestId);
     return flight;
@@ -57,6 +63,6 @@ export class Flights {
 
   /** On a shared stream, a question of the 2025 revisions names no call. It is never guessed among several. */
   askerOf(id: RequestId): Flight | undefined {
-    return this.byQuestion.get(id) ?? (this.byTicket.size === 1 ? [...this.byTicket.values()][0] : undefined);
+    return this.byQuestion.get(id) ?? (this.count === 1 ? this.byTicket.find(Boolean) : undefined);
   }
 }

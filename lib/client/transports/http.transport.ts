@@ -83,19 +83,26 @@ export class HttpTransport implements Transport {
     const transport = this.single(flight, id);
     return new Promise<void>((resolve, reject) => {
       const abandon = (): void => void transport.close().then(resolve);
-      const cut = (): void => reject(new Fault('lost', 'its response was cut off'));
+      let streams = false;
+      let lingering: NodeJS.Timeout | undefined;
+      const onRequestStreamEnd = (): void =>
+        lingering ? clearTimeout(lingering) : reject(new Fault('lost', 'its response was cut off'));
+      const answered = (): void => {
+        resolve();
+        // A server should end the stream now. Cutting it at once would cost the socket.
+        if (streams) lingering ??= setTimeout(abandon, GOODBYE_MS).unref();
+      };
       this.open.set(id, abandon);
       options?.requestSignal?.addEventListener('abort', abandon);
       transport.onmessage = (received) => {
-        if (!('method' in received)) resolve();
+        if (!('method' in received)) answered();
         else if (flight && 'id' in received) this.flights.noteQuestion(received.id, flight);
         this.onmessage?.(received);
       };
-      const streamed = { headers: options?.headers, onRequestStreamEnd: cut };
       transport
         .start()
-        .then(() => this.post(transport, message, streamed))
-        .catch(reject);
+        .then(() => this.post(transport, message, { headers: options?.headers, onRequestStreamEnd }))
+        .then(() => (streams = true), reject);
     }).finally(() => this.open.delete(id));
   }
 

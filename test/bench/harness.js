@@ -1,0 +1,143 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { Pool } from 'undici';
+
+export const ROUNDS = Number(process.env.ROUNDS ?? 7);
+export const TURN_MS = Number(process.env.TURN_MS ?? 1000);
+const CONNECTIONS = 16;
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+/** Runs a file beside this one, and gives the process with its first message. */
+export async function start(file, args, env) {
+  const child = fork(new URL(file, import.meta.url), args.map(String), {
+    execArgv: ['--expose-gc', '--no-warnings', ...(process.env.PROFILE ? ['--cpu-prof'] : [])],
+    env: { ...process.env, ...env },
+  });
+  const ended = once(child, 'exit').then(([code]) => Promise.reject(new Error(`${file} ended with ${code}`)));
+  const next = async () => (await Promise.race([once(child, 'message'), ended]))[0];
+  return {
+    first: await next(),
+    ask: (message) => (child.send(message), next()),
+    stop: () => (child.connected && child.disconnect(), ended.catch(() => {})),
+  };
+}
+
+async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** A contender's server, and a client of one era for it. Every answer is checked. */
+export async function contender({ name, platform, era, tools = 10, env }) {
+  const server = await start('./servers/main.js', [name, platform, tools], {
+    ...env,
+    PORT: await freePort(),
+  });
+  const pool = new Pool(new URL(server.first).origin, { connections: CONNECTIONS });
+  const shared = {
+    'content-type': 'application/json',
+    accept: 'application/json, text/event-stream',
+    'mcp-protocol-version': era === 'modern' ? '2026-07-28' : '2025-11-25',
+  };
+  const clientInfo = { name: 'bench', version: '1' };
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+    'io.modelcontextprotocol/clientInfo': clientInfo,
+    'io.modelcontextprotocol/clientCapabilities': {},
+  };
+  let ids = 0;
+
+  const post = async (body, headers, signal) => {
+    const response = await pool.request({
+      path: '/mcp',
+      method: 'POST',
+      headers: { ...shared, ...headers },
+      body: JSON.stringify(body),
+      signal,
+    });
+    if (response.headers['mcp-session-id']) shared['mcp-session-id'] = response.headers['mcp-session-id'];
+    const text = await response.body.text();
+    return text && JSON.parse(text.startsWith('{') ? text : /^data: (\{.*)$/m.exec(text)[1]);
+  };
+  const request = async (method, params, signal) => {
+    const modern = era === 'modern';
+    const headers = modern && { 'mcp-method': method, ...(params.name && { 'mcp-name': params.name }) };
+    const id = ++ids;
+    const answer = await post(
+      { jsonrpc: '2.0', id, method, params: modern ? { ...params, _meta } : params },
+      headers,
+      signal,
+    );
+    if (answer.id !== id || !answer.result) throw new Error(`${name} answered ${JSON.stringify(answer)}`);
+    return answer.result;
+  };
+  if (era === 'legacy') {
+    await request('initialize', { protocolVersion: '2025-11-25', capabilities: {}, clientInfo });
+    await post({ jsonrpc: '2.0', method: 'notifications/initialized' });
+  }
+
+  return {
+    request,
+    usage: (collect = false) => server.ask(collect),
+    stop: () => pool.destroy().then(server.stop),
+    async call() {
+      const input = { a: ++ids, b: 1 };
+      const { content } = await (name === 'route'
+        ? post(input)
+        : request('tools/call', { name: `add${ids % tools}`, arguments: input }));
+      if (content[0].text !== String(input.a + 1)) throw new Error(`${name} gave a wrong sum`);
+    },
+    async list() {
+      if ((await request('tools/list', {})).tools.length !== tools)
+        throw new Error(`${name} gave a wrong list`);
+    },
+  };
+}
+
+/** Keeps `parallel` requests in flight while `more` says so. Gives each one's latency. */
+export async function load(work, more, parallel = CONNECTIONS) {
+  const latencies = [];
+  const worker = async () => {
+    while (more(latencies.length)) {
+      const sentAt = performance.now();
+      await work();
+      latencies.push(performance.now() - sentAt);
+    }
+  };
+  await Promise.all(Array.from({ length: parallel }, worker));
+  return latencies;
+}
+
+/** Warms all up, lets them take turns, and gives each one's medians. */
+export async function race(specs, work, { parallel, warmUp = 20_000 } = {}) {
+  const runners = [];
+  for (const spec of specs) runners.push({ spec, turns: [], ...(await contender(spec)) });
+  for (const runner of runners) {
+    const deadline = performance.now() + 8 * TURN_MS;
+    await load(runner[work], (done) => done < warmUp && performance.now() < deadline, parallel);
+  }
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const runner of runners) {
+      const [before, startedAt] = [await runner.usage(), performance.now()];
+      const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS, parallel);
+      const [seconds, after] = [(performance.now() - startedAt) / 1000, await runner.usage()];
+      const p99 = latencies.sort((a, b) => a - b)[Math.floor(latencies.length * 0.99)];
+      runner.turns.push({
+        cpu: (after.cpu - before.cpu) / latencies.length,
+        rate: latencies.length / seconds,
+        p99,
+        rss: after.rss,
+      });
+    }
+  }
+  await Promise.all(runners.map((runner) => runner.stop()));
+  return runners.map(({ spec, turns }) => ({
+    ...spec,
+    ...Object.fromEntries(Object.keys(turns[0]).map((key) => [key, median(turns.map((turn) => turn[key]))])),
+  }));
+}

@@ -1,0 +1,88 @@
+import { contender, load, median, race, ROUNDS, start } from './harness.js';
+
+const ERAS = ['legacy', 'modern'];
+
+/** Sessions exist only in the legacy era. FastMCP has a server of its own, and no other era. */
+function field(platform, more) {
+  return [
+    ...ERAS.flatMap((era) => ['ours', 'mcp-nest', 'sdk'].map((name) => ({ name, era }))),
+    { name: 'mcp-nest, sessions', era: 'legacy' },
+    { name: 'fastmcp, sessions', era: 'legacy' },
+  ].map((spec) => ({ ...spec, platform, ...more }));
+}
+
+const calls = (platform) => race([{ name: 'route', platform }, ...field(platform)], 'call');
+
+async function remoteCall(transport, era) {
+  const server = transport === 'http' && (await start('./servers/main.js', ['ours', 'fastify', 10]));
+  const count = server ? 2000 : 8000;
+  const callers = [];
+  for (const who of ['ours', 'sdk'])
+    callers.push({
+      turns: [],
+      ...(await start('./probes/remote-call.js', [who, era, server ? server.first : 'stdio'])),
+    });
+  for (const caller of callers) await caller.ask(5 * count);
+  for (let round = 0; round < ROUNDS; round++)
+    for (const caller of callers) caller.turns.push(await caller.ask(count));
+  await Promise.all([...callers, server].map((process) => process.stop?.()));
+  const [ours, sdk] = callers.map(({ turns }) => median(turns));
+  return { transport, era, ours, sdk };
+}
+
+async function boot(tools) {
+  const runs = [];
+  for (let round = 0; round < 3; round++) runs.push((await start('./probes/boot.js', [tools])).first);
+  return { tools, ms: median(runs.map(({ ms }) => ms)), heap: median(runs.map(({ heap }) => heap)) };
+}
+
+/** Of 200,000 calls, one in ten fails and one in a hundred is aborted. */
+async function longRun(name) {
+  const server = await contender({ name, platform: 'fastify', era: 'modern', env: { TROUBLE: '1' } });
+  let calls = 0;
+  const work = async () => {
+    const kind = calls++ % 100;
+    if (kind > 10) return server.call();
+    if (kind > 0)
+      return (
+        (await server.request('tools/call', { name: 'fail' })).isError ||
+        Promise.reject(new Error('No failure'))
+      );
+    return server.request('tools/call', { name: 'slow' }, AbortSignal.timeout(20)).then(
+      () => Promise.reject(new Error('No abort')),
+      () => {},
+    );
+  };
+  await load(work, (done) => done < 10_000);
+  const before = await server.usage(true);
+  await load(work, (done) => done < 200_000);
+  const [{ rss }, after] = [await server.usage(), await server.usage(true)];
+  await server.stop();
+  return { name, growth: after.heapUsed - before.heapUsed, rss };
+}
+
+async function inTurn(items, measure) {
+  const results = [];
+  for (const item of items) results.push(await measure(item));
+  return results;
+}
+
+export const MEASUREMENTS = {
+  fastify: () => calls('fastify'),
+  express: () => calls('express'),
+  scale: () =>
+    race(
+      [10, 10_000].map((tools) => ({ name: 'ours', platform: 'fastify', era: 'modern', tools })),
+      'call',
+      { warmUp: 100_000 },
+    ),
+  list: () => race(field('fastify', { tools: 1000 }), 'list', { parallel: 2, warmUp: 300 }),
+  local: async () => (await start('./probes/local-call.js', [])).first,
+  remote: () =>
+    inTurn(
+      ['http', 'stdio'].flatMap((transport) => ERAS.map((era) => [transport, era])),
+      (pair) => remoteCall(...pair),
+    ),
+  boot: () => inTurn([100, 1000, 10_000], boot),
+  memory: () => inTurn(['ours', 'mcp-nest'], longRun),
+};

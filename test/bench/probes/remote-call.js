@@ -1,0 +1,40 @@
+// The calling side of a remote call: `node remote-call.js ours|sdk legacy|modern <url>|stdio`. A message asks for a turn.
+import { fileURLToPath } from 'node:url';
+import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { NestFactory } from '@nestjs/core';
+import { McpToolsModule, ToolRegistry } from 'nestjs-mcp-tools';
+import { cpuPerCall } from './cpu.js';
+
+const [who, protocol, url] = process.argv.slice(2);
+const child = {
+  command: process.execPath,
+  args: [fileURLToPath(new URL('stdio-server.js', import.meta.url))],
+};
+
+const callers = {
+  async ours() {
+    const far = { ...(url === 'stdio' ? child : { url }), protocol, required: true };
+    const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })];
+    const registry = (
+      await NestFactory.createApplicationContext({ module: class AppModule {}, imports }, { logger: false })
+    ).get(ToolRegistry);
+    return (input) => registry.call('far__add0', input);
+  },
+  async sdk() {
+    const client = new Client(
+      { name: 'bench', version: '1' },
+      { versionNegotiation: { mode: protocol === 'modern' ? { pin: '2026-07-28' } : 'legacy' } },
+    );
+    await client.connect(
+      url === 'stdio' ? new StdioClientTransport(child) : new StreamableHTTPClientTransport(new URL(url)),
+    );
+    await client.listTools();
+    return (input) => client.callTool({ name: 'add0', arguments: input });
+  },
+};
+
+const call = await callers[who]();
+process.on('message', async (count) => process.send(await cpuPerCall(count, call)));
+process.on('disconnect', () => process.exit());
+process.send('ready');

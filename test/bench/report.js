@@ -1,0 +1,111 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import prettier from 'prettier';
+import { chart } from './chart.js';
+
+const PAGE = fileURLToPath(new URL('../../docs/performance.md', import.meta.url));
+const NAMES = {
+  route: 'Plain Nest route',
+  ours: 'nestjs-mcp-tools',
+  sdk: 'SDK createMcpHandler',
+  'mcp-nest': 'MCP-Nest',
+  'mcp-nest, sessions': 'MCP-Nest, sessions',
+  'fastmcp, sessions': 'FastMCP, sessions',
+};
+const YEARS = { legacy: '2025', modern: '2026' };
+
+const labelOf = ({ name, era }) => NAMES[name] + (era ? ` (${YEARS[era]})` : '');
+const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');
+const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
+const table = (head, rows) =>
+  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+const ours = (rows, era) => rows.find((row) => row.name === 'ours' && row.era === era).cpu;
+const bestPeer = (rows, era) =>
+  Math.min(...rows.filter((row) => row.name !== 'ours' && row.era === era).map(({ cpu }) => cpu));
+
+function targets({ fastify, express, scale, list, local, remote, boot, memory: [mine, theirs] }) {
+  const atLeast = (work, ratio, bound) => [
+    work,
+    `at least ${bound}× less than the best peer`,
+    `${figure(ratio)}× less`,
+    ratio >= bound,
+  ];
+  const atMost = (work, ratio, bound, of) => [
+    work,
+    `at most ${bound}× ${of}`,
+    `${figure(ratio)}×`,
+    ratio <= bound,
+  ];
+  const calls = (platform, rows, bound) =>
+    Object.entries(YEARS).flatMap(([era, year]) => [
+      atLeast(`\`tools/call\`, ${platform}, ${year}`, bestPeer(rows, era) / ours(rows, era), bound),
+      atMost('', ours(rows, era) / rows[0].cpu, 1.5, 'the plain route'),
+    ]);
+  const step = (key) => boot[2][key] / boot[1][key];
+  return [
+    ...calls('Fastify', fastify, 5),
+    ...calls('Express', express, 2.5),
+    atMost('`tools/call` among 10,000 tools', scale[1].cpu / scale[0].cpu, 1.1, 'that among 10'),
+    ...Object.entries(YEARS).map(([era, year]) =>
+      atLeast(`\`tools/list\` of 1,000 tools, ${year}`, bestPeer(list, era) / ours(list, era), 50),
+    ),
+    atMost('`registry.call`, local', local / fastify[0].cpu, 0.1, 'the plain Fastify route'),
+    ...remote.map(({ transport, era, ours, sdk }) =>
+      atMost(`\`registry.call\`, ${transport}, ${YEARS[era]}`, ours / sdk, 1.15, 'a bare SDK client'),
+    ),
+    atMost('Boot time with 10,000 tools', step('ms'), 10, 'that with 1,000'),
+    atMost('Boot heap with 10,000 tools', step('heap'), 10, 'that with 1,000'),
+    ['Heap after 200,000 calls', 'grows by less than 5 MB', megabytes(mine.growth), mine.growth < 5e6],
+    atMost('Resident memory after them', mine.rss / theirs.rss, 1, "MCP-Nest's"),
+  ].map(([work, target, measured, met]) => [work, target, measured, met ? 'yes' : '**no**']);
+}
+
+const raceTable = (rows) =>
+  table(
+    ['', 'CPU, µs', 'Requests/s', 'p99, ms', 'Resident'],
+    rows
+      .toSorted((a, b) => a.cpu - b.cpu)
+      .map((row) => [labelOf(row), figure(row.cpu), figure(row.rate), figure(row.p99), megabytes(row.rss)]),
+  );
+
+/** Rewrites what stands between the page's two markers, and its chart. */
+export async function writeReport(results) {
+  const { fastify, express, list, local, remote, boot, memory } = results;
+  const figures = [
+    `Measured on Node ${process.versions.node}, ${process.platform}, ${cpus().length} cores of ${cpus()[0].model}.`,
+    table(['Work', 'Target', 'Measured', 'Met'], targets(results)),
+    ...[
+      ['`tools/call` on Fastify', fastify],
+      ['`tools/call` on Express', express],
+      ['`tools/list` of 1,000 tools on Fastify', list],
+    ].flatMap(([title, rows]) => [`### ${title}`, raceTable(rows)]),
+    '### `registry.call`',
+    table(
+      ['', 'CPU, µs', 'Bare SDK client'],
+      [
+        ['local', figure(local), ''],
+        ...remote.map((row) => [`${row.transport}, ${YEARS[row.era]}`, figure(row.ours), figure(row.sdk)]),
+      ],
+    ),
+    '### Boot',
+    table(
+      ['Scanned tools', 'Time, ms', 'Heap'],
+      boot.map(({ tools, ms, heap }) => [figure(tools), figure(ms), megabytes(heap)]),
+    ),
+    '### 200,000 calls',
+    table(
+      ['', 'Heap growth', 'Resident'],
+      memory.map((row) => [labelOf(row), megabytes(row.growth), megabytes(row.rss)]),
+    ),
+  ];
+  const page = readFileSync(PAGE, 'utf8').replace(
+    /(<!-- figures -->).*(<!-- end of figures -->)/s,
+    (_all, start, end) => [start, ...figures, end].join('\n\n'),
+  );
+  writeFileSync(
+    PAGE,
+    await prettier.format(page, { ...(await prettier.resolveConfig(PAGE)), filepath: PAGE }),
+  );
+  writeFileSync(PAGE.replace(/md$/, 'svg'), chart({ Fastify: fastify, Express: express }, labelOf));
+}

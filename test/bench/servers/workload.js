@@ -1,0 +1,23 @@
+import { z } from 'zod';
+
+/** The same tools for every contender. */
+export function toolsOf(count) {
+  return Array.from({ length: count }, (_, index) => ({
+    name: `add${index}`,
+    description: `Adds two numbers (${index})`,
+    schema: z.object({ a: z.number(), b: z.number() }),
+  }));
+}
+
+export const add = ({ a, b }) => String(a + b);
+export const asResult = (text) => ({ content: [{ type: 'text', text }] });
+
+/** What TypeScript does for a decorated method. */
+export function addMethod(type, name, method, decorators, parameters = []) {
+  const { prototype } = type;
+  Reflect.defineMetadata('design:paramtypes', Array(method.length).fill(Object), prototype, name);
+  prototype[name] = method;
+  parameters.forEach((decorator, index) => decorator(prototype, name, index));
+  const descriptor = Object.getOwnPropertyDescriptor(prototype, name);
+  Object.defineProperty(prototype, name, Reflect.decorate(decorators, prototype, name, descriptor));
+}
