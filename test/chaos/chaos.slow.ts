@@ -12,7 +12,7 @@ const CALLERS_EACH = 4;
 
 it(`keeps its promises while real servers are killed ${KILLS} times under concurrent calls`, async () => {
   const remotes = await Promise.all(KINDS.map((kind) => realRemote(kind)));
-  const { registry, moduleRef } = await boot({
+  const { registry, moduleRef, log } = await boot({
     mcpServers: Object.fromEntries(remotes.map(({ entry }, index) => [`s${index}`, entry])),
   });
   // Only compact records, so that the test itself does not make the heap grow.
@@ -44,14 +44,17 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
     const victim = String(remotes[index].journal.pids().at(-1));
     remotes[index].kill();
     await remotes[index].restart();
-    await until(
-      () =>
-        registry.call(`s${index}__pid`).then(
-          (result) => textOf(result) !== victim,
-          () => false,
-        ),
-      60_000,
-    );
+    let last;
+    const isBack = () =>
+      registry.call(`s${index}__pid`, {}, { timeoutMs: 10_000 }).then(
+        (result) => (last = textOf(result)) !== victim,
+        (error) => void (last = error.message),
+      );
+    await until(isBack, 30_000).catch(() => {
+      throw new Error(
+        `${KINDS[index]} did not come back from kill ${kill}: ${last}\n${log.lines.slice(-8).join('\n')}`,
+      );
+    });
   }
   const growth = (await settledHeap()) - heapBefore;
   running = false;

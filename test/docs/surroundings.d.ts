@@ -1,0 +1,42 @@
+// What the examples in the docs take for granted: the reader's own app.
+type Lib = typeof import('nestjs-mcp-tools');
+
+declare class OrdersService {
+  find(id: string): { id: string };
+  ids(): string[];
+  cancel(id: string, reason: string): void;
+}
+declare class LoginService {
+  introspect(
+    token: string,
+  ): Promise<{ clientId: string; scopes: string[]; expiresAt: number; audience: string; sub: string }>;
+}
+declare class ConfigService {
+  getOrThrow(key: string): string;
+}
+declare class RolesGuard {
+  canActivate(): boolean;
+}
+declare class AppModule {}
+declare class OrdersModule {}
+declare class ConfigModule {}
+declare class WeatherTools {}
+declare class EnvelopeInterceptor {}
+declare interface User {
+  id: string;
+}
+
+declare function CurrentUser(): ParameterDecorator;
+declare function Public(): MethodDecorator;
+declare function Roles(...roles: string[]): MethodDecorator;
+
+declare const Order: import('zod').ZodType<{ id: string }>;
+declare const orders: OrdersService;
+declare const tokens: { forUser(user?: User): Promise<string> };
+declare const secret: string;
+declare const request: object;
+declare const model: import('ai').LanguageModel;
+declare const registry: InstanceType<Lib['ToolRegistry']>;
+declare const notifier: import('nestjs-mcp-tools').McpNotifier;
+declare const client:
+  import('@modelcontextprotocol/client').Client | import('@modelcontextprotocol/sdk/client/index.js').Client;

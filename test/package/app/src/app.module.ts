@@ -1,0 +1,11 @@
+import { Module } from '@nestjs/common';
+import { McpToolsModule } from 'nestjs-mcp-tools';
+import { GreetingService } from './greeting.service.js';
+
+const far = { command: process.execPath, args: ['remote.mjs'], required: true, connectTimeoutMs: 30_000 };
+
+@Module({
+  imports: [McpToolsModule.forRoot({ basePackages: './tools', mcpServers: { far } })],
+  providers: [GreetingService],
+})
+export class AppModule {}

@@ -1,0 +1,15 @@
+import { Module } from '@nestjs/common';
+import { McpToolsModule } from 'nestjs-mcp-tools';
+import { GreetingService } from './greeting.service.js';
+import { serveAndCall } from './serve-and-call.js';
+import { GreetingTools } from './tools/greeting.tools.js';
+
+const far = { command: process.execPath, args: ['remote.mjs'], required: true, connectTimeoutMs: 30_000 };
+
+@Module({
+  imports: [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })],
+  providers: [GreetingService, GreetingTools],
+})
+class BundledModule {}
+
+void serveAndCall(BundledModule);

@@ -1,0 +1,11 @@
+import { Injectable } from '@nestjs/common';
+import { InjectTool, type ToolRef } from 'nestjs-mcp-tools';
+
+@Injectable()
+export class GreetingService {
+  @InjectTool('far__shout') private readonly shout!: ToolRef;
+
+  greet(name: string) {
+    return this.shout.execute({ text: `hello ${name}` });
+  }
+}

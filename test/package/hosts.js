@@ -1,0 +1,70 @@
+// The two apps, set up as Nest's own templates are.
+const nest = (major) =>
+  Object.fromEntries(
+    ['common', 'core', 'platform-express', 'testing'].map((name) => [`@nestjs/${name}`, `^${major}`]),
+  );
+const shared = { 'reflect-metadata': '^0.2', rxjs: '^7', zod: '^4', '@types/node': '^20' };
+const tsconfig = {
+  compilerOptions: {
+    strict: true,
+    skipLibCheck: true,
+    target: 'es2023',
+    module: 'nodenext',
+    experimentalDecorators: true,
+    emitDecoratorMetadata: true,
+    types: ['node'],
+    rootDir: 'src',
+    outDir: 'dist',
+  },
+  include: ['src'],
+  exclude: ['**/*.spec.ts'],
+};
+
+export const NEST_12 = {
+  'package.json': {
+    type: 'module',
+    dependencies: {
+      ...nest(12),
+      ...shared,
+      typescript: '~6.0',
+      vitest: '^4',
+      '@swc/cli': '^0.7',
+      '@swc/core': '^1',
+      esbuild: '^0.27',
+    },
+  },
+  'tsconfig.json': {
+    ...tsconfig,
+    exclude: [],
+    compilerOptions: { ...tsconfig.compilerOptions, types: ['node', 'vitest/globals'] },
+  },
+  '.swcrc': {
+    jsc: {
+      target: 'es2022',
+      parser: { syntax: 'typescript', decorators: true },
+      transform: { legacyDecorator: true, decoratorMetadata: true },
+    },
+  },
+};
+
+export const NEST_11 = {
+  'package.json': {
+    dependencies: {
+      ...nest(11),
+      ...shared,
+      typescript: '~5.9',
+      jest: '^30',
+      'ts-jest': '^29',
+      '@types/jest': '^30',
+    },
+    jest: {
+      rootDir: 'src',
+      transform: { '\\.ts$': 'ts-jest' },
+      moduleNameMapper: { '^(\\..*)\\.js$': '$1' },
+    },
+  },
+  'tsconfig.json': {
+    ...tsconfig,
+    compilerOptions: { ...tsconfig.compilerOptions, isolatedModules: true, types: ['node', 'jest'] },
+  },
+};

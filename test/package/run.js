@@ -1,0 +1,85 @@
+// Installs the package outside the checkout, as users do, and runs its main job there.
+import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { NEST_11, NEST_12 } from './hosts.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const { peerDependenciesMeta, name, version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const NODES = [process.execPath, process.env.OTHER_NODE].filter(Boolean);
+const scratch = mkdtempSync(join(tmpdir(), 'mcp tools-'));
+process.on('exit', () => process.env.KEEP || rmSync(scratch, { recursive: true, force: true }));
+
+function run(cwd, command, ...args) {
+  const { status, stdout, stderr } = spawnSync(command, args, { cwd, encoding: 'utf8', timeout: 900_000 });
+  assert.equal(status, 0, `${command} ${args.join(' ')}\n${stdout}${stderr}`);
+  return stdout;
+}
+
+const passed = (what) => console.log(`ok: ${what}`);
+
+function install(folder, files, source) {
+  const app = join(scratch, folder);
+  mkdirSync(app);
+  cpSync(join(ROOT, 'test/package/app'), app, { recursive: true });
+  for (const [file, json] of Object.entries(files)) writeFileSync(join(app, file), JSON.stringify(json));
+  run(app, 'npm', 'install', '--no-audit', '--no-fund', source);
+  for (const peer of Object.keys(peerDependenciesMeta))
+    assert(!existsSync(join(app, 'node_modules', peer)), `${peer} was installed`);
+  return {
+    npx: (...args) => run(app, 'npx', '--no-install', ...args),
+    onEachNode(what, args, expected) {
+      for (const node of NODES) {
+        const printed = run(app, node, ...args);
+        if (expected) assert.match(printed, expected);
+        passed(`${folder}, ${what}, Node ${run(app, node, '--version').trim()}`);
+      }
+    },
+  };
+}
+
+run(ROOT, 'npm', 'pack', '--pack-destination', scratch);
+const tarball = join(scratch, `${name}-${version}.tgz`);
+run(ROOT, 'npx', '--no-install', 'publint', '--strict', tarball);
+run(ROOT, 'npx', '--no-install', 'attw', tarball);
+passed('publint and attw');
+
+const GREETS = /^\{.*"HELLO ANN".*\}\n$/;
+const esm = install('Nest 12, ESM, from the tarball', NEST_12, tarball);
+esm.npx('tsc');
+esm.npx('tsc', '--noEmit', '--module', 'esnext', '--moduleResolution', 'bundler');
+passed('types under nodenext and bundler');
+esm.onEachNode('tsc', ['dist/main.js'], GREETS);
+esm.onEachNode('Vitest', ['node_modules/vitest/vitest.mjs', 'run', '--globals', '--dir', 'src']);
+esm.npx('swc', 'src', '--out-dir', 'swc', '--strip-leading-paths');
+esm.onEachNode('SWC', ['swc/main.js'], GREETS);
+const optional = ['@nestjs/microservices', '@nestjs/websockets', 'class-validator', 'class-transformer'].map(
+  (module) => `--external:${module}`,
+);
+const banner =
+  "--banner:js=import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);";
+esm.npx(
+  'esbuild',
+  'dist/bundled.js',
+  '--bundle',
+  '--platform=node',
+  '--format=esm',
+  '--outfile=bundle/main.js',
+  banner,
+  ...optional,
+);
+esm.onEachNode('bundled', ['bundle/main.js'], GREETS);
+
+const cjs = install(
+  'Nest 11, CommonJS, from git',
+  NEST_11,
+  `git+${pathToFileURL(ROOT).href.replace(/\/$/, '')}`,
+);
+cjs.npx('tsc');
+cjs.npx('tsc', '--noEmit', '--module', 'commonjs', '--moduleResolution', 'node');
+passed('types under node');
+cjs.onEachNode('tsc', ['dist/main.js'], GREETS);
+cjs.onEachNode('Jest', ['node_modules/jest/bin/jest.js']);
