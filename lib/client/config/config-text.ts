@@ -1,23 +1,15 @@
-import jsonc, { type ParseError } from 'jsonc-parser';
+import { evaluate, parse } from '@humanwhocodes/momoa';
 
 /** Reads JSON as editors save it: with comments and trailing commas, in UTF-8 or UTF-16. */
 export function parseConfig(bytes: Buffer): unknown {
   const text = decode(bytes);
-  const errors: ParseError[] = [];
-  const tree = jsonc.parseTree(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first && tree) return jsonc.getNodeValue(tree);
-  // The place only: the text around it may be a secret.
-  const lines = text.slice(0, first?.offset).split(/\r\n?|\n/);
-  const problem = first
-    ? jsonc
-        .printParseErrorCode(first.error)
-        .replace(/\B[A-Z]/g, ' $&')
-        .toLowerCase()
-    : 'no value';
-  throw new Error(
-    `broken JSON at line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}: ${problem}.`,
-  );
+  try {
+    return evaluate(parse(text, { mode: 'jsonc', allowTrailingCommas: true }));
+  } catch (error) {
+    const { line = 1, column = 1 } = error as { line?: number; column?: number };
+    // eslint-disable-next-line preserve-caught-error -- the parser's message quotes text that may be a secret
+    throw new Error(`broken JSON at line ${line}, column ${column}.`);
+  }
 }
 
 function decode(bytes: Buffer): string {

@@ -22,6 +22,8 @@ export class ChildTransport implements Transport {
   onclose?: () => void;
 
   private tree?: ProcessTree;
+  /** Settles once the child has gone, with the reason. */
+  private end?: Promise<Fault>;
   private closing?: Promise<void>;
   /** The end of what the child wrote to stderr. The SDK knows a stdio transport by this and `pid`. */
   stderr = '';
@@ -48,32 +50,35 @@ export class ChildTransport implements Transport {
     child.stderr.setEncoding('utf8').on('error', ignore);
     child.stderr.on('data', (text: string) => (this.stderr = (this.stderr + text).slice(-TAIL_LENGTH)));
 
-    // What the child started may hold its pipes open, so neither event is waited for long.
+    // What the child started may hold its pipes open, so no event is waited for long.
     const drained = once(child, 'close').catch(ignore);
-    void Promise.race([exited, once(child.stdout, 'end').catch(ignore)]).then(async () => {
-      await within(LAST_WORDS_MS, drained);
+    const signs = [exited, once(child.stdout, 'end'), once(child.stdin, 'close')];
+    this.end = Promise.race(signs)
+      .catch(ignore)
+      .then(() => within(LAST_WORDS_MS, drained))
+      .then(() => this.ended());
+    void this.end.then(async (fault) => {
       lines.flush();
-      if (!this.closing) this.onerror?.(this.ended());
+      // Those whose message never left hear that first.
+      await new Promise(setImmediate);
+      if (!this.closing) this.onerror?.(fault);
       await this.close();
     });
   }
 
-  send(message: JSONRPCMessage): Promise<void> {
+  /** A write that fails may have got through in part. Its request is lost with the connection, not unsent. */
+  async send(message: JSONRPCMessage): Promise<void> {
     const stdin = this.tree?.child.stdin;
+    if (!stdin?.writable) {
+      const { message: why, cause } = (await this.end) ?? this.ended();
+      throw new Fault('unsent', why, { cause });
+    }
     // The messages of one tick share a system call.
-    if (stdin?.writableCorked === 0) {
+    if (stdin.writableCorked === 0) {
       stdin.cork();
       process.nextTick(() => stdin.uncork());
     }
-    return new Promise((resolve, reject) => {
-      stdin?.write(`${JSON.stringify(message)}\n`, (error) => {
-        if (!error) return resolve();
-        // Part of a failed write may have got through, so this counts as lost, not as unsent.
-        void within(2 * LAST_WORDS_MS, this.tree?.exited ?? Promise.resolve()).then(() =>
-          reject(this.ended()),
-        );
-      });
-    });
+    stdin.write(`${JSON.stringify(message)}\n`);
   }
 
   close(): Promise<void> {
