@@ -3,6 +3,7 @@ import { DiscoveryModule } from '@nestjs/core';
 import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
 import { callerFile } from './discovery/caller-file.js';
 import { installContainerHook, ScannedClasses } from './discovery/container-hook.js';
+import { LazyPromise } from './discovery/lazy-promise.js';
 import { scan } from './discovery/scan.js';
 import {
   MCP_TOOLS_OPTIONS,
@@ -13,7 +14,6 @@ import {
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { endpointController } from './server/http/endpoint.controller.js';
-import { ignore } from './tool/waiting.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
 @Module({})
@@ -21,7 +21,7 @@ export class McpToolsModule {
   /** A path, or an array of them, is short for `{ basePackages }`. */
   static forRoot(options: McpToolsOptions | string | readonly string[] = {}): Promise<DynamicModule> {
     const caller = callerFile(McpToolsModule.forRoot);
-    return deferErrors(async () => {
+    return atBoot(async () => {
       const given =
         typeof options === 'string' || Array.isArray(options) ? { basePackages: options } : options;
       checkRootOptions(given);
@@ -35,18 +35,19 @@ export class McpToolsModule {
   /** As `forRoot`, with the settings from a factory. */
   static forRootAsync(options: McpToolsAsyncOptions): Promise<DynamicModule> {
     const caller = callerFile(McpToolsModule.forRootAsync);
-    return deferErrors(async () => {
+    return atBoot(async () => {
       checkAsyncOptions(options);
       return assemble(options, settingsProviders(options), caller);
     });
   }
 }
 
-/** Nest looks at the promise only when the app boots. An error must wait for that, and not end the process before. */
-function deferErrors(build: () => Promise<DynamicModule>): Promise<DynamicModule> {
-  const module = build();
-  module.catch(ignore);
-  return module;
+/**
+ * Nothing happens until Nest boots the app. Before that, the app's own files are still loading, and a test
+ * runner that is asked for one twice at once makes two copies of its classes.
+ */
+function atBoot(build: () => Promise<DynamicModule>): Promise<DynamicModule> {
+  return new LazyPromise(build);
 }
 
 function settingsProviders({ useFactory, inject, useClass, useExisting }: McpToolsAsyncOptions): Provider[] {

@@ -19,8 +19,6 @@ export async function scan(
   caller: string,
   load: (file: string) => unknown = loadFile,
 ): Promise<ScanResult> {
-  // The caller is still being evaluated, and a tool file may import it.
-  await Promise.resolve();
   const base = dirname(caller);
   const files = basePackages.flatMap((entry) => {
     const found = sourceFiles(entry, base);

@@ -7,7 +7,7 @@ import { until } from '../support/waiting.js';
 
 const KINDS = ['stdio v1', 'stdio v2', 'http v1', 'http v2'];
 const KILLS = 100;
-const WARM_UP_KILLS = 20;
+const KILLS_PER_SAMPLE = 12;
 const CALLERS_EACH = 4;
 
 it(`keeps its promises while real servers are killed ${KILLS} times under concurrent calls`, async () => {
@@ -37,9 +37,9 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
   );
   callers.catch(() => {});
 
-  let heapBefore;
+  const heaps = [];
   for (let kill = 0; kill < KILLS; kill++) {
-    if (kill === WARM_UP_KILLS) heapBefore = await settledHeap();
+    if (kill % KILLS_PER_SAMPLE === 0) heaps.push(await settledHeap());
     const index = kill % remotes.length;
     const victim = String(remotes[index].journal.pids().at(-1));
     remotes[index].kill();
@@ -56,7 +56,12 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
       );
     });
   }
-  const growth = (await settledHeap()) - heapBefore;
+  // A leak shows in every step. Code that is loaded or compiled on first use shows in one or two.
+  const steps = heaps
+    .slice(1)
+    .map((heap, index) => heap - heaps[index])
+    .sort((a, b) => a - b);
+  const growthPerKill = steps[steps.length >> 1] / KILLS_PER_SAMPLE;
   running = false;
   await callers;
   await moduleRef.close();
@@ -68,7 +73,7 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
   const idsThat = (code) =>
     [...outcomes.subarray(0, calls).keys()].filter((id) => CODES[outcomes[id]] === code);
   process.stderr.write(
-    `${calls} calls: ${CODES.map((code) => `${idsThat(code).length} ${code}`).join(', ')}. Heap: ${(growth / 1e6).toFixed(1)} MB more.\n`,
+    `${calls} calls: ${CODES.map((code) => `${idsThat(code).length} ${code}`).join(', ')}. Heap: ${Math.round(growthPerKill / 1000)} kB more for each kill.\n`,
   );
 
   expect(idsThat('never settled')).toEqual([]);
@@ -77,5 +82,5 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
   expect(idsThat('UNAVAILABLE').filter((id) => ran.has(`write ${id}`))).toEqual([]);
   expect(idsThat('CONNECTION_LOST').length).toBeGreaterThan(KILLS / 2);
   expect(remotes.slice(0, 2).flatMap(({ journal }) => journal.pids().filter(isAlive))).toEqual([]);
-  expect(growth).toBeLessThan(5e6);
+  expect(growthPerKill).toBeLessThan(40_000);
 }, 900_000);

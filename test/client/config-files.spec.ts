@@ -57,8 +57,6 @@ describe('readMcpServers', () => {
   });
 
   it('gives the line and column of broken JSON, and not the text', () => {
-    expect(() => read('{\r\n  "key": hunter2 }')).toThrow(
-      /mcp.json: broken JSON at line 2, column 10.$/,
-    );
+    expect(() => read('{\r\n  "key": hunter2 }')).toThrow(/mcp.json: broken JSON at line 2, column 10.$/);
   });
 });

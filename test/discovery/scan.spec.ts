@@ -113,6 +113,16 @@ describe('the scan', () => {
     expect(app.stdout).toContain('Local tools: a\n');
   });
 
+  it('loads nothing until the app boots', async () => {
+    const loaded = [];
+    const load = (file) => (loaded.push(file), import(file));
+    const root = McpToolsModule.forRoot({ basePackages: folderWith({ 'a.ts': toolFile('a') }), load });
+    await new Promise(setImmediate);
+    expect(loaded).toEqual([]);
+    await boot({ root });
+    expect(loaded).toHaveLength(1);
+  });
+
   it('uses the load option', async () => {
     const folder = folderWith({ 'a.ts': toolFile('a'), 'b.ts': toolFile('b') });
     const { registry } = await boot({

@@ -12,7 +12,7 @@ export function checkHeaders(headers: HeaderValues = {}): HeaderValues {
       if (value !== undefined) validateHeaderValue(name, value);
     } catch {
       throw new Error(
-        `the header ${quote(name)} has a character that HTTP does not allow, such as a line break.`,
+        `the header ${quote(name)} has a character that HTTP does not allow, such as a line break or one outside Latin-1.`,
       );
     }
   }
