@@ -3,9 +3,14 @@ import type { ServerEvent } from '@modelcontextprotocol/server';
 import { logFailure } from '../tool/failure.js';
 import { isObject, parseJson } from '../tool/json.js';
 import type { Log } from '../tool/runtime.js';
+import { Slots } from '../tool/slots.js';
 import type { McpBus } from './bus.js';
 
-type Listener = (payload: never) => void;
+interface Listening {
+  /** Gone once it has stopped. */
+  topic?: string;
+  listener(payload: never): void;
+}
 
 const NOTICES = 'notices';
 
@@ -15,7 +20,8 @@ const NOTICES = 'notices';
  */
 export class Relay {
   private readonly origin = randomUUID();
-  private readonly topics = new Map<string, Set<Listener>>();
+  /** Searched from end to end, since every 2025 call listens for a cancellation and few get one. */
+  private readonly listeners = new Slots<Listening>();
 
   /** List changes and resource updates, in the shape of the SDK's event bus. */
   readonly notices = {
@@ -41,10 +47,11 @@ export class Relay {
   }
 
   on<Payload>(topic: string, listener: (payload: Payload) => void): () => void {
-    const listeners = this.topics.get(topic) ?? new Set();
-    this.topics.set(topic, listeners.add(listener));
+    const entry: Listening = { topic, listener };
+    const slot = this.listeners.add(entry);
     return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.topics.delete(topic);
+      if (entry.topic !== undefined) this.listeners.delete(slot);
+      entry.topic = undefined;
     };
   }
 
@@ -56,7 +63,7 @@ export class Relay {
   }
 
   private deliver(topic: string, payload: unknown): void {
-    for (const listener of this.topics.get(topic) ?? []) {
+    for (const { listener } of this.listeners.where((entry) => entry.topic === topic)) {
       try {
         listener(payload as never);
       } catch (error) {

@@ -47,10 +47,10 @@ export class Serving {
   }
 
   async close(): Promise<void> {
-    const { calls, limits } = this.app.runtime;
+    const { runtime } = this.app;
     this.closing = true;
     this.following?.unsubscribe();
-    await calls.drain(limits.shutdownMs);
+    await runtime.drain(runtime.limits.shutdownMs);
     // The last results are still on their way to the transports.
     await new Promise(setImmediate);
     await Promise.allSettled([...this.closers].map((closer) => closer()));

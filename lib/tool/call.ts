@@ -31,7 +31,6 @@ export class RoundEnded extends ToolError {
 /** The life of one call: its clocks, and every way that it can be cut short. */
 export class Call {
   readonly timeoutMs: number;
-  slot = -1;
   /** Why the call was cut short. */
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain a broken `outputSchema`. */
@@ -39,6 +38,7 @@ export class Call {
 
   private readonly totalMs: number;
   private readonly startedAt = performance.now();
+  private slot = -1;
   private ended = false;
   private questions = 0;
   private idleTimer?: NodeJS.Timeout;
@@ -73,7 +73,7 @@ export class Call {
 
   begin(): void {
     const { signal, served } = this.options;
-    this.runtime.calls.add(this);
+    this.slot = this.runtime.calls.add(this);
     this.startIdleTimer();
     if (signal?.aborted) this.cancel(signal.reason);
     else if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
@@ -87,7 +87,7 @@ export class Call {
     clearTimeout(this.idleTimer);
     clearTimeout(this.totalTimer);
     this.unwatch?.();
-    this.runtime.calls.delete(this);
+    this.runtime.calls.delete(this.slot);
     return true;
   }
 

@@ -27,7 +27,7 @@ export function toResult(value: unknown, call: Call, output?: Schema): ToolResul
   return typeof result.structuredContent === 'string' ? { content: result.content } : result;
 }
 
-export function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {
+function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {
   return withoutUndefined({ content, structuredContent, _meta });
 }
 

@@ -1,5 +1,8 @@
-import { LiveCalls } from './live-calls.js';
+import type { Call } from './call.js';
 import type { Invoker, Operation } from './operation.js';
+import { Slots } from './slots.js';
+import { ToolError } from './tool.error.js';
+import { within } from './waiting.js';
 
 /** Bounds on calls and requests. */
 export interface Limits {
@@ -40,7 +43,7 @@ export interface Log {
 
 /** What the calls of one app share. */
 export class Runtime {
-  readonly calls = new LiveCalls();
+  readonly calls = new Slots<Call>();
   /** Puts the app's guards in front of an operation that has none. */
   guard = (operation: Operation): Invoker => operation.invoke;
 
@@ -48,6 +51,14 @@ export class Runtime {
     readonly limits: Limits,
     readonly log: Log,
   ) {}
+
+  /** Waits for the running calls, and aborts those that outlast `ms`. */
+  async drain(ms: number): Promise<void> {
+    await within(ms, this.calls.whenEmpty());
+    for (const call of this.calls.where()) {
+      call.abort(new ToolError('The server shut down before the call finished.', { code: 'ABORTED' }));
+    }
+  }
 }
 
 /** For tools that belong to no app. It logs to stderr, because stdout may carry the protocol. */

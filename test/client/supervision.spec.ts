@@ -1,6 +1,6 @@
 import { Controller, Get } from '@nestjs/common';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
-import { McpConnections } from 'nestjs-mcp-tools';
+import { defineTool, McpConnections } from 'nestjs-mcp-tools';
 import { fakeMcpServer } from 'nestjs-mcp-tools/testing';
 import { boot, serve } from '../support/app.js';
 import { textOf } from '../support/clients.js';
@@ -162,6 +162,30 @@ describe('a supervised connection', () => {
     await call;
     expect(remote.count('initialize')).toBe(1);
   });
+});
+
+it('gets a fresh token from an authProvider when the server refuses the old one', async () => {
+  let [accepted, held] = ['one', 'one'];
+  const verifyAccessToken = async (token, { resource }) =>
+    token === accepted
+      ? { token, resource, scopes: [], expiresAt: 2 ** 32 }
+      : Promise.reject(new Error('Expired'));
+  const auth = {
+    verifier: { verifyAccessToken },
+    issuer: 'https://login.example',
+    resource: 'https://far.example',
+  };
+  const { url } = await serve({
+    server: { auth },
+    tools: [defineTool({ name: 't', execute: (_input, context) => context.auth.token })],
+  });
+  const authProvider = { token: async () => held, onUnauthorized: async () => void (held = 'two') };
+  const { registry } = await boot({ mcpServers: { far: { url, authProvider } } });
+  expect(textOf(await registry.call('far__t'))).toBe('one');
+  accepted = 'two';
+  expect(textOf(await registry.call('far__t'))).toBe('two');
+  accepted = 'three';
+  expect((await failureOf(registry.call('far__t'))).code).toBe('FORBIDDEN');
 });
 
 describe('McpConnections', () => {

@@ -2,6 +2,7 @@ import type { Call } from '../../tool/call.js';
 import type { JsonObject } from '../../tool/json.js';
 import { MAX_DELAY_MS } from '../../tool/runtime.js';
 import type { ToolProgress } from '../../tool/tool.types.js';
+import { passProgress } from '../tools/remote-result.js';
 
 /** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */
 export interface McpClientLike {
@@ -29,12 +30,4 @@ export function callToolOn(
   };
   if (!isSdk || 'getProtocolEra' in client) return client.callTool(params, options);
   return (client.callTool as (...args: unknown[]) => Promise<unknown>)(params, undefined, options);
-}
-
-export function passProgress({ progress, total, message }: ToolProgress, call: Call): void {
-  call.progress({
-    progress,
-    ...(total !== undefined && { total }),
-    ...(message !== undefined && { message }),
-  });
 }

@@ -15,7 +15,7 @@ import { quote } from '../../tool/tool-name.js';
 import { ToolError } from '../../tool/tool.error.js';
 import type { ElicitHandler, ToolProgress } from '../../tool/tool.types.js';
 import { ignore } from '../../tool/waiting.js';
-import { passProgress } from '../adapter/client-like.js';
+import { passProgress } from '../tools/remote-result.js';
 import { Fault, faultOf } from '../fault.js';
 import type { HeaderValues } from '../transports/entry-headers.js';
 import { Flights } from '../transports/flights.js';
@@ -92,14 +92,14 @@ export class Link {
 
   /** Resolves to the server's last answer, after any questions. */
   async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
-    const ticket = this.flights.add({ call, headers, startedAt: performance.now() });
+    const slot = this.flights.add({ call, headers, startedAt: performance.now() });
     const controller = this.spareControllers.pop() ?? new AbortController();
     let flying = true;
     call.onAbort((error) => flying && controller.abort(error));
     const options = {
       signal: controller.signal,
       timeout: MAX_DELAY_MS,
-      relatedRequestId: ticket,
+      relatedRequestId: slot,
       toolDefinition: tool,
       allowInputRequired: true,
       // Always asked for, since progress restarts the timeout.
@@ -118,7 +118,7 @@ export class Link {
       throw this.ending && faultOf(error)?.kind === 'lost' ? this.ending : error;
     } finally {
       flying = false;
-      this.flights.delete(ticket);
+      this.flights.delete(slot);
       if (!call.failure && this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
     }
   }

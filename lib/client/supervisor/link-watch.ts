@@ -67,9 +67,9 @@ export class LinkWatch {
     const { lastHeardAt, flights } = this.link;
     if (lastHeardAt > sentAt) return undefined;
     if (this.silentSince === undefined || lastHeardAt > this.silentSince) this.silentSince = sentAt;
-    return flights.anyFromBefore(this.silentSince)
-      ? undefined
-      : new Fault('lost', 'it has stopped answering');
+    const since = this.silentSince;
+    const isWorking = flights.where(({ startedAt }) => startedAt <= since).length > 0;
+    return isWorking ? undefined : new Fault('lost', 'it has stopped answering');
   }
 
   private async listen(failures: number): Promise<void> {

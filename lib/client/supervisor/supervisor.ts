@@ -163,7 +163,7 @@ export class Supervisor {
       last.watch.stop();
       last.link.listener = undefined;
       // Over HTTP, the calls in flight have connections of their own, and may yet be answered.
-      void last.link.flights.idle().then(() => this.dialer.hangUp(last.link));
+      void last.link.flights.whenEmpty().then(() => this.dialer.hangUp(last.link));
     }
   }
 

@@ -31,7 +31,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   });
 }
 
-export function faultError(subject: string, fault: Fault): ToolError {
+function faultError(subject: string, fault: Fault): ToolError {
   if (fault.kind === 'lost') {
     const message = `${subject} lost its connection (${fault.message}). It may have run.`;
     return new ToolError(message, { code: 'CONNECTION_LOST', cause: causeOf(fault) });

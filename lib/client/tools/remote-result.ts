@@ -2,11 +2,11 @@ import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelconte
 import type { Call } from '../../tool/call.js';
 import { textBlock, textOf } from '../../tool/content.js';
 import { maskFailure } from '../../tool/failure.js';
-import { isObject, parseJson, toJsonText } from '../../tool/json.js';
+import { isObject, parseJson, toJsonText, withoutUndefined } from '../../tool/json.js';
 import { parseOutput } from '../../tool/result.js';
 import type { Schema } from '../../tool/schema/schema.types.js';
 import { ToolError } from '../../tool/tool.error.js';
-import type { ToolResult } from '../../tool/tool.types.js';
+import type { ToolProgress, ToolResult } from '../../tool/tool.types.js';
 
 /** Maps what a remote server answered to `tools/call`. */
 export async function remoteResult(answer: unknown, call: Call, output?: Schema): Promise<ToolResult> {
@@ -32,6 +32,11 @@ export async function remoteResult(answer: unknown, call: Call, output?: Schema)
     if (kept.length > 0) result._meta = Object.fromEntries(kept.map((key) => [key, meta[key]]));
   }
   return result;
+}
+
+/** Passes on a server's progress report, less its protocol fields. */
+export function passProgress({ progress, total, message }: ToolProgress, call: Call): void {
+  call.progress(withoutUndefined({ progress, total, message }));
 }
 
 /** The tool has run by now, so a block that MCP does not know is kept as text, and costs no result. */

@@ -1,5 +1,6 @@
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import type { Call } from '../../tool/call.js';
+import { Slots } from '../../tool/slots.js';
 import type { HeaderValues } from './entry-headers.js';
 
 /** A call on its way to a server and back. */
@@ -12,43 +13,16 @@ export interface Flight {
 
 /**
  * The calls of one connection. The SDK hands a request's `relatedRequestId` to the transport untouched, so a
- * flight's ticket goes there.
+ * flight's slot goes there.
  */
-export class Flights {
-  private readonly byTicket: (Flight | undefined)[] = [];
-  private readonly freeTickets: number[] = [];
+export class Flights extends Slots<Flight> {
   private readonly byQuestion = new Map<RequestId, Flight>();
-  private onIdle?: () => void;
-
-  private get count(): number {
-    return this.byTicket.length - this.freeTickets.length;
-  }
-
-  add(flight: Flight): number {
-    const ticket = this.freeTickets.pop() ?? this.byTicket.length;
-    this.byTicket[ticket] = flight;
-    return ticket;
-  }
-
-  delete(ticket: number): void {
-    this.byTicket[ticket] = undefined;
-    this.freeTickets.push(ticket);
-    if (this.count === 0) this.onIdle?.();
-  }
-
-  idle(): Promise<void> {
-    return new Promise((resolve) => (this.count === 0 ? resolve() : (this.onIdle = resolve)));
-  }
-
-  anyFromBefore(time: number): boolean {
-    return this.byTicket.some((flight) => flight && flight.startedAt <= time);
-  }
 
   /** The call that an outgoing message belongs to. */
   senderOf(message: JSONRPCMessage, options?: TransportSendOptions): Flight | undefined {
-    if ('method' in message) return this.byTicket[options?.relatedRequestId as number];
+    if ('method' in message) return this.get(options?.relatedRequestId as number);
     const flight = this.byQuestion.get(message.id as RequestId);
-    this.byQuestion.delete(message.id as RequestId);
+    this.forgetQuestion(message.id as RequestId);
     return flight;
   }
 
@@ -63,6 +37,6 @@ export class Flights {
 
   /** On a shared stream, a question of the 2025 revisions names no call. It is never guessed among several. */
   askerOf(id: RequestId): Flight | undefined {
-    return this.byQuestion.get(id) ?? (this.count === 1 ? this.byTicket.find(Boolean) : undefined);
+    return this.byQuestion.get(id) ?? (this.size === 1 ? this.where()[0] : undefined);
   }
 }

@@ -26,7 +26,7 @@ export interface Enhancers {
 export type EnhancerKind = keyof Enhancers;
 
 /** The method that each kind must have. */
-export const ENHANCER_METHODS = {
+const ENHANCER_METHODS = {
   guards: 'canActivate',
   interceptors: 'intercept',
   pipes: 'transform',

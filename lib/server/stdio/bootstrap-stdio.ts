@@ -31,7 +31,7 @@ export async function bootstrapStdio(
 
   const stop = async (): Promise<void> => {
     // Before any destroy hook, so that `echo … | node main.js` gets its answer.
-    if (!(await within(limits.shutdownMs, transport.finish()))) await serving.app.runtime.calls.drain(0);
+    if (!(await within(limits.shutdownMs, transport.finish()))) await serving.app.runtime.drain(0);
     await app.close().catch((error: unknown) => {
       process.exitCode = 1;
       logFailure(log, 'The app did not close cleanly', error);

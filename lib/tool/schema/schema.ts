@@ -35,7 +35,7 @@ export function outputSchemaOf(source: unknown): Schema {
     : schema;
 }
 
-export function isStandardSchema(source: unknown): source is StandardSchema {
+function isStandardSchema(source: unknown): source is StandardSchema {
   return (isObject(source) || typeof source === 'function') && '~standard' in source;
 }
 

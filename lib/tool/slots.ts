@@ -1,0 +1,38 @@
+/**
+ * Things that come and go with every call. A Set or a Map that does so keeps the garbage collector busier than
+ * the calls do.
+ */
+export class Slots<Item> {
+  private readonly items: (Item | undefined)[] = [];
+  private readonly free: number[] = [];
+  private waiting?: (() => void)[];
+
+  get size(): number {
+    return this.items.length - this.free.length;
+  }
+
+  /** Returns the item's slot. It is given out again after `delete`. */
+  add(item: Item): number {
+    const slot = this.free.pop() ?? this.items.length;
+    this.items[slot] = item;
+    return slot;
+  }
+
+  get(slot: number): Item | undefined {
+    return this.items[slot];
+  }
+
+  delete(slot: number): void {
+    this.items[slot] = undefined;
+    this.free.push(slot);
+    if (this.waiting && this.size === 0) for (const wake of this.waiting.splice(0)) wake();
+  }
+
+  where(test: (item: Item) => boolean = () => true): Item[] {
+    return this.items.filter((item): item is Item => item !== undefined && test(item));
+  }
+
+  whenEmpty(): Promise<void> {
+    return new Promise((resolve) => (this.size === 0 ? resolve() : (this.waiting ??= []).push(resolve)));
+  }
+}
