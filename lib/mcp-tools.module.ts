@@ -1,4 +1,4 @@
-import { type DynamicModule, Module, type Provider } from '@nestjs/common';
+import { type DynamicModule, Inject, Module, Optional, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
 import { callerFile } from './discovery/caller-file.js';
@@ -14,10 +14,17 @@ import {
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { endpointController } from './server/http/endpoint.controller.js';
+import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
 @Module({})
 export class McpToolsModule {
+  /** @internal */
+  constructor(@Optional() @Inject(ToolCallbackProvider) configured?: unknown) {
+    if (!configured)
+      throw new Error('McpToolsModule is imported bare. Import McpToolsModule.forRoot() instead.');
+  }
+
   /** A path, or an array of them, is short for `{ basePackages }`. */
   static forRoot(options: McpToolsOptions | string | readonly string[] = {}): Promise<DynamicModule> {
     const caller = callerFile(McpToolsModule.forRoot);

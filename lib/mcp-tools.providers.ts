@@ -36,11 +36,10 @@ class Sources {
       log: runtime.log,
       adopt: (tool) => binder.adopt(tool),
       isBuilt: () => enhancers.isBuilt(),
-      whyMissing: (name, options) =>
-        this.remotes.whyMissing(name, options?.timeoutMs ?? runtime.limits.timeoutMs),
+      whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
     this.registry = ToolRegistry.forApp(host, explorer);
-    this.remotes = new RemoteServers({ runtime, ...identityOf(settings) }, (tools) =>
+    this.remotes = new RemoteServers({ runtime, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
   }
@@ -88,7 +87,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer],
       (settings: McpToolsSettings, runtime: Runtime, tools: ToolRegistry, explorer: ToolExplorer) =>
         new Serving({
-          ...identityOf(settings),
+          ...appearanceOf(settings),
           runtime,
           options: settings.server ?? {},
           tools,
@@ -115,7 +114,7 @@ function factory(
 }
 
 /** How the app appears to clients and to remote servers. */
-function identityOf({
+function appearanceOf({
   server = {},
   openTelemetry = false,
 }: McpToolsSettings): Pick<Serving['app'], 'info' | 'openTelemetry'> {

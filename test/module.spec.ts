@@ -43,6 +43,10 @@ describe('McpToolsModule', () => {
     expect([namesOf(first), namesOf(second)]).toEqual([['mine'], []]);
   });
 
+  it('stops the boot when it is imported without forRoot', async () => {
+    await expect(boot({ root: McpToolsModule })).rejects.toThrow('Import McpToolsModule.forRoot() instead');
+  });
+
   it('has no route with endpoints: []', async () => {
     const { url } = await serve({ endpoints: [] });
     expect((await fetch(url)).status).toBe(404);

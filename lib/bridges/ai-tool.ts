@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { isObject } from '../tool/json.js';
+import { isObject, toJsonText } from '../tool/json.js';
 import { jsonSchema } from '../tool/schema/json.schema.js';
 import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../tool/schema/schema.types.js';
 import { messageOf, ToolError } from '../tool/tool.error.js';
@@ -23,6 +23,8 @@ export interface AiToolCall {
   /** A streaming tool has yielded for the nth time. */
   progress(count: number): void;
 }
+
+const MAX_SHOWN = 1000;
 
 interface WrappedSchema {
   jsonSchema: JsonSchema;
@@ -54,7 +56,7 @@ export async function runAiTool(
   const options = { toolCallId, messages: [], abortSignal, context, experimental_context: context };
   const { needsApproval } = tool;
   if (typeof needsApproval === 'function' ? await needsApproval(input, options) : needsApproval) {
-    if (!(await call.confirm(`Allow the tool "${name}" to run?`))) {
+    if (!(await call.confirm(`Allow the tool "${name}" to run with ${shortened(toJsonText(input))}?`))) {
       throw new ToolError(`Tool "${name}" needs approval, and the user did not give it.`, {
         code: 'FORBIDDEN',
       });
@@ -75,6 +77,12 @@ export async function runAiTool(
   return { toolCallId, output };
 }
 
+function shortened(text: string): string {
+  return text.length > MAX_SHOWN
+    ? `${text.slice(0, MAX_SHOWN)}… and ${text.length - MAX_SHOWN} more characters`
+    : text;
+}
+
 /** A Standard Schema stays as it is. The AI SDK's own `jsonSchema()` checks nothing, so here it is made to. */
 export function standardSchemaOf(given: unknown): StandardSchema {
   if (given === undefined) return carrying({ type: 'object', properties: {} }, (value) => ({ value }));
@@ -86,13 +94,17 @@ export function standardSchemaOf(given: unknown): StandardSchema {
       'its schema cannot be read. Use Zod, a Standard Schema, or jsonSchema() with a plain object.',
     );
   }
-  const listed = jsonSchema(wrapped.jsonSchema, 'input');
+  // As an output, so that a `Date` is checked as the text that it will be.
+  const listed = jsonSchema(wrapped.jsonSchema, 'output');
   return carrying(listed.json, async (value) => {
-    const parsed = await listed.parse(value);
-    if (parsed.issues || !wrapped.validate) return parsed;
+    const asGiven = await listed.parse(value);
+    if (!wrapped.validate) return asGiven;
     const verdict = await wrapped.validate(value);
-    if (verdict.success) return { value: verdict.value };
-    return { issues: verdict.error.issues ?? [{ message: messageOf(verdict.error) }] };
+    if (!verdict.success)
+      return { issues: verdict.error.issues ?? asGiven.issues ?? [{ message: messageOf(verdict.error) }] };
+    // Zod strips a key that its listing forbids.
+    const fits = !asGiven.issues || !(await listed.parse(verdict.value)).issues;
+    return fits ? { value: verdict.value } : asGiven;
   });
 }
 

@@ -1,3 +1,4 @@
+import { ProtocolError } from '@modelcontextprotocol/client';
 import { isObject, type JsonObject } from '../tool/json.js';
 
 /**
@@ -64,7 +65,8 @@ export function asFault(error: unknown): Fault {
 function causesOf(error: unknown): JsonObject[] {
   const chain: JsonObject[] = [];
   for (let link = error; isObject(link) && chain.length < 6; link = link.cause) chain.push(link);
-  return chain;
+  // What a server has answered is the server's text, and says nothing about the connection.
+  return chain.filter((link) => !(link instanceof ProtocolError));
 }
 
 function ownFault(error: JsonObject): Fault | undefined {
@@ -79,15 +81,14 @@ function authFault(error: JsonObject): Fault | undefined {
 }
 
 /** The error is no cause of the fault, since it holds the response's body, which may repeat a token. */
-function statusFault({ status: given, code, message, data }: JsonObject): Fault | undefined {
+function statusFault({ status: given, code, message }: JsonObject): Fault | undefined {
   const text = String(message);
   const inCode = /^(SSE|Streamable HTTP) error/.test(text) ? code : undefined;
   const status = Number(given ?? inCode ?? /^Error POSTing to endpoint \(HTTP (\d+)/.exec(text)?.[1]);
   if (!(status >= 300 && status < 600)) return undefined;
-  const body = isObject(data) ? String(data.text) : text;
-  const staleSession = status === 404 || (status === 400 && /session|not initialized/i.test(body));
+
   const refusal = status === 401 || status === 403 ? 'forbidden' : 'refused';
-  return new Fault(status >= 500 ? 'lost' : staleSession ? 'unsent' : refusal, `HTTP ${status}`, { status });
+  return new Fault(status >= 500 ? 'lost' : refusal, `HTTP ${status}`, { status });
 }
 
 function networkFault(error: JsonObject): Fault | undefined {

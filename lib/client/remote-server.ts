@@ -30,6 +30,7 @@ export class RemoteServer {
   private readonly dialer: Dialer;
   private readonly connectTimeoutMs: number;
   private readonly prefix: string;
+  private readonly log: Log;
 
   constructor(
     readonly name: string,
@@ -37,7 +38,7 @@ export class RemoteServer {
     { runtime, info, openTelemetry }: ClientApp,
   ) {
     const { heartbeatMs = DEFAULT_HEARTBEAT_MS, onElicit } = entry;
-    const log = logFor(name, runtime.log);
+    const log = (this.log = logFor(name, runtime.log));
     this.connectTimeoutMs = entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS;
     this.prefix = entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', '');
     const source: ToolSource = {
@@ -55,24 +56,29 @@ export class RemoteServer {
 
   /** Waits for the first attempt, within the limit. Rejects only if the server is required. */
   async start(): Promise<void> {
-    if ((await this.connectNow()) || !this.entry.required) return;
+    if (await this.connectNow()) return;
     const { state$, fault } = this.supervisor;
-    const why =
-      state$.value === 'connecting'
-        ? `it gave no answer in ${this.connectTimeoutMs} ms. Raise connectTimeoutMs if it is only slow`
-        : explainToDeveloper(fault);
+    const silence = state$.value === 'connecting' && `gave no answer in ${this.connectTimeoutMs} ms`;
+    if (!this.entry.required) {
+      const hint =
+        'command' in this.entry
+          ? ' If it stays silent, it may need a proxy or other variable in its env.'
+          : '';
+      if (silence) this.log.warn(`It ${silence}, and goes on connecting.${hint}`);
+      return;
+    }
+    const why = silence
+      ? `it ${silence}. Raise connectTimeoutMs if it is only slow`
+      : explainToDeveloper(fault);
     throw new Error(`The required MCP server ${quote(this.name)} is not available: ${why}`, { cause: fault });
   }
 
   async refresh(): Promise<void> {
     const { supervisor } = this;
-    const fault = supervisor.link && (await supervisor.refresh(supervisor.link));
+    let fault = supervisor.link && (await supervisor.refresh(supervisor.link));
     // A new connection brings a new list.
-    if (supervisor.link ? !fault : await this.connectNow()) return;
-    throw unavailable(
-      `The tool list of server ${quote(this.name)}`,
-      supervisor.link && fault ? fault : supervisor.fault,
-    );
+    if (!supervisor.link) fault = (await this.connectNow()) ? undefined : supervisor.fault;
+    if (fault) throw unavailable(`The tool list of server ${quote(this.name)}`, fault);
   }
 
   async finishAuth(params: URLSearchParams): Promise<void> {
@@ -115,7 +121,7 @@ export class RemoteServer {
       if (!link) throw unavailable(call.operation.subject, supervisor.fault);
       try {
         const answer = await link.call(tool, args, call, headers);
-        supervisor.failures = 0;
+        supervisor.trust();
         return answer;
       } catch (error) {
         const fault = call.failure ? undefined : faultOf(error);

@@ -1,7 +1,9 @@
 import { Subject } from 'rxjs';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { quote, toolNotFound } from '../tool/tool-name.js';
-import { at, type ToolError } from '../tool/tool.error.js';
+import { at, ToolError } from '../tool/tool.error.js';
+import type { CallOptions } from '../tool/tool.types.js';
+import { untilAborted } from '../tool/waiting.js';
 import { type ClientApp, RemoteServer } from './remote-server.js';
 import { checkEntry, type McpServerEntry } from './server-entry.js';
 import { unavailable } from './tools/remote-failure.js';
@@ -57,9 +59,14 @@ export class RemoteServers {
   }
 
   /** A server that is down may have the tool, so it gets its chance to connect first. */
-  async whyMissing(toolName: string, timeoutMs: number): Promise<ToolError> {
+  async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
     const absent = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.link);
-    await Promise.all(absent.map((server) => server.awaitLink(timeoutMs)));
+    const limitFor = ({ entry }: RemoteServer): number =>
+      timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
+    await untilAborted(Promise.all(absent.map((server) => server.awaitLink(limitFor(server)))), signal);
+    if (signal?.aborted && absent.length > 0) {
+      return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
+    }
     const down = absent.find(({ supervisor }) => !supervisor.link);
     if (!down) return toolNotFound(toolName);
     return unavailable(`Tool ${quote(toolName)} of server ${quote(down.name)}`, down.supervisor.fault);

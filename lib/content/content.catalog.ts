@@ -37,7 +37,7 @@ export class ContentCatalog {
     if (fixed) return { binding: fixed, variables: {} };
     const literal = ({ operation }: ContentBinding): number => operation.key.replace(/{[^}]*}/g, '').length;
     for (const binding of this.all('template').sort((a, b) => literal(b) - literal(a))) {
-      const variables = match(binding, uri);
+      const variables = binding.operation.template.match(uri);
       if (variables) return { binding, variables };
     }
     return undefined;
@@ -62,23 +62,5 @@ export class ContentCatalog {
         `${operation.place}: ${quote(key)} has no argument "${operation.argument}". It has: ${names.join(', ')}.`,
       );
     }
-  }
-}
-
-const MAX_URI_LENGTH = 8192;
-
-function match({ operation }: ContentBinding<'template'>, uri: string): object | undefined {
-  const variables = uri.length <= MAX_URI_LENGTH ? operation.template.match(uri) : null;
-  if (!variables) return undefined;
-  try {
-    return Object.fromEntries(
-      Object.entries(variables).map(([name, value]) => [
-        name,
-        Array.isArray(value) ? value.map(decodeURIComponent) : decodeURIComponent(value),
-      ]),
-    );
-  } catch {
-    // A broken percent escape names no resource.
-    return undefined;
   }
 }

@@ -1,9 +1,4 @@
-import {
-  type Prompt,
-  type Resource,
-  type ResourceTemplateType,
-  UriTemplate,
-} from '@modelcontextprotocol/server';
+import { type Prompt, type Resource, type ResourceTemplateType } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { checkOptions, options } from '../tool/check-options.js';
 import { isObject, withoutUndefined } from '../tool/json.js';
@@ -18,6 +13,7 @@ import type {
   ResourceTemplateOptions,
 } from './content.options.js';
 import { toCompletion, toPromptResult, toResourceContents, toResourceList } from './content.results.js';
+import { UriPattern } from './uri-pattern.js';
 
 type Named<Options> = Options & { name: string };
 
@@ -31,7 +27,7 @@ export interface ContentOperations {
   resource: Keyed<'resource', ReturnType<typeof toResourceContents>> & { listing: Resource };
   template: Keyed<'template', ReturnType<typeof toResourceContents>> & {
     listing: ResourceTemplateType;
-    template: UriTemplate;
+    template: UriPattern;
   };
   list: Keyed<'list', Resource[]>;
   prompt: Keyed<'prompt', ReturnType<typeof toPromptResult>> & { listing: Prompt };
@@ -88,7 +84,7 @@ export function templateOperation(
 ): ContentOperations['template'] {
   const { uriTemplate, mimeType, annotations } = declared;
   const common = base('template', `Resource ${quote(String(uriTemplate))}`, declared, parts);
-  const template = new UriTemplate(uriTemplate);
+  const template = new UriPattern(uriTemplate);
   const stranger = requiredOf(parts).find((name) => !template.variableNames.includes(name));
   if (stranger)
     throw new Error(`"${stranger}" is no variable of ${uriTemplate}. Rename it, or add {${stranger}}.`);

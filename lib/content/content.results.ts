@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import {
   type GetPromptResult,
   isSpecType,
@@ -16,6 +17,7 @@ export function toResourceContents(
 ): (Unaddressed | ReadResourceResult['contents'][number])[] | null {
   if (value === undefined || value === null) return null;
   if (typeof value === 'string') return [{ mimeType: mimeType ?? 'text/plain', text: value }];
+  if (types.isArrayBuffer(value)) return toResourceContents(new Uint8Array(value), mimeType);
   if (ArrayBuffer.isView(value)) {
     const blob = Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
     return [{ mimeType: mimeType ?? 'application/octet-stream', blob }];

@@ -43,7 +43,8 @@ function rootsOf(entry: string, base: string): string[] {
   const pattern = steps.slice(literal).join('/');
   if (!pattern) return [cwd];
   if (isDynamicPattern(pattern)) {
-    return globSync(pattern, {
+    // `*.tools.ts` is `*.tools.js` once built.
+    return globSync(pattern.replace(/\.[jt]s$/, '.{js,ts}'), {
       cwd,
       absolute: true,
       onlyFiles: false,

@@ -49,9 +49,9 @@ export class ToolExplorer extends ToolCallbackProvider {
   /** Warnings about classes that have `@Tool` methods which nothing serves. */
   forgottenClasses(): string[] {
     const forgotten = new Map(this.scanned.result.unmarked);
-    const classes = this.discovery
-      .getProviders()
-      .flatMap(({ instance, metatype }) => [classOf(instance), metatype]);
+    const classes = [...this.discovery.getProviders(), ...this.discovery.getControllers()].flatMap(
+      ({ instance, metatype }) => [classOf(instance), metatype],
+    );
     const withTools = [...new Set(classes)].filter((type): type is Type => declarationsOf(type).length > 0);
     for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
     for (const type of this.binder.boundClasses) {
@@ -60,7 +60,7 @@ export class ToolExplorer extends ToolCallbackProvider {
     }
     return [...forgotten].map(
       ([name, file]) =>
-        `${name}${file && ` (${file})`} has @Tool methods that nothing registers. Add @EnableTool() to the class.`,
+        `${name}${file && ` (${file})`} has @Tool methods that nothing registers. Add @EnableTool() to the class, and have it scanned or listed in providers.`,
     );
   }
 

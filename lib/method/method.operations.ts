@@ -59,14 +59,14 @@ export function operationsOf(
       `${type.name} declares no tool. Put @Tool() on one of its methods, or remove @EnableTool().`,
     );
   }
-  const operations = declarations.map((declaration) => operationOf(type, owner, declaration, shared));
+  const operations = declarations.map((declaration) => declaredOperation(type, owner, declaration, shared));
   return {
     tools: operations.filter((operation): operation is ToolOperation => !('kind' in operation)),
     content: operations.filter((operation) => 'kind' in operation),
   };
 }
 
-function operationOf(
+function declaredOperation(
   type: Type,
   owner: Owner,
   declaration: Declaration,

@@ -5,12 +5,13 @@ import { contextOf } from '../tool/call-context.js';
 import type { JsonObject } from '../tool/json.js';
 import { isDto } from '../tool/schema/dto.schema.js';
 import { type Field, fieldsSchema } from '../tool/schema/fields.js';
+import { branchesOf } from '../tool/schema/json-schema-tree.js';
 import { inputSchemaOf, valueSchemaOf } from '../tool/schema/schema.js';
 import type { Schema } from '../tool/schema/schema.types.js';
 import { at } from '../tool/tool.error.js';
 import { type Declaration, parameterMarksOf } from './method.metadata.js';
 import { NEST } from './nest-metadata.js';
-import { writtenParameters } from './parameter-names.js';
+import { type WrittenParameter, writtenParameters } from './parameter-names.js';
 import { type Role, routeRoles } from './route-arguments.js';
 
 /** Where one argument of a method comes from. */
@@ -37,62 +38,86 @@ const PRIMITIVES = new Map<unknown, Schema>(
 
 const CONTEXT: Parameter = { read: (_input, call) => contextOf(call) };
 
+/** What is known of one parameter before any schema is chosen. */
+interface Signature extends Partial<WrittenParameter> {
+  readonly index: number;
+  readonly type?: Type;
+  role?: Role;
+}
+
 /** Works out a method's input schema, and what each of its parameters gets. */
 export function planParameters(
   declaration: Declaration,
   inputSchema: unknown,
 ): { input: Schema; parameters: Parameter[] } {
+  const signatures = signaturesOf(declaration);
+  const whole = claimWholeInput(signatures, inputSchema);
+  const fields: Field[] = [];
+  const parameters = signatures.map((signature) => parameterOf(signature, whole, fields));
+  return { input: whole ?? fieldsSchema(fields), parameters };
+}
+
+function signaturesOf(declaration: Declaration): Signature[] {
   const { holder, key, original } = declaration;
   const types = (Reflect.getOwnMetadata(NEST.parameterTypes, holder, key) ?? []) as (Type | undefined)[];
   const written = writtenParameters(original);
   const roles = new Map<number, Role>([...routeRoles(declaration), ...parameterMarksOf(declaration)]);
-  const count = Math.max(types.length || written.length, ...[...roles.keys()].map((index) => index + 1));
-  const free = Array.from({ length: count }, (_, index) => index).filter((index) => !roles.has(index));
+  const length = Math.max(types.length || written.length, ...[...roles.keys()].map((index) => index + 1));
+  return Array.from({ length }, (_, index) => ({
+    ...written[index],
+    index,
+    type: types[index],
+    role: roles.get(index),
+  }));
+}
 
-  // `@Body()` takes the whole input. So does the first free parameter, given a schema or a DTO type.
-  const body = [...roles].find(
-    (entry): entry is [number, Extract<Role, { whole: true }>] => 'whole' in entry[1],
-  );
-  const wholeAt = body?.[0] ?? free[0];
-  const wholeType = wholeAt === undefined ? undefined : types[wholeAt];
-  const source =
-    inputSchema ?? body?.[1].schema ?? (isDto(wholeType) && (body || wholeAt === 0) ? wholeType : undefined);
-  const whole = source === undefined ? undefined : at('inputSchema', () => inputSchemaOf(source));
-  if (whole) {
-    if (!body && wholeAt !== undefined) roles.set(wholeAt, { whole: true, pipes: [] });
-    const contextAt = free.find((index) => index !== wholeAt);
-    if (contextAt !== undefined) roles.set(contextAt, { context: true });
+/**
+ * The schema of the whole input, if there is one. `@Body()` takes that input, or else the first parameter
+ * without a role. The next one without a role gets the context.
+ */
+function claimWholeInput(signatures: Signature[], inputSchema: unknown): Schema | undefined {
+  const body = signatures.find(({ role }) => role && 'whole' in role);
+  const free = signatures.filter(({ role }) => !role);
+  const taker = body ?? free.shift();
+  const dto = (body || taker?.index === 0) && isDto(taker?.type) ? taker.type : undefined;
+  const source = inputSchema ?? (body?.role as { schema?: unknown } | undefined)?.schema ?? dto;
+  if (source === undefined) return undefined;
+
+  if (taker) taker.role ??= { whole: true, pipes: [] };
+  if (free[0] && !PRIMITIVES.has(free[0].type)) free[0].role = { context: true };
+  return at('inputSchema', () => inputSchemaOf(source));
+}
+
+/** Without a `whole` schema, a named parameter adds its own to `fields`. */
+function parameterOf(signature: Signature, whole: Schema | undefined, fields: Field[]): Parameter {
+  const { index, name, hasDefault, type: metatype } = signature;
+  const role =
+    signature.role ?? (!whole && name && PRIMITIVES.has(metatype) ? { name, pipes: [] } : undefined);
+  if (!role || ('whole' in role && !whole)) throw noSchema(index, name, whole !== undefined);
+  if ('context' in role) return CONTEXT;
+  if ('read' in role) return { ...role, metadata: role.metadata && { ...role.metadata, metatype } };
+  if ('whole' in role) {
+    const readPlain = whole?.plain && ((call: Call): unknown => whole.plain?.(call.args));
+    return { read: (input) => input, readPlain, metadata: { type: 'body', metatype }, pipes: role.pipes };
   }
 
-  const fields: Field[] = [];
-  const parameters = Array.from({ length: count }, (_, index): Parameter => {
-    const metatype = types[index];
-    const name = written[index]?.name;
-    const role =
-      roles.get(index) ?? (!whole && name && PRIMITIVES.has(metatype) ? { name, pipes: [] } : undefined);
-    if (!role || ('whole' in role && !whole)) throw noSchema(index, name, whole !== undefined);
-    if ('context' in role) return CONTEXT;
-    if ('read' in role) return { ...role, metadata: role.metadata && { ...role.metadata, metatype } };
-    if ('whole' in role) {
-      const readPlain = whole?.plain && ((call: Call): unknown => whole.plain?.(call.args));
-      return { read: (input) => input, readPlain, metadata: { type: 'body', metatype }, pipes: role.pipes };
-    }
-
-    if (whole && role.schema)
-      throw new Error(`parameter ${index + 1} has a schema, and so has the tool. Keep one of them.`);
-    if (fields.some((field) => field.name === role.name))
-      throw new Error(`two parameters are named "${role.name}". Rename one.`);
-    const schema = whole ? undefined : fieldSchema(role, metatype);
-    if (schema) fields.push({ name: role.name, schema, optional: written[index]?.hasDefault });
-    else if (!whole) throw noSchema(index, role.name, false);
-    return {
-      read: (input) => (input as JsonObject)[role.name],
-      readPlain: schema?.plain && ((call) => schema.plain?.((call.args as JsonObject)[role.name])),
-      metadata: { type: 'body', metatype, data: role.name },
-      pipes: role.pipes,
-    };
-  });
-  return { input: whole ?? fieldsSchema(fields), parameters };
+  if (whole && role.schema)
+    throw new Error(`parameter ${index + 1} has a schema, and so has the tool. Keep one of them.`);
+  if (whole && !branchesOf(whole.json, whole.json).some(({ properties }) => role.name in Object(properties)))
+    throw new Error(
+      `parameter ${index + 1} reads "${role.name}", which the tool's schema does not have. Add it there.`,
+    );
+  if (fields.some((field) => field.name === role.name))
+    throw new Error(`two parameters are named "${role.name}". Rename one.`);
+  const schema = whole ? undefined : fieldSchema(role, metatype);
+  if (schema) fields.push({ name: role.name, schema, optional: hasDefault });
+  else if (!whole) throw noSchema(index, role.name, false);
+  return {
+    read: (input) => (input as JsonObject)[role.name],
+    readPlain: schema?.plain && ((call) => schema.plain?.((call.args as JsonObject)[role.name])),
+    metadata: { type: 'body', metatype, data: role.name },
+    pipes: role.pipes,
+  };
 }
 
 function fieldSchema(
@@ -106,10 +131,10 @@ function fieldSchema(
 function noSchema(index: number, name: string | undefined, hasInputSchema: boolean): Error {
   if (hasInputSchema) {
     return new Error(
-      `parameter ${index + 1} gets nothing: inputSchema fills one parameter, and the context one more. Remove or decorate it.`,
+      `parameter ${index + 1} gets nothing: the tool's schema fills one parameter, and the context one more. Move it into that schema, or decorate it.`,
     );
   }
   return new Error(
-    `parameter ${index + 1} has no schema. Add inputSchema to @Tool, or decorate it with @ToolParam('${name ?? 'name'}', schema). For the context, use @ToolCtx().`,
+    `parameter ${index + 1} has no schema. Add inputSchema to @Tool, or decorate it with @ToolParam('${name ?? 'name'}', schema). A string, number or boolean needs only its type written out. For the context, use @ToolCtx().`,
   );
 }

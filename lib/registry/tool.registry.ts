@@ -108,10 +108,13 @@ export class ToolRegistry extends ToolCallbackProvider {
   }
 
   private async callMissing(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
+    const startedAt = performance.now();
     const error = await this.host.whyMissing(name, options);
     const arrived = this.get(name);
     if (!arrived) throw error;
-    return arrived.execute(args, options);
+    const timeoutMs =
+      options?.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
+    return arrived.execute(args, { ...options, timeoutMs });
   }
 
   private announce(change: ToolChange | undefined): void {

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { isObject, toJsonText } from '../tool/json.js';
+import { inspect } from 'node:util';
+import { isObject, type JsonObject, toJsonText } from '../tool/json.js';
 import type { Caller } from '../tool/tool.types.js';
 
 const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
@@ -9,14 +10,16 @@ const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
  * token may be refreshed while a question is open. It can hold a secret: only its `digest` leaves the process.
  */
 export function identityOf({ auth, request }: Caller): string {
-  if (auth)
-    return auth.extra?.sub ? `subject ${String(auth.extra.sub)} of ${auth.clientId}` : `token ${auth.token}`;
-  const { user, headers } = (request ?? {}) as { user?: unknown; headers?: Record<string, unknown> };
-  const field = isObject(user) ? ID_FIELDS.find((name) => user[name] !== undefined) : undefined;
-  if (field) return `user ${toJsonText((user as Record<string, unknown>)[field])}`;
-  const credential = headers?.authorization ?? headers?.['x-api-key'];
+  if (auth?.extra?.sub) return `subject ${String(auth.extra.sub)} of ${auth.clientId}`;
+  if (auth?.token) return `token ${auth.token}`;
+
+  const { user, auth: claims = auth, headers } = (request ?? {}) as Record<string, JsonObject | undefined>;
+  const known: unknown = user ?? claims;
+  const id = isObject(known) ? known[ID_FIELDS.find((name) => (known[name] ?? '') !== '') ?? ''] : known;
+  if (id !== undefined) return `user ${toJsonText(id)}`;
+  const credential = headers?.authorization ?? headers?.['x-api-key'] ?? (known && headers?.cookie);
   if (credential) return `credential ${String(credential)}`;
-  return user ? `user ${isObject(user) ? String(headers?.cookie) : String(user)}` : '';
+  return known ? `user ${inspect(known)}` : '';
 }
 
 export function digest(text: string): string {

@@ -33,7 +33,7 @@ export const CLOSING = refusal(503, 'The server is shutting down. Send the reque
   'retry-after': '1',
 });
 
-export function tooLarge(limit: number): Refusal {
+export function requestTooLarge(limit: number): Refusal {
   return {
     status: 413,
     code: INVALID_REQUEST,

@@ -33,7 +33,7 @@ export class Call {
   readonly timeoutMs: number;
   /** Why the call was cut short. */
   failure?: ToolError;
-  /** The global interceptors that replaced the return value, to explain a broken `outputSchema`. */
+  /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
   reshapedBy?: Set<string>;
 
   private readonly totalMs: number;

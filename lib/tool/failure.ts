@@ -21,8 +21,19 @@ export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode)
   });
 }
 
-export function maskFailure(error: unknown, { operation, runtime }: Call, code?: ToolErrorCode): ToolError {
-  const reference = logFailure(runtime.log, `${operation.subject} failed`, error);
+export function isMeantForCaller(error: unknown): boolean {
+  return error instanceof ToolError || clientErrorStatus(error) !== undefined;
+}
+
+export function maskFailure(
+  error: unknown,
+  { operation, runtime, reshapedBy }: Call,
+  code?: ToolErrorCode,
+): ToolError {
+  const blame = reshapedBy
+    ? `. Its value was replaced by ${[...reshapedBy].join(', ')}. To keep a global interceptor away, list it in the skipInterceptors option`
+    : '';
+  const reference = logFailure(runtime.log, `${operation.subject} failed${blame}`, error);
   return new ToolError(`${operation.subject} failed. Reference: ${reference}`, { code, cause: error });
 }
 

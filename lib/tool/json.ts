@@ -53,3 +53,12 @@ function mostBytes(value: unknown): number {
 export function withoutUndefined<Value extends object>(value: Value): Value {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as Value;
 }
+
+/** Also in nested objects, but not in arrays or in `_meta`, which hold data. */
+export function withoutNulls(object: JsonObject): JsonObject {
+  return Object.fromEntries(
+    Object.entries(object).flatMap(([key, value]) =>
+      value === null ? [] : [[key, isObject(value) && key !== '_meta' ? withoutNulls(value) : value]],
+    ),
+  );
+}

@@ -1,10 +1,14 @@
 import { isObservable, type Observable } from 'rxjs';
 import type { Call } from './call.js';
+import { maxResultBytes, resultTooLarge } from './result-size.js';
 
 /** The last value of an Observable or an async iterable, which an abort stops. Any other value is itself. */
 export function lastValue(value: unknown, call: Call): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (isObservable(value)) return lastEmitted(value, call);
+  // Nest's `StreamableFile`.
+  if ('getStream' in value && 'getHeaders' in value)
+    return lastValue((value.getStream as () => unknown)(), call);
   return Symbol.asyncIterator in value ? lastYielded(value as AsyncIterable<unknown>, call) : value;
 }
 
@@ -23,8 +27,20 @@ function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> 
   });
 }
 
+/** The chunks of a stream of bytes or text are parts of one value, so they are joined. */
 async function lastYielded(source: AsyncIterable<unknown>, call: Call): Promise<unknown> {
+  const isText = 'readableEncoding' in source && Boolean(source.readableEncoding);
+  const chunks: Uint8Array[] = [];
+  let size = 0;
   let last: unknown;
-  for await (last of source) call.throwIfAborted();
-  return last;
+  for await (last of source) {
+    call.throwIfAborted();
+    if (!isText && !ArrayBuffer.isView(last)) continue;
+    const chunk = isText ? Buffer.from(last as string) : (last as Uint8Array);
+    size += chunk.byteLength;
+    if (size > maxResultBytes(call)) throw resultTooLarge(call);
+    chunks.push(chunk);
+  }
+  if (isText) return Buffer.concat(chunks).toString();
+  return ArrayBuffer.isView(last) ? Buffer.concat(chunks) : last;
 }

@@ -3,11 +3,14 @@ import { Call, type InternalCallOptions } from './call.js';
 import { explainFailure, reportLateFailure } from './failure.js';
 import { isLargerThan, nestsDeeperThan } from './json.js';
 import { lastValue } from './last-value.js';
+import { maxResultBytes, resultTooLarge } from './result-size.js';
 import type { Runtime } from './runtime.js';
 import { describeIssues } from './schema/schema-issues.js';
 import type { Schema } from './schema/schema.types.js';
 import { ToolError } from './tool.error.js';
 import type { Caller, Definition } from './tool.types.js';
+
+const ASKING_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
 /** Something to call: a tool, a resource, a prompt or a completion. */
 export interface Operation<Result = unknown> {
@@ -65,14 +68,17 @@ async function run<Result>({ operation, invoke }: Binding<Result>, call: Call): 
   }
 
   const value = await invoke(call);
-  // The SDK's own way to ask, for what `context.mcp` reaches. Only an MCP client can take it up.
-  if (call.options.accessOnly || (call.options.served && isInputRequiredResult(value)))
-    return value as Result;
+  if (call.options.accessOnly || (call.options.served && asksClient(value))) return value as Result;
   call.throwIfAborted();
   const result = await operation.finish(value, call);
 
-  if (isLargerThan(result, maxResultBytes(call))) throw tooLarge(call);
+  if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
   return result;
+}
+
+/** The SDK's own way to ask, for what `context.mcp` reaches. Data that only looks like it has other keys too. */
+function asksClient(value: unknown): boolean {
+  return isInputRequiredResult(value) && Object.keys(value).every((key) => ASKING_KEYS.includes(key));
 }
 
 /** The invoker of a function that takes the parsed input. */
@@ -98,13 +104,4 @@ export function missingScopes({ scopes }: Definition, { auth }: Caller): readonl
   if (scopes.length === 0) return scopes;
   const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
   return scopes.filter((scope) => !granted.includes(scope));
-}
-
-export function maxResultBytes({ operation, runtime }: Call): number {
-  return operation.maxResultBytes ?? runtime.limits.maxResultBytes;
-}
-
-export function tooLarge(call: Call): ToolError {
-  const message = `${call.operation.subject} gave a result of more than ${maxResultBytes(call)} bytes. Ask for less.`;
-  return new ToolError(message, { code: 'RESULT_TOO_LARGE' });
 }

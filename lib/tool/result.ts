@@ -35,11 +35,8 @@ function successOf({ content, structuredContent, _meta }: CallToolResult): ToolR
 export async function parseOutput(value: unknown, output: Schema, call: Call): Promise<unknown> {
   const parsed = await output.parse(value);
   if (!parsed.issues) return parsed.value;
-  const blame = call.reshapedBy
-    ? `\nThe value was replaced by ${[...call.reshapedBy].join(', ')}. To keep a global interceptor away from tools, list it in the skipInterceptors option.`
-    : '';
   const problem = `${call.operation.place} returned a value that does not match its outputSchema: ${describeIssues(parsed.issues)}`;
-  throw maskFailure(new Error(problem + blame), call, 'INVALID_OUTPUT');
+  throw maskFailure(new Error(problem), call, 'INVALID_OUTPUT');
 }
 
 /** Data can look like a result (a page with `content`), so a key that MCP does not know rules it out. */

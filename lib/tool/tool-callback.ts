@@ -3,7 +3,7 @@ import { withoutUndefined } from './json.js';
 import { type Binding, type Invoker, invoking, type Operation, perform } from './operation.js';
 import { toResult } from './result.js';
 import { type Runtime, STANDALONE } from './runtime.js';
-import { inputSchemaOf } from './schema/schema.js';
+import { inputSchemaOf, outputSchemaOf } from './schema/schema.js';
 import { LOCAL, quote } from './tool-name.js';
 import { at } from './tool.error.js';
 import type { ToolCallback, ToolDefinition, ToolResult } from './tool.types.js';
@@ -43,6 +43,7 @@ export function operationOf(tool: ToolCallback, runtime: Runtime): ToolOperation
 
   const subject = toolSubject(tool.name);
   const input = at(`${subject}: inputSchema`, () => inputSchemaOf(tool.inputSchema));
+  const output = tool.outputSchema && at(`${subject}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
   return {
     definition: toolDefinition(tool, input.json, tool.outputSchema),
     subject,
@@ -50,7 +51,7 @@ export function operationOf(tool: ToolCallback, runtime: Runtime): ToolOperation
     input,
     opaque: true,
     invoke: invoking((args, call) => tool.execute(args, delegatedOptions(call))),
-    finish: (value, call) => toResult(value, call),
+    finish: (value, call) => toResult(value, call, output),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
+import { toJson } from './json.js';
 
 /** Why a call failed. `UNAVAILABLE` means that the tool did not run, `CONNECTION_LOST` that it may have. */
 export type ToolErrorCode =
@@ -37,7 +38,7 @@ export class ToolError extends Error {
   constructor(message: string, { code = 'TOOL_FAILED', cause, content }: ToolErrorOptions = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
-    this.content = content;
+    this.content = content && (toJson(content) as ContentBlock[]);
     Object.defineProperty(this, BRAND, { value: true });
   }
 

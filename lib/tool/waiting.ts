@@ -9,6 +9,16 @@ export async function within(ms: number, promise: Promise<unknown>): Promise<boo
   }
 }
 
+/** Waits for the promise, but no longer than until the signal aborts. */
+export async function untilAborted(promise: Promise<unknown>, signal?: AbortSignal): Promise<void> {
+  let unwatch: (() => void) | undefined;
+  const aborted = new Promise<void>((resolve) => {
+    if (signal?.aborted) resolve();
+    else unwatch = signal && watchSignal(signal, resolve);
+  });
+  await Promise.race([promise, aborted]).finally(unwatch);
+}
+
 /** A new one each time: a shared promise would keep everything that ever waited on it. */
 export function never<Value>(): Promise<Value> {
   return new Promise(() => {});

@@ -77,6 +77,16 @@ describe.each([5, 6, 7])('with AI SDK %i', (major) => {
       }
     });
 
+    it('lets a wrapped Zod schema strip what it does not know', async () => {
+      const schema = ai.zodSchema(z.object({ n: z.number() }));
+      const tool = callbackOf({
+        inputSchema: schema,
+        outputSchema: schema,
+        execute: (input) => ({ ...input, hash: 'x' }),
+      });
+      expect((await tool.execute({ n: 1, extra: 2 })).structuredContent).toEqual({ n: 1 });
+    });
+
     it('gives execute its options, with the abort signal', async () => {
       const [started, controller] = [deferred(), new AbortController()];
       const tool = callbackOf(
@@ -121,7 +131,9 @@ describe.each([5, 6, 7])('with AI SDK %i', (major) => {
           code: 'FORBIDDEN',
         });
         expect(execute).not.toHaveBeenCalled();
-        expect(textOf(await tool.execute({}, { onElicit: () => ({ action: 'accept' }) }))).toBe('ran');
+        const onElicit = jest.fn(() => ({ action: 'accept' }));
+        expect(textOf(await tool.execute({}, { onElicit }))).toBe('ran');
+        expect(onElicit.mock.calls[0][0].message).toBe('Allow the tool "t" to run with {}?');
       },
     );
   });
@@ -176,6 +188,27 @@ describe.each([5, 6, 7])('with AI SDK %i', (major) => {
         required: ['by'],
         properties: { by: { anyOf: expect.any(Array) }, id: { type: 'number' } },
       });
+    });
+
+    it.each([
+      ['beside a summary', { ids: [1] }, 'Found it\n{"ids":[1]}'],
+      ['but not twice', { content: 'Found it' }, 'Found it'],
+    ])('shows the model the data %s', async (_kind, structuredContent, value) => {
+      const execute = () => ({ content: [{ type: 'text', text: 'Found it' }], structuredContent });
+      const { registry } = await boot({ tools: [defineTool({ name: 't', execute })] });
+      expect((await run(toAiSdkTools(registry), 't')).output).toEqual({ type: 'text', value });
+    });
+
+    it('keeps a reference into a union whole', async () => {
+      const inputSchema = {
+        anyOf: [
+          { properties: { a: { type: 'number' } } },
+          { properties: { b: { $ref: '#/anyOf/0/properties/a' } } },
+        ],
+      };
+      const { registry } = await boot({ tools: [defineTool({ name: 't', inputSchema, execute() {} })] });
+      const listed = (await run(toAiSdkTools(registry), 't')).model.requests[0].tools[0].inputSchema;
+      expect(listed).toHaveProperty(listed.properties.b.$ref.split('/').slice(1), { type: 'number' });
     });
 
     it('gives a failure as a tool error with no secret in it', async () => {

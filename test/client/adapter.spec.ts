@@ -86,6 +86,7 @@ describe('McpToolAdapter', () => {
     const adapter = new McpToolAdapter(client);
     await Promise.all([adapter.initialize(), adapter.initialize()]);
     await adapter.initialize();
+    adapter.changes$.subscribe(() => adapter.close());
     await Promise.all([adapter.close(), adapter.close()]);
     expect([client.listTools.mock.calls, client.close.mock.calls]).toEqual([[[]], [[]]]);
   });

@@ -125,6 +125,7 @@ describe('a supervised connection', () => {
 
   it('notices a dead peer by itself, keeps its tools listed, and backs off', async () => {
     let dead = false;
+    const unlessDead = (result) => () => (dead ? never() : result);
     const attempts = [];
     const hello = {
       protocolVersion: '2025-11-25',
@@ -134,7 +135,7 @@ describe('a supervised connection', () => {
     const initialize = (_params, response) =>
       dead ? void (attempts.push(performance.now()), response.writeHead(503).end()) : hello;
     const { registry, connections } = await start(
-      { ping: () => (dead ? never() : {}), initialize },
+      { ping: unlessDead({}), 'tools/list': unlessDead({ tools: [listed('t')] }), initialize },
       { heartbeatMs: 100 },
     );
     dead = true;

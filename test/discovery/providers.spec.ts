@@ -81,12 +81,12 @@ describe('discovery of providers', () => {
     expect(moduleRef.get(Early).greeting).toBe('hello');
   });
 
-  it('warns of @Tool on a provider that nothing registers', async () => {
+  it.each(['providers', 'controllers'])('warns of @Tool in %s that nothing registers', async (list) => {
     @Injectable()
     class Forgotten {
       @Tool() find() {}
     }
-    const { log } = await boot({ providers: [Forgotten] });
+    const { log } = await boot({ [list]: [Forgotten] });
     expect(log.text()).toMatch(/warn Forgotten has @Tool methods.*Add @EnableTool/);
   });
 });

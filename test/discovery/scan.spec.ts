@@ -29,6 +29,7 @@ describe('the scan', () => {
       'features/x/other/c.ts': toolFile('c'),
     });
     expect(await namesIn(join(folder, 'tools'), join(folder, 'features/*/tools'))).toEqual(['a', 'b']);
+    expect(await namesIn(join(folder, 'features/**/c.js'))).toEqual(['c']);
   });
 
   it('finds each tool once under an odd path, a symlink and a barrel file', async () => {

@@ -1,4 +1,5 @@
-import { UseGuards } from '@nestjs/common';
+import { Readable } from 'node:stream';
+import { StreamableFile, UseGuards } from '@nestjs/common';
 import {
   Completion,
   EnableTool,
@@ -107,6 +108,29 @@ describe.each(ERAS)('for a %s client', (era) => {
     await until(() => client.notices.some(({ method }) => method === 'notifications/resources/list_changed'));
     expect(client.notices.flatMap(({ params }) => params?.uri ?? [])).toEqual(['docs://readme']);
   });
+});
+
+it('serves files whole, and takes the query of a template in any order or not at all', async () => {
+  const bytes = Buffer.alloc(200_000, 'ab');
+  const chunks = () => Readable.from([bytes.subarray(0, 5), bytes.subarray(5)]);
+  @EnableTool()
+  class Files {
+    @ResourceTemplate({ uriTemplate: 'files://{form}' }) file(form: string) {
+      return { stream: chunks(), nest: new StreamableFile(chunks()), buffer: new Uint8Array(bytes).buffer }[
+        form
+      ];
+    }
+    @ResourceTemplate({ uriTemplate: 'find://{where}{?q,limit}' })
+    find(where: string, q: string = '', limit: number = 5) {
+      return [where, q, limit].join();
+    }
+  }
+  const client = await connect('modern', (await serve({ providers: [Files] })).url);
+  const read = async (uri) => (await client.readResource({ uri })).contents[0];
+  for (const form of ['stream', 'nest', 'buffer'])
+    expect((await read(`files://${form}`)).blob).toBe(bytes.toString('base64'));
+  expect((await read('find://a%20b')).text).toBe('a b,,5');
+  expect((await read('find://a?limit=2&q=x%26y')).text).toBe('a,x&y,2');
 });
 
 it('stops the boot on a completion for an argument that does not exist', async () => {

@@ -4,7 +4,7 @@ import { text as readText } from 'node:stream/consumers';
 import fastifyCompress from '@fastify/compress';
 import { Controller, Post, UseGuards, VersioningType } from '@nestjs/common';
 import compression from 'compression';
-import { defineTool } from 'nestjs-mcp-tools';
+import { defineTool, ToolError } from 'nestjs-mcp-tools';
 import { z } from 'zod';
 import { PLATFORMS, serve } from '../support/app.js';
 import { CLIENTS, connect, ERAS, post, requestOf, send, textOf } from '../support/clients.js';
@@ -147,6 +147,27 @@ describe.each(PLATFORMS)('the endpoint on %s', (platform) => {
     const client = await connect(era, (await start({ tools: [held('inner', { expose: false }).tool] })).url);
     expect(await client.names()).toEqual([]);
     for (const name of ['inner', 'nope']) expect((await failureOf(client.call(name))).code).toBe(-32602);
+  });
+
+  it('ends a session for a client that sends a Content-Type with every request', async () => {
+    const { url } = await start();
+    const headers = { 'mcp-session-id': (await connect('legacy', url)).transport.sessionId };
+    expect((await send(url, { headers }, { method: 'DELETE' })).status).toBe(200);
+  });
+
+  it.each(ERAS)('sends only JSON, whatever a tool throws or returns (%s)', async (era) => {
+    const content = [{ type: 'text', text: 1n }];
+    const tools = [
+      defineTool({ name: 'throws', execute: () => Promise.reject(new ToolError('No', { content })) }),
+      defineTool({
+        name: 'returns',
+        outputSchema: z.object({ resultType: z.string() }),
+        execute: () => ({ resultType: 'input_required', requestState: 's', hash: 'x' }),
+      }),
+    ];
+    const client = await connect(era, (await start({ tools })).url);
+    expect(await client.call('throws')).toMatchObject({ isError: true, content: [{ text: '1' }] });
+    expect(textOf(await client.call('returns'))).toBe('{"resultType":"input_required"}');
   });
 
   it('times out a tool that never returns', async () => {

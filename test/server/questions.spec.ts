@@ -124,6 +124,29 @@ describe('an answer in protocol 2026-07-28', () => {
     expect(events).not.toContainEqual(expect.stringContaining('dropped'));
     expect(textOf((await call('ann', 1, { inputResponses, requestState })).result)).toBe('dropped');
   });
+
+  it.each([
+    ['claims with scopes', (name) => ({ auth: { sub: name, scopes: [] } })],
+    ['a user with no known id', (name) => ({ user: { login: name } })],
+    ['a user whose id is null', (name) => ({ user: { id: null, email: name } })],
+  ])("tells users apart by the app's own %s", async (_kind, fieldsOf) => {
+    const main = (app) =>
+      app.use((request, _response, next) => (Object.assign(request, fieldsOf(request.headers.name)), next()));
+    const { url } = await serve({ tools: shop().tools, main });
+    const call = async (name, more) => {
+      const request = requestOf(
+        'modern',
+        'tools/call',
+        { name: 'drop', arguments: { id: 1 }, ...more },
+        { capabilities },
+      );
+      return (await post(url, request, { headers: { name } })).message.result;
+    };
+    const { inputRequests, requestState } = await call('ann');
+    const answer = { requestState, inputResponses: { [Object.keys(inputRequests)[0]]: ACCEPT } };
+    expect(textOf(await call('bo', answer))).toContain('another user');
+    expect(textOf(await call('ann', answer))).toBe('dropped');
+  });
 });
 
 describe('a 2025 session', () => {

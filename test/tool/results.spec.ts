@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { jest } from '@jest/globals';
 import { ForbiddenException, InternalServerErrorException, NotFoundException } from '@nestjs/common';
 import { defineTool, ToolError } from 'nestjs-mcp-tools';
@@ -31,6 +32,11 @@ describe('the result of a tool', () => {
     ['a bigint', 2n ** 70n, { content: [text('1180591620717411303424')] }],
     ['an Observable', of('a', 'b'), { content: [text('b')] }],
     [
+      'a stream of text',
+      Readable.from(['a', 'b'], { objectMode: false, encoding: 'utf8' }),
+      { content: [text('ab')] },
+    ],
+    [
       'an async iterable',
       (async function* () {
         yield* ['a', 'b'];
@@ -55,6 +61,15 @@ describe('the result of a tool', () => {
     expect(
       await resultOf({ content: [text(JSON.stringify(user))], structuredContent: user }, options),
     ).toEqual(expected);
+  });
+
+  it('is held to the outputSchema of a callback written by hand', async () => {
+    const outputSchema = { type: 'object', required: ['id'] };
+    const execute = async () => ({ content: [], structuredContent: { pw: 1 } });
+    const { registry } = await boot({
+      tools: [{ name: 't', inputSchema: { type: 'object' }, outputSchema, execute }],
+    });
+    expect((await failureOf(registry.call('t'))).code).toBe('INVALID_OUTPUT');
   });
 
   it('is refused over the size limit, counted in bytes', async () => {

@@ -1,5 +1,5 @@
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
-import { Type } from 'class-transformer';
+import { Exclude, Expose, Transform, Type } from 'class-transformer';
 import { IsArray, IsDate, IsEnum, IsInt, IsOptional, IsString, Min, ValidateNested } from 'class-validator';
 import { defineTool } from 'nestjs-mcp-tools';
 import * as v from 'valibot';
@@ -33,6 +33,24 @@ describe('a Zod schema', () => {
       big: [9007199254740993n],
     });
     expect(await tool.refusal({ at: '2026-02-30', big: [] })).toContain('at:');
+  });
+
+  it('reads a field of a tagged union by its own branch', async () => {
+    const tool = toolWith(
+      z.discriminatedUnion('op', [
+        z.object({ op: z.literal('after'), value: z.date() }),
+        z.object({ op: z.literal('is'), value: z.string() }),
+      ]),
+    );
+    expect((await tool.parse({ op: 'after', value: '2026-01-02' })).value).toEqual(new Date('2026-01-02'));
+    expect((await tool.parse({ op: 'is', value: '2026-01-02' })).value).toBe('2026-01-02');
+    expect(await tool.refusal({ op: 'after', value: '2026-01-02T03:04' })).toContain('a time with its zone');
+  });
+
+  it('promises no output that JSON may lack', () => {
+    const withOutput = (outputSchema) => defineTool({ name: 't', outputSchema, execute() {} }).outputSchema;
+    expect(withOutput(z.object({ id: z.number(), extra: z.unknown() })).required).toEqual(['id']);
+    expect(() => withOutput(z.object({}).optional())).toThrow('Use .nullable()');
   });
 
   const Tree = z.object({
@@ -153,6 +171,28 @@ describe('a DTO', () => {
     });
     expect(order.lines[0]).toBeInstanceOf(Line);
     expect(order).toEqual({ lines: [{ qty: 2 }], speed: 'fast', due: new Date('2026-01-01') });
+  });
+
+  class Account {
+    @Expose({ name: 'user_id' }) @IsInt() userId: number;
+    @Transform(({ value }) => value / 100, { toPlainOnly: true }) @IsInt() balance: number;
+    @Exclude({ toPlainOnly: true }) @IsString() password: string;
+  }
+
+  it('is listed, read and refused under the names of @Expose', async () => {
+    const tool = toolWith(Account);
+    expect(tool.listed.required).toEqual(['user_id', 'balance', 'password']);
+    expect(await tool.parse({ user_id: 1, balance: 2, password: 'p' })).toMatchObject({ userId: 1 });
+    expect(await tool.refusal({ balance: 2, password: 'p' })).toContain('user_id:');
+  });
+
+  it.each([
+    ['an instance', Object.assign(new Account(), { userId: 1, balance: 1999, password: 'p', other: 1 })],
+    ['what an interceptor has serialized', { user_id: 1, balance: 19.99, password: 'p', other: 1 }],
+  ])('gives %s as output in the listed form, transformed once', async (_kind, value) => {
+    const tool = defineTool({ name: 't', outputSchema: Account, execute: () => value });
+    expect(Object.keys(tool.outputSchema.properties)).toEqual(['user_id', 'balance']);
+    expect((await tool.execute()).structuredContent).toEqual({ user_id: 1, balance: 19.99 });
   });
 
   it('names the field and the rule', async () => {

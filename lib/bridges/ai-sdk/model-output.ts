@@ -4,6 +4,7 @@ import { isObject, type JsonObject, parseJson, toJsonText } from '../../tool/jso
 import { dataResult } from '../../tool/result.js';
 import { ToolError } from '../../tool/tool.error.js';
 import type { ToolResult } from '../../tool/tool.types.js';
+import { contentWithData } from '../with-data.js';
 
 /** What `toModelOutput` gives. */
 export interface ModelOutput {
@@ -25,12 +26,14 @@ export function fromModelOutput({ type, value, reason }: ModelOutput): ToolResul
   throw new TypeError(`toModelOutput gave the unknown type "${type}".`);
 }
 
-export function toModelOutput({ content, structuredContent }: ToolResult, major: AiMajor): ModelOutput {
+export function toModelOutput(result: ToolResult, major: AiMajor): ModelOutput {
+  const { structuredContent } = result;
+  const content = contentWithData(result);
   if (content.some((block) => block.type !== 'text')) {
     return { type: 'content', value: content.map((block) => partOf(block, major)) };
   }
   const text = textOf(content);
-  const isData = structuredContent !== undefined && (!text || parseJson(text) !== undefined);
+  const isData = structuredContent !== undefined && parseJson(text) !== undefined;
   return isData ? { type: 'json', value: structuredContent } : { type: 'text', value: text };
 }
 
@@ -41,6 +44,8 @@ function blockOf(part: JsonObject): ContentBlock {
   const mimeType = String(part.mediaType ?? 'application/octet-stream');
   const name = String(part.filename ?? 'file');
   if (typeof text === 'string') return textBlock(text);
+  const [, mediaType, inline] = /^data:([^;,]+);base64,(.*)$/s.exec(String(url)) ?? [];
+  if (inline) return blockOf({ data: inline, mediaType, filename: name });
   if (url) return { type: 'resource_link', uri: String(url), name };
   if (data === undefined) return textBlock(toJsonText(part));
   const base64 = typeof data === 'string' ? data : Buffer.from(data as Uint8Array).toString('base64');

@@ -1,14 +1,33 @@
-import { isObject } from '../../tool/json.js';
-import { branchesOf } from '../../tool/schema/json-schema-tree.js';
+import { isObject, toJson } from '../../tool/json.js';
+import { branchesOf, forEachSchema } from '../../tool/schema/json-schema-tree.js';
 import type { JsonSchema } from '../../tool/schema/schema.types.js';
 
 const NOT_AT_THE_TOP = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'not', 'enum'];
+
+const INTO_BRANCH = /^#\/(anyOf|oneOf|allOf)\//;
+
+/** A reference into a branch at the top would dangle once the branches are merged. */
+function withBranchesInDefs(given: JsonSchema): JsonSchema {
+  if (!JSON.stringify(given).includes('"$ref"')) return given;
+  const schema = toJson(given) as JsonSchema;
+  const branches: JsonSchema = {};
+  forEachSchema(schema, (node) => {
+    const [, keyword] = INTO_BRANCH.exec(String(node.$ref)) ?? [];
+    if (!keyword) return;
+    branches[keyword] = schema[keyword];
+    node.$ref = String(node.$ref).replace('#', '#/$defs/branches');
+  });
+  return Object.keys(branches).length > 0
+    ? { ...schema, $defs: { ...(schema.$defs as object), branches } }
+    : schema;
+}
 
 /**
  * An input schema as model APIs accept it: a plain object with properties. A union at the top becomes one
  * object with the fields of every branch. The call still checks against the real schema.
  */
-export function modelSchema(schema: JsonSchema): JsonSchema {
+export function modelSchema(given: JsonSchema): JsonSchema {
+  const schema = withBranchesInDefs(given);
   const branches = branchesOf(schema, schema);
   const fields = new Map<string, Map<string, unknown>>();
   for (const { properties } of branches) {

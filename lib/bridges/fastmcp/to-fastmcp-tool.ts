@@ -7,6 +7,7 @@ import { at, messageOf, ToolError } from '../../tool/tool.error.js';
 import type { Caller, ToolCallback } from '../../tool/tool.types.js';
 import { ignore } from '../../tool/waiting.js';
 import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
+import { contentWithData } from '../with-data.js';
 
 type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>>;
 
@@ -90,10 +91,7 @@ function ofCallback(name: string, tool: ToolCallback, caller?: Caller): FastMCPT
           onElicit:
             elicit && (async (question, options) => (await elicit(question as never, options)) as never),
         });
-        const blocks =
-          content.length === 0 && structuredContent !== undefined
-            ? [textBlock(toJsonText(structuredContent))]
-            : content;
+        const blocks = contentWithData({ content, structuredContent });
         return { content: blocks.map(plainBlock), ...(isObject(structuredContent) && { structuredContent }) };
       } catch (error) {
         if (error instanceof ToolError) return failure(name, error);

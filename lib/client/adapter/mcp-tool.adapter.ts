@@ -97,7 +97,12 @@ export class McpToolAdapter extends ToolCallbackProvider {
 
   /** Closes the client, once, however often it is called. */
   close(): Promise<void> {
-    return (this.closing ??= this.shutDown());
+    if (this.closing) return this.closing;
+    // Set before any follower hears of it, since one may call this again.
+    let settle!: (closed: Promise<void>) => void;
+    this.closing = new Promise((resolve) => (settle = resolve));
+    settle(this.shutDown());
+    return this.closing;
   }
 
   private async load(): Promise<this> {

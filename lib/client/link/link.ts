@@ -14,7 +14,7 @@ import { type Log, MAX_DELAY_MS } from '../../tool/runtime.js';
 import { quote } from '../../tool/tool-name.js';
 import { ToolError } from '../../tool/tool.error.js';
 import type { ElicitHandler, ToolProgress } from '../../tool/tool.types.js';
-import { ignore } from '../../tool/waiting.js';
+import { ignore, within } from '../../tool/waiting.js';
 import { passProgress } from '../tools/remote-result.js';
 import { Fault, faultOf } from '../fault.js';
 import type { HeaderValues } from '../transports/entry-headers.js';
@@ -24,6 +24,7 @@ import { asSent, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
 const POLL_MS = 100;
+const LAST_ANSWERS_MS = 100;
 const MAX_SPARES = 64;
 
 export interface LinkOptions {
@@ -105,8 +106,8 @@ export class Link {
       // Always asked for, since progress restarts the timeout.
       onprogress: (report: ToolProgress) => passProgress(report, call),
     };
+    let answers: object | undefined;
     try {
-      let answers: object | undefined;
       for (let round = 0; round < MAX_ROUNDS; round++) {
         const result = await this.client.callTool({ name: tool.name, arguments: args, ...answers }, options);
         if (!isInputRequiredResult(result)) return asSent(result);
@@ -115,12 +116,23 @@ export class Link {
       }
       throw new ToolError(`${call.operation.subject} was still asking after ${MAX_ROUNDS} rounds.`);
     } catch (error) {
-      throw this.ending && faultOf(error)?.kind === 'lost' ? this.ending : error;
+      const fault = faultOf(error);
+      // The rounds before this one have run.
+      if (answers && (fault?.kind === 'unsent' || fault?.kind === 'refused'))
+        throw new Fault('lost', fault.message);
+      throw this.ending && fault?.kind === 'lost' ? this.ending : error;
     } finally {
       flying = false;
       this.flights.delete(slot);
-      if (!call.failure && this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
+      if (call.failure) this.flights.noteAbandoned(call);
+      else if (this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
     }
+  }
+
+  /** Over Streamable HTTP the calls in flight have connections of their own, and may yet be answered. */
+  async drained(): Promise<void> {
+    const empty = this.flights.whenEmpty();
+    await (this.transport?.hasPerRequestStream ? empty : within(LAST_ANSWERS_MS, empty));
   }
 
   async close(): Promise<void> {
@@ -142,7 +154,7 @@ export class Link {
         });
       }
       log.warn(
-        'It asked a question that names no call, while several or none were running. Give its entry an onElicit.',
+        'It asked a question that names no call, and it is not clear whose it is. Give its entry an onElicit.',
       );
     } catch (error) {
       if (call && !call.failure) call.abort(explainFailure(error, call));

@@ -1,6 +1,8 @@
-import { ignore, within } from '../../tool/waiting.js';
+import { within } from '../../tool/waiting.js';
 import { asFault, Fault } from '../fault.js';
 import type { Link } from '../link/link.js';
+
+type Probe = 'ping' | 'list';
 
 const MIN_GAP_MS = 1000;
 
@@ -12,6 +14,8 @@ export class LinkWatch {
   private checkedAt = -Infinity;
   private checking = false;
   private stopped = false;
+  /** The probe that this server is known to answer. */
+  private answers?: Probe;
   /** When the first ping went out that has had no answer. */
   private silentSince?: number;
 
@@ -47,19 +51,37 @@ export class LinkWatch {
   }
 
   private async check(): Promise<void> {
-    const { client } = this.link;
-    const options = { timeout: this.heartbeatMs };
     this.nextCheck = undefined;
     this.checking = true;
-    const sentAt = (this.checkedAt = performance.now());
-    const ping = client.getProtocolEra() === 'modern' ? client.discover(options) : client.ping(options);
-    const error = await ping.then(ignore, (thrown: unknown) => thrown);
+    this.checkedAt = performance.now();
+    let fault = await this.probe(this.answers ?? 'ping');
+    // Some servers ignore a ping, or choke on it.
+    if (fault && !this.answers && !this.stopped) fault = await this.probe('list');
     this.checking = false;
-    if (this.stopped || !error) return;
-    const fault =
-      (error as { code?: unknown }).code === 'REQUEST_TIMEOUT' ? this.silence(sentAt) : asFault(error);
-    // Any answer, even a refusal, shows that the server is there.
-    if (fault && fault.kind !== 'answered' && fault.kind !== 'refused') this.onDead(fault);
+    if (fault && !this.stopped) this.onDead(fault);
+  }
+
+  /** Resolves to a fault that shows the link to be of no more use. */
+  private async probe(kind: Probe): Promise<Fault | undefined> {
+    const { client } = this.link;
+    const timeout = this.heartbeatMs;
+    const sentAt = performance.now();
+    try {
+      if (kind === 'list') await client.listPage(undefined, timeout);
+      else
+        await (client.getProtocolEra() === 'modern'
+          ? client.discover({ timeout })
+          : client.ping({ timeout }));
+      this.answers = kind;
+      return undefined;
+    } catch (error) {
+      if ((error as { code?: unknown }).code === 'REQUEST_TIMEOUT') return this.silence(sentAt);
+      const fault = asFault(error);
+      // An error or a rate limit shows that the server is there.
+      return fault.kind === 'answered' || (fault.kind === 'refused' && fault.status !== 404)
+        ? undefined
+        : fault;
+    }
   }
 
   /** A server that does one thing at a time is silent while it works, so the calls before the ping get their time. */

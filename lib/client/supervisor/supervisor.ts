@@ -19,7 +19,7 @@ type Phase =
   | { is: 'dialing'; attempt: AbortController }
   | { is: 'ready'; link: Link; watch: LinkWatch; since: number }
   | { is: 'waiting'; timer: NodeJS.Timeout; since: number; delay: number }
-  | { is: 'unauthorized' | 'closed' };
+  | { is: 'new' | 'unauthorized' | 'closed' };
 
 export interface Timing {
   readonly heartbeatMs: number;
@@ -28,7 +28,7 @@ export interface Timing {
 }
 
 const FIRST_DELAY_MS = 100;
-const MAX_DELAY_MS = 30_000;
+const LONGEST_DELAY_MS = 30_000;
 /** The longest backoff while a caller is waiting. */
 const HURRIED_MS = 1000;
 const MAX_ATTEMPT_MS = 120_000;
@@ -41,9 +41,8 @@ export class Supervisor {
   /** Why the server is not ready. */
   fault = new Fault('unsent', 'it is still connecting');
   /** Faults since the server last proved sound. It sets the backoff. */
-  failures = 0;
-
-  private phase: Phase = { is: 'closed' };
+  private failures = 0;
+  private phase: Phase = { is: 'new' };
   private readonly outcomes = new Subject<void>();
   private listWarning?: string;
 
@@ -60,7 +59,7 @@ export class Supervisor {
 
   /** Starts an attempt, unless one is under way or needless. */
   connect(): void {
-    if (this.state$.value === 'closed' || this.phase.is === 'dialing' || this.phase.is === 'ready') return;
+    if (['dialing', 'ready', 'closed'].includes(this.phase.is)) return;
     const attempt = new AbortController();
     this.enter({ is: 'dialing', attempt });
     const limitMs = Math.max(
@@ -91,6 +90,11 @@ export class Supervisor {
   /** Gives a link up, unless that has happened already. */
   drop(link: Link, fault: Fault): void {
     if (this.link === link) this.fail(fault);
+  }
+
+  /** The server has answered a call. */
+  trust(): void {
+    this.failures = 0;
   }
 
   suspect(): void {
@@ -142,9 +146,13 @@ export class Supervisor {
   private fail(fault: Fault): void {
     if (this.phase.is === 'ready' && performance.now() - this.phase.since > STABLE_MS) this.failures = 0;
     this.fault = fault;
-    if (fault.kind === 'unauthorized') this.enter({ is: 'unauthorized' });
-    else this.wait(Math.min(FIRST_DELAY_MS * 2 ** this.failures++, MAX_DELAY_MS) * (0.5 + Math.random() / 2));
-    this.announce(fault.kind === 'unauthorized' ? 'unauthorized' : 'reconnecting');
+    const waitsForPerson = fault.kind === 'unauthorized' && this.dialer.http?.asksPerson;
+    if (waitsForPerson) this.enter({ is: 'unauthorized' });
+    else
+      this.wait(
+        Math.min(FIRST_DELAY_MS * 2 ** this.failures++, LONGEST_DELAY_MS) * (0.5 + Math.random() / 2),
+      );
+    this.announce(waitsForPerson ? 'unauthorized' : 'reconnecting');
   }
 
   private wait(delay: number, since = performance.now()): void {
@@ -162,8 +170,7 @@ export class Supervisor {
     if (last.is === 'ready') {
       last.watch.stop();
       last.link.listener = undefined;
-      // Over HTTP, the calls in flight have connections of their own, and may yet be answered.
-      void last.link.flights.whenEmpty().then(() => this.dialer.hangUp(last.link));
+      void last.link.drained().then(() => this.dialer.hangUp(last.link));
     }
   }
 

@@ -46,6 +46,7 @@ function modernize(node: JsonSchema): void {
   for (const [keyword, value] of Object.entries(node)) {
     if (value === null && keyword !== 'const' && keyword !== 'default') delete node[keyword];
   }
+  if (node.type === undefined) delete node.nullable;
   if (typeof node.required === 'boolean') delete node.required;
   if (Array.isArray(node.properties) && node.properties.length === 0) node.properties = {};
   if (isObject(node.properties)) {

@@ -2,7 +2,7 @@ import { INVALID_PARAMS } from '@modelcontextprotocol/client';
 import type { Call } from '../../tool/call.js';
 import { maskFailure } from '../../tool/failure.js';
 import { isObject } from '../../tool/json.js';
-import { tooLarge } from '../../tool/operation.js';
+import { resultTooLarge } from '../../tool/result-size.js';
 import { quote } from '../../tool/tool-name.js';
 import { messageOf, ToolError } from '../../tool/tool.error.js';
 import { explainToDeveloper, type Fault, faultOf } from '../fault.js';
@@ -18,7 +18,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
 
   const code = isObject(error) ? error.code : undefined;
   const message = messageOf(error);
-  if (code === OVERSIZED) return tooLarge(call);
+  if (code === OVERSIZED) return resultTooLarge(call);
   if (code === 'INVALID_RESULT' || /output schema/i.test(message)) {
     return maskFailure(error, call, 'INVALID_OUTPUT');
   }

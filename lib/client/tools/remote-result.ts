@@ -2,7 +2,7 @@ import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelconte
 import type { Call } from '../../tool/call.js';
 import { textBlock, textOf } from '../../tool/content.js';
 import { maskFailure } from '../../tool/failure.js';
-import { isObject, parseJson, toJsonText, withoutUndefined } from '../../tool/json.js';
+import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../tool/json.js';
 import { parseOutput } from '../../tool/result.js';
 import type { Schema } from '../../tool/schema/schema.types.js';
 import { ToolError } from '../../tool/tool.error.js';
@@ -47,12 +47,4 @@ function readBlock(given: unknown): ContentBlock {
   }
   const block = withoutNulls(given);
   return isSpecType.ContentBlock(block) ? (block as ContentBlock) : textBlock(toJsonText(given));
-}
-
-function withoutNulls(object: object): object {
-  return Object.fromEntries(
-    Object.entries(object).flatMap(([key, value]: [string, unknown]) =>
-      value === null ? [] : [[key, isObject(value) && key !== '_meta' ? withoutNulls(value) : value]],
-    ),
-  );
 }

@@ -9,6 +9,7 @@ import { Fault, FaultDetails } from '../fault.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { oversizedResponse } from './oversized.js';
 import { ProcessTree } from './process-tree.js';
+import { tidyMessage } from './tidy-message.js';
 
 const TAIL_LENGTH = 4000;
 const TAIL_LINES = 20;
@@ -94,14 +95,11 @@ export class ChildTransport implements Transport {
     for (const stream of this.tree?.child.stdio ?? []) stream?.destroy();
   }
 
-  /** Servers print banners and logs to stdout, and some send `"error": null` beside a result. */
+  /** Servers print banners and logs to stdout. */
   private receive(text: string): void {
     for (const message of [parseJson(text.trim())].flat()) {
-      if (!isObject(message) || message.jsonrpc !== '2.0') continue;
-      if (message.error === null) delete message.error;
-      if (message.params === null) delete message.params;
-      if (message.result === null && message.error) delete message.result;
-      this.onmessage?.(message as JSONRPCMessage);
+      if (isObject(message) && message.jsonrpc === '2.0')
+        this.onmessage?.(tidyMessage(message) as JSONRPCMessage);
     }
   }
 

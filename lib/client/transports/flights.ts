@@ -1,7 +1,9 @@
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
-import type { Call } from '../../tool/call.js';
+import { type Call, RoundEnded } from '../../tool/call.js';
 import { Slots } from '../../tool/slots.js';
 import type { HeaderValues } from './entry-headers.js';
+
+const AFTERMATH_MS = 30_000;
 
 /** A call on its way to a server and back. */
 export interface Flight {
@@ -17,6 +19,7 @@ export interface Flight {
  */
 export class Flights extends Slots<Flight> {
   private readonly byQuestion = new Map<RequestId, Flight>();
+  private abandonedAt = -Infinity;
 
   /** The call that an outgoing message belongs to. */
   senderOf(message: JSONRPCMessage, options?: TransportSendOptions): Flight | undefined {
@@ -35,8 +38,15 @@ export class Flights extends Slots<Flight> {
     this.byQuestion.delete(id);
   }
 
+  /** The server may go on with a call that was given up. Its question must not reach the next user. */
+  noteAbandoned({ options: { onElicit, request, auth }, failure }: Call): void {
+    if ((onElicit ?? request ?? auth) && !(failure instanceof RoundEnded))
+      this.abandonedAt = performance.now();
+  }
+
   /** On a shared stream, a question of the 2025 revisions names no call. It is never guessed among several. */
   askerOf(id: RequestId): Flight | undefined {
-    return this.byQuestion.get(id) ?? (this.size === 1 ? this.where()[0] : undefined);
+    const isClear = this.size === 1 && performance.now() - this.abandonedAt > AFTERMATH_MS;
+    return this.byQuestion.get(id) ?? (isClear ? this.where()[0] : undefined);
   }
 }

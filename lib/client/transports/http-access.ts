@@ -1,5 +1,10 @@
-import { type FetchLike, type RequestId, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import { maxResultBytes } from '../../tool/operation.js';
+import {
+  type FetchLike,
+  type OAuthClientProvider,
+  type RequestId,
+  StreamableHTTPClientTransport,
+} from '@modelcontextprotocol/client';
+import { maxResultBytes } from '../../tool/result-size.js';
 import { messageOf } from '../../tool/tool.error.js';
 import type { CallOptions } from '../../tool/tool.types.js';
 import { Fault, FaultDetails } from '../fault.js';
@@ -7,6 +12,7 @@ import type { HttpServerEntry } from '../server-entry.js';
 import { checkHeaders, type HeaderValues, withHeaders } from './entry-headers.js';
 import type { Flight } from './flights.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
+import { tidyMessage } from './tidy-message.js';
 
 type Challenged = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
 
@@ -21,6 +27,11 @@ export class HttpAccess {
     private readonly limit: number,
   ) {
     this.url = new URL(entry.url);
+  }
+
+  /** Whether a 401 has sent a person to sign in, so that trying again is of no use. */
+  get asksPerson(): boolean {
+    return Boolean((this.entry.authProvider as Partial<OAuthClientProvider> | undefined)?.redirectUrl);
   }
 
   async headersFor(options: CallOptions): Promise<HeaderValues | undefined> {
@@ -41,7 +52,9 @@ export class HttpAccess {
         url,
         headers ? { ...init, headers: withHeaders(init?.headers, headers) } : init,
       );
-      return capResponse(response, limit, id);
+      const capped = await capResponse(response, limit, id);
+      // Where the SDK reads a JSON answer. The events of a stream are tidied as they are counted.
+      return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await capped.text())) });
     };
   }
 

@@ -10,6 +10,7 @@ import { ignore, within } from '../../tool/waiting.js';
 import { Fault } from '../fault.js';
 import type { Flight, Flights } from './flights.js';
 import type { HttpAccess } from './http-access.js';
+import { objectionIn, refusalOf } from './http-refusal.js';
 
 const GOODBYE_MS = 1000;
 /** What the connection's own transport sends: it learns the session, and holds the streams of notices. */
@@ -102,7 +103,14 @@ export class HttpTransport implements Transport {
       transport
         .start()
         .then(() => this.post(transport, message, { headers: options?.headers, onRequestStreamEnd }))
-        .then(() => (streams = true), reject);
+        .then(
+          () => (streams = true),
+          (error: unknown) => {
+            const objection = isHandshake(message) ? undefined : objectionIn(error, id);
+            if (objection) transport.onmessage?.(objection);
+            else reject(error);
+          },
+        );
     }).finally(() => this.open.delete(id));
   }
 
@@ -124,7 +132,7 @@ export class HttpTransport implements Transport {
   ): Promise<void> {
     return transport.send(message, options).catch((error: unknown) => {
       if (error instanceof UnauthorizedError) this.access.challenged = transport;
-      throw error;
+      throw isHandshake(message) ? error : refusalOf(error, transport.sessionId !== undefined);
     });
   }
 
@@ -134,4 +142,9 @@ export class HttpTransport implements Transport {
     await within(GOODBYE_MS, this.main.terminateSession()).catch(ignore);
     await this.main.close();
   }
+}
+
+/** The SDK reads the refusal of these itself, to find the server's era. */
+function isHandshake(message: JSONRPCMessage): boolean {
+  return 'method' in message && ['server/discover', 'initialize'].includes(message.method);
 }

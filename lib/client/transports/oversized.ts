@@ -1,5 +1,6 @@
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
 import { LineSplitter } from '../../wire/line-splitter.js';
+import { tidyEventLine } from './tidy-message.js';
 
 /** The code of the error that a transport puts in place of a response that it would not hold. */
 export const OVERSIZED = -31413;
@@ -50,7 +51,7 @@ function capEvents(
     line: (text) => {
       eventSize = text.length > 1 ? eventSize + text.length : 0;
       if (eventSize > limit) overflowed = true;
-      else passed += `${text}\n`;
+      else passed += `${tidyEventLine(text)}\n`;
     },
     overflow: () => (overflowed = true),
     discarded: (found) => id === undefined && replace(found),

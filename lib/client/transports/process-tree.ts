@@ -28,7 +28,7 @@ export class ProcessTree {
 
   constructor({ command, args = [], env = {}, cwd }: StdioServerEntry) {
     this.child = crossSpawn(command, [...args], {
-      env: { ...getDefaultEnvironment(), ...withoutUndefined(env) },
+      env: { ...getDefaultEnvironment(), ...certificatePaths(), ...withoutUndefined(env) },
       cwd,
       detached: !WINDOWS,
       windowsHide: true,
@@ -83,6 +83,12 @@ export class ProcessTree {
     const deadline = performance.now() + GRACE_MS;
     while (this.signal(0) && performance.now() < deadline) await new Promise((wake) => setTimeout(wake, 10));
   }
+}
+
+/** No secrets, and on a network with its own certificate authority `npx` and `uvx` get nowhere without them. */
+function certificatePaths(): NodeJS.ProcessEnv {
+  const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE } = process.env;
+  return withoutUndefined({ NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE });
 }
 
 function exitOf(child: ChildProcess): Promise<void> {

@@ -8,6 +8,7 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Flight, Flights } from './flights.js';
 import type { HttpAccess } from './http-access.js';
+import { refusalOf } from './http-refusal.js';
 
 /** The HTTP+SSE transport of 2024, with each caller's own headers. */
 export class SseTransport implements Transport {
@@ -48,7 +49,13 @@ export class SseTransport implements Transport {
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
     this.senders.set(body, this.flights.senderOf(message, options));
-    await this.inner.send(message).finally(() => this.senders.delete(body));
+    try {
+      await this.inner.send(message);
+    } catch (error) {
+      throw refusalOf(error, true);
+    } finally {
+      this.senders.delete(body);
+    }
   }
 
   close(): Promise<void> {

@@ -1,18 +1,16 @@
-import { Catch, Injectable, Scope, type ScopeOptions, type Type } from '@nestjs/common';
-import { ApplicationConfig, type ContextId, ContextIdFactory, ModuleRef } from '@nestjs/core';
-import { messageOf, ToolError } from '../../tool/tool.error.js';
-import { NEST } from '../nest-metadata.js';
+import { Catch, Injectable, type NestInterceptor, type PipeTransform, type Type } from '@nestjs/common';
+import { ApplicationConfig, type ContextId, ModuleRef } from '@nestjs/core';
+import { ToolError } from '../../tool/tool.error.js';
+import { cachesByUrl } from './interceptors.js';
+import { byKind, type MethodTarget, type Resolved, type Resolver } from './method-target.js';
+import { enterContext, enterDurableContext } from './request-context.js';
 import {
-  byKind,
-  checkEnhancer,
-  ENHANCER_KINDS,
-  type EnhancerKind,
-  type MethodTarget,
-  type ModuleRecord,
-  type ProviderRecord,
-  type Resolved,
-  type Resolver,
-} from './method-target.js';
+  type DeclaredSuppliers,
+  declaredSuppliers,
+  globalSuppliers,
+  type Supplier,
+  supplierOf,
+} from './suppliers.js';
 
 /**
  * A global filter that catches nothing. Nest installs the `APP_` enhancers in one go after it has created
@@ -23,18 +21,10 @@ export class BuiltMarker {
   catch(): void {}
 }
 
-/** One instance for all calls, or a way to get that of a request. */
-type Slot = { shared: unknown } | { scoped(contextId: ContextId): Promise<unknown> };
-
-interface Slots extends Record<EnhancerKind, Slot[]> {
-  parameterPipes: Slot[][];
-}
-
 /** Finds a target's instance and enhancers in the Nest container, as the router does for a controller. */
 @Injectable()
 export class AppEnhancers {
   private built = false;
-  private readonly contextIds = new WeakMap<object, ContextId>();
 
   constructor(
     private readonly config: ApplicationConfig,
@@ -50,9 +40,10 @@ export class AppEnhancers {
     target: MethodTarget,
     skipInterceptors: readonly Type[],
   ): { resolve: Resolver; prepare(): Promise<unknown> } {
-    let slots: Promise<Slots> | undefined;
+    let declared: Promise<DeclaredSuppliers> | undefined;
     let cached: { resolved: Resolved; globals: number } | undefined;
-    const prepare = (): Promise<Slots> => (slots ??= this.slotsOf(target));
+    const prepare = (): Promise<DeclaredSuppliers> =>
+      (declared ??= declaredSuppliers(target, this.moduleRef));
 
     const resolveAnew = async (request: () => object): Promise<Resolved> => {
       if (!this.isBuilt()) {
@@ -83,112 +74,43 @@ export class AppEnhancers {
     );
   }
 
-  private globalSlots(kind: EnhancerKind): Slot[] {
-    const { config } = this;
-    const [shared, scoped] = {
-      guards: [config.getGlobalGuards(), config.getGlobalRequestGuards()] as const,
-      interceptors: [config.getGlobalInterceptors(), config.getGlobalRequestInterceptors()] as const,
-      pipes: [config.getGlobalPipes(), config.getGlobalRequestPipes()] as const,
-      filters: [config.getGlobalFilters(), config.getGlobalRequestFilters()] as const,
-    }[kind];
-    return [...shared.map((enhancer) => ({ shared: enhancer })), ...scoped.map(slotOf)];
-  }
-
-  private async slotsOf({ enhancers, parameters, owner, type, key }: MethodTarget): Promise<Slots> {
-    const find = (kind: EnhancerKind, all: readonly unknown[]): Promise<Slot[]> =>
-      Promise.all(all.map((enhancer) => this.enhancerSlot(kind, enhancer, owner.module)));
-    try {
-      const slots: Slots = { ...byKind(() => []), parameterPipes: [] };
-      for (const kind of ENHANCER_KINDS) slots[kind] = await find(kind, enhancers[kind]);
-      for (const { pipes = [] } of parameters) slots.parameterPipes.push(await find('pipes', pipes));
-      return slots;
-    } catch (error) {
-      throw new Error(`${type.name}.${key}: an enhancer cannot be applied. ${messageOf(error)}`, {
-        cause: error,
-      });
-    }
-  }
-
-  private async enhancerSlot(kind: EnhancerKind, enhancer: unknown, module?: ModuleRecord): Promise<Slot> {
-    if (typeof enhancer !== 'function') return { shared: checkEnhancer(kind, enhancer) };
-    const record = module?.injectables.get(enhancer);
-    const slot = record ? slotOf(record) : await this.createSlot(enhancer as Type, module);
-    if ('shared' in slot) checkEnhancer(kind, slot.shared, enhancer);
-    return slot;
-  }
-
-  /** For a class that Nest never saw, such as the guard of an object that a factory made. */
-  private async createSlot(type: Type, module?: ModuleRecord): Promise<Slot> {
-    const moduleRef = module ? moduleRefOf(module) : this.moduleRef;
-    const scope = (Reflect.getMetadata(NEST.scope, type) as ScopeOptions | undefined)?.scope;
-    if (scope === Scope.REQUEST) return { scoped: (contextId) => moduleRef.create(type, contextId) };
-    return { shared: await moduleRef.create(type) };
-  }
-
   private async instantiate(
     { owner }: MethodTarget,
-    slots: Slots,
+    declared: DeclaredSuppliers,
     skipInterceptors: readonly Type[],
     request: () => object,
   ): Promise<{ resolved: Resolved; shared: boolean }> {
+    const { config, moduleRef } = this;
     let contextId: ContextId | undefined;
-    const fill = (all: Slot[]): Promise<unknown[]> =>
+    const supply = <Instance>(all: Supplier[]): Promise<Instance[]> =>
       Promise.all(
-        all.map((slot) =>
-          'shared' in slot ? slot.shared : slot.scoped((contextId ??= this.enter(request()))),
+        all.map((one) =>
+          'shared' in one ? one.shared : one.scoped((contextId ??= enterContext(request(), moduleRef))),
         ),
-      );
+      ) as Promise<Instance[]>;
 
-    const enhancers = byKind<unknown[]>(() => []);
-    let globalInterceptors = 0;
-    for (const kind of ENHANCER_KINDS) {
-      let globals = await fill(this.globalSlots(kind));
-      if (kind === 'interceptors') {
-        globals = globals.filter(
-          (interceptor) => !skipInterceptors.some((type) => interceptor instanceof type),
-        );
-        globalInterceptors = globals.length;
+    const resolved: Resolved = { ...byKind(() => []), globalInterceptors: 0, parameterPipes: [] };
+    try {
+      // Filters first, since they also get what a request-scoped provider throws as it is made.
+      for (const kind of ['filters', 'guards', 'pipes'] as const) {
+        resolved[kind] = await supply<never>([...globalSuppliers(config, kind), ...declared[kind]]);
       }
-      enhancers[kind] = [...globals, ...(await fill(slots[kind]))];
+      const globals = (await supply<NestInterceptor>(globalSuppliers(config, 'interceptors'))).filter(
+        (interceptor) =>
+          !cachesByUrl(interceptor) && !skipInterceptors.some((type) => interceptor instanceof type),
+      );
+      resolved.globalInterceptors = globals.length;
+      resolved.interceptors = [...globals, ...(await supply<NestInterceptor>(declared.interceptors))];
+      resolved.parameterPipes = await Promise.all(declared.parameterPipes.map(supply<PipeTransform>));
+
+      const { provider } = owner;
+      if (provider?.isDependencyTreeDurable()) contextId = enterDurableContext(request(), moduleRef);
+      [resolved.instance] = await supply<object>([
+        provider ? supplierOf(provider) : { shared: owner.instance },
+      ]);
+      return { resolved, shared: !contextId };
+    } catch (error) {
+      return { resolved: { ...resolved, failure: { error } }, shared: false };
     }
-    const parameterPipes = await Promise.all(slots.parameterPipes.map(fill));
-
-    const { provider } = owner;
-    if (provider?.isDependencyTreeDurable()) contextId = this.enterDurable(request());
-    const [instance] = await fill([provider ? slotOf(provider) : { shared: owner.instance }]);
-    return {
-      resolved: { ...enhancers, instance, globalInterceptors, parameterPipes } as Resolved,
-      shared: !contextId,
-    };
   }
-
-  /** The request's own context if the router gave it one, so a tool shares its request-scoped providers. */
-  private enter(request: object): ContextId {
-    let contextId = this.contextIds.get(request);
-    if (!contextId) {
-      contextId = ContextIdFactory.getByRequest(request);
-      this.contextIds.set(request, contextId);
-      this.moduleRef.registerRequestByContextId(Object.assign(request, contextId.payload), contextId);
-    }
-    return contextId;
-  }
-
-  /** A durable provider outlives the request, so its `REQUEST` is the strategy's payload, as on a route. */
-  private enterDurable(request: object): ContextId {
-    const contextId = this.enter(request);
-    if (contextId.payload === undefined) return contextId;
-    const durable = { ...contextId };
-    this.moduleRef.registerRequestByContextId(contextId.payload, durable);
-    return durable;
-  }
-}
-
-function slotOf(record: ProviderRecord): Slot {
-  if (record.isDependencyTreeStatic() && !record.isTransient) return { shared: record.instance };
-  const moduleRef = moduleRefOf(record.host as ModuleRecord);
-  return { scoped: (contextId) => moduleRef.resolve(record.token as Type, contextId, { strict: true }) };
-}
-
-function moduleRefOf(module: ModuleRecord): ModuleRef {
-  return module.getProviderByKey<ModuleRef>(ModuleRef).instance;
 }

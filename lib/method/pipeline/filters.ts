@@ -1,8 +1,8 @@
 import type { ExceptionFilter, Type } from '@nestjs/common';
 import type { Call } from '../../tool/call.js';
-import { codeForStatus, explainFailure } from '../../tool/failure.js';
+import { codeForStatus, explainFailure, isMeantForCaller } from '../../tool/failure.js';
 import { lastValue } from '../../tool/last-value.js';
-import { ToolError, type ToolErrorCode } from '../../tool/tool.error.js';
+import { ToolError } from '../../tool/tool.error.js';
 import { listAt, NEST } from '../nest-metadata.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
@@ -12,20 +12,25 @@ export async function filterFailure(
   error: unknown,
   context: ToolExecutionContext,
   call: Call,
-  code?: ToolErrorCode,
 ): Promise<ToolError> {
-  const explained = explainFailure(error, call, code);
+  const code = context.refusedByPipe === error ? 'INVALID_ARGUMENTS' : undefined;
+  const explain = (): ToolError => explainFailure(error, call, code);
   const filter = filters.findLast((candidate) => catches(candidate, error));
-  if (!filter) return explained;
+  if (!filter) return explain();
   try {
     await lastValue(await filter.catch(error, context), call);
   } catch (thrown) {
+    const explained = explain();
     return thrown === error ? explained : explainFailure(thrown, call);
   }
+
   const { written, statusCode } = context.response;
-  if (!written) return explained;
+  if (!written) return explain();
+  // An error of the app's own that the filter blames on the caller is no matter for the log.
+  const isCallersFault = statusCode >= 400 && statusCode < 500 && !isMeantForCaller(error);
+  const known = isCallersFault ? 'TOOL_FAILED' : explain().code;
   return new ToolError(written, {
-    code: explained.code === 'TOOL_FAILED' ? codeForStatus(statusCode) : explained.code,
+    code: known === 'TOOL_FAILED' ? codeForStatus(statusCode) : known,
     cause: error,
   });
 }

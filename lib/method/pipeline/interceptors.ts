@@ -1,8 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { defer, mergeAll, Observable, tap } from 'rxjs';
+import { defer, lastValueFrom, mergeAll, Observable, tap } from 'rxjs';
 import { type Call, RoundEnded } from '../../tool/call.js';
-import { reportLateFailure } from '../../tool/failure.js';
+import { isMeantForCaller, reportLateFailure } from '../../tool/failure.js';
+import { ToolError } from '../../tool/tool.error.js';
 import type { Resolved } from './method-target.js';
 
 /** Runs the handler inside the interceptors, and gives the last value that comes out. */
@@ -13,6 +14,7 @@ export function intercept(
   call: Call,
 ): Promise<unknown> {
   let last: unknown;
+  let forCaller: ToolError | undefined;
 
   const level = (index: number): Observable<unknown> => {
     const interceptor: NestInterceptor | undefined = interceptors[index];
@@ -24,18 +26,31 @@ export function intercept(
     );
     return defer(inner).pipe(
       mergeAll(),
-      tap((value) => {
-        if (interceptor && value !== last && index < globalInterceptors) {
-          (call.reshapedBy ??= new Set()).add(interceptor.constructor.name);
-        }
-        last = value;
+      tap({
+        next: (value) => {
+          if (interceptor && value !== last && index < globalInterceptors) {
+            (call.reshapedBy ??= new Set()).add(interceptor.constructor.name);
+          }
+          last = value;
+        },
+        error: (error: unknown) => {
+          if (!interceptor) forCaller = error instanceof ToolError ? error : undefined;
+        },
       }),
     );
   };
 
-  return new Promise((resolve, reject) =>
-    level(0).subscribe({ error: reject, complete: () => resolve(last) }),
-  );
+  // An interceptor that makes a 500 of every error it does not know would hide argument problems from the model.
+  return lastValueFrom(level(0)).catch((error: unknown) => {
+    throw isMeantForCaller(error) ? error : (forCaller ?? error);
+  });
+}
+
+/** Nest's `CacheInterceptor` with its own key, the URL, would give all the tools that a route calls one result. */
+export function cachesByUrl(interceptor: object): boolean {
+  let owner: object | null = interceptor;
+  while (owner && !Object.hasOwn(owner, 'trackBy')) owner = Reflect.getPrototypeOf(owner);
+  return owner?.constructor.name === 'CacheInterceptor';
 }
 
 /** An abort is an error to the interceptors, so one that holds a transaction lets go even if the tool never returns. */

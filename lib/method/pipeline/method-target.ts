@@ -51,6 +51,8 @@ export interface Resolved extends Enhancers {
   /** How many of `interceptors` are global. They come first. */
   globalInterceptors: number;
   parameterPipes: PipeTransform[][];
+  /** Something could not be made for this call. Only the filters are then of use. */
+  failure?: { error: unknown };
 }
 
 export type Resolver = (request: () => object) => Resolved | Promise<Resolved>;

@@ -1,20 +1,14 @@
-import {
-  type CanActivate,
-  type ExecutionContext,
-  ForbiddenException,
-  type PipeTransform,
-  ValidationPipe,
-} from '@nestjs/common';
+import { type CanActivate, type ExecutionContext, ForbiddenException } from '@nestjs/common';
 import type { Call } from '../../tool/call.js';
 import { clientErrorStatus, explainFailure } from '../../tool/failure.js';
 import { lastValue } from '../../tool/last-value.js';
 import { type Invoker, readInput } from '../../tool/operation.js';
-import { ToolError, type ToolErrorCode } from '../../tool/tool.error.js';
+import { ToolError } from '../../tool/tool.error.js';
 import type { Method } from '../method.metadata.js';
-import type { Parameter } from '../parameters.js';
 import { filterFailure } from './filters.js';
 import { intercept } from './interceptors.js';
 import type { MethodTarget, Resolved, Resolver } from './method-target.js';
+import { transform } from './pipes.js';
 import { ToolExecutionContext } from './tool-execution-context.js';
 
 /** Runs a call in a route's order: guards, interceptors, validation, pipes, the handler, and filters around all. */
@@ -22,8 +16,9 @@ export function pipeline(target: MethodTarget, resolve: Resolver): Invoker {
   return async (call) => {
     const context = new ToolExecutionContext(call, target);
     const resolved = await resolve(() => context.request);
-    const { guards, interceptors, filters } = resolved;
+    const { guards, interceptors, filters, failure } = resolved;
     try {
+      if (failure) throw failure.error;
       if (guards.length > 0 && !call.options.skipGuards) await passGuards(guards, context, call);
       if (call.options.accessOnly) return undefined;
       const handle = (): Promise<unknown> =>
@@ -35,9 +30,7 @@ export function pipeline(target: MethodTarget, resolve: Resolver): Invoker {
         : intercept(resolved, context, handle, call));
     } catch (error) {
       call.throwIfAborted();
-      const code: ToolErrorCode | undefined =
-        context.refusedByPipe === error ? 'INVALID_ARGUMENTS' : undefined;
-      throw await filterFailure(filters, error, context, call, code);
+      throw await filterFailure(filters, error, context, call);
     }
   };
 }
@@ -45,8 +38,10 @@ export function pipeline(target: MethodTarget, resolve: Resolver): Invoker {
 async function passGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
   try {
     for (const guard of guards) {
-      if (!(await lastValue(await guard.canActivate(context), call)))
-        throw new ForbiddenException('Forbidden resource');
+      const verdict = guard.canActivate(context);
+      // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
+      const passed = typeof verdict === 'boolean' ? verdict : await lastValue(await verdict, call);
+      if (!passed) throw new ForbiddenException('Forbidden resource');
     }
   } catch (error) {
     const status = clientErrorStatus(error);
@@ -77,23 +72,4 @@ async function invokeMethod(
   }
   call.throwIfAborted();
   return lastValue(await ((instance as Record<string, Method>)[key] as Method).apply(instance, values), call);
-}
-
-async function transform(
-  parsed: unknown,
-  { metadata, readPlain }: Parameter,
-  pipes: PipeTransform[],
-  context: ToolExecutionContext,
-  call: Call,
-): Promise<unknown> {
-  const validatesAgain =
-    readPlain && metadata?.metatype !== Object && pipes.some((pipe) => pipe instanceof ValidationPipe);
-  let value = validatesAgain ? readPlain(call) : parsed;
-  try {
-    for (const pipe of pipes) value = await pipe.transform(value, metadata as NonNullable<typeof metadata>);
-    return value;
-  } catch (error) {
-    if ([400, 422].includes(clientErrorStatus(error) ?? 0)) context.refusedByPipe = error;
-    throw error;
-  }
 }

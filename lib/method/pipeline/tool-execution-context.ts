@@ -32,7 +32,10 @@ export class ToolExecutionContext implements ExecutionContext {
   ) {}
 
   get request(): object {
-    return (this.call.options.request as object | undefined) ?? (this.standIn ??= standInRequest());
+    return (
+      (this.call.options.request as object | undefined) ??
+      (this.standIn ??= standInRequest({ auth: this.call.options.auth }))
+    );
   }
 
   get response(): ResponseRecorder {

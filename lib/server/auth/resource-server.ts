@@ -62,7 +62,7 @@ export class ResourceServer {
 
   /** The challenge that tells a client which scopes to get for a request. The call checks them again itself. */
   async stepUp(message: unknown, offering: Offering, caller: Caller): Promise<Response | undefined> {
-    const target = await targetOf(message, offering, caller);
+    const target = await definitionAskedFor(message, offering, caller);
     if (!target || missingScopes(target, caller).length === 0) return undefined;
     return bearerAuthChallengeResponse(
       new OAuthError(OAuthErrorCode.InsufficientScope, 'Insufficient scope'),
@@ -89,7 +89,7 @@ export class ResourceServer {
   }
 }
 
-async function targetOf(
+async function definitionAskedFor(
   message: unknown,
   offering: Offering,
   caller: Caller,

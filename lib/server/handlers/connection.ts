@@ -1,6 +1,8 @@
 import {
+  type CallToolResult,
   CLIENT_CAPABILITIES_META_KEY,
   type ClientCapabilities,
+  type InputRequiredResult,
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server';
@@ -11,7 +13,8 @@ import { watchSignal } from '../../tool/waiting.js';
 import { ClientCall } from '../client-call.js';
 import type { Offering } from '../offering.js';
 import type { Rounds } from '../rounds.js';
-import type { Resume } from './tool.handlers.js';
+
+export type Resume = (mcp: ServerContext) => Promise<CallToolResult | InputRequiredResult>;
 
 /** What an SDK server answers from: one HTTP request, or one stdio connection. */
 export interface Connection {
@@ -26,24 +29,32 @@ export interface Connection {
   resume?: Resume;
 }
 
-/** Starts an operation for a request that the SDK has dispatched. */
-export async function startCall<Result>(
-  server: Server,
-  { era, rounds }: Connection,
-  binding: Binding<Result>,
-  args: unknown,
-  caller: Caller,
-  mcp: ServerContext,
-): Promise<ClientCall<Result>> {
-  const { envelope, signal, _meta } = mcp.mcpReq;
-  const state = era === 'modern' ? await rounds.resume(binding.operation, args, mcp) : undefined;
-  const declared = (envelope as Record<string, ClientCapabilities> | undefined)?.[
-    CLIENT_CAPABILITIES_META_KEY
-  ];
-  const capabilities = era === 'modern' ? declared : server.getClientCapabilities();
-  const peer = { era, capabilities, progressToken: _meta?.progressToken, state, mcp };
-  const started = new ClientCall(binding, args, caller, peer, rounds);
-  if (signal.aborted) started.call.cancel(signal.reason);
-  else watchSignal(signal, () => started.call.cancel(signal.reason));
-  return started;
+/** A request that the SDK has dispatched. */
+export class Dispatched {
+  readonly caller: Caller;
+
+  constructor(
+    private readonly server: Server,
+    private readonly connection: Connection,
+    private readonly mcp: ServerContext,
+  ) {
+    this.caller = connection.caller();
+  }
+
+  /** Starts an operation for it. Rejects only if the request cannot be taken up. */
+  async start<Result>(binding: Binding<Result>, args: unknown): Promise<ClientCall<Result>> {
+    const { server, mcp } = this;
+    const { era, rounds } = this.connection;
+    const { envelope, signal, _meta } = mcp.mcpReq;
+    const state = era === 'modern' ? await rounds.resume(binding.operation, args, mcp) : undefined;
+    const declared = (envelope as Record<string, ClientCapabilities> | undefined)?.[
+      CLIENT_CAPABILITIES_META_KEY
+    ];
+    const capabilities = era === 'modern' ? declared : server.getClientCapabilities();
+    const peer = { era, capabilities, progressToken: _meta?.progressToken, state, mcp };
+    const started = new ClientCall(binding, args, this.caller, peer, rounds);
+    if (signal.aborted) started.call.cancel(signal.reason);
+    else watchSignal(signal, () => started.call.cancel(signal.reason));
+    return started;
+  }
 }

@@ -1,11 +1,11 @@
 import {
+  type InputRequiredResult,
   isInputRequiredResult,
   ProtocolError,
   ProtocolErrorCode,
   type Resource,
   ResourceNotFoundError,
   type Server,
-  type ServerContext,
 } from '@modelcontextprotocol/server';
 import type { ContentBinding } from '../../content/content.catalog.js';
 import { completionKey } from '../../content/content.operations.js';
@@ -13,9 +13,8 @@ import { clientErrorStatus } from '../../tool/failure.js';
 import type { Binding } from '../../tool/operation.js';
 import { quote } from '../../tool/tool-name.js';
 import type { ToolError } from '../../tool/tool.error.js';
-import type { Caller } from '../../tool/tool.types.js';
 import { admits } from '../offering.js';
-import { type Connection, startCall } from './connection.js';
+import { type Connection, Dispatched } from './connection.js';
 
 const MAX_COMPLETIONS = 100;
 
@@ -23,22 +22,18 @@ export function serveResources(server: Server, connection: Connection): void {
   const { offering } = connection;
 
   /** A list that fails, or that the caller may not have, costs only its own entries. */
-  const listedBy = async (
-    template: ContentBinding<'template'>,
-    caller: Caller,
-    mcp: ServerContext,
-  ): Promise<Resource[]> => {
+  const listedBy = async (template: ContentBinding<'template'>, request: Dispatched): Promise<Resource[]> => {
     const list = offering.helper('list', template.operation.key);
-    if (!list || !(await admits(template, {}, caller))) return [];
-    const entries = await run(server, connection, list, {}, caller, mcp).catch(() => []);
+    if (!list || !(await admits(template, {}, request.caller))) return [];
+    const entries = await outcomeOf(request, list, {}).catch(() => []);
     return Array.isArray(entries) ? entries : [];
   };
 
   server.setRequestHandler('resources/list', async (_request, mcp) => {
-    const caller = connection.caller();
-    const fixed = (await offering.all('resource', caller)).map(({ operation }) => operation.listing);
-    const listed = (await offering.all('template', caller)).map((template) =>
-      listedBy(template, caller, mcp),
+    const request = new Dispatched(server, connection, mcp);
+    const fixed = (await offering.all('resource', request.caller)).map(({ operation }) => operation.listing);
+    const listed = (await offering.all('template', request.caller)).map((template) =>
+      listedBy(template, request),
     );
     return { resources: [...fixed, ...(await Promise.all(listed)).flat()] };
   });
@@ -50,10 +45,9 @@ export function serveResources(server: Server, connection: Connection): void {
   }));
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
-    const caller = connection.caller();
-    const found = await offering.locate(uri, caller);
-    const contents =
-      found && (await run(server, connection, found.binding, found.variables, caller, mcp, { uri }));
+    const request = new Dispatched(server, connection, mcp);
+    const found = await offering.locate(uri, request.caller);
+    const contents = found && (await outcomeOf(request, found.binding, found.variables, uri));
     if (!contents) throw new ResourceNotFoundError(uri);
     return isInputRequiredResult(contents)
       ? contents
@@ -80,10 +74,10 @@ export function servePrompts(server: Server, connection: Connection): void {
   }));
 
   server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
-    const caller = connection.caller();
-    const prompt = await offering.find('prompt', params.name, caller);
+    const request = new Dispatched(server, connection, mcp);
+    const prompt = await offering.find('prompt', params.name, request.caller);
     if (!prompt) throw unknown('prompt', params.name);
-    return run(server, connection, prompt, params.arguments, caller, mcp);
+    return outcomeOf(request, prompt, params.arguments);
   });
 }
 
@@ -91,16 +85,16 @@ export function serveCompletions(server: Server, connection: Connection): void {
   const { offering } = connection;
 
   server.setRequestHandler('completion/complete', async ({ params: { ref, argument, context } }, mcp) => {
-    const caller = connection.caller();
+    const request = new Dispatched(server, connection, mcp);
     const [kind, key] =
       ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
-    const owner = await offering.find(kind, key, caller);
+    const owner = await offering.find(kind, key, request.caller);
     if (!owner) throw unknown(kind, key);
 
     const completion = offering.helper('completion', completionKey({ kind, key }, argument.name));
     const input = { value: argument.value, arguments: context?.arguments ?? {} };
-    const allowed = completion && (await admits(owner, input.arguments, caller));
-    const all = allowed ? ((await run(server, connection, completion, input, caller, mcp)) as string[]) : [];
+    const allowed = completion && (await admits(owner, input.arguments, request.caller));
+    const all = allowed ? ((await outcomeOf(request, completion, input)) as string[]) : [];
     return {
       completion: {
         values: all.slice(0, MAX_COMPLETIONS),
@@ -112,18 +106,15 @@ export function serveCompletions(server: Server, connection: Connection): void {
 }
 
 /** Only tools have error results. Here a failure is a protocol error, with the same message. */
-async function run<Result>(
-  server: Server,
-  connection: Connection,
+async function outcomeOf<Result>(
+  request: Dispatched,
   binding: Binding<Result>,
   args: unknown,
-  caller: Caller,
-  mcp: ServerContext,
-  notFound?: { uri: string },
-): Promise<Awaited<Awaited<ReturnType<typeof startCall<Result>>>['outcome']>> {
-  const { outcome } = await startCall(server, connection, binding, args, caller, mcp);
-  return await outcome.catch(({ code, message, cause }: ToolError) => {
-    if (notFound && clientErrorStatus(cause) === 404) throw new ResourceNotFoundError(notFound.uri, message);
+  uri?: string,
+): Promise<Result | InputRequiredResult> {
+  const { outcome } = await request.start(binding, args);
+  return outcome.catch(({ code, message, cause }: ToolError) => {
+    if (uri && clientErrorStatus(cause) === 404) throw new ResourceNotFoundError(uri, message);
     if (code === 'FORBIDDEN') throw new ProtocolError(ProtocolErrorCode.InvalidRequest, message);
     const blamesCaller = code === 'INVALID_ARGUMENTS' || clientErrorStatus(cause) !== undefined;
     throw new ProtocolError(

@@ -1,17 +1,8 @@
-import {
-  type CallToolResult,
-  type InputRequiredResult,
-  ProtocolError,
-  ProtocolErrorCode,
-  type Server,
-  type ServerContext,
-} from '@modelcontextprotocol/server';
+import { ProtocolError, ProtocolErrorCode, type Server } from '@modelcontextprotocol/server';
 import { listedTool } from '../../tool/tool-listing.js';
 import { toolNotFound } from '../../tool/tool-name.js';
 import { toolAnswer } from '../client-call.js';
-import { type Connection, startCall } from './connection.js';
-
-export type Resume = (mcp: ServerContext) => Promise<CallToolResult | InputRequiredResult>;
+import { type Connection, Dispatched } from './connection.js';
 
 export function serveTools(server: Server, connection: Connection): void {
   const { era, offering } = connection;
@@ -26,10 +17,10 @@ export function serveTools(server: Server, connection: Connection): void {
     connection.resume = undefined;
     if (resume) return resume(mcp);
 
-    const caller = connection.caller();
-    const binding = await offering.tool(params.name, caller);
+    const request = new Dispatched(server, connection, mcp);
+    const binding = await offering.tool(params.name, request.caller);
     if (!binding) throw new ProtocolError(ProtocolErrorCode.InvalidParams, toolNotFound(params.name).message);
-    const { outcome } = await startCall(server, connection, binding, params.arguments, caller, mcp);
+    const { outcome } = await request.start(binding, params.arguments);
     return toolAnswer(outcome, binding.operation.definition, era);
   });
 }

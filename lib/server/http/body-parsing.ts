@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { parseJson } from '../../tool/json.js';
-import { NOT_JSON, type Refusal, refusalText, tooLarge, WRONG_TYPE } from '../refusal.js';
+import { NOT_JSON, type Refusal, refusalText, requestTooLarge, WRONG_TYPE } from '../refusal.js';
 import { type FastifyReply, JSON_TYPE } from './exchange.js';
 
 const REFUSAL = Symbol('refusal');
@@ -14,8 +14,15 @@ type ExpressRequest = IncomingMessage & {
   [REFUSAL]?: Refusal;
 };
 
+type FastifyHook = (
+  request: Pick<IncomingMessage, 'method' | 'headers'>,
+  reply: unknown,
+  done: () => void,
+) => void;
+
 interface FastifyRoute {
   url: string;
+  onRequest?: FastifyHook | FastifyHook[];
   bodyLimit?: number;
   errorHandler?(
     error: Error & { code?: string; statusCode?: number },
@@ -54,10 +61,16 @@ export function bodyRefusalOf(request: object): Refusal | undefined {
 
 function limitFastifyRoute(route: FastifyRoute, limit: number): void {
   route.bodyLimit = limit;
+  // Some clients send the header with every request, and Fastify would then miss the body of a DELETE.
+  const dropIdleType: FastifyHook = ({ method, headers }, _reply, done) => {
+    if (method === 'DELETE') delete headers['content-type'];
+    done();
+  };
+  route.onRequest = [route.onRequest ?? [], dropIdleType].flat();
   route.errorHandler = (error, _request, reply) => {
     if (!error.code?.startsWith?.('FST_ERR_CTP_') && error.name !== 'SyntaxError') throw error;
     const refusal =
-      error.statusCode === 413 ? tooLarge(limit) : error.statusCode === 415 ? WRONG_TYPE : NOT_JSON;
+      error.statusCode === 413 ? requestTooLarge(limit) : error.statusCode === 415 ? WRONG_TYPE : NOT_JSON;
     // A client that is still sending would see a reset, not the reason, if the connection were closed.
     reply.removeHeader('connection').code(refusal.status).headers(JSON_TYPE).send(refusalText(refusal));
   };
@@ -82,7 +95,7 @@ function readExpressBody(request: ExpressRequest, limit: number, next: () => voi
   };
   const onData = (chunk: Buffer): void => {
     size += chunk.length;
-    if (size > limit) finish(tooLarge(limit));
+    if (size > limit) finish(requestTooLarge(limit));
     else chunks.push(chunk);
   };
   const onEnd = (): void => {
@@ -96,6 +109,6 @@ function readExpressBody(request: ExpressRequest, limit: number, next: () => voi
     (headers['content-encoding'] ?? 'identity') !== 'identity'
   )
     finish(WRONG_TYPE);
-  else if (Number(headers['content-length']) > limit) finish(tooLarge(limit));
+  else if (Number(headers['content-length']) > limit) finish(requestTooLarge(limit));
   else request.on('data', onData).on('end', onEnd);
 }

@@ -1,4 +1,4 @@
-import { All, Controller, Inject, Req, Res, type Type, VERSION_NEUTRAL } from '@nestjs/common';
+import { All, Controller, Inject, Req, Res, SetMetadata, type Type, VERSION_NEUTRAL } from '@nestjs/common';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
 
@@ -12,6 +12,8 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
     constructor(@Inject(HttpEndpoints) private readonly endpoints: HttpEndpoints) {}
 
     @All()
+    // Swagger would list it once for each HTTP method.
+    @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
     handle(@Req() request: never, @Res() reply: never): Promise<void> {
       return this.endpoints.handle(endpoint, request, reply);
     }

@@ -15,7 +15,7 @@ import {
   type Refusal,
   refusalText,
   requestIdOf,
-  tooLarge,
+  requestTooLarge,
 } from '../refusal.js';
 
 /** The server's side of stdio. Unlike the SDK's, it answers a bad line with the reason, and goes on. */
@@ -35,7 +35,7 @@ export class LineTransport implements Transport {
   ) {
     this.lines = new LineSplitter(limits.maxRequestBytes, {
       line: (text) => this.receive(text),
-      discarded: (id) => this.refuse(tooLarge(limits.maxRequestBytes), id),
+      discarded: (id) => this.refuse(requestTooLarge(limits.maxRequestBytes), id),
     });
   }
 

@@ -19,7 +19,11 @@ export function serveConnection(serving: Serving, transport: Transport, options:
   const { request, auth, skipGuards, tags } = options;
   const offering = new Offering(serving.app, tags);
   // A request for each call, as over HTTP: request scope hangs on it, and guards write to it.
-  const caller = (): Caller => ({ request: request && standInRequest(request as object), auth, skipGuards });
+  const caller = (): Caller => ({
+    request: request && standInRequest({ auth, ...(request as object) }),
+    auth,
+    skipGuards,
+  });
 
   const serverFor = ({ era }: { era: Era }): Server => {
     const server = new Server(serving.app.info, serving.serverOptions(offering));

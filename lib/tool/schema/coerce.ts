@@ -1,4 +1,4 @@
-import { isObject, parseJson } from '../json.js';
+import { isObject, type JsonObject, parseJson } from '../json.js';
 import { branchesOf, ownTypes, typeOf } from './json-schema-tree.js';
 import type { JsonSchema } from './schema.types.js';
 
@@ -36,6 +36,7 @@ class Reader {
   private readonly types = new Set<string>();
   /** Only for declared properties, so that a caller's keys cannot make it grow. */
   private readonly children = new Map<string | number, Reader>();
+  private readonly narrowed = new Map<string, Reader>();
   private open = false;
 
   constructor(
@@ -55,7 +56,31 @@ class Reader {
     if (this.open || this.branches.length === 0) return given;
     const value = this.readScalar(given);
     if (typeof value !== 'object' || value === null) return value;
+    return this.narrowedTo(value as JsonObject).readMembers(value);
+  }
 
+  /** In a tagged union, only the branches with the value's tag say how its other fields are read. */
+  private narrowedTo(value: JsonObject): Reader {
+    const { branches } = this;
+    if (branches.length === 1) return this;
+    const fits = branches.map(({ properties }) =>
+      Object.entries(isObject(properties) ? properties : {}).every(
+        ([key, field]) => !isObject(field) || field.const === undefined || field.const === value[key],
+      ),
+    );
+    if (!fits.includes(true) || !fits.includes(false)) return this;
+    const key = fits.join();
+    const reader =
+      this.narrowed.get(key) ??
+      new Reader(
+        branches.filter((_branch, index) => fits[index]),
+        this.root,
+      );
+    if (this.narrowed.size < branches.length) this.narrowed.set(key, reader);
+    return reader;
+  }
+
+  private readMembers(value: object): unknown {
     const source = value as Record<string, unknown>;
     let copy: Record<string, unknown> | undefined;
     for (const key of Object.keys(source)) {

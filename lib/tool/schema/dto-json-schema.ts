@@ -1,17 +1,16 @@
 /// <reference types="reflect-metadata" />
-import type { MetadataStorage } from 'class-validator';
-import { isObject, withoutUndefined } from '../json.js';
+import { withoutUndefined } from '../json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
-import type loadDtoPackages from './dto-packages.cjs';
+import {
+  changesOnOutput,
+  jsonNameOf,
+  nestedClassOf,
+  type Packages,
+  type Rule,
+  rulesOf,
+} from './dto-fields.js';
 import { DESIGN_TYPES, KEYWORDS } from './dto-keywords.js';
 import type { Direction, DtoClass, JsonSchema } from './schema.types.js';
-
-type Packages = NonNullable<ReturnType<typeof loadDtoPackages>>;
-type Rule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
-
-export function rulesOf(type: DtoClass, { validator }: Packages): Rule[] {
-  return validator.getMetadataStorage().getTargetValidationMetadatas(type, '', false, true);
-}
 
 /** Lists a DTO's rules as JSON Schema. A rule with no keyword is not listed, but still enforced. */
 export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Direction): JsonSchema {
@@ -37,19 +36,23 @@ export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Dir
     const properties: Record<string, JsonSchema> = {};
     const required: string[] = [];
     for (const name of new Set(rules.map((rule) => rule.propertyName))) {
+      const listed = jsonNameOf(type, name, packages, direction);
+      if (listed === undefined) continue;
       const own = rules.filter((rule) => rule.propertyName === name);
       const conditional = own.some((rule) => rule.type === 'conditionalValidation');
-      const schema = describeProperty(type, name, own);
+      const isUnknown = direction === 'output' && changesOnOutput(type, name, packages);
+      const schema = isUnknown ? {} : describeProperty(type, name, own);
       if (['string', 'number', 'boolean'].includes(typeof defaults[name])) schema.default = defaults[name];
       // `@IsOptional` lets null through, and clients check what a tool returns.
-      properties[name] =
+      properties[listed] =
         conditional && direction === 'output' ? { anyOf: [schema, { type: 'null' }] } : schema;
       if (
         !conditional &&
+        !isUnknown &&
         defaults[name] === undefined &&
         own.some((rule) => rule.type !== 'whitelistValidation')
       ) {
-        required.push(name);
+        required.push(listed);
       }
     }
     open.delete(type);
@@ -68,7 +71,7 @@ export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Dir
     const value: JsonSchema = isArray ? each : { ...DESIGN_TYPES.get(designType), ...whole };
 
     if (rules.some((rule) => rule.type === 'nestedValidation')) {
-      Object.assign(value, describeClass(nestedClass(type, name, isArray)));
+      Object.assign(value, describeClass(nestedClassOf(type, name, packages)));
     }
     if (rules.some((rule) => rule.name === 'isDate'))
       markNative(Object.assign(value, NATIVE_SCHEMAS.date), 'date');
@@ -77,16 +80,6 @@ export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Dir
       JsonSchema | undefined;
     const schema = isArray ? { ...whole, type: 'array', items: value } : value;
     return Object.assign(schema, withoutUndefined({ description: swagger?.description }));
-  }
-
-  /** class-transformer keeps `@Type` to itself, so this asks it to build one. */
-  function nestedClass(type: DtoClass, name: string, isArray: boolean): DtoClass {
-    const built = packages.transformer.plainToInstance(type, { [name]: isArray ? [{}] : {} });
-    const [nested] = [(built as Record<string, unknown>)[name]].flat();
-    if (isObject(nested) && nested.constructor.name !== 'Object') return nested.constructor as DtoClass;
-    throw new Error(
-      `the field "${name}" of ${type.name} has @ValidateNested but no class. Add @Type(() => ItsClass).`,
-    );
   }
 
   const schema = describeClass(root);

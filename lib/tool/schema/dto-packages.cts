@@ -1,11 +1,23 @@
 /* eslint-disable @typescript-eslint/no-require-imports */
 // A CommonJS file in both builds: optional peers have to load on demand, and without waiting.
 import type * as Transformer from 'class-transformer';
+import type { MetadataStorage } from 'class-transformer/types/MetadataStorage';
 import type * as Validator from 'class-validator';
 
-function loadDtoPackages(): { validator: typeof Validator; transformer: typeof Transformer } | undefined {
+interface DtoPackages {
+  validator: typeof Validator;
+  transformer: typeof Transformer;
+  /** What `@Type`, `@Expose` and `@Exclude` have said. There is no public way to it. */
+  marks: MetadataStorage;
+}
+
+function loadDtoPackages(): DtoPackages | undefined {
   try {
-    return { validator: require('class-validator'), transformer: require('class-transformer') };
+    return {
+      validator: require('class-validator'),
+      transformer: require('class-transformer'),
+      marks: require('class-transformer/cjs/storage').defaultMetadataStorage,
+    };
   } catch {
     return undefined;
   }

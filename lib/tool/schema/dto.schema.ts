@@ -1,7 +1,9 @@
 import type { ValidationError } from 'class-validator';
 import { isObject } from '../json.js';
+import { jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
+import { dtoJsonSchema } from './dto-json-schema.js';
 import loadDtoPackages from './dto-packages.cjs';
-import { dtoJsonSchema, rulesOf } from './dto-json-schema.js';
+import { jsonSchema } from './json.schema.js';
 import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
 
 export function isDto(type: unknown): type is DtoClass {
@@ -16,27 +18,40 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
       `the class ${type.name} needs two packages to be a schema: npm install class-validator class-transformer`,
     );
   }
+  return direction === 'input' ? inputDto(type, packages) : outputDto(type, packages);
+}
+
+function inputDto(type: DtoClass, packages: Packages): Schema {
   const { validator, transformer } = packages;
+  const toIssues = (error: ValidationError, parent: string[] = []): SchemaIssue[] => {
+    const { target, property, constraints = {}, children = [] } = error;
+    const name =
+      (target && jsonNameOf(target.constructor as DtoClass, property, packages, 'input')) ?? property;
+    const path = name === undefined ? parent : [...parent, name];
+    return [
+      ...Object.values(constraints).map((message) => ({ path, message })),
+      ...children.flatMap((child) => toIssues(child, path)),
+    ];
+  };
   return {
-    json: dtoJsonSchema(type, packages, direction),
+    json: dtoJsonSchema(type, packages, 'input'),
     plain: (value) => value,
     parse: async (given) => {
       if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
-      const instance = transformer.plainToInstance(type, given);
-      const errors = await validator.validate(instance, { whitelist: true, forbidUnknownValues: true });
-      if (errors.length > 0) return { issues: errors.flatMap((error) => toIssues(error, [])) };
-      return { value: direction === 'input' ? instance : transformer.instanceToPlain(instance) };
+      const value = transformer.plainToInstance(type, given);
+      const errors = await validator.validate(value, { whitelist: true, forbidUnknownValues: true });
+      return errors.length > 0 ? { issues: errors.flatMap((error) => toIssues(error)) } : { value };
     },
   };
 }
 
-function toIssues(
-  { property, constraints = {}, children = [] }: ValidationError,
-  parent: string[],
-): SchemaIssue[] {
-  const path = property === undefined ? parent : [...parent, property];
-  return [
-    ...Object.values(constraints).map((message) => ({ path, message })),
-    ...children.flatMap((child) => toIssues(child, path)),
-  ];
+/** Only an instance is serialized, as on a route: an interceptor may have done that already. */
+function outputDto(type: DtoClass, packages: Packages): Schema {
+  const { json, parse } = jsonSchema(dtoJsonSchema(type, packages, 'output'), 'output', {
+    removeAdditional: 'all',
+  });
+  return {
+    json,
+    parse: (given) => parse(given instanceof type ? packages.transformer.instanceToPlain(given) : given),
+  };
 }

@@ -26,8 +26,8 @@ const AJV_OPTIONS: Options = {
   code: { regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
 };
 
-export function jsonSchema(json: JsonSchema, direction: Direction): Schema {
-  const validate = compile(json);
+export function jsonSchema(json: JsonSchema, direction: Direction, options?: Options): Schema {
+  const validate = compile(json, options);
   return {
     json,
     parse: (given) => {
@@ -38,7 +38,7 @@ export function jsonSchema(json: JsonSchema, direction: Direction): Schema {
 }
 
 /** Each schema gets an Ajv of its own: two that share an `$id` stay apart, and nothing outlives its tool. */
-function compile(json: JsonSchema): ValidateFunction {
+function compile(json: JsonSchema, options?: Options): ValidateFunction {
   const dialect = String(json.$schema);
   const engines = /draft-0\d/.test(dialect)
     ? [Ajv]
@@ -52,7 +52,7 @@ function compile(json: JsonSchema): ValidateFunction {
     try {
       // With `$async`, Ajv would return a promise, which reads as "valid".
       return formats
-        .default(new Engine(AJV_OPTIONS))
+        .default(new Engine({ ...AJV_OPTIONS, ...options }))
         .removeKeyword('id')
         .compile({ ...json, $id, $async: false });
     } catch (error) {

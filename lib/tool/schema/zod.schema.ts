@@ -15,6 +15,8 @@ const NOT_JSON = new Set([
   'file',
   'promise',
 ]);
+const ANYTHING = ['any', 'unknown'];
+const NO_DATE = 'Invalid input: expected date, received string';
 // Zod copies the document after `override`, so a node is marked with a key first.
 const MARK = 'x-native-type';
 
@@ -23,6 +25,9 @@ export function isZod4(source: unknown): source is z.core.$ZodType {
 }
 
 export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema {
+  if (direction === 'output' && source._zod.optout === 'optional') {
+    throw new Error('it is optional, and clients want a value for every call. Use .nullable() instead.');
+  }
   return {
     json: toJsonSchema(source, direction),
     optional: source._zod.optin !== undefined,
@@ -42,7 +47,14 @@ function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
       io,
       unrepresentable: 'any',
       override: ({ zodSchema: node, jsonSchema: target, path }) => {
-        const { type } = node._zod.def;
+        const { def } = node._zod;
+        const { type } = def;
+        // JSON has no `undefined`, so such a field may be missing from a result that Zod has passed.
+        if (io === 'output' && type === 'object' && target.required) {
+          target.required = target.required.filter(
+            (name) => !ANYTHING.includes(def.shape[name]?._zod.def.type ?? ''),
+          );
+        }
         if (type === 'date' || type === 'bigint')
           Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
         else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
@@ -68,6 +80,13 @@ function unlistable(type: string, path: (string | number)[]): Error {
 
 /** A failed union says only "Invalid input". The branch with the fewest faults names fields. */
 function closestIssues(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.message === NO_DATE)
+    return [
+      {
+        ...issue,
+        message: 'expected a date such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00:00Z',
+      },
+    ];
   if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [issue];
   const fewest = Math.min(...issue.errors.map((branch) => branch.length));
   return issue.errors

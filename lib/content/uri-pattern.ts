@@ -1,0 +1,44 @@
+import { UriTemplate } from '@modelcontextprotocol/server';
+
+const MAX_URI_LENGTH = 8192;
+const QUERY = /(?:\{[?&][^}]*\})+$/;
+
+/** Matches URIs to an RFC 6570 template. Unlike with the SDK's, a query may omit variables or reorder them. */
+export class UriPattern {
+  readonly variableNames: string[];
+  private readonly path: UriTemplate;
+  /** As they are written: a list ends in `*`. */
+  private readonly queryNames: string[];
+
+  constructor(template: string) {
+    const query = template.replace(QUERY, '').includes('?') ? '' : (QUERY.exec(template)?.[0] ?? '');
+    this.variableNames = new UriTemplate(template).variableNames;
+    this.path = new UriTemplate(template.slice(0, template.length - query.length));
+    this.queryNames = query.match(/[^{}?&,\s]+/g) ?? [];
+  }
+
+  /** The decoded variables, or `undefined` for a URI that does not fit. */
+  match(uri: string): object | undefined {
+    const queryAt = this.queryNames.length > 0 && uri.includes('?') ? uri.indexOf('?') : uri.length;
+    const ofPath = uri.length <= MAX_URI_LENGTH ? this.path.match(uri.slice(0, queryAt)) : null;
+    if (!ofPath) return undefined;
+
+    const query = new URLSearchParams(uri.slice(queryAt));
+    const ofQuery = this.queryNames.flatMap((written) => {
+      const name = written.replace(/\*$/, '');
+      return query.has(name)
+        ? [[name, name === written ? query.get(name) : query.getAll(name)] as const]
+        : [];
+    });
+    try {
+      const decoded = Object.entries(ofPath).map(
+        ([name, value]) =>
+          [name, Array.isArray(value) ? value.map(decodeURIComponent) : decodeURIComponent(value)] as const,
+      );
+      return Object.fromEntries([...decoded, ...ofQuery]);
+    } catch {
+      // A broken percent escape names no resource.
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,127 @@
+import {
+  type CallToolResult,
+  CLIENT_CAPABILITIES_META_KEY,
+  type ClientCapabilities,
+  type InputRequiredResult,
+  isInputRequiredResult,
+  type ProgressToken,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import type { ToolBinding } from '../../../tool/tool-callback.js';
+import type { Era } from '../../../tool/tool-listing.js';
+import type { Caller } from '../../../tool/tool.types.js';
+import { ClientCall, type Peer, toolAnswer } from '../../client-call.js';
+import type { Resume } from '../../handlers/connection.js';
+import type { Rounds } from '../../rounds.js';
+import type { Exchange } from '../exchange.js';
+import type { Session } from '../legacy/session.js';
+import type { RegularRequest } from './regular-request.js';
+import { standInContext } from './stand-in-context.js';
+
+/** A regular request, with all that is known of it. */
+export interface DirectRequest {
+  readonly message: RegularRequest;
+  readonly exchange: Exchange;
+  readonly caller: Caller;
+  readonly session: Session | undefined;
+}
+
+export interface DirectHost {
+  readonly rounds: Rounds;
+  /** The `_meta` that names the server, in protocol 2026-07-28. */
+  readonly stamp: object;
+  viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void>;
+}
+
+/** One `tools/call` on the direct path. If it turns out to need the client, the SDK takes the request over. */
+export class DirectCall implements Peer {
+  readonly era: Era;
+  readonly progressToken?: ProgressToken;
+
+  private running!: ClientCall;
+  private answer!: Promise<CallToolResult | InputRequiredResult>;
+  private responded!: (sending: PromiseLike<void> | void) => void;
+  private cancelled = false;
+  private standIn?: ServerContext;
+  private handedOver?: Promise<ServerContext>;
+
+  constructor(
+    private readonly request: DirectRequest,
+    private readonly host: DirectHost,
+  ) {
+    ({ era: this.era, progressToken: this.progressToken } = request.message);
+  }
+
+  get capabilities(): ClientCapabilities | undefined {
+    const { session, message } = this.request;
+    return (
+      session?.capabilities ??
+      (message.meta?.[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)
+    );
+  }
+
+  get mcp(): ServerContext {
+    return (this.standIn ??= standInContext(
+      this.request,
+      () => this.handOver(),
+      () => this.running.call.signal,
+    ));
+  }
+
+  /** Resolves once the response has begun. */
+  run(binding: ToolBinding): Promise<void> {
+    const { message, exchange, caller, session } = this.request;
+    return new Promise((resolve, reject) => {
+      this.responded = resolve;
+      const running = new ClientCall(binding, message.args, caller, this, this.host.rounds);
+      this.running = running;
+      this.answer = toolAnswer(running.outcome, binding.operation.definition, this.era);
+      this.answer.then((result) => this.respond(result)).catch(reject);
+
+      const unlisten = session?.on('cancel', message.id, () => {
+        this.cancelled = true;
+        running.call.cancel();
+      });
+      exchange.onClose(() => {
+        unlisten?.();
+        running.call.cancel();
+      });
+    });
+  }
+
+  private respond(result: CallToolResult | InputRequiredResult): void {
+    const { exchange, message } = this.request;
+    if (this.handedOver || isInputRequiredResult(result)) return void this.handOver();
+    // A cancelled request has no response, and only a stream can be empty.
+    if (this.cancelled) return this.responded(exchange.openStream().end());
+    const body = {
+      jsonrpc: '2.0',
+      id: message.id,
+      result: this.era === 'legacy' ? result : this.stamped(result),
+    };
+    this.responded(exchange.send(200, JSON.stringify(body)));
+  }
+
+  private stamped({ content, structuredContent, isError, _meta }: CallToolResult): object {
+    const { stamp } = this.host;
+    return {
+      content,
+      structuredContent,
+      isError,
+      resultType: 'complete',
+      _meta: _meta ? { ...stamp, ..._meta } : stamp,
+    };
+  }
+
+  /** Resolves to the SDK's context for the request. The SDK then sends this call's answer. */
+  private handOver(): Promise<ServerContext> {
+    const { exchange, caller } = this.request;
+    return (this.handedOver ??= new Promise((resolve) => {
+      const resume: Resume = (mcp) => {
+        resolve(mcp);
+        return this.answer;
+      };
+      this.responded(this.host.viaSdk(exchange, caller, resume));
+    }));
+  }
+}

@@ -1,0 +1,171 @@
+import { InMemoryTransport } from '@modelcontextprotocol/client';
+import { defineTool } from 'nestjs-mcp-tools';
+import { boot, serve } from '../support/app.js';
+import { textOf } from '../support/clients.js';
+import { listed, scriptedRemote } from '../support/remotes.js';
+import { deferred, failureOf, never, until } from '../support/waiting.js';
+
+const HELLO = {
+  protocolVersion: '2025-11-25',
+  capabilities: { tools: {} },
+  serverInfo: { name: 's', version: '1' },
+};
+const OK = { content: [{ type: 'text', text: 'ok' }] };
+
+async function start(handlers, options) {
+  const remote = await scriptedRemote(handlers);
+  return { remote, ...(await boot({ mcpServers: { far: { url: remote.url, ...options } } })) };
+}
+
+/** A handler that writes these members of the JSON-RPC response itself. */
+const raw =
+  (members, { status = 200, streams = false } = {}) =>
+  (_params, response, { id }) => {
+    const text = JSON.stringify({ jsonrpc: '2.0', id, ...members });
+    response.writeHead(status, { 'content-type': streams ? 'text/event-stream' : 'application/json' });
+    response.end(streams ? `data: ${text}\n\n` : text);
+  };
+
+describe('a call is not sent again', () => {
+  it.each(['Not connected', 'Error POSTing to endpoint (HTTP 404): gone'])(
+    'for the error text %p',
+    async (message) => {
+      const { remote, registry } = await start({
+        'tools/call': () => ({ error: { code: -32603, message } }),
+      });
+      expect((await failureOf(registry.call('far__t'))).code).toBe('TOOL_FAILED');
+      expect(remote.count('tools/call')).toBe(1);
+    },
+  );
+
+  it.each([
+    [404, 'No order 7'],
+    [400, 'Checkout session expired'],
+  ])('for a %d from a server that has no sessions', async (status, text) => {
+    const { remote, registry } = await start({
+      initialize: raw({ result: HELLO }),
+      'tools/call': (_params, response) => void response.writeHead(status).end(text),
+    });
+    expect((await failureOf(registry.call('far__t'))).message).toContain(`HTTP ${status}`);
+    expect([remote.count('tools/call'), remote.count('initialize')]).toEqual([1, 1]);
+  });
+});
+
+it('does not say that nothing ran when a later round of a call is refused', async () => {
+  let busy = false;
+  const { url } = await serve({
+    tools: [defineTool({ name: 't', execute: (_input, context) => context.confirm('Sure?') })],
+    main: (app) => app.use((_request, response, next) => (busy ? response.status(429).end() : next())),
+  });
+  const { registry } = await boot({ mcpServers: { far: { url } } });
+  const onElicit = () => ((busy = true), { action: 'accept' });
+  expect((await failureOf(registry.call('far__t', {}, { onElicit }))).code).toBe('CONNECTION_LOST');
+});
+
+describe.each([false, true])('a sloppy response (in a stream: %p)', (streams) => {
+  it.each([{ result: OK, error: null }, { result: { ...OK, _meta: null } }, { result: OK, took: 3 }])(
+    'is read when it is %j',
+    async (members) => {
+      const { registry } = await start({ 'tools/call': raw(members, { streams }) });
+      expect(textOf(await registry.call('far__t'))).toBe('ok');
+    },
+  );
+
+  it.each([{ error: 'boom' }, { error: { message: 'boom' } }, { result: 'ok' }])(
+    'fails at once when it is %j',
+    async (members) => {
+      const { registry } = await start({ 'tools/call': raw(members, { streams }) });
+      expect((await failureOf(registry.call('far__t'))).code).toBe('TOOL_FAILED');
+    },
+  );
+});
+
+it('takes a handshake with nulls in it', async () => {
+  const initialize = () => ({
+    ...HELLO,
+    instructions: null,
+    capabilities: { tools: {}, prompts: null },
+    serverInfo: { name: 's' },
+  });
+  expect((await start({ initialize })).connections.status().far.state).toBe('ready');
+});
+
+it('passes on an objection to the arguments that comes with HTTP 400', async () => {
+  const error = { code: -32602, message: 'qty must be positive' };
+  const { registry } = await start({ 'tools/call': raw({ error }, { status: 400 }) });
+  expect(await failureOf(registry.call('far__t'))).toMatchObject({
+    code: 'INVALID_ARGUMENTS',
+    message: expect.stringContaining(error.message),
+  });
+});
+
+it.each([
+  ['ignores', never],
+  ['fails on', (_params, response) => void response.writeHead(500).end()],
+])('keeps a server that %s a ping but lists its tools', async (_kind, ping) => {
+  const list = () => ({ tools: [listed('t')], ttlMs: 1e6 });
+  const { remote } = await start({ ping, 'tools/list': list }, { heartbeatMs: 300 });
+  await until(() => remote.count('tools/list') >= 4);
+  expect([remote.count('initialize'), remote.count('ping')]).toEqual([1, 1]);
+});
+
+it('comes back after a passing 401 when no person has to sign in', async () => {
+  let refusals = 3;
+  const initialize = (_params, response) => (refusals-- > 0 ? void response.writeHead(401).end() : HELLO);
+  const { connections } = await start({ initialize }, { authProvider: { token: async () => 'key' } });
+  expect(connections.status().far.state).toBe('reconnecting');
+  await until(() => connections.status().far.state === 'ready');
+});
+
+it('warns of a server that is still silent after the boot, and lets a call to it be aborted', async () => {
+  const { registry, log } = await start({ initialize: never }, { connectTimeoutMs: 200 });
+  expect(log.text()).toContain('It gave no answer in 200 ms, and goes on connecting');
+  expect((await failureOf(registry.call('far__t', {}, { signal: AbortSignal.abort() }))).code).toBe(
+    'ABORTED',
+  );
+});
+
+describe('on a stream that all calls share', () => {
+  /** A 2025 server that answers no call, and nothing at all once it is frozen. */
+  async function startShared(options) {
+    const server = { calls: 0, frozen: false, answer: deferred() };
+    const transport = async () => {
+      const [near, far] = InMemoryTransport.createLinkedPair();
+      server.send = (members) => far.send({ jsonrpc: '2.0', ...members });
+      far.onmessage = (message) => {
+        const result = { initialize: HELLO, ping: {}, 'tools/list': { tools: [listed('t')] } }[
+          message.method
+        ];
+        if (message.method === 'ping' && server.frozen) server.frozen.resolve();
+        if (result && !server.frozen) server.send({ id: message.id, result });
+        if (message.method === 'ping') server.pinged = true;
+        if (message.method === 'tools/call') server.calls++;
+        if (!message.method) server.answer.resolve(message);
+      };
+      return near;
+    };
+    const { registry } = await boot({
+      limits: { shutdownMs: 0 },
+      mcpServers: { far: { transport, protocol: 'legacy', ...options } },
+    });
+    return { server, call: (callOptions) => failureOf(registry.call('far__t', {}, callOptions)) };
+  }
+
+  it('the question of a call that was given up does not reach the next user', async () => {
+    const { server, call } = await startShared();
+    const onElicit = () => ({ action: 'accept', content: {} });
+    await call({ onElicit, timeoutMs: 20 });
+    void call({ onElicit });
+    await until(() => server.calls === 2);
+    const params = { message: "Delete Ann's file?", requestedSchema: { type: 'object', properties: {} } };
+    await server.send({ id: 'q', method: 'elicitation/create', params });
+    expect(await server.answer.promise).toHaveProperty('error');
+  });
+
+  it('a call ends as soon as the server is found dead', async () => {
+    const { server, call } = await startShared({ heartbeatMs: 300 });
+    await until(() => server.pinged);
+    await (server.frozen = deferred()).promise;
+    expect((await call()).code).toBe('CONNECTION_LOST');
+  });
+});
