@@ -16,7 +16,7 @@ cpSync('tsconfig.json', `${copy}/tsconfig.json`);
 writeFileSync(`${copy}/package.json`, commonJs);
 
 try {
-  await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs')]);
+  await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs', '--noCheck')]);
   writeFileSync('dist/cjs/package.json', commonJs);
 } catch (error) {
   console.error(error.stdout || error);

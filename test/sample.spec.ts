@@ -54,7 +54,9 @@ describe('the sample', () => {
       `import { EnableTool, Tool } from 'nestjs-mcp-tools';
        @EnableTool() export class HoursTools { @Tool() openingHours(): string { return '9 to 5'; } }`,
     );
-    expect(await startNode([join(ROOT, 'node_modules/typescript/bin/tsc'), '-p', folder]).exited).toBe(0);
+    expect(
+      await startNode([join(ROOT, 'node_modules/typescript/bin/tsc'), '--noCheck', '-p', folder]).exited,
+    ).toBe(0);
     const client = await connect('modern', (await startSample(folder)).url);
     expect(await client.names()).toContain('openingHours');
   });

@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { Pool } from 'undici';
 
-export const ROUNDS = Number(process.env.ROUNDS ?? 7);
+export const ROUNDS = Number(process.env.ROUNDS ?? 9);
 export const TURN_MS = Number(process.env.TURN_MS ?? 1000);
+const WARM_UP_MS = 25 * TURN_MS;
 const CONNECTIONS = 16;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -99,8 +100,8 @@ export async function contender({ name, platform, era, tools = 10, env }) {
   };
 }
 
-/** Keeps `parallel` requests in flight while `more` says so. Gives each one's latency. */
-export async function load(work, more, parallel = CONNECTIONS) {
+/** Keeps every connection busy while `more` says so. Gives each request's latency. */
+export async function load(work, more) {
   const latencies = [];
   const worker = async () => {
     while (more(latencies.length)) {
@@ -109,22 +110,22 @@ export async function load(work, more, parallel = CONNECTIONS) {
       latencies.push(performance.now() - sentAt);
     }
   };
-  await Promise.all(Array.from({ length: parallel }, worker));
+  await Promise.all(Array.from({ length: CONNECTIONS }, worker));
   return latencies;
 }
 
 /** Warms all up, lets them take turns, and gives each one's medians. */
-export async function race(specs, work, { parallel, warmUp = 20_000 } = {}) {
+export async function race(specs, work, warmUp = 20_000) {
   const runners = [];
   for (const spec of specs) runners.push({ spec, turns: [], ...(await contender(spec)) });
   for (const runner of runners) {
-    const deadline = performance.now() + 8 * TURN_MS;
-    await load(runner[work], (done) => done < warmUp && performance.now() < deadline, parallel);
+    const deadline = performance.now() + WARM_UP_MS;
+    await load(runner[work], (done) => done < warmUp && performance.now() < deadline);
   }
   for (let round = 0; round < ROUNDS; round++) {
     for (const runner of runners) {
       const [before, startedAt] = [await runner.usage(), performance.now()];
-      const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS, parallel);
+      const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS);
       const [seconds, after] = [(performance.now() - startedAt) / 1000, await runner.usage()];
       const p99 = latencies.sort((a, b) => a - b)[Math.floor(latencies.length * 0.99)];
       runner.turns.push({

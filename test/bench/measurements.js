@@ -74,9 +74,13 @@ export const MEASUREMENTS = {
     race(
       [10, 10_000].map((tools) => ({ name: 'ours', platform: 'fastify', era: 'modern', tools })),
       'call',
-      { warmUp: 100_000 },
+      100_000,
     ),
-  list: () => race(field('fastify', { tools: 1000 }), 'list', { parallel: 2, warmUp: 300 }),
+  list: () =>
+    race(
+      [{ name: 'prepared', platform: 'fastify', tools: 1000 }, ...field('fastify', { tools: 1000 })],
+      'list',
+    ),
   local: async () => (await start('./probes/local-call.js', [])).first,
   remote: () =>
     inTurn(

@@ -7,6 +7,7 @@ import { chart } from './chart.js';
 const PAGE = fileURLToPath(new URL('../../docs/performance.md', import.meta.url));
 const NAMES = {
   route: 'Plain Nest route',
+  prepared: 'Plain Nest route, prepared body',
   ours: 'nestjs-mcp-tools',
   sdk: 'SDK createMcpHandler',
   'mcp-nest': 'MCP-Nest',

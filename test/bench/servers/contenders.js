@@ -63,6 +63,18 @@ export const CONTENDERS = {
   route: (platform, [{ schema }]) =>
     nest(platform, { controllers: [controller((body) => asResult(add(schema.parse(body))), [Body()])] }),
 
+  /** The least that a list can cost: a route that only sends its text. */
+  prepared(platform, tools) {
+    const listed = tools.map(({ schema, ...tool }) => ({
+      ...tool,
+      inputSchema: { ...schema.toJSONSchema({ io: 'input' }), $schema: undefined },
+    }));
+    const tail = Buffer.from(`${JSON.stringify({ tools: listed })}}`);
+    const send = ({ id }, reply) =>
+      void reply.send(Buffer.concat([Buffer.from(`{"id":${id},"result":`), tail]));
+    return nest(platform, { controllers: [controller(send, [Body(), Res()])] });
+  },
+
   async ours(platform, tools) {
     const { EnableTool, McpToolsModule, Tool } = await import('nestjs-mcp-tools');
     class Tools {}
