@@ -3,17 +3,19 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { Pool } from 'undici';
 
-export const ROUNDS = Number(process.env.ROUNDS ?? 9);
-export const TURN_MS = Number(process.env.TURN_MS ?? 1000);
-const WARM_UP_MS = 25 * TURN_MS;
+export const ROUNDS = Number(process.env.ROUNDS ?? 31);
+export const TURN_MS = Number(process.env.TURN_MS ?? 300);
+const WARM_UP_MS = 25_000;
 const CONNECTIONS = 16;
+/** Otherwise V8 throws compiled code away while a contender waits for its turn. */
+const STAY_WARM = ['--no-memory-reducer', '--no-flush-bytecode'];
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Runs a file beside this one, and gives the process with its first message. */
 export async function start(file, args, env) {
   const child = fork(new URL(file, import.meta.url), args.map(String), {
-    execArgv: ['--expose-gc', '--no-warnings', ...(process.env.PROFILE ? ['--cpu-prof'] : [])],
+    execArgv: ['--expose-gc', '--no-warnings', ...STAY_WARM, ...(process.env.PROFILE ? ['--cpu-prof'] : [])],
     env: { ...process.env, ...env },
   });
   const ended = once(child, 'exit').then(([code]) => Promise.reject(new Error(`${file} ended with ${code}`)));
@@ -114,6 +116,18 @@ export async function load(work, more) {
   return latencies;
 }
 
+async function turn(runner, work) {
+  const [before, startedAt] = [await runner.usage(), performance.now()];
+  const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS);
+  const [seconds, after] = [(performance.now() - startedAt) / 1000, await runner.usage()];
+  return {
+    cpu: (after.cpu - before.cpu) / latencies.length,
+    rate: latencies.length / seconds,
+    p99: latencies.sort((a, b) => a - b)[Math.floor(latencies.length * 0.99)],
+    rss: after.rss,
+  };
+}
+
 /** Warms all up, lets them take turns, and gives each one's medians. */
 export async function race(specs, work, warmUp = 20_000) {
   const runners = [];
@@ -123,18 +137,7 @@ export async function race(specs, work, warmUp = 20_000) {
     await load(runner[work], (done) => done < warmUp && performance.now() < deadline);
   }
   for (let round = 0; round < ROUNDS; round++) {
-    for (const runner of runners) {
-      const [before, startedAt] = [await runner.usage(), performance.now()];
-      const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS);
-      const [seconds, after] = [(performance.now() - startedAt) / 1000, await runner.usage()];
-      const p99 = latencies.sort((a, b) => a - b)[Math.floor(latencies.length * 0.99)];
-      runner.turns.push({
-        cpu: (after.cpu - before.cpu) / latencies.length,
-        rate: latencies.length / seconds,
-        p99,
-        rss: after.rss,
-      });
-    }
+    for (const runner of runners) runner.turns.push(await turn(runner, work));
   }
   await Promise.all(runners.map((runner) => runner.stop()));
   return runners.map(({ spec, turns }) => ({

@@ -15,14 +15,14 @@ const calls = (platform) => race([{ name: 'route', platform }, ...field(platform
 
 async function remoteCall(transport, era) {
   const server = transport === 'http' && (await start('./servers/main.js', ['ours', 'fastify', 10]));
-  const count = server ? 2000 : 8000;
+  const count = server ? 400 : 3000;
   const callers = [];
   for (const who of ['ours', 'sdk'])
     callers.push({
       turns: [],
       ...(await start('./probes/remote-call.js', [who, era, server ? server.first : 'stdio'])),
     });
-  for (const caller of callers) await caller.ask(5 * count);
+  for (const caller of callers) await caller.ask(25 * count);
   for (let round = 0; round < ROUNDS; round++)
     for (const caller of callers) caller.turns.push(await caller.ask(count));
   await Promise.all([...callers, server].map((process) => process.stop?.()));

@@ -1,6 +1,6 @@
 // `npm run bench` measures everything, and rewrites the figures and the chart in docs/.
-// `npm run bench -- fastify list` measures some, and only prints them.
-import { cpSync } from 'node:fs';
+// `npm run bench -- fastify list` measures some again, and takes the rest from the last run, if there was one.
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { MEASUREMENTS } from './measurements.js';
 
 // A copy and not a link, so that the package runs on the same Nest as its peers.
@@ -13,10 +13,13 @@ for (const part of ['package.json', 'dist']) {
 }
 
 const chosen = process.argv.slice(2);
-const results = {};
+const saved = new URL('.tmp/results.json', import.meta.url);
+const results = chosen.length > 0 && existsSync(saved) ? JSON.parse(readFileSync(saved, 'utf8')) : {};
+mkdirSync(new URL('.', saved), { recursive: true });
 for (const name of chosen.length > 0 ? chosen : Object.keys(MEASUREMENTS)) {
   console.log(name);
   results[name] = await MEASUREMENTS[name]();
+  writeFileSync(saved, JSON.stringify(results));
   console.table(
     JSON.parse(
       JSON.stringify(results[name], (_key, value) =>
@@ -25,4 +28,5 @@ for (const name of chosen.length > 0 ? chosen : Object.keys(MEASUREMENTS)) {
     ),
   );
 }
-if (chosen.length === 0) await (await import('./report.js')).writeReport(results);
+if (Object.keys(MEASUREMENTS).every((name) => name in results))
+  await (await import('./report.js')).writeReport(results);

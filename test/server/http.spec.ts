@@ -170,6 +170,17 @@ describe.each(PLATFORMS)('the endpoint on %s', (platform) => {
     expect(textOf(await client.call('returns'))).toBe('{"resultType":"input_required"}');
   });
 
+  it('gives each of many large lists at once its own id', async () => {
+    const { url } = await start({ tools: [held('t', { description: 'x'.repeat(500_000) }).tool] });
+    const ids = Array.from({ length: 40 }, (_, index) => '茶'.repeat(index));
+    for (const round of [ids, ids.toReversed()]) {
+      const answers = await Promise.all(
+        round.map((id) => post(url, requestOf('modern', 'tools/list', {}, { id }))),
+      );
+      expect(answers.map(({ message }) => message.id)).toEqual(round);
+    }
+  });
+
   it('times out a tool that never returns', async () => {
     const { tool, started } = held();
     const client = await connect('modern', (await start({ tools: [tool], limits: { timeoutMs: 50 } })).url);

@@ -11,6 +11,7 @@ async function nest(platform, metadata, prepare) {
     abortOnError: false,
   });
   await prepare?.(app);
+  app.getHttpServer().keepAliveTimeout = 600_000;
   await app.listen(0, '127.0.0.1');
   return { url: `${await app.getUrl()}/mcp`, app };
 }
@@ -70,8 +71,14 @@ export const CONTENDERS = {
       inputSchema: { ...schema.toJSONSchema({ io: 'input' }), $schema: undefined },
     }));
     const tail = Buffer.from(`${JSON.stringify({ tools: listed })}}`);
-    const send = ({ id }, reply) =>
-      void reply.send(Buffer.concat([Buffer.from(`{"id":${id},"result":`), tail]));
+    const send = ({ id }, reply) => {
+      const head = `{"id":${id},"result":`;
+      reply
+        .hijack()
+        .raw.writeHead(200, { 'content-length': head.length + tail.length })
+        .write(head);
+      reply.raw.end(tail);
+    };
     return nest(platform, { controllers: [controller(send, [Body(), Res()])] });
   },
 

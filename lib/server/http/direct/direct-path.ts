@@ -7,6 +7,7 @@ import type { Exchange } from '../exchange.js';
 import { Session } from '../legacy/session.js';
 import { mirrorsHeaders } from '../modern.handler.js';
 import { DirectCall, type DirectHost, type DirectRequest } from './direct-call.js';
+import { ListBody } from './list-body.js';
 import { RegularRequests } from './regular-request.js';
 
 /**
@@ -16,7 +17,7 @@ import { RegularRequests } from './regular-request.js';
  */
 export class DirectPath {
   private readonly regular = new RegularRequests();
-  private readonly lists: Partial<Record<Era, { tools: readonly ToolCallback[]; json: Buffer }>> = {};
+  private readonly lists: Partial<Record<Era, { tools: readonly ToolCallback[]; body: ListBody }>> = {};
   private readonly host: DirectHost;
 
   constructor(
@@ -49,10 +50,9 @@ export class DirectPath {
         _meta: this.host.stamp,
       };
       const result = { tools: tools.map((tool) => listedTool(tool, era)), ...modern };
-      list = this.lists[era] = { tools, json: Buffer.from(`${JSON.stringify(result)}}`) };
+      list = this.lists[era] = { tools, body: new ListBody(result) };
     }
-    const head = Buffer.from(`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`);
-    return exchange.send(200, Buffer.concat([head, list.json]));
+    return list.body.send(exchange, id);
   }
 
   private async call(request: DirectRequest, name: string): Promise<void> {
