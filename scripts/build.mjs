@@ -1,7 +1,8 @@
 // Builds dist/esm and dist/cjs. The CommonJS half is compiled from a copy of lib/ under a CommonJS
 // package.json, because `--module commonjs` would turn the scan's `import()` into `require()`.
 import { execFile } from 'node:child_process';
-import { cpSync, rmSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
 
@@ -9,6 +10,20 @@ const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 const compile = (...args) => promisify(execFile)(process.execPath, [tsc, ...args]);
 const copy = '.tmp/cjs';
 const commonJs = '{ "type": "commonjs" }\n';
+
+// `npm ci` and `npm test` both build, and the second has nothing to do.
+const stampFile = '.tmp/cjs/stamp';
+const sources = readdirSync('lib', { recursive: true }).flatMap((name) =>
+  /\.c?ts$/.test(name) ? `lib/${name}` : [],
+);
+const inputs = ['package-lock.json', 'tsconfig.json', 'scripts/build.mjs', ...sources.sort()].filter(
+  existsSync,
+);
+const stamp = inputs
+  .reduce((hash, file) => hash.update(file).update(readFileSync(file)), createHash('sha256'))
+  .digest('hex');
+if (['dist/esm', 'dist/cjs', stampFile].every(existsSync) && readFileSync(stampFile, 'utf8') === stamp)
+  process.exit();
 
 for (const folder of ['dist', copy]) rmSync(folder, { recursive: true, force: true });
 cpSync('lib', `${copy}/lib`, { recursive: true });
@@ -18,6 +33,7 @@ writeFileSync(`${copy}/package.json`, commonJs);
 try {
   await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs', '--noCheck')]);
   writeFileSync('dist/cjs/package.json', commonJs);
+  writeFileSync(stampFile, stamp);
 } catch (error) {
   console.error(error.stdout || error);
   process.exitCode = 1;
