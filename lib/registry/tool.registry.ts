@@ -55,8 +55,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     return new Observable((subscriber) => {
       const controller = new AbortController();
       const { signal } = options;
-      if (signal?.aborted) controller.abort(signal.reason);
-      else if (signal) subscriber.add(watchSignal(signal, () => controller.abort(signal.reason)));
+      if (signal) subscriber.add(watchSignal(signal, () => controller.abort(signal.reason)));
       const onProgress = (progress: ToolProgress): void => {
         subscriber.next({ type: 'progress', ...progress });
         options.onProgress?.(progress);

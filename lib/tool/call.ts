@@ -75,8 +75,7 @@ export class Call {
     const { signal, served } = this.options;
     this.slot = this.runtime.calls.add(this);
     this.startIdleTimer();
-    if (signal?.aborted) this.cancel(signal.reason);
-    else if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
+    if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
     served?.attach(this);
   }
 

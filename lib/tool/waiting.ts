@@ -12,11 +12,12 @@ export async function within(ms: number, promise: Promise<unknown>): Promise<boo
 /** Waits for the promise, but no longer than until the signal aborts. */
 export async function untilAborted(promise: Promise<unknown>, signal?: AbortSignal): Promise<void> {
   let unwatch: (() => void) | undefined;
-  const aborted = new Promise<void>((resolve) => {
-    if (signal?.aborted) resolve();
-    else unwatch = signal && watchSignal(signal, resolve);
-  });
+  const aborted = new Promise<void>((resolve) => (unwatch = signal && watchSignal(signal, resolve)));
   await Promise.race([promise, aborted]).finally(unwatch);
+}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((wake) => setTimeout(wake, ms));
 }
 
 /** A new one each time: a shared promise would keep everything that ever waited on it. */
@@ -32,8 +33,15 @@ function notifyWatchers(this: AbortSignal): void {
   for (const watcher of watchers.get(this) ?? []) watcher();
 }
 
-/** Watches a signal with one listener however many calls share it, since Node warns above ten. */
+/**
+ * Calls the watcher when the signal aborts, or at once if it has. Returns the undo. A signal gets one listener
+ * however many calls share it, since Node warns above ten.
+ */
 export function watchSignal(signal: AbortSignal, watcher: () => void): () => void {
+  if (signal.aborted) {
+    watcher();
+    return ignore;
+  }
   const all = watchers.get(signal) ?? new Set();
   if (all.size === 0) {
     watchers.set(signal, all);

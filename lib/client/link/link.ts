@@ -14,7 +14,7 @@ import { type Log, MAX_DELAY_MS } from '../../tool/runtime.js';
 import { quote } from '../../tool/tool-name.js';
 import { ToolError } from '../../tool/tool.error.js';
 import type { ElicitHandler, ToolProgress } from '../../tool/tool.types.js';
-import { ignore, within } from '../../tool/waiting.js';
+import { ignore, sleep, within } from '../../tool/waiting.js';
 import { passProgress } from '../tools/remote-result.js';
 import { Fault, faultOf } from '../fault.js';
 import type { HeaderValues } from '../transports/entry-headers.js';
@@ -112,7 +112,7 @@ export class Link {
         const result = await this.client.callTool({ name: tool.name, arguments: args, ...answers }, options);
         if (!isInputRequiredResult(result)) return asSent(result);
         answers = await answerRound(call, result, this.options.onElicit);
-        if (!('inputResponses' in answers)) await new Promise((wake) => setTimeout(wake, POLL_MS));
+        if (!('inputResponses' in answers)) await sleep(POLL_MS);
       }
       throw new ToolError(`${call.operation.subject} was still asking after ${MAX_ROUNDS} rounds.`);
     } catch (error) {

@@ -5,7 +5,7 @@ import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
 import { quote } from '../../tool/tool-name.js';
 import { messageOf } from '../../tool/tool.error.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { ignore } from '../../tool/waiting.js';
+import { ignore, sleep } from '../../tool/waiting.js';
 import type { Link } from '../link/link.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteTool, type ToolSource } from '../tools/remote-tool.js';
@@ -49,7 +49,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     if (reading?.link === link) {
       return (reading.next ??= reading.done
         .catch(ignore)
-        .then(() => new Promise((wake) => setTimeout(wake, REST_MS)))
+        .then(() => sleep(REST_MS))
         .then(() => (this.reading === reading ? this.start(link) : undefined)));
     }
     return this.start(link);

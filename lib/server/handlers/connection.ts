@@ -53,8 +53,7 @@ export class Dispatched {
     const capabilities = era === 'modern' ? declared : server.getClientCapabilities();
     const peer = { era, capabilities, progressToken: _meta?.progressToken, state, mcp };
     const started = new ClientCall(binding, args, this.caller, peer, rounds);
-    if (signal.aborted) started.call.cancel(signal.reason);
-    else watchSignal(signal, () => started.call.cancel(signal.reason));
+    watchSignal(signal, () => started.call.cancel(signal.reason));
     return started;
   }
 }
