@@ -1,3 +1,4 @@
+import { stat } from 'node:fs/promises';
 import { boot } from '../support/app.js';
 import { textOf } from '../support/clients.js';
 import { isAlive } from '../support/processes.js';
@@ -85,6 +86,22 @@ describe.each(['http v1', 'http v2', 'sse v1'])('50 users at once over %s', (kin
     ).not.toContain('secret');
   });
 });
+
+it.each(['http v1', 'http v2', 'sse v1'])(
+  'sends nothing on a socket that the server closed while the app was busy, over %s',
+  async (kind) => {
+    const { call, remote } = await start(kind);
+    const pid = await call('pid');
+    // From here on this runs in an I/O callback, as a route's code does.
+    await stat('.');
+
+    process.kill(Number(pid), 'SIGUSR2');
+    const deadline = Date.now() + 20_000;
+    while (!remote.journal.lines().includes('closed idle sockets') && Date.now() < deadline);
+    expect(await call('write', { id: 'once' })).toBe('once');
+    expect(remote.journal.lines().slice(1)).toEqual(['closed idle sockets', 'write once']);
+  },
+);
 
 it('gives each concurrent caller its own question in a 2025 session', async () => {
   const { call } = await start('http v1');

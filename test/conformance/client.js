@@ -1,7 +1,10 @@
 // The client under test: an app with one entry in mcpServers. The suite passes the server's URL.
-import { NestFactory } from '@nestjs/core';
-import { McpConnections, McpToolsModule, ToolRegistry } from 'nestjs-mcp-tools';
 import { BrowserlessProvider } from './oauth-provider.js';
+import { waitForTurn } from './turns.js';
+
+await waitForTurn();
+const { NestFactory } = await import('@nestjs/core');
+const { McpConnections, McpToolsModule, ToolRegistry } = await import('nestjs-mcp-tools');
 
 const { MCP_CONFORMANCE_SCENARIO: scenario, MCP_CONFORMANCE_CONTEXT: json = '{}' } = process.env;
 const context = JSON.parse(json);

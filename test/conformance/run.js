@@ -2,7 +2,12 @@
 // Node, CONFORMANCE_NODE names one. What it tests runs on this Node.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { globSync } from 'tinyglobby';
+import { offerTurns } from './turns.js';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path('../../node_modules/@modelcontextprotocol/conformance/dist/index.js');
@@ -15,43 +20,47 @@ if (!process.env.CONFORMANCE_NODE && Number.parseInt(process.versions.node) < 22
   process.exit(1);
 }
 
-async function check(label, side, target) {
+/** Prints what the suite has saved about a scenario: the checks that it missed, and the client's output. */
+function explain(scenario, results) {
+  console.log(`--- ${scenario}`);
+  for (const file of globSync(`{,server-}${scenario}-2???-*/*`, { cwd: results, absolute: true })) {
+    const text = readFileSync(file, 'utf8');
+    if (!file.endsWith('checks.json')) console.log(text.slice(-3000));
+    else console.log(JSON.parse(text).filter(({ status }) => ['FAILURE', 'WARNING'].includes(status)));
+  }
+}
+
+async function check(label, side, target, env) {
   for (const [revision, counts] of Object.entries(REQUIRED)) {
-    const suite = spawn(suiteNode, [
-      '--require',
-      path('loopback.cjs'),
-      SUITE,
-      side,
-      ...target,
-      '--requirements',
-      revision,
-      '--timeout',
-      '120000',
-    ]);
+    const results = mkdtempSync(join(tmpdir(), 'conformance-'));
+    const args = [side, ...target, '--requirements', revision, '--output-dir', results];
+    const suite = spawn(suiteNode, ['--require', path('loopback.cjs'), SUITE, ...args], {
+      env: { ...process.env, ...env },
+    });
     let output = '';
     for (const stream of [suite.stdout, suite.stderr]) stream.on('data', (text) => (output += text));
     const [code] = await once(suite, 'close');
     if (process.env.VERBOSE) console.log(output);
 
     const [all, unscored = ''] = output.slice(output.lastIndexOf('SUMMARY')).split('Not scored');
-    const passed = [...all.matchAll(/^✓ (\S+):/gm)].filter(
-      ([, name]) => !unscored.includes(` ${name} (`),
-    ).length;
+    const scored = (marks) =>
+      [...all.matchAll(marks)].map(([, name]) => name).filter((name) => !unscored.includes(` ${name} (`));
+    const [passed, failed] = [scored(/^✓ (\S+):/gm).length, scored(/^✗ (\S+):/gm)];
     const good = code === 0 && passed === counts[side];
     console.log(
       `${good ? 'ok' : 'FAILED'}: ${label}, ${revision}: ${passed} of ${counts[side]} required scenarios`,
     );
-    if (good) continue;
-    console.log(output.slice(-6000));
-    process.exitCode = 1;
+    for (const scenario of failed) explain(scenario, results);
+    if (!good && failed.length === 0) console.log(output.slice(-6000));
+    if (!good) process.exitCode = 1;
+    rmSync(results, { recursive: true });
   }
 }
 
 if (sides.includes('client')) {
-  await check('client', 'client', [
-    '--command',
-    `${process.execPath} --require ./test/conformance/loopback.cjs test/conformance/client.js`,
-  ]);
+  const command = `${process.execPath} --require ./test/conformance/loopback.cjs test/conformance/client.js`;
+  // The time limit includes the wait for a turn.
+  await check('client', 'client', ['--command', command, '--timeout', '300000'], await offerTurns());
 }
 for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
   const app = spawn(
@@ -67,7 +76,7 @@ for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
       once(app.stdout, 'data'),
       once(app, 'exit').then(() => Promise.reject(new Error('The app ended'))),
     ]);
-    await check(`server on ${platform}`, 'server', ['--url', String(url).trim()]);
+    await check(`server on ${platform}`, 'server', ['--url', String(url).trim(), '--timeout', '120000']);
   } finally {
     app.kill();
   }

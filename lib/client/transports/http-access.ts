@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import {
   type FetchLike,
   type OAuthClientProvider,
@@ -48,6 +49,7 @@ export class HttpAccess {
           ? flight.headers
           : await this.ownHeaders()
         : undefined;
+      await noticeClosedSockets();
       const response = await fetch(
         url,
         headers ? { ...init, headers: withHeaders(init?.headers, headers) } : init,
@@ -80,4 +82,13 @@ export class HttpAccess {
       throw new Fault('refused', 'its headers function failed', { cause });
     });
   }
+}
+
+/**
+ * A server may close an idle socket while the app is busy. Until Node has polled again, `fetch` would write to it,
+ * and the call would count as lost though it never arrived. From an I/O callback, that poll is two turns away.
+ */
+async function noticeClosedSockets(): Promise<void> {
+  await setImmediate();
+  await setImmediate();
 }
