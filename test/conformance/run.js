@@ -12,6 +12,8 @@ import { offerTurns } from './turns.js';
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path('../../node_modules/@modelcontextprotocol/conformance/dist/index.js');
 const REQUIRED = { '2025-11-25': { client: 18, server: 30 }, '2026-07-28': { client: 32, server: 37 } };
+/** What the suite runs without scoring has to pass too, but for what the package does not do. */
+const NOT_SUPPORTED = /^(tasks-.*|auth\/wif-jwt-bearer|server-session-lifecycle)$/;
 const suiteNode = process.env.CONFORMANCE_NODE ?? process.execPath;
 const sides = process.argv[2] ? [process.argv[2]] : ['client', 'server'];
 
@@ -43,10 +45,10 @@ async function check(label, side, target, env) {
     if (process.env.VERBOSE) console.log(output);
 
     const [all, unscored = ''] = output.slice(output.lastIndexOf('SUMMARY')).split('Not scored');
-    const scored = (marks) =>
-      [...all.matchAll(marks)].map(([, name]) => name).filter((name) => !unscored.includes(` ${name} (`));
-    const [passed, failed] = [scored(/^✓ (\S+):/gm).length, scored(/^✗ (\S+):/gm)];
-    const good = code === 0 && passed === counts[side];
+    const named = (marks) => [...all.matchAll(marks)].map(([, name]) => name);
+    const passed = named(/^✓ (\S+):/gm).filter((name) => !unscored.includes(` ${name} (`)).length;
+    const failed = named(/^✗ (\S+):/gm).filter((name) => !NOT_SUPPORTED.test(name));
+    const good = code === 0 && passed === counts[side] && failed.length === 0;
     console.log(
       `${good ? 'ok' : 'FAILED'}: ${label}, ${revision}: ${passed} of ${counts[side]} required scenarios`,
     );
