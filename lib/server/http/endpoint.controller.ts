@@ -1,6 +1,7 @@
 import { All, Controller, Inject, Req, Res, SetMetadata, type Type, VERSION_NEUTRAL } from '@nestjs/common';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
+import { OWN_ROUTE } from './route-order.js';
 
 /** Nest's own metadata, such as `__guards__`, which would apply twice if it were on the class as well. */
 const NEST_KEY = /^(__\w+__|path|method|design:\w+)$/;
@@ -12,6 +13,7 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
     constructor(@Inject(HttpEndpoints) private readonly endpoints: HttpEndpoints) {}
 
     @All()
+    @SetMetadata(OWN_ROUTE, true)
     // Swagger would list it once for each HTTP method.
     @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
     handle(@Req() request: never, @Res() reply: never): Promise<void> {

@@ -11,6 +11,7 @@ import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from '.
 import { HttpEndpoint } from './http-endpoint.js';
 import { IdleSockets } from './idle-sockets.js';
 import { SessionNotes } from './legacy/session-notes.js';
+import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {
@@ -68,17 +69,20 @@ export class HttpEndpoints {
       await new Promise(setImmediate);
       await streams.close();
     });
-
-    // Straight on the platform, and so outside the prefix and the guards.
-    const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
-    for (const path of auth?.metadataPaths ?? []) {
-      adapter.get(path, async (request: PlatformRequest, reply: PlatformReply) =>
-        new Exchange(request, reply, streams).send(200, JSON.stringify(auth?.metadata), headers),
-      );
-    }
+    if (auth) this.mountMetadata(adapter, auth);
+    mountAheadOfPatterns(adapter, runtime.log);
   }
 
   handle(endpoint: McpEndpointOptions, request: PlatformRequest, reply: PlatformReply): Promise<void> {
     return (this.endpoints.get(endpoint) as HttpEndpoint).handle(new Exchange(request, reply, this.streams));
+  }
+
+  /** Straight on the platform, and so outside the prefix and the guards. */
+  private mountMetadata(adapter: HttpServer, { metadata, metadataPaths }: ResourceServer): void {
+    const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
+    const handler = async (request: PlatformRequest, reply: PlatformReply): Promise<void> =>
+      new Exchange(request, reply, this.streams).send(200, JSON.stringify(metadata), headers);
+    Reflect.defineMetadata(OWN_ROUTE, true, handler);
+    for (const path of metadataPaths) adapter.get(path, handler);
   }
 }
