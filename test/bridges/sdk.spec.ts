@@ -1,5 +1,7 @@
 import { InMemoryTransport } from '@modelcontextprotocol/sdk/inMemory.js';
+import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { CallToolRequestSchema, ListToolsRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 import { APP_GUARD } from '@nestjs/core';
 import fc from 'fast-check';
 import { defineTool } from 'nestjs-mcp-tools';
@@ -9,15 +11,26 @@ import { z } from 'zod';
 import { boot } from '../support/app.js';
 import { connect, textOf } from '../support/clients.js';
 import { expectMeaning, outcomes, settle } from '../support/outcomes.js';
+import { listed } from '../support/remotes.js';
 import { aborted, deferred, failureOf, never, until } from '../support/waiting.js';
 
-function newServer() {
-  const server = new McpServer({ name: 'theirs', version: '1' });
-  server.registerTool('own', {}, () => ({ content: [{ type: 'text', text: 'own' }] }));
+const info = { name: 'theirs', version: '1' };
+const own = () => ({ content: [{ type: 'text', text: 'own' }] });
+
+function newMcpServer() {
+  const server = new McpServer(info);
+  server.registerTool('own', {}, own);
   return server;
 }
 
-async function start(options, server = newServer()) {
+function newLowLevelServer(list = () => ({ tools: [listed('own')] })) {
+  const server = new Server(info, { capabilities: { tools: {} } });
+  server.setRequestHandler(ListToolsRequestSchema, list);
+  server.setRequestHandler(CallToolRequestSchema, own);
+  return server;
+}
+
+async function attach(options, server) {
   const { registry } = await boot(options);
   const detach = attachTools(server, registry);
   const [near, far] = InMemoryTransport.createLinkedPair();
@@ -25,7 +38,11 @@ async function start(options, server = newServer()) {
   return { registry, detach, client: await connect('v1', near, { onElicit: () => ({ action: 'accept' }) }) };
 }
 
-describe('attachTools', () => {
+describe.each([
+  ['an McpServer', McpServer, newMcpServer],
+  ['a low-level Server', Server, newLowLevelServer],
+])('attachTools on %s', (_kind, Type, newServer) => {
+  const start = (options, server = newServer()) => attach(options, server);
   const double = defineTool({
     name: 'double',
     inputSchema: z.object({ n: z.number().min(1) }),
@@ -47,12 +64,13 @@ describe('attachTools', () => {
   });
 
   it('follows changes until the undo, also on a server that had no tool', async () => {
-    const { client, registry, detach } = await start({}, new McpServer({ name: 'empty', version: '1' }));
+    const { client, registry, detach } = await start({}, new Type(info));
     registry.register(double);
     await until(() => client.notices.length);
     expect(await client.names()).toEqual(['double']);
     detach();
     expect(await client.names()).toEqual([]);
+    expect(await client.call('double').then(textOf, String)).toMatch(/-32602.* not found/);
   });
 
   it('passes on questions, progress and cancellation', async () => {
@@ -75,12 +93,6 @@ describe('attachTools', () => {
     expect(textOf(await client.call('far__double', { n: 1 }))).toContain('refused by a guard');
   });
 
-  it('refuses a name that the server has', () => {
-    expect(() =>
-      attachTools(newServer(), { getToolCallbacks: () => [defineTool({ name: 'own', execute: never })] }),
-    ).toThrow(/"own" cannot be added/);
-  });
-
   it('keeps the meaning of any result or error', async () => {
     const { client } = await start({
       tools: [defineTool({ name: 't', inputSchema: { type: 'object' }, execute: settle })],
@@ -88,5 +100,27 @@ describe('attachTools', () => {
     await fc.assert(
       fc.asyncProperty(outcomes, async (outcome) => expectMeaning(await client.call('t', outcome), outcome)),
     );
+  });
+});
+
+describe("a name of the server's own", () => {
+  const tools = ['own', 'ours'].map((name) => defineTool({ name, execute: () => 'ours' }));
+
+  it('is refused on an McpServer', () => {
+    expect(() => attachTools(newMcpServer(), { getToolCallbacks: () => tools })).toThrow(
+      /"own" cannot be added/,
+    );
+  });
+
+  it('stays with a low-level Server, on whichever page it is', async () => {
+    const list = ({ params }) =>
+      params?.cursor ? { tools: [listed('last')] } : { tools: [listed('own')], nextCursor: 'next' };
+    const { client } = await attach({ tools }, newLowLevelServer(list));
+    expect(await client.names()).toEqual(['own']);
+    expect((await client.listTools({ cursor: 'next' })).tools).toMatchObject([
+      { name: 'last' },
+      { name: 'ours' },
+    ]);
+    expect([textOf(await client.call('own')), textOf(await client.call('ours'))]).toEqual(['own', 'ours']);
   });
 });

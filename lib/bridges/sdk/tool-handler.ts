@@ -1,0 +1,55 @@
+import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
+import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
+import type { CallToolResult, ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
+import { errorResult } from '../../tool/content.js';
+import { perform } from '../../tool/operation.js';
+import { MAX_DELAY_MS } from '../../tool/runtime.js';
+import { standInRequest } from '../../tool/stand-in-request.js';
+import { servedBinding } from '../../tool/tool-callback.js';
+import { sentResult } from '../../tool/tool-listing.js';
+import { ToolError } from '../../tool/tool.error.js';
+import type { Caller, CallOptions, ToolCallback } from '../../tool/tool.types.js';
+import { ignore } from '../../tool/waiting.js';
+
+export type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
+export type ToolHandler = (args: unknown, extra: Extra) => Promise<CallToolResult>;
+
+/** A server of SDK v1, as a place for tools. */
+export interface ToolHost {
+  readonly server: Server;
+  /** Returns the undo. */
+  add(tool: ToolCallback, handler: ToolHandler): () => void;
+}
+
+/** Runs a tool for a request to a server of SDK v1. */
+export function toolHandler(server: Server, tool: ToolCallback, caller: Caller): ToolHandler {
+  const binding = servedBinding(tool);
+  return (args, extra) => {
+    const { signal, requestId, requestInfo, authInfo, _meta: { progressToken } = {} } = extra;
+    const request = caller.request ?? (requestInfo && { headers: requestInfo.headers, auth: authInfo });
+    const options: CallOptions = {
+      request: request && standInRequest(request),
+      auth: caller.auth ?? authInfo,
+      skipGuards: caller.skipGuards,
+      signal,
+      onProgress: (progress) => {
+        if (progressToken === undefined) return;
+        extra
+          .sendNotification({ method: 'notifications/progress', params: { ...progress, progressToken } })
+          .catch(ignore);
+      },
+      onElicit: (question, asking) =>
+        server
+          .elicitInput(question as never, { ...asking, relatedRequestId: requestId, timeout: MAX_DELAY_MS })
+          .catch((cause: unknown) => {
+            throw new ToolError(`Tool "${tool.name}" has to ask the user, and the client gave no answer.`, {
+              cause,
+            });
+          }) as never,
+    };
+    return perform(binding, args, options).then(
+      (result) => sentResult(result, tool, 'legacy'),
+      errorResult,
+    ) as never;
+  };
+}
