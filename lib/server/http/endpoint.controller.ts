@@ -16,8 +16,10 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
     @SetMetadata(OWN_ROUTE, true)
     // Swagger would list it once for each HTTP method.
     @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
-    handle(@Req() request: never, @Res() reply: never): Promise<void> {
-      return this.endpoints.handle(endpoint, request, reply);
+    async handle(@Req() request: never, @Res() reply: never): Promise<object> {
+      await this.endpoints.handle(endpoint, request, reply);
+      // It is not sent. An interceptor may read a field of whatever a handler returns.
+      return {};
     }
   }
 

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Limits } from '../../tool/runtime.js';
 import { within } from '../../tool/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
+import { sealResponse } from './seal-response.js';
 
 const KEEP_ALIVE_MS = 15_000;
 const FLUSH_MS = 1000;
@@ -49,12 +50,18 @@ export class OpenStreams {
 /** A response of server-sent events. */
 export class EventStream {
   readonly closed: Promise<void>;
+  private readonly unsealed: Pick<ServerResponse, 'write' | 'end' | 'destroy'>;
   private over: boolean;
 
   constructor(
     private readonly response: ServerResponse & { flush?(): void },
     private readonly streams: OpenStreams,
   ) {
+    this.unsealed = {
+      write: response.write.bind(response),
+      end: response.end.bind(response),
+      destroy: response.destroy.bind(response),
+    };
     this.over = response.destroyed || response.headersSent;
     this.closed = this.over ? Promise.resolve() : new Promise((resolve) => response.on('close', resolve));
     if (this.over) return;
@@ -65,6 +72,7 @@ export class EventStream {
       'x-accel-buffering': 'no',
     });
     response.flushHeaders();
+    sealResponse(response);
     streams.add(this);
   }
 
@@ -76,18 +84,18 @@ export class EventStream {
     if (this.over || this.response.destroyed) return;
     // A client that has stopped reading must not make the process grow.
     if (this.response.writableLength > this.streams.limits.maxResultBytes + 2 ** 20) return this.destroy();
-    this.response.write(chunk);
+    this.unsealed.write(chunk);
     this.response.flush?.();
   }
 
   end(): void {
     if (this.over) return;
     this.over = true;
-    this.response.end();
+    this.unsealed.end();
   }
 
   destroy(): void {
     this.over = true;
-    this.response.destroy();
+    this.unsealed.destroy();
   }
 }

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { EventStream, type OpenStreams } from './event-stream.js';
+import { sealResponse } from './seal-response.js';
 
 type Headers = Record<string, string>;
 
@@ -65,6 +66,7 @@ export class Exchange {
     reply.statusCode = status;
     for (const name in headers) reply.setHeader(name, headers[name] as string);
     reply.end(body);
+    sealResponse(reply);
   }
 
   refuse(refusal: Refusal): PromiseLike<void> | void {
