@@ -15,6 +15,11 @@ export class UriPattern {
     this.variableNames = new UriTemplate(template).variableNames;
     this.path = new UriTemplate(template.slice(0, template.length - query.length));
     this.queryNames = query.match(/[^{}?&,\s]+/g) ?? [];
+    if (!readsBack(this.path)) {
+      throw new Error(
+        `URIs cannot be matched to ${template}. Give each variable its own braces, as in {a},{b} or #{a}, and write {+path} for several segments.`,
+      );
+    }
   }
 
   /** The decoded variables, or `undefined` for a URI that does not fit. */
@@ -41,4 +46,12 @@ export class UriPattern {
       return undefined;
     }
   }
+}
+
+/** The SDK expands more forms than it can match. */
+function readsBack(template: UriTemplate): boolean {
+  const sample = Object.fromEntries(template.variableNames.map((name, index) => [name, `v${index}`]));
+  const read = template.match(template.expand(sample));
+  const listsSegments = /\{[/.][^}]*\*/.test(String(template));
+  return !listsSegments && Object.entries(sample).every(([name, value]) => String(read?.[name]) === value);
 }

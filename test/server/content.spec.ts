@@ -133,6 +133,39 @@ it('serves files whole, and takes the query of a template in any order or not at
   expect((await read('find://a?limit=2&q=x%26y')).text).toBe('a,x&y,2');
 });
 
+describe('a URI template', () => {
+  const withTemplate = (uriTemplate) => {
+    @EnableTool()
+    class Any {
+      @ResourceTemplate({ uriTemplate, inputSchema: { type: 'object' } }) read(variables) {
+        return variables;
+      }
+    }
+    return { providers: [Any] };
+  };
+
+  it.each([
+    ['x://{a},{b}', 'x://1.5,2', { a: '1.5', b: '2' }],
+    ['x://r/{+path}', 'x://r/a/b', { path: 'a/b' }],
+    ['x://r{/a}{.b}', 'x://r/1.2', { a: '1', b: '2' }],
+    ['x://r#{a}', 'x://r#1', { a: '1' }],
+    ['x://r/{ids*}', 'x://r/1,2', { ids: ['1', '2'] }],
+    ['x://r?kind=a{&q}', 'x://r?kind=a&q=1', { q: '1' }],
+  ])('%s matches %s', async (template, uri, variables) => {
+    const client = await connect('modern', (await serve(withTemplate(template))).url);
+    expect(JSON.parse((await client.readResource({ uri })).contents[0].text)).toEqual(variables);
+  });
+
+  it.each(['x://{a,b}', 'x://r{/path*}', 'x://r{#a}'])(
+    '%s stops the boot, since it would not match',
+    async (template) => {
+      await expect(boot(withTemplate(template))).rejects.toThrow(
+        `Any.read: URIs cannot be matched to ${template}.`,
+      );
+    },
+  );
+});
+
 it('stops the boot on a completion for an argument that does not exist', async () => {
   @EnableTool()
   class Wrong {
