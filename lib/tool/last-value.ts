@@ -29,18 +29,20 @@ function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> 
 
 /** The chunks of a stream of bytes or text are parts of one value, so they are joined. */
 async function lastYielded(source: AsyncIterable<unknown>, call: Call): Promise<unknown> {
-  const isText = 'readableEncoding' in source && Boolean(source.readableEncoding);
-  const chunks: Uint8Array[] = [];
+  const isStream = 'pipe' in source || 'getReader' in source;
+  const isPart = (value: unknown): value is string | Uint8Array =>
+    ArrayBuffer.isView(value) || (isStream && typeof value === 'string');
+  const parts: (string | Uint8Array)[] = [];
   let size = 0;
-  let last: unknown;
+  let last: unknown = isStream ? '' : undefined;
   for await (last of source) {
     call.throwIfAborted();
-    if (!isText && !ArrayBuffer.isView(last)) continue;
-    const chunk = isText ? Buffer.from(last as string) : (last as Uint8Array);
-    size += chunk.byteLength;
+    if (!isPart(last)) continue;
+    size += Buffer.byteLength(last);
     if (size > maxResultBytes(call)) throw resultTooLarge(call);
-    chunks.push(chunk);
+    parts.push(last);
   }
-  if (isText) return Buffer.concat(chunks).toString();
-  return ArrayBuffer.isView(last) ? Buffer.concat(chunks) : last;
+  if (!isPart(last)) return last;
+  if (parts.every((part) => typeof part === 'string')) return parts.join('');
+  return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
 }

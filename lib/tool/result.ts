@@ -1,10 +1,11 @@
+import { types } from 'node:util';
 import { type CallToolResult, type ContentBlock, specTypeSchemas } from '@modelcontextprotocol/server';
 import type { Call } from './call.js';
 import { maskFailure } from './failure.js';
 import { isObject, parseJson, toJson, toJsonText, withoutUndefined } from './json.js';
 import { describeIssues } from './schema/schema-issues.js';
 import type { Schema } from './schema/schema.types.js';
-import { textBlock, textOf } from './content.js';
+import { bytesBlock, textBlock, textOf } from './content.js';
 import { ToolError } from './tool.error.js';
 import type { ToolResult } from './tool.types.js';
 
@@ -22,6 +23,7 @@ export function toResult(value: unknown, call: Call, output?: Schema): ToolResul
   if (given) return successOf(given);
   if (typeof value === 'string') return { content: [textBlock(value)] };
   if (value === undefined) return { content: [] };
+  if (types.isUint8Array(value)) return { content: [bytesBlock(value, call.operation.definition.name)] };
   const result = dataResult(value);
   // A Date or a bigint is text.
   return typeof result.structuredContent === 'string' ? { content: result.content } : result;

@@ -1,6 +1,11 @@
 import { Readable } from 'node:stream';
 import { jest } from '@jest/globals';
-import { ForbiddenException, InternalServerErrorException, NotFoundException } from '@nestjs/common';
+import {
+  ForbiddenException,
+  InternalServerErrorException,
+  NotFoundException,
+  StreamableFile,
+} from '@nestjs/common';
 import { defineTool, ToolError } from 'nestjs-mcp-tools';
 import { of } from 'rxjs';
 import { z } from 'zod';
@@ -35,6 +40,22 @@ describe('the result of a tool', () => {
       'a stream of text',
       Readable.from(['a', 'b'], { objectMode: false, encoding: 'utf8' }),
       { content: [text('ab')] },
+    ],
+    ['a stream of strings', Readable.from(['a', '\ud83d', '\ude00']), { content: [text('a😀')] }],
+    ['a web stream of strings', Readable.toWeb(Readable.from(['a', 'b'])), { content: [text('ab')] }],
+    ['a stream of rows', Readable.from([1, 2]), { content: [text('2')], structuredContent: 2 }],
+    ['a text file', new StreamableFile(Buffer.from('ä,b')), { content: [text('ä,b')] }],
+    [
+      'other bytes',
+      Buffer.from([255]),
+      {
+        content: [
+          {
+            type: 'resource',
+            resource: { uri: 'tool://t/result', mimeType: 'application/octet-stream', blob: '/w==' },
+          },
+        ],
+      },
     ],
     [
       'an async iterable',
