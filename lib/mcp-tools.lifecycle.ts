@@ -6,7 +6,7 @@ import {
   type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
-import { DiscoveryService, ModuleRef } from '@nestjs/core';
+import { ModuleRef } from '@nestjs/core';
 import { RemoteServers } from './client/remote-servers.js';
 import { classOf } from './discovery/container-hook.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
@@ -37,7 +37,6 @@ export class McpToolsLifecycle
     private readonly remotes: RemoteServers,
     private readonly serving: Serving,
     private readonly endpoints: HttpEndpoints,
-    private readonly discovery: DiscoveryService,
     private readonly moduleRef: ModuleRef,
   ) {}
 
@@ -56,7 +55,7 @@ export class McpToolsLifecycle
   onApplicationBootstrap(): Promise<void> {
     return this.orClose(async () => {
       const { log } = this.runtime;
-      const records = [...this.discovery.getProviders(), ...this.discovery.getControllers()];
+      const records = this.explorer.records();
       for (const type of new Set(
         records.flatMap(({ instance, metatype }) => [classOf(instance), metatype]),
       )) {

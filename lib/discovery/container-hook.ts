@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { DiscoveryModule, NestContainer } from '@nestjs/core';
-import { classOptionsOf, declarationsOf, type Method, parameterMarksOf } from '../method/method.metadata.js';
+import { classOptionsOf, declarationsOf, handlerOf, parameterMarksOf } from '../method/method.metadata.js';
 import {
   declaredEnhancers,
   ENHANCER_KINDS,
@@ -59,7 +59,7 @@ function completeModules(container: NestContainer): void {
   const host = modules.find((module) => module.imports.has(ours)) ?? ours;
   const listed = new Set(
     modules.flatMap((module) =>
-      [...module.providers.values()].flatMap((provider) => [provider.token, toolClassOf(provider)]),
+      recordsOf(module).flatMap((provider) => [provider.token, toolClassOf(provider)]),
     ),
   );
   for (const type of scanned.result.classes) if (!listed.has(type)) container.addProvider(type, host.token);
@@ -69,15 +69,16 @@ function completeModules(container: NestContainer): void {
   scanned.placed = true;
 }
 
+function recordsOf({ providers, controllers }: ModuleRecord): ProviderRecord[] {
+  return [...providers.values(), ...controllers.values()];
+}
+
 /** Nest registers the enhancers of instance methods of listed classes only. Ours need them in every case. */
 function addEnhancers(container: NestContainer, module: ModuleRecord): void {
-  for (const provider of module.providers.values()) {
+  for (const provider of recordsOf(module)) {
     const type = toolClassOf(provider);
     for (const declaration of declarationsOf(type)) {
-      const enhancers = declaredEnhancers(
-        type as Type,
-        (declaration.holder as Record<string, Method>)[declaration.key] as Method,
-      );
+      const enhancers = declaredEnhancers(type as Type, handlerOf(declaration));
       for (const parameter of [
         ...Object.values(declaration.routeArguments),
         ...parameterMarksOf(declaration).values(),

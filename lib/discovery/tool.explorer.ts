@@ -49,9 +49,7 @@ export class ToolExplorer extends ToolCallbackProvider {
   /** Warnings about classes that have `@Tool` methods which nothing serves. */
   forgottenClasses(): string[] {
     const forgotten = new Map(this.scanned.result.unmarked);
-    const classes = [...this.discovery.getProviders(), ...this.discovery.getControllers()].flatMap(
-      ({ instance, metatype }) => [classOf(instance), metatype],
-    );
+    const classes = this.records().flatMap(({ instance, metatype }) => [classOf(instance), metatype]);
     const withTools = [...new Set(classes)].filter((type): type is Type => declarationsOf(type).length > 0);
     for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
     for (const type of this.binder.boundClasses) {
@@ -64,12 +62,17 @@ export class ToolExplorer extends ToolCallbackProvider {
     );
   }
 
+  /** The app's providers and controllers. */
+  records(): ProviderRecord[] {
+    return [...this.discovery.getProviders(), ...this.discovery.getControllers()];
+  }
+
   /** Until Nest has created every provider, what a factory will yield is unknown, so the answer is not kept. */
   private explore(): Findings {
     if (this.final) return this.final;
     const built = this.enhancers.isBuilt();
     const seen = new Set<unknown>();
-    const all = this.discovery.getProviders().flatMap((provider) => {
+    const all = this.records().flatMap((provider) => {
       const type = toolClassOf(provider);
       if (!type) return [];
       // One class listed in two modules, or one object under two tokens, is one set of tools.

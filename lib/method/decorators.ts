@@ -16,6 +16,7 @@ import {
   markParameter,
   type Method,
 } from './method.metadata.js';
+import { NEST } from './nest-metadata.js';
 
 /** A method decorator that checks the first parameter against the input schema, if there is one. */
 export type InputDecorator<Input> = <
@@ -30,9 +31,9 @@ export type InputDecorator<Input> = <
 export function EnableTool(options: EnableToolOptions = {}): ClassDecorator {
   return (type) => {
     const { scope, durable } = options;
-    // An `@Injectable({ scope })` below this decorator keeps its say.
+    // An `@Injectable({ scope })` or a `@Controller({ scope })` below this decorator keeps its say.
     if (scope !== undefined || durable !== undefined) Injectable({ scope, durable })(type);
-    else if (!Reflect.hasOwnMetadata('__injectable__', type)) Injectable()(type);
+    else if (!Reflect.hasOwnMetadata(NEST.scope, type)) Injectable()(type);
     markClass(type, options);
   };
 }

@@ -32,6 +32,7 @@ export interface Declaration {
 const CLASS_OPTIONS = 'nestjs-mcp-tools:class';
 const DECLARATIONS = 'nestjs-mcp-tools:methods';
 const PARAMETERS = 'nestjs-mcp-tools:parameters';
+const ENHANCER_KEYS: unknown[] = [NEST.guards, NEST.interceptors, NEST.pipes, NEST.filters];
 
 export function markClass(type: object, options: EnableToolOptions): void {
   Reflect.defineMetadata(CLASS_OPTIONS, options, type);
@@ -75,6 +76,25 @@ export function declarationsOf(type: unknown): Declaration[] {
     ({ key, isStatic }) => !own.some((other) => other.key === key && other.isStatic === isStatic),
   );
   return [...inherited, ...own];
+}
+
+/**
+ * The function that enhancers see. A decorator above ours may have wrapped the method without copying its metadata,
+ * which would drop its guards and roles, so that is made up for.
+ */
+export function handlerOf({ holder, key, original }: Declaration): Method {
+  const handler = (holder as Record<string, Method>)[key] as Method;
+  if (handler === original) return handler;
+  for (const name of Reflect.getOwnMetadataKeys(original) as unknown[]) {
+    const [inner, outer] = [original, handler].map((method): unknown => Reflect.getOwnMetadata(name, method));
+    const isEnhancers = ENHANCER_KEYS.includes(name) && Array.isArray(inner) && Array.isArray(outer);
+    Reflect.defineMetadata(
+      name,
+      isEnhancers ? [...new Set([...inner, ...outer])] : (outer ?? inner),
+      handler,
+    );
+  }
+  return handler;
 }
 
 export function markParameter(

@@ -20,6 +20,7 @@ import {
   type Declaration,
   declarationsOf,
   type EnableToolOptions,
+  handlerOf,
   type Method,
 } from './method.metadata.js';
 import { planParameters } from './parameters.js';
@@ -87,7 +88,8 @@ function declaredOperation(
       declaration,
       kind === 'completion' ? COMPLETION_INPUT : declared.inputSchema,
     );
-    const handler = handlerOf(type, declaration);
+    const handler = handlerOf(declaration);
+    checkOverride(type, declaration, handler);
     const target: MethodTarget = {
       type,
       key,
@@ -101,15 +103,12 @@ function declaredOperation(
   });
 }
 
-/** The function that carries the method's metadata. A plain override runs under the guards of what it overrides. */
-function handlerOf(type: Type, { holder, key, isStatic }: Declaration): Method {
-  const methodOn = (object: object): Method => (object as Record<string, Method>)[key] as Method;
-  const declared = methodOn(holder);
-  const actual = methodOn(isStatic ? type : (type.prototype as object));
+/** A plain override runs under the guards of what it overrides. */
+function checkOverride(type: Type, { key, isStatic }: Declaration, declared: Method): void {
+  const actual = ((isStatic ? type : type.prototype) as Record<string, Method>)[key] as Method;
   if (actual !== declared && Reflect.getOwnMetadataKeys(actual).length > 0) {
     throw new Error(
       'it overrides a tool and has decorators of its own, which would be skipped. Repeat @Tool() on it.',
     );
   }
-  return declared;
 }

@@ -8,6 +8,7 @@ import { type Field, fieldsSchema } from '../tool/schema/fields.js';
 import { branchesOf } from '../tool/schema/json-schema-tree.js';
 import { inputSchemaOf, valueSchemaOf } from '../tool/schema/schema.js';
 import type { Schema } from '../tool/schema/schema.types.js';
+import { zodSchemaIn } from '../tool/schema/zod.schema.js';
 import { at } from '../tool/tool.error.js';
 import { type Declaration, parameterMarksOf } from './method.metadata.js';
 import { NEST } from './nest-metadata.js';
@@ -85,7 +86,7 @@ function claimWholeInput(signatures: Signature[], inputSchema: unknown): Schema 
 
   if (taker) taker.role ??= { whole: true, pipes: [] };
   if (free[0] && !PRIMITIVES.has(free[0].type)) free[0].role = { context: true };
-  return at('inputSchema', () => inputSchemaOf(source));
+  return at('inputSchema', () => inputSchemaOf(source === zodSchemaIn(dto) ? dto : source));
 }
 
 /** Without a `whole` schema, a named parameter adds its own to `fields`. */

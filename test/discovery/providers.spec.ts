@@ -1,4 +1,5 @@
-import { Injectable, Module } from '@nestjs/common';
+import { Controller, Inject, Injectable, Module, Scope } from '@nestjs/common';
+import { REQUEST } from '@nestjs/core';
 import { EnableTool, Tool, ToolCallbackProvider, ToolCtx, ToolRegistry } from 'nestjs-mcp-tools';
 import { boot } from '../support/app.js';
 import { textOf } from '../support/clients.js';
@@ -79,6 +80,30 @@ describe('discovery of providers', () => {
     const slow = { provide: 'a', useFactory: () => new Promise((done) => setImmediate(done, new Greeter())) };
     const { moduleRef } = await boot({ modules: [Feature], providers: [slow] });
     expect(moduleRef.get(Early).greeting).toBe('hello');
+  });
+
+  it('finds the tools of a controller, which keeps its scope', async () => {
+    @EnableTool()
+    @Controller({ scope: Scope.REQUEST })
+    class Counter {
+      count = 0;
+      @Tool() next() {
+        return ++this.count;
+      }
+    }
+    @Controller()
+    @EnableTool()
+    class Me {
+      constructor(@Inject(REQUEST) private readonly request) {}
+      @Tool() me() {
+        return this.request.user;
+      }
+    }
+    const { registry } = await boot({ controllers: [Counter, Me] });
+    for (const user of ['ann', 'bo']) {
+      expect(textOf(await registry.call('me', {}, { request: { user } }))).toBe(user);
+      expect(textOf(await registry.call('next'))).toBe('1');
+    }
   });
 
   it.each(['providers', 'controllers'])('warns of @Tool in %s that nothing registers', async (list) => {

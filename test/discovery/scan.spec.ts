@@ -63,20 +63,23 @@ describe('the scan', () => {
     );
   });
 
-  it('makes one instance of a class that a feature module lists too', async () => {
-    const file = join(
-      folderWith({
-        'a.ts': toolFile('a', { more: 'static inits = 0; onModuleInit() { Tools_a.inits++; }' }),
-      }),
-      'a.ts',
-    );
-    const { Tools_a } = await import(file);
-    @Module({ providers: [Tools_a] })
-    class Feature {}
-    const { registry } = await boot({ basePackages: file, modules: [Feature] });
-    expect(registry.list()).toHaveLength(1);
-    expect(Tools_a.inits).toBe(1);
-  });
+  it.each(['providers', 'controllers'])(
+    'makes one instance of a class that a module has in its %s',
+    async (list) => {
+      const file = join(
+        folderWith({
+          'a.ts': toolFile('a', { more: 'static inits = 0; onModuleInit() { Tools_a.inits++; }' }),
+        }),
+        'a.ts',
+      );
+      const { Tools_a } = await import(file);
+      @Module({ [list]: [Tools_a] })
+      class Feature {}
+      const { registry } = await boot({ basePackages: file, modules: [Feature] });
+      expect(registry.list()).toHaveLength(1);
+      expect(Tools_a.inits).toBe(1);
+    },
+  );
 
   it('injects from the calling module and from imports, and respects overrideProvider', async () => {
     const folder = folderWith({

@@ -8,19 +8,29 @@ import {
   Injectable,
   InternalServerErrorException,
   Scope,
+  SetMetadata,
   UseFilters,
   UseGuards,
   UseInterceptors,
   ValidationPipe,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, APP_PIPE, ContextIdFactory, ModuleRef, REQUEST } from '@nestjs/core';
-import { Type } from 'class-transformer';
-import { IsOptional, IsString, ValidateNested } from 'class-validator';
+import {
+  APP_GUARD,
+  APP_INTERCEPTOR,
+  APP_PIPE,
+  ContextIdFactory,
+  ModuleRef,
+  Reflector,
+  REQUEST,
+} from '@nestjs/core';
+import { Expose, plainToInstance, Transform, Type } from 'class-transformer';
+import { IsInt, IsOptional, IsString, ValidateNested } from 'class-validator';
 import { EnableTool, Tool, ToolParam } from 'nestjs-mcp-tools';
 import { catchError, filter } from 'rxjs';
+import { z } from 'zod';
 import { boot, serve } from '../support/app.js';
 import { textOf } from '../support/clients.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, never } from '../support/waiting.js';
 
 async function start(...providers) {
   const { registry, log } = await boot({ providers });
@@ -38,6 +48,54 @@ it('a tool sees what a later guard has set with enterWith', async () => {
   }
   expect(textOf(await (await start(Tools)).call())).toBe('acme');
   storage.disable();
+});
+
+it('a decorator that wraps the method drops no guard and no role', async () => {
+  const Timed = (_holder, _key, descriptor) => {
+    const method = descriptor.value;
+    descriptor.value = function (...args) {
+      return method.apply(this, args);
+    };
+  };
+  const needs = (key) => ({ canActivate: (context) => context.switchToHttp().getRequest()[key] });
+  @EnableTool()
+  class Tools {
+    @UseGuards(needs('outer'))
+    @Timed
+    @Tool()
+    @UseGuards(needs('inner'))
+    @SetMetadata('role', 'admin')
+    t() {}
+  }
+  const roles = {
+    canActivate: (context) => needs(new Reflector().get('role', context.getHandler())).canActivate(context),
+  };
+  const { call } = await start(Tools, { provide: APP_GUARD, useValue: roles });
+  const all = { outer: true, inner: true, admin: true };
+  expect(await call({}, all)).toEqual({ content: [] });
+  for (const key in all) expect((await failureOf(call({}, { ...all, [key]: false }))).code).toBe('FORBIDDEN');
+});
+
+it('the response finishes and closes with the call, however that ends', async () => {
+  const events = [];
+  const canActivate = (context) =>
+    ['finish', 'close'].every((name) =>
+      context
+        .switchToHttp()
+        .getResponse()
+        .on(name, () => events.push(name)),
+    );
+  @EnableTool()
+  @UseGuards({ canActivate })
+  class Tools {
+    @Tool({ timeoutMs: 50 }) t(hangs: boolean) {
+      return hangs ? never() : events.length;
+    }
+  }
+  const { call } = await start(Tools);
+  expect(textOf(await call({ hangs: false }))).toBe('0');
+  await failureOf(call({ hangs: true }));
+  expect(events).toEqual(['finish', 'close', 'finish', 'close']);
 });
 
 describe('request scope', () => {
@@ -166,6 +224,53 @@ describe('a DTO', () => {
     const { call } = await through({ whitelist: true, forbidNonWhitelisted: true });
     expect((await failureOf(call(sent()))).message).toContain('isAdmin should not exist');
   });
+
+  class OwnValidationPipe {
+    transform = (value, { metatype }) => plainToInstance(metatype, value);
+  }
+
+  it.each([
+    [new OwnValidationPipe(), { cents: 500 }],
+    [new ValidationPipe({ transform: true }), { cents: 500 }],
+    [new ValidationPipe(), { euros: 5 }],
+  ])('comes out of a pipe as it does on a route (%#)', async (pipe, expected) => {
+    class Payment {
+      @Expose({ name: 'euros' }) @Transform(({ value }) => value * 100) @IsInt() cents: number;
+    }
+    @EnableTool()
+    class Paying {
+      @Tool() t(payment: Payment) {
+        return payment;
+      }
+    }
+    const { call } = await start(Paying, { provide: APP_PIPE, useValue: pipe });
+    expect((await call({ euros: 5 })).structuredContent).toEqual(expected);
+  });
+
+  // The shape that nestjs-zod gives its classes and its pipe. That package does not install beside Nest 12.
+  class ZodValidationPipe {
+    transform = (value, { metatype }) => metatype.schema.parse(value);
+  }
+
+  it.each([new ZodValidationPipe(), new ValidationPipe()])(
+    'of nestjs-zod is transformed once (%#)',
+    async (pipe) => {
+      class Payment {
+        static isZodDto = true;
+        static schema = z.object({ amount: z.number().transform((euros) => euros * 100) });
+      }
+      for (const inputSchema of [undefined, Payment, Payment.schema]) {
+        @EnableTool()
+        class Paying {
+          @Tool({ inputSchema }) t(payment: Payment) {
+            return payment;
+          }
+        }
+        const { call } = await start(Paying, { provide: APP_PIPE, useValue: pipe });
+        expect((await call({ amount: '5' })).structuredContent).toEqual({ amount: 500 });
+      }
+    },
+  );
 
   it('stops the boot beside a parameter that it would leave empty', async () => {
     @EnableTool()

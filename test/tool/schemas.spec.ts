@@ -1,6 +1,16 @@
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { Exclude, Expose, Transform, Type } from 'class-transformer';
-import { IsArray, IsDate, IsEnum, IsInt, IsOptional, IsString, Min, ValidateNested } from 'class-validator';
+import {
+  IsArray,
+  IsBoolean,
+  IsDate,
+  IsEnum,
+  IsInt,
+  IsOptional,
+  IsString,
+  Min,
+  ValidateNested,
+} from 'class-validator';
 import { defineTool } from 'nestjs-mcp-tools';
 import * as v from 'valibot';
 import { z } from 'zod';
@@ -199,5 +209,42 @@ describe('a DTO', () => {
     expect(await toolWith(Order).refusal({ lines: [{ qty: 0 }], speed: 'fast' })).toContain(
       'lines.0.qty: qty must not be less than 1',
     );
+  });
+});
+
+describe('a DTO written for a route', () => {
+  it('gets text as it was sent where its own transform reads it', async () => {
+    class Query {
+      @Transform(({ value }) => value === 'true') @IsBoolean() active: boolean;
+    }
+    expect(await toolWith(Query).parse({ active: 'true' })).toEqual({ active: true });
+  });
+
+  it('lists and keeps the fields of its subtypes, and the entries of a Map', async () => {
+    class Card {
+      @IsString() number: string;
+    }
+    class Bank {
+      @IsString() iban: string;
+    }
+    const subTypes = [
+      { name: 'card', value: Card },
+      { name: 'bank', value: Bank },
+    ];
+    class Order {
+      @ValidateNested() @Type(() => Object, { discriminator: { property: 'kind', subTypes } }) pay:
+        Card | Bank;
+      @ValidateNested({ each: true }) @Type(() => Bank) refunds: Map<string, Bank>;
+    }
+    const order = { pay: { kind: 'bank', iban: 'NO1' }, refunds: { ann: { iban: 'NO2' } } };
+    const tool = toolWith(Order);
+    expect(Object.keys(tool.listed.properties.pay.properties)).toEqual(['number', 'iban', 'kind']);
+    expect((await tool.parse(order)).refunds.get('ann')).toEqual({ iban: 'NO2' });
+    expect(await tool.refusal({ ...order, pay: { kind: 'card' } })).toContain('pay.number');
+
+    const execute = () => ({ ...order, pay: { ...order.pay, secret: 1 } });
+    expect(
+      (await defineTool({ name: 't', outputSchema: Order, execute }).execute()).structuredContent,
+    ).toEqual(order);
   });
 });

@@ -31,6 +31,8 @@ export function pipeline(target: MethodTarget, resolve: Resolver): Invoker {
     } catch (error) {
       call.throwIfAborted();
       throw await filterFailure(filters, error, context, call);
+    } finally {
+      context.finish();
     }
   };
 }

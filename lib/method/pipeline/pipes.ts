@@ -2,6 +2,8 @@ import { type ArgumentMetadata, type PipeTransform, ValidationPipe } from '@nest
 import type { Call } from '../../tool/call.js';
 import { clientErrorStatus } from '../../tool/failure.js';
 import type { JsonObject } from '../../tool/json.js';
+import { propertyNamed } from '../../tool/schema/dto.schema.js';
+import { zodSchemaIn } from '../../tool/schema/zod.schema.js';
 import type { Parameter } from '../parameters.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
@@ -13,8 +15,7 @@ export async function transform(
   context: ToolExecutionContext,
   call: Call,
 ): Promise<unknown> {
-  const validatesAgain =
-    readPlain && metadata?.metatype !== Object && pipes.some((pipe) => pipe instanceof ValidationPipe);
+  const validatesAgain = readPlain && pipes.some((pipe) => parsesAgain(pipe, metadata?.metatype));
   const given = validatesAgain ? readPlain(call) : parsed;
   let value = given;
   try {
@@ -26,6 +27,15 @@ export async function transform(
   return validatesAgain ? withoutUnknownFields(value, given, parsed) : value;
 }
 
+/** Whether a pipe makes the DTO from plain input itself. One that is not Nest's is known only by its name. */
+function parsesAgain(pipe: PipeTransform, type: unknown): boolean {
+  const isZodPipe = pipe.constructor.name.includes('Zod');
+  if (zodSchemaIn(type)) return isZodPipe;
+  const validates =
+    pipe instanceof ValidationPipe || (!isZodPipe && pipe.constructor.name.endsWith('ValidationPipe'));
+  return validates && type !== Object;
+}
+
 /** Removes what was sent and the schema has stripped, which a `ValidationPipe` without `whitelist` lets through. */
 function withoutUnknownFields(value: unknown, sent: unknown, parsed: unknown): unknown {
   if (!isContainer(value) || !isContainer(sent) || !isContainer(parsed) || Object.keys(sent).length === 0)
@@ -33,7 +43,8 @@ function withoutUnknownFields(value: unknown, sent: unknown, parsed: unknown): u
   const own = value === sent ? Object.assign(Array.isArray(value) ? [] : {}, value) : value;
   for (const key of Object.keys(own)) {
     if (!Object.hasOwn(sent, key)) continue;
-    if (Object.hasOwn(parsed, key)) own[key] = withoutUnknownFields(own[key], sent[key], parsed[key]);
+    const property = Object.hasOwn(parsed, key) ? key : propertyNamed(key, parsed);
+    if (property) own[key] = withoutUnknownFields(own[key], sent[key], parsed[property]);
     else if (!Array.isArray(own)) delete own[key];
   }
   return own;

@@ -8,6 +8,7 @@ import { toJsonText } from '../../tool/json.js';
 export class ResponseRecorder extends EventEmitter {
   statusCode = 200;
   headersSent = false;
+  writableEnded = false;
   /** The body, once an enhancer has sent one. */
   written = '';
   readonly locals: object;
@@ -57,6 +58,14 @@ export class ResponseRecorder extends EventEmitter {
 
   getHeaders(): object {
     return this.recordedHeaders;
+  }
+
+  /** An enhancer may wait for the end of the response, to release a lock or to write its log line. */
+  finish(): void {
+    if (this.writableEnded) return;
+    this.writableEnded = true;
+    this.emit('finish');
+    this.emit('close');
   }
 
   private accept(): this {

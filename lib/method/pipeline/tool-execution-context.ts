@@ -1,6 +1,7 @@
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
 import type { Call } from '../../tool/call.js';
 import { contextOf } from '../../tool/call-context.js';
+import { reportLateFailure } from '../../tool/failure.js';
 import { standInRequest } from '../../tool/stand-in-request.js';
 import type { ToolContext } from '../../tool/tool.types.js';
 import { ignore } from '../../tool/waiting.js';
@@ -39,9 +40,20 @@ export class ToolExecutionContext implements ExecutionContext {
   }
 
   get response(): ResponseRecorder {
-    return (this.recorder ??= Object.assign(new ResponseRecorder(this.request), {
+    if (this.recorder) return this.recorder;
+    this.call.onAbort(() => this.finish());
+    return (this.recorder = Object.assign(new ResponseRecorder(this.request), {
       [TOOL_CONTEXT]: () => contextOf(this.call),
     }));
+  }
+
+  /** Ends the response, if an enhancer has asked for it. */
+  finish(): void {
+    try {
+      this.recorder?.finish();
+    } catch (error) {
+      reportLateFailure(error, this.call);
+    }
   }
 
   getClass<T>(): Type<T> {

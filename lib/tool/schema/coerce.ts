@@ -12,12 +12,18 @@ type Native = keyof typeof NATIVE_SCHEMAS;
 
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
 const natives = new WeakMap<JsonSchema, Native>();
+const untouched = new WeakSet<JsonSchema>();
 const readers = new WeakMap<JsonSchema, Reader>();
 
 /** Notes that a node listed as a string stands for a `Date` or a `bigint`. */
 export function markNative(node: JsonSchema, native: Native): JsonSchema {
   natives.set(node, native);
   return node;
+}
+
+/** Notes that a node's value is read by the app's own code, which has to get it as it was sent. */
+export function markUntouched(node: JsonSchema): void {
+  untouched.add(node);
 }
 
 /**
@@ -47,7 +53,7 @@ class Reader {
     for (const branch of this.branches) {
       const native = natives.get(branch);
       const types = native ? [native] : ownTypes(branch);
-      if (!types) this.open = true;
+      if (!types || untouched.has(branch)) this.open = true;
       for (const type of types ?? []) this.types.add(type === 'integer' ? 'number' : type);
     }
   }

@@ -1,3 +1,4 @@
+import type { TransformationType, TypeOptions } from 'class-transformer';
 import type { MetadataStorage } from 'class-validator';
 import type loadDtoPackages from './dto-packages.cjs';
 import type { Direction, DtoClass } from './schema.types.js';
@@ -13,10 +14,11 @@ export function rulesOf(type: DtoClass, { validator }: Packages): Rule[] {
 export function jsonNameOf(
   type: DtoClass,
   property: string,
-  { marks, transformer }: Packages,
+  packages: Packages,
   direction: Direction,
 ): string | undefined {
-  const way = transformer.TransformationType[direction === 'input' ? 'PLAIN_TO_CLASS' : 'CLASS_TO_PLAIN'];
+  const { marks } = packages;
+  const way = wayOf(direction, packages);
   if (marks.getExcludedProperties(type, way).includes(property)) return undefined;
   if (marks.getStrategy(type) === 'excludeAll' && !marks.getExposedProperties(type, way).includes(property))
     return undefined;
@@ -34,9 +36,24 @@ export function nestedClassOf(type: DtoClass, property: string, { marks }: Packa
   );
 }
 
-/** Whether `@Transform` changes a property on its way out, so that its rules say nothing of the JSON. */
-export function changesOnOutput(type: DtoClass, property: string, { marks, transformer }: Packages): boolean {
-  return (
-    marks.findTransformMetadatas(type, property, transformer.TransformationType.CLASS_TO_PLAIN).length > 0
-  );
+export function discriminatorOf(
+  type: DtoClass,
+  property: string,
+  { marks }: Packages,
+): TypeOptions['discriminator'] {
+  return marks.findTypeMetadata(type, property)?.options?.discriminator;
+}
+
+/** Whether `@Transform` changes a property on its way in, or out. */
+export function isTransformed(
+  type: DtoClass,
+  property: string,
+  packages: Packages,
+  direction: Direction,
+): boolean {
+  return packages.marks.findTransformMetadatas(type, property, wayOf(direction, packages)).length > 0;
+}
+
+function wayOf(direction: Direction, { transformer }: Packages): TransformationType {
+  return transformer.TransformationType[direction === 'input' ? 'PLAIN_TO_CLASS' : 'CLASS_TO_PLAIN'];
 }

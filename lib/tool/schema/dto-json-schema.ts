@@ -1,8 +1,10 @@
 /// <reference types="reflect-metadata" />
+import { isDeepStrictEqual } from 'node:util';
 import { withoutUndefined } from '../json.js';
-import { markNative, NATIVE_SCHEMAS } from './coerce.js';
+import { markNative, markUntouched, NATIVE_SCHEMAS } from './coerce.js';
 import {
-  changesOnOutput,
+  discriminatorOf,
+  isTransformed,
   jsonNameOf,
   nestedClassOf,
   type Packages,
@@ -40,8 +42,13 @@ export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Dir
       if (listed === undefined) continue;
       const own = rules.filter((rule) => rule.propertyName === name);
       const conditional = own.some((rule) => rule.type === 'conditionalValidation');
-      const isUnknown = direction === 'output' && changesOnOutput(type, name, packages);
+      const transformed = isTransformed(type, name, packages, direction);
+      // Its rules are for the instance, and say nothing of what goes out.
+      const isUnknown = transformed && direction === 'output';
       const schema = isUnknown ? {} : describeProperty(type, name, own);
+      // As for a query, it may expect text: `value === 'true'`, `JSON.parse(value)`.
+      if (transformed && ['boolean', 'object', 'array'].includes(schema.type as string))
+        markUntouched(schema);
       if (['string', 'number', 'boolean'].includes(typeof defaults[name])) schema.default = defaults[name];
       // `@IsOptional` lets null through, and clients check what a tool returns.
       properties[listed] =
@@ -71,19 +78,44 @@ export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Dir
     const value: JsonSchema = isArray ? each : { ...DESIGN_TYPES.get(designType), ...whole };
 
     if (rules.some((rule) => rule.type === 'nestedValidation')) {
-      Object.assign(value, describeClass(nestedClassOf(type, name, packages)));
+      Object.assign(value, describeNested(type, name));
     }
     if (rules.some((rule) => rule.name === 'isDate'))
       markNative(Object.assign(value, NATIVE_SCHEMAS.date), 'date');
 
     const swagger = Reflect.getMetadata('swagger/apiModelProperties', type.prototype, name) as
       JsonSchema | undefined;
-    const schema = isArray ? { ...whole, type: 'array', items: value } : value;
+    const many =
+      designType === Map
+        ? { type: 'object', patternProperties: { '^': value } }
+        : { type: 'array', items: value };
+    const schema = isArray ? { ...whole, ...many } : value;
     return Object.assign(schema, withoutUndefined({ description: swagger?.description }));
+  }
+
+  function describeNested(type: DtoClass, name: string): JsonSchema {
+    const discriminator = discriminatorOf(type, name, packages);
+    if (!discriminator) return describeClass(nestedClassOf(type, name, packages));
+    const { property, subTypes } = discriminator;
+    const tag = { [property]: { type: 'string', enum: subTypes.map((subType) => subType.name) } };
+    const merged = mergeObjects(
+      subTypes.map(({ value }) => describeClass(value)),
+      tag,
+    );
+    return direction === 'input' ? { ...merged, required: [property] } : merged;
   }
 
   const schema = describeClass(root);
   return Object.keys($defs).length > 0 ? { ...schema, $defs } : schema;
+}
+
+/** Subtypes are listed as one object with the fields of them all, since a union cannot be stripped of unknown ones. */
+function mergeObjects(objects: JsonSchema[], more: JsonSchema): JsonSchema {
+  if (objects.some(({ $ref }) => $ref)) return { type: 'object' };
+  const properties: JsonSchema = {};
+  for (const [name, form] of objects.flatMap((object) => Object.entries(object.properties as JsonSchema)))
+    properties[name] = name in properties && !isDeepStrictEqual(properties[name], form) ? {} : form;
+  return { type: 'object', properties: { ...properties, ...more } };
 }
 
 function keywordsOf(rules: Rule[]): JsonSchema {

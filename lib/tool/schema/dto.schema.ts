@@ -5,10 +5,19 @@ import { dtoJsonSchema } from './dto-json-schema.js';
 import loadDtoPackages from './dto-packages.cjs';
 import { jsonSchema } from './json.schema.js';
 import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
+import { zodSchemaIn } from './zod.schema.js';
 
 export function isDto(type: unknown): type is DtoClass {
+  if (zodSchemaIn(type)) return true;
   const packages = typeof type === 'function' && type !== Object ? loadDtoPackages() : undefined;
   return packages !== undefined && rulesOf(type as DtoClass, packages).length > 0;
+}
+
+/** The property of a parsed DTO that `@Expose` gives this name in JSON. */
+export function propertyNamed(name: string, dto: object): string | undefined {
+  const type = Reflect.getPrototypeOf(dto)?.constructor ?? Object;
+  const property = loadDtoPackages()?.marks.findExposeMetadataByCustomName(type, name)?.propertyName;
+  return property !== undefined && Object.hasOwn(dto, property) ? property : undefined;
 }
 
 export function dtoSchema(type: DtoClass, direction: Direction): Schema {

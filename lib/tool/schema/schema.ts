@@ -4,7 +4,7 @@ import { dtoSchema } from './dto.schema.js';
 import { jsonSchema } from './json.schema.js';
 import { typesOf } from './json-schema-tree.js';
 import type { Direction, DtoClass, JsonSchema, Schema, StandardSchema } from './schema.types.js';
-import { isZod4, zodSchema } from './zod.schema.js';
+import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
@@ -41,6 +41,8 @@ function isStandardSchema(source: unknown): source is StandardSchema {
 
 function convert(source: unknown, direction: Direction): Schema {
   if (isZod4(source)) return zodSchema(source, direction);
+  if (zodSchemaIn(source))
+    return Object.assign(convert(zodSchemaIn(source), direction), { plain: (value: unknown) => value });
   if (isObject(source) && '_def' in source && 'safeParse' in source) {
     throw new Error(
       "this is a Zod 3 schema, which cannot be listed as JSON Schema. Install zod 4 and import { z } from 'zod'.",

@@ -24,6 +24,11 @@ export function isZod4(source: unknown): source is z.core.$ZodType {
   return isObject(source) && '_zod' in source;
 }
 
+/** The schema of a DTO class that nestjs-zod has made. */
+export function zodSchemaIn(type: unknown): unknown {
+  return typeof type === 'function' && 'isZodDto' in type && 'schema' in type ? type.schema : undefined;
+}
+
 export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema {
   if (direction === 'output' && source._zod.optout === 'optional') {
     throw new Error('it is optional, and clients want a value for every call. Use .nullable() instead.');
