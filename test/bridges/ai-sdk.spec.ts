@@ -192,6 +192,7 @@ describe.each([5, 6, 7])('with AI SDK %i', (major) => {
 
     it.each([
       ['beside a summary', { ids: [1] }, 'Found it\n{"ids":[1]}'],
+      ['beside one of its fields', { title: 'Found it', id: 1 }, 'Found it\n{"title":"Found it","id":1}'],
       ['but not twice', { content: 'Found it' }, 'Found it'],
     ])('shows the model the data %s', async (_kind, structuredContent, value) => {
       const execute = () => ({ content: [{ type: 'text', text: 'Found it' }], structuredContent });
