@@ -58,7 +58,7 @@ export class ToolRegistry extends ToolCallbackProvider {
       if (signal) subscriber.add(watchSignal(signal, () => controller.abort(signal.reason)));
       const onProgress = (progress: ToolProgress): void => {
         subscriber.next({ type: 'progress', ...progress });
-        options.onProgress?.(progress);
+        return options.onProgress?.(progress);
       };
       this.call(name, args, { ...options, signal: controller.signal, onProgress }).then(
         (result) => {

@@ -1,7 +1,7 @@
 import type { ServerContext } from '@modelcontextprotocol/server';
 import type { Operation } from './operation.js';
 import { MAX_DELAY_MS, type Runtime } from './runtime.js';
-import { ToolError } from './tool.error.js';
+import { messageOf, ToolError } from './tool.error.js';
 import type { CallOptions, ToolProgress } from './tool.types.js';
 import { watchSignal } from './waiting.js';
 
@@ -119,11 +119,10 @@ export class Call {
     if (this.ended) return;
     this.startTotalTimer();
     this.idleTimer?.refresh();
-    try {
-      this.options.onProgress?.(progress);
-    } catch (error) {
-      this.runtime.log.warn(`${this.operation.subject}: the caller's onProgress threw ${String(error)}`);
-    }
+    // It may throw, or be async and reject.
+    new Promise((resolve) => resolve(this.options.onProgress?.(progress))).catch((error: unknown) =>
+      this.runtime.log.warn(`${this.operation.subject}: the caller's onProgress threw ${messageOf(error)}`),
+    );
   }
 
   /** Pauses the timeout while the user thinks. The total cap runs on, so nothing waits for ever. */

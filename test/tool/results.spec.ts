@@ -7,11 +7,11 @@ import {
   StreamableFile,
 } from '@nestjs/common';
 import { defineTool, ToolError } from 'nestjs-mcp-tools';
-import { of } from 'rxjs';
+import { lastValueFrom, of } from 'rxjs';
 import { z } from 'zod';
 import { boot } from '../support/app.js';
 import { textOf } from '../support/clients.js';
-import { aborted, deferred, failureOf, never } from '../support/waiting.js';
+import { aborted, deferred, failureOf, never, until } from '../support/waiting.js';
 
 const text = (value) => ({ type: 'text', text: value });
 const resultOf = (value, options) => defineTool({ name: 't', execute: () => value, ...options }).execute();
@@ -20,6 +20,16 @@ async function callInApp(execute, options = {}) {
   const { registry, log } = await boot({ tools: [defineTool({ name: 't', execute, ...options })] });
   return { error: await failureOf(registry.call('t', { a: 'x' })), log };
 }
+
+it('logs an async onProgress that rejects, and goes on with the call', async () => {
+  const { registry, log } = await boot({
+    tools: [defineTool({ name: 't', execute: (_input, { progress }) => progress(1) })],
+  });
+  const options = { onProgress: () => Promise.reject(new Error('queue is down')) };
+  await registry.call('t', {}, options);
+  await lastValueFrom(registry.stream('t', {}, options));
+  await until(() => log.lines.filter((line) => line.includes('onProgress threw queue is down')).length === 2);
+});
 
 describe('the result of a tool', () => {
   const image = { type: 'image', data: 'aGk=', mimeType: 'image/png' };
