@@ -34,6 +34,11 @@ export function explainToDeveloper({ message, cause }: Fault): string {
   return cause instanceof FaultDetails ? `${message}. ${cause.message}` : message;
 }
 
+/** Whether the URL may have a server of another era or transport than we took it for. */
+export function suggestsOtherServer({ status }: Fault): boolean {
+  return status === 400 || status === 404 || status === 405;
+}
+
 const NEVER_CONNECTED =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT_|_CERT|UNABLE_TO_VERIFY/;
 const V1_CONNECTION_CLOSED = 'MCP error -32000: Connection closed';
@@ -75,7 +80,9 @@ function ownFault(error: JsonObject): Fault | undefined {
 
 function authFault(error: JsonObject): Fault | undefined {
   const name = error.name === 'Error' ? error.constructor.name : error.name;
-  if (name === 'UnauthorizedError') return new Fault('unauthorized', 'it needs authorization, HTTP 401');
+  const status = error.status as number | undefined;
+  if (name === 'UnauthorizedError')
+    return new Fault('unauthorized', 'it needs authorization, HTTP 401', { status });
   if (name !== 'InsufficientScopeError') return undefined;
   return new Fault('forbidden', 'it wants another scope, HTTP 403', { status: 403 });
 }
@@ -88,7 +95,8 @@ function statusFault({ status: given, code, message }: JsonObject): Fault | unde
   if (!(status >= 300 && status < 600)) return undefined;
 
   const refusal = status === 401 || status === 403 ? 'forbidden' : 'refused';
-  return new Fault(status >= 500 ? 'lost' : refusal, `HTTP ${status}`, { status });
+  // 303 points to the outcome of a request that was handled.
+  return new Fault(status >= 500 || status === 303 ? 'lost' : refusal, `HTTP ${status}`, { status });
 }
 
 function networkFault(error: JsonObject): Fault | undefined {

@@ -3,6 +3,7 @@ import type { Call } from '../tool/call.js';
 import type { JsonObject } from '../tool/json.js';
 import type { Log, Runtime } from '../tool/runtime.js';
 import { couldStartWith, looksAltered, modelSafeName, quote, withPrefix } from '../tool/tool-name.js';
+import type { ToolErrorCode } from '../tool/tool.error.js';
 import { explainToDeveloper, faultOf } from './fault.js';
 import { Dialer } from './link/dialer.js';
 import type { LinkOptions } from './link/link.js';
@@ -19,6 +20,8 @@ export type ClientApp = Pick<LinkOptions, 'info' | 'openTelemetry'> & { readonly
 const DEFAULT_HEARTBEAT_MS = 10_000;
 const BEATS_PER_LIST = 3;
 const MAX_SENDS = 3;
+/** Failures that may be the link's fault. A tool's own error comes as a result. */
+const SUSPICIOUS: ToolErrorCode[] = ['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'];
 /** A child that is killed while `npx` downloads it would never get any further. */
 const CHILD_ATTEMPT_MS = 120_000;
 const HTTP_ATTEMPT_MS = 10_000;
@@ -125,10 +128,11 @@ export class RemoteServer {
         return answer;
       } catch (error) {
         const fault = call.failure ? undefined : faultOf(error);
-        if (fault?.kind === 'unsent') supervisor.drop(link, fault);
+        const isSignedOut = fault?.kind === 'unauthorized' && fault.status === 401 && dialer.http?.asksPerson;
+        if (fault?.kind === 'unsent' || isSignedOut) supervisor.drop(link, fault);
         if (fault?.kind === 'unsent' && sends < MAX_SENDS) continue;
         const failure = remoteFailure(error, call);
-        if (failure.code === 'CONNECTION_LOST' || failure.code === 'TIMEOUT') supervisor.suspect();
+        if (SUSPICIOUS.includes(failure.code)) supervisor.suspect();
         // The server knows its tools better than the last list does.
         if (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS')
           link.listener?.toolsChanged();

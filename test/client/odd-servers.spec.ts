@@ -49,6 +49,35 @@ describe('a call is not sent again', () => {
     expect((await failureOf(registry.call('far__t'))).message).toContain(`HTTP ${status}`);
     expect([remote.count('tools/call'), remote.count('initialize')]).toEqual([1, 1]);
   });
+
+  it.each([
+    [-32603, 'Order saved, but the payment client is not initialized', 'TOOL_FAILED'],
+    [-32602, 'session_id must be a UUID', 'INVALID_ARGUMENTS'],
+  ])("for a tool's own error %d that comes with HTTP 400", async (code, message, expected) => {
+    const { remote, registry } = await start({
+      'tools/call': raw({ error: { code, message } }, { status: 400 }),
+    });
+    expect((await failureOf(registry.call('far__t'))).code).toBe(expected);
+    expect([remote.count('tools/call'), remote.count('initialize')]).toEqual([1, 1]);
+  });
+
+  it('for a 303, which may come after the work', async () => {
+    const { registry } = await start({ 'tools/call': raw({}, { status: 303 }) });
+    expect((await failureOf(registry.call('far__t'))).code).toBe('CONNECTION_LOST');
+  });
+});
+
+it.each([
+  'Bad Request: No valid session ID provided',
+  'Bad Request: Server not initialized',
+  'Bad Request: Mcp-Session-Id header is required',
+  'Session not found: 3f2b8c1e-abcd-4222-8333-444455556666',
+])('renews a session, and calls again, on a 400 that says %p', async (message) => {
+  const refuse = raw({ error: { code: -32000, message } }, { status: 400 });
+  const { remote, registry } = await start({
+    'tools/call': (...args) => (remote.count('initialize') === 1 ? refuse(...args) : OK),
+  });
+  expect(textOf(await registry.call('far__t'))).toBe('ok');
 });
 
 it('does not say that nothing ran when a later round of a call is refused', async () => {
@@ -78,6 +107,32 @@ describe.each([false, true])('a sloppy response (in a stream: %p)', (streams) =>
       expect((await failureOf(registry.call('far__t'))).code).toBe('TOOL_FAILED');
     },
   );
+
+  it.each([200, 400])('keeps the keys that it repeats out of the log, with HTTP %d', async (status) => {
+    const error = { code: -32603, message: 'Neither first-secret nor second-secret is a key' };
+    const headers = { 'x-api-key': 'first-secret', Authorization: 'Bearer second-secret' };
+    const handler = raw({ error }, { status, streams: streams && status === 200 });
+    const { registry, log } = await start({ 'tools/call': handler }, { headers });
+    await failureOf(registry.call('far__t'));
+    expect(log.text()).toContain('Neither [header] nor [header] is a key');
+    expect(log.text()).not.toContain('-secret');
+  });
+});
+
+it('takes progress with nulls in it', async () => {
+  const heard = deferred();
+  const { registry } = await start({
+    'tools/call': async ({ _meta: { progressToken } }, response, { id }) => {
+      const event = (members) => `data: ${JSON.stringify({ jsonrpc: '2.0', ...members })}\n\n`;
+      const params = { progressToken, progress: 1, total: null, message: null };
+      response.writeHead(200, { 'content-type': 'text/event-stream' });
+      response.write(event({ method: 'notifications/progress', params }));
+      await heard.promise;
+      response.end(event({ id, result: OK }));
+    },
+  });
+  await registry.call('far__t', {}, { onProgress: heard.resolve, timeoutMs: 5000 });
+  expect(await heard.promise).toEqual({ progress: 1 });
 });
 
 it('takes a handshake with nulls in it', async () => {
@@ -128,9 +183,10 @@ it('warns of a server that is still silent after the boot, and lets a call to it
 describe('on a stream that all calls share', () => {
   /** A 2025 server that answers no call, and nothing at all once it is frozen. */
   async function startShared(options) {
-    const server = { calls: 0, frozen: false, answer: deferred() };
+    const server = { calls: 0, connections: 0, frozen: false, answer: deferred() };
     const transport = async () => {
       const [near, far] = InMemoryTransport.createLinkedPair();
+      server.connections++;
       server.send = (members) => far.send({ jsonrpc: '2.0', ...members });
       far.onmessage = (message) => {
         const result = { initialize: HELLO, ping: {}, 'tools/list': { tools: [listed('t')] } }[
@@ -160,6 +216,20 @@ describe('on a stream that all calls share', () => {
     const params = { message: "Delete Ann's file?", requestedSchema: { type: 'object', properties: {} } };
     await server.send({ id: 'q', method: 'elicitation/create', params });
     expect(await server.answer.promise).toHaveProperty('error');
+  });
+
+  it('a silent server gets the time of a call that was given up', async () => {
+    const { server, call } = await startShared({ heartbeatMs: 100 });
+    await until(() => server.pinged);
+    const controller = new AbortController();
+    const given = call({ signal: controller.signal, timeoutMs: 4000 });
+    server.frozen = deferred();
+    await until(() => server.calls);
+    controller.abort();
+    await given;
+    for (let ping = 0; ping < 3; ping++) await (server.frozen = deferred()).promise;
+    expect(server.connections).toBe(1);
+    await until(() => server.connections > 1);
   });
 
   it('a call ends as soon as the server is found dead', async () => {

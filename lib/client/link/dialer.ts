@@ -7,7 +7,7 @@ import { isObject } from '../../tool/json.js';
 import { DEFAULT_LIMITS, type Limits } from '../../tool/runtime.js';
 import { MODERN_VERSION } from '../../tool/tool-listing.js';
 import { messageOf } from '../../tool/tool.error.js';
-import { asFault, type Fault, faultOf } from '../fault.js';
+import { asFault, type Fault, faultOf, suggestsOtherServer } from '../fault.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
 import { ChildTransport } from '../transports/child.transport.js';
 import { HttpAccess } from '../transports/http-access.js';
@@ -15,6 +15,7 @@ import { HttpTransport } from '../transports/http.transport.js';
 import { ENVELOPE_BYTES } from '../transports/oversized.js';
 import { SseTransport } from '../transports/sse.transport.js';
 import { Link, type LinkOptions } from './link.js';
+import { asNoCaller } from './no-caller.js';
 
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
 type Approach = 'auto' | 'modern' | 'legacy' | 'sse';
@@ -68,7 +69,7 @@ export class Dialer {
   }
 
   async hangUp(link: Link): Promise<void> {
-    await link.close();
+    await asNoCaller(() => link.close());
     this.links.delete(link);
   }
 
@@ -83,16 +84,16 @@ export class Dialer {
     return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit);
   }
 
-  private nextApproach(failed: Approach, error: unknown, { kind, status = 0 }: Fault): Approach | undefined {
+  private nextApproach(failed: Approach, error: unknown, fault: Fault): Approach | undefined {
     const { protocol = 'auto' } = this.entry;
     const code = isObject(error) ? error.code : undefined;
     const wantsModern =
       code === UnsupportedProtocolVersion || messageOf(error).includes(`${UnsupportedProtocolVersion}`);
     if (protocol === 'auto' && wantsModern) return 'modern';
-    if (protocol !== 'modern' && [400, 404, 405].includes(status)) return 'sse';
+    if (protocol !== 'modern' && suggestsOtherServer(fault)) return 'sse';
     // The probe itself upsets some 2025 servers: they crash, hang or answer 500.
     const ofProbe = !this.http || messageOf(error).startsWith('Version negotiation');
-    const upset = ofProbe && (kind === 'lost' || kind === 'answered');
+    const upset = ofProbe && (fault.kind === 'lost' || fault.kind === 'answered');
     return failed === 'auto' && upset ? 'legacy' : undefined;
   }
 

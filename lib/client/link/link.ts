@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   type ElicitResult,
   isInputRequiredResult,
@@ -48,6 +49,8 @@ export class Link {
   readonly client: TolerantClient;
   listener?: LinkListener;
   lastHeardAt = performance.now();
+  /** The server has been silent since a caller gave up, and may be working on that call until then. */
+  busyUntil?: number;
   /** Why the transport ended, if it has. */
   ending?: Fault;
   /** The same, if the transport could tell more than that it closed. */
@@ -78,7 +81,10 @@ export class Link {
   async connect(transport: Transport, timeout: number): Promise<void> {
     let lastFault: Fault | undefined;
     this.transport = transport;
-    transport.onmessage = () => (this.lastHeardAt = performance.now());
+    transport.onmessage = () => {
+      this.lastHeardAt = performance.now();
+      this.busyUntil = undefined;
+    };
     transport.onerror = (error) => {
       lastFault = faultOf(error);
       this.listener?.troubled();
@@ -93,7 +99,8 @@ export class Link {
 
   /** Resolves to the server's last answer, after any questions. */
   async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
-    const slot = this.flights.add({ call, headers, startedAt: performance.now() });
+    const scope = new AsyncResource('McpCall');
+    const slot = this.flights.add({ call, scope, headers, startedAt: performance.now() });
     const controller = this.spareControllers.pop() ?? new AbortController();
     let flying = true;
     call.onAbort((error) => flying && controller.abort(error));
@@ -104,7 +111,7 @@ export class Link {
       toolDefinition: tool,
       allowInputRequired: true,
       // Always asked for, since progress restarts the timeout.
-      onprogress: (report: ToolProgress) => passProgress(report, call),
+      onprogress: (report: ToolProgress) => scope.runInAsyncScope(() => passProgress(report, call)),
     };
     let answers: object | undefined;
     try {
@@ -124,6 +131,7 @@ export class Link {
     } finally {
       flying = false;
       this.flights.delete(slot);
+      if (call.failure?.code === 'ABORTED') this.busyUntil ??= performance.now() + call.timeLeftMs;
       if (call.failure) this.flights.noteAbandoned(call);
       else if (this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
     }
@@ -143,14 +151,14 @@ export class Link {
   /** A question of the 2025 revisions, which comes in the middle of a call. */
   private async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
     const { onElicit, log } = this.options;
-    const call = this.flights.askerOf(id)?.call;
+    const { call, scope } = this.flights.askerOf(id) ?? {};
     signal.addEventListener('abort', () => this.flights.forgetQuestion(id));
     try {
       if (!call && onElicit) return await onElicit(question, { signal });
       if (call) {
         return await new Promise((resolve, reject) => {
           call.onAbort(reject);
-          answerFor(call, question, onElicit).then(resolve, reject);
+          scope?.runInAsyncScope(() => answerFor(call, question, onElicit)).then(resolve, reject);
         });
       }
       log.warn(

@@ -1,5 +1,5 @@
 import { within } from '../../tool/waiting.js';
-import { asFault, Fault } from '../fault.js';
+import { asFault, Fault, suggestsOtherServer } from '../fault.js';
 import type { Link } from '../link/link.js';
 
 type Probe = 'ping' | 'list';
@@ -78,16 +78,15 @@ export class LinkWatch {
       if ((error as { code?: unknown }).code === 'REQUEST_TIMEOUT') return this.silence(sentAt);
       const fault = asFault(error);
       // An error or a rate limit shows that the server is there.
-      return fault.kind === 'answered' || (fault.kind === 'refused' && fault.status !== 404)
-        ? undefined
-        : fault;
+      const isThere = fault.kind === 'answered' || (fault.kind === 'refused' && !suggestsOtherServer(fault));
+      return isThere ? undefined : fault;
     }
   }
 
   /** A server that does one thing at a time is silent while it works, so the calls before the ping get their time. */
   private silence(sentAt: number): Fault | undefined {
-    const { lastHeardAt, flights } = this.link;
-    if (lastHeardAt > sentAt) return undefined;
+    const { lastHeardAt, busyUntil = 0, flights } = this.link;
+    if (lastHeardAt > sentAt || busyUntil > performance.now()) return undefined;
     if (this.silentSince === undefined || lastHeardAt > this.silentSince) this.silentSince = sentAt;
     const since = this.silentSince;
     const isWorking = flights.where(({ startedAt }) => startedAt <= since).length > 0;

@@ -4,6 +4,7 @@ import { asFault, explainToDeveloper, Fault } from '../fault.js';
 import type { Dialer } from '../link/dialer.js';
 import type { Link } from '../link/link.js';
 import { LinkWatch } from './link-watch.js';
+import { asNoCaller } from '../link/no-caller.js';
 import type { RemoteCatalog } from './remote-catalog.js';
 
 /** Where a remote server's connection stands. `unauthorized` waits for `McpConnections.finishAuth`. */
@@ -75,7 +76,7 @@ export class Supervisor {
       limitMs,
       new Fault('lost', `it gave no answer in ${limitMs} ms`),
     ).unref();
-    this.open(attempt.signal, limitMs).then(() => clearTimeout(deadline), fail);
+    asNoCaller(() => this.open(attempt.signal, limitMs)).then(() => clearTimeout(deadline), fail);
   }
 
   /** The link, after at most `ms` of waiting for the next attempt. All callers share that attempt. */
@@ -98,13 +99,13 @@ export class Supervisor {
   }
 
   suspect(): void {
-    if (this.phase.is === 'ready') this.phase.watch.suspect();
+    asNoCaller(() => this.phase.is === 'ready' && this.phase.watch.suspect());
   }
 
   /** Reads the list again. A failure keeps the last good one. */
   async refresh(link: Link): Promise<Fault | undefined> {
     try {
-      await this.catalog.refresh(link);
+      await asNoCaller(() => this.catalog.refresh(link));
       return (this.listWarning = undefined);
     } catch (error) {
       const fault = link.crash ?? asFault(error);

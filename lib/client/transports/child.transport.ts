@@ -9,12 +9,12 @@ import { Fault, FaultDetails } from '../fault.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { oversizedResponse } from './oversized.js';
 import { ProcessTree } from './process-tree.js';
-import { tidyMessage } from './tidy-message.js';
+import { withoutSecrets } from './secrets.js';
+import { type Hide, tidyMessage } from './tidy-message.js';
 
 const TAIL_LENGTH = 4000;
 const TAIL_LINES = 20;
 const LAST_WORDS_MS = 200;
-const MIN_SECRET_LENGTH = 8;
 
 /** Stdio to a child. Unlike the SDK's, it outlives a huge message, says why the child ended, and leaves none behind. */
 export class ChildTransport implements Transport {
@@ -26,6 +26,7 @@ export class ChildTransport implements Transport {
   /** Settles once the child has gone, with the reason. */
   private end?: Promise<Fault>;
   private closing?: Promise<void>;
+  private readonly hide: Hide = (text) => withoutSecrets(text, Object.values(this.entry.env ?? {}), '[env]');
   /** The end of what the child wrote to stderr. The SDK knows a stdio transport by this and `pid`. */
   stderr = '';
   pid?: number;
@@ -99,7 +100,7 @@ export class ChildTransport implements Transport {
   private receive(text: string): void {
     for (const message of [parseJson(text.trim())].flat()) {
       if (isObject(message) && message.jsonrpc === '2.0')
-        this.onmessage?.(tidyMessage(message) as JSONRPCMessage);
+        this.onmessage?.(tidyMessage(message, this.hide) as JSONRPCMessage);
     }
   }
 
@@ -120,11 +121,7 @@ export class ChildTransport implements Transport {
         : signalCode
           ? `signal ${signalCode}`
           : 'a closed pipe';
-    const secrets = Object.values(this.entry.env ?? {}).filter(
-      (value = '') => value.length >= MIN_SECRET_LENGTH,
-    );
-    const tail = secrets.reduce((text: string, secret = '') => text.replaceAll(secret, '[env]'), this.stderr);
-    const lines = tail.trim().split(/\r?\n/).slice(-TAIL_LINES).join('\n');
+    const lines = this.hide(this.stderr).trim().split(/\r?\n/).slice(-TAIL_LINES).join('\n');
     const cause = lines ? new FaultDetails(`Its stderr ended with ${JSON.stringify(lines)}`) : undefined;
     return new Fault('lost', `it ended with ${how}`, { cause });
   }

@@ -28,3 +28,12 @@ export function withHeaders(given: RequestInit['headers'], added: HeaderValues):
   }
   return headers;
 }
+
+/** What a request has that may be secret: the entry's values and a provider's token, each less its scheme. */
+export function credentialsIn(
+  given: RequestInit['headers'],
+  added: HeaderValues = {},
+): (string | undefined)[] {
+  const values = [new Headers(given).get('authorization'), ...Object.values(added)];
+  return values.map((value) => value?.replace(/^(Bearer|Basic|DPoP|Token) /i, ''));
+}

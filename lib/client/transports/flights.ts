@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import { type Call, RoundEnded } from '../../tool/call.js';
 import { Slots } from '../../tool/slots.js';
@@ -8,6 +9,8 @@ const AFTERMATH_MS = 30_000;
 /** A call on its way to a server and back. */
 export interface Flight {
   readonly call: Call;
+  /** The caller's async context, for its callbacks. A message arrives in that of the connection. */
+  readonly scope: AsyncResource;
   readonly startedAt: number;
   /** The caller's own. They go with its request, its answers and its cancellation. */
   readonly headers?: HeaderValues;

@@ -4,16 +4,20 @@ import {
   type OAuthClientProvider,
   type RequestId,
   StreamableHTTPClientTransport,
+  type StreamableHTTPClientTransportOptions,
+  type Transport,
 } from '@modelcontextprotocol/client';
 import { maxResultBytes } from '../../tool/result-size.js';
 import { messageOf } from '../../tool/tool.error.js';
 import type { CallOptions } from '../../tool/tool.types.js';
 import { Fault, FaultDetails } from '../fault.js';
 import type { HttpServerEntry } from '../server-entry.js';
-import { checkHeaders, type HeaderValues, withHeaders } from './entry-headers.js';
+import { checkHeaders, credentialsIn, type HeaderValues, withHeaders } from './entry-headers.js';
 import type { Flight } from './flights.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
-import { tidyMessage } from './tidy-message.js';
+import { withoutSecrets } from './secrets.js';
+import { type Hide, tidyMessage } from './tidy-message.js';
+import { TokenRenewals } from './token-renewals.js';
 
 type Challenged = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
 
@@ -22,6 +26,7 @@ export class HttpAccess {
   readonly url: URL;
   /** The transport that was last told to sign in. It knows the scope and the authorization server. */
   challenged?: Challenged;
+  private readonly renewals = new TokenRenewals();
 
   constructor(
     readonly entry: HttpServerEntry,
@@ -33,6 +38,14 @@ export class HttpAccess {
   /** Whether a 401 has sent a person to sign in, so that trying again is of no use. */
   get asksPerson(): boolean {
     return Boolean((this.entry.authProvider as Partial<OAuthClientProvider> | undefined)?.redirectUrl);
+  }
+
+  /** One of the SDK's transports, with the entry's `authProvider`. */
+  open<Opened extends Transport>(
+    Kind: new (url: URL, options: StreamableHTTPClientTransportOptions) => Opened,
+    options: StreamableHTTPClientTransportOptions = {},
+  ): Opened {
+    return this.renewals.joinedBy(new Kind(this.url, { ...options, authProvider: this.entry.authProvider }));
   }
 
   async headersFor(options: CallOptions): Promise<HeaderValues | undefined> {
@@ -54,17 +67,17 @@ export class HttpAccess {
         url,
         headers ? { ...init, headers: withHeaders(init?.headers, headers) } : init,
       );
-      const capped = await capResponse(response, limit, id);
-      // Where the SDK reads a JSON answer. The events of a stream are tidied as they are counted.
-      return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await capped.text())) });
+      const hide: Hide = (text) => withoutSecrets(text, credentialsIn(init?.headers, headers), '[header]');
+      const capped = await capResponse(response, limit, id, hide);
+      const text = capped.text.bind(capped);
+      // Where the SDK reads an answer. The events of a stream are tidied as they are counted.
+      if (!capped.ok) return Object.assign(capped, { text: () => text().then(hide) });
+      return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await text()), hide) });
     };
   }
 
   async finishAuth(params: URLSearchParams): Promise<void> {
-    const { authProvider } = this.entry;
-    await (this.challenged ?? new StreamableHTTPClientTransport(this.url, { authProvider })).finishAuth(
-      params,
-    );
+    await (this.challenged ?? this.open(StreamableHTTPClientTransport)).finishAuth(params);
     this.challenged = undefined;
   }
 

@@ -7,7 +7,11 @@ import {
 import { isObject, parseJson } from '../../tool/json.js';
 import { Fault, faultOf } from '../fault.js';
 
-const WANTS_SESSION = /not initialized|session.?id|no valid session/i;
+/** All that servers say of a session that they do not know. A tool's own error has other words too. */
+const SESSION_WORDS = new Set(
+  `a active an bad been error expired for found has header id initialized invalid is mcp missing no not or provided
+  request required server session sessionid terminated the transport unknown valid`.split(/\s+/),
+);
 
 /**
  * The error to report for a failed POST. Only a session that the server does not know proves that nothing ran:
@@ -15,24 +19,33 @@ const WANTS_SESSION = /not initialized|session.?id|no valid session/i;
  */
 export function refusalOf(error: unknown, inSession: boolean): unknown {
   const { status, message = '' } = faultOf(error) ?? {};
-  const body = bodyOf(error);
-  const isStale =
-    status === 400
-      ? WANTS_SESSION.test(body) || (inSession && /session/i.test(body))
-      : status === 404 && inSession;
+  const isStale = status === 400 ? wantsSession(bodyOf(error)) : status === 404 && inSession;
   return isStale ? new Fault('unsent', message, { status }) : error;
 }
 
-/** The server's objection to a request, where it came with an HTTP error status. */
-export function objectionIn(error: unknown, id: RequestId): JSONRPCMessage | undefined {
+/** The server's own answer to a request, where it came with an HTTP error status. */
+export function objectionIn(error: unknown, id: RequestId, ofCall: boolean): JSONRPCMessage | undefined {
   const body = parseJson(bodyOf(error));
   if (!isObject(body) || body.id !== id || !isObject(body.error)) return undefined;
   const { code, message } = body.error;
-  if (code !== INVALID_PARAMS && code !== METHOD_NOT_FOUND) return undefined;
-  return { jsonrpc: '2.0', id, error: { code, message: String(message) } };
+  const mayHaveRun = ofCall && faultOf(error)?.status === 400 && Number.isInteger(code);
+  if (code !== INVALID_PARAMS && code !== METHOD_NOT_FOUND && !mayHaveRun) return undefined;
+  return { jsonrpc: '2.0', id, error: { code: code as number, message: String(message) } };
+}
+
+function wantsSession(body: string): boolean {
+  const json = parseJson(body);
+  const error = isObject(json) ? (json.error ?? json) : body;
+  const text = String(isObject(error) ? error.message : error).toLowerCase();
+  // What holds a digit is the session's id, or a status.
+  const words = text
+    .split(/[^\w-]+/)
+    .flatMap((word) => (/\d/.test(word) ? [] : word.split('-').filter(Boolean)));
+  return /session|not initialized/.test(text) && words.every((word) => SESSION_WORDS.has(word));
 }
 
 function bodyOf(error: unknown): string {
   if (!isObject(error)) return '';
-  return String(isObject(error.data) ? error.data.text : error.message);
+  if (isObject(error.data)) return String(error.data.text);
+  return String(error.message).replace(/^Error POSTing to endpoint.*?: /, '');
 }

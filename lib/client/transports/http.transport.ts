@@ -38,9 +38,7 @@ export class HttpTransport implements Transport {
     private readonly access: HttpAccess,
     private readonly flights: Flights,
   ) {
-    const { url, entry } = access;
-    this.main = new StreamableHTTPClientTransport(url, {
-      authProvider: entry.authProvider,
+    this.main = access.open(StreamableHTTPClientTransport, {
       fetch: access.fetchFor(),
       reconnectionOptions: FOR_EVER,
     });
@@ -106,7 +104,7 @@ export class HttpTransport implements Transport {
         .then(
           () => (streams = true),
           (error: unknown) => {
-            const objection = isHandshake(message) ? undefined : objectionIn(error, id);
+            const objection = isHandshake(message) ? undefined : objectionIn(error, id, flight !== undefined);
             if (objection) transport.onmessage?.(objection);
             else reject(error);
           },
@@ -115,9 +113,7 @@ export class HttpTransport implements Transport {
   }
 
   private single(flight?: Flight, id?: RequestId): StreamableHTTPClientTransport {
-    const { url, entry } = this.access;
-    return new StreamableHTTPClientTransport(url, {
-      authProvider: entry.authProvider,
+    return this.access.open(StreamableHTTPClientTransport, {
       fetch: this.access.fetchFor(flight, id),
       sessionId: this.main.sessionId,
       protocolVersion: this.main.protocolVersion,

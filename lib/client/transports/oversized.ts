@@ -1,6 +1,6 @@
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
 import { LineSplitter } from '../../wire/line-splitter.js';
-import { tidyEventLine } from './tidy-message.js';
+import { type Hide, tidyEventLine } from './tidy-message.js';
 
 /** The code of the error that a transport puts in place of a response that it would not hold. */
 export const OVERSIZED = -31413;
@@ -16,11 +16,16 @@ export function oversizedResponse(id: RequestId): JSONRPCErrorResponse {
  * Keeps an HTTP response within `limit` bytes, or each event of a stream. If it answers the request `id`, the
  * download stops there. A stream that others share goes on after the event.
  */
-export async function capResponse(response: Response, limit: number, id?: RequestId): Promise<Response> {
+export async function capResponse(
+  response: Response,
+  limit: number,
+  id: RequestId | undefined,
+  hide: Hide,
+): Promise<Response> {
   const { body, headers } = response;
   if (!body) return response;
   if (headers.get('content-type')?.startsWith('text/event-stream')) {
-    return new Response(capEvents(body.getReader(), limit, id), response);
+    return new Response(capEvents(body.getReader(), limit, id, hide), response);
   }
   const length = headers.has('content-encoding') ? NaN : Number(headers.get('content-length') ?? NaN);
   if (length <= limit) return response;
@@ -39,7 +44,8 @@ export async function capResponse(response: Response, limit: number, id?: Reques
 function capEvents(
   reader: ReadableStreamDefaultReader<Uint8Array>,
   limit: number,
-  id?: RequestId,
+  id: RequestId | undefined,
+  hide: Hide,
 ): ReadableStream {
   let passed = '';
   let eventSize = 0;
@@ -51,7 +57,7 @@ function capEvents(
     line: (text) => {
       eventSize = text.length > 1 ? eventSize + text.length : 0;
       if (eventSize > limit) overflowed = true;
-      else passed += `${tidyEventLine(text)}\n`;
+      else passed += `${tidyEventLine(text, hide)}\n`;
     },
     overflow: () => (overflowed = true),
     discarded: (found) => id === undefined && replace(found),

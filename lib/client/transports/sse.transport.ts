@@ -24,8 +24,7 @@ export class SseTransport implements Transport {
     private readonly access: HttpAccess,
     private readonly flights: Flights,
   ) {
-    this.inner = new SSEClientTransport(access.url, {
-      authProvider: access.entry.authProvider,
+    this.inner = access.open(SSEClientTransport, {
       fetch: (url, init) => access.fetchFor(this.senders.get(init?.body))(url, init),
     });
     this.inner.onmessage = (message) => this.onmessage?.(message);

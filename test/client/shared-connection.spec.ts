@@ -1,0 +1,137 @@
+// What many callers, and the passing of time, do to one connection.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { once } from 'node:events';
+import { createServer, request as httpRequest } from 'node:http';
+import { text as readText } from 'node:stream/consumers';
+import { boot } from '../support/app.js';
+import { afterTest } from '../support/cleanup.js';
+import { textOf } from '../support/clients.js';
+import { realRemote, scriptedRemote } from '../support/remotes.js';
+import { failureOf, until } from '../support/waiting.js';
+
+/** A proxy. `route` answers a request itself, or returns the URL to pass it on to. */
+async function proxy(route) {
+  const server = createServer(async (request, response) => {
+    const target = await route(request, response);
+    if (typeof target !== 'string') return;
+    const onward = httpRequest(target, { method: request.method, headers: request.headers });
+    onward.on('response', (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
+    request.pipe(onward).on('error', () => response.destroy());
+  }).listen(0, '127.0.0.1');
+  afterTest(() => server.close().closeAllConnections());
+  await once(server, 'listening');
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+it('finds the era anew when the server behind a URL is rolled back', async () => {
+  const [modern, legacy] = [await realRemote('http v2'), await scriptedRemote()];
+  let target = modern.entry.url;
+  const url = await proxy((request, response) =>
+    target === legacy.url && request.headers['mcp-protocol-version'] === '2026-07-28'
+      ? response.writeHead(400).end()
+      : target,
+  );
+  const { registry, connections } = await boot({ mcpServers: { far: { ...modern.entry, url } } });
+  target = legacy.url;
+  expect((await failureOf(registry.call('far__pid'))).code).toBe('UNAVAILABLE');
+  await until(() => connections.status().far.protocol === '2025-11-25');
+  expect(textOf(await registry.call('far__t'))).toBe('t');
+});
+
+describe("a caller's async context", () => {
+  const storage = new AsyncLocalStorage();
+  afterAll(() => storage.disable());
+
+  it('does not stay with a connection that it renewed', async () => {
+    const remote = await scriptedRemote();
+    const seen = [];
+    const headers = ({ auth }) => void seen.push(`${auth ? 'call' : 'own'} ${storage.getStore()}`);
+    const { registry } = await boot({ mcpServers: { far: { url: remote.url, headers, heartbeatMs: 300 } } });
+    remote.session = 'two';
+    await storage.run('ann', () => registry.call('far__t', {}, { auth: { token: 'ann' } }));
+    const pings = remote.count('ping');
+    await until(() => remote.count('ping') > pings);
+    expect(new Set(seen)).toEqual(new Set(['own undefined', 'call ann']));
+  });
+
+  it('reaches its own callbacks', async () => {
+    const { registry, connections } = await boot();
+    const { entry } = await realRemote('stdio v1');
+    await storage.run('ann', () => connections.add('far', entry));
+    await storage.run('bo', async () => {
+      const onElicit = () => ({ action: 'accept', content: { name: storage.getStore() } });
+      expect(textOf(await registry.call('far__ask', {}, { onElicit }))).toBe('bo');
+      const controller = new AbortController();
+      const onProgress = () => controller.abort(storage.getStore());
+      expect(
+        (await failureOf(registry.call('far__wait', {}, { signal: controller.signal, onProgress }))).cause,
+      ).toBe('bo');
+    });
+  });
+});
+
+describe('calls that find the access token expired', () => {
+  /** A server behind a login that rotates its refresh tokens, and an app that is signed in to it. */
+  async function signedIn() {
+    const remote = await scriptedRemote();
+    const login = { access: 'a0', refresh: 'r0', grants: 0, redirects: 0 };
+    const origin = await proxy(async (request, response) => {
+      const send = (body, status = 200) =>
+        response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
+      if (request.url.includes('protected-resource'))
+        return send({ resource: `${origin}/mcp`, authorization_servers: [origin] });
+      if (request.url.includes('well-known')) {
+        const endpoints = {
+          authorization_endpoint: `${origin}/authorize`,
+          token_endpoint: `${origin}/token`,
+        };
+        return send({
+          issuer: origin,
+          ...endpoints,
+          response_types_supported: ['code'],
+          code_challenge_methods_supported: ['S256'],
+        });
+      }
+      if (request.url !== '/token')
+        return request.headers.authorization === `Bearer ${login.access}` ? remote.url : send({}, 401);
+      if (new URLSearchParams(await readText(request)).get('refresh_token') !== login.refresh)
+        return send({ error: 'invalid_grant' }, 400);
+      Object.assign(login, { access: `a${++login.grants}`, refresh: `r${login.grants}` });
+      return send({ access_token: login.access, refresh_token: login.refresh, token_type: 'Bearer' });
+    });
+    let tokens = { access_token: 'a0', refresh_token: 'r0', token_type: 'Bearer', issuer: origin };
+    const authProvider = {
+      redirectUrl: `${origin}/back`,
+      clientMetadata: { redirect_uris: [`${origin}/back`] },
+      sdkLogger: { warn: () => {} },
+      clientInformation: () => ({ client_id: 'shop', issuer: origin }),
+      tokens: () => tokens,
+      saveTokens: (given) => void (tokens = given),
+      invalidateCredentials: () => void (tokens = undefined),
+      saveCodeVerifier: () => {},
+      redirectToAuthorization: () => void login.redirects++,
+    };
+    const { registry, connections } = await boot({
+      mcpServers: { far: { url: `${origin}/mcp`, authProvider } },
+    });
+    const burst = () =>
+      Promise.all(Array.from({ length: 5 }, () => registry.call('far__t').then(textOf, ({ code }) => code)));
+    return { login, burst, connections };
+  }
+
+  it('share one refresh', async () => {
+    const { login, burst } = await signedIn();
+    login.access = 'expired';
+    expect(await burst()).toEqual(['t', 't', 't', 't', 't']);
+    expect(login).toMatchObject({ grants: 1, redirects: 0 });
+  });
+
+  it('send a person to sign in once, if that fails', async () => {
+    const { login, burst, connections } = await signedIn();
+    login.access = login.refresh = 'revoked';
+    expect(new Set(await burst())).toEqual(new Set(['FORBIDDEN']));
+    expect(connections.status().far.state).toBe('unauthorized');
+    await burst();
+    expect(login.redirects).toBe(1);
+  });
+});
