@@ -39,12 +39,18 @@ describe('readMcpServers', () => {
     expect(one({ command: 'shop', args: ['${SHOP_KEY}'] }).args).toEqual([process.env.SHOP_KEY]);
   });
 
+  it('fills in a default that holds a variable, only if it is needed', () => {
+    const args = ['${UNSET:-${SHOP_KEY}/data}', '${SHOP_KEY:-${UNSET}/data}', '{"key":"${SHOP_KEY}"}'];
+    expect(one({ command: 'shop', args }).args).toEqual(['hunter2/data', 'hunter2', '{"key":"hunter2"}']);
+  });
+
   it("keeps this package's own options", () => {
     expect(one({ command: 'shop', exclude: ['drop*'] })).toEqual({ command: 'shop', exclude: ['drop*'] });
   });
 
   it.each([
     [{ command: '${UNSET}' }, 'the variable UNSET is not set'],
+    [{ command: '${A:-${B:-${C}}}' }, 'a ${…} is not closed, or is nested more than once'],
     [{ command: 'x', env: { KEY: '${input:key}' } }, 'only an editor can fill in ${input:key}'],
     [{ command: 'x', url: 'https://shop.example/${SHOP_KEY}' }, 'it has both command and url'],
     [{ args: ['${SHOP_KEY}'] }, 'it has neither command nor url'],

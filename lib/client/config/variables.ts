@@ -1,7 +1,8 @@
 import { homedir } from 'node:os';
 import { basename, dirname, sep } from 'node:path';
 
-const REFERENCE = /\$\{([^}]*)\}/g;
+/** Its default may hold further references, one level deep. */
+const REFERENCE = /\$\{((?:\$\{[^}]*\}|[^}])*)\}/g;
 const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
 
 /** The project that a config file belongs to. Editors keep theirs one folder down. */
@@ -19,17 +20,22 @@ export function expand(text: string, workspace: string): string {
     ['pathSeparator', sep],
     ['/', sep],
   ]);
-  return text.replace(REFERENCE, (_whole, inner: string) => builtIn.get(inner) ?? fromEnvironment(inner));
+  return text.replace(
+    REFERENCE,
+    (_whole, inner: string) => builtIn.get(inner) ?? fromEnvironment(inner, workspace),
+  );
 }
 
-function fromEnvironment(inner: string): string {
+function fromEnvironment(inner: string, workspace: string): string {
+  if (inner.split('${').length > inner.split('}').length)
+    throw new Error('a ${…} is not closed, or is nested more than once. Use one variable for it.');
   const [, name, fallback] = VARIABLE.exec(inner) ?? [];
   if (name === undefined) {
     const shown = /^input:[\w.-]*$/.test(inner) ? inner : `${/^\w+:/.exec(inner)?.[0] ?? ''}…`;
     throw new Error(`only an editor can fill in \${${shown}}. Use an environment variable, as in \${TOKEN}.`);
   }
   const set = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
-  const value = fallback === undefined ? set : set || fallback;
+  const value = fallback === undefined ? set : set || expand(fallback, workspace);
   if (value !== undefined) return value;
   throw new Error(`the variable ${name} is not set. Set it, or give it a default: \${${name}:-default}.`);
 }
