@@ -1,3 +1,4 @@
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { Exclude, Expose, Transform, Type } from 'class-transformer';
 import {
@@ -43,6 +44,28 @@ describe('a Zod schema', () => {
       big: [9007199254740993n],
     });
     expect(await tool.refusal({ at: '2026-02-30', big: [] })).toContain('at:');
+  });
+
+  it('reads a date or a number beside fixed words', async () => {
+    const tool = toolWith(
+      z.object({ at: z.date().or(z.literal('now')), top: z.number().or(z.enum(['all', '1'])) }),
+    );
+    expect(await tool.parse({ at: '2030-01-01', top: '3' })).toEqual({ at: new Date('2030-01-01'), top: 3 });
+    expect(await tool.parse({ at: 'now', top: '1' })).toEqual({ at: 'now', top: '1' });
+  });
+
+  it('lists an output that is no stricter than what it passes', async () => {
+    const outputSchema = z.object({
+      page: z.url(),
+      price: z.number().multipleOf(0.01),
+      code: z.string().regex(/^abc$/i),
+      note: z.string().or(z.undefined()),
+    });
+    const value = { page: 'https://example.com/Köln', price: 19.99, code: 'ABC', note: undefined };
+    const tool = defineTool({ name: 't', outputSchema, execute: () => value });
+    const check = new AjvJsonSchemaValidator().getValidator(tool.outputSchema);
+    expect(check((await tool.execute()).structuredContent).errorMessage).toBeUndefined();
+    expect(check({ ...value, price: '1' }).valid).toBe(false);
   });
 
   it('reads a field of a tagged union by its own branch', async () => {
@@ -247,4 +270,15 @@ describe('a DTO written for a route', () => {
       (await defineTool({ name: 't', outputSchema: Order, execute }).execute()).structuredContent,
     ).toEqual(order);
   });
+});
+
+it('a JSON Schema takes a price as a multiple of a cent', async () => {
+  const tool = toolWith({
+    type: 'object',
+    properties: { price: { multipleOf: 0.01 }, size: { multipleOf: 2 ** 20 } },
+  });
+  for (const price of [0, 19.99, 12_345_678.91]) expect(await tool.parse({ price })).toEqual({ price });
+  expect(await tool.refusal({ price: 19.995, size: 1 })).toMatch(
+    /price: must be multiple of 0.01.*size: must/s,
+  );
 });

@@ -39,7 +39,9 @@ export function coerce(value: unknown, schema: JsonSchema): unknown {
 /** Reads one position in a document, where any of several schemas may apply. */
 class Reader {
   private readonly branches: JsonSchema[];
+  /** `string` is among them only where any text may do. Fixed words are in `choices`. */
   private readonly types = new Set<string>();
+  private readonly choices = new Set<unknown>();
   /** Only for declared properties, so that a caller's keys cannot make it grow. */
   private readonly children = new Map<string | number, Reader>();
   private readonly narrowed = new Map<string, Reader>();
@@ -54,7 +56,10 @@ class Reader {
       const native = natives.get(branch);
       const types = native ? [native] : ownTypes(branch);
       if (!types || untouched.has(branch)) this.open = true;
-      for (const type of types ?? []) this.types.add(type === 'integer' ? 'number' : type);
+      const choices = choicesOf(branch);
+      for (const choice of choices ?? []) this.choices.add(choice);
+      for (const type of types ?? [])
+        if (type !== 'string' || !choices) this.types.add(type === 'integer' ? 'number' : type);
     }
   }
 
@@ -71,7 +76,7 @@ class Reader {
     if (branches.length === 1) return this;
     const fits = branches.map(({ properties }) =>
       Object.entries(isObject(properties) ? properties : {}).every(
-        ([key, field]) => !isObject(field) || field.const === undefined || field.const === value[key],
+        ([key, field]) => !isObject(field) || fitsTag(field, value[key]),
       ),
     );
     if (!fits.includes(true) || !fits.includes(false)) return this;
@@ -102,7 +107,7 @@ class Reader {
     const { types } = this;
     if (Number.isSafeInteger(value) && types.has('bigint') && !types.has('number'))
       return BigInt(value as number);
-    if (typeof value !== 'string' || types.has('string')) return value;
+    if (typeof value !== 'string' || types.has('string') || this.choices.has(value)) return value;
     if (types.has('bigint') && /^-?\d{1,1000}$/.test(value)) return BigInt(value);
     if (types.has('date') && isIsoDate(value)) return new Date(value);
     const parsed = parseJson(value);
@@ -138,6 +143,15 @@ class Reader {
     this.children.set(slot, child);
     return child;
   }
+}
+
+function choicesOf({ const: only, enum: values }: JsonSchema): unknown[] | undefined {
+  return only === undefined ? (Array.isArray(values) ? values : undefined) : [only];
+}
+
+/** An enum may be any optional field, so only a value that is there rules a branch out. */
+function fitsTag(field: JsonSchema, value: unknown): boolean {
+  return (value === undefined && field.const === undefined) || (choicesOf(field)?.includes(value) ?? true);
 }
 
 /** `new Date` would roll 30 February over into March, and read a time without a zone as local. */

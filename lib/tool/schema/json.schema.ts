@@ -1,4 +1,4 @@
-import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv';
+import { Ajv, type ErrorObject, type FuncKeywordDefinition, type Options, type ValidateFunction } from 'ajv';
 import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import formats from 'ajv-formats';
@@ -24,6 +24,20 @@ const AJV_OPTIONS: Options = {
   validateSchema: false,
   logger: false,
   code: { regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
+};
+
+/** Ajv's own allows for no rounding, and finds 19.99 no multiple of 0.01. */
+const MULTIPLE_OF: FuncKeywordDefinition = {
+  keyword: 'multipleOf',
+  type: 'number',
+  schemaType: 'number',
+  errors: false,
+  error: { message: ({ schema }) => `must be multiple of ${schema}` },
+  validate: (step: number, value: number) => {
+    const steps = value / step;
+    const slack = Number.isInteger(step) ? 0 : Math.abs(steps) * 4 * Number.EPSILON;
+    return Math.abs(steps - Math.round(steps)) <= slack;
+  },
 };
 
 export function jsonSchema(json: JsonSchema, direction: Direction, options?: Options): Schema {
@@ -54,6 +68,8 @@ function compile(json: JsonSchema, options?: Options): ValidateFunction {
       return formats
         .default(new Engine({ ...AJV_OPTIONS, ...options }))
         .removeKeyword('id')
+        .removeKeyword('multipleOf')
+        .addKeyword(MULTIPLE_OF)
         .compile({ ...json, $id, $async: false });
     } catch (error) {
       failure ??= error;

@@ -15,7 +15,6 @@ const NOT_JSON = new Set([
   'file',
   'promise',
 ]);
-const ANYTHING = ['any', 'unknown'];
 const NO_DATE = 'Invalid input: expected date, received string';
 // Zod copies the document after `override`, so a node is marked with a key first.
 const MARK = 'x-native-type';
@@ -56,10 +55,9 @@ function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
         const { type } = def;
         // JSON has no `undefined`, so such a field may be missing from a result that Zod has passed.
         if (io === 'output' && type === 'object' && target.required) {
-          target.required = target.required.filter(
-            (name) => !ANYTHING.includes(def.shape[name]?._zod.def.type ?? ''),
-          );
+          target.required = target.required.filter((name) => !takesUndefined(def.shape[name]));
         }
+        if (io === 'output') dropStricterKeywords(node, target);
         if (type === 'date' || type === 'bigint')
           Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
         else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
@@ -73,6 +71,24 @@ function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
     delete node[MARK];
   });
   return json;
+}
+
+function takesUndefined(field?: z.core.$ZodType): boolean {
+  const def = (field as z.core.$ZodTypes | undefined)?._zod.def;
+  if (def?.type === 'union') return def.options.some(takesUndefined);
+  return ['any', 'unknown', 'undefined'].includes(def?.type ?? '');
+}
+
+/** Clients check a result against the listed schema, when the tool has run. They must not refuse what Zod has passed. */
+function dropStricterKeywords(node: z.core.$ZodType, target: z.core.JSONSchema.BaseSchema): void {
+  const checks = [node, ...(node._zod.def.checks ?? [])].map(({ _zod }) => _zod.def as { pattern?: RegExp });
+  // A URL may have any letter, a pattern is listed without its flags, and 19.99 / 0.01 is not whole.
+  if (target.format === 'uri') delete target.format;
+  if (!Number.isInteger(target.multipleOf)) delete target.multipleOf;
+  if (checks.some(({ pattern }) => /[ims]/.test(pattern?.flags ?? ''))) {
+    delete target.pattern;
+    delete target.allOf;
+  }
 }
 
 function unlistable(type: string, path: (string | number)[]): Error {
