@@ -8,7 +8,7 @@ export {
 } from './mcp-tools.options.js';
 
 export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
-export type { ToolSchema } from './tool/schema/schema.types.js';
+export type { StandardSchema, ToolSchema } from './tool/schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export type { ToolChange } from './tool/tool-change.js';
 export type { ToolFilter } from './tool/tool-filter.js';
@@ -49,7 +49,12 @@ export type { McpClientLike } from './client/adapter/client-like.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';
 export { readMcpServers } from './client/config/read-mcp-servers.js';
 export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
-export type { McpServerEntry } from './client/server-entry.js';
+export type {
+  CustomServerEntry,
+  HttpServerEntry,
+  McpServerEntry,
+  StdioServerEntry,
+} from './client/server-entry.js';
 
 export type { TokenVerifier } from './server/auth/auth.options.js';
 export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';

@@ -19,13 +19,13 @@ import {
 import { NEST } from './nest-metadata.js';
 
 /** A method decorator that checks the first parameter against the input schema, if there is one. */
-export type InputDecorator<Input> = <
-  Handler extends (input: Input extends undefined ? never : InferSchema<Input>, ...rest: never[]) => unknown,
->(
-  target: object,
-  key: string | symbol,
-  descriptor: TypedPropertyDescriptor<Handler>,
-) => void;
+export type InputDecorator<Input> = [Input] extends [undefined]
+  ? MethodDecorator
+  : <Handler extends (input: InferSchema<Input>, ...rest: never[]) => unknown>(
+      target: object,
+      key: string | symbol,
+      descriptor: TypedPropertyDescriptor<Handler>,
+    ) => void;
 
 /** Marks a class whose methods are tools, resources or prompts. It implies `@Injectable()`. */
 export function EnableTool(options: EnableToolOptions = {}): ClassDecorator {

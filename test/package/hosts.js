@@ -7,6 +7,7 @@ const shared = { 'reflect-metadata': '^0.2', rxjs: '^7', zod: '^4', '@types/node
 const tsconfig = {
   compilerOptions: {
     strict: true,
+    declaration: true,
     skipLibCheck: true,
     target: 'es2023',
     module: 'nodenext',
