@@ -11,7 +11,7 @@ import { RemoteServers } from './client/remote-servers.js';
 import { classOf } from './discovery/container-hook.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
 import { ToolBinder } from './method/tool.binder.js';
-import { toolInjectionsOf } from './registry/inject-tool.decorator.js';
+import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
 import { followTools } from './registry/on-tools-changed.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
@@ -45,6 +45,7 @@ export class McpToolsLifecycle
       // Reading them is what finds a wrong declaration.
       this.registry.list();
       this.explorer.getContent();
+      for (const { instance } of this.explorer.records()) injectMissingTools(instance, this.registry);
       await this.binder.prepare();
       await this.serving.start();
       this.endpoints.start((token) => this.verifierAt(token));

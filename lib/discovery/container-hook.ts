@@ -12,6 +12,8 @@ import type { ScanResult } from './scan.js';
 /** A scan's result, as a provider of the module. The hook finds the module by it. */
 export class ScannedClasses {
   placed = false;
+  /** The scanned classes that are left out, each with a tool class that extends it. */
+  readonly bases = new Map<Type, Type>();
 
   constructor(readonly result: ScanResult) {}
 }
@@ -62,11 +64,26 @@ function completeModules(container: NestContainer): void {
       recordsOf(module).flatMap((provider) => [provider.token, toolClassOf(provider)]),
     ),
   );
-  for (const type of scanned.result.classes) if (!listed.has(type)) container.addProvider(type, host.token);
+  const heirs = heirsAmong([...scanned.result.classes, ...listed]);
+  for (const type of scanned.result.classes.filter((type) => !listed.has(type))) {
+    const heir = heirs.get(type);
+    if (heir) scanned.bases.set(type, heir);
+    else container.addProvider(type, host.token);
+  }
   for (const imported of ours.imports)
     if (imported.metatype !== DiscoveryModule && imported !== host) host.addImport(imported);
   for (const module of modules) addEnhancers(container, module);
   scanned.placed = true;
+}
+
+/** By base class. `abstract` is gone at run time, and a base that was served would lack the guards of its heir. */
+function heirsAmong(candidates: unknown[]): Map<unknown, Type> {
+  const heirs = new Map<unknown, Type>();
+  for (const type of candidates.filter((type): type is Type => classOptionsOf(type) !== undefined)) {
+    for (let base = Reflect.getPrototypeOf(type); base; base = Reflect.getPrototypeOf(base))
+      heirs.set(base, type);
+  }
+  return heirs;
 }
 
 function recordsOf({ providers, controllers }: ModuleRecord): ProviderRecord[] {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Type } from '@nestjs/common';
-import { isMarkedItself } from '../method/method.metadata.js';
+import { declarationsOf, isMarkedItself } from '../method/method.metadata.js';
 import { messageOf } from '../tool/tool.error.js';
 import { loadFile } from './load-file.js';
 import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
@@ -34,24 +34,29 @@ export async function scan(
     const { toolClasses, startsApp, unmarkedClasses } = readSource(readFileSync(file, 'utf8'));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
-    if (toolClasses > 0) for (const type of await exportedClasses(file, toolClasses, load)) classes.add(type);
+    for (const type of toolClasses > 0 ? await exportedClasses(file, toolClasses, load) : []) {
+      if (isMarkedItself(type)) classes.add(type);
+      else unmarked.set((type as Type).name, file);
+    }
   }
   return { classes: [...classes], unmarked };
 }
 
+/** Those with `@EnableTool`, and those with `@Tool` methods alone. */
 async function exportedClasses(
   file: string,
   expected: number,
   load: (file: string) => unknown,
-): Promise<Set<Type>> {
+): Promise<unknown[]> {
   let exported: unknown;
   try {
     exported = await load(file);
   } catch (error) {
     throw new Error(`The scan could not load ${file}: ${messageOf(error)}`, { cause: error });
   }
-  const classes = new Set([exported, ...Object.values(exported ?? {})].filter(isMarkedItself));
-  if (classes.size >= expected) return classes;
+  const values = [...new Set([exported, ...Object.values(exported ?? {})])];
+  if (values.filter(isMarkedItself).length >= expected)
+    return values.filter((value) => isMarkedItself(value) || declarationsOf(value).length > 0);
   throw new Error(
     `${file} has an @EnableTool class that it does not export. Export it, so that it can become a provider.`,
   );

@@ -3,7 +3,7 @@ import { extname, isAbsolute, resolve } from 'node:path';
 import { globSync, isDynamicPattern } from 'tinyglobby';
 
 const SOURCE = /\.[cm]?[jt]s$/;
-const NEVER = /\.d\.[cm]?ts$|[.-](spec|test)\.[cm]?[jt]s$/;
+const NEVER = /\.d\.[cm]?ts$|\.(\w+-)?(spec|test)\.[cm]?[jt]s$/;
 const SKIPPED_FOLDERS = ['**/node_modules/**', '**/__tests__/**', '**/__mocks__/**'];
 
 /** The source files that one `basePackages` entry names, by their real paths. */

@@ -56,10 +56,16 @@ export class ToolExplorer extends ToolCallbackProvider {
       for (let known = type; known?.name; known = Object.getPrototypeOf(known) as Type)
         forgotten.delete(known.name);
     }
-    return [...forgotten].map(
-      ([name, file]) =>
-        `${name}${file && ` (${file})`} has @Tool methods that nothing registers. Add @EnableTool() to the class, and have it scanned or listed in providers.`,
-    );
+    return [
+      ...[...forgotten].map(
+        ([name, file]) =>
+          `${name}${file && ` (${file})`} has @Tool methods that nothing registers. Add @EnableTool() to the class, and have it scanned or listed in providers.`,
+      ),
+      ...[...this.scanned.bases].map(
+        ([{ name }, heir]) =>
+          `${name} is not served itself, since ${heir.name} extends it. To serve both, list ${name} in providers. Otherwise leave @EnableTool() to ${heir.name}.`,
+      ),
+    ];
   }
 
   /** The app's providers and controllers. */

@@ -36,7 +36,7 @@ export function InjectTool(
     Reflect.defineMetadata(INJECTIONS, [...toolInjectionsOf(owner), { property, name, optional }], owner);
 
     // A class field would shadow a getter, so Nest injects into a setter beside the property.
-    const setter = `@InjectTool ${property}`;
+    const setter = setterOf(property);
     Object.defineProperty(prototype, setter, {
       set(this: Record<PropertyKey, ToolRef>, registry: ToolRegistry) {
         this[key] = {
@@ -54,4 +54,16 @@ export function InjectTool(
 
 export function toolInjectionsOf(type: object): ToolInjection[] {
   return (Reflect.getMetadata(INJECTIONS, type) as ToolInjection[] | undefined) ?? [];
+}
+
+/** Nest injects no properties into what a factory has made, or into a given value. */
+export function injectMissingTools(instance: unknown, registry: ToolRegistry): void {
+  const type = typeof instance === 'object' && instance && Reflect.getPrototypeOf(instance)?.constructor;
+  const target = instance as Record<string, unknown>;
+  for (const { property } of typeof type === 'function' ? toolInjectionsOf(type) : [])
+    if (target[property] === undefined) target[setterOf(property)] = registry;
+}
+
+function setterOf(property: string): string {
+  return `@InjectTool ${property}`;
 }

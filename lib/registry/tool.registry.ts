@@ -1,5 +1,10 @@
 import { Observable, Subject } from 'rxjs';
-import { isProvider, providerOf, ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import {
+  followProvider,
+  isProvider,
+  providerOf,
+  ToolCallbackProvider,
+} from '../tool/tool-callback.provider.js';
 import type { ToolChange } from '../tool/tool-change.js';
 import { matches, type ToolFilter } from '../tool/tool-filter.js';
 import { messageOf } from '../tool/tool.error.js';
@@ -81,9 +86,9 @@ export class ToolRegistry extends ToolCallbackProvider {
     const provider = isProvider(tools) ? tools : providerOf([tools]);
     const registration = {};
     this.announce(this.current().replace(registration, provider.getToolCallbacks()));
-    const subscription = provider.changes$?.subscribe(() => {
+    const subscription = followProvider(provider, this.host.log, (current) => {
       const skip = (error: unknown): void => this.host.log.error(`${messageOf(error)} It is left out.`);
-      this.announce(this.index.replace(registration, provider.getToolCallbacks(), skip));
+      this.announce(this.index.replace(registration, current, skip));
     });
     return () => {
       subscription?.unsubscribe();

@@ -1,4 +1,6 @@
-import type { Observable } from 'rxjs';
+import type { Observable, Subscription } from 'rxjs';
+import { logFailure } from './failure.js';
+import type { Log } from './runtime.js';
 import type { ToolChange } from './tool-change.js';
 import type { ToolCallback } from './tool.types.js';
 
@@ -16,4 +18,22 @@ export function isProvider(value: unknown): value is ToolCallbackProvider {
 
 export function providerOf(tools: readonly ToolCallback[]): ToolCallbackProvider {
   return { getToolCallbacks: () => tools };
+}
+
+/** Hands over a provider's tools at each change. If the provider fails, its last tools stay: RxJS would end the process. */
+export function followProvider(
+  provider: ToolCallbackProvider,
+  log: Log,
+  take: (tools: readonly ToolCallback[]) => void,
+): Subscription | undefined {
+  const error = (cause: unknown): void =>
+    void logFailure(log, 'A provider of tools failed, so its last list stays', cause);
+  const next = (): void => {
+    try {
+      take(provider.getToolCallbacks());
+    } catch (cause) {
+      error(cause);
+    }
+  };
+  return provider.changes$?.subscribe({ next, error });
 }

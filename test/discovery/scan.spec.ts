@@ -23,12 +23,18 @@ describe('the scan', () => {
       'tools/deep/a.ts': toolFile('a'),
       'tools/helper.ts': `// @EnableTool() is only mentioned\nconst text = '@EnableTool()'; ${BOMB}`,
       'tools/a.spec.ts': toolFile('spec') + BOMB,
+      'tools/a.e2e-spec.ts': toolFile('e2e') + BOMB,
+      'tools/speed-test.ts': toolFile('speed'),
       'tools/a.d.ts': toolFile('declared'),
       'tools/node_modules/dep/index.ts': toolFile('dep') + BOMB,
       'features/x/tools/b.ts': toolFile('b'),
       'features/x/other/c.ts': toolFile('c'),
     });
-    expect(await namesIn(join(folder, 'tools'), join(folder, 'features/*/tools'))).toEqual(['a', 'b']);
+    expect(await namesIn(join(folder, 'tools'), join(folder, 'features/*/tools'))).toEqual([
+      'a',
+      'b',
+      'speed',
+    ]);
     expect(await namesIn(join(folder, 'features/**/c.js'))).toEqual(['c']);
   });
 
@@ -80,6 +86,21 @@ describe('the scan', () => {
       expect(Tools_a.inits).toBe(1);
     },
   );
+
+  it('serves a base class only through its heir, and warns of what it leaves out', async () => {
+    const folder = folderWith({
+      'a.ts': `${toolFile('a')}
+        @EnableTool({ prefix: 'users' }) export class Users extends Tools_a {}
+        export class Stray { @Tool() stray() {} }`,
+    });
+    const { registry, log } = await boot({ basePackages: folder });
+    expect(registry.list().map(({ name }) => name)).toEqual(['users_a']);
+    expect(log.text()).toContain('warn Tools_a is not served itself, since Users extends it');
+    expect(log.text()).toMatch(/warn Stray .* has @Tool methods that nothing registers/);
+
+    const { Tools_a } = await import(join(folder, 'a.ts'));
+    expect((await boot({ basePackages: folder, providers: [Tools_a] })).registry.list()).toHaveLength(2);
+  });
 
   it('injects from the calling module and from imports, and respects overrideProvider', async () => {
     const folder = folderWith({

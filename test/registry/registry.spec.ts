@@ -12,6 +12,20 @@ const summary = (change) =>
   Object.fromEntries(Object.entries(change).map(([kind, tools]) => [kind, names(tools)]));
 
 describe('ToolRegistry', () => {
+  it('keeps the last list of a provider that fails, and logs why', async () => {
+    const { registry, log } = await boot();
+    const [rows, changes$] = [['a'], new Subject()];
+    registry.register({ changes$, getToolCallbacks: () => rows.map((row) => tool(row)) });
+    rows.push('no name');
+    changes$.next();
+    expect(names(registry.list())).toEqual(['a']);
+    rows[1] = 'b';
+    changes$.next();
+    changes$.error(new Error('poll failed'));
+    expect(names(registry.list())).toEqual(['a', 'b']);
+    expect(log.text()).toMatch(/last list stays.*"no name".*last list stays.*poll failed/s);
+  });
+
   it('lists by name, and filters by source and tags', async () => {
     const { registry } = await boot({
       tools: [tool('z', { tags: ['x'] }), tool('a')],
@@ -124,6 +138,17 @@ describe('@InjectTool', () => {
       );
     },
   );
+
+  it("fills in an object that a factory made, and leaves a test's own value", async () => {
+    const User = userOf('find');
+    const providers = [
+      { provide: 'made', useFactory: () => new User() },
+      { provide: 'given', useValue: Object.assign(new User(), { tool: 'mock' }) },
+    ];
+    const { moduleRef } = await boot({ providers, tools: [tool('find')] });
+    expect(textOf(await moduleRef.get('made').tool.execute())).toBe('find');
+    expect(moduleRef.get('given').tool).toBe('mock');
+  });
 
   it('waits for an optional tool', async () => {
     const User = userOf('late', { optional: true });

@@ -2,7 +2,7 @@ import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { isObject } from '../../tool/json.js';
 import { STANDALONE } from '../../tool/runtime.js';
-import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import { followProvider, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { matches, type ToolFilter } from '../../tool/tool-filter.js';
 import { messageOf } from '../../tool/tool.error.js';
 import type { Caller, ToolCallback } from '../../tool/tool.types.js';
@@ -50,7 +50,7 @@ export function attachTools(
     throw error;
   });
 
-  const following = provider.changes$?.subscribe(() => show(provider.getToolCallbacks(), warn));
+  const following = followProvider(provider, STANDALONE.log, (tools) => show(tools, warn));
   const { onclose } = host.server;
   host.server.onclose = () => {
     following?.unsubscribe();
