@@ -25,6 +25,7 @@ export class RedisBus implements McpBus {
   private held: string[] = [];
   private resend?: NodeJS.Timeout;
   private down = false;
+  private refusal?: string;
 
   /** `connection` is a `redis://` URL, or the options of ioredis. Nothing connects before the app boots. */
   constructor(
@@ -47,6 +48,7 @@ export class RedisBus implements McpBus {
       ).unref();
     });
     subscriber.on('message', (_channel, message) => listener(message));
+    subscriber.on('close', () => this.note(new Error('the connection closed')));
     const subscribed = new Promise<void>((resolve) => {
       subscriber.on('error', () => resolve());
       subscriber.on('ready', () => {
@@ -64,7 +66,11 @@ export class RedisBus implements McpBus {
   }
 
   publish(message: string): void {
-    this.publisher?.publish(this.channel, message).catch(() => {
+    this.publisher?.publish(this.channel, message).catch((error: Error) => {
+      if (error.name === 'ReplyError' && error.message !== this.refusal)
+        this.logger.error(
+          `Redis refuses to publish, so nothing reaches other replicas: ${(this.refusal = error.message)}`,
+        );
       if (this.held.push(message) > MAX_HELD) this.held.shift();
     });
   }

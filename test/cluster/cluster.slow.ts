@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { Redis } from 'ioredis';
+import { afterTest } from '../support/cleanup.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { fixture, freePort, startNode, startProcess, typescript } from '../support/processes.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -12,7 +14,7 @@ async function startCluster({ redisFirst = true } = {}) {
     cluster.redis = startProcess('redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', '']);
     await cluster.redis.printed(/Ready to accept/);
   };
-  const cluster = { startRedis };
+  const cluster = { startRedis, port };
   if (redisFirst) await startRedis();
   cluster.replicas = ['express', 'fastify'].map((PLATFORM) =>
     startNode(typescript(fixture('replica.ts')), {
@@ -99,3 +101,17 @@ it('boots without Redis, and joins up when it comes', async () => {
   await listen(client, 'v1');
   await expectAllToWork(client, cluster);
 }, 120_000);
+
+it('says so when Redis drops a subscriber, or refuses to publish', async () => {
+  const cluster = await startCluster();
+  const admin = new Redis({ host: '127.0.0.1', port: cluster.port });
+  afterTest(() => admin.disconnect());
+  const output = () => cluster.replicas.map(({ stdout, stderr }) => stdout + stderr).join('');
+  await admin.call('CLIENT', 'KILL', 'TYPE', 'pubsub');
+  await until(() => /Redis is away.*Redis is back/s.test(output()));
+
+  await admin.call('ACL', 'SETUSER', 'default', '-publish');
+  const client = await connect('legacy', cluster.url, { onElicit });
+  await client.transport.terminateSession();
+  await until(() => output().includes('Redis refuses to publish'));
+});
