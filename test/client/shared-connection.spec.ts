@@ -7,7 +7,7 @@ import { boot } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { textOf } from '../support/clients.js';
 import { realRemote, scriptedRemote } from '../support/remotes.js';
-import { failureOf, until } from '../support/waiting.js';
+import { failureOf, never, until } from '../support/waiting.js';
 
 /** A proxy. `route` answers a request itself, or returns the URL to pass it on to. */
 async function proxy(route) {
@@ -133,5 +133,39 @@ describe('calls that find the access token expired', () => {
     expect(connections.status().far.state).toBe('unauthorized');
     await burst();
     expect(login.redirects).toBe(1);
+  });
+});
+
+describe("an authProvider of the app's own", () => {
+  async function start(authProvider) {
+    const remote = await scriptedRemote();
+    const gate = { key: 'old' };
+    const url = await proxy(({ headers }, response) =>
+      headers.authorization.startsWith(`Bearer ${gate.key}`) ? remote.url : response.writeHead(401).end(),
+    );
+    const { registry, connections } = await boot({
+      mcpServers: { far: { url, authProvider, connectTimeoutMs: 1000 } },
+    });
+    await until(() => connections.status().far.state === 'ready');
+    gate.key = 'new';
+    return (options) => registry.call('far__t', {}, options).then(textOf);
+  }
+
+  it('is asked to renew though each of its tokens is new', async () => {
+    let key = 'old';
+    const call = await start({
+      token: async () => key + Math.random(),
+      onUnauthorized: async () => void (key = 'new'),
+    });
+    expect(await call()).toBe('t');
+  });
+
+  it('is asked again when a renewal never ends', async () => {
+    let renewals = 0;
+    const call = await start({
+      token: async () => (renewals > 1 ? 'new' : 'old'),
+      onUnauthorized: async () => ++renewals === 1 && never(),
+    });
+    expect(await until(() => call({ timeoutMs: 500 }).catch(() => {}))).toBe('t');
   });
 });

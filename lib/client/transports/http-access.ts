@@ -11,7 +11,7 @@ import { maxResultBytes } from '../../tool/result-size.js';
 import { messageOf } from '../../tool/tool.error.js';
 import type { CallOptions } from '../../tool/tool.types.js';
 import { Fault, FaultDetails } from '../fault.js';
-import type { HttpServerEntry } from '../server-entry.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
 import { checkHeaders, credentialsIn, type HeaderValues, withHeaders } from './entry-headers.js';
 import type { Flight } from './flights.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
@@ -26,13 +26,14 @@ export class HttpAccess {
   readonly url: URL;
   /** The transport that was last told to sign in. It knows the scope and the authorization server. */
   challenged?: Challenged;
-  private readonly renewals = new TokenRenewals();
+  private readonly renewals: TokenRenewals;
 
   constructor(
     readonly entry: HttpServerEntry,
     private readonly limit: number,
   ) {
     this.url = new URL(entry.url);
+    this.renewals = new TokenRenewals(entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS);
   }
 
   /** Whether a 401 has sent a person to sign in, so that trying again is of no use. */

@@ -1,4 +1,5 @@
 import { type AuthProvider, type Transport, UnauthorizedError } from '@modelcontextprotocol/client';
+import { ignore, within } from '../../tool/waiting.js';
 
 /**
  * Has the requests that find a token expired share one renewal. In the SDK each would spend the same refresh
@@ -6,19 +7,25 @@ import { type AuthProvider, type Transport, UnauthorizedError } from '@modelcont
  */
 export class TokenRenewals {
   private readonly byToken = new Map<string | undefined, Promise<void>>();
+  private finished = 0;
+
+  /** A renewal that takes longer than `patienceMs` may never end, so no more requests join it. */
+  constructor(private readonly patienceMs: number) {}
 
   /** The SDK adapts an OAuth provider itself, and keeps the step after a 401 private. */
   joinedBy<Joined extends Transport>(transport: Joined): Joined {
     const holder = transport as { _authProvider?: AuthProvider };
     const own = holder._authProvider;
     if (!own?.onUnauthorized) return transport;
-    let sent: string | undefined;
+    let sent: { token?: string; after: number } = { after: 0 };
     holder._authProvider = {
-      token: async () => (sent = await own.token()),
+      token: async () => (sent = { after: this.finished, token: await own.token() }).token,
       onUnauthorized: (context) => {
-        const expired = sent;
-        return this.share(expired, async () => {
-          if ((await own.token()) === expired) await own.onUnauthorized?.(context);
+        const { token, after } = sent;
+        return this.share(token, async () => {
+          // Some providers make a new token each time, so another one alone proves no renewal.
+          const isRenewed = this.finished > after && (await own.token()) !== token;
+          if (!isRenewed) await own.onUnauthorized?.(context);
         });
       },
     };
@@ -26,15 +33,16 @@ export class TokenRenewals {
   }
 
   private share(expired: string | undefined, renew: () => Promise<void>): Promise<void> {
-    const renewal =
-      this.byToken.get(expired) ??
-      renew()
-        .catch((error: unknown) => {
-          // The SDK throws the same for one call's missing scope, which is not the end of the sign-in.
-          throw error instanceof UnauthorizedError ? Object.assign(error, { status: 401 }) : error;
-        })
-        .finally(() => this.byToken.delete(expired));
+    const running = this.byToken.get(expired);
+    if (running) return running;
+    const renewal = renew()
+      .catch((error: unknown) => {
+        // The SDK throws the same for one call's missing scope, which is not the end of the sign-in.
+        throw error instanceof UnauthorizedError ? Object.assign(error, { status: 401 }) : error;
+      })
+      .finally(() => this.finished++);
     this.byToken.set(expired, renewal);
+    void within(this.patienceMs, renewal.catch(ignore)).then(() => this.byToken.delete(expired));
     return renewal;
   }
 }
