@@ -21,8 +21,10 @@ import {
   declarationsOf,
   type EnableToolOptions,
   handlerOf,
+  isMarkedItself,
   type Method,
 } from './method.metadata.js';
+import { NEST } from './nest-metadata.js';
 import { planParameters } from './parameters.js';
 import { declaredEnhancers, type MethodTarget, type Owner } from './pipeline/method-target.js';
 import { pipeline } from './pipeline/pipeline.js';
@@ -54,6 +56,7 @@ export function operationsOf(
 ): { tools: ToolOperation[]; content: ContentOperation[] } {
   const shared = classOptionsOf(type) ?? {};
   at(`@EnableTool on ${type.name}`, () => checkOptions(classOptions, shared));
+  checkClassDecorators(type, shared);
   const declarations = declarationsOf(type);
   if (declarations.length === 0) {
     throw new Error(
@@ -65,6 +68,19 @@ export function operationsOf(
     tools: operations.filter((operation): operation is ToolOperation => !('kind' in operation)),
     content: operations.filter((operation) => 'kind' in operation),
   };
+}
+
+/** What another decorator of the class asks for, or undoes, must not be lost in silence. */
+function checkClassDecorators(type: Type, { scope }: EnableToolOptions): void {
+  if (Reflect.getMetadata(NEST.host, type) !== undefined)
+    throw new Error(
+      `${type.name}: its @Controller has a host, which tools would ignore. Move them to another class.`,
+    );
+  const applied = (Reflect.getMetadata(NEST.scope, type) as EnableToolOptions | undefined)?.scope;
+  if (scope !== undefined && scope !== applied && isMarkedItself(type))
+    throw new Error(
+      `${type.name}: a decorator above @EnableTool has reset its scope. Put @EnableTool first.`,
+    );
 }
 
 function declaredOperation(

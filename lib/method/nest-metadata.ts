@@ -10,6 +10,7 @@ export const NEST = {
   declaredDependencies: 'self:paramtypes',
   propertyDependencies: 'self:properties_metadata',
   scope: 'scope:options',
+  host: 'host',
 } as const;
 
 /** What a parameter decorator of Nest's stores. Its key is `<type>:<index>`. */

@@ -106,6 +106,18 @@ describe('discovery of providers', () => {
     }
   });
 
+  it.each([
+    [Controller({ host: 'admin.example' }), 'has a host'],
+    [Injectable(), 'has reset its scope'],
+  ])("stops the boot where another decorator's meaning would be lost (%#)", async (Other, message) => {
+    @Other
+    @EnableTool({ scope: Scope.REQUEST })
+    class Tools {
+      @Tool() find() {}
+    }
+    await expect(boot({ controllers: [Tools] })).rejects.toThrow(message);
+  });
+
   it.each(['providers', 'controllers'])('warns of @Tool in %s that nothing registers', async (list) => {
     @Injectable()
     class Forgotten {

@@ -220,6 +220,28 @@ describe('a DTO', () => {
     },
   );
 
+  it('keeps the fields of items that its transform reorders', async () => {
+    class Stop {
+      @IsInt() order: number;
+    }
+    IsOptional()(Stop.prototype, 'note');
+    class Tour {
+      @Transform(({ value }) => value.toReversed())
+      @ValidateNested({ each: true })
+      @Type(() => Stop)
+      stops: Stop[];
+    }
+    @EnableTool()
+    class Touring {
+      @Tool() t(tour: Tour) {
+        return tour;
+      }
+    }
+    const tour = { stops: [{ order: 2, note: 'fragile' }, { order: 1 }] };
+    const { call } = await start(Touring, { provide: APP_PIPE, useValue: new ValidationPipe() });
+    expect((await call(tour)).structuredContent).toEqual(tour);
+  });
+
   it('is refused for them by a pipe that forbids them', async () => {
     const { call } = await through({ whitelist: true, forbidNonWhitelisted: true });
     expect((await failureOf(call(sent()))).message).toContain('isAdmin should not exist');

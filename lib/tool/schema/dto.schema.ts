@@ -13,11 +13,14 @@ export function isDto(type: unknown): type is DtoClass {
   return packages !== undefined && rulesOf(type as DtoClass, packages).length > 0;
 }
 
-/** The property of a parsed DTO that `@Expose` gives this name in JSON. */
+/** The property with a rule that a parsed DTO's class has under this name, which `@Expose` may have given it. */
 export function propertyNamed(name: string, dto: object): string | undefined {
-  const type = Reflect.getPrototypeOf(dto)?.constructor ?? Object;
-  const property = loadDtoPackages()?.marks.findExposeMetadataByCustomName(type, name)?.propertyName;
-  return property !== undefined && Object.hasOwn(dto, property) ? property : undefined;
+  const type = (Reflect.getPrototypeOf(dto)?.constructor ?? Object) as DtoClass;
+  const packages = loadDtoPackages();
+  if (!packages) return undefined;
+  return rulesOf(type, packages)
+    .map((rule) => rule.propertyName)
+    .find((property) => jsonNameOf(type, property, packages, 'input') === name);
 }
 
 export function dtoSchema(type: DtoClass, direction: Direction): Schema {
