@@ -7,6 +7,9 @@ import type { Offering, ServedApp } from './offering.js';
 import { Relay } from './relay.js';
 import { Rounds } from './rounds.js';
 
+/** It gets what is left of `limits.shutdownMs`, for sending the last results. */
+type Closer = (msLeft: number) => Promise<unknown>;
+
 /** What all of an app's endpoints and stdio connections share. */
 export class Serving {
   readonly relay: Relay;
@@ -14,7 +17,7 @@ export class Serving {
   started = false;
   /** From here on, no new work is taken. */
   closing = false;
-  private readonly closers = new Set<() => Promise<unknown>>();
+  private readonly closers = new Set<Closer>();
   private following?: Subscription;
 
   constructor(readonly app: ServedApp) {
@@ -41,7 +44,7 @@ export class Serving {
   }
 
   /** Adds something to end once the running calls are done. Returns the undo. */
-  onClose(closer: () => Promise<unknown>): () => void {
+  onClose(closer: Closer): () => void {
     this.closers.add(closer);
     return () => this.closers.delete(closer);
   }
@@ -50,10 +53,12 @@ export class Serving {
     const { runtime } = this.app;
     this.closing = true;
     this.following?.unsubscribe();
+    const deadline = performance.now() + runtime.limits.shutdownMs;
     await runtime.drain(runtime.limits.shutdownMs);
     // The last results are still on their way to the transports.
     await new Promise(setImmediate);
-    await Promise.allSettled([...this.closers].map((closer) => closer()));
+    const msLeft = Math.max(deadline - performance.now(), 0);
+    await Promise.allSettled([...this.closers].map((closer) => closer(msLeft)));
     await this.relay.close();
   }
 

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import fastifyCompress from '@fastify/compress';
 import { Controller, Post, UseGuards, VersioningType } from '@nestjs/common';
 import compression from 'compression';
@@ -257,6 +258,19 @@ describe.each(PLATFORMS)('the endpoint on %s', (platform) => {
     await Promise.all([closing, closed]);
   });
 
+  it('sends the whole of a large result that is ready as the app closes', async () => {
+    const started = deferred();
+    const text = 'x'.repeat(24_000_000);
+    const execute = () => (started.resolve(), sleep(50, text));
+    const { url, close } = await start({
+      tools: [defineTool({ name: 't', execute })],
+      limits: { maxResultBytes: 30_000_000 },
+    });
+    const answer = post(url, requestOf('legacy', 'tools/call', { name: 't' }));
+    await started.promise.then(close);
+    expect(textOf((await answer).message.result)).toHaveLength(text.length);
+  });
+
   it('can be several, each with its own tools and guards', async () => {
     const tagged = (tag) => defineTool({ name: tag, tags: [tag], execute: never });
     const guard = { canActivate: (context) => context.switchToHttp().getRequest().headers.key === 'k' };
@@ -272,4 +286,18 @@ describe.each(PLATFORMS)('the endpoint on %s', (platform) => {
       ['admin'],
     );
   });
+});
+
+it('closes a streamed response of fastify.inject', async () => {
+  const closed = deferred();
+  const { app } = await serve({
+    platform: 'fastify',
+    tools: [defineTool({ name: 't', execute: (_input, { progress }) => progress(1) })],
+    main: (app) => app.use((_request, response, next) => (response.on('close', closed.resolve), next())),
+  });
+  const { body, headers } = requestOf('legacy', 'tools/call', { name: 't', _meta: { progressToken: 1 } });
+  expect((await app.inject({ method: 'POST', url: '/mcp', headers, payload: body })).body).toContain(
+    'notifications/progress',
+  );
+  await closed.promise;
 });

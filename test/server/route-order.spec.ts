@@ -58,3 +58,17 @@ it("leaves an Express app its own route at the endpoint's path, and warns", asyn
   expect((await post(url, requestOf('legacy', 'tools/list'))).message).toEqual({ old: true });
   expect(log.text()).toContain('warn A controller has a route at /mcp');
 });
+
+it("takes none of an Express app's routes for an endpoint with a parameter", async () => {
+  @Controller('mcp')
+  class Keys {
+    @Get(':id') find() {}
+    @Post('keys') create() {
+      return { created: true };
+    }
+  }
+  const { url } = await serve({ tools, controllers: [Keys], endpoints: [{ path: 'mcp/:tenant' }] });
+  const list = requestOf('legacy', 'tools/list');
+  expect((await post(`${url}/keys`, list)).message).toEqual({ created: true });
+  expect((await post(`${url}/acme`, list)).message.result.tools).toHaveLength(1);
+});

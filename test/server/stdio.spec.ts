@@ -24,6 +24,13 @@ describe('bootstrapStdio', () => {
       expect(app.stderr).toContain(text);
   });
 
+  it('sends the whole of a large result before a signal ends it', async () => {
+    const app = startNode(APP);
+    app.child.stdin.write(`${JSON.stringify(requestOf('modern', 'tools/call', { name: 'last' }).body)}\n`);
+    expect(await app.exited).toBe('SIGTERM');
+    expect(textOf(JSON.parse(app.stdout).result)).toHaveLength(3_000_000);
+  });
+
   it.each([
     ['ann', 'ann'],
     ['bo', 'Forbidden resource'],

@@ -91,6 +91,8 @@ export class EventStream {
   end(): void {
     if (this.over) return;
     this.over = true;
+    // The response of `fastify.inject` closes by destroying itself.
+    this.response.destroy = this.unsealed.destroy;
     this.unsealed.end();
   }
 

@@ -63,10 +63,11 @@ export class HttpEndpoints {
       this.endpoints.set(endpoint, new HttpEndpoint(serving, endpoint.tags, streams, notes, auth));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
-    serving.onClose(async () => {
+    serving.onClose(async (msLeft) => {
       idle.endAtClose();
       await Promise.all([...this.endpoints.values()].map((endpoint) => endpoint.close()));
       await new Promise(setImmediate);
+      await idle.flushed(msLeft);
       await streams.close();
     });
     if (auth) this.mountMetadata(adapter, auth);

@@ -1,5 +1,6 @@
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
+import { sleep } from '../../tool/waiting.js';
 
 const SWEEP_MS = 20;
 
@@ -14,6 +15,13 @@ export class IdleSockets {
     server.on('addContext' in server ? 'secureConnection' : 'connection', (socket: Socket) => {
       this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
     });
+  }
+
+  /** Node takes a socket for idle once its response has ended, though megabytes may still wait to be sent. */
+  async flushed(ms: number): Promise<void> {
+    const deadline = performance.now() + ms;
+    const isSending = (socket: Socket): boolean => socket.writableLength > 0;
+    while ([...this.sockets].some(isSending) && performance.now() < deadline) await sleep(SWEEP_MS);
   }
 
   /** Acts only once the server has stopped listening, since the app may serve its routes a while longer. */

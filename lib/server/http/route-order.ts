@@ -20,14 +20,18 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   for (const own of stack.filter((layer) => isMarked(layer, OWN_ROUTE))) {
     const path = own.route?.path ?? '';
     const place = stack.indexOf(own);
-    const rivals = stack.slice(0, place).filter((layer) => isMarked(layer, 'path') && layer.match(path));
-    if (rivals.some(({ route }) => route?.path === path)) {
+    const earlier = stack.slice(0, place).filter((layer) => isMarked(layer, 'path'));
+    const rival = earlier.find((layer) => layer.match(path));
+    if (!rival) continue;
+    // Moving ours must not hide one of the app's in turn.
+    const victim = earlier.slice(earlier.indexOf(rival)).find(({ route }) => own.match(route?.path ?? ''));
+    if (victim) {
       log.warn(
-        `A controller has a route at ${path}, which hides that of McpToolsModule. Give one of them another path.`,
+        `A controller has a route at ${rival.route?.path}, which hides that of McpToolsModule at ${path}. Give one of them another path.`,
       );
-    } else if (rivals[0]) {
+    } else {
       stack.splice(place, 1);
-      stack.splice(stack.indexOf(rivals[0]), 0, own);
+      stack.splice(stack.indexOf(rival), 0, own);
     }
   }
 }

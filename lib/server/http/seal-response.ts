@@ -5,10 +5,7 @@ function unchanged(this: ServerResponse): ServerResponse {
 }
 
 const SEALED = Object.fromEntries(
-  ['setHeader', 'appendHeader', 'removeHeader', 'writeHead', 'write', 'end', 'destroy'].map((name) => [
-    name,
-    unchanged,
-  ]),
+  ['setHeader', 'appendHeader', 'removeHeader', 'writeHead', 'write', 'end'].map((name) => [name, unchanged]),
 );
 
 /**
@@ -16,5 +13,8 @@ const SEALED = Object.fromEntries(
  * they set would throw, and their answer to that would cut a stream or crash the process. So nothing more gets through.
  */
 export function sealResponse(response: ServerResponse): void {
-  if (response.headersSent) Object.assign(response, SEALED);
+  if (!response.headersSent) return;
+  Object.assign(response, SEALED);
+  // Nest destroys an open response after an error.
+  if (!response.writableEnded) response.destroy = unchanged;
 }

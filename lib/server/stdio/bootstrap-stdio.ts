@@ -28,6 +28,8 @@ export async function bootstrapStdio(
   const { limits, log } = serving.app.runtime;
   const transport = new LineTransport(process.stdin, write, limits);
   app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
+  // An empty write ends after those before it.
+  serving.onClose((msLeft) => within(msLeft, write('')));
 
   const stop = async (): Promise<void> => {
     // Before any destroy hook, so that `echo … | node main.js` gets its answer.
