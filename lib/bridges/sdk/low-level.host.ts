@@ -31,7 +31,8 @@ export function lowLevelHost(server: Server): ToolHost {
   handlers.set('tools/list', async (request, extra) => {
     const page = await ownList(request, extra);
     if (page.nextCursor) return page;
-    const taken = await namesOf(ownList, extra);
+    const isWhole = !request.params?.cursor;
+    const taken = isWhole ? new Set(page.tools.map(({ name }) => name)) : await namesOf(ownList, extra);
     const free = [...added.values()].filter(({ tool }) => !taken.has(tool.name));
     return { ...page, tools: [...page.tools, ...free.map(({ tool }) => listedTool(tool, 'legacy'))] };
   });

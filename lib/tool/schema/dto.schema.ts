@@ -7,6 +7,9 @@ import { jsonSchema } from './json.schema.js';
 import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
 import { zodSchemaIn } from './zod.schema.js';
 
+/** Kept, since it is asked for each unknown field that a caller sends. */
+const propertiesByName = new WeakMap<DtoClass, Map<string, string>>();
+
 export function isDto(type: unknown): type is DtoClass {
   if (zodSchemaIn(type)) return true;
   const packages = typeof type === 'function' && type !== Object ? loadDtoPackages() : undefined;
@@ -16,11 +19,20 @@ export function isDto(type: unknown): type is DtoClass {
 /** The property with a rule that a parsed DTO's class has under this name, which `@Expose` may have given it. */
 export function propertyNamed(name: string, dto: object): string | undefined {
   const type = (Reflect.getPrototypeOf(dto)?.constructor ?? Object) as DtoClass;
+  let properties = propertiesByName.get(type);
+  if (!properties) propertiesByName.set(type, (properties = readProperties(type)));
+  return properties.get(name);
+}
+
+function readProperties(type: DtoClass): Map<string, string> {
+  const properties = new Map<string, string>();
   const packages = loadDtoPackages();
-  if (!packages) return undefined;
-  return rulesOf(type, packages)
-    .map((rule) => rule.propertyName)
-    .find((property) => jsonNameOf(type, property, packages, 'input') === name);
+  if (!packages) return properties;
+  for (const { propertyName } of rulesOf(type, packages)) {
+    const name = jsonNameOf(type, propertyName, packages, 'input');
+    if (name !== undefined && !properties.has(name)) properties.set(name, propertyName);
+  }
+  return properties;
 }
 
 export function dtoSchema(type: DtoClass, direction: Direction): Schema {
