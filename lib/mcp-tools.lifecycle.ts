@@ -45,7 +45,10 @@ export class McpToolsLifecycle
       // Reading them is what finds a wrong declaration.
       this.registry.list();
       this.explorer.getContent();
-      for (const { instance } of this.explorer.records()) injectMissingTools(instance, this.registry);
+      for (const { instance } of this.explorer.records()) {
+        const type = classOf(instance);
+        if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
+      }
       await this.binder.prepare();
       await this.serving.start();
       this.endpoints.start((token) => this.verifierAt(token));
@@ -56,15 +59,12 @@ export class McpToolsLifecycle
   onApplicationBootstrap(): Promise<void> {
     return this.orClose(async () => {
       const { log } = this.runtime;
-      const records = this.explorer.records();
-      for (const type of new Set(
-        records.flatMap(({ instance, metatype }) => [classOf(instance), metatype]),
-      )) {
-        if (typeof type === 'function') this.checkInjections(type);
-      }
+      for (const type of this.explorer.classes()) this.checkInjections(type);
       for (const warning of this.explorer.forgottenClasses()) log.warn(warning);
       this.logSummary();
-      const singletons = records.filter((record) => record.isDependencyTreeStatic() && !record.isTransient);
+      const singletons = this.explorer
+        .records()
+        .filter((record) => record.isDependencyTreeStatic() && !record.isTransient);
       await followTools(
         this.registry,
         singletons.map(({ instance }) => instance as unknown),

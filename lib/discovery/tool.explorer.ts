@@ -49,8 +49,7 @@ export class ToolExplorer extends ToolCallbackProvider {
   /** Warnings about classes that have `@Tool` methods which nothing serves. */
   forgottenClasses(): string[] {
     const forgotten = new Map(this.scanned.result.unmarked);
-    const classes = this.records().flatMap(({ instance, metatype }) => [classOf(instance), metatype]);
-    const withTools = [...new Set(classes)].filter((type): type is Type => declarationsOf(type).length > 0);
+    const withTools = this.classes().filter((type) => declarationsOf(type).length > 0);
     for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
     for (const type of this.binder.boundClasses) {
       for (let known = type; known?.name; known = Object.getPrototypeOf(known) as Type)
@@ -71,6 +70,12 @@ export class ToolExplorer extends ToolCallbackProvider {
   /** The app's providers and controllers. */
   records(): ProviderRecord[] {
     return [...this.discovery.getProviders(), ...this.discovery.getControllers()];
+  }
+
+  /** Their classes, each once. */
+  classes(): Type[] {
+    const candidates = this.records().flatMap(({ instance, metatype }) => [classOf(instance), metatype]);
+    return [...new Set(candidates)].filter((type): type is Type => typeof type === 'function');
   }
 
   /** Until Nest has created every provider, what a factory will yield is unknown, so the answer is not kept. */

@@ -67,10 +67,10 @@ export class RedisBus implements McpBus {
 
   publish(message: string): void {
     this.publisher?.publish(this.channel, message).catch((error: Error) => {
-      if (error.name === 'ReplyError' && error.message !== this.refusal)
-        this.logger.error(
-          `Redis refuses to publish, so nothing reaches other replicas: ${(this.refusal = error.message)}`,
-        );
+      if (error.name === 'ReplyError' && error.message !== this.refusal) {
+        this.refusal = error.message;
+        this.logger.error(`Redis refuses to publish, so nothing reaches other replicas: ${error.message}`);
+      }
       if (this.held.push(message) > MAX_HELD) this.held.shift();
     });
   }

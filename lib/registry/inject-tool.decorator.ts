@@ -57,10 +57,9 @@ export function toolInjectionsOf(type: object): ToolInjection[] {
 }
 
 /** Nest injects no properties into what a factory has made, or into a given value. */
-export function injectMissingTools(instance: unknown, registry: ToolRegistry): void {
-  const type = typeof instance === 'object' && instance && Reflect.getPrototypeOf(instance)?.constructor;
+export function injectMissingTools(instance: unknown, type: object, registry: ToolRegistry): void {
   const target = instance as Record<string, unknown>;
-  for (const { property } of typeof type === 'function' ? toolInjectionsOf(type) : [])
+  for (const { property } of toolInjectionsOf(type))
     if (target[property] === undefined) target[setterOf(property)] = registry;
 }
 

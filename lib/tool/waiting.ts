@@ -20,6 +20,12 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((wake) => setTimeout(wake, ms));
 }
 
+/** Waits while the condition holds, but no longer than `ms`. It is for what sends no event. */
+export async function waitWhile(holds: () => boolean, ms: number, everyMs: number): Promise<void> {
+  const deadline = performance.now() + ms;
+  while (holds() && performance.now() < deadline) await sleep(everyMs);
+}
+
 /** A new one each time: a shared promise would keep everything that ever waited on it. */
 export function never<Value>(): Promise<Value> {
   return new Promise(() => {});

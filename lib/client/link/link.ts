@@ -151,14 +151,15 @@ export class Link {
   /** A question of the 2025 revisions, which comes in the middle of a call. */
   private async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
     const { onElicit, log } = this.options;
-    const { call, scope } = this.flights.askerOf(id) ?? {};
+    const flight = this.flights.askerOf(id);
+    const call = flight?.call;
     signal.addEventListener('abort', () => this.flights.forgetQuestion(id));
     try {
       if (!call && onElicit) return await onElicit(question, { signal });
       if (call) {
         return await new Promise((resolve, reject) => {
           call.onAbort(reject);
-          scope?.runInAsyncScope(() => answerFor(call, question, onElicit)).then(resolve, reject);
+          flight.scope.runInAsyncScope(() => answerFor(call, question, onElicit)).then(resolve, reject);
         });
       }
       log.warn(

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import crossSpawn from 'cross-spawn';
 import { withoutUndefined } from '../../tool/json.js';
-import { ignore, sleep, within } from '../../tool/waiting.js';
+import { ignore, waitWhile, within } from '../../tool/waiting.js';
 import type { StdioServerEntry } from '../server-entry.js';
 
 const WINDOWS = process.platform === 'win32';
@@ -79,9 +79,8 @@ export class ProcessTree {
     }
   }
 
-  private async gone(): Promise<void> {
-    const deadline = performance.now() + GRACE_MS;
-    while (this.signal(0) && performance.now() < deadline) await sleep(10);
+  private gone(): Promise<void> {
+    return waitWhile(() => this.signal(0), GRACE_MS, 10);
   }
 }
 

@@ -8,7 +8,7 @@ export type Hide = (text: string) => string;
  * A server's message, or batch, as the SDK wants it. Servers write `null` for what they mean to leave out, and
  * the SDK drops such a message without a word, so that its call would wait for the timeout.
  */
-export function tidyMessage(given: unknown, hide?: Hide): unknown {
+export function tidyMessage(given: unknown, hide: Hide): unknown {
   if (Array.isArray(given)) return given.map((message) => tidyMessage(message, hide));
   if (!isObject(given) || given.jsonrpc !== '2.0') return given;
   const { jsonrpc, id, method, params, error, result } = given;
@@ -27,7 +27,7 @@ export function tidyEventLine(line: string, hide: Hide): string {
   return isObject(message) ? `data: ${JSON.stringify(tidyMessage(message, hide))}` : line;
 }
 
-function tidyError(error: unknown, hide: Hide = String): JsonObject {
+function tidyError(error: unknown, hide: Hide): JsonObject {
   const { code, message = toJsonText(error), data } = isObject(error) ? error : ({} as JsonObject);
   return { code: Number.isInteger(code) ? code : INTERNAL_ERROR, message: hide(String(message)), data };
 }

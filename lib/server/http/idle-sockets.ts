@@ -1,6 +1,6 @@
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
-import { sleep } from '../../tool/waiting.js';
+import { waitWhile } from '../../tool/waiting.js';
 
 const SWEEP_MS = 20;
 
@@ -18,10 +18,8 @@ export class IdleSockets {
   }
 
   /** Node takes a socket for idle once its response has ended, though megabytes may still wait to be sent. */
-  async flushed(ms: number): Promise<void> {
-    const deadline = performance.now() + ms;
-    const isSending = (socket: Socket): boolean => socket.writableLength > 0;
-    while ([...this.sockets].some(isSending) && performance.now() < deadline) await sleep(SWEEP_MS);
+  flushed(ms: number): Promise<void> {
+    return waitWhile(() => [...this.sockets].some((socket) => socket.writableLength > 0), ms, SWEEP_MS);
   }
 
   /** Acts only once the server has stopped listening, since the app may serve its routes a while longer. */

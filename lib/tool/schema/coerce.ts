@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, parseJson } from '../json.js';
-import { branchesOf, ownTypes, typeOf } from './json-schema-tree.js';
+import { branchesOf, choicesOf, ownTypes, typeOf } from './json-schema-tree.js';
 import type { JsonSchema } from './schema.types.js';
 
 /** How the types that JSON lacks are listed. */
@@ -143,10 +143,6 @@ class Reader {
     this.children.set(slot, child);
     return child;
   }
-}
-
-function choicesOf({ const: only, enum: values }: JsonSchema): unknown[] | undefined {
-  return only === undefined ? (Array.isArray(values) ? values : undefined) : [only];
 }
 
 /** An enum may be any optional field, so only a value that is there rules a branch out. */

@@ -37,11 +37,15 @@ export function branchesOf(node: unknown, root: JsonSchema, seen = new Set<unkno
 }
 
 /** The JSON types that one plain schema admits, or `undefined` when it admits all. */
-export function ownTypes({ type, enum: values, const: only, properties }: JsonSchema): string[] | undefined {
-  if (type !== undefined) return [type].flat().map(String);
-  if (only !== undefined) return [typeOf(only)];
-  if (Array.isArray(values)) return values.map(typeOf);
-  return properties ? ['object'] : undefined;
+export function ownTypes(schema: JsonSchema): string[] | undefined {
+  if (schema.type !== undefined) return [schema.type].flat().map(String);
+  return choicesOf(schema)?.map(typeOf) ?? (schema.properties ? ['object'] : undefined);
+}
+
+/** The only values that one plain schema admits, if it names them. */
+export function choicesOf({ const: only, enum: values }: JsonSchema): unknown[] | undefined {
+  if (only !== undefined) return [only];
+  return Array.isArray(values) ? values : undefined;
 }
 
 export function typesOf(node: unknown, root: JsonSchema): Set<string> | undefined {
