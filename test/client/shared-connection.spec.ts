@@ -1,27 +1,11 @@
 // What many callers, and the passing of time, do to one connection.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { once } from 'node:events';
-import { createServer, request as httpRequest } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import { boot } from '../support/app.js';
-import { afterTest } from '../support/cleanup.js';
 import { textOf } from '../support/clients.js';
+import { proxy } from '../support/proxy.js';
 import { realRemote, scriptedRemote } from '../support/remotes.js';
 import { failureOf, never, until } from '../support/waiting.js';
-
-/** A proxy. `route` answers a request itself, or returns the URL to pass it on to. */
-async function proxy(route) {
-  const server = createServer(async (request, response) => {
-    const target = await route(request, response);
-    if (typeof target !== 'string') return;
-    const onward = httpRequest(target, { method: request.method, headers: request.headers });
-    onward.on('response', (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
-    request.pipe(onward).on('error', () => response.destroy());
-  }).listen(0, '127.0.0.1');
-  afterTest(() => server.close().closeAllConnections());
-  await once(server, 'listening');
-  return `http://127.0.0.1:${server.address().port}`;
-}
 
 it('finds the era anew when the server behind a URL is rolled back', async () => {
   const [modern, legacy] = [await realRemote('http v2'), await scriptedRemote()];

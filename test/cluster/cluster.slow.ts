@@ -3,8 +3,8 @@ import { Redis } from 'ioredis';
 import { afterTest } from '../support/cleanup.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { fixture, freePort, startNode, startProcess, typescript } from '../support/processes.js';
+import { roundRobin } from '../support/proxy.js';
 import { failureOf, until } from '../support/waiting.js';
-import { roundRobin } from './proxy.js';
 
 const onElicit = () => ({ action: 'accept', content: {} });
 
