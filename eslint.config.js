@@ -1,19 +1,22 @@
 import js from '@eslint/js';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
+import { noImportCycle } from './scripts/no-import-cycle.mjs';
+
+/** The floors of lib/, from the bottom. Each may import those below it. */
+const FLOORS = ['support', 'schema', 'call', 'tool'];
 
 /** What each folder of lib/ may import, besides itself. */
 const ARROWS = {
-  tool: [],
-  wire: ['tool'],
-  content: ['tool'],
-  registry: ['tool'],
-  method: ['tool', 'content'],
-  discovery: ['tool', 'content', 'method'],
-  server: ['tool', 'content', 'wire'],
-  client: ['tool', 'wire'],
-  bridges: ['tool'],
-  redis: ['tool', 'server'],
+  ...Object.fromEntries(FLOORS.map((floor, index) => [floor, FLOORS.slice(0, index)])),
+  resources: FLOORS,
+  registry: FLOORS,
+  method: [...FLOORS, 'resources'],
+  discovery: [...FLOORS, 'resources', 'method'],
+  server: [...FLOORS, 'resources'],
+  client: FLOORS,
+  bridges: FLOORS,
+  redis: [...FLOORS, 'server'],
 };
 
 function importRule(folder, allowed) {
@@ -27,7 +30,7 @@ function importRule(folder, allowed) {
     },
     { regex: '^@nestjs/[\\w-]+/', message: "Use Nest's public entry points." },
   ];
-  if (['tool', 'bridges'].includes(folder))
+  if ([...FLOORS, 'bridges'].includes(folder))
     patterns.push({ group: ['@nestjs/*'], message: `lib/${folder} works without Nest.` });
   return { files: [`lib/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
@@ -45,7 +48,9 @@ export default [
   {
     files: ['lib/**'],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { local: { rules: { 'no-import-cycle': noImportCycle } } },
     rules: {
+      'local/no-import-cycle': 'error',
       '@typescript-eslint/explicit-module-boundary-types': 'error',
       '@typescript-eslint/no-floating-promises': 'error',
       'max-lines': ['error', 220],

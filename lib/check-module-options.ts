@@ -3,10 +3,10 @@ import { checkEntry } from './client/server-entry.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
 import { endpointsOption } from './server/http/endpoint.options.js';
 import { servingOptions } from './server/server.options.js';
-import { aFunction, checkOptions, count, milliseconds, options, texts } from './tool/check-options.js';
-import { isObject } from './tool/json.js';
+import { aFunction, checkOptions, count, milliseconds, options, texts } from './support/check-options.js';
+import { withErrorPrefix } from './support/errors.js';
+import { isObject } from './support/json.js';
 import { isProvider } from './tool/tool-callback.provider.js';
-import { at } from './tool/tool.error.js';
 
 const shape = {
   basePackages: z.union(
@@ -53,23 +53,25 @@ const asyncOptions = options({ ...shape, ...factories, inject: z.array(z.unknown
   );
 
 export function checkRootOptions(given: unknown): void {
-  at('McpToolsModule.forRoot', () => checkOptions(options({ ...shape, ...settings }).partial(), given));
+  withErrorPrefix('McpToolsModule.forRoot', () =>
+    checkOptions(options({ ...shape, ...settings }).partial(), given),
+  );
 }
 
 export function checkAsyncOptions(given: unknown): void {
-  at('McpToolsModule.forRootAsync', () => {
+  withErrorPrefix('McpToolsModule.forRootAsync', () => {
     refuseKeys(given, settings, 'is a setting. Return it from the factory');
     checkOptions(asyncOptions, given);
   });
 }
 
 export function checkSettings(given: unknown): McpToolsSettings {
-  return at('McpToolsModule', () => {
+  return withErrorPrefix('McpToolsModule', () => {
     refuseKeys(given, shape, 'is needed before any factory runs. Put it beside useFactory');
     checkOptions(options(settings).partial(), given);
     const checked = given as McpToolsSettings;
     for (const [name, entry] of Object.entries(checked.mcpServers ?? {})) {
-      at(`mcpServers.${name}`, () => checkEntry(name, entry));
+      withErrorPrefix(`mcpServers.${name}`, () => checkEntry(name, entry));
     }
     return checked;
   });

@@ -8,25 +8,24 @@ export {
 } from './mcp-tools.options.js';
 
 export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
-export type { StandardSchema, ToolSchema } from './tool/schema/schema.types.js';
+export type { StandardSchema, ToolSchema } from './schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export type { ToolChange } from './tool/tool-change.js';
 export type { ToolFilter } from './tool/tool-filter.js';
-export { ToolError, type ToolErrorCode } from './tool/tool.error.js';
+export { ToolError, type ToolErrorCode } from './call/tool.error.js';
 export type { ToolOptions } from './tool/tool.options.js';
 export type {
   Caller,
   CallOptions,
   Definition,
   ElicitHandler,
-  ToolCallback,
   ToolContext,
-  ToolDefinition,
   ToolProgress,
   ToolResult,
-} from './tool/tool.types.js';
+} from './call/call.types.js';
+export type { ToolCallback, ToolDefinition } from './tool/tool.types.js';
 
-export type { CompletionInput } from './content/content.options.js';
+export type { CompletionInput } from './resources/content.options.js';
 export {
   Completion,
   EnableTool,

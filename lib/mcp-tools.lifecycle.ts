@@ -7,20 +7,20 @@ import {
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
+import { LOCAL } from './call/call.types.js';
+import { Runtime } from './call/runtime.js';
 import { RemoteServers } from './client/remote-servers.js';
 import { classOf } from './discovery/container-hook.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
-import { ToolBinder } from './method/tool.binder.js';
+import { AppPolicy } from './method/app-policy.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
 import { followTools } from './registry/on-tools-changed.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
-import { Serving } from './server/serving.js';
-import { checkOptions, withMethods } from './tool/check-options.js';
-import { Runtime } from './tool/runtime.js';
-import { LOCAL } from './tool/tool-name.js';
-import { at } from './tool/tool.error.js';
+import { ServerHost } from './server/server-host.js';
+import { checkOptions, withMethods } from './support/check-options.js';
+import { withErrorPrefix } from './support/errors.js';
 
 const NAMES_IN_LOG = 20;
 
@@ -33,9 +33,9 @@ export class McpToolsLifecycle
     private readonly runtime: Runtime,
     private readonly registry: ToolRegistry,
     private readonly explorer: ToolExplorer,
-    private readonly binder: ToolBinder,
+    private readonly policy: AppPolicy,
     private readonly remotes: RemoteServers,
-    private readonly serving: Serving,
+    private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
     private readonly moduleRef: ModuleRef,
   ) {}
@@ -49,8 +49,8 @@ export class McpToolsLifecycle
         const type = classOf(instance);
         if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
       }
-      await this.binder.prepare();
-      await this.serving.start();
+      await this.policy.prepare();
+      await this.serverHost.start();
       this.endpoints.start((token) => this.verifierAt(token));
     });
   }
@@ -74,7 +74,7 @@ export class McpToolsLifecycle
   }
 
   beforeApplicationShutdown(): Promise<void> {
-    return this.serving.close();
+    return this.serverHost.close();
   }
 
   async onApplicationShutdown(): Promise<void> {
@@ -87,13 +87,13 @@ export class McpToolsLifecycle
     try {
       await step();
     } catch (error) {
-      await Promise.allSettled([this.serving.close(), this.remotes.close()]);
+      await Promise.allSettled([this.serverHost.close(), this.remotes.close()]);
       throw error;
     }
   }
 
   private verifierAt(token: InjectionToken): TokenVerifier {
-    return at('server.auth.verifier', () => {
+    return withErrorPrefix('server.auth.verifier', () => {
       const verifier = this.moduleRef.get<TokenVerifier>(token, { strict: false });
       checkOptions(withMethods('a provider with verifyAccessToken', 'verifyAccessToken'), verifier);
       return verifier;
@@ -104,14 +104,14 @@ export class McpToolsLifecycle
     for (const { property, name, optional } of toolInjectionsOf(type)) {
       if (optional || this.registry.get(name)) continue;
       const suppliers = this.remotes.suppliersOf(name);
-      const place = `${type.name}.${property}: @InjectTool('${name}')`;
+      const codeLocation = `${type.name}.${property}: @InjectTool('${name}')`;
       if (suppliers.length === 0) {
         throw new Error(
-          `${place} names no local tool, and no entry of mcpServers could supply it. A remote tool is named <server>__<tool>, and must pass include and exclude. Correct the name, or pass { optional: true }.`,
+          `${codeLocation} names no local tool, and no entry of mcpServers could supply it. A remote tool is named <server>__<tool>, and must pass include and exclude. Correct the name, or pass { optional: true }.`,
         );
       }
-      if (suppliers.every(({ supervisor }) => supervisor.link)) {
-        this.runtime.log.warn(`${place} names a tool that its server does not list at present.`);
+      if (suppliers.every(({ supervisor }) => supervisor.connection)) {
+        this.runtime.log.warn(`${codeLocation} names a tool that its server does not list at present.`);
       }
     }
   }

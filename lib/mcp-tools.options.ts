@@ -1,8 +1,8 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
+import type { Limits } from './call/limits.js';
 import type { McpServerEntry } from './client/server-entry.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';
-import type { Limits } from './tool/runtime.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 import type { ToolCallback } from './tool/tool.types.js';
 

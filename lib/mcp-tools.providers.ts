@@ -1,21 +1,23 @@
 import { type InjectionToken, Logger, type Provider } from '@nestjs/common';
 import { APP_FILTER, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { DEFAULT_LIMITS } from './call/limits.js';
+import { Runtime } from './call/runtime.js';
 import { checkSettings } from './check-module-options.js';
 import { McpConnections } from './client/mcp.connections.js';
 import { RemoteServers } from './client/remote-servers.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
+import { AppPolicy } from './method/app-policy.js';
 import { AppEnhancers, BuiltMarker } from './method/pipeline/app-enhancers.js';
-import { ToolBinder } from './method/tool.binder.js';
 import type { RegistryHost } from './registry/registry-host.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
-import { Serving } from './server/serving.js';
-import { withoutUndefined } from './tool/json.js';
-import { DEFAULT_LIMITS, Runtime } from './tool/runtime.js';
+import { ServerHost } from './server/server-host.js';
+import { withoutUndefined } from './support/json.js';
+import { bindingOf, bindTool, callbackOf } from './tool/tool-callback.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
@@ -28,13 +30,14 @@ class Sources {
   constructor(
     settings: McpToolsSettings,
     runtime: Runtime,
-    binder: ToolBinder,
+    policy: AppPolicy,
     enhancers: AppEnhancers,
     explorer: ToolExplorer,
   ) {
     const host: RegistryHost = {
       log: runtime.log,
-      adopt: (tool) => binder.adopt(tool),
+      adopt: (tool) =>
+        bindingOf(tool)?.policy === policy ? tool : callbackOf(bindTool(tool, 'in-process', policy)),
       isBuilt: () => enhancers.isBuilt(),
       whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
@@ -66,27 +69,27 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       return new Runtime(limits, new Logger('McpTools'));
     }),
     factory(
-      ToolBinder,
+      AppPolicy,
       [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
       (runtime: Runtime, enhancers: AppEnhancers, { skipInterceptors = [] }: McpToolsSettings) =>
-        new ToolBinder(runtime, enhancers, skipInterceptors),
+        new AppPolicy(runtime, enhancers, skipInterceptors),
     ),
     ToolExplorer,
     { provide: ToolCallbackProvider, useExisting: ToolExplorer },
     // Async, so that whoever injects the registry finds the remote tools in it.
     factory(
       Sources,
-      [MCP_TOOLS_OPTIONS, Runtime, ToolBinder, AppEnhancers, ToolExplorer],
+      [MCP_TOOLS_OPTIONS, Runtime, AppPolicy, AppEnhancers, ToolExplorer],
       (...parts: ConstructorParameters<typeof Sources>) => new Sources(...parts).fill(parts[0]),
     ),
     factory(ToolRegistry, [Sources], ({ registry }: Sources) => registry),
     factory(RemoteServers, [Sources], ({ remotes }: Sources) => remotes),
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
-      Serving,
+      ServerHost,
       [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer],
       (settings: McpToolsSettings, runtime: Runtime, tools: ToolRegistry, explorer: ToolExplorer) =>
-        new Serving({
+        new ServerHost({
           ...appearanceOf(settings),
           runtime,
           options: settings.server ?? {},
@@ -94,12 +97,12 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
           content: () => explorer.getContent(),
         }),
     ),
-    factory(McpNotifier, [Serving], ({ relay }: Serving) => new McpNotifier(relay)),
+    factory(McpNotifier, [ServerHost], ({ replicas }: ServerHost) => new McpNotifier(replicas)),
     factory(
       HttpEndpoints,
-      [Serving, HttpAdapterHost, ApplicationConfig],
-      (serving: Serving, host: HttpAdapterHost, config: ApplicationConfig) =>
-        new HttpEndpoints(endpoints, serving, host, config),
+      [ServerHost, HttpAdapterHost, ApplicationConfig],
+      (serverHost: ServerHost, host: HttpAdapterHost, config: ApplicationConfig) =>
+        new HttpEndpoints(endpoints, serverHost, host, config),
     ),
     McpToolsLifecycle,
   ];
@@ -117,7 +120,7 @@ function factory(
 function appearanceOf({
   server = {},
   openTelemetry = false,
-}: McpToolsSettings): Pick<Serving['app'], 'info' | 'openTelemetry'> {
+}: McpToolsSettings): Pick<ServerHost['app'], 'info' | 'openTelemetry'> {
   return {
     info: { name: server.name ?? 'nestjs-mcp-tools', version: server.version ?? '1.0.0' },
     openTelemetry,

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { isObject, toJsonText } from '../tool/json.js';
-import { jsonSchema } from '../tool/schema/json.schema.js';
-import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../tool/schema/schema.types.js';
-import { messageOf, ToolError } from '../tool/tool.error.js';
+import { ToolError } from '../call/tool.error.js';
+import { jsonSchema } from '../schema/json.schema.js';
+import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../schema/schema.types.js';
+import { messageOf } from '../support/errors.js';
+import { isObject, toJsonText } from '../support/json.js';
 
 /** What the bridges use of a `tool()` of AI SDK 5, 6 or 7. Knowing it by shape, they need not load `ai`. */
 export interface AiSdkTool<Schema = unknown> {

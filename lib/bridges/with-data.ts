@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ContentBlock } from '@modelcontextprotocol/server';
-import { textBlock } from '../tool/content.js';
-import { isObject, parseJson, toJsonText } from '../tool/json.js';
-import type { ToolResult } from '../tool/tool.types.js';
+import type { ToolResult } from '../call/call.types.js';
+import { isObject, parseJson, toJsonText } from '../support/json.js';
+import { textBlock } from '../tool/content-blocks.js';
 
 /** For a reader that gets only blocks: the content, and the data too unless it is the same thing again. */
 export function contentWithData({ content, structuredContent }: ToolResult): ContentBlock[] {

@@ -58,9 +58,9 @@ export class McpConnections {
 }
 
 function statusOf({ supervisor, catalog }: RemoteServer): McpServerStatus {
-  const { link, state$, fault } = supervisor;
+  const { connection, state$, fault } = supervisor;
   const shared = { state: state$.value, tools: catalog.getToolCallbacks().length };
-  return link
-    ? { status: 'up', ...shared, protocol: link.client.getNegotiatedProtocolVersion() }
+  return connection
+    ? { status: 'up', ...shared, protocol: connection.client.getNegotiatedProtocolVersion() }
     : { status: 'down', ...shared, error: fault.message };
 }

@@ -1,12 +1,14 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import type { Call } from '../tool/call.js';
-import type { JsonObject } from '../tool/json.js';
-import type { Log, Runtime } from '../tool/runtime.js';
-import { couldStartWith, looksAltered, modelSafeName, quote, withPrefix } from '../tool/tool-name.js';
-import type { ToolErrorCode } from '../tool/tool.error.js';
-import { explainToDeveloper, faultOf } from './fault.js';
-import { Dialer } from './link/dialer.js';
-import type { LinkOptions } from './link/link.js';
+import type { Call } from '../call/call.js';
+import type { Runtime } from '../call/runtime.js';
+import type { ToolErrorCode } from '../call/tool.error.js';
+import type { JsonObject } from '../support/json.js';
+import type { Log } from '../support/log.js';
+import { quote } from '../support/text.js';
+import { couldStartWith, looksAltered, modelSafeName, withPrefix } from '../tool/tool-name.js';
+import { connectionErrorOf, explainToDeveloper } from './connection.error.js';
+import { Connector } from './connection/connector.js';
+import type { RemoteConnectionOptions } from './connection/remote-connection.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.js';
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
@@ -15,7 +17,9 @@ import type { ToolSource } from './tools/remote-tool.js';
 import { selection } from './tools/tool-selection.js';
 
 /** What remote servers need from the app. */
-export type ClientApp = Pick<LinkOptions, 'info' | 'openTelemetry'> & { readonly runtime: Runtime };
+export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
+  readonly runtime: Runtime;
+};
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
 const BEATS_PER_LIST = 3;
@@ -30,7 +34,7 @@ const HTTP_ATTEMPT_MS = 10_000;
 export class RemoteServer {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
-  private readonly dialer: Dialer;
+  private readonly connector: Connector;
   private readonly connectTimeoutMs: number;
   private readonly prefix: string;
   private readonly log: Log;
@@ -47,14 +51,19 @@ export class RemoteServer {
     const source: ToolSource = {
       ...entry,
       name,
-      runtime,
       nameOf: (remoteName) => modelSafeName(this.prefix + remoteName),
       send: (tool, args, call) => this.send(tool, args, call),
     };
-    this.catalog = new RemoteCatalog(source, log, BEATS_PER_LIST * heartbeatMs);
-    this.dialer = new Dialer(entry, runtime.limits, { info, openTelemetry, log, onElicit });
-    const attemptMs = Math.max(this.dialer.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS, this.connectTimeoutMs);
-    this.supervisor = new Supervisor(this.dialer, this.catalog, { heartbeatMs, attemptMs }, log);
+    this.catalog = new RemoteCatalog(source, log, {
+      pollMs: BEATS_PER_LIST * heartbeatMs,
+      timeoutMs: runtime.limits.timeoutMs,
+    });
+    this.connector = new Connector(entry, runtime.limits, { info, openTelemetry, log, onElicit });
+    const attemptMs = Math.max(
+      this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
+      this.connectTimeoutMs,
+    );
+    this.supervisor = new Supervisor(this.connector, this.catalog, { heartbeatMs, attemptMs }, log);
   }
 
   /** Waits for the first attempt, within the limit. Rejects only if the server is required. */
@@ -78,16 +87,16 @@ export class RemoteServer {
 
   async refresh(): Promise<void> {
     const { supervisor } = this;
-    let fault = supervisor.link && (await supervisor.refresh(supervisor.link));
+    let fault = supervisor.connection && (await supervisor.refresh(supervisor.connection));
     // A new connection brings a new list.
-    if (!supervisor.link) fault = (await this.connectNow()) ? undefined : supervisor.fault;
+    if (!supervisor.connection) fault = (await this.connectNow()) ? undefined : supervisor.fault;
     if (fault) throw unavailable(`The tool list of server ${quote(this.name)}`, fault);
   }
 
   async finishAuth(params: URLSearchParams): Promise<void> {
-    if (!this.dialer.http?.entry.authProvider)
+    if (!this.connector.http?.entry.authProvider)
       throw new Error(`MCP server ${quote(this.name)} has no authProvider.`);
-    await this.dialer.http.finishAuth(params);
+    await this.connector.http.finishAuth(params);
     await this.connectNow();
   }
 
@@ -99,8 +108,8 @@ export class RemoteServer {
   }
 
   /** Waits a little less than a call would, so that its caller learns that nothing was sent. */
-  awaitLink(timeoutMs: number): ReturnType<Supervisor['awaitLink']> {
-    return this.supervisor.awaitLink(Math.min(this.connectTimeoutMs, timeoutMs * 0.9));
+  awaitConnection(timeoutMs: number): ReturnType<Supervisor['awaitConnection']> {
+    return this.supervisor.awaitConnection(Math.min(this.connectTimeoutMs, timeoutMs * 0.9));
   }
 
   async close(): Promise<void> {
@@ -109,33 +118,34 @@ export class RemoteServer {
     await closed;
   }
 
-  private connectNow(): ReturnType<Supervisor['awaitLink']> {
+  private connectNow(): ReturnType<Supervisor['awaitConnection']> {
     this.supervisor.connect();
-    return this.supervisor.awaitLink(this.connectTimeoutMs);
+    return this.supervisor.awaitConnection(this.connectTimeoutMs);
   }
 
   /** Sends again only what provably never ran. */
   private async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
-    const { supervisor, dialer } = this;
-    const headers = dialer.http && (await dialer.http.headersFor(call.options));
+    const { supervisor, connector } = this;
+    const headers = connector.http && (await connector.http.headersFor(call.options));
     for (let sends = 1; ; sends++) {
-      const link = supervisor.link ?? (await this.awaitLink(call.timeLeftMs));
+      const connection = supervisor.connection ?? (await this.awaitConnection(call.timeLeftMs));
       call.throwIfAborted();
-      if (!link) throw unavailable(call.operation.subject, supervisor.fault);
+      if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
       try {
-        const answer = await link.call(tool, args, call, headers);
-        supervisor.trust();
+        const answer = await connection.call(tool, args, call, headers);
+        supervisor.resetBackoff();
         return answer;
       } catch (error) {
-        const fault = call.failure ? undefined : faultOf(error);
-        const isSignedOut = fault?.kind === 'unauthorized' && fault.status === 401 && dialer.http?.asksPerson;
-        if (fault?.kind === 'unsent' || isSignedOut) supervisor.drop(link, fault);
+        const fault = call.failure ? undefined : connectionErrorOf(error);
+        const isSignedOut =
+          fault?.kind === 'unauthorized' && fault.status === 401 && connector.http?.asksPerson;
+        if (fault?.kind === 'unsent' || isSignedOut) supervisor.drop(connection, fault);
         if (fault?.kind === 'unsent' && sends < MAX_SENDS) continue;
         const failure = remoteFailure(error, call);
-        if (SUSPICIOUS.includes(failure.code)) supervisor.suspect();
+        if (SUSPICIOUS.includes(failure.code)) supervisor.scheduleHealthCheck();
         // The server knows its tools better than the last list does.
         if (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS')
-          link.listener?.toolsChanged();
+          connection.listener?.toolsChanged();
         throw failure;
       }
     }

@@ -1,9 +1,11 @@
 import { Subject } from 'rxjs';
+import type { CallOptions } from '../call/call.types.js';
+import { ToolError } from '../call/tool.error.js';
+import { withErrorPrefix } from '../support/errors.js';
+import { quote } from '../support/text.js';
+import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
-import { quote, toolNotFound } from '../tool/tool-name.js';
-import { at, ToolError } from '../tool/tool.error.js';
-import type { CallOptions } from '../tool/tool.types.js';
-import { untilAborted } from '../tool/waiting.js';
+import { toolNotFound } from '../tool/tool-name.js';
 import { type ClientApp, RemoteServer } from './remote-server.js';
 import { checkEntry, type McpServerEntry } from './server-entry.js';
 import { unavailable } from './tools/remote-failure.js';
@@ -23,7 +25,7 @@ export class RemoteServers {
   ) {}
 
   async add(name: string, entry: McpServerEntry): Promise<void> {
-    at(`MCP server ${quote(String(name))}`, () => {
+    withErrorPrefix(`MCP server ${quote(String(name))}`, () => {
       checkEntry(name, entry);
       if (this.closed) throw new Error('the app has closed.');
       if (this.byName.has(name)) throw new Error('there is one of that name already. Remove it first.');
@@ -60,14 +62,14 @@ export class RemoteServers {
 
   /** A server that is down may have the tool, so it gets its chance to connect first. */
   async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
-    const absent = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.link);
+    const absent = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
     const limitFor = ({ entry }: RemoteServer): number =>
       timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
-    await untilAborted(Promise.all(absent.map((server) => server.awaitLink(limitFor(server)))), signal);
+    await untilAborted(Promise.all(absent.map((server) => server.awaitConnection(limitFor(server)))), signal);
     if (signal?.aborted && absent.length > 0) {
       return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
     }
-    const down = absent.find(({ supervisor }) => !supervisor.link);
+    const down = absent.find(({ supervisor }) => !supervisor.connection);
     if (!down) return toolNotFound(toolName);
     return unavailable(`Tool ${quote(toolName)} of server ${quote(down.name)}`, down.supervisor.fault);
   }

@@ -1,9 +1,8 @@
 import type { AuthProvider, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import { aFunction, checkOptions, milliseconds, options } from '../tool/check-options.js';
-import { isObject } from '../tool/json.js';
-import { LOCAL } from '../tool/tool-name.js';
-import type { CallOptions, ElicitHandler } from '../tool/tool.types.js';
+import { type CallOptions, type ElicitHandler, LOCAL } from '../call/call.types.js';
+import { aFunction, checkOptions, milliseconds, options } from '../support/check-options.js';
+import { isObject } from '../support/json.js';
 import { type RemoteToolOptions, remoteToolOptions } from './tools/remote-tool.js';
 import { checkHeaders, type HeaderValues } from './transports/entry-headers.js';
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Type } from '@nestjs/common';
 import { declarationsOf, isMarkedItself } from '../method/method.metadata.js';
-import { messageOf } from '../tool/tool.error.js';
+import { messageOf } from '../support/errors.js';
 import { loadFile } from './load-file.js';
 import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
 import { readSource } from './source-text.js';

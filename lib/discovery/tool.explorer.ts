@@ -1,12 +1,13 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { type ContentBinding, ContentCatalog } from '../content/content.catalog.js';
+import { bind } from '../call/call-chain.js';
+import { AppPolicy } from '../method/app-policy.js';
 import { declarationsOf } from '../method/method.metadata.js';
 import { operationsOf } from '../method/method.operations.js';
 import { NEST } from '../method/nest-metadata.js';
 import { AppEnhancers } from '../method/pipeline/app-enhancers.js';
 import type { ProviderRecord } from '../method/pipeline/method-target.js';
-import { ToolBinder } from '../method/tool.binder.js';
+import { type ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import { createTool } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../tool/tool.types.js';
@@ -27,7 +28,7 @@ export class ToolExplorer extends ToolCallbackProvider {
   constructor(
     private readonly discovery: DiscoveryService,
     private readonly enhancers: AppEnhancers,
-    private readonly binder: ToolBinder,
+    private readonly policy: AppPolicy,
     private readonly scanned: ScannedClasses,
   ) {
     super();
@@ -51,7 +52,7 @@ export class ToolExplorer extends ToolCallbackProvider {
     const forgotten = new Map(this.scanned.result.unmarked);
     const withTools = this.classes().filter((type) => declarationsOf(type).length > 0);
     for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
-    for (const type of this.binder.boundClasses) {
+    for (const type of this.policy.boundClasses) {
       for (let known = type; known?.name; known = Object.getPrototypeOf(known) as Type)
         forgotten.delete(known.name);
     }
@@ -109,11 +110,8 @@ export class ToolExplorer extends ToolCallbackProvider {
       if (provider.metatype === type) checkInjectable(type);
       const { tools, content } = operationsOf(type, { provider, module: provider.host });
       findings = {
-        tools: tools.map((operation) => {
-          const { runtime, invoke } = this.binder.bind(operation);
-          return createTool(operation, runtime, invoke);
-        }),
-        content: content.map((operation) => this.binder.bind(operation) as ContentBinding),
+        tools: tools.map((operation) => createTool(operation, this.policy)),
+        content: content.map((operation) => bind(operation, this.policy, 'served') as ContentBinding),
       };
       this.byProvider.set(provider, findings);
     }

@@ -5,8 +5,8 @@ import type {
   ResourceListOptions,
   ResourceOptions,
   ResourceTemplateOptions,
-} from '../content/content.options.js';
-import type { InferSchema, ToolSchema } from '../tool/schema/schema.types.js';
+} from '../resources/content.options.js';
+import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import type { ToolOptions } from '../tool/tool.options.js';
 import {
   type Declaration,

@@ -35,7 +35,7 @@ export class MethodToolCallbackProvider extends ToolCallbackProvider {
 }
 
 function toolsOf(instances: object[]): readonly ToolCallback[] {
-  const places = new Map<string, string>();
+  const codeLocations = new Map<string, string>();
   const operations = instances.flatMap((instance) => {
     if (typeof instance === 'function') {
       throw new TypeError(
@@ -44,10 +44,10 @@ function toolsOf(instances: object[]): readonly ToolCallback[] {
     }
     return operationsOf(instance.constructor as Type, { instance }).tools;
   });
-  for (const { definition, place } of operations) {
-    const rival = places.get(definition.name);
-    if (rival) throw nameClash(definition.name, rival, place);
-    places.set(definition.name, place);
+  for (const { definition, codeLocation } of operations) {
+    const rival = codeLocations.get(definition.name);
+    if (rival) throw nameClash(definition.name, rival, codeLocation);
+    codeLocations.set(definition.name, codeLocation);
   }
   return Object.freeze(operations.map((operation) => createTool(operation)));
 }

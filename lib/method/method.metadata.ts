@@ -1,6 +1,6 @@
 import type { ScopeOptions, Type } from '@nestjs/common';
-import type { ContentKind } from '../content/content.operations.js';
-import type { ToolSchema } from '../tool/schema/schema.types.js';
+import type { ContentKind } from '../resources/content.operations.js';
+import type { ToolSchema } from '../schema/schema.types.js';
 import { NEST, type RouteArgument } from './nest-metadata.js';
 
 /** The options of `@EnableTool`. `scope` and `durable` are those of `@Injectable`. */

@@ -1,5 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { z } from 'zod';
+import type { OperationParts } from '../call/operation.js';
 import {
   COMPLETION_INPUT,
   completionOperation,
@@ -8,12 +9,11 @@ import {
   promptOperation,
   resourceOperation,
   templateOperation,
-} from '../content/content.operations.js';
-import { checkOptions, options, texts } from '../tool/check-options.js';
-import type { OperationParts } from '../tool/operation.js';
+} from '../resources/content.operations.js';
+import { checkOptions, options, texts } from '../support/check-options.js';
+import { withErrorPrefix } from '../support/errors.js';
 import type { ToolOperation } from '../tool/tool-callback.js';
 import { withPrefix } from '../tool/tool-name.js';
-import { at } from '../tool/tool.error.js';
 import { localTool, type ToolOptions } from '../tool/tool.options.js';
 import {
   classOptionsOf,
@@ -27,7 +27,7 @@ import {
 import { NEST } from './nest-metadata.js';
 import { planParameters } from './parameters.js';
 import { declaredEnhancers, type MethodTarget, type Owner } from './pipeline/method-target.js';
-import { pipeline } from './pipeline/pipeline.js';
+import { enhancerSteps, methodInvoker } from './pipeline/pipeline.js';
 import { withoutApp } from './pipeline/standalone-enhancers.js';
 
 const BUILDERS: Record<
@@ -55,7 +55,7 @@ export function operationsOf(
   owner: Owner,
 ): { tools: ToolOperation[]; content: ContentOperation[] } {
   const shared = classOptionsOf(type) ?? {};
-  at(`@EnableTool on ${type.name}`, () => checkOptions(classOptions, shared));
+  withErrorPrefix(`@EnableTool on ${type.name}`, () => checkOptions(classOptions, shared));
   checkClassDecorators(type, shared);
   const declarations = declarationsOf(type);
   if (declarations.length === 0) {
@@ -90,8 +90,8 @@ function declaredOperation(
   shared: EnableToolOptions,
 ): ToolOperation | ContentOperation {
   const { kind, key, isStatic } = declaration;
-  const place = `${type.name}.${key}`;
-  return at(place, () => {
+  const codeLocation = `${type.name}.${key}`;
+  return withErrorPrefix(codeLocation, () => {
     if (typeof declaration.options !== 'object')
       throw new Error("the decorator takes an object, as in @Tool({ description: '…' }).");
     const declared = { ...declaration.options } as ToolOptions;
@@ -114,7 +114,13 @@ function declaredOperation(
       owner: isStatic ? { instance: type, module: owner.module } : owner,
       enhancers: declaredEnhancers(type, handler),
     };
-    const parts = { place, input, target, invoke: pipeline(target, withoutApp(target)) };
+    const parts = {
+      codeLocation,
+      input,
+      target,
+      invoke: methodInvoker(target),
+      ownEnhancers: enhancerSteps(target, withoutApp(target)),
+    };
     return BUILDERS[kind](declared as never, parts);
   });
 }

@@ -1,29 +1,19 @@
-import type { ArgumentMetadata, ExecutionContext, Type } from '@nestjs/common';
+import type { Type } from '@nestjs/common';
 import { z } from 'zod';
-import type { Call } from '../tool/call.js';
-import { contextOf } from '../tool/call-context.js';
-import type { JsonObject } from '../tool/json.js';
-import { isDto } from '../tool/schema/dto.schema.js';
-import { type Field, fieldsSchema } from '../tool/schema/fields.js';
-import { branchesOf } from '../tool/schema/json-schema-tree.js';
-import { inputSchemaOf, valueSchemaOf } from '../tool/schema/schema.js';
-import type { Schema } from '../tool/schema/schema.types.js';
-import { zodSchemaIn } from '../tool/schema/zod.schema.js';
-import { at } from '../tool/tool.error.js';
+import { contextOf } from '../call/call-context.js';
+import { isDto } from '../schema/dto.schema.js';
+import { type Field, fieldsSchema } from '../schema/fields.js';
+import { branchesOf } from '../schema/json-schema-tree.js';
+import { inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
+import type { Schema } from '../schema/schema.types.js';
+import { zodSchemaIn } from '../schema/zod.schema.js';
+import { withErrorPrefix } from '../support/errors.js';
+import type { JsonObject } from '../support/json.js';
 import { type Declaration, parameterMarksOf } from './method.metadata.js';
 import { NEST } from './nest-metadata.js';
 import { type WrittenParameter, writtenParameters } from './parameter-names.js';
-import { type Role, routeRoles } from './route-arguments.js';
-
-/** Where one argument of a method comes from. */
-export interface Parameter {
-  read(input: unknown, call: Call, context: ExecutionContext): unknown;
-  /** For a DTO: the value for a `ValidationPipe`, which would otherwise transform it a second time. */
-  readPlain?(call: Call): unknown;
-  /** Present when pipes apply. */
-  readonly metadata?: ArgumentMetadata;
-  readonly pipes?: readonly unknown[];
-}
+import type { Parameter, Role } from './parameter.types.js';
+import { routeRoles } from './route-arguments.js';
 
 const PRIMITIVES = new Map<unknown, Schema>(
   (
@@ -86,7 +76,7 @@ function claimWholeInput(signatures: Signature[], inputSchema: unknown): Schema 
 
   if (taker) taker.role ??= { whole: true, pipes: [] };
   if (free[0] && !PRIMITIVES.has(free[0].type)) free[0].role = { context: true };
-  return at('inputSchema', () => inputSchemaOf(source === zodSchemaIn(dto) ? dto : source));
+  return withErrorPrefix('inputSchema', () => inputSchemaOf(source === zodSchemaIn(dto) ? dto : source));
 }
 
 /** Without a `whole` schema, a named parameter adds its own to `fields`. */
@@ -98,8 +88,12 @@ function parameterOf(signature: Signature, whole: Schema | undefined, fields: Fi
   if ('context' in role) return CONTEXT;
   if ('read' in role) return { ...role, metadata: role.metadata && { ...role.metadata, metatype } };
   if ('whole' in role) {
-    const readPlain = whole?.plain && ((call: Call): unknown => whole.plain?.(call.args));
-    return { read: (input) => input, readPlain, metadata: { type: 'body', metatype }, pipes: role.pipes };
+    return {
+      read: (input) => input,
+      readPlain: whole?.plain,
+      metadata: { type: 'body', metatype },
+      pipes: role.pipes,
+    };
   }
 
   if (whole && role.schema)
@@ -115,7 +109,7 @@ function parameterOf(signature: Signature, whole: Schema | undefined, fields: Fi
   else if (!whole) throw noSchema(index, role.name, false);
   return {
     read: (input) => (input as JsonObject)[role.name],
-    readPlain: schema?.plain && ((call) => schema.plain?.((call.args as JsonObject)[role.name])),
+    readPlain: schema?.plain && ((args) => schema.plain?.((args as JsonObject)[role.name])),
     metadata: { type: 'body', metatype, data: role.name },
     pipes: role.pipes,
   };
@@ -126,7 +120,9 @@ function fieldSchema(
   type: unknown,
 ): Schema | undefined {
   const source = schema ?? (!PRIMITIVES.has(type) && isDto(type) ? type : undefined);
-  return source === undefined ? PRIMITIVES.get(type) : at(`parameter "${name}"`, () => valueSchemaOf(source));
+  return source === undefined
+    ? PRIMITIVES.get(type)
+    : withErrorPrefix(`parameter "${name}"`, () => valueSchemaOf(source));
 }
 
 function noSchema(index: number, name: string | undefined, hasInputSchema: boolean): Error {

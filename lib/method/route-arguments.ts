@@ -1,14 +1,7 @@
 import type { ArgumentMetadata } from '@nestjs/common';
 import type { Declaration } from './method.metadata.js';
 import type { RouteArgument } from './nest-metadata.js';
-import type { Parameter } from './parameters.js';
-
-/** What a decorator says that a parameter is. */
-export type Role =
-  | { context: true }
-  | { whole: true; schema?: unknown; pipes: unknown[] }
-  | { name: string; schema?: unknown; pipes: unknown[] }
-  | Parameter;
+import type { Role } from './parameter.types.js';
 
 type Request = Record<string, Record<string, unknown> | undefined>;
 

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { McpBus } from '../server/bus.js';
-import { ignore, within } from '../tool/waiting.js';
+import { ignore, settlesWithin } from '../support/waiting.js';
 
 /** The options of `RedisBus`. */
 export interface RedisBusOptions {
@@ -62,7 +62,7 @@ export class RedisBus implements McpBus {
       });
     });
     const ready = new Promise((resolve) => publisher.once('ready', resolve).once('error', resolve));
-    await within(BOOT_WAIT_MS, Promise.all([subscribed, ready]));
+    await settlesWithin(BOOT_WAIT_MS, Promise.all([subscribed, ready]));
   }
 
   publish(message: string): void {
@@ -79,7 +79,7 @@ export class RedisBus implements McpBus {
     const { publisher, subscriber } = this;
     this.publisher = this.subscriber = undefined;
     clearTimeout(this.resend);
-    if (publisher?.status === 'ready') await within(RETRY_MS, publisher.quit()).catch(ignore);
+    if (publisher?.status === 'ready') await settlesWithin(RETRY_MS, publisher.quit()).catch(ignore);
     for (const client of [publisher, subscriber]) client?.disconnect();
   }
 

@@ -1,5 +1,6 @@
 import { Inject } from '@nestjs/common';
-import type { CallOptions, ToolDefinition, ToolResult } from '../tool/tool.types.js';
+import type { CallOptions, ToolResult } from '../call/call.types.js';
+import type { ToolDefinition } from '../tool/tool.types.js';
 import { ToolRegistry } from './tool.registry.js';
 
 /** A tool by name. It stays valid while its server goes down and comes back. */

@@ -1,4 +1,4 @@
-import type { Log } from '../tool/runtime.js';
+import type { Log } from '../support/log.js';
 import type { ToolChange } from '../tool/tool-change.js';
 import type { ToolRegistry } from './tool.registry.js';
 

@@ -1,7 +1,8 @@
-import { type Log, STANDALONE } from '../tool/runtime.js';
+import type { CallOptions } from '../call/call.types.js';
+import type { ToolError } from '../call/tool.error.js';
+import { type Log, STDERR_LOG } from '../support/log.js';
 import { toolNotFound } from '../tool/tool-name.js';
-import type { ToolError } from '../tool/tool.error.js';
-import type { CallOptions, ToolCallback } from '../tool/tool.types.js';
+import type { ToolCallback } from '../tool/tool.types.js';
 
 /** What a registry needs from the app around it. */
 export interface RegistryHost {
@@ -15,7 +16,7 @@ export interface RegistryHost {
 }
 
 export const STANDALONE_HOST: RegistryHost = {
-  log: STANDALONE.log,
+  log: STDERR_LOG,
   adopt: (tool) => tool,
   isBuilt: () => true,
   whyMissing: toolNotFound,

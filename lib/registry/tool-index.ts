@@ -1,6 +1,7 @@
+import { LOCAL } from '../call/call.types.js';
 import { bindingOf } from '../tool/tool-callback.js';
 import { changeBetween, type ToolChange } from '../tool/tool-change.js';
-import { LOCAL, nameClash } from '../tool/tool-name.js';
+import { nameClash } from '../tool/tool-name.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 
 /** A source's tools: each as it was given, and as the app adopted it. */
@@ -93,6 +94,7 @@ function byPrecedence(a: ToolCallback, b: ToolCallback): number {
 }
 
 function clash(first: ToolCallback, second: ToolCallback): Error {
-  const placeOf = (tool: ToolCallback): string => bindingOf(tool)?.operation.place ?? 'a registered callback';
-  return nameClash(first.name, placeOf(first), placeOf(second));
+  const locationOf = (tool: ToolCallback): string =>
+    bindingOf(tool)?.operation.codeLocation ?? 'a registered callback';
+  return nameClash(first.name, locationOf(first), locationOf(second));
 }

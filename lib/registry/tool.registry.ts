@@ -1,4 +1,7 @@
 import { Observable, Subject } from 'rxjs';
+import type { CallOptions, ToolProgress, ToolResult } from '../call/call.types.js';
+import { messageOf } from '../support/errors.js';
+import { watchSignal } from '../support/waiting.js';
 import {
   followProvider,
   isProvider,
@@ -7,15 +10,7 @@ import {
 } from '../tool/tool-callback.provider.js';
 import type { ToolChange } from '../tool/tool-change.js';
 import { matches, type ToolFilter } from '../tool/tool-filter.js';
-import { messageOf } from '../tool/tool.error.js';
-import type {
-  CallOptions,
-  ToolCallback,
-  ToolDefinition,
-  ToolProgress,
-  ToolResult,
-} from '../tool/tool.types.js';
-import { watchSignal } from '../tool/waiting.js';
+import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { type RegistryHost, STANDALONE_HOST } from './registry-host.js';
 import { ToolIndex } from './tool-index.js';
 

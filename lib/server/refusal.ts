@@ -1,5 +1,5 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
-import { isObject, nestsDeeperThan } from '../tool/json.js';
+import { isObject, nestsDeeperThan } from '../support/json.js';
 
 /** Why a message is turned away before it is dispatched. `status` is for HTTP. */
 export interface Refusal {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { aFunction, options, texts, withMethods } from '../tool/check-options.js';
-import type { Caller, Definition } from '../tool/tool.types.js';
+import type { Caller, Definition } from '../call/call.types.js';
+import { aFunction, options, texts, withMethods } from '../support/check-options.js';
 import { authOptions, type McpAuthOptions } from './auth/auth.options.js';
 import type { McpBus } from './bus.js';
 

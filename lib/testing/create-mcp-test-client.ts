@@ -1,10 +1,10 @@
 import { Client } from '@modelcontextprotocol/client';
 import type { INestApplicationContext } from '@nestjs/common';
-import { servingOf } from '../server/stdio/bootstrap-stdio.js';
+import type { ElicitHandler } from '../call/call.types.js';
+import type { Question } from '../call/question.js';
+import { serverHostOf } from '../server/stdio/bootstrap-stdio.js';
 import { type ConnectionOptions, serveConnection } from '../server/stdio/serve-connection.js';
-import type { Question } from '../tool/question.js';
 import { MODERN_VERSION } from '../tool/tool-listing.js';
-import type { ElicitHandler } from '../tool/tool.types.js';
 import { linkedPair } from './linked-pair.js';
 
 /** Who the test client is. Guards see `request`, such as `{ user }` or `{ headers }`. */
@@ -20,8 +20,8 @@ export async function createMcpTestClient(
   moduleRef: Pick<INestApplicationContext, 'get' | 'init'>,
   { protocol = 'modern', onElicit, ...connection }: McpTestClientOptions = {},
 ): Promise<Client> {
-  const serving = servingOf(moduleRef);
-  if (!serving.started) await moduleRef.init();
+  const serverHost = serverHostOf(moduleRef);
+  if (!serverHost.started) await moduleRef.init();
   const client = new Client(
     { name: 'test-client', version: '1.0.0' },
     {
@@ -35,7 +35,7 @@ export async function createMcpTestClient(
     );
   }
   const [near, far] = linkedPair();
-  serveConnection(serving, far, connection);
+  serveConnection(serverHost, far, connection);
   await client.connect(near);
   return client;
 }

@@ -1,10 +1,10 @@
+import { standalonePolicy } from '../call/policy.js';
 import type { CustomServerEntry } from '../client/server-entry.js';
-import { ContentCatalog } from '../content/content.catalog.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
-import { Serving } from '../server/serving.js';
+import { ContentCatalog } from '../resources/content.catalog.js';
+import { ServerHost } from '../server/server-host.js';
 import { serveConnection } from '../server/stdio/serve-connection.js';
 import { defineTool, type DefineToolOptions } from '../tool/define-tool.js';
-import { Runtime, STANDALONE } from '../tool/runtime.js';
 import { isProvider, type ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import { linkedPair } from './linked-pair.js';
@@ -23,19 +23,19 @@ export function fakeMcpServer(
   return {
     transport: async () => {
       const content = new ContentCatalog();
-      const serving = new Serving({
-        runtime: new Runtime(STANDALONE.limits, STANDALONE.log),
+      const serverHost = new ServerHost({
+        runtime: standalonePolicy().runtime,
         options: {},
         info: { name: 'fake', version: '1.0.0' },
         openTelemetry: false,
         tools: registry,
         content: () => content,
       });
-      await serving.start();
+      await serverHost.start();
       const [near, far] = linkedPair();
-      serveConnection(serving, far, {});
+      serveConnection(serverHost, far, {});
       const close = near.close.bind(near);
-      near.close = () => close().then(() => (serving.closing ? undefined : serving.close()));
+      near.close = () => close().then(() => (serverHost.closing ? undefined : serverHost.close()));
       return near;
     },
   };

@@ -1,5 +1,5 @@
 import { InMemoryTransport, type JSONRPCMessage } from '@modelcontextprotocol/client';
-import { toJson } from '../tool/json.js';
+import { toJson } from '../support/json.js';
 
 /** Two ends of a connection in memory. Messages pass through JSON, so a test sees what a real peer would. */
 export function linkedPair(): [InMemoryTransport, InMemoryTransport] {

@@ -1,12 +1,13 @@
-import { contextOf } from './call-context.js';
-import { invoking } from './operation.js';
-import { fieldsSchema } from './schema/fields.js';
-import { inputSchemaOf } from './schema/schema.js';
-import type { InferSchema, ToolSchema } from './schema/schema.types.js';
+import { contextOf } from '../call/call-context.js';
+import type { ToolContext } from '../call/call.types.js';
+import { invoking } from '../call/operation.js';
+import { fieldsSchema } from '../schema/fields.js';
+import { inputSchemaOf } from '../schema/schema.js';
+import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
+import { withErrorPrefix } from '../support/errors.js';
 import { createTool } from './tool-callback.js';
-import { at } from './tool.error.js';
 import { localTool, type ToolOptions } from './tool.options.js';
-import type { ToolCallback, ToolContext } from './tool.types.js';
+import type { ToolCallback } from './tool.types.js';
 
 /** What `defineTool` takes. */
 export interface DefineToolOptions<
@@ -22,14 +23,16 @@ export function defineTool<Input extends ToolSchema | undefined = undefined>(
 ): ToolCallback {
   const { execute, ...declared } = options;
   const { inputSchema } = declared;
-  const place = `defineTool(${JSON.stringify(declared.name)})`;
-  return at(place, () => {
+  const codeLocation = `defineTool(${JSON.stringify(declared.name)})`;
+  return withErrorPrefix(codeLocation, () => {
     if (typeof execute !== 'function') throw new Error('execute: expected a function.');
     return createTool(
       localTool(declared, {
-        place,
+        codeLocation,
         input:
-          inputSchema === undefined ? fieldsSchema([]) : at('inputSchema', () => inputSchemaOf(inputSchema)),
+          inputSchema === undefined
+            ? fieldsSchema([])
+            : withErrorPrefix('inputSchema', () => inputSchemaOf(inputSchema)),
         invoke: invoking((input, call) => options.execute(input as InferSchema<Input>, contextOf(call))),
       }),
     );

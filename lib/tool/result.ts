@@ -1,13 +1,13 @@
 import { types } from 'node:util';
 import { type CallToolResult, type ContentBlock, specTypeSchemas } from '@modelcontextprotocol/server';
-import type { Call } from './call.js';
-import { maskFailure } from './failure.js';
-import { isObject, parseJson, toJson, toJsonText, withoutUndefined } from './json.js';
-import { describeIssues } from './schema/schema-issues.js';
-import type { Schema } from './schema/schema.types.js';
-import { bytesBlock, textBlock, textOf } from './content.js';
-import { ToolError } from './tool.error.js';
-import type { ToolResult } from './tool.types.js';
+import type { Call } from '../call/call.js';
+import type { ToolResult } from '../call/call.types.js';
+import { maskFailure } from '../call/failure.js';
+import { ToolError } from '../call/tool.error.js';
+import { describeIssues } from '../schema/schema-issues.js';
+import type { Schema } from '../schema/schema.types.js';
+import { isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
+import { bytesBlock, textBlock, textOf } from './content-blocks.js';
 
 const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
 
@@ -15,7 +15,7 @@ const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']
 export function toResult(value: unknown, call: Call, output?: Schema): ToolResult | Promise<ToolResult> {
   const given = asMcpResult(value);
   if (given?.isError) {
-    throw new ToolError(textOf(given.content) || `${call.operation.subject} failed.`, {
+    throw new ToolError(textOf(given.content) || `${call.operation.displayName} failed.`, {
       content: given.content,
     });
   }
@@ -37,7 +37,7 @@ function successOf({ content, structuredContent, _meta }: CallToolResult): ToolR
 export async function parseOutput(value: unknown, output: Schema, call: Call): Promise<unknown> {
   const parsed = await output.parse(value);
   if (!parsed.issues) return parsed.value;
-  const problem = `${call.operation.place} returned a value that does not match its outputSchema: ${describeIssues(parsed.issues)}`;
+  const problem = `${call.operation.codeLocation} returned a value that does not match its outputSchema: ${describeIssues(parsed.issues)}`;
   throw maskFailure(new Error(problem), call, 'INVALID_OUTPUT');
 }
 

@@ -1,6 +1,5 @@
 import type { Observable, Subscription } from 'rxjs';
-import { logFailure } from './failure.js';
-import type { Log } from './runtime.js';
+import { type Log, logFailure } from '../support/log.js';
 import type { ToolChange } from './tool-change.js';
 import type { ToolCallback } from './tool.types.js';
 

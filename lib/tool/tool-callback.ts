@@ -1,12 +1,14 @@
-import { delegatedOptions } from './call-context.js';
-import { withoutUndefined } from './json.js';
-import { type Binding, type Invoker, invoking, type Operation, perform } from './operation.js';
+import { bind, type Binding, perform, type Use } from '../call/call-chain.js';
+import { delegatedOptions } from '../call/call-context.js';
+import { LOCAL, type ToolResult } from '../call/call.types.js';
+import { invoking, type Operation } from '../call/operation.js';
+import { type Policy, STANDALONE } from '../call/policy.js';
+import { inputSchemaOf, outputSchemaOf } from '../schema/schema.js';
+import { withErrorPrefix } from '../support/errors.js';
+import { withoutUndefined } from '../support/json.js';
+import { quote } from '../support/text.js';
 import { toResult } from './result.js';
-import { type Runtime, STANDALONE } from './runtime.js';
-import { inputSchemaOf, outputSchemaOf } from './schema/schema.js';
-import { LOCAL, quote } from './tool-name.js';
-import { at } from './tool.error.js';
-import type { ToolCallback, ToolDefinition, ToolResult } from './tool.types.js';
+import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
 export interface ToolOperation extends Operation<ToolResult> {
   readonly definition: ToolDefinition;
@@ -19,54 +21,53 @@ export interface ToolBinding extends Binding<ToolResult> {
 // Not enumerable: a spread copy with another name or `execute` is a foreign callback.
 const BINDING = Symbol('binding');
 
-export function createTool(
-  operation: ToolOperation,
-  runtime: Runtime = STANDALONE,
-  invoke: Invoker = operation.invoke,
-): ToolCallback {
-  const binding: ToolBinding = { operation, runtime, invoke };
+/** A callback that runs a binding. */
+export function callbackOf(binding: ToolBinding): ToolCallback {
   const tool: ToolCallback = {
-    ...operation.definition,
+    ...binding.operation.definition,
     execute: (args, options) => perform(binding, args, options),
   };
   return Object.defineProperty(tool, BINDING, { value: binding });
+}
+
+/** A tool for the app's own code, or by default one that no app has taken over yet. */
+export function createTool(operation: ToolOperation, policy: Policy = STANDALONE): ToolCallback {
+  return callbackOf(bind(operation, policy, 'in-process'));
 }
 
 export function bindingOf(tool: ToolCallback): ToolBinding | undefined {
   return (tool as { [BINDING]?: ToolBinding })[BINDING];
 }
 
-/** The operation with which a runtime takes a tool over. One that is not ours to rebind is called as it is. */
-export function operationOf(tool: ToolCallback, runtime: Runtime): ToolOperation {
-  const binding = bindingOf(tool);
-  if (binding && (binding.runtime === STANDALONE || binding.runtime === runtime)) return binding.operation;
+/** Binds any callback for a use, by default under the policy that it has already. */
+export function bindTool(tool: ToolCallback, use: Use, policy?: Policy): ToolBinding {
+  const own = bindingOf(tool);
+  const wanted = policy ?? own?.policy ?? STANDALONE;
+  if (own?.policy === wanted && use === 'in-process') return own;
+  // A tool of another app stays under that app's policy too.
+  const isRebindable = own && (own.policy.standalone || own.policy === wanted);
+  return bind(isRebindable ? own.operation : delegatingOperation(tool), wanted, use);
+}
 
-  const subject = toolSubject(tool.name);
-  const input = at(`${subject}: inputSchema`, () => inputSchemaOf(tool.inputSchema));
-  const output = tool.outputSchema && at(`${subject}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
+/** The operation of a callback that has to be called as it is, such as one written by hand. */
+function delegatingOperation(tool: ToolCallback): ToolOperation {
+  const displayName = toolDisplayName(tool.name);
+  const input = withErrorPrefix(`${displayName}: inputSchema`, () => inputSchemaOf(tool.inputSchema));
+  const output =
+    tool.outputSchema &&
+    withErrorPrefix(`${displayName}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
   return {
     definition: toolDefinition(tool, input.json, tool.outputSchema),
-    subject,
-    place: subject,
+    displayName,
+    codeLocation: displayName,
     input,
-    opaque: true,
+    bypassInterceptors: true,
     invoke: invoking((args, call) => tool.execute(args, delegatedOptions(call))),
     finish: (value, call) => toResult(value, call, output),
   };
 }
 
-/** The tool itself, or for a callback written by hand, one that puts it on the call path. */
-export function ownTool(tool: ToolCallback): ToolCallback {
-  return bindingOf(tool) ? tool : createTool(operationOf(tool, STANDALONE));
-}
-
-/** A tool as MCP clients get it: behind its app's guards, even if it is a remote one. */
-export function servedBinding(tool: ToolCallback): ToolBinding {
-  const binding = bindingOf(ownTool(tool)) as ToolBinding;
-  return tool.source === LOCAL ? binding : { ...binding, invoke: binding.runtime.guard(binding.operation) };
-}
-
-export function toolSubject(name: string): string {
+export function toolDisplayName(name: string): string {
   return `Tool ${quote(name)}`;
 }
 

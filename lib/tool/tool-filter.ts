@@ -1,4 +1,4 @@
-import type { Definition } from './tool.types.js';
+import type { Definition } from '../call/call.types.js';
 
 /** Chooses tools. With both fields, a tool must match both. */
 export interface ToolFilter {

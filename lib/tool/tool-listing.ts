@@ -1,7 +1,8 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server';
-import { isObject, withoutUndefined } from './json.js';
-import { objectOf } from './schema/fields.js';
-import type { ToolDefinition, ToolResult } from './tool.types.js';
+import type { ToolResult } from '../call/call.types.js';
+import { objectOf } from '../schema/fields.js';
+import { isObject, withoutUndefined } from '../support/json.js';
+import type { ToolDefinition } from './tool.types.js';
 
 /** The 2025 revisions take only objects as structured results, so anything else goes under `result`. */
 export type Era = 'legacy' | 'modern';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { ToolError } from './tool.error.js';
+import { ToolError } from '../call/tool.error.js';
+import { quote } from '../support/text.js';
 
-export const LOCAL = 'local';
 export const TOOL_NAME = /^[\w.-]{1,128}$/;
 
 const MAX_SAFE_LENGTH = 64;
@@ -30,17 +30,12 @@ export function looksAltered(safeName: string): boolean {
   return new RegExp(`_[0-9a-f]{${HASH_LENGTH}}$`).test(safeName);
 }
 
-export function nameClash(name: string, place: string, otherPlace: string): Error {
+export function nameClash(name: string, codeLocation: string, otherLocation: string): Error {
   return new Error(
-    `Two tools are named ${quote(name)}: ${place} and ${otherPlace}. Give one another name, or its class a prefix.`,
+    `Two tools are named ${quote(name)}: ${codeLocation} and ${otherLocation}. Give one another name, or its class a prefix.`,
   );
 }
 
 export function toolNotFound(name: string): ToolError {
   return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
-}
-
-/** Quotes text from outside for a message or a log line: on one line, and not too long. */
-export function quote(text: string): string {
-  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
 }

@@ -1,13 +1,14 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import { z } from 'zod';
-import { checkOptions, milliseconds, options, scopes, texts, toolName } from './check-options.js';
-import { toJson } from './json.js';
-import type { OperationParts } from './operation.js';
+import type { OperationParts } from '../call/operation.js';
+import { outputSchemaOf } from '../schema/schema.js';
+import type { ToolSchema } from '../schema/schema.types.js';
+import { checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
+import { withErrorPrefix } from '../support/errors.js';
+import { toJson } from '../support/json.js';
 import { toResult } from './result.js';
-import { outputSchemaOf } from './schema/schema.js';
-import type { ToolSchema } from './schema/schema.types.js';
-import { toolDefinition, type ToolOperation, toolSubject } from './tool-callback.js';
-import { at } from './tool.error.js';
+import { toolDefinition, toolDisplayName, type ToolOperation } from './tool-callback.js';
+import { TOOL_NAME } from './tool-name.js';
 
 /** The options that tools, resources and prompts share. */
 export interface CommonOptions {
@@ -40,6 +41,8 @@ export interface ToolOptions<
   /** `false` keeps the tool from MCP clients. Default: `true`. */
   expose?: boolean;
 }
+
+const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
 
 export const commonOptions = {
   name: z.string().min(1),
@@ -74,12 +77,14 @@ export function localTool(declared: ToolOptions & { name: string }, parts: Opera
   checkOptions(toolOptions, declared);
   const { outputSchema, annotations } = declared;
   const output =
-    outputSchema === undefined ? undefined : at('outputSchema', () => outputSchemaOf(outputSchema));
+    outputSchema === undefined
+      ? undefined
+      : withErrorPrefix('outputSchema', () => outputSchemaOf(outputSchema));
   const fields = { ...declared, annotations: annotations && (toJson(annotations) as ToolAnnotations) };
   return {
     ...parts,
     definition: toolDefinition(fields, parts.input.json, output?.json),
-    subject: toolSubject(declared.name),
+    displayName: toolDisplayName(declared.name),
     timeoutMs: declared.timeoutMs,
     finish: (value, call) => toResult(value, call, output),
   };

@@ -1,26 +1,6 @@
-import type {
-  AuthInfo,
-  ContentBlock,
-  ElicitRequestFormParams,
-  ElicitResult,
-  ServerContext,
-  ToolAnnotations,
-} from '@modelcontextprotocol/server';
-import type { InferSchema, JsonSchema, ToolSchema } from './schema/schema.types.js';
-
-/** What tools, resources and prompts have in common. It is enough to decide who may see one. */
-export interface Definition {
-  readonly name: string;
-  readonly title?: string;
-  readonly description?: string;
-  readonly _meta?: Record<string, unknown>;
-  /** Labels for choosing tools, in `registry.list` and for an endpoint. Clients never see them. */
-  readonly tags: readonly string[];
-  /** OAuth scopes that a caller must hold, all of them. */
-  readonly scopes: readonly string[];
-  /** `'local'`, or the name of the remote server. */
-  readonly source: string;
-}
+import type { ToolAnnotations } from '@modelcontextprotocol/server';
+import type { CallOptions, Definition, ToolResult } from '../call/call.types.js';
+import type { JsonSchema } from '../schema/schema.types.js';
 
 /** A tool as a model sees it. */
 export interface ToolDefinition extends Definition {
@@ -35,67 +15,4 @@ export interface ToolDefinition extends Definition {
 export interface ToolCallback extends ToolDefinition {
   /** Rejects with a `ToolError` when the call fails. */
   execute(args?: unknown, options?: CallOptions): Promise<ToolResult>;
-}
-
-/** What a successful call gives. */
-export interface ToolResult {
-  content: ContentBlock[];
-  structuredContent?: unknown;
-  _meta?: Record<string, unknown>;
-}
-
-/** One progress report of a running call. */
-export interface ToolProgress {
-  progress: number;
-  total?: number;
-  message?: string;
-}
-
-/** Puts a tool's question to the user. For `confirm`, the form has no fields and `accept` means yes. */
-export type ElicitHandler = (
-  question: Pick<ElicitRequestFormParams, 'message' | 'requestedSchema'>,
-  options: { signal: AbortSignal },
-) => ElicitResult | Promise<ElicitResult>;
-
-/** The user's reply to `context.elicit`. */
-export type Elicited<Content> =
-  { action: 'accept'; content: Content } | { action: 'decline' | 'cancel'; content?: undefined };
-
-/** Who is calling. */
-export interface Caller {
-  /** What guards, `REQUEST` and parameter decorators see: the Express or Fastify request, or a stand-in. */
-  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `getRequest()`
-  request?: any;
-  /** The verified access token. */
-  auth?: AuthInfo;
-  /** Runs no Nest guard, for callers that you trust. `scopes` are still checked. */
-  skipGuards?: boolean;
-}
-
-/** Options of one call. A `ToolContext` is valid here, and hands on its caller and signal. */
-export interface CallOptions extends Caller {
-  signal?: AbortSignal;
-  /** Overrides the tool's and the module's timeout. */
-  timeoutMs?: number;
-  onProgress?: (progress: ToolProgress) => void;
-  /** Answers `context.confirm` and `context.elicit`. */
-  onElicit?: ElicitHandler;
-}
-
-/** What a running tool knows about its call. */
-export interface ToolContext extends Readonly<Caller> {
-  /** Aborts when the caller cancels or disconnects, and on a timeout. */
-  readonly signal: AbortSignal;
-  /** The tool, resource or prompt being called. */
-  readonly definition: Definition;
-  /** The arguments as they were sent, before validation. */
-  readonly arguments: unknown;
-  /** The MCP SDK's request context, when the caller is an MCP client. */
-  readonly mcp?: ServerContext;
-  /** Reports progress, and restarts the timeout. */
-  progress(done: number, total?: number, message?: string): void;
-  /** Asks the user for a yes or no. The code before the question may run again. */
-  confirm(message: string): Promise<boolean>;
-  /** Asks the user to fill in a flat form. The code before the question may run again. */
-  elicit<Schema extends ToolSchema>(message: string, schema: Schema): Promise<Elicited<InferSchema<Schema>>>;
 }

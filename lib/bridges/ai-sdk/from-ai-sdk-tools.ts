@@ -1,11 +1,12 @@
 import * as ai from 'ai';
+import type { ToolContext } from '../../call/call.types.js';
+import type { ToolSchema } from '../../schema/schema.types.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
 import { defineTool } from '../../tool/define-tool.js';
-import { isObject } from '../../tool/json.js';
-import type { ToolSchema } from '../../tool/schema/schema.types.js';
 import { providerOf, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import { at } from '../../tool/tool.error.js';
 import type { ToolOptions } from '../../tool/tool.options.js';
-import type { ToolCallback, ToolContext } from '../../tool/tool.types.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
 import { fromModelOutput, type ModelOutput } from './model-output.js';
 
@@ -25,12 +26,12 @@ export function fromAiSdkTools(
 ): ToolCallbackProvider {
   return providerOf(
     Object.entries(toolSet).map(([name, tool]) =>
-      at(`fromAiSdkTools: tool "${name}"`, () => callbackOf(name, tool, options)),
+      withErrorPrefix(`fromAiSdkTools: tool "${name}"`, () => toolOf(name, tool, options)),
     ),
   );
 }
 
-function callbackOf(
+function toolOf(
   name: string,
   tool: AiSdkTool,
   { context: contextFor, ...shared }: FromAiSdkOptions,

@@ -1,9 +1,9 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
-import { textBlock, textOf } from '../../tool/content.js';
-import { isObject, type JsonObject, parseJson, toJsonText } from '../../tool/json.js';
+import type { ToolResult } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import { isObject, type JsonObject, parseJson, toJsonText } from '../../support/json.js';
+import { textBlock, textOf } from '../../tool/content-blocks.js';
 import { dataResult } from '../../tool/result.js';
-import { ToolError } from '../../tool/tool.error.js';
-import type { ToolResult } from '../../tool/tool.types.js';
 import { contentWithData } from '../with-data.js';
 
 /** What `toModelOutput` gives. */

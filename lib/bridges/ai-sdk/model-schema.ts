@@ -1,6 +1,6 @@
-import { isObject, toJson } from '../../tool/json.js';
-import { branchesOf, forEachSchema } from '../../tool/schema/json-schema-tree.js';
-import type { JsonSchema } from '../../tool/schema/schema.types.js';
+import { branchesOf, forEachSchema } from '../../schema/json-schema-tree.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { isObject, toJson } from '../../support/json.js';
 
 const NOT_AT_THE_TOP = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'not', 'enum'];
 

@@ -1,10 +1,11 @@
 import { jsonSchema, type Tool } from 'ai';
-import { ownTool } from '../../tool/tool-callback.js';
+import { perform } from '../../call/call-chain.js';
+import type { CallOptions, ToolResult } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { matches, type ToolFilter } from '../../tool/tool-filter.js';
 import { modelSafeName, toolNotFound } from '../../tool/tool-name.js';
-import { ToolError } from '../../tool/tool.error.js';
-import type { CallOptions, ToolResult } from '../../tool/tool.types.js';
 import { type AiMajor, toModelOutput } from './model-output.js';
 import { modelSchema } from './model-schema.js';
 
@@ -29,13 +30,13 @@ export function toAiSdkTools(
     const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
     const tool = provider.getToolCallbacks().find((candidate) => candidate.name === name);
     if (!tool) throw toolNotFound(name);
-    return ownTool(tool)
-      .execute(input, { ...options, signal })
-      .catch(({ message, code, content }: ToolError) => {
+    return perform(bindTool(tool, 'in-process'), input, { ...options, signal }).catch(
+      ({ message, code, content }: ToolError) => {
         given.abortSignal?.throwIfAborted();
         // Without its cause, since apps send the steps of a run to their users.
         throw new ToolError(message, { code, content });
-      });
+      },
+    );
   };
 
   const tools = provider.getToolCallbacks().filter((tool) => matches(tool, { source, tags }));

@@ -1,11 +1,13 @@
 import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server';
 import type { ContentResult, Context } from 'fastmcp';
-import { errorResult, textBlock } from '../../tool/content.js';
-import { isObject, toJsonText } from '../../tool/json.js';
-import type { InferSchema, StandardSchema } from '../../tool/schema/schema.types.js';
-import { at, messageOf, ToolError } from '../../tool/tool.error.js';
-import type { Caller, ToolCallback } from '../../tool/tool.types.js';
-import { ignore } from '../../tool/waiting.js';
+import type { Caller } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
+import { messageOf, withErrorPrefix } from '../../support/errors.js';
+import { isObject, toJsonText } from '../../support/json.js';
+import { ignore } from '../../support/waiting.js';
+import { errorResult, textBlock } from '../../tool/content-blocks.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
 import { contentWithData } from '../with-data.js';
 
@@ -39,7 +41,7 @@ export function toFastMCPTool(
   tool: ToolCallback | AiSdkTool,
   caller?: Caller,
 ): FastMCPTool<never> | FastMCPTool {
-  return at(`toFastMCPTool: tool "${name}"`, () => {
+  return withErrorPrefix(`toFastMCPTool: tool "${name}"`, () => {
     checkAiTool(tool);
     return 'source' in tool ? ofCallback(name, tool, caller) : ofAiTool(name, tool);
   });

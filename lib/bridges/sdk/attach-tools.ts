@@ -1,11 +1,12 @@
 import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
-import { isObject } from '../../tool/json.js';
-import { STANDALONE } from '../../tool/runtime.js';
+import type { Caller } from '../../call/call.types.js';
+import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
+import { STDERR_LOG } from '../../support/log.js';
 import { followProvider, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { matches, type ToolFilter } from '../../tool/tool-filter.js';
-import { messageOf } from '../../tool/tool.error.js';
-import type { Caller, ToolCallback } from '../../tool/tool.types.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
 import { lowLevelHost } from './low-level.host.js';
 import { mcpServerHost } from './mcp-server.host.js';
 import { toolHandler, type ToolHost } from './tool-handler.js';
@@ -43,14 +44,14 @@ export function attachTools(
       }
     }
   };
-  const warn = ({ message }: Error): void => STANDALONE.log.warn(message);
+  const warn = ({ message }: Error): void => STDERR_LOG.warn(message);
 
   show(provider.getToolCallbacks(), (error) => {
     show([], warn);
     throw error;
   });
 
-  const following = followProvider(provider, STANDALONE.log, (tools) => show(tools, warn));
+  const following = followProvider(provider, STDERR_LOG, (tools) => show(tools, warn));
   const { onclose } = host.server;
   host.server.onclose = () => {
     following?.unsubscribe();

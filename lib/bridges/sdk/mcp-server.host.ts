@@ -1,7 +1,7 @@
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { z } from 'zod';
-import { toJson } from '../../tool/json.js';
-import type { JsonSchema } from '../../tool/schema/schema.types.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { toJson } from '../../support/json.js';
 import { listedTool } from '../../tool/tool-listing.js';
 import type { ToolHost } from './tool-handler.js';
 

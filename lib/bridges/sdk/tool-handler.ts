@@ -1,15 +1,15 @@
 import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
 import type { CallToolResult, ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
-import { errorResult } from '../../tool/content.js';
-import { perform } from '../../tool/operation.js';
-import { MAX_DELAY_MS } from '../../tool/runtime.js';
-import { standInRequest } from '../../tool/stand-in-request.js';
-import { servedBinding } from '../../tool/tool-callback.js';
+import { perform } from '../../call/call-chain.js';
+import type { Caller, CallOptions } from '../../call/call.types.js';
+import { standInRequest } from '../../call/stand-in-request.js';
+import { ToolError } from '../../call/tool.error.js';
+import { ignore, MAX_DELAY_MS } from '../../support/waiting.js';
+import { errorResult } from '../../tool/content-blocks.js';
+import { bindTool } from '../../tool/tool-callback.js';
 import { sentResult } from '../../tool/tool-listing.js';
-import { ToolError } from '../../tool/tool.error.js';
-import type { Caller, CallOptions, ToolCallback } from '../../tool/tool.types.js';
-import { ignore } from '../../tool/waiting.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
 
 export type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 export type ToolHandler = (args: unknown, extra: Extra) => Promise<CallToolResult>;
@@ -23,7 +23,7 @@ export interface ToolHost {
 
 /** Runs a tool for a request to a server of SDK v1. */
 export function toolHandler(server: Server, tool: ToolCallback, caller: Caller): ToolHandler {
-  const binding = servedBinding(tool);
+  const binding = bindTool(tool, 'served');
   return (args, extra) => {
     const { signal, requestId, requestInfo, authInfo, _meta: { progressToken } = {} } = extra;
     const request = caller.request ?? (requestInfo && { headers: requestInfo.headers, auth: authInfo });

@@ -1,7 +1,7 @@
-import type { Call } from '../../tool/call.js';
-import type { JsonObject } from '../../tool/json.js';
-import { MAX_DELAY_MS } from '../../tool/runtime.js';
-import type { ToolProgress } from '../../tool/tool.types.js';
+import type { Call } from '../../call/call.js';
+import type { ToolProgress } from '../../call/call.types.js';
+import type { JsonObject } from '../../support/json.js';
+import { MAX_DELAY_MS } from '../../support/waiting.js';
 import { passProgress } from '../tools/remote-result.js';
 
 /** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */

@@ -1,11 +1,14 @@
 import { type Observable, Subject } from 'rxjs';
-import { checkOptions, options as optionsOf, withMethods } from '../../tool/check-options.js';
-import { STANDALONE } from '../../tool/runtime.js';
+import type { CallOptions, ToolResult } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import { checkOptions, options as optionsOf, withMethods } from '../../support/check-options.js';
+import { messageOf, withErrorPrefix } from '../../support/errors.js';
+import { STDERR_LOG } from '../../support/log.js';
+import { quote } from '../../support/text.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolChange } from '../../tool/tool-change.js';
-import { quote, toolNotFound } from '../../tool/tool-name.js';
-import { at, messageOf, ToolError } from '../../tool/tool.error.js';
-import type { CallOptions, ToolCallback, ToolDefinition, ToolResult } from '../../tool/tool.types.js';
+import { toolNotFound } from '../../tool/tool-name.js';
+import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
 import { serverName } from '../server-entry.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteFailure } from '../tools/remote-failure.js';
@@ -15,8 +18,8 @@ import {
   remoteToolOptions,
   type ToolSource,
 } from '../tools/remote-tool.js';
-import { selection } from '../tools/tool-selection.js';
 import { readAllPages } from '../tools/tool-pages.js';
+import { selection } from '../tools/tool-selection.js';
 import { callToolOn, type McpClientLike } from './client-like.js';
 
 /** The options of `McpToolAdapter`. */
@@ -44,14 +47,13 @@ export class McpToolAdapter extends ToolCallbackProvider {
     options: McpToolAdapterOptions = {},
   ) {
     super();
-    at('McpToolAdapter', () => {
+    withErrorPrefix('McpToolAdapter', () => {
       checkOptions(withMethods('a client with listTools and callTool', 'listTools', 'callTool'), client);
       checkOptions(adapterOptions, options);
     });
     this.source = {
       ...options,
       name: options.name ?? 'remote',
-      runtime: STANDALONE,
       nameOf: (name) => name,
       send: async (tool, args, call) => {
         try {
@@ -137,7 +139,7 @@ export class McpToolAdapter extends ToolCallbackProvider {
       try {
         if (isSelected(entry.name)) tools.set(entry.name, remoteTool(entry, this.source));
       } catch (error) {
-        STANDALONE.log.warn(`Tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
+        STDERR_LOG.warn(`Tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
       }
     }
     return tools;

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { isObject, type JsonObject, withoutUndefined } from '../../tool/json.js';
-import { quote } from '../../tool/tool-name.js';
-import { at } from '../../tool/tool.error.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
+import { quote } from '../../support/text.js';
 import { checkEntry, commonEntry, type HttpServerEntry, type StdioServerEntry } from '../server-entry.js';
 import { parseConfig } from './config-text.js';
 import { expand, workspaceOf } from './variables.js';
@@ -25,13 +25,13 @@ const TYPES = new Map([
  */
 export function readMcpServers(path: string | URL): Record<string, FileEntry> {
   const file = path instanceof URL ? fileURLToPath(path) : resolve(path);
-  return at(file, () =>
+  return withErrorPrefix(file, () =>
     Object.fromEntries(
       Object.entries(serversIn(parseConfig(readFileSync(file))))
         .filter(([, given]) => !isDisabled(given))
         .map(([name, given]) => [
           name,
-          at(`server ${quote(name)}`, () => entryOf(name, given, workspaceOf(file))),
+          withErrorPrefix(`server ${quote(name)}`, () => entryOf(name, given, workspaceOf(file))),
         ]),
     ),
   );

@@ -1,16 +1,16 @@
 import { type Observable, Subject } from 'rxjs';
-import { type Log, MAX_DELAY_MS } from '../../tool/runtime.js';
+import { messageOf } from '../../support/errors.js';
+import type { Log } from '../../support/log.js';
+import { quote } from '../../support/text.js';
+import { ignore, MAX_DELAY_MS, sleep } from '../../support/waiting.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
-import { quote } from '../../tool/tool-name.js';
-import { messageOf } from '../../tool/tool.error.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { ignore, sleep } from '../../tool/waiting.js';
-import type { Link } from '../link/link.js';
+import type { RemoteConnection } from '../connection/remote-connection.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteTool, type ToolSource } from '../tools/remote-tool.js';
-import { selection } from '../tools/tool-selection.js';
 import { readAllPages } from '../tools/tool-pages.js';
+import { selection } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
 /** Between two lists, so that a flood of notices costs little. */
@@ -27,13 +27,13 @@ export class RemoteCatalog extends ToolCallbackProvider {
   private built = new Map<string, ToolCallback | undefined>();
   private tools: readonly ToolCallback[] = [];
   private readonly isSelected: (name: string) => boolean;
-  private reading?: { link: Link; done: Promise<void>; next?: Promise<void> };
+  private reading?: { connection: RemoteConnection; done: Promise<void>; next?: Promise<void> };
   private expiry?: NodeJS.Timeout;
 
   constructor(
     private readonly source: ToolSource,
     private readonly log: Log,
-    private readonly pollMs: number,
+    private readonly timing: { readonly pollMs: number; readonly timeoutMs: number },
   ) {
     super();
     this.isSelected = selection(source);
@@ -44,15 +44,15 @@ export class RemoteCatalog extends ToolCallbackProvider {
   }
 
   /** Resolves after a list that was asked for no earlier than now. */
-  refresh(link: Link): Promise<void> {
+  refresh(connection: RemoteConnection): Promise<void> {
     const { reading } = this;
-    if (reading?.link === link) {
+    if (reading?.connection === connection) {
       return (reading.next ??= reading.done
         .catch(ignore)
         .then(() => sleep(REST_MS))
-        .then(() => (this.reading === reading ? this.start(link) : undefined)));
+        .then(() => (this.reading === reading ? this.start(connection) : undefined)));
     }
-    return this.start(link);
+    return this.start(connection);
   }
 
   /** The link has gone. The tools stay. */
@@ -67,10 +67,10 @@ export class RemoteCatalog extends ToolCallbackProvider {
     this.changes.complete();
   }
 
-  private start(link: Link): Promise<void> {
+  private start(connection: RemoteConnection): Promise<void> {
     clearTimeout(this.expiry);
-    let ttlMs = this.pollMs;
-    const done = readAllPages((cursor) => link.client.listPage(cursor, this.source.runtime.limits.timeoutMs))
+    let ttlMs = this.timing.pollMs;
+    const done = readAllPages((cursor) => connection.client.listPage(cursor, this.timing.timeoutMs))
       .then((list) => {
         if (list.ttlMs) ttlMs = Math.max(list.ttlMs, MIN_TTL_MS);
         if (this.reading === reading) this.take(list.entries);
@@ -78,9 +78,12 @@ export class RemoteCatalog extends ToolCallbackProvider {
       .finally(() => {
         if (this.reading !== reading || reading.next) return;
         this.reading = undefined;
-        this.expiry = setTimeout(() => link.listener?.toolsChanged(), Math.min(ttlMs, MAX_DELAY_MS)).unref();
+        this.expiry = setTimeout(
+          () => connection.listener?.toolsChanged(),
+          Math.min(ttlMs, MAX_DELAY_MS),
+        ).unref();
       });
-    const reading: RemoteCatalog['reading'] & object = (this.reading = { link, done });
+    const reading: RemoteCatalog['reading'] & object = (this.reading = { connection, done });
     return done;
   }
 

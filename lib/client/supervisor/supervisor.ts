@@ -1,10 +1,10 @@
 import { BehaviorSubject, firstValueFrom, race, Subject, timer } from 'rxjs';
-import type { Log } from '../../tool/runtime.js';
-import { asFault, explainToDeveloper, Fault } from '../fault.js';
-import type { Dialer } from '../link/dialer.js';
-import type { Link } from '../link/link.js';
-import { LinkWatch } from './link-watch.js';
-import { asNoCaller } from '../link/no-caller.js';
+import type { Log } from '../../support/log.js';
+import { asConnectionError, ConnectionError, explainToDeveloper } from '../connection.error.js';
+import type { Connector } from '../connection/connector.js';
+import { asNoCaller } from '../connection/no-caller.js';
+import type { RemoteConnection } from '../connection/remote-connection.js';
+import { HealthMonitor } from './health-monitor.js';
 import type { RemoteCatalog } from './remote-catalog.js';
 
 /** Where a remote server's connection stands. `unauthorized` waits for `McpConnections.finishAuth`. */
@@ -18,7 +18,7 @@ export type McpServerState = 'connecting' | 'ready' | 'reconnecting' | 'unauthor
  */
 type Phase =
   | { is: 'dialing'; attempt: AbortController }
-  | { is: 'ready'; link: Link; watch: LinkWatch; since: number }
+  | { is: 'ready'; connection: RemoteConnection; monitor: HealthMonitor; since: number }
   | { is: 'waiting'; timer: NodeJS.Timeout; since: number; delay: number }
   | { is: 'new' | 'unauthorized' | 'closed' };
 
@@ -40,7 +40,7 @@ const STABLE_MS = 10_000;
 export class Supervisor {
   readonly state$ = new BehaviorSubject<McpServerState>('connecting');
   /** Why the server is not ready. */
-  fault = new Fault('unsent', 'it is still connecting');
+  fault = new ConnectionError('unsent', 'it is still connecting');
   /** Faults since the server last proved sound. It sets the backoff. */
   private failures = 0;
   private phase: Phase = { is: 'new' };
@@ -48,14 +48,14 @@ export class Supervisor {
   private listWarning?: string;
 
   constructor(
-    private readonly dialer: Dialer,
+    private readonly connector: Connector,
     private readonly catalog: RemoteCatalog,
     private readonly timing: Timing,
     private readonly log: Log,
   ) {}
 
-  get link(): Link | undefined {
-    return this.phase.is === 'ready' ? this.phase.link : undefined;
+  get connection(): RemoteConnection | undefined {
+    return this.phase.is === 'ready' ? this.phase.connection : undefined;
   }
 
   /** Starts an attempt, unless one is under way or needless. */
@@ -69,85 +69,88 @@ export class Supervisor {
     );
     const fail = (error: unknown): void => {
       clearTimeout(deadline);
-      if (!attempt.signal.aborted) this.fail(asFault(error));
+      if (!attempt.signal.aborted) this.fail(asConnectionError(error));
     };
     const deadline = setTimeout(
       fail,
       limitMs,
-      new Fault('lost', `it gave no answer in ${limitMs} ms`),
+      new ConnectionError('lost', `it gave no answer in ${limitMs} ms`),
     ).unref();
     asNoCaller(() => this.open(attempt.signal, limitMs)).then(() => clearTimeout(deadline), fail);
   }
 
   /** The link, after at most `ms` of waiting for the next attempt. All callers share that attempt. */
-  async awaitLink(ms: number): Promise<Link | undefined> {
+  async awaitConnection(ms: number): Promise<RemoteConnection | undefined> {
     const { phase } = this;
     if (phase.is === 'waiting' && phase.delay > HURRIED_MS) this.wait(HURRIED_MS, phase.since);
     if (phase.is === 'waiting' || phase.is === 'dialing')
       await firstValueFrom(race(this.outcomes, timer(ms)));
-    return this.link;
+    return this.connection;
   }
 
   /** Gives a link up, unless that has happened already. */
-  drop(link: Link, fault: Fault): void {
-    if (this.link === link) this.fail(fault);
+  drop(connection: RemoteConnection, fault: ConnectionError): void {
+    if (this.connection === connection) this.fail(fault);
   }
 
   /** The server has answered a call. */
-  trust(): void {
+  resetBackoff(): void {
     this.failures = 0;
   }
 
-  suspect(): void {
-    asNoCaller(() => this.phase.is === 'ready' && this.phase.watch.suspect());
+  scheduleHealthCheck(): void {
+    asNoCaller(() => this.phase.is === 'ready' && this.phase.monitor.scheduleHealthCheck());
   }
 
   /** Reads the list again. A failure keeps the last good one. */
-  async refresh(link: Link): Promise<Fault | undefined> {
+  async refresh(connection: RemoteConnection): Promise<ConnectionError | undefined> {
     try {
-      await asNoCaller(() => this.catalog.refresh(link));
+      await asNoCaller(() => this.catalog.refresh(connection));
       return (this.listWarning = undefined);
     } catch (error) {
-      const fault = link.crash ?? asFault(error);
-      if (fault.kind === 'unsent' || fault.kind === 'unauthorized') this.drop(link, fault);
-      else this.suspect();
+      const fault = connection.crash ?? asConnectionError(error);
+      if (fault.kind === 'unsent' || fault.kind === 'unauthorized') this.drop(connection, fault);
+      else this.scheduleHealthCheck();
       const warning = `Its tools could not be listed, so the last list stays: ${explainToDeveloper(fault)}`;
-      if (this.link === link && warning !== this.listWarning) this.log.warn((this.listWarning = warning));
+      if (this.connection === connection && warning !== this.listWarning)
+        this.log.warn((this.listWarning = warning));
       return fault;
     }
   }
 
   async close(): Promise<void> {
-    this.fault = new Fault('unsent', 'its connection was closed');
+    this.fault = new ConnectionError('unsent', 'its connection was closed');
     this.enter({ is: 'closed' });
     this.announce('closed');
-    await this.dialer.hangUpAll();
+    await this.connector.disconnectAll();
   }
 
   private async open(signal: AbortSignal, limitMs: number): Promise<void> {
-    const link = await this.dialer.dial(signal, limitMs);
+    const connection = await this.connector.open(signal, limitMs);
     if (signal.aborted) return;
-    const watch = new LinkWatch(link, this.timing.heartbeatMs, (fault) => this.drop(link, fault));
-    signal.addEventListener('abort', () => watch.stop());
-    link.listener = {
-      closed: (fault) => this.drop(link, fault),
-      troubled: () => watch.suspect(),
-      toolsChanged: () => void this.refresh(link),
+    const monitor = new HealthMonitor(connection, this.timing.heartbeatMs, (fault) =>
+      this.drop(connection, fault),
+    );
+    signal.addEventListener('abort', () => monitor.stop());
+    connection.listener = {
+      closed: (fault) => this.drop(connection, fault),
+      troubled: () => monitor.scheduleHealthCheck(),
+      toolsChanged: () => void this.refresh(connection),
     };
-    await watch.start();
-    const fault = await this.refresh(link);
+    await monitor.start();
+    const fault = await this.refresh(connection);
     if (signal.aborted) return;
-    if (link.ending) throw link.ending;
+    if (connection.ending) throw connection.ending;
     // A server that answers is of use with its old list.
     if (fault && !(this.catalog.known && fault.kind === 'answered')) throw fault;
-    this.enter({ is: 'ready', link, watch, since: performance.now() });
+    this.enter({ is: 'ready', connection, monitor, since: performance.now() });
     this.announce('ready');
   }
 
-  private fail(fault: Fault): void {
+  private fail(fault: ConnectionError): void {
     if (this.phase.is === 'ready' && performance.now() - this.phase.since > STABLE_MS) this.failures = 0;
     this.fault = fault;
-    const waitsForPerson = fault.kind === 'unauthorized' && this.dialer.http?.asksPerson;
+    const waitsForPerson = fault.kind === 'unauthorized' && this.connector.http?.asksPerson;
     if (waitsForPerson) this.enter({ is: 'unauthorized' });
     else
       this.wait(
@@ -169,9 +172,9 @@ export class Supervisor {
     if (last.is === 'waiting') clearTimeout(last.timer);
     if (last.is === 'dialing' && next.is !== 'ready') last.attempt.abort();
     if (last.is === 'ready') {
-      last.watch.stop();
-      last.link.listener = undefined;
-      void last.link.drained().then(() => this.dialer.hangUp(last.link));
+      last.monitor.stop();
+      last.connection.listener = undefined;
+      void last.connection.drained().then(() => this.connector.disconnect(last.connection));
     }
   }
 

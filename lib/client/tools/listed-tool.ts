@@ -1,7 +1,7 @@
 import { isSpecType, type Tool, type ToolAnnotations } from '@modelcontextprotocol/client';
-import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../tool/json.js';
-import { forEachSchema } from '../../tool/schema/json-schema-tree.js';
-import type { JsonSchema } from '../../tool/schema/schema.types.js';
+import { forEachSchema } from '../../schema/json-schema-tree.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../support/json.js';
 
 /** An entry of a remote's `tools/list` that has a name. Nothing else about it is known yet. */
 export type ListEntry = JsonObject & { name: string };

@@ -1,20 +1,21 @@
 import { INVALID_PARAMS } from '@modelcontextprotocol/client';
-import type { Call } from '../../tool/call.js';
-import { maskFailure } from '../../tool/failure.js';
-import { isObject } from '../../tool/json.js';
-import { resultTooLarge } from '../../tool/result-size.js';
-import { quote } from '../../tool/tool-name.js';
-import { messageOf, ToolError } from '../../tool/tool.error.js';
-import { explainToDeveloper, type Fault, faultOf } from '../fault.js';
+import type { Call } from '../../call/call.js';
+import { maskFailure } from '../../call/failure.js';
+import { resultTooLarge } from '../../call/result-size.js';
+import { ToolError } from '../../call/tool.error.js';
+import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
+import { quote } from '../../support/text.js';
+import { type ConnectionError, connectionErrorOf, explainToDeveloper } from '../connection.error.js';
 import { OVERSIZED } from '../transports/oversized.js';
 
 /** What a caller is told when a remote call brings no result. */
 export function remoteFailure(error: unknown, call: Call): ToolError {
   if (call.failure) return call.failure;
   if (error instanceof ToolError) return error;
-  const { subject } = call.operation;
-  const fault = faultOf(error);
-  if (fault && fault.kind !== 'answered') return faultError(subject, fault);
+  const { displayName } = call.operation;
+  const fault = connectionErrorOf(error);
+  if (fault && fault.kind !== 'answered') return faultError(displayName, fault);
 
   const code = isObject(error) ? error.code : undefined;
   const message = messageOf(error);
@@ -23,7 +24,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
     return maskFailure(error, call, 'INVALID_OUTPUT');
   }
   if (code !== INVALID_PARAMS) return maskFailure(error, call);
-  return new ToolError(`${subject} was refused: ${quote(message)}`, {
+  return new ToolError(`${displayName} was refused: ${quote(message)}`, {
     code: /tool.* not found|unknown tool|no tool named/i.test(message)
       ? 'TOOL_NOT_FOUND'
       : 'INVALID_ARGUMENTS',
@@ -31,21 +32,21 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   });
 }
 
-function faultError(subject: string, fault: Fault): ToolError {
+function faultError(displayName: string, fault: ConnectionError): ToolError {
   if (fault.kind === 'lost') {
-    const message = `${subject} lost its connection (${fault.message}). It may have run.`;
+    const message = `${displayName} lost its connection (${fault.message}). It may have run.`;
     return new ToolError(message, { code: 'CONNECTION_LOST', cause: causeOf(fault) });
   }
-  if (fault.kind !== 'forbidden' && fault.kind !== 'unauthorized') return unavailable(subject, fault);
-  return new ToolError(`${subject} was refused (${fault.message}).`, { code: 'FORBIDDEN', cause: fault });
+  if (fault.kind !== 'forbidden' && fault.kind !== 'unauthorized') return unavailable(displayName, fault);
+  return new ToolError(`${displayName} was refused (${fault.message}).`, { code: 'FORBIDDEN', cause: fault });
 }
 
-export function unavailable(subject: string, fault: Fault): ToolError {
-  const message = `${subject} is unavailable (${fault.message}). It did not run.`;
+export function unavailable(displayName: string, fault: ConnectionError): ToolError {
+  const message = `${displayName} is unavailable (${fault.message}). It did not run.`;
   return new ToolError(message, { code: 'UNAVAILABLE', cause: causeOf(fault) });
 }
 
-function causeOf(fault: Fault): Error {
+function causeOf(fault: ConnectionError): Error {
   const explained = explainToDeveloper(fault);
   return explained === fault.message ? fault : new Error(explained);
 }

@@ -1,12 +1,12 @@
 import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
-import type { Call } from '../../tool/call.js';
-import { textBlock, textOf } from '../../tool/content.js';
-import { maskFailure } from '../../tool/failure.js';
-import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../tool/json.js';
+import type { Call } from '../../call/call.js';
+import type { ToolProgress, ToolResult } from '../../call/call.types.js';
+import { maskFailure } from '../../call/failure.js';
+import { ToolError } from '../../call/tool.error.js';
+import type { Schema } from '../../schema/schema.types.js';
+import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
+import { textBlock, textOf } from '../../tool/content-blocks.js';
 import { parseOutput } from '../../tool/result.js';
-import type { Schema } from '../../tool/schema/schema.types.js';
-import { ToolError } from '../../tool/tool.error.js';
-import type { ToolProgress, ToolResult } from '../../tool/tool.types.js';
 
 /** Maps what a remote server answered to `tools/call`. */
 export async function remoteResult(answer: unknown, call: Call, output?: Schema): Promise<ToolResult> {
@@ -15,7 +15,7 @@ export async function remoteResult(answer: unknown, call: Call, output?: Schema)
   }
   const content = [answer.content ?? []].flat().map(readBlock);
   if (answer.isError === true || answer.isError === 'true') {
-    throw new ToolError(textOf(content) || `${call.operation.subject} failed.`, {
+    throw new ToolError(textOf(content) || `${call.operation.displayName} failed.`, {
       code: 'MCP_TOOL_ERROR',
       content,
     });

@@ -1,16 +1,15 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import type { Call } from '../../tool/call.js';
-import { count, texts } from '../../tool/check-options.js';
-import { isObject, type JsonObject, toJson } from '../../tool/json.js';
-import { typesOf } from '../../tool/schema/json-schema-tree.js';
-import type { JsonSchema } from '../../tool/schema/schema.types.js';
-import { readInput } from '../../tool/operation.js';
-import type { Runtime } from '../../tool/runtime.js';
-import { inputSchemaOf, outputSchemaOf } from '../../tool/schema/schema.js';
+import type { Call } from '../../call/call.js';
+import { readInput } from '../../call/operation.js';
+import { typesOf } from '../../schema/json-schema-tree.js';
+import { inputSchemaOf, outputSchemaOf } from '../../schema/schema.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { count, texts } from '../../support/check-options.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { isObject, type JsonObject, toJson } from '../../support/json.js';
+import { quote } from '../../support/text.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
-import { quote } from '../../tool/tool-name.js';
-import { at } from '../../tool/tool.error.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
@@ -40,7 +39,6 @@ export const remoteToolOptions = {
 /** A server, as its tools see it. */
 export interface ToolSource extends RemoteToolOptions {
   readonly name: string;
-  readonly runtime: Runtime;
   readonly timeoutMs?: number;
   /** The name under which the app knows a tool. */
   nameOf(remoteName: string): string;
@@ -52,32 +50,29 @@ export interface ToolSource extends RemoteToolOptions {
 export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
   const { outputSchema, ...listed } = readListedTool(entry);
   const { name: server, expose, tags, timeoutMs, maxResultBytes } = source;
-  const input = at('inputSchema', () => inputSchemaOf(listed.inputSchema));
-  const output = outputSchema && at('outputSchema', () => outputSchemaOf(outputSchema));
+  const input = withErrorPrefix('inputSchema', () => inputSchemaOf(listed.inputSchema));
+  const output = outputSchema && withErrorPrefix('outputSchema', () => outputSchemaOf(outputSchema));
   const fields = { ...listed, name: source.nameOf(listed.name), source: server, expose, tags };
-  const subject = `Tool ${quote(listed.name)} of server ${quote(server)}`;
-  return createTool(
-    {
-      definition: toolDefinition(fields, input.json, output?.json),
-      subject,
-      place: subject,
-      // Checked as the server will get them: a `Date` is text by then.
-      input: {
-        json: input.json,
-        parse: (args) => input.parse(withoutNeedlessNulls(toJson(args), input.json)),
-      },
-      timeoutMs,
-      maxResultBytes,
-      opaque: true,
-      invoke: async (call) => {
-        const args = (await readInput(call)) as JsonObject;
-        call.throwIfAborted();
-        return source.send(listed, args, call);
-      },
-      finish: (answer, call) => remoteResult(answer, call, output),
+  const displayName = `Tool ${quote(listed.name)} of server ${quote(server)}`;
+  return createTool({
+    definition: toolDefinition(fields, input.json, output?.json),
+    displayName,
+    codeLocation: displayName,
+    // Checked as the server will get them: a `Date` is text by then.
+    input: {
+      json: input.json,
+      parse: (args) => input.parse(withoutNeedlessNulls(toJson(args), input.json)),
     },
-    source.runtime,
-  );
+    timeoutMs,
+    maxResultBytes,
+    bypassInterceptors: true,
+    invoke: async (call, given) => {
+      const args = (await readInput(call, given)) as JsonObject;
+      call.throwIfAborted();
+      return source.send(listed, args, call);
+    },
+    finish: (answer, call) => remoteResult(answer, call, output),
+  });
 }
 
 /** Models send `null` for a field that they mean to leave out. Where the schema takes none, that is the one reading. */

@@ -1,5 +1,5 @@
-import { isObject } from '../../tool/json.js';
-import { Fault } from '../fault.js';
+import { isObject } from '../../support/json.js';
+import { ConnectionError } from '../connection.error.js';
 
 const MAX_PAGES = 1000;
 
@@ -27,6 +27,6 @@ export async function readAllPages(readPage: (cursor?: string) => Promise<unknow
   return { entries: pages.flat(), ttlMs };
 }
 
-function broken(why: string): Fault {
-  return new Fault('answered', `its tool list ${why}`);
+function broken(why: string): ConnectionError {
+  return new ConnectionError('answered', `its tool list ${why}`);
 }

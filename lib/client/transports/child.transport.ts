@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
-import { isObject, parseJson } from '../../tool/json.js';
-import { quote } from '../../tool/tool-name.js';
-import { ignore, within } from '../../tool/waiting.js';
-import { LineSplitter } from '../../wire/line-splitter.js';
-import { Fault, FaultDetails } from '../fault.js';
+import { isObject, parseJson } from '../../support/json.js';
+import { LineSplitter } from '../../support/line-splitter.js';
+import { quote } from '../../support/text.js';
+import { ignore, settlesWithin } from '../../support/waiting.js';
+import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { oversizedResponse } from './oversized.js';
 import { ProcessTree } from './process-tree.js';
@@ -24,7 +24,7 @@ export class ChildTransport implements Transport {
 
   private tree?: ProcessTree;
   /** Settles once the child has gone, with the reason. */
-  private end?: Promise<Fault>;
+  private end?: Promise<ConnectionError>;
   private closing?: Promise<void>;
   private readonly hide: Hide = (text) => withoutSecrets(text, Object.values(this.entry.env ?? {}), '[env]');
   /** The end of what the child wrote to stderr. The SDK knows a stdio transport by this and `pid`. */
@@ -57,7 +57,7 @@ export class ChildTransport implements Transport {
     const signs = [exited, once(child.stdout, 'end'), once(child.stdin, 'close')];
     this.end = Promise.race(signs)
       .catch(ignore)
-      .then(() => within(LAST_WORDS_MS, drained))
+      .then(() => settlesWithin(LAST_WORDS_MS, drained))
       .then(() => this.ended());
     void this.end.then(async (fault) => {
       lines.flush();
@@ -73,7 +73,7 @@ export class ChildTransport implements Transport {
     const stdin = this.tree?.child.stdin;
     if (!stdin?.writable) {
       const { message: why, cause } = (await this.end) ?? this.ended();
-      throw new Fault('unsent', why, { cause });
+      throw new ConnectionError('unsent', why, { cause });
     }
     // The messages of one tick share a system call.
     if (stdin.writableCorked === 0) {
@@ -104,16 +104,18 @@ export class ChildTransport implements Transport {
     }
   }
 
-  private notStarted({ code }: NodeJS.ErrnoException): Fault {
+  private notStarted({ code }: NodeJS.ErrnoException): ConnectionError {
     const { command, cwd } = this.entry;
     const details =
       cwd && !existsSync(cwd)
         ? `Its cwd, ${quote(cwd)}, does not exist.`
         : `Check that ${quote(command)} is an executable on the PATH. Its arguments go in args.`;
-    return new Fault('unsent', `it could not be started, ${code}`, { cause: new FaultDetails(details) });
+    return new ConnectionError('unsent', `it could not be started, ${code}`, {
+      cause: new PrivateDetails(details),
+    });
   }
 
-  private ended(): Fault {
+  private ended(): ConnectionError {
     const { exitCode, signalCode } = this.tree?.child ?? {};
     const how =
       typeof exitCode === 'number'
@@ -122,7 +124,7 @@ export class ChildTransport implements Transport {
           ? `signal ${signalCode}`
           : 'a closed pipe';
     const lines = this.hide(this.stderr).trim().split(/\r?\n/).slice(-TAIL_LINES).join('\n');
-    const cause = lines ? new FaultDetails(`Its stderr ended with ${JSON.stringify(lines)}`) : undefined;
-    return new Fault('lost', `it ended with ${how}`, { cause });
+    const cause = lines ? new PrivateDetails(`Its stderr ended with ${JSON.stringify(lines)}`) : undefined;
+    return new ConnectionError('lost', `it ended with ${how}`, { cause });
   }
 }

@@ -1,5 +1,5 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import { quote } from '../../tool/tool-name.js';
+import { quote } from '../../support/text.js';
 
 /** HTTP headers. One that is `undefined` is left out. */
 export type HeaderValues = Record<string, string | undefined>;

@@ -4,8 +4,8 @@ import {
   METHOD_NOT_FOUND,
   type RequestId,
 } from '@modelcontextprotocol/client';
-import { isObject, parseJson } from '../../tool/json.js';
-import { Fault, faultOf } from '../fault.js';
+import { isObject, parseJson } from '../../support/json.js';
+import { ConnectionError, connectionErrorOf } from '../connection.error.js';
 
 /** All that servers say of a session that they do not know. A tool's own error has other words too. */
 const SESSION_WORDS = new Set(
@@ -18,9 +18,9 @@ const SESSION_WORDS = new Set(
  * any other 404 or 400 may be the tool's own.
  */
 export function refusalOf(error: unknown, inSession: boolean): unknown {
-  const { status, message = '' } = faultOf(error) ?? {};
+  const { status, message = '' } = connectionErrorOf(error) ?? {};
   const isStale = status === 400 ? wantsSession(bodyOf(error)) : status === 404 && inSession;
-  return isStale ? new Fault('unsent', message, { status }) : error;
+  return isStale ? new ConnectionError('unsent', message, { status }) : error;
 }
 
 /** The server's own answer to a request, where it came with an HTTP error status. */
@@ -28,7 +28,7 @@ export function objectionIn(error: unknown, id: RequestId, ofCall: boolean): JSO
   const body = parseJson(bodyOf(error));
   if (!isObject(body) || body.id !== id || !isObject(body.error)) return undefined;
   const { code, message } = body.error;
-  const mayHaveRun = ofCall && faultOf(error)?.status === 400 && Number.isInteger(code);
+  const mayHaveRun = ofCall && connectionErrorOf(error)?.status === 400 && Number.isInteger(code);
   if (code !== INVALID_PARAMS && code !== METHOD_NOT_FOUND && !mayHaveRun) return undefined;
   return { jsonrpc: '2.0', id, error: { code: code as number, message: String(message) } };
 }

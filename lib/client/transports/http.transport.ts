@@ -6,11 +6,11 @@ import {
   type TransportSendOptions,
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
-import { ignore, within } from '../../tool/waiting.js';
-import { Fault } from '../fault.js';
-import type { Flight, Flights } from './flights.js';
-import type { HttpAccess } from './http-access.js';
+import { ignore, settlesWithin } from '../../support/waiting.js';
+import { ConnectionError } from '../connection.error.js';
+import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { objectionIn, refusalOf } from './http-refusal.js';
+import type { PendingCall, PendingCalls } from './pending-calls.js';
 
 const GOODBYE_MS = 1000;
 /** What the connection's own transport sends: it learns the session, and holds the streams of notices. */
@@ -35,11 +35,11 @@ export class HttpTransport implements Transport {
   private closing?: Promise<void>;
 
   constructor(
-    private readonly access: HttpAccess,
-    private readonly flights: Flights,
+    private readonly http: AuthenticatedFetch,
+    private readonly pendingCalls: PendingCalls,
   ) {
-    this.main = access.open(StreamableHTTPClientTransport, {
-      fetch: access.fetchFor(),
+    this.main = http.open(StreamableHTTPClientTransport, {
+      fetch: http.fetchFor(),
       reconnectionOptions: FOR_EVER,
     });
     this.main.onmessage = (message) => this.onmessage?.(message);
@@ -61,11 +61,11 @@ export class HttpTransport implements Transport {
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if ('method' in message && OF_THE_CONNECTION.includes(message.method))
       return this.post(this.main, message, options);
-    const flight = this.flights.senderOf(message, options);
-    if ('method' in message && 'id' in message) return this.request(message, flight, options);
+    const pending = this.pendingCalls.senderOf(message, options);
+    if ('method' in message && 'id' in message) return this.request(message, pending, options);
 
     const cancelled = 'method' in message && this.open.get(message.params?.requestId as RequestId);
-    await this.post(this.single(flight), message).finally(cancelled || ignore);
+    await this.post(this.single(pending), message).finally(cancelled || ignore);
   }
 
   close(): Promise<void> {
@@ -75,17 +75,17 @@ export class HttpTransport implements Transport {
   /** Stays pending until the response has come, so that a stream that ends without one is a failure. */
   private request(
     message: JSONRPCMessage & { id: RequestId },
-    flight?: Flight,
+    pending?: PendingCall,
     options?: TransportSendOptions,
   ): Promise<void> {
     const { id } = message;
-    const transport = this.single(flight, id);
+    const transport = this.single(pending, id);
     return new Promise<void>((resolve, reject) => {
       const abandon = (): void => void transport.close().then(resolve);
       let streams = false;
       let lingering: NodeJS.Timeout | undefined;
       const onRequestStreamEnd = (): void =>
-        lingering ? clearTimeout(lingering) : reject(new Fault('lost', 'its response was cut off'));
+        lingering ? clearTimeout(lingering) : reject(new ConnectionError('lost', 'its response was cut off'));
       const answered = (): void => {
         resolve();
         // A server should end the stream now. Cutting it at once would cost the socket.
@@ -95,7 +95,7 @@ export class HttpTransport implements Transport {
       options?.requestSignal?.addEventListener('abort', abandon);
       transport.onmessage = (received) => {
         if (!('method' in received)) answered();
-        else if (flight && 'id' in received) this.flights.noteQuestion(received.id, flight);
+        else if (pending && 'id' in received) this.pendingCalls.noteQuestion(received.id, pending);
         this.onmessage?.(received);
       };
       transport
@@ -104,7 +104,9 @@ export class HttpTransport implements Transport {
         .then(
           () => (streams = true),
           (error: unknown) => {
-            const objection = isHandshake(message) ? undefined : objectionIn(error, id, flight !== undefined);
+            const objection = isHandshake(message)
+              ? undefined
+              : objectionIn(error, id, pending !== undefined);
             if (objection) transport.onmessage?.(objection);
             else reject(error);
           },
@@ -112,9 +114,9 @@ export class HttpTransport implements Transport {
     }).finally(() => this.open.delete(id));
   }
 
-  private single(flight?: Flight, id?: RequestId): StreamableHTTPClientTransport {
-    return this.access.open(StreamableHTTPClientTransport, {
-      fetch: this.access.fetchFor(flight, id),
+  private single(pending?: PendingCall, id?: RequestId): StreamableHTTPClientTransport {
+    return this.http.open(StreamableHTTPClientTransport, {
+      fetch: this.http.fetchFor(pending, id),
       sessionId: this.main.sessionId,
       protocolVersion: this.main.protocolVersion,
       reconnectionOptions: BRIEFLY,
@@ -127,7 +129,7 @@ export class HttpTransport implements Transport {
     options?: TransportSendOptions,
   ): Promise<void> {
     return transport.send(message, options).catch((error: unknown) => {
-      if (error instanceof UnauthorizedError) this.access.challenged = transport;
+      if (error instanceof UnauthorizedError) this.http.challenged = transport;
       throw isHandshake(message) ? error : refusalOf(error, transport.sessionId !== undefined);
     });
   }
@@ -135,7 +137,7 @@ export class HttpTransport implements Transport {
   private async shutDown(): Promise<void> {
     this.onclose?.();
     for (const abandon of this.open.values()) abandon();
-    await within(GOODBYE_MS, this.main.terminateSession()).catch(ignore);
+    await settlesWithin(GOODBYE_MS, this.main.terminateSession()).catch(ignore);
     await this.main.close();
   }
 }

@@ -1,5 +1,5 @@
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
-import { LineSplitter } from '../../wire/line-splitter.js';
+import { LineSplitter } from '../../support/line-splitter.js';
 import { type Hide, tidyEventLine } from './tidy-message.js';
 
 /** The code of the error that a transport puts in place of a response that it would not hold. */

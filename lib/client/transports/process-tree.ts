@@ -2,8 +2,8 @@ import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn, spawnSyn
 import type { Socket } from 'node:net';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import crossSpawn from 'cross-spawn';
-import { withoutUndefined } from '../../tool/json.js';
-import { ignore, waitWhile, within } from '../../tool/waiting.js';
+import { withoutUndefined } from '../../support/json.js';
+import { ignore, settlesWithin, waitWhile } from '../../support/waiting.js';
 import type { StdioServerEntry } from '../server-entry.js';
 
 const WINDOWS = process.platform === 'win32';
@@ -55,13 +55,13 @@ export class ProcessTree {
   async stop(): Promise<void> {
     if (!living.has(this)) return;
     this.child.stdin.end();
-    await within(GRACE_MS, this.exited);
+    await settlesWithin(GRACE_MS, this.exited);
     for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
       if (this.signal(signal)) await this.gone();
     }
     living.delete(this);
     if (living.size === 0) process.off('exit', killLiving);
-    if (this.watchdog?.kill('SIGKILL')) await within(GRACE_MS, exitOf(this.watchdog));
+    if (this.watchdog?.kill('SIGKILL')) await settlesWithin(GRACE_MS, exitOf(this.watchdog));
   }
 
   /** Whether there was a process to get it. */

@@ -6,9 +6,9 @@ import {
   type TransportSendOptions,
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
-import type { Flight, Flights } from './flights.js';
-import type { HttpAccess } from './http-access.js';
+import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { refusalOf } from './http-refusal.js';
+import type { PendingCall, PendingCalls } from './pending-calls.js';
 
 /** The HTTP+SSE transport of 2024, with each caller's own headers. */
 export class SseTransport implements Transport {
@@ -18,19 +18,19 @@ export class SseTransport implements Transport {
 
   private readonly inner: SSEClientTransport;
   /** By the body of the request, which is all that the SDK tells `fetch` about it. */
-  private readonly senders = new Map<unknown, Flight | undefined>();
+  private readonly senders = new Map<unknown, PendingCall | undefined>();
 
   constructor(
-    private readonly access: HttpAccess,
-    private readonly flights: Flights,
+    private readonly http: AuthenticatedFetch,
+    private readonly pendingCalls: PendingCalls,
   ) {
-    this.inner = access.open(SSEClientTransport, {
-      fetch: (url, init) => access.fetchFor(this.senders.get(init?.body))(url, init),
+    this.inner = http.open(SSEClientTransport, {
+      fetch: (url, init) => http.fetchFor(this.senders.get(init?.body))(url, init),
     });
     this.inner.onmessage = (message) => this.onmessage?.(message);
     this.inner.onclose = () => this.onclose?.();
     this.inner.onerror = (error) => {
-      if (error instanceof UnauthorizedError) this.access.challenged = this.inner;
+      if (error instanceof UnauthorizedError) this.http.challenged = this.inner;
       this.onerror?.(error);
       // The stream is the session. Left alone, the SDK would open a new one that was never initialized.
       if (error instanceof SseError) queueMicrotask(() => void this.close());
@@ -47,7 +47,7 @@ export class SseTransport implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
-    this.senders.set(body, this.flights.senderOf(message, options));
+    this.senders.set(body, this.pendingCalls.senderOf(message, options));
     try {
       await this.inner.send(message);
     } catch (error) {

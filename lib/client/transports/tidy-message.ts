@@ -1,5 +1,5 @@
 import { INTERNAL_ERROR } from '@modelcontextprotocol/client';
-import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../../tool/json.js';
+import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../../support/json.js';
 
 /** Takes secrets out of an error's text, which goes to the log. */
 export type Hide = (text: string) => string;

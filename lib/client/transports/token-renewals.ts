@@ -1,5 +1,5 @@
 import { type AuthProvider, type Transport, UnauthorizedError } from '@modelcontextprotocol/client';
-import { ignore, within } from '../../tool/waiting.js';
+import { ignore, settlesWithin } from '../../support/waiting.js';
 
 /**
  * Has the requests that find a token expired share one renewal. In the SDK each would spend the same refresh
@@ -42,7 +42,7 @@ export class TokenRenewals {
       })
       .finally(() => this.finished++);
     this.byToken.set(expired, renewal);
-    void within(this.patienceMs, renewal.catch(ignore)).then(() => this.byToken.delete(expired));
+    void settlesWithin(this.patienceMs, renewal.catch(ignore)).then(() => this.byToken.delete(expired));
     return renewal;
   }
 }

@@ -1,6 +1,6 @@
 import { Catch, Injectable, type NestInterceptor, type PipeTransform, type Type } from '@nestjs/common';
 import { ApplicationConfig, type ContextId, ModuleRef } from '@nestjs/core';
-import { ToolError } from '../../tool/tool.error.js';
+import { ToolError } from '../../call/tool.error.js';
 import { cachesByUrl } from './interceptors.js';
 import { byKind, type MethodTarget, type Resolved, type Resolver } from './method-target.js';
 import { enterContext, enterDurableContext } from './request-context.js';

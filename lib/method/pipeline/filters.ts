@@ -1,8 +1,8 @@
 import type { ExceptionFilter, Type } from '@nestjs/common';
-import type { Call } from '../../tool/call.js';
-import { codeForStatus, explainFailure, isMeantForCaller } from '../../tool/failure.js';
-import { lastValue } from '../../tool/last-value.js';
-import { ToolError } from '../../tool/tool.error.js';
+import type { Call } from '../../call/call.js';
+import { codeForStatus, explainFailure, isMeantForCaller } from '../../call/failure.js';
+import { lastValue } from '../../call/last-value.js';
+import { ToolError } from '../../call/tool.error.js';
 import { listAt, NEST } from '../nest-metadata.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 

@@ -1,9 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { defer, lastValueFrom, mergeAll, Observable, tap } from 'rxjs';
-import { type Call, RoundEnded } from '../../tool/call.js';
-import { isMeantForCaller, reportLateFailure } from '../../tool/failure.js';
-import { ToolError } from '../../tool/tool.error.js';
+import { type Call, RoundEnded } from '../../call/call.js';
+import { isMeantForCaller, reportLateFailure } from '../../call/failure.js';
+import { ToolError } from '../../call/tool.error.js';
 import type { Resolved } from './method-target.js';
 
 /** Runs the handler inside the interceptors, and gives the last value that comes out. */

@@ -1,9 +1,9 @@
 import type { CanActivate, ExceptionFilter, NestInterceptor, PipeTransform, Type } from '@nestjs/common';
 import type { DiscoveryService } from '@nestjs/core';
-import type { Operation } from '../../tool/operation.js';
+import type { Operation } from '../../call/operation.js';
 import type { Method } from '../method.metadata.js';
 import { listAt, NEST } from '../nest-metadata.js';
-import type { Parameter } from '../parameters.js';
+import type { Parameter } from '../parameter.types.js';
 
 export type ProviderRecord = ReturnType<DiscoveryService['getProviders']>[number];
 export type ModuleRecord = NonNullable<ProviderRecord['host']>;

@@ -1,9 +1,9 @@
 import { type CanActivate, type ExecutionContext, ForbiddenException } from '@nestjs/common';
-import type { Call } from '../../tool/call.js';
-import { clientErrorStatus, explainFailure } from '../../tool/failure.js';
-import { lastValue } from '../../tool/last-value.js';
-import { type Invoker, readInput } from '../../tool/operation.js';
-import { ToolError } from '../../tool/tool.error.js';
+import type { Call } from '../../call/call.js';
+import { clientErrorStatus, explainFailure } from '../../call/failure.js';
+import { lastValue } from '../../call/last-value.js';
+import { type EnhancerSteps, type Invoker, readInput, type Step } from '../../call/operation.js';
+import { ToolError } from '../../call/tool.error.js';
 import type { Method } from '../method.metadata.js';
 import { filterFailure } from './filters.js';
 import { intercept } from './interceptors.js';
@@ -11,30 +11,56 @@ import type { MethodTarget, Resolved, Resolver } from './method-target.js';
 import { transform } from './pipes.js';
 import { ToolExecutionContext } from './tool-execution-context.js';
 
-/** Runs a call in a route's order: guards, interceptors, validation, pipes, the handler, and filters around all. */
-export function pipeline(target: MethodTarget, resolve: Resolver): Invoker {
-  return async (call) => {
+/** What the guards' step has looked up, for the steps after it. */
+interface Enhanced {
+  readonly context: ToolExecutionContext;
+  readonly resolved: Resolved;
+}
+
+const ENHANCED = Symbol.for('nestjs-mcp-tools.enhanced');
+
+type EnhancedCall = Call & { [ENHANCED]?: Enhanced };
+
+/** A target's enhancers as steps of the call chain. As on a route, filters also get what a guard throws. */
+export function enhancerSteps(target: MethodTarget, resolve: Resolver): EnhancerSteps {
+  const guards: Step = async (call: EnhancedCall, args, next) => {
     const context = new ToolExecutionContext(call, target);
     const resolved = await resolve(() => context.request);
-    const { guards, interceptors, filters, failure } = resolved;
+    call[ENHANCED] = { context, resolved };
     try {
-      if (failure) throw failure.error;
-      if (guards.length > 0 && !call.options.skipGuards) await passGuards(guards, context, call);
-      if (call.options.accessOnly) return undefined;
-      const handle = (): Promise<unknown> =>
-        target.key === undefined
-          ? call.operation.invoke(call)
-          : invokeMethod(target, resolved, context, call);
-      return await (interceptors.length === 0 || call.operation.opaque
-        ? handle()
-        : intercept(resolved, context, handle, call));
-    } catch (error) {
-      call.throwIfAborted();
-      throw await filterFailure(filters, error, context, call);
+      try {
+        if (resolved.failure) throw resolved.failure.error;
+        if (resolved.guards.length > 0 && !call.options.skipGuards)
+          await passGuards(resolved.guards, context, call);
+      } catch (error) {
+        await throwFiltered(error, call);
+      }
+      return await next(call, args);
     } finally {
       context.finish();
     }
   };
+  return { guards, filters, interceptors };
+}
+
+const filters: Step = (call, args, next) =>
+  next(call, args).catch((error: unknown) => throwFiltered(error, call));
+
+const interceptors: Step = (call, args, next) => {
+  const { context, resolved } = enhancedOf(call);
+  return resolved.interceptors.length === 0
+    ? next(call, args)
+    : intercept(resolved, context, () => next(call, args), call);
+};
+
+function enhancedOf(call: EnhancedCall): Enhanced {
+  return call[ENHANCED] as Enhanced;
+}
+
+async function throwFiltered(error: unknown, call: Call): Promise<never> {
+  const { context, resolved } = enhancedOf(call);
+  call.throwIfAborted();
+  throw await filterFailure(resolved.filters, error, context, call);
 }
 
 async function passGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
@@ -51,27 +77,28 @@ async function passGuards(guards: CanActivate[], context: ExecutionContext, call
       throw error;
     const reason = explainFailure(error, call).message;
     throw new ToolError(
-      `${call.operation.subject} was refused by a guard (${reason}), and the call had no request. Pass the caller as { request }, or set { skipGuards: true }.`,
+      `${call.operation.displayName} was refused by a guard (${reason}), and the call had no request. Pass the caller as { request }, or set { skipGuards: true }.`,
       { code: 'FORBIDDEN', cause: error },
     );
   }
 }
 
-async function invokeMethod(
-  { parameters, key = '' }: MethodTarget,
-  { instance, pipes, parameterPipes }: Resolved,
-  context: ToolExecutionContext,
-  call: Call,
-): Promise<unknown> {
-  const input = await readInput(call);
-  const values: unknown[] = [];
-  for (const parameter of parameters) {
-    const value = parameter.read(input, call, context);
-    const own = parameterPipes[values.length] ?? [];
-    const waits =
-      parameter.metadata && (pipes.length + own.length > 0 || parameter.metadata.type === 'custom');
-    values.push(waits ? await transform(await value, parameter, [...pipes, ...own], context, call) : value);
-  }
-  call.throwIfAborted();
-  return lastValue(await ((instance as Record<string, Method>)[key] as Method).apply(instance, values), call);
+/** The end of the chain for a method: the schema, each parameter's pipes, and the method itself. */
+export function methodInvoker({ parameters, key = '' }: MethodTarget): Invoker {
+  return async (call, args) => {
+    const { context, resolved } = enhancedOf(call);
+    const { instance, pipes, parameterPipes } = resolved;
+    const input = await readInput(call, args);
+    const values: unknown[] = [];
+    for (const parameter of parameters) {
+      const value = parameter.read(input, call, context);
+      const own = parameterPipes[values.length] ?? [];
+      const waits =
+        parameter.metadata && (pipes.length + own.length > 0 || parameter.metadata.type === 'custom');
+      values.push(waits ? await transform(await value, parameter, [...pipes, ...own], context, args) : value);
+    }
+    call.throwIfAborted();
+    const method = (instance as Record<string, Method>)[key] as Method;
+    return lastValue(await method.apply(instance, values), call);
+  };
 }

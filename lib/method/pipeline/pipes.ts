@@ -1,10 +1,9 @@
 import { type ArgumentMetadata, type PipeTransform, ValidationPipe } from '@nestjs/common';
-import type { Call } from '../../tool/call.js';
-import { clientErrorStatus } from '../../tool/failure.js';
-import type { JsonObject } from '../../tool/json.js';
-import { propertyNamed } from '../../tool/schema/dto.schema.js';
-import { zodSchemaIn } from '../../tool/schema/zod.schema.js';
-import type { Parameter } from '../parameters.js';
+import { clientErrorStatus } from '../../call/failure.js';
+import { propertyNamed } from '../../schema/dto.schema.js';
+import { zodSchemaIn } from '../../schema/zod.schema.js';
+import type { JsonObject } from '../../support/json.js';
+import type { Parameter } from '../parameter.types.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
 /** Runs one parameter's value through its pipes. */
@@ -13,10 +12,10 @@ export async function transform(
   { metadata, readPlain }: Parameter,
   pipes: PipeTransform[],
   context: ToolExecutionContext,
-  call: Call,
+  args: unknown,
 ): Promise<unknown> {
   const validatesAgain = readPlain && pipes.some((pipe) => parsesAgain(pipe, metadata?.metatype));
-  const given = validatesAgain ? readPlain(call) : parsed;
+  const given = validatesAgain ? readPlain(args) : parsed;
   let value = given;
   try {
     for (const pipe of pipes) value = await pipe.transform(value, metadata as ArgumentMetadata);

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { toJsonText } from '../../tool/json.js';
+import { toJsonText } from '../../support/json.js';
 
 /**
  * The response that enhancers get. It takes what Express, Fastify and Node take, and sends nothing, so a

@@ -1,6 +1,6 @@
 import { Scope, type ScopeOptions, type Type } from '@nestjs/common';
 import { type ApplicationConfig, type ContextId, ModuleRef } from '@nestjs/core';
-import { messageOf } from '../../tool/tool.error.js';
+import { messageOf } from '../../support/errors.js';
 import { NEST } from '../nest-metadata.js';
 import {
   byKind,

@@ -1,10 +1,10 @@
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
-import type { Call } from '../../tool/call.js';
-import { contextOf } from '../../tool/call-context.js';
-import { reportLateFailure } from '../../tool/failure.js';
-import { standInRequest } from '../../tool/stand-in-request.js';
-import type { ToolContext } from '../../tool/tool.types.js';
-import { ignore } from '../../tool/waiting.js';
+import { contextOf } from '../../call/call-context.js';
+import type { Call } from '../../call/call.js';
+import type { ToolContext } from '../../call/call.types.js';
+import { reportLateFailure } from '../../call/failure.js';
+import { standInRequest } from '../../call/stand-in-request.js';
+import { ignore } from '../../support/waiting.js';
 import type { Method } from '../method.metadata.js';
 import type { MethodTarget } from './method-target.js';
 import { ResponseRecorder } from './response-recorder.js';

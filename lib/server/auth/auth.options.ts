@@ -1,7 +1,7 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { InjectionToken } from '@nestjs/common';
 import { z } from 'zod';
-import { options, scopes, withMethods } from '../../tool/check-options.js';
+import { options, scopes, withMethods } from '../../support/check-options.js';
 
 /** Checks an access token. The MCP SDK's `OAuthTokenVerifier` fits. */
 export interface TokenVerifier {

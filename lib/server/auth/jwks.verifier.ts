@@ -1,7 +1,7 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import { z } from 'zod';
-import { checkOptions, options, texts } from '../../tool/check-options.js';
-import { at } from '../../tool/tool.error.js';
+import { checkOptions, options, texts } from '../../support/check-options.js';
+import { withErrorPrefix } from '../../support/errors.js';
 import type { TokenVerifier } from './auth.options.js';
 
 /** The options of `JwksVerifier`. */
@@ -30,7 +30,7 @@ export class JwksVerifier implements TokenVerifier {
   private verify?: Promise<Verify>;
 
   constructor(private readonly options: JwksVerifierOptions) {
-    at('JwksVerifier', () => checkOptions(verifierOptions, options));
+    withErrorPrefix('JwksVerifier', () => checkOptions(verifierOptions, options));
   }
 
   async verifyAccessToken(token: string, { resource }: { resource: URL }): Promise<AuthInfo> {

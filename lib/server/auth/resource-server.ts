@@ -6,13 +6,13 @@ import {
   OAuthErrorCode,
   verifyBearerToken,
 } from '@modelcontextprotocol/server';
-import { isObject } from '../../tool/json.js';
-import { missingScopes } from '../../tool/operation.js';
-import type { Log } from '../../tool/runtime.js';
-import { quote } from '../../tool/tool-name.js';
-import { messageOf } from '../../tool/tool.error.js';
-import type { Caller, Definition } from '../../tool/tool.types.js';
-import type { Offering } from '../offering.js';
+import { missingScopes } from '../../call/call-chain.js';
+import type { Caller, Definition } from '../../call/call.types.js';
+import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
+import type { Log } from '../../support/log.js';
+import { quote } from '../../support/text.js';
+import type { EndpointCatalog } from '../endpoint-catalog.js';
 import type { McpAuthOptions, TokenVerifier } from './auth.options.js';
 
 const METADATA_ROOT = '/.well-known/oauth-protected-resource';
@@ -61,8 +61,8 @@ export class ResourceServer {
   }
 
   /** The challenge that tells a client which scopes to get for a request. The call checks them again itself. */
-  async stepUp(message: unknown, offering: Offering, caller: Caller): Promise<Response | undefined> {
-    const target = await definitionAskedFor(message, offering, caller);
+  async stepUp(message: unknown, catalog: EndpointCatalog, caller: Caller): Promise<Response | undefined> {
+    const target = await definitionAskedFor(message, catalog, caller);
     if (!target || missingScopes(target, caller).length === 0) return undefined;
     return bearerAuthChallengeResponse(
       new OAuthError(OAuthErrorCode.InsufficientScope, 'Insufficient scope'),
@@ -91,17 +91,17 @@ export class ResourceServer {
 
 async function definitionAskedFor(
   message: unknown,
-  offering: Offering,
+  catalog: EndpointCatalog,
   caller: Caller,
 ): Promise<Definition | undefined> {
   if (!isObject(message) || !isObject(message.params)) return undefined;
   const { name, uri } = message.params;
   if (message.method === 'resources/read' && typeof uri === 'string') {
-    return (await offering.locate(uri, caller))?.binding.operation.definition;
+    return (await catalog.locate(uri, caller))?.binding.operation.definition;
   }
   if (typeof name !== 'string') return undefined;
-  if (message.method === 'tools/call') return (await offering.tool(name, caller))?.operation.definition;
+  if (message.method === 'tools/call') return (await catalog.tool(name, caller))?.operation.definition;
   if (message.method === 'prompts/get')
-    return (await offering.find('prompt', name, caller))?.operation.definition;
+    return (await catalog.find('prompt', name, caller))?.operation.definition;
   return undefined;
 }

@@ -7,23 +7,22 @@ import {
   ResourceNotFoundError,
   type Server,
 } from '@modelcontextprotocol/server';
-import type { ContentBinding } from '../../content/content.catalog.js';
-import { completionKey } from '../../content/content.operations.js';
-import { clientErrorStatus } from '../../tool/failure.js';
-import type { Binding } from '../../tool/operation.js';
-import { quote } from '../../tool/tool-name.js';
-import type { ToolError } from '../../tool/tool.error.js';
-import { admits } from '../offering.js';
+import { admits, type Binding } from '../../call/call-chain.js';
+import { clientErrorStatus } from '../../call/failure.js';
+import type { ToolError } from '../../call/tool.error.js';
+import type { ContentBinding } from '../../resources/content.catalog.js';
+import { completionKey } from '../../resources/content.operations.js';
+import { quote } from '../../support/text.js';
 import { type Connection, Dispatched } from './connection.js';
 
 const MAX_COMPLETIONS = 100;
 
 export function serveResources(server: Server, connection: Connection): void {
-  const { offering } = connection;
+  const { catalog } = connection;
 
   /** A list that fails, or that the caller may not have, costs only its own entries. */
   const listedBy = async (template: ContentBinding<'template'>, request: Dispatched): Promise<Resource[]> => {
-    const list = offering.helper('list', template.operation.key);
+    const list = catalog.helper('list', template.operation.key);
     if (!list || !(await admits(template, {}, request.caller))) return [];
     const entries = await outcomeOf(request, list, {}).catch(() => []);
     return Array.isArray(entries) ? entries : [];
@@ -31,22 +30,22 @@ export function serveResources(server: Server, connection: Connection): void {
 
   server.setRequestHandler('resources/list', async (_request, mcp) => {
     const request = new Dispatched(server, connection, mcp);
-    const fixed = (await offering.all('resource', request.caller)).map(({ operation }) => operation.listing);
-    const listed = (await offering.all('template', request.caller)).map((template) =>
+    const fixed = (await catalog.all('resource', request.caller)).map(({ operation }) => operation.listing);
+    const listed = (await catalog.all('template', request.caller)).map((template) =>
       listedBy(template, request),
     );
     return { resources: [...fixed, ...(await Promise.all(listed)).flat()] };
   });
 
   server.setRequestHandler('resources/templates/list', async () => ({
-    resourceTemplates: (await offering.all('template', connection.caller())).map(
+    resourceTemplates: (await catalog.all('template', connection.caller())).map(
       ({ operation }) => operation.listing,
     ),
   }));
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
     const request = new Dispatched(server, connection, mcp);
-    const found = await offering.locate(uri, request.caller);
+    const found = await catalog.locate(uri, request.caller);
     const contents = found && (await outcomeOf(request, found.binding, found.variables, uri));
     if (!contents) throw new ResourceNotFoundError(uri);
     return isInputRequiredResult(contents)
@@ -55,7 +54,7 @@ export function serveResources(server: Server, connection: Connection): void {
   });
 
   server.setRequestHandler('resources/subscribe', async ({ params: { uri } }) => {
-    if (!(await offering.mayWatch(uri, connection.caller()))) throw new ResourceNotFoundError(uri);
+    if (!(await catalog.mayWatch(uri, connection.caller()))) throw new ResourceNotFoundError(uri);
     connection.watch?.(uri, true);
     return {};
   });
@@ -67,31 +66,31 @@ export function serveResources(server: Server, connection: Connection): void {
 }
 
 export function servePrompts(server: Server, connection: Connection): void {
-  const { offering } = connection;
+  const { catalog } = connection;
 
   server.setRequestHandler('prompts/list', async () => ({
-    prompts: (await offering.all('prompt', connection.caller())).map(({ operation }) => operation.listing),
+    prompts: (await catalog.all('prompt', connection.caller())).map(({ operation }) => operation.listing),
   }));
 
   server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
     const request = new Dispatched(server, connection, mcp);
-    const prompt = await offering.find('prompt', params.name, request.caller);
+    const prompt = await catalog.find('prompt', params.name, request.caller);
     if (!prompt) throw unknown('prompt', params.name);
     return outcomeOf(request, prompt, params.arguments);
   });
 }
 
 export function serveCompletions(server: Server, connection: Connection): void {
-  const { offering } = connection;
+  const { catalog } = connection;
 
   server.setRequestHandler('completion/complete', async ({ params: { ref, argument, context } }, mcp) => {
     const request = new Dispatched(server, connection, mcp);
     const [kind, key] =
       ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
-    const owner = await offering.find(kind, key, request.caller);
+    const owner = await catalog.find(kind, key, request.caller);
     if (!owner) throw unknown(kind, key);
 
-    const completion = offering.helper('completion', completionKey({ kind, key }, argument.name));
+    const completion = catalog.helper('completion', completionKey({ kind, key }, argument.name));
     const input = { value: argument.value, arguments: context?.arguments ?? {} };
     const allowed = completion && (await admits(owner, input.arguments, request.caller));
     const all = allowed ? ((await outcomeOf(request, completion, input)) as string[]) : [];

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
-import { parseJson } from '../../tool/json.js';
+import { parseJson } from '../../support/json.js';
 import { NOT_JSON, type Refusal, refusalText, requestTooLarge, WRONG_TYPE } from '../refusal.js';
 import { type FastifyReply, JSON_TYPE } from './exchange.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { aFunction, options, texts } from '../../tool/check-options.js';
+import { aFunction, options, texts } from '../../support/check-options.js';
 import { joined } from './endpoint-path.js';
 
 /** One HTTP endpoint. It is an ordinary route of the app. */

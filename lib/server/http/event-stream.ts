@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
-import type { Limits } from '../../tool/runtime.js';
-import { within } from '../../tool/waiting.js';
+import type { Limits } from '../../call/limits.js';
+import { settlesWithin } from '../../support/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
 import { sealResponse } from './seal-response.js';
 
@@ -42,7 +42,7 @@ export class OpenStreams {
     clearInterval(this.keepAlive);
     const streams = [...this.open];
     for (const stream of streams) stream.end();
-    await within(FLUSH_MS, Promise.all(streams.map((stream) => stream.closed)));
+    await settlesWithin(FLUSH_MS, Promise.all(streams.map((stream) => stream.closed)));
     for (const stream of this.open) stream.destroy();
   }
 }

@@ -1,43 +1,43 @@
 import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
-import { logFailure } from '../../tool/failure.js';
-import { isObject } from '../../tool/json.js';
+import type { Caller } from '../../call/call.types.js';
+import { isObject } from '../../support/json.js';
+import { logFailure } from '../../support/log.js';
 import type { Era } from '../../tool/tool-listing.js';
-import type { Caller } from '../../tool/tool.types.js';
 import type { ResourceServer } from '../auth/resource-server.js';
+import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Connection, Resume } from '../handlers/connection.js';
-import { Offering } from '../offering.js';
-import type { Serving } from '../serving.js';
+import type { ServerHost } from '../server-host.js';
 import { DirectPath } from './direct/direct-path.js';
 import type { OpenStreams } from './event-stream.js';
 import type { Exchange } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
-import type { SessionNotes } from './legacy/session-notes.js';
+import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
 import { RequestGate } from './request-gate.js';
 import { sendWebResponse } from './web-standard.js';
 
 /** One endpoint: the gate, the token, and then the direct path or the SDK's, in the request's era. */
 export class HttpEndpoint {
-  private readonly offering: Offering;
+  private readonly catalog: EndpointCatalog;
   private readonly gate: RequestGate;
   private readonly modern: ModernHandler;
   private readonly legacy: LegacyHandler;
   private readonly direct?: DirectPath;
 
   constructor(
-    private readonly serving: Serving,
+    private readonly serverHost: ServerHost,
     tags: readonly string[] | undefined,
     streams: OpenStreams,
-    notes: SessionNotes,
+    settings: SessionSettings,
     private readonly auth?: ResourceServer,
   ) {
-    this.offering = new Offering(serving.app, tags);
-    this.gate = new RequestGate(serving);
-    this.modern = new ModernHandler(serving, streams);
-    this.legacy = new LegacyHandler(serving, streams, notes);
+    this.catalog = new EndpointCatalog(serverHost.app, tags);
+    this.gate = new RequestGate(serverHost);
+    this.modern = new ModernHandler(serverHost, streams);
+    this.legacy = new LegacyHandler(serverHost, streams, settings);
     // The spans are the SDK's, so a traced app takes its path.
-    if (!serving.app.openTelemetry)
-      this.direct = new DirectPath(serving, this.offering, (...args) => this.viaSdk(...args));
+    if (!serverHost.app.openTelemetry)
+      this.direct = new DirectPath(serverHost, this.catalog, (...args) => this.viaSdk(...args));
   }
 
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
@@ -49,7 +49,7 @@ export class HttpEndpoint {
       if (caller instanceof Response) return await sendWebResponse(exchange, caller);
       await (this.direct?.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
     } catch (error) {
-      const reference = logFailure(this.serving.app.runtime.log, 'An MCP request failed', error);
+      const reference = logFailure(this.serverHost.app.runtime.log, 'An MCP request failed', error);
       await exchange.refuse({
         status: 500,
         code: INTERNAL_ERROR,
@@ -68,7 +68,7 @@ export class HttpEndpoint {
     if (auth instanceof Response) return auth;
     request.auth ??= auth;
     const caller = { request, auth };
-    return (await server.stepUp(request.body, this.offering, caller)) ?? caller;
+    return (await server.stepUp(request.body, this.catalog, caller)) ?? caller;
   }
 
   private viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void> {
@@ -83,8 +83,8 @@ export class HttpEndpoint {
     const era: Era = kind === 'legacy' ? 'legacy' : 'modern';
     const connection: Connection = {
       era,
-      offering: this.offering,
-      rounds: this.serving.rounds,
+      catalog: this.catalog,
+      elicitation: this.serverHost.elicitation,
       caller: () => caller,
       resume,
     };

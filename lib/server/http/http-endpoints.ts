@@ -2,7 +2,7 @@ import type { HttpServer, InjectionToken } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import type { TokenVerifier } from '../auth/auth.options.js';
 import { ResourceServer } from '../auth/resource-server.js';
-import type { Serving } from '../serving.js';
+import type { ServerHost } from '../server-host.js';
 import { installBodyParsing } from './body-parsing.js';
 import { EndpointPath } from './endpoint-path.js';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
@@ -10,7 +10,7 @@ import { OpenStreams } from './event-stream.js';
 import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from './exchange.js';
 import { HttpEndpoint } from './http-endpoint.js';
 import { IdleSockets } from './idle-sockets.js';
-import { SessionNotes } from './legacy/session-notes.js';
+import { SessionSettings } from './legacy/session-settings.js';
 import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
@@ -21,16 +21,16 @@ export class HttpEndpoints {
 
   constructor(
     private readonly declared: readonly McpEndpointOptions[],
-    private readonly serving: Serving,
+    private readonly serverHost: ServerHost,
     private readonly host: HttpAdapterHost,
     config: ApplicationConfig,
   ) {
-    this.streams = new OpenStreams(serving.app.runtime.limits);
+    this.streams = new OpenStreams(serverHost.app.runtime.limits);
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
     const install = (): void => {
       if (this.adapter)
-        installBodyParsing(this.adapter, isEndpoint, serving.app.runtime.limits.maxRequestBytes);
+        installBodyParsing(this.adapter, isEndpoint, serverHost.app.runtime.limits.maxRequestBytes);
     };
     // A testing module gets its adapter later.
     if (host.httpAdapter) install();
@@ -47,8 +47,8 @@ export class HttpEndpoints {
   }
 
   start(resolve: (token: InjectionToken) => TokenVerifier): void {
-    const { serving, streams, adapter } = this;
-    const { options, runtime } = serving.app;
+    const { serverHost, streams, adapter } = this;
+    const { options, runtime } = serverHost.app;
     if (!adapter) return;
     const verifier = options.auth?.verifier;
     const auth =
@@ -58,12 +58,12 @@ export class HttpEndpoints {
         typeof verifier === 'object' ? verifier : resolve(verifier as InjectionToken),
         runtime.log,
       );
-    const notes = new SessionNotes(serving.relay);
+    const settings = new SessionSettings(serverHost.replicas);
     for (const endpoint of this.declared) {
-      this.endpoints.set(endpoint, new HttpEndpoint(serving, endpoint.tags, streams, notes, auth));
+      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint.tags, streams, settings, auth));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
-    serving.onClose(async (msLeft) => {
+    serverHost.onClose(async (msLeft) => {
       idle.endAtClose();
       await Promise.all([...this.endpoints.values()].map((endpoint) => endpoint.close()));
       await new Promise(setImmediate);

@@ -1,6 +1,6 @@
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
-import { waitWhile } from '../../tool/waiting.js';
+import { waitWhile } from '../../support/waiting.js';
 
 const SWEEP_MS = 20;
 

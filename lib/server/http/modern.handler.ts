@@ -1,9 +1,9 @@
 import { createMcpHandler, type McpHttpHandler, McpServer, Server } from '@modelcontextprotocol/server';
-import { isObject, type JsonObject } from '../../tool/json.js';
-import { forEachSchema } from '../../tool/schema/json-schema-tree.js';
+import { forEachSchema } from '../../schema/json-schema-tree.js';
+import { isObject, type JsonObject } from '../../support/json.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
 import type { Connection } from '../handlers/connection.js';
-import type { Serving } from '../serving.js';
+import type { ServerHost } from '../server-host.js';
 import type { OpenStreams } from './event-stream.js';
 import type { Exchange } from './exchange.js';
 import { sendWebResponse, toWebRequest } from './web-standard.js';
@@ -27,7 +27,7 @@ export class ModernHandler {
   private readonly factories = new WeakMap<Request, () => Promise<Server | McpServer>>();
 
   constructor(
-    private readonly serving: Serving,
+    private readonly serverHost: ServerHost,
     private readonly streams: OpenStreams,
   ) {
     const factory = ({ requestInfo }: { requestInfo?: Request }): Promise<Server | McpServer> =>
@@ -35,7 +35,7 @@ export class ModernHandler {
     // The cap and the keep-alives are those of `streams`.
     const options = {
       legacy: 'reject',
-      bus: serving.relay.notices,
+      bus: serverHost.replicas.notices,
       maxSubscriptions: Infinity,
       keepAliveMs: 0,
     } as const;
@@ -66,28 +66,28 @@ export class ModernHandler {
   }
 
   private async serverFor(connection: Connection, called: unknown): Promise<Server | McpServer> {
-    const { serving } = this;
-    const options = serving.serverOptions(connection.offering);
+    const { serverHost } = this;
+    const options = serverHost.serverOptions(connection.catalog);
     const binding =
-      typeof called === 'string' ? await connection.offering.tool(called, connection.caller()) : undefined;
+      typeof called === 'string' ? await connection.catalog.tool(called, connection.caller()) : undefined;
     const tool = binding?.operation.definition;
     // The SDK compares mirrored headers only for an `McpServer`, which it asks for the tool's schema.
     const product =
       tool && mirrorsHeaders(tool)
-        ? Object.assign(new McpServer(serving.app.info, options), {
+        ? Object.assign(new McpServer(serverHost.app.info, options), {
             toolInputSchemaJson: () => tool.inputSchema,
           })
-        : new Server(serving.app.info, options);
-    serving.equip(product instanceof McpServer ? product.server : product, connection);
+        : new Server(serverHost.app.info, options);
+    serverHost.registerHandlers(product instanceof McpServer ? product.server : product, connection);
     return product;
   }
 }
 
 /** The SDK would let anyone listen to any resource. Its acknowledgement tells the client which are left. */
-async function keepPermitted(filter: JsonObject, { offering, caller }: Connection): Promise<void> {
+async function keepPermitted(filter: JsonObject, { catalog, caller }: Connection): Promise<void> {
   const uris = filter.resourceSubscriptions;
   if (!Array.isArray(uris) || !uris.every((uri) => typeof uri === 'string')) return;
   const wanted = [...new Set(uris)].slice(0, MAX_SUBSCRIPTIONS);
-  const allowed = await Promise.all(wanted.map((uri) => offering.mayWatch(uri, caller())));
+  const allowed = await Promise.all(wanted.map((uri) => catalog.mayWatch(uri, caller())));
   filter.resourceSubscriptions = wanted.filter((_uri, index) => allowed[index]);
 }

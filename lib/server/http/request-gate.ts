@@ -4,7 +4,7 @@ import {
   validateHostHeader,
   validateOriginHeader,
 } from '@modelcontextprotocol/server';
-import { isObject } from '../../tool/json.js';
+import { isObject } from '../../support/json.js';
 import {
   checkDepth,
   CLOSING,
@@ -15,7 +15,7 @@ import {
   requestIdOf,
   WRONG_TYPE,
 } from '../refusal.js';
-import type { Serving } from '../serving.js';
+import type { ServerHost } from '../server-host.js';
 import { bodyRefusalOf } from './body-parsing.js';
 import type { Exchange } from './exchange.js';
 
@@ -27,8 +27,8 @@ export class RequestGate {
   private readonly originHosts: string[];
   private readonly hosts?: string[];
 
-  constructor(private readonly serving: Serving) {
-    const { allowedOrigins = [], allowedHosts } = serving.app.options;
+  constructor(private readonly serverHost: ServerHost) {
+    const { allowedOrigins = [], allowedHosts } = serverHost.app.options;
     const bare = allowedOrigins.filter((entry) => !entry.includes('://') && entry !== '*');
     this.origins = allowedOrigins.map((entry) => entry.toLowerCase().replace(/\/$/, ''));
     this.originHosts = [...localhostAllowedOrigins(), ...bare.map(hostnameOf)];
@@ -73,12 +73,12 @@ export class RequestGate {
     if (body === undefined) return NOT_JSON;
     // The SDK would repeat such an id in its refusal, which clients then cannot read.
     if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
-    return checkDepth(body, this.serving.app.runtime.limits.maxDepth);
+    return checkDepth(body, this.serverHost.app.runtime.limits.maxDepth);
   }
 
   /** Answers and cancellations still get in, for the calls that are being waited for. */
   private checkClosing({ request: { method, body } }: Exchange): Refusal | undefined {
-    if (!this.serving.closing) return undefined;
+    if (!this.serverHost.closing) return undefined;
     return method === 'GET' || [body].flat().some((message) => requestIdOf(message) !== undefined)
       ? CLOSING
       : undefined;

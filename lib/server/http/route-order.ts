@@ -1,6 +1,6 @@
 /// <reference types="reflect-metadata" />
 import type { HttpServer } from '@nestjs/common';
-import type { Log } from '../../tool/runtime.js';
+import type { Log } from '../../support/log.js';
 
 /** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
 export const OWN_ROUTE = 'nestjs-mcp-tools:route';

@@ -1,4 +1,4 @@
-import { ignore } from '../../tool/waiting.js';
+import { ignore } from '../../support/waiting.js';
 import type { Exchange } from './exchange.js';
 
 /** The request as the SDK wants it. It has no body: that was parsed already, and is passed beside it. */

@@ -1,8 +1,8 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { logFailure } from '../../tool/failure.js';
-import { within } from '../../tool/waiting.js';
-import { Serving } from '../serving.js';
+import { logFailure } from '../../support/log.js';
+import { settlesWithin } from '../../support/waiting.js';
+import { ServerHost } from '../server-host.js';
 import { LineTransport } from './line.transport.js';
 import { type ConnectionOptions, serveConnection } from './serve-connection.js';
 
@@ -24,16 +24,16 @@ export async function bootstrapStdio(
   const { request, auth, skipGuards, tags, ...nestOptions } = options;
   const write = reserveStdout();
   const app = await NestFactory.createApplicationContext(module, nestOptions);
-  const serving = servingOf(app);
-  const { limits, log } = serving.app.runtime;
+  const serverHost = serverHostOf(app);
+  const { limits, log } = serverHost.app.runtime;
   const transport = new LineTransport(process.stdin, write, limits);
   app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
   // An empty write ends after those before it.
-  serving.onClose((msLeft) => within(msLeft, write('')));
+  serverHost.onClose((msLeft) => settlesWithin(msLeft, write('')));
 
   const stop = async (): Promise<void> => {
     // Before any destroy hook, so that `echo … | node main.js` gets its answer.
-    if (!(await within(limits.shutdownMs, transport.finish()))) await serving.app.runtime.drain(0);
+    if (!(await settlesWithin(limits.shutdownMs, transport.finish()))) await serverHost.app.runtime.drain(0);
     await app.close().catch((error: unknown) => {
       process.exitCode = 1;
       logFailure(log, 'The app did not close cleanly', error);
@@ -45,13 +45,13 @@ export async function bootstrapStdio(
   const stopOnce = (): void => void (stopping ??= stop());
   process.stdin.on('end', stopOnce).on('error', stopOnce);
   process.stdout.on('error', stopOnce);
-  serveConnection(serving, transport, { request, auth, skipGuards, tags });
+  serveConnection(serverHost, transport, { request, auth, skipGuards, tags });
   return app;
 }
 
-export function servingOf(app: Pick<INestApplicationContext, 'get'>): Serving {
+export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerHost {
   try {
-    return app.get(Serving, { strict: false });
+    return app.get(ServerHost, { strict: false });
   } catch (cause) {
     throw new Error('This app has no tools to serve. Import McpToolsModule.forRoot() in its module.', {
       cause,

@@ -5,9 +5,9 @@ import {
   type RequestId,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { parseJson } from '../../tool/json.js';
-import type { Limits } from '../../tool/runtime.js';
-import { LineSplitter } from '../../wire/line-splitter.js';
+import type { Limits } from '../../call/limits.js';
+import { parseJson } from '../../support/json.js';
+import { LineSplitter } from '../../support/line-splitter.js';
 import {
   checkDepth,
   NOT_JSON,

@@ -7,27 +7,18 @@ import {
   type ProgressToken,
   type ServerContext,
 } from '@modelcontextprotocol/server';
+import type { Caller } from '../../../call/call.types.js';
 import type { ToolBinding } from '../../../tool/tool-callback.js';
 import type { Era } from '../../../tool/tool-listing.js';
-import type { Caller } from '../../../tool/tool.types.js';
-import { ClientCall, type Peer, toolAnswer } from '../../client-call.js';
 import type { Resume } from '../../handlers/connection.js';
-import type { Rounds } from '../../rounds.js';
+import { InboundCall, type Peer, toolAnswer } from '../../inbound-call.js';
+import type { ElicitationState } from '../../questions/elicitation-state.js';
 import type { Exchange } from '../exchange.js';
-import type { Session } from '../legacy/session.js';
-import type { RegularRequest } from './regular-request.js';
+import type { DirectRequest } from './regular-request.js';
 import { standInContext } from './stand-in-context.js';
 
-/** A regular request, with all that is known of it. */
-export interface DirectRequest {
-  readonly message: RegularRequest;
-  readonly exchange: Exchange;
-  readonly caller: Caller;
-  readonly session: Session | undefined;
-}
-
 export interface DirectHost {
-  readonly rounds: Rounds;
+  readonly elicitation: ElicitationState;
   /** The `_meta` that names the server, in protocol 2026-07-28. */
   readonly stamp: object;
   viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void>;
@@ -38,7 +29,7 @@ export class DirectCall implements Peer {
   readonly era: Era;
   readonly progressToken?: ProgressToken;
 
-  private running!: ClientCall;
+  private running!: InboundCall;
   private answer!: Promise<CallToolResult | InputRequiredResult>;
   private responded!: (sending: PromiseLike<void> | void) => void;
   private cancelled = false;
@@ -73,7 +64,7 @@ export class DirectCall implements Peer {
     const { message, exchange, caller, session } = this.request;
     return new Promise((resolve, reject) => {
       this.responded = resolve;
-      const running = new ClientCall(binding, message.args, caller, this, this.host.rounds);
+      const running = new InboundCall(binding, message.args, caller, this, this.host.elicitation);
       this.running = running;
       this.answer = toolAnswer(running.outcome, binding.operation.definition, this.era);
       this.answer.then((result) => this.respond(result)).catch(reject);

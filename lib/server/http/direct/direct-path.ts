@@ -1,19 +1,20 @@
 import { SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
+import type { Caller } from '../../../call/call.types.js';
 import { type Era, listedTool } from '../../../tool/tool-listing.js';
-import type { Caller, ToolCallback } from '../../../tool/tool.types.js';
-import type { Offering } from '../../offering.js';
-import type { Serving } from '../../serving.js';
+import type { ToolCallback } from '../../../tool/tool.types.js';
+import type { EndpointCatalog } from '../../endpoint-catalog.js';
+import type { ServerHost } from '../../server-host.js';
 import type { Exchange } from '../exchange.js';
 import { Session } from '../legacy/session.js';
 import { mirrorsHeaders } from '../modern.handler.js';
-import { DirectCall, type DirectHost, type DirectRequest } from './direct-call.js';
+import { DirectCall, type DirectHost } from './direct-call.js';
 import { ListBody } from './list-body.js';
-import { RegularRequests } from './regular-request.js';
+import { type DirectRequest, RegularRequests } from './regular-request.js';
 
 /**
  * Answers regular `tools/call` and `tools/list` requests in one write, without the SDK's plumbing for each
- * request, which costs several times the call. It comes after the same gate, asks the same `Offering` and
- * makes the same `ClientCall`.
+ * request, which costs several times the call. It comes after the same gate, asks the same `EndpointCatalog` and
+ * makes the same `InboundCall`.
  */
 export class DirectPath {
   private readonly regular = new RegularRequests();
@@ -21,11 +22,15 @@ export class DirectPath {
   private readonly host: DirectHost;
 
   constructor(
-    private readonly serving: Serving,
-    private readonly offering: Offering,
+    private readonly serverHost: ServerHost,
+    private readonly catalog: EndpointCatalog,
     viaSdk: DirectHost['viaSdk'],
   ) {
-    this.host = { rounds: serving.rounds, stamp: { [SERVER_INFO_META_KEY]: serving.app.info }, viaSdk };
+    this.host = {
+      elicitation: serverHost.elicitation,
+      stamp: { [SERVER_INFO_META_KEY]: serverHost.app.info },
+      viaSdk,
+    };
   }
 
   /** `undefined` for a request that is not regular. */
@@ -33,14 +38,15 @@ export class DirectPath {
     const message = this.regular.read(exchange);
     if (!message) return undefined;
     const sessionId = message.era === 'legacy' ? exchange.header('mcp-session-id') : undefined;
-    const session = sessionId === undefined ? undefined : Session.read(sessionId, caller, this.serving.relay);
+    const session =
+      sessionId === undefined ? undefined : Session.read(sessionId, caller, this.serverHost.replicas);
     if (sessionId !== undefined && !session) return undefined;
     const request = { message, exchange, caller, session };
     return message.name === undefined ? this.list(request) : this.call(request, message.name);
   }
 
   private async list({ message: { era, id }, exchange, caller }: DirectRequest): Promise<void> {
-    const tools = await this.offering.tools(caller);
+    const tools = await this.catalog.tools(caller);
     let list = this.lists[era];
     if (list?.tools !== tools) {
       const modern = era === 'modern' && {
@@ -57,7 +63,7 @@ export class DirectPath {
 
   private async call(request: DirectRequest, name: string): Promise<void> {
     const { message, exchange, caller } = request;
-    const binding = await this.offering.tool(name, caller);
+    const binding = await this.catalog.tool(name, caller);
     if (!binding || (message.era === 'modern' && mirrorsHeaders(binding.operation.definition))) {
       return this.host.viaSdk(exchange, caller);
     }

@@ -7,11 +7,13 @@ import {
   type RequestId,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
-import { isObject, type JsonObject } from '../../../tool/json.js';
+import type { Caller } from '../../../call/call.types.js';
+import { isObject, type JsonObject } from '../../../support/json.js';
 import { type Era, MODERN_VERSION } from '../../../tool/tool-listing.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
 import type { Exchange } from '../exchange.js';
 import { acceptsBoth } from '../legacy/legacy.handler.js';
+import type { Session } from '../legacy/session.js';
 
 export const ENVELOPE_KEYS: readonly string[] = [
   PROTOCOL_VERSION_META_KEY,
@@ -32,6 +34,14 @@ export interface RegularRequest {
   readonly args?: JsonObject;
   readonly meta?: JsonObject;
   readonly progressToken?: ProgressToken;
+}
+
+/** A regular request, with all that is known of it. */
+export interface DirectRequest {
+  readonly message: RegularRequest;
+  readonly exchange: Exchange;
+  readonly caller: Caller;
+  readonly session: Session | undefined;
 }
 
 /** Picks out regular requests. It refuses nothing: what it is not sure of is left to the SDK. */

@@ -1,7 +1,6 @@
 import type { ServerContext } from '@modelcontextprotocol/server';
 import { toWebRequest } from '../web-standard.js';
-import type { DirectRequest } from './direct-call.js';
-import { ENVELOPE_KEYS } from './regular-request.js';
+import { type DirectRequest, ENVELOPE_KEYS } from './regular-request.js';
 
 const TALKING = ['send', 'notify', 'log', 'elicitInput', 'requestSampling'] as const;
 

@@ -11,13 +11,13 @@ import {
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
 import { type Refusal, refusal } from '../../refusal.js';
-import type { Serving } from '../../serving.js';
+import type { ServerHost } from '../../server-host.js';
 import type { OpenStreams } from '../event-stream.js';
 import type { Exchange } from '../exchange.js';
 import { toWebRequest } from '../web-standard.js';
 import { PostTransport } from './post.transport.js';
+import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
-import type { SessionNotes } from './session-notes.js';
 
 const MAX_BATCH = 100;
 const LOG_LEVEL = 'log level';
@@ -29,7 +29,7 @@ const NO_SESSION: Refusal = {
 
 /** A server that can be told what the client said in earlier requests, which other servers answered. */
 class SessionServer extends Server {
-  async recall(method: string, params: JSONRPCRequest['params'], sessionId: string): Promise<void> {
+  async replayRequest(method: string, params: JSONRPCRequest['params'], sessionId: string): Promise<void> {
     await this._getRequestHandler(method)?.({ jsonrpc: '2.0', id: 0, method, params }, {
       sessionId,
     } as ServerContext);
@@ -39,9 +39,9 @@ class SessionServer extends Server {
 /** The 2025 revisions, with sessions but no session store: each request gets a server of its own. */
 export class LegacyHandler {
   constructor(
-    private readonly serving: Serving,
+    private readonly serverHost: ServerHost,
     private readonly streams: OpenStreams,
-    private readonly notes: SessionNotes,
+    private readonly settings: SessionSettings,
   ) {}
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
@@ -49,7 +49,8 @@ export class LegacyHandler {
     const messages = (method === 'POST' ? [body].flat() : []) as JSONRPCMessage[];
     const initializes = messages.some((message) => 'method' in message && message.method === 'initialize');
     const id = initializes ? undefined : exchange.header('mcp-session-id');
-    const session = id === undefined ? undefined : Session.read(id, connection.caller(), this.serving.relay);
+    const session =
+      id === undefined ? undefined : Session.read(id, connection.caller(), this.serverHost.replicas);
     const refused = id !== undefined && !session ? NO_SESSION : check(exchange, messages, initializes);
     if (refused) return exchange.refuse(refused);
 
@@ -78,11 +79,14 @@ export class LegacyHandler {
     }
     if (requests.length === 0) return exchange.send(202);
 
-    const server = new SessionServer(this.serving.app.info, this.serving.serverOptions(connection.offering));
+    const server = new SessionServer(
+      this.serverHost.app.info,
+      this.serverHost.serverOptions(connection.catalog),
+    );
     const transport = new PostTransport(exchange, session);
     const watch = (uri: string, wanted: boolean): void =>
-      session && this.notes.set(session, uri, wanted ? 'yes' : undefined);
-    this.serving.equip(server, { ...connection, watch });
+      session && this.settings.set(session, uri, wanted ? 'yes' : undefined);
+    this.serverHost.registerHandlers(server, { ...connection, watch });
     if (session) await this.restore(server, session, requests);
     else {
       transport.headers = (): Record<string, string> => {
@@ -96,19 +100,19 @@ export class LegacyHandler {
 
   private async restore(server: SessionServer, session: Session, requests: JSONRPCRequest[]): Promise<void> {
     const { id, version: protocolVersion, capabilities } = session;
-    await server.recall(
+    await server.replayRequest(
       'initialize',
       { protocolVersion, capabilities, clientInfo: { name: 'unknown', version: '' } },
       id,
     );
     for (const request of requests) {
-      if (isSpecType.SetLevelRequest(request)) this.notes.set(session, LOG_LEVEL, request.params.level);
+      if (isSpecType.SetLevelRequest(request)) this.settings.set(session, LOG_LEVEL, request.params.level);
     }
-    const level = this.notes.get(session, LOG_LEVEL);
-    if (level) await server.recall('logging/setLevel', { level }, id);
+    const level = this.settings.get(session, LOG_LEVEL);
+    if (level) await server.replayRequest('logging/setLevel', { level }, id);
   }
 
-  private listen(exchange: Exchange, { offering }: Connection, session: Session): PromiseLike<void> | void {
+  private listen(exchange: Exchange, { catalog }: Connection, session: Session): PromiseLike<void> | void {
     const full = this.streams.reserve((release) => exchange.onClose(release));
     if (full) return exchange.refuse(full);
     const stream = exchange.openStream();
@@ -116,9 +120,9 @@ export class LegacyHandler {
     stream.write(': open\n\n');
     exchange.onClose(session.on('end', undefined, () => stream.end()));
     exchange.onClose(
-      this.serving.relay.notices.subscribe((event) => {
-        if (event.kind === 'resource_updated' && !this.notes.get(session, event.uri)) return;
-        const notification = notificationOf(event, offering.capabilities);
+      this.serverHost.replicas.notices.subscribe((event) => {
+        if (event.kind === 'resource_updated' && !this.settings.get(session, event.uri)) return;
+        const notification = notificationOf(event, catalog.capabilities);
         if (notification) stream.send({ jsonrpc: '2.0', ...notification });
       }),
     );

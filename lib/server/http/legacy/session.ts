@@ -4,9 +4,10 @@ import {
   type RequestId,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
-import type { Caller } from '../../../tool/tool.types.js';
-import { digest, identityOf } from '../../identity.js';
-import type { Relay } from '../../relay.js';
+import type { Caller } from '../../../call/call.types.js';
+import { identityOf } from '../../../call/identity.js';
+import { digest } from '../../../support/text.js';
+import type { ReplicaEvents } from '../../replica-events.js';
 
 /** A bit each, in this order. Add only at the end: clients hold ids across a deployment. */
 const FLAGS = [
@@ -34,7 +35,7 @@ export class Session {
     readonly version: string,
     private readonly bits: number,
     caller: Caller,
-    private readonly relay: Relay,
+    private readonly replicas: ReplicaEvents,
   ) {
     // Now, before a tool's own guards add to the request: a posted answer never meets those.
     this.identity = identityOf(caller);
@@ -49,10 +50,10 @@ export class Session {
   }
 
   /** `undefined` for an id that no replica could have made. */
-  static read(id: string, caller: Caller, relay: Relay): Session | undefined {
+  static read(id: string, caller: Caller, replicas: ReplicaEvents): Session | undefined {
     const [, , version = '', bits] = SESSION_ID.exec(id) ?? [];
     return SUPPORTED_PROTOCOL_VERSIONS.includes(version)
-      ? new Session(id, version, Number(bits), caller, relay)
+      ? new Session(id, version, Number(bits), caller, replicas)
       : undefined;
   }
 
@@ -71,7 +72,7 @@ export class Session {
 
   /** Sends something to whichever replica waits for it in this session. */
   tell(what: 'answer' | 'cancel' | 'end', id?: RequestId, content?: unknown): void {
-    this.relay.publish(this.topic(what, id), { from: this.key, content });
+    this.replicas.publish(this.topic(what, id), { from: this.key, content });
   }
 
   /** Hears only from the same caller. Returns the function that stops listening. */
@@ -80,7 +81,7 @@ export class Session {
     id: RequestId | undefined,
     listener: (content: Content) => void,
   ): () => void {
-    return this.relay.on<{ from: string; content: Content }>(this.topic(what, id), ({ from, content }) => {
+    return this.replicas.on<{ from: string; content: Content }>(this.topic(what, id), ({ from, content }) => {
       if (from === this.key) listener(content);
     });
   }

@@ -1,0 +1,68 @@
+import { isObject, toJsonText } from '../support/json.js';
+import { logFailure } from '../support/log.js';
+import type { Call } from './call.js';
+import { ToolError, type ToolErrorCode } from './tool.error.js';
+
+interface HttpException {
+  getStatus(): number;
+  getResponse(): unknown;
+}
+
+/** Decides what a caller may read of an error. What it may not goes to the log, under a reference. */
+export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode): ToolError {
+  if (error instanceof ToolError) return error;
+  const status = clientErrorStatus(error);
+  if (status === undefined) return maskFailure(error, call);
+  return new ToolError(responseText((error as HttpException).getResponse()), {
+    code: code ?? codeForStatus(status),
+    cause: error,
+  });
+}
+
+export function isMeantForCaller(error: unknown): boolean {
+  return error instanceof ToolError || clientErrorStatus(error) !== undefined;
+}
+
+export function maskFailure(
+  error: unknown,
+  { operation, runtime, reshapedBy }: Call,
+  code?: ToolErrorCode,
+): ToolError {
+  const blame = reshapedBy
+    ? `. Its value was replaced by ${[...reshapedBy].join(', ')}. To keep a global interceptor away, list it in the skipInterceptors option`
+    : '';
+  const reference = logFailure(runtime.log, `${operation.displayName} failed${blame}`, error);
+  return new ToolError(`${operation.displayName} failed. Reference: ${reference}`, { code, cause: error });
+}
+
+/** The caller has had its answer, but an error that the abort did not cause is still worth knowing. */
+export function reportLateFailure(error: unknown, { operation, runtime }: Call): void {
+  if (error instanceof ToolError || (isObject(error) && error.name === 'AbortError')) return;
+  logFailure(runtime.log, `${operation.displayName} failed after its call had ended`, error);
+}
+
+/** The status of a 4xx `HttpException`, known by its shape so that this folder needs no Nest. */
+export function clientErrorStatus(error: unknown): number | undefined {
+  const exception = error as Partial<HttpException> | null | undefined;
+  if (typeof exception?.getStatus !== 'function' || typeof exception.getResponse !== 'function')
+    return undefined;
+  const status = exception.getStatus();
+  return status >= 400 && status < 500 ? status : undefined;
+}
+
+export function codeForStatus(status: number): ToolErrorCode {
+  return status === 401 || status === 403 ? 'FORBIDDEN' : 'TOOL_FAILED';
+}
+
+/** Nest's standard body is read as its message. Any other body is kept whole. */
+function responseText(response: unknown): string {
+  if (typeof response === 'string') return response;
+  if (
+    isObject(response) &&
+    Object.keys(response).every((key) => ['statusCode', 'message', 'error'].includes(key))
+  ) {
+    const messages = [response.message].flat();
+    if (messages.every((message) => typeof message === 'string')) return messages.join('; ');
+  }
+  return toJsonText(response);
+}

@@ -1,0 +1,27 @@
+/** Bounds on calls and requests. */
+export interface Limits {
+  /** How long a call may go without a result or progress. Default: 60 s. */
+  timeoutMs: number;
+  /** How long a call may take in all, progress and questions included. Default: 30 min. */
+  maxTotalMs: number;
+  /** How long `app.close()` waits for running calls. Default: 10 s. */
+  shutdownMs: number;
+  /** The size of one MCP request. Default: 4 MiB. */
+  maxRequestBytes: number;
+  /** How deeply JSON may nest. Default: 64. */
+  maxDepth: number;
+  /** The size of one result, as JSON. Default: 8 MiB. */
+  maxResultBytes: number;
+  /** How many notification streams one process holds open. Default: 10,000. */
+  maxStreams: number;
+}
+
+export const DEFAULT_LIMITS: Limits = {
+  timeoutMs: 60_000,
+  maxTotalMs: 30 * 60_000,
+  shutdownMs: 10_000,
+  maxRequestBytes: 4 * 1024 * 1024,
+  maxDepth: 64,
+  maxResultBytes: 8 * 1024 * 1024,
+  maxStreams: 10_000,
+};

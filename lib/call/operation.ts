@@ -1,0 +1,52 @@
+import { describeIssues } from '../schema/schema-issues.js';
+import { nestsDeeperThan } from '../support/json.js';
+import type { Call, OperationInfo } from './call.js';
+import { lastValue } from './last-value.js';
+import { ToolError } from './tool.error.js';
+
+/** Something to call: a tool, a resource, a prompt or a completion. */
+export interface Operation<Result = unknown> extends OperationInfo {
+  /** The handler gives a finished result, which interceptors must leave alone. */
+  readonly bypassInterceptors?: boolean;
+  /** The enhancers that it declares itself, for where no app supplies them. */
+  readonly ownEnhancers?: EnhancerSteps;
+  /** Parses the arguments, and runs the code behind the operation. */
+  readonly invoke: Invoker;
+  /** Maps what `invoke` gave. */
+  finish(value: unknown, call: Call): Result | Promise<Result>;
+}
+
+/** What the code behind an operation contributes to it, whatever kind it is. */
+export type OperationParts = Pick<Operation, 'codeLocation' | 'input' | 'invoke' | 'ownEnhancers'>;
+
+export type Invoker = (call: Call, args: unknown) => Promise<unknown>;
+
+/** One step of the call chain. It goes on with `next`, or ends the call by throwing. */
+export type Step = (call: Call, args: unknown, next: Invoker) => Promise<unknown>;
+
+/** Nest's enhancers around one operation. Pipes are part of a method's `invoke`. */
+export interface EnhancerSteps {
+  /** Looks the enhancers up for the call, and so comes before the other two. */
+  readonly guards: Step;
+  readonly filters: Step;
+  readonly interceptors: Step;
+}
+
+/** The invoker of a function that takes the parsed input. */
+export function invoking(handler: (input: unknown, call: Call) => unknown): Invoker {
+  return async (call, args) => {
+    const input = await readInput(call, args);
+    call.throwIfAborted();
+    return lastValue(await handler(input, call), call);
+  };
+}
+
+export async function readInput({ operation, runtime }: Call, args: unknown): Promise<unknown> {
+  const { maxDepth } = runtime.limits;
+  const parsed = nestsDeeperThan(args, maxDepth)
+    ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
+    : await operation.input.parse(args);
+  if (!parsed.issues) return parsed.value;
+  const message = `${operation.displayName} got invalid arguments: ${describeIssues(parsed.issues)}`;
+  throw new ToolError(message, { code: 'INVALID_ARGUMENTS' });
+}

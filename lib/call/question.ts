@@ -1,0 +1,73 @@
+import { type ElicitResult, inputRequired, isSpecType } from '@modelcontextprotocol/server';
+import { describeIssues } from '../schema/schema-issues.js';
+import { inputSchemaOf } from '../schema/schema.js';
+import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
+import { never } from '../support/waiting.js';
+import { type Call, RoundEnded } from './call.js';
+import type { Elicited, ElicitHandler } from './call.types.js';
+import { ToolError } from './tool.error.js';
+
+export type Question = Parameters<ElicitHandler>[0];
+
+/** Puts a question to whoever answers for the caller. */
+export async function ask(
+  call: Call,
+  question: Question,
+  handler = call.options.onElicit,
+): Promise<ElicitResult> {
+  const { displayName } = call.operation;
+  if (call.failure instanceof RoundEnded) return never();
+  if (!handler) {
+    throw new ToolError(
+      `${displayName} has to ask the user, but nobody can be asked. Pass onElicit with the call.`,
+    );
+  }
+  const answer = await call.whilePaused(
+    () =>
+      new Promise<unknown>((resolve, reject) => {
+        const fail = (error: unknown): void => {
+          if (!(call.failure instanceof RoundEnded)) reject(error);
+        };
+        call.onAbort(fail);
+        Promise.resolve(handler(question, { signal: call.signal })).then(resolve, fail);
+      }),
+  );
+  if (isSpecType.ElicitResult(answer)) return answer as ElicitResult;
+  throw invalidAnswer(call, 'its action must be "accept", "decline" or "cancel", and its content flat');
+}
+
+export async function confirm(call: Call, message: string): Promise<boolean> {
+  const { action } = await ask(call, { message, requestedSchema: { type: 'object', properties: {} } });
+  return action === 'accept';
+}
+
+export async function elicit<Source extends ToolSchema>(
+  call: Call,
+  message: string,
+  source: Source,
+): Promise<Elicited<InferSchema<Source>>> {
+  const schema = inputSchemaOf(source);
+  const { properties = {}, required } = schema.json;
+  const requestedSchema = { type: 'object', properties, ...(required ? { required } : {}) };
+  const form = inputRequired.elicit({ message, requestedSchema } as Question).params;
+  if (!isSpecType.ElicitRequestFormParams(form)) {
+    throw new TypeError(
+      'context.elicit takes an object schema whose fields are strings, numbers, booleans or enums.',
+    );
+  }
+
+  const { action, content = {} } = await ask(call, {
+    message,
+    requestedSchema: form.requestedSchema,
+  } as Question);
+  if (action !== 'accept') return { action };
+  const parsed = await schema.parse(content);
+  if (parsed.issues) throw invalidAnswer(call, describeIssues(parsed.issues));
+  return { action, content: parsed.value as InferSchema<Source> };
+}
+
+function invalidAnswer(call: Call, reason: string): ToolError {
+  return new ToolError(`${call.operation.displayName} got an invalid answer: ${reason}`, {
+    code: 'INVALID_ARGUMENTS',
+  });
+}

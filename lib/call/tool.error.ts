@@ -1,0 +1,49 @@
+import type { ContentBlock } from '@modelcontextprotocol/server';
+import { toJson } from '../support/json.js';
+
+/** Why a call failed. `UNAVAILABLE` means that the tool did not run, `CONNECTION_LOST` that it may have. */
+export type ToolErrorCode =
+  | 'TOOL_NOT_FOUND'
+  | 'INVALID_ARGUMENTS'
+  | 'INVALID_OUTPUT'
+  | 'FORBIDDEN'
+  | 'TOOL_FAILED'
+  | 'MCP_TOOL_ERROR'
+  | 'TIMEOUT'
+  | 'ABORTED'
+  | 'UNAVAILABLE'
+  | 'CONNECTION_LOST'
+  | 'RESULT_TOO_LARGE'
+  | 'NOT_READY';
+
+/** Options of `new ToolError(message, options)`. */
+export interface ToolErrorOptions {
+  /** Default: `'TOOL_FAILED'`. */
+  code?: ToolErrorCode;
+  /** The original error. It never reaches a client. */
+  cause?: unknown;
+  /** What a client gets in place of the message. */
+  content?: ContentBlock[];
+}
+
+// Shared by the ESM and the CommonJS build, which one process may both load.
+const BRAND = Symbol.for('nestjs-mcp-tools.error');
+
+/** What every failed call rejects with. Its message is shown to clients, so throw one to tell a model why. */
+export class ToolError extends Error {
+  override readonly name: string = 'ToolError';
+  readonly code: ToolErrorCode;
+  readonly content?: ContentBlock[];
+
+  constructor(message: string, { code = 'TOOL_FAILED', cause, content }: ToolErrorOptions = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    this.content = content && (toJson(content) as ContentBlock[]);
+    Object.defineProperty(this, BRAND, { value: true });
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (this !== ToolError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    return typeof value === 'object' && value !== null && BRAND in value;
+  }
+}

@@ -1,0 +1,125 @@
+import { ProtocolError } from '@modelcontextprotocol/client';
+import { isObject, type JsonObject } from '../support/json.js';
+
+/**
+ * How far a request got.
+ * - `unsent`: it never reached a live server or session, so it may be sent again.
+ * - `refused`, `forbidden`: the server turned it away unread.
+ * - `unauthorized`: a person has to sign in first.
+ * - `lost`: it may have run.
+ * - `answered`: the server is alive, and gave an error or nonsense.
+ */
+export type ConnectionErrorKind = 'unsent' | 'refused' | 'forbidden' | 'unauthorized' | 'lost' | 'answered';
+
+/** What went wrong with a remote server. Its message is safe to show: no URL, header, body or stderr. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+  /** The HTTP status. */
+  readonly status?: number;
+
+  constructor(
+    readonly kind: ConnectionErrorKind,
+    message: string,
+    { cause, status }: { cause?: unknown; status?: number } = {},
+  ) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.status = status;
+  }
+}
+
+/** What only the app's log may say about a fault, such as a child's last words. */
+export class PrivateDetails extends Error {}
+
+export function explainToDeveloper({ message, cause }: ConnectionError): string {
+  return cause instanceof PrivateDetails ? `${message}. ${cause.message}` : message;
+}
+
+/** Whether the URL may have a server of another era or transport than we took it for. */
+export function suggestsOtherServer({ status }: ConnectionError): boolean {
+  return status === 400 || status === 404 || status === 405;
+}
+
+const NEVER_CONNECTED =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT_|_CERT|UNABLE_TO_VERIFY/;
+const V1_CONNECTION_CLOSED = 'MCP error -32000: Connection closed';
+
+/** Reads an error of either SDK by its shape. `undefined` when it says nothing about the connection. */
+export function connectionErrorOf(error: unknown): ConnectionError | undefined {
+  const causes = causesOf(error);
+  for (const read of [ownFault, authFault, statusFault, networkFault, closedFault]) {
+    for (const cause of causes) {
+      const fault = read(cause);
+      if (fault) return fault;
+    }
+  }
+  return undefined;
+}
+
+/** As `connectionErrorOf`, for where there has to be one. */
+export function asConnectionError(error: unknown): ConnectionError {
+  const fault = connectionErrorOf(error);
+  if (fault) return fault;
+  const { code, name } = (isObject(error) ? error : {}) as JsonObject;
+  if (code === 'REQUEST_TIMEOUT') return new ConnectionError('lost', 'it did not answer in time');
+  if (name === 'OAuthError')
+    return new ConnectionError('forbidden', 'it gave no access token', { cause: error });
+  const what = typeof code === 'number' ? `it answered with error ${code}` : 'its answer made no sense';
+  const said = String(isObject(error) ? error.message : error);
+  return new ConnectionError('answered', what, {
+    cause: new PrivateDetails(JSON.stringify(said.slice(0, 500))),
+  });
+}
+
+function causesOf(error: unknown): JsonObject[] {
+  const chain: JsonObject[] = [];
+  for (let cause = error; isObject(cause) && chain.length < 6; cause = cause.cause) chain.push(cause);
+  // What a server has answered is the server's text, and says nothing about the connection.
+  return chain.filter((cause) => !(cause instanceof ProtocolError));
+}
+
+function ownFault(error: JsonObject): ConnectionError | undefined {
+  return error instanceof ConnectionError ? error : undefined;
+}
+
+function authFault(error: JsonObject): ConnectionError | undefined {
+  const name = error.name === 'Error' ? error.constructor.name : error.name;
+  const status = error.status as number | undefined;
+  if (name === 'UnauthorizedError')
+    return new ConnectionError('unauthorized', 'it needs authorization, HTTP 401', { status });
+  if (name !== 'InsufficientScopeError') return undefined;
+  return new ConnectionError('forbidden', 'it wants another scope, HTTP 403', { status: 403 });
+}
+
+/** The error is no cause of the fault, since it holds the response's body, which may repeat a token. */
+function statusFault({ status: given, code, message }: JsonObject): ConnectionError | undefined {
+  const text = String(message);
+  const inCode = /^(SSE|Streamable HTTP) error/.test(text) ? code : undefined;
+  const status = Number(given ?? inCode ?? /^Error POSTing to endpoint \(HTTP (\d+)/.exec(text)?.[1]);
+  if (!(status >= 300 && status < 600)) return undefined;
+
+  const refusal = status === 401 || status === 403 ? 'forbidden' : 'refused';
+  // 303 points to the outcome of a request that was handled.
+  return new ConnectionError(status >= 500 || status === 303 ? 'lost' : refusal, `HTTP ${status}`, {
+    status,
+  });
+}
+
+function networkFault(error: JsonObject): ConnectionError | undefined {
+  const { code, syscall, message } = error;
+  if (message === 'bad port') return new ConnectionError('unsent', 'fetch refuses its port');
+  if (typeof code !== 'string') return undefined;
+  if (syscall === 'connect' || NEVER_CONNECTED.test(code))
+    return new ConnectionError('unsent', code, { cause: error });
+  return /^(E[A-Z]+|UND_ERR_\w+)$/.test(code)
+    ? new ConnectionError('lost', code, { cause: error })
+    : undefined;
+}
+
+function closedFault({ code, message }: JsonObject): ConnectionError | undefined {
+  if (message === 'Not connected') return new ConnectionError('unsent', 'it is not connected');
+  const text = String(message);
+  if (text.startsWith('SSE error'))
+    return new ConnectionError('lost', /\bE[A-Z]{4,}\b/.exec(text)?.[0] ?? 'its stream ended');
+  const closed = code === 'CONNECTION_CLOSED' || message === V1_CONNECTION_CLOSED;
+  return closed ? new ConnectionError('lost', 'the connection closed') : undefined;
+}

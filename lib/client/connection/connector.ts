@@ -1,0 +1,120 @@
+import {
+  ProtocolErrorCode,
+  type Transport,
+  type VersionNegotiationOptions,
+} from '@modelcontextprotocol/client';
+import { DEFAULT_LIMITS, type Limits } from '../../call/limits.js';
+import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
+import { MODERN_VERSION } from '../../tool/tool-listing.js';
+import {
+  asConnectionError,
+  type ConnectionError,
+  connectionErrorOf,
+  suggestsOtherServer,
+} from '../connection.error.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
+import { AuthenticatedFetch } from '../transports/authenticated-fetch.js';
+import { ChildTransport } from '../transports/child.transport.js';
+import { HttpTransport } from '../transports/http.transport.js';
+import { ENVELOPE_BYTES } from '../transports/oversized.js';
+import { SseTransport } from '../transports/sse.transport.js';
+import { asNoCaller } from './no-caller.js';
+import { RemoteConnection, type RemoteConnectionOptions } from './remote-connection.js';
+
+/** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
+type Approach = 'auto' | 'modern' | 'legacy' | 'sse';
+
+/** Short, since many 2025 servers on stdio ignore a request that they do not know. A slow one loses nothing by it. */
+const PROBE_MS = 1500;
+const { UnsupportedProtocolVersion } = ProtocolErrorCode;
+
+/** Opens links to one server, finding its transport and its protocol era. It knows every link that is still open. */
+export class Connector {
+  readonly http?: AuthenticatedFetch;
+  private readonly connections = new Set<RemoteConnection>();
+  private readonly limit: number;
+
+  constructor(
+    private readonly entry: McpServerEntry,
+    limits: Limits,
+    private readonly options: RemoteConnectionOptions,
+  ) {
+    // A small limit on results must not cut the list short.
+    this.limit =
+      Math.max(entry.maxResultBytes ?? limits.maxResultBytes, DEFAULT_LIMITS.maxResultBytes) + ENVELOPE_BYTES;
+    if ('url' in entry && entry.url) this.http = new AuthenticatedFetch(entry, this.limit);
+  }
+
+  /** Rejects with a `ConnectionError`. The signal hangs up the link, also after this has returned it. */
+  async open(signal: AbortSignal, timeoutMs: number): Promise<RemoteConnection> {
+    const faults = new Map<Approach, ConnectionError>();
+    let approach: Approach | undefined =
+      this.http?.entry.type === 'sse' ? 'sse' : (this.entry.protocol ?? 'auto');
+    while (approach && !faults.has(approach) && !signal.aborted) {
+      const connection = new RemoteConnection(this.options, this.negotiationFor(approach));
+      try {
+        const transport = await this.transportFor(approach, connection);
+        signal.throwIfAborted();
+        this.connections.add(connection);
+        signal.addEventListener('abort', () => void this.disconnect(connection));
+        await connection.connect(transport, timeoutMs);
+        return connection;
+      } catch (error) {
+        const known = connectionErrorOf(error);
+        const fault =
+          (!known || known.kind === 'lost' ? connection.crash : undefined) ?? asConnectionError(error);
+        faults.set(approach, fault);
+        void this.disconnect(connection);
+        approach = this.nextApproach(approach, error, fault);
+      }
+    }
+    // That a server has no older transport either is no news.
+    if (faults.size > 1) faults.delete('sse');
+    throw [...faults.values()].at(-1) ?? signal.reason;
+  }
+
+  async disconnect(connection: RemoteConnection): Promise<void> {
+    await asNoCaller(() => connection.close());
+    this.connections.delete(connection);
+  }
+
+  async disconnectAll(): Promise<void> {
+    await Promise.all([...this.connections].map((connection) => this.disconnect(connection)));
+  }
+
+  private transportFor(
+    approach: Approach,
+    { pendingCalls }: RemoteConnection,
+  ): Transport | Promise<Transport> {
+    const { entry, http } = this;
+    if (http)
+      return approach === 'sse'
+        ? new SseTransport(http, pendingCalls)
+        : new HttpTransport(http, pendingCalls);
+    if ('transport' in entry) return entry.transport();
+    return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit);
+  }
+
+  private nextApproach(failed: Approach, error: unknown, fault: ConnectionError): Approach | undefined {
+    const { protocol = 'auto' } = this.entry;
+    const code = isObject(error) ? error.code : undefined;
+    const wantsModern =
+      code === UnsupportedProtocolVersion || messageOf(error).includes(`${UnsupportedProtocolVersion}`);
+    if (protocol === 'auto' && wantsModern) return 'modern';
+    if (protocol !== 'modern' && suggestsOtherServer(fault)) return 'sse';
+    // The probe itself upsets some 2025 servers: they crash, hang or answer 500.
+    const ofProbe = !this.http || messageOf(error).startsWith('Version negotiation');
+    const upset = ofProbe && (fault.kind === 'lost' || fault.kind === 'answered');
+    return failed === 'auto' && upset ? 'legacy' : undefined;
+  }
+
+  private negotiationFor(approach: Approach): VersionNegotiationOptions {
+    if (approach !== 'auto') return { mode: approach === 'modern' ? { pin: MODERN_VERSION } : 'legacy' };
+    const { connectTimeoutMs = DEFAULT_CONNECT_TIMEOUT_MS } = this.entry;
+    return {
+      mode: 'auto',
+      probe: { timeoutMs: this.http ? Math.max(connectTimeoutMs / 2, PROBE_MS) : PROBE_MS },
+    };
+  }
+}

@@ -1,0 +1,43 @@
+import { type ElicitResult, type InputRequiredResult, isSpecType } from '@modelcontextprotocol/client';
+import type { Call } from '../../call/call.js';
+import type { ElicitHandler } from '../../call/call.types.js';
+import { ask, type Question } from '../../call/question.js';
+import { ToolError } from '../../call/tool.error.js';
+import { isObject } from '../../support/json.js';
+
+/** Puts a server's question to the caller, or else to the entry's handler. */
+export async function answerFor(
+  call: Call,
+  { message, requestedSchema }: Question,
+  fallback?: ElicitHandler,
+): Promise<ElicitResult> {
+  const answer = await ask(call, { message, requestedSchema }, call.options.onElicit ?? fallback);
+  if (answer.action !== 'accept') return answer;
+  const defaults = Object.entries(requestedSchema.properties).flatMap(([name, field]) =>
+    field.default === undefined ? [] : [[name, field.default] as const],
+  );
+  return { ...answer, content: { ...Object.fromEntries(defaults), ...answer.content } };
+}
+
+/** What a call of protocol 2026-07-28 is repeated with, once the server has ended a round with questions. */
+export async function answerRound(
+  call: Call,
+  { inputRequests = {}, requestState }: InputRequiredResult,
+  fallback?: ElicitHandler,
+): Promise<object> {
+  const answers: [string, ElicitResult][] = [];
+  for (const [key, request] of Object.entries<unknown>(inputRequests)) {
+    const question =
+      isObject(request) && request.method === 'elicitation/create' ? request.params : undefined;
+    if (!isSpecType.ElicitRequestFormParams(question)) {
+      throw new ToolError(
+        `${call.operation.displayName} asked for something other than a form, which is not supported.`,
+      );
+    }
+    answers.push([key, await answerFor(call, question as Question, fallback)]);
+  }
+  return {
+    ...(answers.length > 0 && { inputResponses: Object.fromEntries(answers) }),
+    ...(requestState !== undefined && { requestState }),
+  };
+}

@@ -1,0 +1,75 @@
+import {
+  Client,
+  isSpecType,
+  type JSONRPCErrorResponse,
+  type JSONRPCResponse,
+  type Tool,
+} from '@modelcontextprotocol/client';
+import { isObject, type JsonObject } from '../../support/json.js';
+import { isNamed } from '../tools/listed-tool.js';
+
+const AS_SENT = 'nestjs-mcp-tools/as-sent';
+const UNCHECKED = {
+  '~standard': { version: 1, vendor: 'nestjs-mcp-tools', validate: (value: unknown) => ({ value }) },
+};
+
+/**
+ * The SDK refuses a whole list for one odd tool, and a whole result for one `null`. This client shows it a
+ * stand-in for each, and carries the real one past its checks to ours.
+ */
+export class TolerantClient extends Client {
+  /** One page, less the tools that the SDK rules out for their `x-mcp-header` marks. */
+  async listPage(cursor: string | undefined, timeout: number): Promise<unknown> {
+    // A server that forgets to declare its tools may still have some.
+    const capabilities = this.getServerCapabilities() ?? {};
+    const declared = capabilities.tools;
+    capabilities.tools ??= {};
+    const listing = this.listTools(cursor ? { cursor } : undefined, { cacheMode: 'bypass', timeout });
+    if (!declared) delete capabilities.tools;
+
+    const checked = await listing.catch((error: unknown) => {
+      if (declared || !isObject(error) || typeof error.code !== 'number') throw error;
+      return { tools: [] };
+    });
+    const page = asSent(checked) as { tools: unknown[] };
+    const kept = new Set(checked.tools.map(({ name }) => name));
+    const ruledOut = new Set(
+      this.checkable(page.tools).flatMap(({ name }) => (kept.has(name) ? [] : [name])),
+    );
+    return { ...page, tools: page.tools.filter((entry) => !isNamed(entry) || !ruledOut.has(entry.name)) };
+  }
+
+  /** The SDK's check of a call's result would only see the stand-in, and costs a sixth of the call. */
+  override request(request: { method: string }, ...rest: unknown[]): Promise<never> {
+    const args = request.method === 'tools/call' ? [request, UNCHECKED, ...rest] : [request, ...rest];
+    return Reflect.apply(Client.prototype.request, this, args) as Promise<never>;
+  }
+
+  protected override _onresponse(response: JSONRPCResponse | JSONRPCErrorResponse): void {
+    super._onresponse(
+      'result' in response ? { ...response, result: this.standInFor(response.result) } : response,
+    );
+  }
+
+  private standInFor(result: JsonObject): JsonObject {
+    if ((result.resultType ?? 'complete') !== 'complete') return result;
+    const _meta = { [AS_SENT]: result };
+    const resultType = 'complete';
+    if (Array.isArray(result.tools)) {
+      return { resultType, tools: this.checkable(result.tools), ttlMs: 0, cacheScope: 'private', _meta };
+    }
+    const ofCall = 'content' in result || 'structuredContent' in result || 'isError' in result;
+    return ofCall ? { resultType, content: [], isError: result.isError === true, _meta } : result;
+  }
+
+  private checkable(entries: unknown[]): Tool[] {
+    if (this.getProtocolEra() !== 'modern') return [];
+    const tools = entries.filter(isNamed).map(({ name, inputSchema }) => ({ name, inputSchema }));
+    return tools.filter(isSpecType.Tool) as Tool[];
+  }
+}
+
+/** A result as the server sent it. */
+export function asSent(result: object): unknown {
+  return (result as { _meta?: JsonObject })._meta?.[AS_SENT] ?? result;
+}

@@ -1,0 +1,47 @@
+import { types } from 'node:util';
+import {
+  type GetPromptResult,
+  isSpecType,
+  type ReadResourceResult,
+  type Resource,
+} from '@modelcontextprotocol/server';
+import { isObject, toJson, toJsonText } from '../support/json.js';
+import { textBlock } from '../tool/content-blocks.js';
+
+type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
+
+/** What a resource method returned. The URI that was asked for is filled in later; `null` is "not found". */
+export function toResourceContents(
+  value: unknown,
+  mimeType: string | undefined,
+): (Unaddressed | ReadResourceResult['contents'][number])[] | null {
+  if (value === undefined || value === null) return null;
+  if (typeof value === 'string') return [{ mimeType: mimeType ?? 'text/plain', text: value }];
+  if (types.isArrayBuffer(value)) return toResourceContents(new Uint8Array(value), mimeType);
+  if (ArrayBuffer.isView(value)) {
+    const blob = Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
+    return [{ mimeType: mimeType ?? 'application/octet-stream', blob }];
+  }
+  const json = toJson(value);
+  if (isObject(json) && Object.keys(json).length === 1 && isSpecType.ReadResourceResult(json))
+    return json.contents;
+  return [{ mimeType: mimeType ?? 'application/json', text: toJsonText(json) }];
+}
+
+export function toPromptResult(value: unknown): GetPromptResult {
+  if (typeof value === 'string') return { messages: [{ role: 'user', content: textBlock(value) }] };
+  const result = toJson(Array.isArray(value) ? { messages: value } : value);
+  if (isSpecType.GetPromptResult(result)) return result as GetPromptResult;
+  throw new TypeError('A @Prompt method returns a string, an array of { role, content }, or { messages }.');
+}
+
+export function toResourceList(value: unknown): Resource[] {
+  const list = toJson(value);
+  if (Array.isArray(list) && list.every(isSpecType.Resource)) return list;
+  throw new TypeError('A @ResourceList method returns an array of { uri, name }.');
+}
+
+export function toCompletion(value: unknown): string[] {
+  if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value;
+  throw new TypeError('A @Completion method returns an array of strings.');
+}

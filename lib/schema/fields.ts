@@ -1,0 +1,62 @@
+import { isObject, toJson } from '../support/json.js';
+import { forEachSchema } from './json-schema-tree.js';
+import type { JsonSchema, Schema, SchemaIssue } from './schema.types.js';
+
+export interface Field {
+  readonly name: string;
+  readonly schema: Schema;
+  /** It may be left out whatever its schema says, as a parameter with a default value may. */
+  readonly optional?: boolean;
+}
+
+/** An object schema put together from the schemas of its fields, which may each be of another kind. */
+export function fieldsSchema(fields: readonly Field[]): Schema {
+  return {
+    json: objectOf(
+      fields.map(({ name, schema, optional }) => ({
+        name,
+        json: schema.json,
+        optional: optional || schema.optional,
+      })),
+    ),
+    parse: async (given) => {
+      if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
+      const value: Record<string, unknown> = {};
+      const issues: SchemaIssue[] = [];
+      for (const { name, schema, optional } of fields) {
+        const item = Object.hasOwn(given, name) ? given[name] : undefined;
+        if (item === undefined && !schema.optional) {
+          if (!optional) issues.push({ path: [name], message: 'is required' });
+          continue;
+        }
+        const parsed = await schema.parse(item);
+        if (!parsed.issues) value[name] = parsed.value;
+        for (const { message, path = [] } of parsed.issues ?? [])
+          issues.push({ message, path: [name, ...path] });
+      }
+      return issues.length > 0 ? { issues } : { value };
+    },
+  };
+}
+
+/** Makes whole documents the properties of a new one, and points their local references at the new place. */
+export function objectOf(
+  fields: readonly { name: string; json: JsonSchema; optional?: boolean }[],
+): JsonSchema {
+  const properties = fields.map(({ name, json }): [string, JsonSchema] => {
+    const moved = toJson(json) as JsonSchema;
+    delete moved.$schema;
+    delete moved.$id;
+    forEachSchema(moved, (node) => {
+      if (typeof node.$ref === 'string')
+        node.$ref = node.$ref.replace(/^#(?=\/|$)/, () => `#/properties/${name}`);
+    });
+    return [name, moved];
+  });
+  const required = fields.filter((field) => !field.optional).map((field) => field.name);
+  return {
+    type: 'object',
+    properties: Object.fromEntries(properties),
+    ...(required.length > 0 && { required }),
+  };
+}

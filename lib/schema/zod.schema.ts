@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { isObject } from '../support/json.js';
+import { markNative, NATIVE_SCHEMAS } from './coerce.js';
+import { forEachSchema } from './json-schema-tree.js';
+import type { Direction, JsonSchema, Schema } from './schema.types.js';
+
+const NOT_JSON = new Set([
+  'map',
+  'set',
+  'symbol',
+  'function',
+  'custom',
+  'transform',
+  'nan',
+  'file',
+  'promise',
+]);
+const NO_DATE = 'Invalid input: expected date, received string';
+// Zod copies the document after `override`, so a node is marked with a key first.
+const MARK = 'x-native-type';
+
+export function isZod4(source: unknown): source is z.core.$ZodType {
+  return isObject(source) && '_zod' in source;
+}
+
+/** The schema of a DTO class that nestjs-zod has made. */
+export function zodSchemaIn(type: unknown): unknown {
+  return typeof type === 'function' && 'isZodDto' in type && 'schema' in type ? type.schema : undefined;
+}
+
+export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema {
+  if (direction === 'output' && source._zod.optout === 'optional') {
+    throw new Error('it is optional, and clients want a value for every call. Use .nullable() instead.');
+  }
+  return {
+    json: toJsonSchema(source, direction),
+    optional: source._zod.optin !== undefined,
+    // Never the synchronous try of Standard Schema: it starts an async check twice, and drops one promise.
+    parse: async (value) => {
+      const outcome = await z.safeParseAsync(source, value);
+      return outcome.success
+        ? { value: outcome.data }
+        : { issues: outcome.error.issues.flatMap(closestIssues) };
+    },
+  };
+}
+
+function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
+  const json: JsonSchema = {
+    ...z.toJSONSchema(source, {
+      io,
+      unrepresentable: 'any',
+      override: ({ zodSchema: node, jsonSchema: target, path }) => {
+        const { def } = node._zod;
+        const { type } = def;
+        // JSON has no `undefined`, so such a field may be missing from a result that Zod has passed.
+        if (io === 'output' && type === 'object' && target.required) {
+          target.required = target.required.filter((name) => !takesUndefined(def.shape[name]));
+        }
+        if (io === 'output') dropStricterKeywords(node, target);
+        if (type === 'date' || type === 'bigint')
+          Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
+        else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
+      },
+    }),
+  };
+  // The default dialect of MCP, and a validator for draft-07 refuses a schema that names it.
+  delete json.$schema;
+  forEachSchema(json, (node) => {
+    if (node[MARK]) markNative(node, node[MARK] as 'date' | 'bigint');
+    delete node[MARK];
+  });
+  return json;
+}
+
+function takesUndefined(field?: z.core.$ZodType): boolean {
+  const def = (field as z.core.$ZodTypes | undefined)?._zod.def;
+  if (def?.type === 'union') return def.options.some(takesUndefined);
+  return ['any', 'unknown', 'undefined'].includes(def?.type ?? '');
+}
+
+/** Clients check a result against the listed schema, when the tool has run. They must not refuse what Zod has passed. */
+function dropStricterKeywords(node: z.core.$ZodType, target: z.core.JSONSchema.BaseSchema): void {
+  const checks = [node, ...(node._zod.def.checks ?? [])].map(({ _zod }) => _zod.def as { pattern?: RegExp });
+  // A URL may have any letter, a pattern is listed without its flags, and 19.99 / 0.01 is not whole.
+  if (target.format === 'uri') delete target.format;
+  if (!Number.isInteger(target.multipleOf)) delete target.multipleOf;
+  if (checks.some(({ pattern }) => /[ims]/.test(pattern?.flags ?? ''))) {
+    delete target.pattern;
+    delete target.allOf;
+  }
+}
+
+function unlistable(type: string, path: (string | number)[]): Error {
+  const field = path.filter((_step, index) => path[index - 1] === 'properties').join('.');
+  const fix = type === 'transform' ? 'Add .pipe(schema) to say what it gives.' : 'Use a type that JSON has.';
+  return new Error(
+    `${field ? `the field "${field}"` : 'it'} is a Zod ${type}, which has no JSON Schema. ${fix}`,
+  );
+}
+
+/** A failed union says only "Invalid input". The branch with the fewest faults names fields. */
+function closestIssues(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.message === NO_DATE)
+    return [
+      {
+        ...issue,
+        message: 'expected a date such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00:00Z',
+      },
+    ];
+  if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [issue];
+  const fewest = Math.min(...issue.errors.map((branch) => branch.length));
+  return issue.errors
+    .filter((branch) => branch.length === fewest)
+    .flatMap((branch, index) =>
+      branch.flatMap(closestIssues).map((inner) => ({
+        ...inner,
+        path: [...issue.path, ...inner.path],
+        message: index > 0 ? `(or) ${inner.message}` : inner.message,
+      })),
+    );
+}

@@ -1,0 +1,81 @@
+import type { Server, ServerOptions } from '@modelcontextprotocol/server';
+import type { Subscription } from 'rxjs';
+import type { EndpointCatalog, ServedApp } from './endpoint-catalog.js';
+import type { Connection } from './handlers/connection.js';
+import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
+import { serveTools } from './handlers/tool.handlers.js';
+import { ElicitationState } from './questions/elicitation-state.js';
+import { ReplicaEvents } from './replica-events.js';
+
+/** It gets what is left of `limits.shutdownMs`, for sending the last results. */
+type Closer = (msLeft: number) => Promise<unknown>;
+
+/** What all of an app's endpoints and stdio connections share. */
+export class ServerHost {
+  readonly replicas: ReplicaEvents;
+  readonly elicitation: ElicitationState;
+  started = false;
+  /** From here on, no new work is taken. */
+  closing = false;
+  private readonly closers = new Set<Closer>();
+  private following?: Subscription;
+
+  constructor(readonly app: ServedApp) {
+    const { options, runtime } = app;
+    this.replicas = new ReplicaEvents(runtime.log, options.bus);
+    this.elicitation = new ElicitationState(options.stateSecret, runtime.limits.maxTotalMs);
+  }
+
+  async start(): Promise<void> {
+    const { options, runtime, tools } = this.app;
+    // A testing module and the app made from it may both be initialized.
+    if (this.started) return;
+    this.started = true;
+    if (options.bus && !options.stateSecret) {
+      runtime.log.warn(
+        'server.bus is set without server.stateSecret, so an answer that reaches another replica will be refused. Give all replicas one secret.',
+      );
+    }
+    await this.replicas.start();
+    this.following = tools.changes$?.subscribe(({ added, removed, updated }) => {
+      const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
+      if (shown) this.replicas.notices.publish({ kind: 'tools_list_changed' });
+    });
+  }
+
+  /** Adds something to end once the running calls are done. Returns the undo. */
+  onClose(closer: Closer): () => void {
+    this.closers.add(closer);
+    return () => this.closers.delete(closer);
+  }
+
+  async close(): Promise<void> {
+    const { runtime } = this.app;
+    this.closing = true;
+    this.following?.unsubscribe();
+    const deadline = performance.now() + runtime.limits.shutdownMs;
+    await runtime.drain(runtime.limits.shutdownMs);
+    // The last results are still on their way to the transports.
+    await new Promise(setImmediate);
+    const msLeft = Math.max(deadline - performance.now(), 0);
+    await Promise.allSettled([...this.closers].map((closer) => closer(msLeft)));
+    await this.replicas.close();
+  }
+
+  serverOptions({ capabilities }: EndpointCatalog): ServerOptions {
+    return {
+      capabilities,
+      instructions: this.app.options.instructions,
+      openTelemetry: this.app.openTelemetry,
+    };
+  }
+
+  /** Makes an SDK server answer for one connection. */
+  registerHandlers(server: Server, connection: Connection): void {
+    const { resources, prompts, completions } = connection.catalog.capabilities;
+    serveTools(server, connection);
+    if (resources) serveResources(server, connection);
+    if (prompts) servePrompts(server, connection);
+    if (completions) serveCompletions(server, connection);
+  }
+}

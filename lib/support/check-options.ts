@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { MAX_DELAY_MS } from './waiting.js';
+
+/** An options object that names a misspelt key, and the keys that it knows. */
+export function options<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? `unknown option "${issue.keys.join('", "')}". The options are: ${Object.keys(shape).join(', ')}`
+        : undefined,
+  });
+}
+
+export function withMethods(expected: string, ...methods: string[]): z.ZodType {
+  const has = (value: unknown, method: string): boolean =>
+    typeof (value as Record<string, unknown> | undefined)?.[method] === 'function';
+  return z.custom((value) => methods.every((method) => has(value, method)), `expected ${expected}`);
+}
+
+export const aFunction = z.custom((value) => typeof value === 'function', 'expected a function');
+export const texts = z.array(z.string().min(1));
+export const milliseconds = z.number().positive().max(MAX_DELAY_MS);
+export const count = z.number().int().positive();
+export const scopes = z.array(
+  z.string().regex(/^[!#-[\]-~]+$/, 'expected one OAuth scope, without spaces or quotes'),
+);
+
+/** Throws an error that names each wrong option. It never repeats a value, which may be a secret. */
+export function checkOptions(schema: z.ZodType, value: unknown): void {
+  const issues = schema.safeParse(value).error?.issues;
+  if (!issues) return;
+  const lines = issues.map(({ path, message }) =>
+    path.length > 0 ? `${path.join('.')}: ${message}` : message,
+  );
+  throw new Error(`${lines.join('; ')}.`);
+}

@@ -1,0 +1,33 @@
+import { randomUUID } from 'node:crypto';
+import { inspect } from 'node:util';
+import { isObject } from './json.js';
+
+export interface Log {
+  log(message: string): void;
+  warn(message: string): void;
+  error(message: string, details?: string): void;
+}
+
+/** The log where there is no app. It avoids stdout, which may carry the protocol. */
+export const STDERR_LOG: Log = {
+  log: (message) => console.error(message),
+  warn: (message) => console.error(message),
+  error: (message, details) => console.error(details ? `${message}\n${details}` : message),
+};
+
+/** Logs an error with its stack and causes, and returns the reference under which it stands. */
+export function logFailure(log: Log, what: string, error: unknown): string {
+  const reference = randomUUID();
+  log.error(`${what} (reference ${reference})`, traceOf(error));
+  return reference;
+}
+
+/** Stacks only: an error's other properties often hold a request, with its credentials. */
+function traceOf(error: unknown, depth = 0): string {
+  if (!isObject(error) || typeof error.stack !== 'string') return inspect(error);
+  const message = String(error.message);
+  const trace = error.stack.includes(message) ? error.stack : `${message}\n${error.stack}`;
+  return error.cause === undefined || depth > 4
+    ? trace
+    : `${trace}\nCaused by: ${traceOf(error.cause, depth + 1)}`;
+}

@@ -1,0 +1,11 @@
+import { createHash } from 'node:crypto';
+
+/** Quotes text from outside for a message or a log line: on one line, and not too long. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+}
+
+/** A short hash, to compare or store in place of text that is long or secret. */
+export function digest(text: string): string {
+  return createHash('sha256').update(text).digest('base64url').slice(0, 27);
+}
