@@ -19,7 +19,7 @@ const ARROWS = {
   redis: [...FLOORS, 'server'],
 };
 
-function importRule(folder, allowed) {
+function importRule(folder, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]+/' } = {}) {
   const forbidden = [...Object.keys(ARROWS), 'testing'].filter(
     (other) => other !== folder && !allowed.includes(other),
   );
@@ -28,11 +28,11 @@ function importRule(folder, allowed) {
       regex: `^(\\.\\./)+((${forbidden.join('|')})/|index|mcp-tools\\.|check-module)`,
       message: `lib/${folder} may import only: ${allowed.join(', ') || 'itself'}.`,
     },
-    { regex: '^@nestjs/[\\w-]+/', message: "Use Nest's public entry points." },
+    { regex: nestPaths, message: "Use Nest's public entry points." },
   ];
   if ([...FLOORS, 'bridges'].includes(folder))
     patterns.push({ group: ['@nestjs/*'], message: `lib/${folder} works without Nest.` });
-  return { files: [`lib/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  return { files: [`lib/${folder}/${file}`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
 
 export default [
@@ -58,4 +58,9 @@ export default [
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   ...Object.entries(ARROWS).map(([folder, allowed]) => importRule(folder, allowed)),
+  // Nest's metadata keys have no public entry point, and a copy of one could go stale unseen.
+  importRule('method', ARROWS.method, {
+    file: 'nest-metadata.ts',
+    nestPaths: '^@nestjs/(?!common/constants\\.js$)[\\w-]+/',
+  }),
 ];

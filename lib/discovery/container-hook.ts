@@ -7,6 +7,8 @@ import {
   type ModuleRecord,
   type ProviderRecord,
 } from '../method/pipeline/method-target.js';
+import { assertInternal, assertMethods } from '../support/internals.js';
+import { checkContainerClasses, checkModuleRecord, checkProviderRecord } from './container-checks.js';
 import type { ScanResult } from './scan.js';
 
 /** A scan's result, as a provider of the module. The hook finds the module by it. */
@@ -26,6 +28,7 @@ let installed = false;
  * `overrideProvider`. `bindGlobalScope` is the last step of reading. An app without our module is left alone.
  */
 export function installContainerHook(): void {
+  checkContainerClasses();
   if (installed) return;
   installed = true;
   const { bindGlobalScope } = NestContainer.prototype;
@@ -50,6 +53,7 @@ export function classOf(instance: unknown): unknown {
 
 function completeModules(container: NestContainer): void {
   const modules = [...container.getModules().values()];
+  assertMethods(modules[0], '@nestjs/core', 'Module', ['hasProvider']);
   const [ours, second] = modules.filter((module) => module.hasProvider(ScannedClasses));
   if (!ours) return;
   if (second)
@@ -57,7 +61,10 @@ function completeModules(container: NestContainer): void {
       'McpToolsModule.forRoot is imported twice. It is global: import it once, and list all folders in basePackages.',
     );
 
-  const scanned = ours.getProviderByKey<ScannedClasses>(ScannedClasses).instance;
+  checkModuleRecord(ours);
+  const record = ours.getProviderByKey<ScannedClasses>(ScannedClasses);
+  checkProviderRecord(record);
+  const scanned = record.instance;
   const host = modules.find((module) => module.imports.has(ours)) ?? ours;
   const listed = new Set(
     modules.flatMap((module) =>
@@ -105,8 +112,10 @@ function addEnhancers(container: NestContainer, module: ModuleRecord): void {
       for (const kind of ENHANCER_KINDS) {
         const subtype = kind.slice(0, -1) as 'guard';
         for (const enhancer of enhancers[kind]) {
-          if (typeof enhancer === 'function')
-            container.addInjectable(enhancer as Type, module.token, subtype);
+          if (typeof enhancer !== 'function') continue;
+          container.addInjectable(enhancer as Type, module.token, subtype);
+          // One that is not found there later would be made anew, and `overrideGuard` would miss it.
+          assertInternal(module.injectables.has(enhancer), '@nestjs/core', 'Module.injectables');
         }
       }
     }

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { assertInternal } from '../support/internals.js';
 
 interface Vitest {
   importActual(path: string): Promise<unknown>;
@@ -14,7 +15,11 @@ export async function loadFile(file: string): Promise<unknown> {
   };
   const vitest = (globalThis as { vi?: Vitest }).vi;
   if (vitest) return vitest.importActual(file);
-  if (mocker) return mocker.importActual(file, file);
+  if (mocker || '__vitest_worker__' in globalThis) {
+    const part = "__vitest_mocker__.importActual (unless Vitest's globals option is on)";
+    assertInternal(typeof mocker?.importActual === 'function', 'vitest', part);
+    return mocker.importActual(file, file);
+  }
   if (!isEsModule(file)) return createRequire(file)(file);
   return import(/* webpackIgnore: true */ /* @vite-ignore */ pathToFileURL(file).href);
 }

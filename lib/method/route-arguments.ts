@@ -1,19 +1,31 @@
-import type { ArgumentMetadata } from '@nestjs/common';
+import {
+  type ArgumentMetadata,
+  Body,
+  createParamDecorator,
+  Headers,
+  HostParam,
+  Ip,
+  Req,
+  Session,
+} from '@nestjs/common';
+import { assertInternal } from '../support/internals.js';
 import type { Declaration } from './method.metadata.js';
-import type { RouteArgument } from './nest-metadata.js';
+import { NEST, type RouteArgument } from './nest-metadata.js';
 import type { Role } from './parameter.types.js';
 
 type Request = Record<string, Record<string, unknown> | undefined>;
 
-const BODY = '3';
+const BODY = typeOf('@Body', Body('name'), ({ data }) => data === 'name');
+typeOf('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
+  factory?.(undefined, undefined),
+);
 
-/** By Nest's `RouteParamtypes`: `@Req`, `@Headers`, `@Session`, `@HostParam` and `@Ip`. */
 const FROM_REQUEST: Record<string, (request: Request, key?: string) => unknown> = {
-  0: (request) => request,
-  6: ({ headers }, key) => (key ? headers?.[key.toLowerCase()] : headers),
-  7: ({ session }) => session,
-  10: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
-  11: ({ ip }) => ip,
+  [typeOf('@Req', Req())]: (request) => request,
+  [typeOf('@Headers', Headers())]: ({ headers }, key) => (key ? headers?.[key.toLowerCase()] : headers),
+  [typeOf('@Session', Session())]: ({ session }) => session,
+  [typeOf('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
+  [typeOf('@Ip', Ip())]: ({ ip }) => ip,
 };
 
 /** The roles that Nest's own parameter decorators, and those made with `createParamDecorator`, give. */
@@ -22,6 +34,26 @@ export function routeRoles({ routeArguments }: Declaration): [number, Role][] {
     argument.index,
     roleOf(key.split(':')[0] ?? '', argument),
   ]);
+}
+
+/** The type under which Nest stores a decorator. Its numbers are private, so the decorator is tried out. */
+function typeOf(
+  name: string,
+  decorator: ParameterDecorator,
+  isIntact: (argument: RouteArgument) => unknown = () => true,
+): string {
+  class Probe {}
+  decorator(Probe.prototype, 'method', 1);
+  const stored = Reflect.getMetadata(NEST.routeArguments, Probe, 'method') as
+    Declaration['routeArguments'] | undefined;
+  const [key = '', argument] = Object.entries(stored ?? {})[0] ?? [];
+  const [type, index] = key.split(':');
+  assertInternal(
+    type && index === '1' && argument?.index === 1 && isIntact(argument),
+    '@nestjs/common',
+    `the metadata of ${name}`,
+  );
+  return type;
 }
 
 function roleOf(type: string, { index, data, pipes = [], schema, factory }: RouteArgument): Role {

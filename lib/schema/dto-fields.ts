@@ -1,13 +1,38 @@
 import type { TransformationType, TypeOptions } from 'class-transformer';
 import type { MetadataStorage } from 'class-validator';
+import { assertInternal, assertMethods } from '../support/internals.js';
 import type loadDtoPackages from './dto-packages.cjs';
 import type { Direction, DtoClass } from './schema.types.js';
 
-export type Packages = NonNullable<ReturnType<typeof loadDtoPackages>>;
+type Loaded = NonNullable<ReturnType<typeof loadDtoPackages>>;
+export type Packages = Loaded & { marks: NonNullable<Loaded['marks']> };
 export type Rule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
 
-export function rulesOf(type: DtoClass, { validator }: Packages): Rule[] {
-  return validator.getMetadataStorage().getTargetValidationMetadatas(type, '', false, false);
+const STORAGE = 'defaultMetadataStorage of class-transformer/cjs/storage';
+const MARK_READERS = [
+  'getExcludedProperties',
+  'getExposedProperties',
+  'getStrategy',
+  'findExposeMetadata',
+  'findTypeMetadata',
+  'findTransformMetadatas',
+];
+
+class Probe {}
+
+/** Tries the storage out. One that the decorators do not write to would show the fields that `@Exclude` hides. */
+export function assertMarks(packages: Loaded): asserts packages is Packages {
+  const { marks, transformer } = packages;
+  assertInternal(marks, 'class-transformer', STORAGE);
+  assertMethods(marks, 'class-transformer', 'MetadataStorage', MARK_READERS);
+  transformer.Exclude()(Probe);
+  assertInternal(marks.getStrategy(Probe) === 'excludeAll', 'class-transformer', STORAGE);
+}
+
+export function rulesOf(type: DtoClass, { validator }: Loaded): Rule[] {
+  const storage = validator.getMetadataStorage();
+  assertMethods(storage, 'class-validator', 'MetadataStorage', ['getTargetValidationMetadatas']);
+  return storage.getTargetValidationMetadatas(type, '', false, false);
 }
 
 /** A property's name in JSON, or `undefined` if `@Exclude` or `@Expose` keeps it out. */

@@ -8,7 +8,7 @@ interface DtoPackages {
   validator: typeof Validator;
   transformer: typeof Transformer;
   /** What `@Type`, `@Expose` and `@Exclude` have said. There is no public way to it. */
-  marks: MetadataStorage;
+  marks: MetadataStorage | undefined;
 }
 
 function loadDtoPackages(): DtoPackages | undefined {
@@ -16,8 +16,17 @@ function loadDtoPackages(): DtoPackages | undefined {
     return {
       validator: require('class-validator'),
       transformer: require('class-transformer'),
-      marks: require('class-transformer/cjs/storage').defaultMetadataStorage,
+      marks: loadMarks(),
     };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Apart from the rest, so that a file that has moved is not taken for a package that is not installed. */
+function loadMarks(): MetadataStorage | undefined {
+  try {
+    return require('class-transformer/cjs/storage').defaultMetadataStorage;
   } catch {
     return undefined;
   }

@@ -1,7 +1,7 @@
 import type { ValidationError } from 'class-validator';
 import loadDtoPackages from './dto-packages.cjs';
 import { isObject } from '../support/json.js';
-import { jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
+import { assertMarks, jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
 import { dtoJsonSchema } from './dto-json-schema.js';
 import { jsonSchema } from './json.schema.js';
 import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
@@ -28,6 +28,7 @@ function readProperties(type: DtoClass): Map<string, string> {
   const properties = new Map<string, string>();
   const packages = loadDtoPackages();
   if (!packages) return properties;
+  assertMarks(packages);
   for (const { propertyName } of rulesOf(type, packages)) {
     const name = jsonNameOf(type, propertyName, packages, 'input');
     if (name !== undefined && !properties.has(name)) properties.set(name, propertyName);
@@ -42,6 +43,7 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
       `the class ${type.name} needs two packages to be a schema: npm install class-validator class-transformer`,
     );
   }
+  assertMarks(packages);
   return direction === 'input' ? inputDto(type, packages) : outputDto(type, packages);
 }
 

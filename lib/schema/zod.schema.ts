@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { assertInternal } from '../support/internals.js';
 import { isObject } from '../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
 import { forEachSchema } from './json-schema-tree.js';
@@ -18,6 +19,10 @@ const NOT_JSON = new Set([
 const NO_DATE = 'Invalid input: expected date, received string';
 // Zod copies the document after `override`, so a node is marked with a key first.
 const MARK = 'x-native-type';
+
+// Zod documents `_zod.def` for libraries, but not these two. Without them, every field would read as required.
+const { optin, optout } = z.optional(z.string())._zod;
+assertInternal(optin !== undefined && optout === 'optional', 'zod', '_zod.optin and _zod.optout');
 
 export function isZod4(source: unknown): source is z.core.$ZodType {
   return isObject(source) && '_zod' in source;

@@ -1,6 +1,7 @@
 import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { ListToolsResult } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS } from '@modelcontextprotocol/server';
+import { assertInternal } from '../../support/internals.js';
 import type { JsonObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
 import { ignore } from '../../support/waiting.js';
@@ -21,7 +22,9 @@ type Handler<Result = unknown> = (
  */
 export function lowLevelHost(server: Server): ToolHost {
   // The SDK has no public way to read a handler.
-  const handlers = (server as unknown as { _requestHandlers: Map<string, Handler> })._requestHandlers;
+  const handlers = (server as unknown as { _requestHandlers?: Map<string, Handler> })._requestHandlers;
+  const isTable = typeof handlers?.get?.('initialize') === 'function';
+  assertInternal(handlers && isTable, '@modelcontextprotocol/sdk', 'Server._requestHandlers');
   const ownList = (handlers.get('tools/list') ?? noTools) as Handler<ListToolsResult>;
   const ownCall = handlers.get('tools/call') ?? unknownTool;
   const added = new Map<unknown, { tool: ToolCallback; handler: ToolHandler }>();

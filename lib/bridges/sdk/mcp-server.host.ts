@@ -1,12 +1,15 @@
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { z } from 'zod';
 import type { JsonSchema } from '../../schema/schema.types.js';
+import { assertInternal } from '../../support/internals.js';
 import { toJson } from '../../support/json.js';
 import { listedTool } from '../../tool/tool-listing.js';
 import type { ToolHost } from './tool-handler.js';
 
 /** An `McpServer` keeps a table of tools, which ours join. */
 export function mcpServerHost(target: McpServer): ToolHost {
+  // Without the override, every tool would be listed as taking any object.
+  assertInternal(z.toJSONSchema(carrier({ title: 'probe' })).title === 'probe', 'zod', '_zod.toJSONSchema');
   // The SDK declares tools with its first one, and cannot once it is connected.
   if (!target.isConnected()) target.registerTool('nestjs-mcp-tools', {}, () => ({ content: [] })).remove();
   return {

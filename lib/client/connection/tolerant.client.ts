@@ -5,8 +5,12 @@ import {
   type JSONRPCResponse,
   type Tool,
 } from '@modelcontextprotocol/client';
+import { assertMethods } from '../../support/internals.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { isNamed } from '../tools/listed-tool.js';
+
+// On import, since an error while connecting would pass for a fault of the server's, and be retried.
+assertMethods(Client.prototype, '@modelcontextprotocol/client', 'Client', ['_onresponse']);
 
 const AS_SENT = 'nestjs-mcp-tools/as-sent';
 const UNCHECKED = {

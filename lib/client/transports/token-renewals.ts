@@ -1,5 +1,25 @@
-import { type AuthProvider, type Transport, UnauthorizedError } from '@modelcontextprotocol/client';
+import {
+  type AuthProvider,
+  type OAuthClientProvider,
+  SSEClientTransport,
+  StreamableHTTPClientTransport,
+  type Transport,
+  UnauthorizedError,
+} from '@modelcontextprotocol/client';
+import { assertMethods } from '../../support/internals.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
+
+type Holder = { _authProvider?: AuthProvider };
+
+// On import, since each request has a transport of its own. These two are never started.
+for (const Kind of [StreamableHTTPClientTransport, SSEClientTransport]) {
+  const authProvider = { tokens: ignore, clientInformation: ignore } as unknown as OAuthClientProvider;
+  const { _authProvider } = new Kind(new URL('http://probe.invalid'), { authProvider }) as unknown as Holder;
+  assertMethods(_authProvider, '@modelcontextprotocol/client', `${Kind.name}._authProvider`, [
+    'token',
+    'onUnauthorized',
+  ]);
+}
 
 /**
  * Has the requests that find a token expired share one renewal. In the SDK each would spend the same refresh
@@ -14,7 +34,7 @@ export class TokenRenewals {
 
   /** The SDK adapts an OAuth provider itself, and keeps the step after a 401 private. */
   joinedBy<Joined extends Transport>(transport: Joined): Joined {
-    const holder = transport as { _authProvider?: AuthProvider };
+    const holder = transport as Holder;
     const own = holder._authProvider;
     if (!own?.onUnauthorized) return transport;
     let sent: { token?: string; after: number } = { after: 0 };

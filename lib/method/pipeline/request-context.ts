@@ -1,10 +1,14 @@
 import { type ContextId, ContextIdFactory, type ModuleRef } from '@nestjs/core';
+import { assertInternal } from '../../support/internals.js';
 
 /** The key under which a request carries its context. Nest does not export it, but asks a request for it first. */
 const CONTEXT_ID = ((): PropertyKey => {
   let asked: PropertyKey = '';
   const probe = new Proxy({}, { get: (_target, key) => (asked = key) });
   ContextIdFactory.getByRequest(probe);
+  const contextId = ContextIdFactory.create();
+  const isKey = ContextIdFactory.getByRequest({ [asked]: contextId }) === contextId;
+  assertInternal(isKey, '@nestjs/core', 'the key under which a request carries its ContextId');
   return asked;
 })();
 

@@ -25,7 +25,7 @@ export function withoutApp(target: MethodTarget): Resolver {
 
 function instantiate(kind: EnhancerKind, enhancer: unknown): unknown {
   if (typeof enhancer !== 'function') return checkEnhancer(kind, enhancer);
-  const optional = listAt('optional:paramtypes', enhancer).length;
+  const optional = listAt(NEST.optionalDependencies, enhancer).length;
   if (enhancer.length > optional || listAt(NEST.propertyDependencies, enhancer).length > 0) {
     throw new Error(
       `${enhancer.name} has dependencies, and there is no app to inject them. Use an instance of it, or register the provider in a Nest app.`,

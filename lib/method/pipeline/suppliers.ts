@@ -72,7 +72,7 @@ async function create(type: Type, moduleRef: ModuleRef): Promise<Supplier> {
   try {
     return { shared: await moduleRef.create(type) };
   } catch (error) {
-    // One of its dependencies is request-scoped.
+    // One of its dependencies is request-scoped. Nest does not export the class of this error.
     if (error?.constructor.name === 'RequestScopedCreateException') return perRequest;
     throw error;
   }

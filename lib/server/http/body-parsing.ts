@@ -84,6 +84,7 @@ function readExpressBody(request: ExpressRequest, limit: number, next: () => voi
 
   const finish = (refusal?: Refusal): void => {
     request.off('data', onData).off('end', onEnd);
+    // An app may use body-parser 1, which would otherwise read the ended stream again, and fail.
     request._body = true;
     if (refusal) {
       request[REFUSAL] = refusal;

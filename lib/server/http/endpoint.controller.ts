@@ -1,10 +1,8 @@
 import { All, Controller, Inject, Req, Res, SetMetadata, type Type, VERSION_NEUTRAL } from '@nestjs/common';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
+import { isNestKey } from './route-metadata.js';
 import { OWN_ROUTE } from './route-order.js';
-
-/** Nest's own metadata, such as `__guards__`, which would apply twice if it were on the class as well. */
-const NEST_KEY = /^(__\w+__|path|method|design:\w+)$/;
 
 /** The route of one endpoint. */
 export function endpointController(endpoint: McpEndpointOptions): Type {
@@ -31,7 +29,8 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
 
   // An app's guard may look for its `@Public()` on the handler or on the class.
   for (const key of Reflect.getOwnMetadataKeys(prototype.handle) as unknown[]) {
-    if (typeof key === 'string' && NEST_KEY.test(key)) continue;
+    // A guard would run twice if it were on the class as well.
+    if (isNestKey(key)) continue;
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, prototype.handle), McpController);
   }
   return McpController;

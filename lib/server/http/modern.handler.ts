@@ -1,5 +1,6 @@
 import { createMcpHandler, type McpHttpHandler, McpServer, Server } from '@modelcontextprotocol/server';
 import { forEachSchema } from '../../schema/json-schema-tree.js';
+import { assertMethods } from '../../support/internals.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
 import type { Connection } from '../handlers/connection.js';
@@ -30,6 +31,7 @@ export class ModernHandler {
     private readonly serverHost: ServerHost,
     private readonly streams: OpenStreams,
   ) {
+    assertMethods(McpServer.prototype, '@modelcontextprotocol/server', 'McpServer', ['toolInputSchemaJson']);
     const factory = ({ requestInfo }: { requestInfo?: Request }): Promise<Server | McpServer> =>
       (this.factories.get(requestInfo as Request) as () => Promise<Server | McpServer>)();
     // The cap and the keep-alives are those of `streams`.

@@ -1,12 +1,14 @@
 /// <reference types="reflect-metadata" />
 import type { HttpServer } from '@nestjs/common';
+import { assertInternal, assertMethods, changedInternal } from '../../support/internals.js';
 import type { Log } from '../../support/log.js';
+import { isControllerRoute } from './route-metadata.js';
 
 /** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
 export const OWN_ROUTE = 'nestjs-mcp-tools:route';
 
 interface ExpressLayer {
-  readonly route?: { readonly path: string; readonly stack: readonly { handle: object }[] };
+  readonly route?: { readonly path: string; readonly stack?: readonly { handle: object }[] };
   match(path: string): boolean;
 }
 
@@ -16,11 +18,22 @@ interface ExpressLayer {
  */
 export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   if (adapter.getType() !== 'express') return;
-  const { stack } = (adapter.getInstance() as { router: { stack: ExpressLayer[] } }).router;
-  for (const own of stack.filter((layer) => isMarked(layer, OWN_ROUTE))) {
-    const path = own.route?.path ?? '';
+  const stack = (adapter.getInstance() as { router?: { stack?: ExpressLayer[] } }).router?.stack;
+  assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
+  const ours = stack.filter((layer) => hasHandler(layer, isOwnRoute));
+  // Not an error, since a tracing agent that wraps every handler has the same effect, and most apps need no move.
+  if (!ours.some((layer) => hasHandler(layer, isControllerRoute))) {
+    const changed = changedInternal('express', "the metadata of a route's handler in app.router.stack");
+    log.warn(
+      `${changed} Until then, a route such as :slug may hide the MCP endpoint. A tracing agent that wraps handlers also causes this.`,
+    );
+  }
+  for (const own of ours) {
+    assertMethods(own, 'express', 'Layer', ['match']);
+    assertInternal(own.route?.path, 'express', 'Route.path');
+    const { path } = own.route;
     const place = stack.indexOf(own);
-    const earlier = stack.slice(0, place).filter((layer) => isMarked(layer, 'path'));
+    const earlier = stack.slice(0, place).filter((layer) => hasHandler(layer, isControllerRoute));
     const rival = earlier.find((layer) => layer.match(path));
     if (!rival) continue;
     // Moving ours must not hide one of the app's in turn.
@@ -36,7 +49,11 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   }
 }
 
-function isMarked({ route }: ExpressLayer, key: string): boolean {
-  const handler = route?.stack[0]?.handle;
-  return handler !== undefined && Reflect.hasMetadata(key, handler);
+function isOwnRoute(handler: object): boolean {
+  return Reflect.hasMetadata(OWN_ROUTE, handler);
+}
+
+function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean): boolean {
+  const handler = route?.stack?.[0]?.handle;
+  return handler !== undefined && test(handler);
 }

@@ -8,6 +8,7 @@ import {
   type ServerContext,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
+import { assertInternal, assertMethods } from '../../../support/internals.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
 import { type Refusal, refusal } from '../../refusal.js';
@@ -30,9 +31,13 @@ const NO_SESSION: Refusal = {
 /** A server that can be told what the client said in earlier requests, which other servers answered. */
 class SessionServer extends Server {
   async replayRequest(method: string, params: JSONRPCRequest['params'], sessionId: string): Promise<void> {
-    await this._getRequestHandler(method)?.({ jsonrpc: '2.0', id: 0, method, params }, {
-      sessionId,
-    } as ServerContext);
+    const handler = this._getRequestHandler(method);
+    assertInternal(
+      handler,
+      '@modelcontextprotocol/server',
+      "Server's own handlers of initialize and logging/setLevel",
+    );
+    await handler({ jsonrpc: '2.0', id: 0, method, params }, { sessionId } as ServerContext);
   }
 }
 
@@ -42,7 +47,9 @@ export class LegacyHandler {
     private readonly serverHost: ServerHost,
     private readonly streams: OpenStreams,
     private readonly settings: SessionSettings,
-  ) {}
+  ) {
+    assertMethods(Server.prototype, '@modelcontextprotocol/server', 'Server', ['_getRequestHandler']);
+  }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
     const { method, body } = exchange.request;
