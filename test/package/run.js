@@ -53,7 +53,9 @@ esm.npx('tsc');
 esm.npx('tsc', '--noEmit', '--module', 'esnext', '--moduleResolution', 'bundler');
 passed('types under nodenext and bundler');
 esm.onEachNode('tsc', ['dist/main.js'], GREETS);
-esm.onEachNode('Vitest', ['node_modules/vitest/vitest.mjs', 'run', '--globals', '--dir', 'src']);
+const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--dir', 'src'];
+esm.onEachNode('Vitest', [...vitest, '--globals']);
+esm.onEachNode('Vitest without globals', [...vitest, '--config', 'no-globals.config.mjs']);
 esm.npx('swc', 'src', '--out-dir', 'swc', '--strip-leading-paths');
 esm.onEachNode('SWC', ['swc/main.js'], GREETS);
 const optional = ['@nestjs/microservices', '@nestjs/websockets', 'class-validator', 'class-transformer'].map(

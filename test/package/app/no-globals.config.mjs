@@ -1,0 +1,1 @@
+export default { test: { setupFiles: ['./no-globals.setup.mjs'] } };
