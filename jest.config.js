@@ -27,4 +27,7 @@ export default {
   setupFilesAfterEnv: ['<rootDir>/test/support/setup.ts'],
   testTimeout: 30_000,
   maxWorkers: 2,
+  // Each spec file loads Nest and the SDKs anew, and a worker's heap grows to 900 MB. On a busy machine, Node needs
+  // longer to free that than the half second that Jest gives a worker to exit.
+  workerIdleMemoryLimit: '200MB',
 };
