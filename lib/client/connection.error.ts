@@ -27,14 +27,14 @@ export class ConnectionError extends Error {
   }
 }
 
-/** What only the app's log may say about a fault, such as a child's last words. */
+/** Details of a `ConnectionError` that only the app's log may show, such as a child's stderr. */
 export class PrivateDetails extends Error {}
 
 export function explainToDeveloper({ message, cause }: ConnectionError): string {
   return cause instanceof PrivateDetails ? `${message}. ${cause.message}` : message;
 }
 
-/** Whether the URL may have a server of another era or transport than we took it for. */
+/** Whether the HTTP status suggests that the server uses another protocol era or transport than the one tried. */
 export function suggestsOtherServer({ status }: ConnectionError): boolean {
   return status === 400 || status === 404 || status === 405;
 }
@@ -55,7 +55,7 @@ export function connectionErrorOf(error: unknown): ConnectionError | undefined {
   return undefined;
 }
 
-/** As `connectionErrorOf`, for where there has to be one. */
+/** Like `connectionErrorOf`, but always returns an error. An unrecognized one counts as `answered`. */
 export function asConnectionError(error: unknown): ConnectionError {
   const fault = connectionErrorOf(error);
   if (fault) return fault;
@@ -73,7 +73,7 @@ export function asConnectionError(error: unknown): ConnectionError {
 function causesOf(error: unknown): JsonObject[] {
   const chain: JsonObject[] = [];
   for (let cause = error; isObject(cause) && chain.length < 6; cause = cause.cause) chain.push(cause);
-  // What a server has answered is the server's text, and says nothing about the connection.
+  // A `ProtocolError` holds the server's own text, which could be mistaken for a failure of the connection.
   return chain.filter((cause) => !(cause instanceof ProtocolError));
 }
 
@@ -90,7 +90,7 @@ function authFault(error: JsonObject): ConnectionError | undefined {
   return new ConnectionError('forbidden', 'it wants another scope, HTTP 403', { status: 403 });
 }
 
-/** The error is no cause of the fault, since it holds the response's body, which may repeat a token. */
+/** Reads an HTTP status. The error is not kept as `cause`: it holds the response body, which may repeat a token. */
 function statusFault({ status: given, code, message }: JsonObject): ConnectionError | undefined {
   const text = String(message);
   const inCode = /^(SSE|Streamable HTTP) error/.test(text) ? code : undefined;

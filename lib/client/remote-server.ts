@@ -22,15 +22,15 @@ export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> 
 };
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
-const BEATS_PER_LIST = 3;
+const HEARTBEATS_PER_LIST = 3;
 const MAX_SENDS = 3;
-/** Failures that may be the link's fault. A tool's own error comes as a result. */
-const SUSPICIOUS: ToolErrorCode[] = ['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'];
-/** A child that is killed while `npx` downloads it would never get any further. */
+/** Failures that a broken connection may cause. A tool's own error arrives as a result instead. */
+const HEALTH_CHECK_CODES: ToolErrorCode[] = ['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'];
+/** Long, because `npx` may first download the server. A shorter limit would kill that download on every attempt. */
 const CHILD_ATTEMPT_MS = 120_000;
 const HTTP_ATTEMPT_MS = 10_000;
 
-/** One entry of `mcpServers` at work: its supervisor, its tools, and the calls to them. */
+/** One entry of `mcpServers` at run time: its supervisor, its tools, and the calls to them. */
 export class RemoteServer {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
@@ -55,7 +55,7 @@ export class RemoteServer {
       send: (tool, args, call) => this.send(tool, args, call),
     };
     this.catalog = new RemoteCatalog(source, log, {
-      pollMs: BEATS_PER_LIST * heartbeatMs,
+      pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
       timeoutMs: runtime.limits.timeoutMs,
     });
     this.connector = new Connector(entry, runtime.limits, { info, openTelemetry, log, onElicit });
@@ -66,21 +66,21 @@ export class RemoteServer {
     this.supervisor = new Supervisor(this.connector, this.catalog, { heartbeatMs, attemptMs }, log);
   }
 
-  /** Waits for the first attempt, within the limit. Rejects only if the server is required. */
+  /** Waits up to `connectTimeoutMs` for the first attempt. Rejects only if the server is `required`. */
   async start(): Promise<void> {
     if (await this.connectNow()) return;
     const { state$, fault } = this.supervisor;
-    const silence = state$.value === 'connecting' && `gave no answer in ${this.connectTimeoutMs} ms`;
+    const timeoutReason = state$.value === 'connecting' && `gave no answer in ${this.connectTimeoutMs} ms`;
     if (!this.entry.required) {
       const hint =
         'command' in this.entry
           ? ' If it stays silent, it may need a proxy or other variable in its env.'
           : '';
-      if (silence) this.log.warn(`It ${silence}, and goes on connecting.${hint}`);
+      if (timeoutReason) this.log.warn(`It ${timeoutReason}, and goes on connecting.${hint}`);
       return;
     }
-    const why = silence
-      ? `it ${silence}. Raise connectTimeoutMs if it is only slow`
+    const why = timeoutReason
+      ? `it ${timeoutReason}. Raise connectTimeoutMs if it is only slow`
       : explainToDeveloper(fault);
     throw new Error(`The required MCP server ${quote(this.name)} is not available: ${why}`, { cause: fault });
   }
@@ -88,7 +88,7 @@ export class RemoteServer {
   async refresh(): Promise<void> {
     const { supervisor } = this;
     let fault = supervisor.connection && (await supervisor.refresh(supervisor.connection));
-    // A new connection brings a new list.
+    // Connecting lists the tools too, so no further refresh is needed.
     if (!supervisor.connection) fault = (await this.connectNow()) ? undefined : supervisor.fault;
     if (fault) throw unavailable(`The tool list of server ${quote(this.name)}`, fault);
   }
@@ -107,7 +107,10 @@ export class RemoteServer {
     return modelSafeName(toolName) === toolName && selection(this.entry)(toolName.slice(this.prefix.length));
   }
 
-  /** Waits a little less than a call would, so that its caller learns that nothing was sent. */
+  /**
+   * Waits a little less than the call's timeout. The call then fails with `UNAVAILABLE`, which says that nothing
+   * was sent, and not with `TIMEOUT`.
+   */
   awaitConnection(timeoutMs: number): ReturnType<Supervisor['awaitConnection']> {
     return this.supervisor.awaitConnection(Math.min(this.connectTimeoutMs, timeoutMs * 0.9));
   }
@@ -123,7 +126,7 @@ export class RemoteServer {
     return this.supervisor.awaitConnection(this.connectTimeoutMs);
   }
 
-  /** Sends again only what provably never ran. */
+  /** Sends a call. Retries only a request that provably never ran, since a tool may have side effects. */
   private async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
     const { supervisor, connector } = this;
     const headers = connector.http && (await connector.http.headersFor(call.options));
@@ -138,12 +141,12 @@ export class RemoteServer {
       } catch (error) {
         const fault = call.failure ? undefined : connectionErrorOf(error);
         const isSignedOut =
-          fault?.kind === 'unauthorized' && fault.status === 401 && connector.http?.asksPerson;
+          fault?.kind === 'unauthorized' && fault.status === 401 && connector.http?.hasInteractiveSignIn;
         if (fault?.kind === 'unsent' || isSignedOut) supervisor.drop(connection, fault);
         if (fault?.kind === 'unsent' && sends < MAX_SENDS) continue;
         const failure = remoteFailure(error, call);
-        if (SUSPICIOUS.includes(failure.code)) supervisor.scheduleHealthCheck();
-        // The server knows its tools better than the last list does.
+        if (HEALTH_CHECK_CODES.includes(failure.code)) supervisor.scheduleHealthCheck();
+        // The server refused what the last tool list allowed, so that list may be stale.
         if (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS')
           connection.listener?.toolsChanged();
         throw failure;

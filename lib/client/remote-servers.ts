@@ -15,10 +15,10 @@ export class RemoteServers {
   readonly byName = new Map<string, RemoteServer>();
   /** Emits when a server comes or goes, or its state or its tools change. */
   readonly changes = new Subject<void>();
-  private readonly leaving = new Set<Promise<void>>();
+  private readonly pendingCloses = new Set<Promise<void>>();
   private closed = false;
 
-  /** `register` takes each server's tools. */
+  /** `register` is called with the tool provider of each server that is added. */
   constructor(
     private readonly app: ClientApp,
     private readonly register: (tools: ToolCallbackProvider) => unknown,
@@ -52,24 +52,30 @@ export class RemoteServers {
   async remove(server: RemoteServer): Promise<void> {
     if (this.byName.get(server.name) === server) this.byName.delete(server.name);
     const closed = server.close();
-    this.leaving.add(closed);
-    await closed.finally(() => this.leaving.delete(closed));
+    this.pendingCloses.add(closed);
+    await closed.finally(() => this.pendingCloses.delete(closed));
   }
 
   suppliersOf(toolName: string): RemoteServer[] {
     return [...this.byName.values()].filter((server) => server.couldSupply(toolName));
   }
 
-  /** A server that is down may have the tool, so it gets its chance to connect first. */
+  /**
+   * The error for a tool that the registry lacks. A disconnected server may have that tool, so this waits for it
+   * to connect, and reports `UNAVAILABLE` if it does not.
+   */
   async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
-    const absent = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
+    const disconnected = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
     const limitFor = ({ entry }: RemoteServer): number =>
       timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
-    await untilAborted(Promise.all(absent.map((server) => server.awaitConnection(limitFor(server)))), signal);
-    if (signal?.aborted && absent.length > 0) {
+    await untilAborted(
+      Promise.all(disconnected.map((server) => server.awaitConnection(limitFor(server)))),
+      signal,
+    );
+    if (signal?.aborted && disconnected.length > 0) {
       return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
     }
-    const down = absent.find(({ supervisor }) => !supervisor.connection);
+    const down = disconnected.find(({ supervisor }) => !supervisor.connection);
     if (!down) return toolNotFound(toolName);
     return unavailable(`Tool ${quote(toolName)} of server ${quote(down.name)}`, down.supervisor.fault);
   }
@@ -77,7 +83,7 @@ export class RemoteServers {
   async close(): Promise<void> {
     this.closed = true;
     await Promise.all([
-      ...this.leaving,
+      ...this.pendingCloses,
       ...[...this.byName.values()].map((server) => server.supervisor.close()),
     ]);
     this.changes.complete();

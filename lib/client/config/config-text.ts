@@ -13,7 +13,7 @@ export function parseConfig(bytes: Buffer): unknown {
 }
 
 function decode(bytes: Buffer): string {
-  // Without a byte order mark, the zero half of the first character tells.
+  // Without a byte order mark, the position of the zero byte in the first character gives the UTF-16 byte order.
   const [first, second] = bytes;
   const encoding =
     first === 0xfe || first === 0 ? 'utf-16be' : first === 0xff || second === 0 ? 'utf-16le' : 'utf-8';

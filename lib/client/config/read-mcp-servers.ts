@@ -50,7 +50,7 @@ function isDisabled(given: unknown): boolean {
 
 function entryOf(name: string, given: unknown, workspace: string): FileEntry {
   if (!isObject(given)) throw new Error('expected an object with command or url.');
-  // What is not text, a number or a boolean is left as it is, for the check to name.
+  // A value that is no string, number or boolean is left as it is, so that `checkEntry` reports it.
   const text = (value: unknown): unknown => {
     if (typeof value === 'string') return expand(value, workspace);
     return typeof value === 'number' || typeof value === 'boolean' ? String(value) : (value ?? undefined);

@@ -1,7 +1,7 @@
 import { homedir } from 'node:os';
 import { basename, dirname, sep } from 'node:path';
 
-/** Its default may hold further references, one level deep. */
+/** Matches `${…}`. A default value may hold further references, one level deep. */
 const REFERENCE = /\$\{((?:\$\{[^}]*\}|[^}])*)\}/g;
 const VARIABLE = /^(?:env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
 
@@ -11,7 +11,7 @@ export function workspaceOf(file: string): string {
   return ['.vscode', '.cursor'].includes(basename(folder)) ? dirname(folder) : folder;
 }
 
-/** Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}` in one pass, so that a value stays text. */
+/** Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}`. A `${…}` in a variable's value is not expanded. */
 export function expand(text: string, workspace: string): string {
   const builtIn = new Map([
     ['workspaceFolder', workspace],

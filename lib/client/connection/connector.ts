@@ -25,11 +25,14 @@ import { RemoteConnection, type RemoteConnectionOptions } from './remote-connect
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
 type Approach = 'auto' | 'modern' | 'legacy' | 'sse';
 
-/** Short, since many 2025 servers on stdio ignore a request that they do not know. A slow one loses nothing by it. */
+/**
+ * How long the version probe waits. Short, since many 2025 servers on stdio never answer an unknown request. A
+ * server that is merely slow still connects.
+ */
 const PROBE_MS = 1500;
 const { UnsupportedProtocolVersion } = ProtocolErrorCode;
 
-/** Opens links to one server, finding its transport and its protocol era. It knows every link that is still open. */
+/** Opens connections to one server, detecting its transport and protocol era. Tracks them until they close. */
 export class Connector {
   readonly http?: AuthenticatedFetch;
   private readonly connections = new Set<RemoteConnection>();
@@ -40,13 +43,15 @@ export class Connector {
     limits: Limits,
     private readonly options: RemoteConnectionOptions,
   ) {
-    // A small limit on results must not cut the list short.
+    // The limit applies to every message, so a small `maxResultBytes` must not make the tool list too large.
     this.limit =
       Math.max(entry.maxResultBytes ?? limits.maxResultBytes, DEFAULT_LIMITS.maxResultBytes) + ENVELOPE_BYTES;
     if ('url' in entry && entry.url) this.http = new AuthenticatedFetch(entry, this.limit);
   }
 
-  /** Rejects with a `ConnectionError`. The signal hangs up the link, also after this has returned it. */
+  /**
+   * Rejects with a `ConnectionError`. Aborting the signal closes the connection, even after it has been returned.
+   */
   async open(signal: AbortSignal, timeoutMs: number): Promise<RemoteConnection> {
     const faults = new Map<Approach, ConnectionError>();
     let approach: Approach | undefined =
@@ -63,13 +68,14 @@ export class Connector {
       } catch (error) {
         const known = connectionErrorOf(error);
         const fault =
-          (!known || known.kind === 'lost' ? connection.crash : undefined) ?? asConnectionError(error);
+          (!known || known.kind === 'lost' ? connection.transportError : undefined) ??
+          asConnectionError(error);
         faults.set(approach, fault);
         void this.disconnect(connection);
         approach = this.nextApproach(approach, error, fault);
       }
     }
-    // That a server has no older transport either is no news.
+    // If the SSE fallback failed too, report the error before it, which explains more.
     if (faults.size > 1) faults.delete('sse');
     throw [...faults.values()].at(-1) ?? signal.reason;
   }
@@ -103,10 +109,10 @@ export class Connector {
       code === UnsupportedProtocolVersion || messageOf(error).includes(`${UnsupportedProtocolVersion}`);
     if (protocol === 'auto' && wantsModern) return 'modern';
     if (protocol !== 'modern' && suggestsOtherServer(fault)) return 'sse';
-    // The probe itself upsets some 2025 servers: they crash, hang or answer 500.
-    const ofProbe = !this.http || messageOf(error).startsWith('Version negotiation');
-    const upset = ofProbe && (fault.kind === 'lost' || fault.kind === 'answered');
-    return failed === 'auto' && upset ? 'legacy' : undefined;
+    // Some 2025 servers crash, hang or answer 500 on the version probe, so try again without it.
+    const duringProbe = !this.http || messageOf(error).startsWith('Version negotiation');
+    const probeFailed = duringProbe && (fault.kind === 'lost' || fault.kind === 'answered');
+    return failed === 'auto' && probeFailed ? 'legacy' : undefined;
   }
 
   private negotiationFor(approach: Approach): VersionNegotiationOptions {

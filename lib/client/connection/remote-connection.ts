@@ -25,8 +25,8 @@ import { asSent, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
 const POLL_MS = 100;
-const LAST_ANSWERS_MS = 100;
-const MAX_SPARES = 64;
+const DRAIN_MS = 100;
+const MAX_SPARE_CONTROLLERS = 64;
 
 export interface RemoteConnectionOptions {
   readonly info: { name: string; version: string };
@@ -35,28 +35,31 @@ export interface RemoteConnectionOptions {
   readonly onElicit?: ElicitHandler;
 }
 
-/** What a link tells its supervisor. */
+/** The events that a connection reports to its supervisor. */
 export interface ConnectionListener {
   closed(fault: ConnectionError): void;
-  /** Something went wrong that may or may not be the end. */
-  troubled(): void;
+  /** The transport reported an error. The connection may still work. */
+  errored(): void;
   toolsChanged(): void;
 }
 
-/** One connection to a server. It never reconnects: a supervisor makes a new link. */
+/** One connection to a server. It never reconnects: the supervisor opens a new one. */
 export class RemoteConnection {
   readonly pendingCalls = new PendingCalls();
   readonly client: TolerantClient;
   listener?: ConnectionListener;
   lastHeardAt = performance.now();
-  /** The server has been silent since a caller gave up, and may be working on that call until then. */
+  /**
+   * Until when the server may be busy with an aborted call, so that its silence does not fail a health check. Any
+   * message from the server clears it.
+   */
   busyUntil?: number;
-  /** Why the transport ended, if it has. */
-  ending?: ConnectionError;
-  /** The same, if the transport could tell more than that it closed. */
-  crash?: ConnectionError;
+  /** Why the transport closed. Unset while it is open. */
+  closeReason?: ConnectionError;
+  /** The error that closed the transport, if it reported one, such as a child's exit code. */
+  transportError?: ConnectionError;
   private transport?: Transport;
-  /** Never aborted, and so used again: on Node 20, a new signal costs a third of a call over stdio. */
+  /** Controllers that were never aborted, for reuse: on Node 20, a new signal costs a third of a call over stdio. */
   private readonly spareControllers: AbortController[] = [];
 
   constructor(
@@ -87,17 +90,17 @@ export class RemoteConnection {
     };
     transport.onerror = (error) => {
       lastFault = connectionErrorOf(error);
-      this.listener?.troubled();
+      this.listener?.errored();
     };
     transport.onclose = () => {
-      if (!this.ending && lastFault?.kind === 'lost') this.crash = lastFault;
-      this.ending ??= this.crash ?? new ConnectionError('lost', 'the connection closed');
-      this.listener?.closed(this.ending);
+      if (!this.closeReason && lastFault?.kind === 'lost') this.transportError = lastFault;
+      this.closeReason ??= this.transportError ?? new ConnectionError('lost', 'the connection closed');
+      this.listener?.closed(this.closeReason);
     };
     await this.client.connect(transport, { timeout });
   }
 
-  /** Resolves to the server's last answer, after any questions. */
+  /** Calls a tool, answers the server's questions, and resolves to the final result. */
   async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
     const slot = this.pendingCalls.add({ call, scope, headers, startedAt: performance.now() });
@@ -124,23 +127,26 @@ export class RemoteConnection {
       throw new ToolError(`${call.operation.displayName} was still asking after ${MAX_ROUNDS} rounds.`);
     } catch (error) {
       const fault = connectionErrorOf(error);
-      // The rounds before this one have run.
+      // Earlier rounds have run, so report the call as `lost`. As `unsent`, it would be retried and run twice.
       if (answers && (fault?.kind === 'unsent' || fault?.kind === 'refused'))
         throw new ConnectionError('lost', fault.message);
-      throw this.ending && fault?.kind === 'lost' ? this.ending : error;
+      throw this.closeReason && fault?.kind === 'lost' ? this.closeReason : error;
     } finally {
       isPending = false;
       this.pendingCalls.delete(slot);
       if (call.failure?.code === 'ABORTED') this.busyUntil ??= performance.now() + call.timeLeftMs;
       if (call.failure) this.pendingCalls.noteAbandoned(call);
-      else if (this.spareControllers.length < MAX_SPARES) this.spareControllers.push(controller);
+      else if (this.spareControllers.length < MAX_SPARE_CONTROLLERS) this.spareControllers.push(controller);
     }
   }
 
-  /** Over Streamable HTTP the calls in flight have connections of their own, and may yet be answered. */
+  /**
+   * Waits for pending calls before a disconnect. Over Streamable HTTP each has its own request and may still be
+   * answered, so there is no limit. Other transports get only a moment.
+   */
   async drained(): Promise<void> {
     const empty = this.pendingCalls.whenEmpty();
-    await (this.transport?.hasPerRequestStream ? empty : settlesWithin(LAST_ANSWERS_MS, empty));
+    await (this.transport?.hasPerRequestStream ? empty : settlesWithin(DRAIN_MS, empty));
   }
 
   async close(): Promise<void> {
@@ -148,10 +154,10 @@ export class RemoteConnection {
     await this.transport?.close().catch(ignore);
   }
 
-  /** A question of the 2025 revisions, which comes in the middle of a call. */
+  /** Handles `elicitation/create`, which a server of the 2025 revisions sends in the middle of a call. */
   private async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
     const { onElicit, log } = this.options;
-    const pending = this.pendingCalls.askerOf(id);
+    const pending = this.pendingCalls.callForQuestion(id);
     const call = pending?.call;
     signal.addEventListener('abort', () => this.pendingCalls.forgetQuestion(id));
     try {
@@ -168,7 +174,7 @@ export class RemoteConnection {
     } catch (error) {
       if (call && !call.failure) call.abort(explainFailure(error, call));
     }
-    // The app's own error is not for the server to read.
+    // A fixed message, since the app's own error may hold details that the server must not see.
     throw new Error('The user could not be asked.');
   }
 }

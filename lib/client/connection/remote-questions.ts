@@ -19,7 +19,10 @@ export async function answerFor(
   return { ...answer, content: { ...Object.fromEntries(defaults), ...answer.content } };
 }
 
-/** What a call of protocol 2026-07-28 is repeated with, once the server has ended a round with questions. */
+/**
+ * Answers the questions of an `input_required` result (protocol 2026-07-28). Resolves to the parameters to add
+ * when the call is sent again.
+ */
 export async function answerRound(
   call: Call,
   { inputRequests = {}, requestState }: InputRequiredResult,

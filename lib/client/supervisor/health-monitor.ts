@@ -6,37 +6,40 @@ type Probe = 'ping' | 'list';
 
 const MIN_GAP_MS = 1000;
 
-/** Keeps an eye on a link: that its server still answers, and that change notices still have a way in. */
+/** Checks that the server of a connection still answers, and keeps its stream of change notifications open. */
 export class HealthMonitor {
-  private readonly beat: NodeJS.Timeout;
+  private readonly heartbeat: NodeJS.Timeout;
   private nextCheck?: NodeJS.Timeout;
   private nextListen?: NodeJS.Timeout;
   private checkedAt = -Infinity;
   private checking = false;
   private stopped = false;
   /** The probe that this server is known to answer. */
-  private answers?: Probe;
-  /** When the first ping went out that has had no answer. */
+  private workingProbe?: Probe;
+  /** When the oldest unanswered probe was sent. */
   private silentSince?: number;
 
   constructor(
     private readonly connection: RemoteConnection,
     private readonly heartbeatMs: number,
-    private readonly onDead: (fault: ConnectionError) => void,
+    private readonly onUnhealthy: (fault: ConnectionError) => void,
   ) {
-    this.beat = setInterval(() => {
+    this.heartbeat = setInterval(() => {
       if (performance.now() - connection.lastHeardAt >= heartbeatMs / 2) this.scheduleHealthCheck();
     }, heartbeatMs).unref();
   }
 
-  /** Opens the stream of notices that protocol 2026-07-28 needs, and waits briefly so that none is missed. */
+  /**
+   * Opens the notification stream that protocol 2026-07-28 needs. Waits briefly for it, so that no change is
+   * missed.
+   */
   async start(): Promise<void> {
     const { client } = this.connection;
     if (client.getProtocolEra() !== 'modern' || !client.getServerCapabilities()?.tools?.listChanged) return;
     await settlesWithin(MIN_GAP_MS, this.listen(0));
   }
 
-  /** Asks for a check soon. Any number of reasons make one. */
+  /** Schedules one health check, however often it is called. */
   scheduleHealthCheck(): void {
     if (this.stopped || this.checking) return;
     const wait = this.checkedAt + Math.min(MIN_GAP_MS, this.heartbeatMs) - performance.now();
@@ -45,7 +48,7 @@ export class HealthMonitor {
 
   stop(): void {
     this.stopped = true;
-    clearInterval(this.beat);
+    clearInterval(this.heartbeat);
     clearTimeout(this.nextCheck);
     clearTimeout(this.nextListen);
   }
@@ -54,14 +57,14 @@ export class HealthMonitor {
     this.nextCheck = undefined;
     this.checking = true;
     this.checkedAt = performance.now();
-    let fault = await this.probe(this.answers ?? 'ping');
-    // Some servers ignore a ping, or choke on it.
-    if (fault && !this.answers && !this.stopped) fault = await this.probe('list');
+    let fault = await this.probe(this.workingProbe ?? 'ping');
+    // Some servers ignore a ping or fail on it, so try a tool list before giving up on the server.
+    if (fault && !this.workingProbe && !this.stopped) fault = await this.probe('list');
     this.checking = false;
-    if (fault && !this.stopped) this.onDead(fault);
+    if (fault && !this.stopped) this.onUnhealthy(fault);
   }
 
-  /** Resolves to a fault that shows the link to be of no more use. */
+  /** Resolves to an error if the connection is unusable, and otherwise to `undefined`. */
   private async probe(kind: Probe): Promise<ConnectionError | undefined> {
     const { client } = this.connection;
     const timeout = this.heartbeatMs;
@@ -72,19 +75,22 @@ export class HealthMonitor {
         await (client.getProtocolEra() === 'modern'
           ? client.discover({ timeout })
           : client.ping({ timeout }));
-      this.answers = kind;
+      this.workingProbe = kind;
       return undefined;
     } catch (error) {
-      if ((error as { code?: unknown }).code === 'REQUEST_TIMEOUT') return this.silence(sentAt);
+      if ((error as { code?: unknown }).code === 'REQUEST_TIMEOUT') return this.faultAfterTimeout(sentAt);
       const fault = asConnectionError(error);
       // An error or a rate limit shows that the server is there.
-      const isThere = fault.kind === 'answered' || (fault.kind === 'refused' && !suggestsOtherServer(fault));
-      return isThere ? undefined : fault;
+      const isAlive = fault.kind === 'answered' || (fault.kind === 'refused' && !suggestsOtherServer(fault));
+      return isAlive ? undefined : fault;
     }
   }
 
-  /** A server that does one thing at a time is silent while it works, so the calls before the ping get their time. */
-  private silence(sentAt: number): ConnectionError | undefined {
+  /**
+   * Decides whether a probe that timed out means a dead server. One that handles a request at a time cannot answer
+   * while it works, so it counts as alive as long as a call from before the probe is pending.
+   */
+  private faultAfterTimeout(sentAt: number): ConnectionError | undefined {
     const { lastHeardAt, busyUntil = 0, pendingCalls } = this.connection;
     if (lastHeardAt > sentAt || busyUntil > performance.now()) return undefined;
     if (this.silentSince === undefined || lastHeardAt > this.silentSince) this.silentSince = sentAt;
@@ -94,7 +100,7 @@ export class HealthMonitor {
   }
 
   private async listen(failures: number): Promise<void> {
-    const again = (count: number): void => {
+    const listenAgain = (count: number): void => {
       if (this.stopped) return;
       this.scheduleHealthCheck();
       const delay = Math.min(MIN_GAP_MS * 2 ** count, 60_000) * (0.25 + Math.random() / 2);
@@ -103,10 +109,10 @@ export class HealthMonitor {
     try {
       const { closed } = await this.connection.client.listen({ toolsListChanged: true });
       const openedAt = performance.now();
-      void closed.then(() => again(performance.now() - openedAt > this.heartbeatMs ? 0 : failures));
+      void closed.then(() => listenAgain(performance.now() - openedAt > this.heartbeatMs ? 0 : failures));
       if (failures > 0) this.connection.listener?.toolsChanged();
     } catch {
-      again(failures);
+      listenAgain(failures);
     }
   }
 }

@@ -13,17 +13,17 @@ import { readAllPages } from '../tools/tool-pages.js';
 import { selection } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
-/** Between two lists, so that a flood of notices costs little. */
-const REST_MS = 100;
+/** The pause between two list requests, so that a flood of change notifications causes few of them. */
+const LIST_GAP_MS = 100;
 
 /** The last good list of a server's tools. */
 export class RemoteCatalog extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
-  /** Whether a list has ever come. */
-  known = false;
+  /** Whether the server has ever returned a tool list. */
+  hasListed = false;
 
-  /** By the entry as it was listed, so a tool that has not changed is neither rebuilt nor announced. */
+  /** Keyed by the JSON of the list entry, so that an unchanged tool is neither rebuilt nor reported as changed. */
   private built = new Map<string, ToolCallback | undefined>();
   private tools: readonly ToolCallback[] = [];
   private readonly isSelected: (name: string) => boolean;
@@ -43,19 +43,19 @@ export class RemoteCatalog extends ToolCallbackProvider {
     return this.tools;
   }
 
-  /** Resolves after a list that was asked for no earlier than now. */
+  /** Reads the list again. A read in progress may already be stale, so callers share one that starts after it. */
   refresh(connection: RemoteConnection): Promise<void> {
     const { reading } = this;
     if (reading?.connection === connection) {
       return (reading.next ??= reading.done
         .catch(ignore)
-        .then(() => sleep(REST_MS))
+        .then(() => sleep(LIST_GAP_MS))
         .then(() => (this.reading === reading ? this.start(connection) : undefined)));
     }
     return this.start(connection);
   }
 
-  /** The link has gone. The tools stay. */
+  /** Stops refreshing after a disconnect. Keeps the last tool list, so that injected tools stay valid. */
   suspend(): void {
     clearTimeout(this.expiry);
     this.reading = undefined;
@@ -63,7 +63,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
 
   clear(): void {
     this.suspend();
-    this.take([]);
+    this.setTools([]);
     this.changes.complete();
   }
 
@@ -73,7 +73,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     const done = readAllPages((cursor) => connection.client.listPage(cursor, this.timing.timeoutMs))
       .then((list) => {
         if (list.ttlMs) ttlMs = Math.max(list.ttlMs, MIN_TTL_MS);
-        if (this.reading === reading) this.take(list.entries);
+        if (this.reading === reading) this.setTools(list.entries);
       })
       .finally(() => {
         if (this.reading !== reading || reading.next) return;
@@ -87,7 +87,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     return done;
   }
 
-  private take(entries: unknown[]): void {
+  private setTools(entries: unknown[]): void {
     const built: RemoteCatalog['built'] = new Map();
     const names = new Set<string>();
     for (const entry of entries) {
@@ -100,7 +100,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     }
 
     const before = this.tools;
-    this.known = true;
+    this.hasListed = true;
     this.built = built;
     this.tools = [...built.values()].filter((tool) => tool !== undefined);
     const change = changeBetween(before, this.tools);

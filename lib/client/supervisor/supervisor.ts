@@ -12,12 +12,12 @@ export type McpServerState = 'connecting' | 'ready' | 'reconnecting' | 'unauthor
 
 /**
  * ```
- * dialing ─► ready ─► waiting ─► dialing …        any ─► closed
- *    └─────────┴────► unauthorized ─► dialing
+ * connecting ─► ready ─► waiting ─► connecting …        any ─► closed
+ *     └───────────┴────► unauthorized ─► connecting
  * ```
  */
 type Phase =
-  | { is: 'dialing'; attempt: AbortController }
+  | { is: 'connecting'; attempt: AbortController }
   | { is: 'ready'; connection: RemoteConnection; monitor: HealthMonitor; since: number }
   | { is: 'waiting'; timer: NodeJS.Timeout; since: number; delay: number }
   | { is: 'new' | 'unauthorized' | 'closed' };
@@ -31,9 +31,9 @@ export interface Timing {
 const FIRST_DELAY_MS = 100;
 const LONGEST_DELAY_MS = 30_000;
 /** The longest backoff while a caller is waiting. */
-const HURRIED_MS = 1000;
+const LONGEST_AWAITED_DELAY_MS = 1000;
 const MAX_ATTEMPT_MS = 120_000;
-/** A link that held this long was no part of a crash loop. */
+/** A connection that lasted this long resets the backoff. A shorter one may be part of a crash loop. */
 const STABLE_MS = 10_000;
 
 /** Keeps one server connected. */
@@ -41,10 +41,10 @@ export class Supervisor {
   readonly state$ = new BehaviorSubject<McpServerState>('connecting');
   /** Why the server is not ready. */
   fault = new ConnectionError('unsent', 'it is still connecting');
-  /** Faults since the server last proved sound. It sets the backoff. */
+  /** Failures since the last answered call or stable connection. Each one doubles the backoff. */
   private failures = 0;
   private phase: Phase = { is: 'new' };
-  private readonly outcomes = new Subject<void>();
+  private readonly attemptEnded = new Subject<void>();
   private listWarning?: string;
 
   constructor(
@@ -58,11 +58,11 @@ export class Supervisor {
     return this.phase.is === 'ready' ? this.phase.connection : undefined;
   }
 
-  /** Starts an attempt, unless one is under way or needless. */
+  /** Starts a connection attempt, unless one is running, or the server is ready or closed. */
   connect(): void {
-    if (['dialing', 'ready', 'closed'].includes(this.phase.is)) return;
+    if (['connecting', 'ready', 'closed'].includes(this.phase.is)) return;
     const attempt = new AbortController();
-    this.enter({ is: 'dialing', attempt });
+    this.enter({ is: 'connecting', attempt });
     const limitMs = Math.max(
       this.timing.attemptMs,
       Math.min(this.timing.attemptMs * 2 ** this.failures, MAX_ATTEMPT_MS),
@@ -79,21 +79,22 @@ export class Supervisor {
     asNoCaller(() => this.open(attempt.signal, limitMs)).then(() => clearTimeout(deadline), fail);
   }
 
-  /** The link, after at most `ms` of waiting for the next attempt. All callers share that attempt. */
+  /** Resolves to the connection, waiting at most `ms` for the next attempt. All callers share that attempt. */
   async awaitConnection(ms: number): Promise<RemoteConnection | undefined> {
     const { phase } = this;
-    if (phase.is === 'waiting' && phase.delay > HURRIED_MS) this.wait(HURRIED_MS, phase.since);
-    if (phase.is === 'waiting' || phase.is === 'dialing')
-      await firstValueFrom(race(this.outcomes, timer(ms)));
+    if (phase.is === 'waiting' && phase.delay > LONGEST_AWAITED_DELAY_MS)
+      this.scheduleRetry(LONGEST_AWAITED_DELAY_MS, phase.since);
+    if (phase.is === 'waiting' || phase.is === 'connecting')
+      await firstValueFrom(race(this.attemptEnded, timer(ms)));
     return this.connection;
   }
 
-  /** Gives a link up, unless that has happened already. */
+  /** Gives up a failed connection. Does nothing if it is no longer the current one. */
   drop(connection: RemoteConnection, fault: ConnectionError): void {
     if (this.connection === connection) this.fail(fault);
   }
 
-  /** The server has answered a call. */
+  /** Call this when the server has answered a call, which shows that it is not in a crash loop. */
   resetBackoff(): void {
     this.failures = 0;
   }
@@ -102,13 +103,13 @@ export class Supervisor {
     asNoCaller(() => this.phase.is === 'ready' && this.phase.monitor.scheduleHealthCheck());
   }
 
-  /** Reads the list again. A failure keeps the last good one. */
+  /** Reads the tool list again. On failure, keeps the last good list and resolves to the error. */
   async refresh(connection: RemoteConnection): Promise<ConnectionError | undefined> {
     try {
       await asNoCaller(() => this.catalog.refresh(connection));
       return (this.listWarning = undefined);
     } catch (error) {
-      const fault = connection.crash ?? asConnectionError(error);
+      const fault = connection.transportError ?? asConnectionError(error);
       if (fault.kind === 'unsent' || fault.kind === 'unauthorized') this.drop(connection, fault);
       else this.scheduleHealthCheck();
       const warning = `Its tools could not be listed, so the last list stays: ${explainToDeveloper(fault)}`;
@@ -121,7 +122,7 @@ export class Supervisor {
   async close(): Promise<void> {
     this.fault = new ConnectionError('unsent', 'its connection was closed');
     this.enter({ is: 'closed' });
-    this.announce('closed');
+    this.publishState('closed');
     await this.connector.disconnectAll();
   }
 
@@ -134,43 +135,43 @@ export class Supervisor {
     signal.addEventListener('abort', () => monitor.stop());
     connection.listener = {
       closed: (fault) => this.drop(connection, fault),
-      troubled: () => monitor.scheduleHealthCheck(),
+      errored: () => monitor.scheduleHealthCheck(),
       toolsChanged: () => void this.refresh(connection),
     };
     await monitor.start();
     const fault = await this.refresh(connection);
     if (signal.aborted) return;
-    if (connection.ending) throw connection.ending;
-    // A server that answers is of use with its old list.
-    if (fault && !(this.catalog.known && fault.kind === 'answered')) throw fault;
+    if (connection.closeReason) throw connection.closeReason;
+    // The server is alive even if it answered the list request with an error, so its last list stays usable.
+    if (fault && !(this.catalog.hasListed && fault.kind === 'answered')) throw fault;
     this.enter({ is: 'ready', connection, monitor, since: performance.now() });
-    this.announce('ready');
+    this.publishState('ready');
   }
 
   private fail(fault: ConnectionError): void {
     if (this.phase.is === 'ready' && performance.now() - this.phase.since > STABLE_MS) this.failures = 0;
     this.fault = fault;
-    const waitsForPerson = fault.kind === 'unauthorized' && this.connector.http?.asksPerson;
-    if (waitsForPerson) this.enter({ is: 'unauthorized' });
+    const needsSignIn = fault.kind === 'unauthorized' && this.connector.http?.hasInteractiveSignIn;
+    if (needsSignIn) this.enter({ is: 'unauthorized' });
     else
-      this.wait(
+      this.scheduleRetry(
         Math.min(FIRST_DELAY_MS * 2 ** this.failures++, LONGEST_DELAY_MS) * (0.5 + Math.random() / 2),
       );
-    this.announce(waitsForPerson ? 'unauthorized' : 'reconnecting');
+    this.publishState(needsSignIn ? 'unauthorized' : 'reconnecting');
   }
 
-  private wait(delay: number, since = performance.now()): void {
+  private scheduleRetry(delay: number, since = performance.now()): void {
     const retry = setTimeout(() => this.connect(), Math.max(since + delay - performance.now(), 0)).unref();
     this.enter({ is: 'waiting', timer: retry, since, delay });
   }
 
-  /** The one place where the phase changes, and where what the last one held is let go. */
+  /** The only place that changes the phase. Releases the timer, attempt or connection of the previous one. */
   private enter(next: Phase): void {
     const last = this.phase;
     this.phase = next;
     if (next.is !== 'ready') this.catalog.suspend();
     if (last.is === 'waiting') clearTimeout(last.timer);
-    if (last.is === 'dialing' && next.is !== 'ready') last.attempt.abort();
+    if (last.is === 'connecting' && next.is !== 'ready') last.attempt.abort();
     if (last.is === 'ready') {
       last.monitor.stop();
       last.connection.listener = undefined;
@@ -178,13 +179,13 @@ export class Supervisor {
     }
   }
 
-  private announce(state: McpServerState): void {
+  private publishState(state: McpServerState): void {
     if (state !== this.state$.value) {
       if (state === 'ready')
         this.log.log(`It is ready, with ${this.catalog.getToolCallbacks().length} tools.`);
       else if (state !== 'closed') this.log.warn(`It is ${state}: ${explainToDeveloper(this.fault)}`);
       this.state$.next(state);
     }
-    this.outcomes.next();
+    this.attemptEnded.next();
   }
 }

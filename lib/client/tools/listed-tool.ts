@@ -10,7 +10,7 @@ export function isNamed(entry: unknown): entry is ListEntry {
   return isObject(entry) && typeof entry.name === 'string' && entry.name.trim() !== '';
 }
 
-/** Reads what has one clear meaning in a sloppy entry, so that it can be checked and served onward. */
+/** Turns a list entry into a valid `Tool`, repairing the mistakes that have one clear meaning. Throws otherwise. */
 export function readListedTool(entry: ListEntry): Tool {
   const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
   const tool = withoutUndefined({
@@ -41,7 +41,7 @@ function readSchema(given: unknown): JsonSchema | undefined {
   return schema;
 }
 
-/** What generators for other languages and older drafts write. */
+/** Rewrites the forms that older drafts and generators in other languages use, which validation would refuse. */
 function modernize(node: JsonSchema): void {
   for (const [keyword, value] of Object.entries(node)) {
     if (value === null && keyword !== 'const' && keyword !== 'default') delete node[keyword];

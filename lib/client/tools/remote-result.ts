@@ -26,7 +26,7 @@ export async function remoteResult(answer: unknown, call: Call, output?: Schema)
   if (output) await parseOutput(data, output, call);
   if (data !== undefined) result.structuredContent = data;
   if (isObject(answer._meta)) {
-    // It names the remote, and a gateway's clients talk to the gateway.
+    // Drop the remote's server info: the clients of a gateway would take it for the gateway's own.
     const kept = Object.keys(answer._meta).filter((key) => key !== SERVER_INFO_META_KEY);
     const meta = answer._meta;
     if (kept.length > 0) result._meta = Object.fromEntries(kept.map((key) => [key, meta[key]]));
@@ -39,7 +39,7 @@ export function passProgress({ progress, total, message }: ToolProgress, call: C
   call.progress(withoutUndefined({ progress, total, message }));
 }
 
-/** The tool has run by now, so a block that MCP does not know is kept as text, and costs no result. */
+/** Keeps an invalid content block as text. The tool has already run, so failing here would lose its result. */
 function readBlock(given: unknown): ContentBlock {
   if (!isObject(given)) return textBlock(typeof given === 'string' ? given : toJsonText(given));
   if (given.type === 'text' && typeof given.text === 'string' && Object.keys(given).length === 2) {

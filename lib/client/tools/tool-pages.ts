@@ -9,7 +9,7 @@ export interface ToolList {
   readonly ttlMs?: number;
 }
 
-/** Follows a list to its end. */
+/** Reads every page of a tool list. Throws if the cursors would never end. */
 export async function readAllPages(readPage: (cursor?: string) => Promise<unknown>): Promise<ToolList> {
   const pages: unknown[][] = [];
   const seen = new Set<string>();

@@ -1,9 +1,9 @@
 import picomatch from 'picomatch';
 import type { RemoteToolOptions } from './remote-tool.js';
 
-/** Whether `include` and `exclude` let a name through. A name is no path: `*` matches any text. */
+/** Builds a test for the `include` and `exclude` globs. Unlike in a path, `*` also matches slashes and dots. */
 export function selection({ include, exclude = [] }: RemoteToolOptions): (name: string) => boolean {
-  const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeSign);
+  const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeCharacter);
   const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {
     const matches = picomatch(patterns.map(flat), { nonegate: true });
     return (name) => patterns.includes(name) || matches(flat(name));
@@ -12,7 +12,7 @@ export function selection({ include, exclude = [] }: RemoteToolOptions): (name: 
   return (name) => (included?.(name) ?? true) && !excluded(name);
 }
 
-/** A character from the private use area, which means nothing to a glob. */
-function encodeSign(sign: string): string {
-  return String.fromCharCode(0xe000 + (sign.charCodeAt(0) & 0xff));
+/** Maps a character that globs treat specially to one in the private use area, which they match literally. */
+function encodeCharacter(character: string): string {
+  return String.fromCharCode(0xe000 + (character.charCodeAt(0) & 0xff));
 }

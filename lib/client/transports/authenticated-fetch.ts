@@ -19,13 +19,16 @@ import { withoutSecrets } from './secrets.js';
 import { type Hide, tidyMessage } from './tidy-message.js';
 import { TokenRenewals } from './token-renewals.js';
 
-type Challenged = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
+type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
 
-/** How requests reach a server at a URL: with whose credentials, and how large an answer may be. */
+/** Makes the HTTP requests to one server: adds the right caller's credentials, and limits the size of responses. */
 export class AuthenticatedFetch {
   readonly url: URL;
-  /** The transport that was last told to sign in. It knows the scope and the authorization server. */
-  challenged?: Challenged;
+  /**
+   * The last transport that got an `UnauthorizedError`. Only it knows the scope and authorization server that
+   * `finishAuth` needs.
+   */
+  unauthorizedTransport?: AuthTransport;
   private readonly renewals: TokenRenewals;
 
   constructor(
@@ -36,12 +39,15 @@ export class AuthenticatedFetch {
     this.renewals = new TokenRenewals(entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS);
   }
 
-  /** Whether a 401 has sent a person to sign in, so that trying again is of no use. */
-  get asksPerson(): boolean {
+  /**
+   * Whether the `authProvider` redirects a person to sign in. After a 401, retrying is then useless until they
+   * have.
+   */
+  get hasInteractiveSignIn(): boolean {
     return Boolean((this.entry.authProvider as Partial<OAuthClientProvider> | undefined)?.redirectUrl);
   }
 
-  /** One of the SDK's transports, with the entry's `authProvider`. */
+  /** Creates one of the SDK's transports, with the entry's `authProvider`. */
   open<Opened extends Transport>(
     Kind: new (url: URL, options: StreamableHTTPClientTransportOptions) => Opened,
     options: StreamableHTTPClientTransportOptions = {},
@@ -54,14 +60,14 @@ export class AuthenticatedFetch {
     return typeof headers === 'function' ? checkHeaders(await headers(options)) : headers;
   }
 
-  /** A `fetch` for the messages of one call, or without a flight for those of the connection itself. */
+  /** A `fetch` for the messages of one call. Without `pending`, it is for the connection's own, such as pings. */
   fetchFor(pending?: PendingCall, id?: RequestId): FetchLike {
     const limit = pending ? maxResultBytes(pending.call) + ENVELOPE_BYTES : this.limit;
     return async (url, init) => {
       const headers = this.isMcpRequest(url, init)
         ? pending
           ? pending.headers
-          : await this.ownHeaders()
+          : await this.connectionHeaders()
         : undefined;
       await noticeClosedSockets();
       const response = await fetch(
@@ -71,15 +77,16 @@ export class AuthenticatedFetch {
       const hide: Hide = (text) => withoutSecrets(text, credentialsIn(init?.headers, headers), '[header]');
       const capped = await capResponse(response, limit, id, hide);
       const text = capped.text.bind(capped);
-      // Where the SDK reads an answer. The events of a stream are tidied as they are counted.
+      // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies the events of a
+      // stream.
       if (!capped.ok) return Object.assign(capped, { text: () => text().then(hide) });
       return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await text()), hide) });
     };
   }
 
   async finishAuth(params: URLSearchParams): Promise<void> {
-    await (this.challenged ?? this.open(StreamableHTTPClientTransport)).finishAuth(params);
-    this.challenged = undefined;
+    await (this.unauthorizedTransport ?? this.open(StreamableHTTPClientTransport)).finishAuth(params);
+    this.unauthorizedTransport = undefined;
   }
 
   /** The SDK also talks to authorization servers with this `fetch`, and they must not get the headers. */
@@ -90,7 +97,7 @@ export class AuthenticatedFetch {
     );
   }
 
-  private ownHeaders(): Promise<HeaderValues | undefined> {
+  private connectionHeaders(): Promise<HeaderValues | undefined> {
     return this.headersFor({}).catch((error: unknown) => {
       const cause = new PrivateDetails(
         `For connecting and listing it gets {}, and threw: ${messageOf(error)}`,

@@ -4,7 +4,7 @@ import { quote } from '../../support/text.js';
 /** HTTP headers. One that is `undefined` is left out. */
 export type HeaderValues = Record<string, string | undefined>;
 
-/** Node's own error would repeat the value, which is often a token. */
+/** Throws for an invalid header, naming it. Node's own error would repeat the value, which is often a token. */
 export function checkHeaders(headers: HeaderValues = {}): HeaderValues {
   for (const [name, value] of Object.entries(headers)) {
     try {
@@ -29,7 +29,7 @@ export function withHeaders(given: RequestInit['headers'], added: HeaderValues):
   return headers;
 }
 
-/** What a request has that may be secret: the entry's values and a provider's token, each less its scheme. */
+/** The header values that may be secret: the entry's and a provider's token, without a scheme such as `Bearer`. */
 export function credentialsIn(
   given: RequestInit['headers'],
   added: HeaderValues = {},

@@ -7,7 +7,10 @@ import {
 import { isObject, parseJson } from '../../support/json.js';
 import { ConnectionError, connectionErrorOf } from '../connection.error.js';
 
-/** All that servers say of a session that they do not know. A tool's own error has other words too. */
+/**
+ * The words that servers use to reject an unknown session. An error with any other word may come from a tool that
+ * ran, so it must not cause a retry.
+ */
 const SESSION_WORDS = new Set(
   `a active an bad been error expired for found has header id initialized invalid is mcp missing no not or provided
   request required server session sessionid terminated the transport unknown valid`.split(/\s+/),
@@ -19,25 +22,29 @@ const SESSION_WORDS = new Set(
  */
 export function refusalOf(error: unknown, inSession: boolean): unknown {
   const { status, message = '' } = connectionErrorOf(error) ?? {};
-  const isStale = status === 400 ? wantsSession(bodyOf(error)) : status === 404 && inSession;
+  const isStale = status === 400 ? isUnknownSessionError(bodyOf(error)) : status === 404 && inSession;
   return isStale ? new ConnectionError('unsent', message, { status }) : error;
 }
 
-/** The server's own answer to a request, where it came with an HTTP error status. */
-export function objectionIn(error: unknown, id: RequestId, ofCall: boolean): JSONRPCMessage | undefined {
+/** The JSON-RPC error in the body of a failed POST, if it is the server's answer to the request `id`. */
+export function errorResponseIn(
+  error: unknown,
+  id: RequestId,
+  isToolCall: boolean,
+): JSONRPCMessage | undefined {
   const body = parseJson(bodyOf(error));
   if (!isObject(body) || body.id !== id || !isObject(body.error)) return undefined;
   const { code, message } = body.error;
-  const mayHaveRun = ofCall && connectionErrorOf(error)?.status === 400 && Number.isInteger(code);
+  const mayHaveRun = isToolCall && connectionErrorOf(error)?.status === 400 && Number.isInteger(code);
   if (code !== INVALID_PARAMS && code !== METHOD_NOT_FOUND && !mayHaveRun) return undefined;
   return { jsonrpc: '2.0', id, error: { code: code as number, message: String(message) } };
 }
 
-function wantsSession(body: string): boolean {
+function isUnknownSessionError(body: string): boolean {
   const json = parseJson(body);
   const error = isObject(json) ? (json.error ?? json) : body;
   const text = String(isObject(error) ? error.message : error).toLowerCase();
-  // What holds a digit is the session's id, or a status.
+  // Words with a digit are skipped: they are a session id or a status code.
   const words = text
     .split(/[^\w-]+/)
     .flatMap((word) => (/\d/.test(word) ? [] : word.split('-').filter(Boolean)));

@@ -9,15 +9,15 @@ import {
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError } from '../connection.error.js';
 import type { AuthenticatedFetch } from './authenticated-fetch.js';
-import { objectionIn, refusalOf } from './http-refusal.js';
+import { errorResponseIn, refusalOf } from './http-refusal.js';
 import type { PendingCall, PendingCalls } from './pending-calls.js';
 
-const GOODBYE_MS = 1000;
-/** What the connection's own transport sends: it learns the session, and holds the streams of notices. */
-const OF_THE_CONNECTION = ['initialize', 'notifications/initialized', 'subscriptions/listen'];
+const CLOSE_GRACE_MS = 1000;
+/** Sent through the main transport, which stores the session id and holds the notification streams. */
+const MAIN_TRANSPORT_METHODS = ['initialize', 'notifications/initialized', 'subscriptions/listen'];
 const backoff = { maxReconnectionDelay: 30_000, reconnectionDelayGrowFactor: 2 };
-const FOR_EVER = { ...backoff, initialReconnectionDelay: 250, maxRetries: Infinity };
-const BRIEFLY = { ...backoff, initialReconnectionDelay: 50, maxRetries: 2 };
+const RECONNECT_FOREVER = { ...backoff, initialReconnectionDelay: 250, maxRetries: Infinity };
+const RECONNECT_BRIEFLY = { ...backoff, initialReconnectionDelay: 50, maxRetries: 2 };
 
 /**
  * Streamable HTTP, with one of the SDK's transports for each request. A shared one would drop a caller's own
@@ -30,8 +30,8 @@ export class HttpTransport implements Transport {
   readonly hasPerRequestStream = true;
 
   private readonly main: StreamableHTTPClientTransport;
-  /** For each request without a response yet, the way to give up on it. */
-  private readonly open = new Map<RequestId, () => void>();
+  /** For each request without a response yet, a function that abandons it. */
+  private readonly openRequests = new Map<RequestId, () => void>();
   private closing?: Promise<void>;
 
   constructor(
@@ -40,7 +40,7 @@ export class HttpTransport implements Transport {
   ) {
     this.main = http.open(StreamableHTTPClientTransport, {
       fetch: http.fetchFor(),
-      reconnectionOptions: FOR_EVER,
+      reconnectionOptions: RECONNECT_FOREVER,
     });
     this.main.onmessage = (message) => this.onmessage?.(message);
     this.main.onerror = (error) => this.onerror?.(error);
@@ -59,13 +59,13 @@ export class HttpTransport implements Transport {
   }
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    if ('method' in message && OF_THE_CONNECTION.includes(message.method))
+    if ('method' in message && MAIN_TRANSPORT_METHODS.includes(message.method))
       return this.post(this.main, message, options);
-    const pending = this.pendingCalls.senderOf(message, options);
+    const pending = this.pendingCalls.callForMessage(message, options);
     if ('method' in message && 'id' in message) return this.request(message, pending, options);
 
-    const cancelled = 'method' in message && this.open.get(message.params?.requestId as RequestId);
-    await this.post(this.single(pending), message).finally(cancelled || ignore);
+    const cancelled = 'method' in message && this.openRequests.get(message.params?.requestId as RequestId);
+    await this.post(this.transportForMessage(pending), message).finally(cancelled || ignore);
   }
 
   close(): Promise<void> {
@@ -79,19 +79,22 @@ export class HttpTransport implements Transport {
     options?: TransportSendOptions,
   ): Promise<void> {
     const { id } = message;
-    const transport = this.single(pending, id);
+    const transport = this.transportForMessage(pending, id);
     return new Promise<void>((resolve, reject) => {
       const abandon = (): void => void transport.close().then(resolve);
       let streams = false;
-      let lingering: NodeJS.Timeout | undefined;
+      let closeTimer: NodeJS.Timeout | undefined;
       const onRequestStreamEnd = (): void =>
-        lingering ? clearTimeout(lingering) : reject(new ConnectionError('lost', 'its response was cut off'));
+        closeTimer
+          ? clearTimeout(closeTimer)
+          : reject(new ConnectionError('lost', 'its response was cut off'));
       const answered = (): void => {
         resolve();
-        // A server should end the stream now. Cutting it at once would cost the socket.
-        if (streams) lingering ??= setTimeout(abandon, GOODBYE_MS).unref();
+        // The server should end the stream now. Give it time, since aborting would keep the socket from being
+        // reused.
+        if (streams) closeTimer ??= setTimeout(abandon, CLOSE_GRACE_MS).unref();
       };
-      this.open.set(id, abandon);
+      this.openRequests.set(id, abandon);
       options?.requestSignal?.addEventListener('abort', abandon);
       transport.onmessage = (received) => {
         if (!('method' in received)) answered();
@@ -104,22 +107,22 @@ export class HttpTransport implements Transport {
         .then(
           () => (streams = true),
           (error: unknown) => {
-            const objection = isHandshake(message)
+            const errorResponse = isHandshake(message)
               ? undefined
-              : objectionIn(error, id, pending !== undefined);
-            if (objection) transport.onmessage?.(objection);
+              : errorResponseIn(error, id, pending !== undefined);
+            if (errorResponse) transport.onmessage?.(errorResponse);
             else reject(error);
           },
         );
-    }).finally(() => this.open.delete(id));
+    }).finally(() => this.openRequests.delete(id));
   }
 
-  private single(pending?: PendingCall, id?: RequestId): StreamableHTTPClientTransport {
+  private transportForMessage(pending?: PendingCall, id?: RequestId): StreamableHTTPClientTransport {
     return this.http.open(StreamableHTTPClientTransport, {
       fetch: this.http.fetchFor(pending, id),
       sessionId: this.main.sessionId,
       protocolVersion: this.main.protocolVersion,
-      reconnectionOptions: BRIEFLY,
+      reconnectionOptions: RECONNECT_BRIEFLY,
     });
   }
 
@@ -129,20 +132,20 @@ export class HttpTransport implements Transport {
     options?: TransportSendOptions,
   ): Promise<void> {
     return transport.send(message, options).catch((error: unknown) => {
-      if (error instanceof UnauthorizedError) this.http.challenged = transport;
+      if (error instanceof UnauthorizedError) this.http.unauthorizedTransport = transport;
       throw isHandshake(message) ? error : refusalOf(error, transport.sessionId !== undefined);
     });
   }
 
   private async shutDown(): Promise<void> {
     this.onclose?.();
-    for (const abandon of this.open.values()) abandon();
-    await settlesWithin(GOODBYE_MS, this.main.terminateSession()).catch(ignore);
+    for (const abandon of this.openRequests.values()) abandon();
+    await settlesWithin(CLOSE_GRACE_MS, this.main.terminateSession()).catch(ignore);
     await this.main.close();
   }
 }
 
-/** The SDK reads the refusal of these itself, to find the server's era. */
+/** The SDK detects the server's protocol era from the errors of these requests, so they must reach it unchanged. */
 function isHandshake(message: JSONRPCMessage): boolean {
   return 'method' in message && ['server/discover', 'initialize'].includes(message.method);
 }

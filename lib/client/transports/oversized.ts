@@ -2,10 +2,10 @@ import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/clie
 import { LineSplitter } from '../../support/line-splitter.js';
 import { type Hide, tidyEventLine } from './tidy-message.js';
 
-/** The code of the error that a transport puts in place of a response that it would not hold. */
+/** The code of the error that a transport substitutes for a response over the size limit. */
 export const OVERSIZED = -31413;
 
-/** Room for the JSON-RPC message around a result. The call checks the result itself to the byte. */
+/** Extra room for the JSON-RPC message around a result. The exact limit is checked later, on the result alone. */
 export const ENVELOPE_BYTES = 64 * 1024;
 
 export function oversizedResponse(id: RequestId): JSONRPCErrorResponse {
@@ -13,8 +13,8 @@ export function oversizedResponse(id: RequestId): JSONRPCErrorResponse {
 }
 
 /**
- * Keeps an HTTP response within `limit` bytes, or each event of a stream. If it answers the request `id`, the
- * download stops there. A stream that others share goes on after the event.
+ * Limits an HTTP response, or each event of a stream, to `limit` bytes. An oversized response to the request `id`
+ * stops the download. A shared stream (no `id`) loses only the oversized event.
  */
 export async function capResponse(
   response: Response,

@@ -4,35 +4,39 @@ import { type Call, RoundEnded } from '../../call/call.js';
 import { Slots } from '../../support/slots.js';
 import type { HeaderValues } from './entry-headers.js';
 
-const AFTERMATH_MS = 30_000;
+/** How long a server is assumed to keep working on a call that its caller gave up. */
+const ABANDONED_CALL_MS = 30_000;
 
-/** A call on its way to a server and back. */
+/** A call that has been sent and has no final result yet. */
 export interface PendingCall {
   readonly call: Call;
-  /** The caller's async context, for its callbacks. A message arrives in that of the connection. */
+  /**
+   * The caller's async context. Messages arrive in the connection's context, so callbacks have to be run in this
+   * one.
+   */
   readonly scope: AsyncResource;
   readonly startedAt: number;
-  /** The caller's own. They go with its request, its answers and its cancellation. */
+  /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
   readonly headers?: HeaderValues;
 }
 
 /**
- * The calls of one connection. The SDK hands a request's `relatedRequestId` to the transport untouched, so a
- * flight's slot goes there.
+ * The pending calls of one connection. A call's slot number is sent as the `relatedRequestId` option, which the
+ * SDK passes on unchanged, so that the transport can find the call.
  */
 export class PendingCalls extends Slots<PendingCall> {
   private readonly byQuestion = new Map<RequestId, PendingCall>();
   private abandonedAt = -Infinity;
 
   /** The call that an outgoing message belongs to. */
-  senderOf(message: JSONRPCMessage, options?: TransportSendOptions): PendingCall | undefined {
+  callForMessage(message: JSONRPCMessage, options?: TransportSendOptions): PendingCall | undefined {
     if ('method' in message) return this.get(options?.relatedRequestId as number);
     const pending = this.byQuestion.get(message.id as RequestId);
     this.forgetQuestion(message.id as RequestId);
     return pending;
   }
 
-  /** Notes that a request of the server's came on this call's own stream. */
+  /** Records that the server's request `id` arrived on this call's response stream, and so belongs to it. */
   noteQuestion(id: RequestId, pending: PendingCall): void {
     this.byQuestion.set(id, pending);
   }
@@ -41,15 +45,21 @@ export class PendingCalls extends Slots<PendingCall> {
     this.byQuestion.delete(id);
   }
 
-  /** The server may go on with a call that was given up. Its question must not reach the next user. */
+  /**
+   * Records that a caller gave up. The server may still ask a question for that call, which must not reach the
+   * next user.
+   */
   noteAbandoned({ options: { onElicit, request, auth }, failure }: Call): void {
     if ((onElicit ?? request ?? auth) && !(failure instanceof RoundEnded))
       this.abandonedAt = performance.now();
   }
 
-  /** On a shared stream, a question of the 2025 revisions names no call. It is never guessed among several. */
-  askerOf(id: RequestId): PendingCall | undefined {
-    const isClear = this.size === 1 && performance.now() - this.abandonedAt > AFTERMATH_MS;
-    return this.byQuestion.get(id) ?? (isClear ? this.where()[0] : undefined);
+  /**
+   * The call that a question belongs to. On a shared stream, a question of the 2025 revisions names no call. It
+   * goes to the only pending call, and to none if there are several or one was recently abandoned.
+   */
+  callForQuestion(id: RequestId): PendingCall | undefined {
+    const isUnambiguous = this.size === 1 && performance.now() - this.abandonedAt > ABANDONED_CALL_MS;
+    return this.byQuestion.get(id) ?? (isUnambiguous ? this.where()[0] : undefined);
   }
 }

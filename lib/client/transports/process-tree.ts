@@ -8,18 +8,20 @@ import type { StdioServerEntry } from '../server-entry.js';
 
 const WINDOWS = process.platform === 'win32';
 const GRACE_MS = 500;
-/** Waits for its stdin to end, which happens however the app dies, and then ends the group in `$0`. */
+/**
+ * A shell script that kills the process group `$0` once its own stdin closes, which happens however the app dies.
+ */
 const WATCHDOG = 'read _; kill -TERM -$0; sleep 1; kill -KILL -$0';
 
-const living = new Set<ProcessTree>();
+const runningTrees = new Set<ProcessTree>();
 
-function killLiving(): void {
-  for (const tree of living) tree.signal('SIGKILL');
+function killRunningTrees(): void {
+  for (const tree of runningTrees) tree.signal('SIGKILL');
 }
 
 /**
- * A child with all that it starts, such as the real server behind `npx`. They share a process group, which
- * also holds those whose parent has died.
+ * A child process and its descendants, such as the real server behind `npx`. They share a process group, so a
+ * signal also reaches those whose parent has died.
  */
 export class ProcessTree {
   readonly child: ChildProcessWithoutNullStreams;
@@ -36,8 +38,8 @@ export class ProcessTree {
     this.exited = exitOf(this.child);
     if (this.child.pid === undefined) return;
 
-    if (living.size === 0) process.on('exit', killLiving);
-    living.add(this);
+    if (runningTrees.size === 0) process.on('exit', killRunningTrees);
+    runningTrees.add(this);
     if (!WINDOWS) {
       this.watchdog = spawn('/bin/sh', ['-c', WATCHDOG, String(this.child.pid)], {
         stdio: ['pipe', 'ignore', 'ignore'],
@@ -45,26 +47,26 @@ export class ProcessTree {
         detached: true,
       }).on('error', ignore);
     }
-    // An app that has nothing else to do may end. A running call holds a timer.
+    // Unreferenced, so that an idle app can exit. A running call keeps the app alive with its timer.
     for (const started of [this.child, this.watchdog]) {
       for (const handle of [started, ...(started?.stdio ?? [])]) (handle as Socket | undefined)?.unref();
     }
   }
 
-  /** Asks first, as MCP says: the end of stdin, then SIGTERM, then SIGKILL. */
+  /** Stops the processes in the order that MCP specifies: closes stdin, then sends SIGTERM, then SIGKILL. */
   async stop(): Promise<void> {
-    if (!living.has(this)) return;
+    if (!runningTrees.has(this)) return;
     this.child.stdin.end();
     await settlesWithin(GRACE_MS, this.exited);
     for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
-      if (this.signal(signal)) await this.gone();
+      if (this.signal(signal)) await this.waitForExit();
     }
-    living.delete(this);
-    if (living.size === 0) process.off('exit', killLiving);
+    runningTrees.delete(this);
+    if (runningTrees.size === 0) process.off('exit', killRunningTrees);
     if (this.watchdog?.kill('SIGKILL')) await settlesWithin(GRACE_MS, exitOf(this.watchdog));
   }
 
-  /** Whether there was a process to get it. */
+  /** Signals the whole tree. Returns whether any process was still running. */
   signal(signal: NodeJS.Signals | 0): boolean {
     const { pid, exitCode } = this.child;
     if (WINDOWS) {
@@ -79,12 +81,15 @@ export class ProcessTree {
     }
   }
 
-  private gone(): Promise<void> {
+  private waitForExit(): Promise<void> {
     return waitWhile(() => this.signal(0), GRACE_MS, 10);
   }
 }
 
-/** No secrets, and on a network with its own certificate authority `npx` and `uvx` get nowhere without them. */
+/**
+ * Passed on to every child. They hold no secrets, and `npx` and `uvx` fail without them on a network that has its
+ * own certificate authority.
+ */
 function certificatePaths(): NodeJS.ProcessEnv {
   const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE } = process.env;
   return withoutUndefined({ NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE });

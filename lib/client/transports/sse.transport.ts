@@ -17,22 +17,23 @@ export class SseTransport implements Transport {
   onclose?: () => void;
 
   private readonly inner: SSEClientTransport;
-  /** By the body of the request, which is all that the SDK tells `fetch` about it. */
-  private readonly senders = new Map<unknown, PendingCall | undefined>();
+  /** The call behind each request, keyed by the body, which is all that the SDK tells `fetch` about a request. */
+  private readonly callsByBody = new Map<unknown, PendingCall | undefined>();
 
   constructor(
     private readonly http: AuthenticatedFetch,
     private readonly pendingCalls: PendingCalls,
   ) {
     this.inner = http.open(SSEClientTransport, {
-      fetch: (url, init) => http.fetchFor(this.senders.get(init?.body))(url, init),
+      fetch: (url, init) => http.fetchFor(this.callsByBody.get(init?.body))(url, init),
     });
     this.inner.onmessage = (message) => this.onmessage?.(message);
     this.inner.onclose = () => this.onclose?.();
     this.inner.onerror = (error) => {
-      if (error instanceof UnauthorizedError) this.http.challenged = this.inner;
+      if (error instanceof UnauthorizedError) this.http.unauthorizedTransport = this.inner;
       this.onerror?.(error);
-      // The stream is the session. Left alone, the SDK would open a new one that was never initialized.
+      // The session ends with its stream, so close. Otherwise the SDK would open a new one and never initialize
+      // it.
       if (error instanceof SseError) queueMicrotask(() => void this.close());
     };
   }
@@ -47,13 +48,13 @@ export class SseTransport implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
-    this.senders.set(body, this.pendingCalls.senderOf(message, options));
+    this.callsByBody.set(body, this.pendingCalls.callForMessage(message, options));
     try {
       await this.inner.send(message);
     } catch (error) {
       throw refusalOf(error, true);
     } finally {
-      this.senders.delete(body);
+      this.callsByBody.delete(body);
     }
   }
 

@@ -5,8 +5,8 @@ import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '
 export type Hide = (text: string) => string;
 
 /**
- * A server's message, or batch, as the SDK wants it. Servers write `null` for what they mean to leave out, and
- * the SDK drops such a message without a word, so that its call would wait for the timeout.
+ * Normalizes a server's message or batch for the SDK. Some servers write `null` for an absent field. The SDK
+ * silently drops such a message, so its call would wait until the timeout.
  */
 export function tidyMessage(given: unknown, hide: Hide): unknown {
   if (Array.isArray(given)) return given.map((message) => tidyMessage(message, hide));
@@ -21,7 +21,7 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
   return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
 }
 
-/** The same for one line of an event stream. */
+/** Applies `tidyMessage` to one line of an event stream. */
 export function tidyEventLine(line: string, hide: Hide): string {
   const message = line.startsWith('data:') ? parseJson(line.slice('data:'.length)) : undefined;
   return isObject(message) ? `data: ${JSON.stringify(tidyMessage(message, hide))}` : line;
