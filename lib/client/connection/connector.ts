@@ -19,7 +19,6 @@ import { ChildTransport } from '../transports/child.transport.js';
 import { HttpTransport } from '../transports/http.transport.js';
 import { ENVELOPE_BYTES } from '../transports/oversized.js';
 import { SseTransport } from '../transports/sse.transport.js';
-import { asNoCaller } from './no-caller.js';
 import { RemoteConnection, type RemoteConnectionOptions } from './remote-connection.js';
 
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
@@ -81,7 +80,7 @@ export class Connector {
   }
 
   async disconnect(connection: RemoteConnection): Promise<void> {
-    await asNoCaller(() => connection.close());
+    await connection.close();
     this.connections.delete(connection);
   }
 

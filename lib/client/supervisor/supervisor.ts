@@ -1,8 +1,8 @@
 import { BehaviorSubject, firstValueFrom, race, Subject, timer } from 'rxjs';
+import { outsideCallers } from '../../support/async-context.js';
 import type { Log } from '../../support/log.js';
 import { asConnectionError, ConnectionError, explainToDeveloper } from '../connection.error.js';
 import type { Connector } from '../connection/connector.js';
-import { asNoCaller } from '../connection/no-caller.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
 import { HealthMonitor } from './health-monitor.js';
 import type { RemoteCatalog } from './remote-catalog.js';
@@ -52,7 +52,17 @@ export class Supervisor {
     private readonly catalog: RemoteCatalog,
     private readonly timing: Timing,
     private readonly log: Log,
-  ) {}
+  ) {
+    // All callers share the connection. If one's `AsyncLocalStorage` stayed with its sockets and timers, the entry's
+    // `headers` function would see that user on every ping and list. Bind every entry point that starts work.
+    this.connect = outsideCallers(this.connect.bind(this));
+    this.awaitConnection = outsideCallers(this.awaitConnection.bind(this));
+    this.drop = outsideCallers(this.drop.bind(this));
+    this.scheduleHealthCheck = outsideCallers(this.scheduleHealthCheck.bind(this));
+    this.refresh = outsideCallers(this.refresh.bind(this));
+    this.close = outsideCallers(this.close.bind(this));
+    this.onTransportError = outsideCallers(this.onTransportError.bind(this));
+  }
 
   get connection(): RemoteConnection | undefined {
     return this.phase.is === 'ready' ? this.phase.connection : undefined;
@@ -76,7 +86,7 @@ export class Supervisor {
       limitMs,
       new ConnectionError('lost', `it gave no answer in ${limitMs} ms`),
     ).unref();
-    asNoCaller(() => this.open(attempt.signal, limitMs)).then(() => clearTimeout(deadline), fail);
+    this.open(attempt.signal, limitMs).then(() => clearTimeout(deadline), fail);
   }
 
   /** Resolves to the connection, waiting at most `ms` for the next attempt. All callers share that attempt. */
@@ -100,13 +110,13 @@ export class Supervisor {
   }
 
   scheduleHealthCheck(): void {
-    asNoCaller(() => this.phase.is === 'ready' && this.phase.monitor.scheduleHealthCheck());
+    if (this.phase.is === 'ready') this.phase.monitor.scheduleHealthCheck();
   }
 
   /** Reads the tool list again. On failure, keeps the last good list and resolves to the error. */
   async refresh(connection: RemoteConnection): Promise<ConnectionError | undefined> {
     try {
-      await asNoCaller(() => this.catalog.refresh(connection));
+      await this.catalog.refresh(connection);
       return (this.listWarning = undefined);
     } catch (error) {
       const fault = connection.transportError ?? asConnectionError(error);
@@ -135,7 +145,7 @@ export class Supervisor {
     signal.addEventListener('abort', () => monitor.stop());
     connection.listener = {
       closed: (fault) => this.drop(connection, fault),
-      errored: () => monitor.scheduleHealthCheck(),
+      errored: () => this.onTransportError(monitor),
       toolsChanged: () => void this.refresh(connection),
     };
     await monitor.start();
@@ -146,6 +156,11 @@ export class Supervisor {
     if (fault && !(this.catalog.hasListed && fault.kind === 'answered')) throw fault;
     this.enter({ is: 'ready', connection, monitor, since: performance.now() });
     this.publishState('ready');
+  }
+
+  /** Takes the monitor, because a transport may report an error before the phase is `ready` and holds it. */
+  private onTransportError(monitor: HealthMonitor): void {
+    monitor.scheduleHealthCheck();
   }
 
   private fail(fault: ConnectionError): void {
