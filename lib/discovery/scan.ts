@@ -42,7 +42,10 @@ export async function scan(
   return { classes: [...classes], unmarked };
 }
 
-/** Those with `@EnableTool`, and those with `@Tool` methods alone. */
+/**
+ * Loads a file, and returns its exported classes that have `@EnableTool` or `@Tool` methods. Throws if it exports
+ * fewer `@EnableTool` classes than `expected`.
+ */
 async function exportedClasses(
   file: string,
   expected: number,

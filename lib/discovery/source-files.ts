@@ -16,14 +16,17 @@ export function sourceFiles(entry: string, base: string): string[] {
   return found.filter((file) => SOURCE.test(file) && !NEVER.test(file)).map((file) => realpathSync(file));
 }
 
-/** Where a source and its build output lie side by side, the one in the caller's language is the one that runs. */
+/**
+ * Where `x.ts` and `x.js` both exist, keeps the one in the caller's language. Loading both would declare each tool
+ * twice.
+ */
 export function withoutTwins(files: string[], caller: string): string[] {
   const all = new Set(files);
   const [kept, dropped] = caller.endsWith('ts') ? ['ts', 'js'] : ['js', 'ts'];
   return [...all].filter((file) => !(file.endsWith(dropped) && all.has(file.slice(0, -2) + kept))).sort();
 }
 
-/** The file that started the process. `process.argv[1]` may lack its extension. */
+/** Whether this file started the process. `process.argv[1]` may lack its extension. */
 export function isEntryFile(file: string): boolean {
   const started = process.argv[1];
   return (
@@ -32,7 +35,10 @@ export function isEntryFile(file: string): boolean {
   );
 }
 
-/** The part of a path that exists is taken literally, so brackets in a project's path are no pattern. */
+/**
+ * Resolves a `basePackages` entry to files and folders. The part of the path that exists is taken literally, so
+ * that brackets in a folder's name are not read as a glob.
+ */
 function rootsOf(entry: string, base: string): string[] {
   const steps = entry.split(/[/\\]/);
   const pathOf = (count: number): string =>
@@ -52,7 +58,7 @@ function rootsOf(entry: string, base: string): string[] {
       ignore: SKIPPED_FOLDERS,
     });
   }
-  // A file named as an import would name it: without its extension, or with that of the other language.
+  // The entry may name a file as an import does: without an extension, or with `.js` for `.ts` or the reverse.
   const stem = pattern.replace(SOURCE, '');
   return statSync(cwd).isDirectory()
     ? readdirSync(cwd)

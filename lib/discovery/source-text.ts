@@ -1,6 +1,6 @@
 import jsTokens from 'js-tokens';
 
-/** What a file says about itself, read without running it. */
+/** What the scan learns from a file's text, without running it. */
 export interface SourceFacts {
   /** How many top-level classes it decorates with `@EnableTool`. */
   toolClasses: number;
@@ -10,7 +10,7 @@ export interface SourceFacts {
   unmarkedClasses: string[];
 }
 
-/** Reads TypeScript, and what tsc, SWC and esbuild make of it. Comments and strings do not count. */
+/** Reads TypeScript source, or its output from tsc, SWC or esbuild. Comments and strings are ignored. */
 export function readSource(text: string): SourceFacts {
   const facts: SourceFacts = { toolClasses: 0, startsApp: false, unmarkedClasses: [] };
   if (!/\b(Enable)?Tool\b/.test(text)) return facts;

@@ -15,13 +15,15 @@ const RETRY_MS = 250;
 const RESEND_AFTER_MS = 4 * RETRY_MS;
 const MAX_HELD = 1000;
 
-/** Joins replicas through Redis pub/sub. It stores nothing there, and the app runs on while Redis is away. */
+/**
+ * Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage.
+ */
 export class RedisBus implements McpBus {
   private readonly logger = new Logger('McpTools');
   private readonly channel: string;
   private publisher?: Redis;
   private subscriber?: Redis;
-  /** The latest messages of an outage. */
+  /** The latest messages that could not be published. They are sent again after a reconnect. */
   private held: string[] = [];
   private resend?: NodeJS.Timeout;
   private down = false;
@@ -101,7 +103,7 @@ export class RedisBus implements McpBus {
     return client.on('error', (error) => this.note(error));
   }
 
-  /** Logs each change once. */
+  /** Logs once when Redis goes down and once when it is back, rather than on every retry. */
   private note(error?: NodeJS.ErrnoException): void {
     if (this.down === Boolean(error) || !this.subscriber) return;
     this.down = !this.down;

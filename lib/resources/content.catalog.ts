@@ -6,7 +6,7 @@ export type ContentBinding<Kind extends ContentKind = ContentKind> = Binding<
   Awaited<ReturnType<ContentOperations[Kind]['finish']>>
 > & { readonly operation: ContentOperations[Kind] };
 
-/** The app's resources and prompts, and their helpers. */
+/** The app's resources, templates and prompts, with their `@ResourceList` and `@Completion` methods. */
 export class ContentCatalog {
   private readonly bindings = new Map<string, ContentBinding>();
 

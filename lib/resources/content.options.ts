@@ -5,7 +5,7 @@ import type { CommonOptions } from '../tool/tool.options.js';
 /** The options of `@Resource`. */
 export interface ResourceOptions extends CommonOptions {
   uri: string;
-  /** Default: by what the method returns. */
+  /** Default: `text/plain` for a string, `application/octet-stream` for bytes, and otherwise `application/json`. */
   mimeType?: string;
   annotations?: Annotations;
 }

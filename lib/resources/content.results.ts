@@ -10,7 +10,7 @@ import { textBlock } from '../tool/content-blocks.js';
 
 type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
 
-/** What a resource method returned. The URI that was asked for is filled in later; `null` is "not found". */
+/** Converts what a resource method returned to contents, or to `null` for "not found". The URI is added later. */
 export function toResourceContents(
   value: unknown,
   mimeType: string | undefined,

@@ -7,7 +7,7 @@ const QUERY = /(?:\{[?&][^}]*\})+$/;
 export class UriPattern {
   readonly variableNames: string[];
   private readonly path: UriTemplate;
-  /** As they are written: a list ends in `*`. */
+  /** The query variables as the template spells them, so that of a list still ends in `*`. */
   private readonly queryNames: string[];
 
   constructor(template: string) {
@@ -48,7 +48,7 @@ export class UriPattern {
   }
 }
 
-/** The SDK expands more forms than it can match. */
+/** Whether the SDK can match the template's own expansion. It expands some forms that it can never match. */
 function readsBack(template: UriTemplate): boolean {
   const sample = Object.fromEntries(template.variableNames.map((name, index) => [name, `v${index}`]));
   const read = template.match(template.expand(sample));

@@ -2,7 +2,7 @@ import { isObject, type JsonObject, parseJson } from '../support/json.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json-schema-tree.js';
 import type { JsonSchema } from './schema.types.js';
 
-/** How the types that JSON lacks are listed. */
+/** The JSON Schemas that stand for `Date` and `bigint`, which JSON lacks. */
 export const NATIVE_SCHEMAS = {
   date: { type: 'string', format: 'date-time' },
   bigint: { type: 'string', pattern: '^-?\\d+$' },
@@ -21,14 +21,14 @@ export function markNative(node: JsonSchema, native: Native): JsonSchema {
   return node;
 }
 
-/** Notes that a node's value is read by the app's own code, which has to get it as it was sent. */
+/** Turns coercion off for a node, because the app's own code converts its value and needs it as it was sent. */
 export function markUntouched(node: JsonSchema): void {
   untouched.add(node);
 }
 
 /**
- * Reads text as the type that the schema wants, where the schema takes no text and there is one reading.
- * Anything else is left for validation to refuse. The given value is never changed.
+ * Converts strings to the type that the schema wants, such as `"3"` to 3, where the schema accepts no string and
+ * the conversion is unambiguous. Anything else is left for validation to refuse. Never mutates the value.
  */
 export function coerce(value: unknown, schema: JsonSchema): unknown {
   let reader = readers.get(schema);
@@ -36,13 +36,15 @@ export function coerce(value: unknown, schema: JsonSchema): unknown {
   return reader.read(value);
 }
 
-/** Reads one position in a document, where any of several schemas may apply. */
+/** Coerces the value at one position in a document, where any of several schemas may apply. */
 class Reader {
   private readonly branches: JsonSchema[];
-  /** `string` is among them only where any text may do. Fixed words are in `choices`. */
+  /**
+   * The accepted types. Includes `string` only if any string is valid: `enum` and `const` values are in `choices`.
+   */
   private readonly types = new Set<string>();
   private readonly choices = new Set<unknown>();
-  /** Only for declared properties, so that a caller's keys cannot make it grow. */
+  /** Cached readers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
   private readonly children = new Map<string | number, Reader>();
   private readonly narrowed = new Map<string, Reader>();
   private open = false;
@@ -136,7 +138,8 @@ class Reader {
     let child = this.children.get(slot);
     if (child) return child;
     const nodes = this.branches.map(pick).filter((node) => node !== undefined);
-    // Shared by node, so a recursive schema has a fixed number of readers.
+    // Readers of a `$ref` node are shared. Otherwise a recursive schema would create one for each level of the
+    // input.
     const only = nodes.length === 1 && isObject(nodes[0]) && nodes[0].$ref ? nodes[0] : undefined;
     child = (only && readers.get(only)) ?? new Reader(nodes, this.root);
     if (only) readers.set(only, child);
@@ -145,7 +148,10 @@ class Reader {
   }
 }
 
-/** An enum may be any optional field, so only a value that is there rules a branch out. */
+/**
+ * Whether a field's value fits a union branch. A missing value rules out only a `const` tag, since an `enum` field
+ * may just be optional.
+ */
 function fitsTag(field: JsonSchema, value: unknown): boolean {
   return (value === undefined && field.const === undefined) || (choicesOf(field)?.includes(value) ?? true);
 }

@@ -7,7 +7,7 @@ import { jsonSchema } from './json.schema.js';
 import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
 import { zodSchemaIn } from './zod.schema.js';
 
-/** Kept, since it is asked for each unknown field that a caller sends. */
+/** A cache, since `propertyNamed` runs for each unknown field that a caller sends. */
 const propertiesByName = new WeakMap<DtoClass, Map<string, string>>();
 
 export function isDto(type: unknown): type is DtoClass {
@@ -16,7 +16,7 @@ export function isDto(type: unknown): type is DtoClass {
   return packages !== undefined && rulesOf(type as DtoClass, packages).length > 0;
 }
 
-/** The property with a rule that a parsed DTO's class has under this name, which `@Expose` may have given it. */
+/** Finds the DTO's validated property for a JSON field name. The two differ when `@Expose` renames the property. */
 export function propertyNamed(name: string, dto: object): string | undefined {
   const type = (Reflect.getPrototypeOf(dto)?.constructor ?? Object) as DtoClass;
   let properties = propertiesByName.get(type);
@@ -71,7 +71,10 @@ function inputDto(type: DtoClass, packages: Packages): Schema {
   };
 }
 
-/** Only an instance is serialized, as on a route: an interceptor may have done that already. */
+/**
+ * Serializes only class instances, as a route does. A plain object may have been serialized by an interceptor
+ * already.
+ */
 function outputDto(type: DtoClass, packages: Packages): Schema {
   const { json, parse } = jsonSchema(dtoJsonSchema(type, packages, 'output'), 'output', {
     removeAdditional: 'all',

@@ -5,11 +5,11 @@ import type { JsonSchema, Schema, SchemaIssue } from './schema.types.js';
 export interface Field {
   readonly name: string;
   readonly schema: Schema;
-  /** It may be left out whatever its schema says, as a parameter with a default value may. */
+  /** The field may be left out even if its schema requires a value, as for a parameter with a default. */
   readonly optional?: boolean;
 }
 
-/** An object schema put together from the schemas of its fields, which may each be of another kind. */
+/** Builds an object schema from the schemas of its fields, which may mix Zod, DTOs and JSON Schema. */
 export function fieldsSchema(fields: readonly Field[]): Schema {
   return {
     json: objectOf(
@@ -39,7 +39,7 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
   };
 }
 
-/** Makes whole documents the properties of a new one, and points their local references at the new place. */
+/** Nests JSON Schema documents as the properties of a new one, and rewrites their local `$ref`s to still resolve. */
 export function objectOf(
   fields: readonly { name: string; json: JsonSchema; optional?: boolean }[],
 ): JsonSchema {

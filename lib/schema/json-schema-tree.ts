@@ -22,7 +22,7 @@ export function pointerSteps(pointer: string): string[] {
     .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
-/** The plain schemas that a value may match, with local references and combinations opened up. */
+/** Flattens local `$ref`, `anyOf`, `oneOf` and `allOf` into the plain schemas that a value may match. */
 export function branchesOf(node: unknown, root: JsonSchema, seen = new Set<unknown>()): JsonSchema[] {
   if (!isObject(node)) return node === false ? [] : [{}];
   if (seen.has(node)) return [];

@@ -26,7 +26,7 @@ const AJV_OPTIONS: Options = {
   code: { regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
 };
 
-/** Ajv's own allows for no rounding, and finds 19.99 no multiple of 0.01. */
+/** Replaces Ajv's `multipleOf`, which ignores floating-point error and so refuses 19.99 as a multiple of 0.01. */
 const MULTIPLE_OF: FuncKeywordDefinition = {
   keyword: 'multipleOf',
   type: 'number',
@@ -51,7 +51,10 @@ export function jsonSchema(json: JsonSchema, direction: Direction, options?: Opt
   };
 }
 
-/** Each schema gets an Ajv of its own: two that share an `$id` stay apart, and nothing outlives its tool. */
+/**
+ * Each schema gets its own Ajv. In a shared one, equal `$id`s would clash, and removed tools' schemas would stay
+ * cached.
+ */
 function compile(json: JsonSchema, options?: Options): ValidateFunction {
   const dialect = String(json.$schema);
   const engines = /draft-0\d/.test(dialect)
@@ -59,7 +62,7 @@ function compile(json: JsonSchema, options?: Options): ValidateFunction {
     : dialect.includes('2019-09')
       ? [Ajv2019]
       : [Ajv2020, Ajv];
-  // Only a reference can need the `$id`, and Ajv refuses one that is no proper URI.
+  // Keep `$id` only if a `$ref` may need it, since Ajv refuses an `$id` that is not a valid URI.
   const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;
   let failure: unknown;
   for (const Engine of engines) {

@@ -36,10 +36,10 @@ export type InferSchema<Source> = Source extends { readonly '~standard': { reado
 
 export type Direction = 'input' | 'output';
 
-/** Any `ToolSchema`, converted. */
+/** The common form that every `ToolSchema` is converted to: its JSON Schema and a parser. */
 export interface Schema {
   readonly json: JsonSchema;
-  /** As a field, it may be left out. */
+  /** Whether a field with this schema may be left out. */
   readonly optional?: boolean;
   /** For a DTO: the input as Nest's `ValidationPipe` expects it, not yet transformed. */
   plain?(value: unknown): unknown;

@@ -9,12 +9,12 @@ export function toJsonText(value: unknown): string {
   try {
     return JSON.stringify(value) ?? 'null';
   } catch {
-    // A replacer slows every value down, so it is the second try.
+    // A replacer slows down every value, so it is used only after the plain call has thrown.
     return JSON.stringify(value, (_key, item: unknown) => (typeof item === 'bigint' ? String(item) : item));
   }
 }
 
-/** The value as a client would get it. */
+/** Copies a value through JSON, giving what a client would receive. */
 export function toJson(value: unknown): unknown {
   return JSON.parse(toJsonText(value));
 }
@@ -36,12 +36,15 @@ export function nestsDeeperThan(value: unknown, depth: number): boolean {
   return false;
 }
 
-/** Whether plain data takes more than `bytes` as JSON. Most is so far below that it need not be written out. */
+/**
+ * Whether plain data takes more than `bytes` as JSON. A cheap upper bound spares most values from being
+ * serialized.
+ */
 export function isLargerThan(value: unknown, bytes: number): boolean {
   return mostBytes(value) > bytes && Buffer.byteLength(JSON.stringify(value)) > bytes;
 }
 
-/** An escaped character takes six bytes, and no number more than 32. */
+/** An upper bound on the JSON size: an escaped character takes six bytes, and a number at most 32. */
 function mostBytes(value: unknown): number {
   if (typeof value === 'string') return 6 * value.length + 4;
   let sum = 32;
@@ -54,7 +57,10 @@ export function withoutUndefined<Value extends object>(value: Value): Value {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as Value;
 }
 
-/** Also in nested objects, but not in arrays or in `_meta`, which hold data. */
+/**
+ * Copies an object without its `null` members, at any depth. Arrays and `_meta` are kept as they are: they hold
+ * data.
+ */
 export function withoutNulls(object: JsonObject): JsonObject {
   return Object.fromEntries(
     Object.entries(object).flatMap(([key, value]) =>

@@ -12,11 +12,11 @@ export interface LineListener {
   line(text: string): void;
   /** A line has passed the limit. The rest of it will be thrown away as it comes. */
   overflow?(): void;
-  /** Such a line has ended. Its JSON-RPC id is known if it stood near either end. */
+  /** A line over the limit has ended. `id` is its JSON-RPC id, if that was found near its start or end. */
   discarded(id: RequestId | undefined): void;
 }
 
-/** Splits bytes into lines, and never holds more than `limit` of them. */
+/** Splits a byte stream into lines. A line over `limit` bytes is discarded, so that it cannot exhaust memory. */
 export class LineSplitter {
   private parts: Buffer[] = [];
   private size = 0;
@@ -37,7 +37,7 @@ export class LineSplitter {
     if (start < chunk.length) this.add(chunk.subarray(start));
   }
 
-  /** Gives up a last line that has no line end. */
+  /** Emits the last line, if the input ended without a newline. */
   flush(): void {
     if (this.size > 0) this.endLine();
   }

@@ -1,6 +1,6 @@
 /**
- * Things that come and go with every call. A Set or a Map that does so keeps the garbage collector busier than
- * the calls do.
+ * A collection for items that are added and deleted on every call. It reuses array slots, because a Set or a Map
+ * used that way causes more garbage collection than the calls themselves.
  */
 export class Slots<Item> {
   private readonly items: (Item | undefined)[] = [];

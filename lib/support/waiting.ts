@@ -23,13 +23,13 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((wake) => setTimeout(wake, ms));
 }
 
-/** Waits while the condition holds, but no longer than `ms`. It is for what sends no event. */
+/** Polls while the condition holds, for at most `ms`. Use it only where there is no event to wait for. */
 export async function waitWhile(holds: () => boolean, ms: number, everyMs: number): Promise<void> {
   const deadline = performance.now() + ms;
   while (holds() && performance.now() < deadline) await sleep(everyMs);
 }
 
-/** A new one each time: a shared promise would keep everything that ever waited on it. */
+/** A promise that never settles. It is new each time, since a shared one would keep all its waiters in memory. */
 export function never<Value>(): Promise<Value> {
   return new Promise(() => {});
 }
@@ -43,8 +43,8 @@ function notifyWatchers(this: AbortSignal): void {
 }
 
 /**
- * Calls the watcher when the signal aborts, or at once if it has. Returns the undo. A signal gets one listener
- * however many calls share it, since Node warns above ten.
+ * Calls the watcher when the signal aborts, or at once if it has. Returns a function that stops watching. A signal
+ * gets one listener however many calls share it, since Node warns above ten.
  */
 export function watchSignal(signal: AbortSignal, watcher: () => void): () => void {
   if (signal.aborted) {
