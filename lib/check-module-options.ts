@@ -3,7 +3,15 @@ import { checkEntry } from './client/server-entry.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
 import { endpointsOption } from './server/http/endpoint.options.js';
 import { servingOptions } from './server/server.options.js';
-import { aFunction, checkOptions, count, milliseconds, options, texts } from './support/check-options.js';
+import {
+  aFunction,
+  checkOptions,
+  count,
+  milliseconds,
+  options,
+  texts,
+  withMethods,
+} from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
 import { isObject } from './support/json.js';
 import { isProvider } from './tool/tool-callback.provider.js';
@@ -29,6 +37,12 @@ const settings = {
     ),
   ),
   mcpServers: z.record(z.string(), z.unknown()),
+  middleware: z.array(
+    z.union(
+      [aFunction, withMethods('', 'use')],
+      'expected a function, or a class or an object with use(call, next)',
+    ),
+  ),
   limits: options({
     timeoutMs: milliseconds,
     maxTotalMs: milliseconds,
@@ -37,6 +51,7 @@ const settings = {
     maxDepth: count.max(1000),
     maxResultBytes: count,
     maxStreams: count,
+    maxOpenQuestions: count,
   }).partial(),
   skipInterceptors: z.array(
     z.custom((value) => typeof value === 'function', 'expected an interceptor class'),

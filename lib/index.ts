@@ -20,6 +20,7 @@ export type {
   Definition,
   ElicitHandler,
   ToolContext,
+  ToolMiddleware,
   ToolProgress,
   ToolResult,
 } from './call/call.types.js';
@@ -41,8 +42,11 @@ export { MethodToolCallbackProvider } from './method/method-tool-callback.provid
 export { getToolContext } from './method/pipeline/tool-execution-context.js';
 
 export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
-export type { OnToolsChanged } from './registry/on-tools-changed.js';
-export { type ToolEvent, ToolRegistry } from './registry/tool.registry.js';
+export type { ToolCallEvent } from './call/call-events.js';
+export type { ToolRegistryView } from './registry/tool-registry.view.js';
+export type { OnToolCall, OnToolsChanged } from './registry/registry-hooks.js';
+export type { ToolEvent } from './registry/stream-call.js';
+export { ToolRegistry } from './registry/tool.registry.js';
 
 export type { McpClientLike } from './client/adapter/client-like.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';

@@ -8,19 +8,21 @@ import {
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { LOCAL } from './call/call.types.js';
+import type { Operation } from './call/operation.js';
 import { Runtime } from './call/runtime.js';
 import { RemoteServers } from './client/remote-servers.js';
 import { classOf } from './discovery/container-hook.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
 import { AppPolicy } from './method/app-policy.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
-import { followTools } from './registry/on-tools-changed.js';
+import { followCalls, followTools } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
+import { bindTool } from './tool/tool-callback.js';
 
 const NAMES_IN_LOG = 20;
 
@@ -49,6 +51,7 @@ export class McpToolsLifecycle
         const type = classOf(instance);
         if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
       }
+      if (!this.serverHost.started) followCalls(this.registry, this.singletons(), this.runtime.log);
       await this.policy.prepare();
       await this.serverHost.start();
       this.endpoints.start((token) => this.verifierAt(token));
@@ -60,16 +63,10 @@ export class McpToolsLifecycle
     return this.orClose(async () => {
       const { log } = this.runtime;
       for (const type of this.explorer.classes()) this.checkInjections(type);
-      for (const warning of this.explorer.forgottenClasses()) log.warn(warning);
+      const idleGuards = this.policy.idleVisibilityGuards(() => this.operations());
+      for (const warning of [...this.explorer.forgottenClasses(), ...idleGuards]) log.warn(warning);
       this.logSummary();
-      const singletons = this.explorer
-        .records()
-        .filter((record) => record.isDependencyTreeStatic() && !record.isTransient);
-      await followTools(
-        this.registry,
-        singletons.map(({ instance }) => instance as unknown),
-        log,
-      );
+      await followTools(this.registry, this.singletons(), log);
     });
   }
 
@@ -90,6 +87,18 @@ export class McpToolsLifecycle
       await Promise.allSettled([this.serverHost.close(), this.remotes.close()]);
       throw error;
     }
+  }
+
+  private operations(): Operation[] {
+    const tools = this.registry.getToolCallbacks().map((tool) => bindTool(tool, 'in-process'));
+    return [...tools, ...this.explorer.getContent().bindings.values()].map(({ operation }) => operation);
+  }
+
+  private singletons(): unknown[] {
+    return this.explorer
+      .records()
+      .filter((record) => record.isDependencyTreeStatic() && !record.isTransient)
+      .map(({ instance }) => instance as unknown);
   }
 
   private verifierAt(token: InjectionToken): TokenVerifier {

@@ -1,6 +1,7 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
 import type { Limits } from './call/limits.js';
 import type { McpServerEntry } from './client/server-entry.js';
+import type { MiddlewareEntry } from './method/app-policy.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
@@ -31,6 +32,8 @@ export interface McpToolsSettings {
   tools?: readonly (ToolCallback | ToolCallbackProvider)[];
   /** Remote servers, by name. Their tools are registered as `<name>__<tool>`. */
   mcpServers?: Record<string, McpServerEntry>;
+  /** Wraps every call to every tool, outermost first: classes of providers, objects or functions. */
+  middleware?: readonly MiddlewareEntry[];
   limits?: Partial<Limits>;
   /** Global interceptors that tools do without, such as one that wraps every response. */
   skipInterceptors?: readonly Type[];

@@ -17,7 +17,6 @@ import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
 import { ServerHost } from './server/server-host.js';
 import { withoutUndefined } from './support/json.js';
-import { bindingOf, bindTool, callbackOf } from './tool/tool-callback.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
@@ -35,9 +34,7 @@ class Sources {
     explorer: ToolExplorer,
   ) {
     const host: RegistryHost = {
-      log: runtime.log,
-      adopt: (tool) =>
-        bindingOf(tool)?.policy === policy ? tool : callbackOf(bindTool(tool, 'in-process', policy)),
+      policy,
       isBuilt: () => enhancers.isBuilt(),
       whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
@@ -71,8 +68,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     factory(
       AppPolicy,
       [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
-      (runtime: Runtime, enhancers: AppEnhancers, { skipInterceptors = [] }: McpToolsSettings) =>
-        new AppPolicy(runtime, enhancers, skipInterceptors),
+      (...parts: ConstructorParameters<typeof AppPolicy>) => new AppPolicy(...parts),
     ),
     ToolExplorer,
     { provide: ToolCallbackProvider, useExisting: ToolExplorer },
@@ -92,6 +88,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
         new ServerHost({
           ...appearanceOf(settings),
           runtime,
+          policy: tools.policy,
           options: settings.server ?? {},
           tools,
           content: () => explorer.getContent(),

@@ -32,6 +32,9 @@ describe('the sample', () => {
     expect(sample.stdout).toContain(`Local tools: ${TOOLS.join(', ')}`);
     expect(sample.stdout).toContain('Tools of "files" (ready): files__list_directory, files__read_text_file');
     for (const kind of CLIENTS) await useShop(await connect(kind, url, { onElicit }));
+    await sample.printed(
+      /Audit.*"name":"cancelOrder","via":"http","user":"customer","outcome":"TOOL_FAILED"/,
+    );
     expect(await sample.kill('SIGTERM')).toBe('SIGTERM');
   });
 
@@ -61,7 +64,7 @@ describe('the sample', () => {
     expect(await client.names()).toContain('openingHours');
   });
 
-  it('hands the registry, remote tools included, to an injected model', async () => {
+  it.each(['staff', 'customer'])('gives an injected model the tools of its caller: %s', async (user) => {
     const { AppModule } = await import('../sample/src/app.module.js');
     const { AgentService, LANGUAGE_MODEL } = await import('../sample/src/agent/agent.service.js');
     const model = await modelThatCalls(7, 'readPolicy', { topic: 'shipping' });
@@ -72,8 +75,11 @@ describe('the sample', () => {
     afterTest(() => moduleRef.close());
     await moduleRef.init();
 
-    expect(await moduleRef.get(AgentService).answer('Is shipping free?')).toBe('done');
-    expect(model.requests[0].tools.map(({ name }) => name)).toContain('files__read_text_file');
+    const request = { headers: { 'x-user': user } };
+    expect(await moduleRef.get(AgentService).answer('Is shipping free?', { request })).toBe('done');
+    expect(model.requests[0].tools.some(({ name }) => name === 'files__read_text_file')).toBe(
+      user === 'staff',
+    );
     expect(model.toolOutput().value).toContain('free from 40 euros');
   });
 });

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { approvalQuestion } from '../call/approval-question.js';
 import { ToolError } from '../call/tool.error.js';
 import { jsonSchema } from '../schema/json.schema.js';
 import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
-import { isObject, toJsonText } from '../support/json.js';
+import { isObject } from '../support/json.js';
 
 /** What the bridges use of a `tool()` of AI SDK 5, 6 or 7. Knowing it by shape, they need not load `ai`. */
 export interface AiSdkTool<Schema = unknown> {
@@ -24,8 +25,6 @@ export interface AiToolCall {
   /** A streaming tool has yielded for the nth time. */
   progress(count: number): void;
 }
-
-const MAX_SHOWN = 1000;
 
 interface WrappedSchema {
   jsonSchema: JsonSchema;
@@ -57,7 +56,7 @@ export async function runAiTool(
   const options = { toolCallId, messages: [], abortSignal, context, experimental_context: context };
   const { needsApproval } = tool;
   if (typeof needsApproval === 'function' ? await needsApproval(input, options) : needsApproval) {
-    if (!(await call.confirm(`Allow the tool "${name}" to run with ${shortened(toJsonText(input))}?`))) {
+    if (!(await call.confirm(approvalQuestion(name, input)))) {
       throw new ToolError(`Tool "${name}" needs approval, and the user did not give it.`, {
         code: 'FORBIDDEN',
       });
@@ -76,12 +75,6 @@ export async function runAiTool(
     }
   }
   return { toolCallId, output };
-}
-
-function shortened(text: string): string {
-  return text.length > MAX_SHOWN
-    ? `${text.slice(0, MAX_SHOWN)}… and ${text.length - MAX_SHOWN} more characters`
-    : text;
 }
 
 /** A Standard Schema stays as it is. The AI SDK's own `jsonSchema()` checks nothing, so here it is made to. */

@@ -1,14 +1,11 @@
-import { isInputRequiredResult } from '@modelcontextprotocol/server';
-import { isLargerThan } from '../support/json.js';
 import { Call, type InternalCallOptions } from './call.js';
-import { type Caller, type Definition, LOCAL } from './call.types.js';
-import { explainFailure, reportLateFailure } from './failure.js';
+import { type Caller, LOCAL } from './call.types.js';
+import { askToConfirm } from './confirmation.js';
+import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
 import type { Invoker, Operation, Step } from './operation.js';
 import type { Policy } from './policy.js';
-import { maxResultBytes, resultTooLarge } from './result-size.js';
-import { ToolError } from './tool.error.js';
-
-const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
+import { checkScopes, limitResultSize, mapResult, noteAdmission } from './steps.js';
+import { type ToolError, toolNotFound } from './tool.error.js';
 
 /** Who calls: the app's own code, or somebody outside whom the app serves. */
 export type Use = 'in-process' | 'served';
@@ -21,6 +18,8 @@ export interface Binding<Result = unknown> {
   readonly access: readonly Step[];
   /** All steps, and then the operation. */
   readonly invoke: Invoker;
+  /** If set, every call is made as this caller, whatever its options say. */
+  readonly caller?: Caller;
 }
 
 /**
@@ -32,75 +31,105 @@ export function bind<Bound extends Operation>(
   policy: Policy,
   use: Use,
 ): Binding<Awaited<ReturnType<Bound['finish']>>> & { readonly operation: Bound } {
-  const { source, scopes } = operation.definition;
+  const { kind, definition, confirm, bypassInterceptors } = operation;
   // The app's own code is trusted with a remote tool, whose server has guards of its own.
-  const enhancers = source === LOCAL || use === 'served' ? policy.enhancersOf(operation) : undefined;
+  const enhancers =
+    definition.source === LOCAL || use === 'served' ? policy.enhancersOf(operation) : undefined;
 
-  const access = [scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
+  const access = [definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
   const steps = [
     ...access,
     limitResultSize,
+    noteAdmission,
+    ...(kind === 'tool' ? policy.middleware : []),
     mapResult(operation),
     enhancers?.filters,
-    !operation.bypassInterceptors && enhancers?.interceptors,
+    confirm ? askToConfirm(confirm) : undefined,
+    !bypassInterceptors && enhancers?.interceptors,
   ].filter(isStep);
   return { operation: operation as never, policy, access, invoke: chain(steps, operation.invoke) };
 }
 
-/** Makes one call, under the policy's time limits. It rejects with a `ToolError`, and with nothing else. */
+/** A served binding for an exit that has no lookup of its own, and so has to ask at each call what is hidden. */
+export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
+  const { operation, policy } = binding;
+  const { shows } = policy;
+  if (!shows) return binding;
+  const checkVisible: Step = async (call, args, next) => {
+    if (!(await shows(operation, call.options))) throw toolNotFound(operation.definition.name);
+    return next(call, args);
+  };
+  return { ...binding, invoke: chain([checkVisible], binding.invoke) };
+}
+
+/** Makes one call, and for a tool emits its one event. It rejects with a `ToolError`, and with nothing else. */
 export function perform<Result>(
-  { operation, policy, invoke }: Binding<Result>,
+  { operation, policy, invoke, caller }: Binding<Result>,
   args: unknown,
   options: InternalCallOptions = {},
 ): Promise<Result> {
+  const { runtime } = policy;
   return new Promise((resolve, reject) => {
-    const call = new Call(operation, policy.runtime, args ?? {}, options, reject);
-    if (!call.begin()) return;
-    invoke(call, call.args).then(
-      (result) => call.end() && resolve(result as Result),
-      (error: unknown) => (call.end() ? reject(explainFailure(error, call)) : reportLateFailure(error, call)),
+    const succeed = (result: unknown): void => {
+      emitEvent(call);
+      resolve(result as Result);
+    };
+    const fail = (error: ToolError): void => {
+      if (call.inputRequired && !call.failure) return resolve(call.inputRequired as Result);
+      emitEvent(call, error);
+      reject(failureOfTool(operation.definition.name, error));
+    };
+    const call = new Call(operation, runtime, args ?? {}, caller ? { ...options, ...caller } : options, fail);
+    run(call, invoke, succeed, fail);
+  });
+}
+
+/** Runs some steps for a caller, and no operation. Resolves to their refusal, if there is one. It emits no event. */
+export function refusalBy(
+  steps: readonly Step[],
+  { operation, policy }: Pick<Binding, 'operation' | 'policy'>,
+  args: unknown,
+  options: InternalCallOptions,
+): Promise<ToolError | undefined> {
+  return new Promise((resolve) => {
+    const call = new Call(operation, policy.runtime, args ?? {}, options, resolve);
+    run(
+      call,
+      chain(steps, async () => undefined),
+      () => resolve(undefined),
+      resolve,
     );
   });
 }
 
-/** Whether the scopes and guards let a caller through. Nothing else runs. */
-export function admits(binding: Binding, args: unknown, caller: Caller): Promise<boolean> {
-  const invoke = chain(binding.access, async () => true);
-  return perform({ ...binding, invoke }, args, caller).then(Boolean, () => false);
+/** Whether the scopes and guards let a caller through. */
+export async function admits(binding: Binding, args: unknown, caller: Caller): Promise<boolean> {
+  return !(await refusalBy(binding.access, binding, args, caller));
 }
 
-export function missingScopes({ scopes }: Definition, { auth }: Caller): readonly string[] {
-  const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
-  return scopes.filter((scope) => !granted.includes(scope));
+function run(
+  call: Call,
+  invoke: Invoker,
+  succeed: (result: unknown) => void,
+  fail: (error: ToolError) => void,
+): void {
+  if (!call.begin()) return;
+  invoke(call, call.args).then(
+    (result) => call.end() && succeed(result),
+    (error: unknown) => (call.end() ? fail(explainFailure(error, call)) : reportLateFailure(error, call)),
+  );
 }
 
-const checkScopes: Step = async (call, args, next) => {
-  const { definition, displayName } = call.operation;
-  const missing = missingScopes(definition, call.options);
-  if (missing.length === 0) return next(call, args);
-  throw new ToolError(`${displayName} needs an access token with the scope ${missing.join(' ')}.`, {
-    code: 'FORBIDDEN',
-  });
-};
-
-const limitResultSize: Step = async (call, args, next) => {
-  const result = await next(call, args);
-  if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
-  return result;
-};
-
-function mapResult(operation: Operation): Step {
-  return async (call, args, next) => {
-    const value = await next(call, args);
-    if (call.options.mcpRequest && isInputRequired(value)) return value;
-    call.throwIfAborted();
-    return operation.finish(value, call);
-  };
-}
-
-/** The SDK's own way to ask, for what `context.mcp` reaches. Data that only looks like it has other keys too. */
-function isInputRequired(value: unknown): boolean {
-  return isInputRequiredResult(value) && Object.keys(value).every((key) => INPUT_REQUIRED_KEYS.includes(key));
+function emitEvent(
+  { operation, runtime, args, options, startedAt, superseded }: Call,
+  error?: ToolError,
+): void {
+  if (!runtime.events.observed || operation.kind !== 'tool' || superseded) return;
+  const { name, source } = operation.definition;
+  runtime.events.report(
+    { name, source, args, caller: options, arrival: options.mcpRequest, startedAt },
+    error,
+  );
 }
 
 function chain(steps: readonly Step[], last: Invoker): Invoker {

@@ -1,9 +1,9 @@
 import { withoutUndefined } from '../support/json.js';
 import type { Call } from './call.js';
-import type { CallOptions, ElicitHandler, ToolContext } from './call.types.js';
+import type { CallOptions, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { ask, confirm, elicit } from './question.js';
 
-const CONTEXT = Symbol('context');
+const CONTEXT = Symbol.for('nestjs-mcp-tools.call-context');
 
 /** Its members are own properties, so that it can be destructured and spread into call options. */
 class CallContext implements ToolContext {
@@ -17,13 +17,15 @@ class CallContext implements ToolContext {
 
   declare readonly signal: AbortSignal;
   readonly #call: Call;
+  readonly #args: unknown;
   readonly request: ToolContext['request'];
   readonly auth: ToolContext['auth'];
   readonly skipGuards?: boolean;
   readonly onElicit?: ElicitHandler;
 
-  constructor(call: Call) {
+  constructor(call: Call, args: unknown) {
     this.#call = call;
+    this.#args = args;
     ({ request: this.request, auth: this.auth, skipGuards: this.skipGuards } = call.options);
     this.onElicit = call.options.onElicit && ((question) => ask(call, question));
     Object.defineProperty(this, 'signal', CallContext.#signal);
@@ -34,7 +36,7 @@ class CallContext implements ToolContext {
   }
 
   get arguments(): unknown {
-    return this.#call.args;
+    return this.#args;
   }
 
   get mcp(): ToolContext['mcp'] {
@@ -44,13 +46,16 @@ class CallContext implements ToolContext {
   readonly progress: ToolContext['progress'] = (progress, total, message) =>
     this.#call.progress(withoutUndefined({ progress, total, message }));
 
+  readonly onProgress = (progress: ToolProgress): void => this.#call.progressOfInner(progress);
+
   readonly confirm: ToolContext['confirm'] = (message) => confirm(this.#call, message);
 
   readonly elicit: ToolContext['elicit'] = (message, schema) => elicit(this.#call, message, schema);
 }
 
-export function contextOf(call: Call & { [CONTEXT]?: ToolContext }): ToolContext {
-  return (call[CONTEXT] ??= new CallContext(call));
+/** `args` are for a middleware to which an outer one has passed other arguments than the caller's. */
+export function contextOf(call: Call & { [CONTEXT]?: ToolContext }, args: unknown = call.args): ToolContext {
+  return args === call.args ? (call[CONTEXT] ??= new CallContext(call, args)) : new CallContext(call, args);
 }
 
 /** Options for a callee that does this call's work, and so reports this call's progress. */

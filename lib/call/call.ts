@@ -1,13 +1,17 @@
-import type { ServerContext } from '@modelcontextprotocol/server';
+import type { InputRequiredResult, ServerContext } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
 import { MAX_DELAY_MS, watchSignal } from '../support/waiting.js';
+import type { Arrival } from './call-events.js';
 import type { CallOptions, Definition, ToolProgress } from './call.types.js';
 import type { Runtime } from './runtime.js';
+import { standInRequest } from './stand-in-request.js';
 import { ToolError } from './tool.error.js';
 
 /** What a call knows of the operation that it runs. */
 export interface OperationInfo {
+  /** Middleware and events are for the kind `'tool'` only. */
+  readonly kind: string;
   readonly definition: Definition;
   /** Its name in messages to callers, such as `Tool "search"`. */
   readonly displayName: string;
@@ -16,13 +20,17 @@ export interface OperationInfo {
   readonly input: Schema;
   readonly timeoutMs?: number;
   readonly maxResultBytes?: number;
+  /** It does nothing but call another tool, whose failures are therefore its own. */
+  readonly isAlias?: boolean;
 }
 
 /** The MCP request behind a call. */
-export interface McpRequestHandle {
+export interface McpRequestHandle extends Arrival {
   readonly mcp: ServerContext;
   /** Hands over the call, to be aborted directly: an `AbortSignal` costs more than a whole simple call. */
-  attach(call: Call): void;
+  attach?(call: Call): void;
+  /** The scopes and guards have let the caller through. */
+  onAdmitted?(): void;
 }
 
 export interface InternalCallOptions extends CallOptions {
@@ -30,8 +38,8 @@ export interface InternalCallOptions extends CallOptions {
 }
 
 /**
- * Ends a call whose question travels to the client as a result. Such a call, and any that it started, is
- * cleaned up but never settles, so no `catch` in a tool runs ahead of the answer.
+ * Drops a call that cannot be suspended for its question, and that the client will start again with the answer.
+ * Such a call, and any that it started, never settles, so no `catch` in a tool runs ahead of the answer.
  */
 export class RoundEnded extends ToolError {
   constructor() {
@@ -46,12 +54,21 @@ export class Call {
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
   reshapedBy?: Set<string>;
+  /** The tool has asked the client in the SDK's own way. This goes to the client in place of a result. */
+  inputRequired?: InputRequiredResult;
+  /** The call starts again elsewhere, and its event comes from there. */
+  superseded = false;
+  /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
+  confirmed?: { readonly args: unknown; readonly input: unknown };
+  readonly startedAt = performance.now();
 
   private readonly totalMs: number;
-  private readonly startedAt = performance.now();
   private slot = -1;
   private ended = false;
   private questions = 0;
+  /** The last progress that was passed on for an inner call. It is `Infinity` once the tool reports its own. */
+  private innerProgress = -Infinity;
+  private standIn?: object;
   private idleTimer?: NodeJS.Timeout;
   private totalTimer?: NodeJS.Timeout;
   private controller?: AbortController;
@@ -77,7 +94,13 @@ export class Call {
     return this.controller.signal;
   }
 
-  /** For a call that has had no progress yet. */
+  /** The caller's request, or a stand-in for a caller without one. */
+  get request(): object {
+    const { request, auth } = this.options;
+    return (request as object | undefined) ?? (this.standIn ??= standInRequest({ auth }));
+  }
+
+  /** What is left of the timeout. It holds only while no progress has restarted that. */
   get timeLeftMs(): number {
     return this.timeoutMs - (performance.now() - this.startedAt);
   }
@@ -88,7 +111,7 @@ export class Call {
     this.slot = this.runtime.calls.add(this);
     this.startIdleTimer();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
-    mcpRequest?.attach(this);
+    mcpRequest?.attach?.(this);
     return !this.ended;
   }
 
@@ -131,15 +154,15 @@ export class Call {
   }
 
   progress(progress: ToolProgress): void {
-    if (this.ended) return;
-    this.startTotalTimer();
-    this.idleTimer?.refresh();
-    // It may throw, or be async and reject.
-    new Promise((resolve) => resolve(this.options.onProgress?.(progress))).catch((error: unknown) =>
-      this.runtime.log.warn(
-        `${this.operation.displayName}: the caller's onProgress threw ${messageOf(error)}`,
-      ),
-    );
+    this.innerProgress = Infinity;
+    this.restartTimeout(progress);
+  }
+
+  /** The progress of a call that this one has made. MCP wants the numbers to rise, so any other is kept back. */
+  progressOfInner(progress: ToolProgress): void {
+    const rises = progress.progress > this.innerProgress;
+    if (rises) this.innerProgress = progress.progress;
+    this.restartTimeout(rises ? progress : undefined);
   }
 
   /** Pauses the timeout while the user thinks. The total cap runs on, so nothing waits for ever. */
@@ -156,6 +179,19 @@ export class Call {
     }
   }
 
+  private restartTimeout(report?: ToolProgress): void {
+    if (this.ended) return;
+    this.startTotalTimer();
+    this.idleTimer?.refresh();
+    if (!report) return;
+    // The caller's callback may throw, or be async and reject.
+    new Promise((resolve) => resolve(this.options.onProgress?.(report))).catch((error: unknown) =>
+      this.runtime.log.warn(
+        `${this.operation.displayName}: the caller's onProgress threw ${messageOf(error)}`,
+      ),
+    );
+  }
+
   private startIdleTimer(): void {
     this.idleTimer = setTimeout(() => this.timeOut(this.timeoutMs), this.timeoutMs);
   }
@@ -167,6 +203,9 @@ export class Call {
   }
 
   private timeOut(ms: number): void {
-    this.abort(new ToolError(`${this.operation.displayName} timed out after ${ms} ms.`, { code: 'TIMEOUT' }));
+    const why = this.questions > 0 ? ', with no answer to its question' : '';
+    this.abort(
+      new ToolError(`${this.operation.displayName} timed out after ${ms} ms${why}.`, { code: 'TIMEOUT' }),
+    );
   }
 }

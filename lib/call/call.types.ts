@@ -59,7 +59,7 @@ export interface Caller {
   skipGuards?: boolean;
 }
 
-/** Options of one call. A `ToolContext` is valid here, and hands on its caller and signal. */
+/** Options of one call. A `ToolContext` is valid here, and hands on its caller, signal, progress and questions. */
 export interface CallOptions extends Caller {
   signal?: AbortSignal;
   /** Overrides the tool's and the module's timeout. */
@@ -81,8 +81,24 @@ export interface ToolContext extends Readonly<Caller> {
   readonly mcp?: ServerContext;
   /** Reports progress, and restarts the timeout. */
   progress(done: number, total?: number, message?: string): void;
-  /** Asks the user for a yes or no. The code before the question may run again. */
+  /** Asks the user for a yes or no. The call waits, and rejects with `TIMEOUT` or `ABORTED` if no answer comes. */
   confirm(message: string): Promise<boolean>;
-  /** Asks the user to fill in a flat form. The code before the question may run again. */
+  /** Asks the user to fill in a flat form. The call waits as for `confirm`. */
   elicit<Schema extends ToolSchema>(message: string, schema: Schema): Promise<Elicited<InferSchema<Schema>>>;
 }
+
+/** Wraps every call to every tool, once the scopes and guards have let the caller through. */
+export interface ToolMiddleware {
+  /** `next` runs the rest of the call, with other arguments if you give some. It rejects with a `ToolError`. */
+  use(call: ToolContext, next: (args?: unknown) => Promise<ToolResult>): Promise<ToolResult>;
+}
+
+/**
+ * Whether to ask the user before a tool runs, and in which words. A function gets the parsed input, and can
+ * return `false` for a call that needs no question.
+ */
+export type Confirmation<Input> =
+  boolean | string | ((input: Input, context: ToolContext) => boolean | string | Promise<boolean | string>);
+
+/** The members of a context that are no call options. Whoever takes a context as options has to allow them. */
+export const CONTEXT_ONLY_KEYS = ['definition', 'arguments', 'mcp', 'progress', 'confirm', 'elicit'] as const;

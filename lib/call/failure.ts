@@ -8,15 +8,39 @@ interface HttpException {
   getResponse(): unknown;
 }
 
-/** Decides what a caller may read of an error. What it may not goes to the log, under a reference. */
+/** These codes say that a tool did not run. That is no longer true of a tool which called it, and passes the error on. */
+const NOT_RUN: ToolErrorCode[] = ['UNAVAILABLE', 'NOT_READY', 'TOOL_NOT_FOUND', 'INVALID_ARGUMENTS'];
+const FAILED_TOOL = Symbol.for('nestjs-mcp-tools.failed-tool');
+
+/** Decides what a caller may read of an error. What it may not goes to the log, under a reference. It never throws. */
 export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode): ToolError {
-  if (error instanceof ToolError) return error;
-  const status = clientErrorStatus(error);
-  if (status === undefined) return maskFailure(error, call);
-  return new ToolError(responseText((error as HttpException).getResponse()), {
-    code: code ?? codeForStatus(status),
-    cause: error,
-  });
+  try {
+    if (error instanceof ToolError) return asOwnFailure(error, call);
+    const status = clientErrorStatus(error);
+    if (status === undefined) return maskFailure(error, call);
+    return new ToolError(responseText((error as HttpException).getResponse()), {
+      code: code ?? codeForStatus(status),
+      cause: error,
+    });
+  } catch (cause) {
+    // The error itself cannot be read, as when its body is circular.
+    return maskFailure(new Error('It threw something that cannot be shown.', { cause }), call);
+  }
+}
+
+/** Notes whose call has failed with this error, for the case that it gets to an outer call. */
+export function failureOfTool(name: string, error: ToolError): ToolError {
+  Reflect.defineProperty(error, FAILED_TOOL, { value: name, configurable: true });
+  return error;
+}
+
+function asOwnFailure(error: ToolError & { [FAILED_TOOL]?: string }, { operation }: Call): ToolError {
+  const { [FAILED_TOOL]: failed = operation.definition.name, code, message } = error;
+  if (failed === operation.definition.name || operation.isAlias || !NOT_RUN.includes(code)) return error;
+  return new ToolError(
+    `${operation.displayName} may have done part of its work, and then a call that it made failed: ${message}`,
+    { cause: error },
+  );
 }
 
 export function isMeantForCaller(error: unknown): boolean {

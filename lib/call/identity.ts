@@ -1,12 +1,40 @@
 import { inspect } from 'node:util';
+import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJsonText } from '../support/json.js';
+import type { Log } from '../support/log.js';
+import { quote } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 
 const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
 
+/** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
+export type Identify = (caller: Caller) => string | number | null | undefined;
+
+/** Makes the function that tells callers apart, from the app's own rule if it has one. `''` is "no identity". */
+export function identifier(identify: Identify | undefined, log: Log): (caller: Caller) => string {
+  if (!identify) return identityOf;
+  let warned = false;
+  return (caller) => {
+    let id: unknown;
+    try {
+      id = identify(caller) ?? '';
+    } catch (error) {
+      if (!warned)
+        log.warn(`server.identify threw, so such callers have no identity: ${quote(messageOf(error))}`);
+      warned = true;
+      return '';
+    }
+    // As text, every promise or object would be the same caller.
+    if (typeof id === 'string' || typeof id === 'number') return id === '' ? '' : `identified ${id}`;
+    void Promise.resolve(id).catch(ignore);
+    throw new TypeError('server.identify must return a string, a number or nothing, and cannot be async.');
+  };
+}
+
 /**
- * Who a caller is, to bind answers and cancellations to. A user's id comes before the credential, since a
- * token may be refreshed while a question is open. It can hold a secret: only its `digest` leaves the process.
+ * The default rule, which knows no tenants. A user's id comes before the credential, since a token may be
+ * refreshed while a question is open. The result can hold a secret, so only its digest may leave the process.
  */
 export function identityOf({ auth, request }: Caller): string {
   if (auth?.extra?.sub) return `subject ${String(auth.extra.sub)} of ${auth.clientId}`;
@@ -19,4 +47,9 @@ export function identityOf({ auth, request }: Caller): string {
   const credential = headers?.authorization ?? headers?.['x-api-key'] ?? (known && headers?.cookie);
   if (credential) return `credential ${String(credential)}`;
   return known ? `user ${inspect(known)}` : '';
+}
+
+/** A verified token that other code has left for us, known by its shape. */
+export function asAuthInfo(value: unknown): Caller['auth'] {
+  return isObject(value) && Array.isArray(value.scopes) ? (value as unknown as Caller['auth']) : undefined;
 }

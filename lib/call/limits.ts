@@ -14,6 +14,8 @@ export interface Limits {
   maxResultBytes: number;
   /** How many notification streams one process holds open. Default: 10,000. */
   maxStreams: number;
+  /** How many calls of MCP clients may wait for an answer from their user. Default: 10,000. */
+  maxOpenQuestions: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -24,4 +26,5 @@ export const DEFAULT_LIMITS: Limits = {
   maxDepth: 64,
   maxResultBytes: 8 * 1024 * 1024,
   maxStreams: 10_000,
+  maxOpenQuestions: 10_000,
 };

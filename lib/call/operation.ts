@@ -1,6 +1,7 @@
 import { describeIssues } from '../schema/schema-issues.js';
 import { nestsDeeperThan } from '../support/json.js';
 import type { Call, OperationInfo } from './call.js';
+import type { Confirmation } from './call.types.js';
 import { lastValue } from './last-value.js';
 import { ToolError } from './tool.error.js';
 
@@ -8,6 +9,7 @@ import { ToolError } from './tool.error.js';
 export interface Operation<Result = unknown> extends OperationInfo {
   /** The handler gives a finished result, which interceptors must leave alone. */
   readonly bypassInterceptors?: boolean;
+  readonly confirm?: Confirmation<never>;
   /** The enhancers that it declares itself, for where no app supplies them. */
   readonly ownEnhancers?: EnhancerSteps;
   /** Parses the arguments, and runs the code behind the operation. */
@@ -41,7 +43,8 @@ export function invoking(handler: (input: unknown, call: Call) => unknown): Invo
   };
 }
 
-export async function readInput({ operation, runtime }: Call, args: unknown): Promise<unknown> {
+export async function readInput({ operation, runtime, confirmed }: Call, args: unknown): Promise<unknown> {
+  if (confirmed && confirmed.args === args) return confirmed.input;
   const { maxDepth } = runtime.limits;
   const parsed = nestsDeeperThan(args, maxDepth)
     ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }

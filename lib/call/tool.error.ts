@@ -1,5 +1,6 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
 import { toJson } from '../support/json.js';
+import { quote } from '../support/text.js';
 
 /** Why a call failed. `UNAVAILABLE` means that the tool did not run, `CONNECTION_LOST` that it may have. */
 export type ToolErrorCode =
@@ -46,4 +47,8 @@ export class ToolError extends Error {
     if (this !== ToolError) return Function.prototype[Symbol.hasInstance].call(this, value);
     return typeof value === 'object' && value !== null && BRAND in value;
   }
+}
+
+export function toolNotFound(name: string): ToolError {
+  return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
 }

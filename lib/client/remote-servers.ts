@@ -1,11 +1,10 @@
 import { Subject } from 'rxjs';
 import type { CallOptions } from '../call/call.types.js';
-import { ToolError } from '../call/tool.error.js';
+import { ToolError, toolNotFound } from '../call/tool.error.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { quote } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
-import { toolNotFound } from '../tool/tool-name.js';
 import { type ClientApp, RemoteServer } from './remote-server.js';
 import { checkEntry, type McpServerEntry } from './server-entry.js';
 import { unavailable } from './tools/remote-failure.js';

@@ -4,6 +4,7 @@ import { type CallOptions, type ElicitHandler, LOCAL } from '../call/call.types.
 import { aFunction, checkOptions, milliseconds, options } from '../support/check-options.js';
 import { isObject } from '../support/json.js';
 import { type RemoteToolOptions, remoteToolOptions } from './tools/remote-tool.js';
+import { type ToolOverrides, toolOverridesOption } from './tools/tool-overrides.js';
 import { checkHeaders, type HeaderValues } from './transports/entry-headers.js';
 
 interface CommonEntry extends RemoteToolOptions {
@@ -19,6 +20,8 @@ interface CommonEntry extends RemoteToolOptions {
   connectTimeoutMs?: number;
   /** How often a silent server is asked whether it is there. Default: 10 s. */
   heartbeatMs?: number;
+  /** The app's own rules for some of the tools, by the server's names for them or by globs. */
+  tools?: ToolOverrides;
   /** Answers the server's questions when a call has no `onElicit` of its own. */
   onElicit?: ElicitHandler;
 }
@@ -74,6 +77,9 @@ export const commonEntry = options({
   onElicit: aFunction,
 }).partial().shape;
 
+/** With what only code can give. In a host's config file, `tools` means something else. */
+const codeEntry = { ...commonEntry, tools: toolOverridesOption.optional() };
+
 const text = z.string().refine((value) => !value.includes('\0'), 'expected text without a NUL character');
 const KINDS = {
   command: options({
@@ -82,7 +88,7 @@ const KINDS = {
     args: z.array(text).optional(),
     env: z.record(z.string(), text.optional()).optional(),
     cwd: text.optional(),
-    ...commonEntry,
+    ...codeEntry,
   }),
   url: options({
     type: z.enum(['http', 'sse']).optional(),
@@ -104,9 +110,9 @@ const KINDS = {
         'expected an OAuth provider, or an object with token()',
       )
       .optional(),
-    ...commonEntry,
+    ...codeEntry,
   }),
-  transport: options({ transport: aFunction, ...commonEntry }),
+  transport: options({ transport: aFunction, ...codeEntry }),
 };
 
 export function checkEntry(name: string, entry: unknown): void {

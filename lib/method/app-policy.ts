@@ -1,31 +1,71 @@
 import type { Type } from '@nestjs/common';
-import type { EnhancerSteps, Operation } from '../call/operation.js';
+import type { ToolMiddleware } from '../call/call.types.js';
+import { identifier, type Identify } from '../call/identity.js';
+import { middlewareStep } from '../call/middleware.js';
+import type { EnhancerSteps, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
+import { messageOf } from '../support/errors.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
 import { targetOf } from './pipeline/method-target.js';
 import { enhancerSteps } from './pipeline/pipeline.js';
+import type { Supplier } from './pipeline/suppliers.js';
+import { Visibility, type VisibilityRules } from './visibility.js';
 
-/** The policy of a Nest app: its limits, its log and its enhancers. */
+/** One entry of the `middleware` option: a provider's class, an object, or a function. */
+export type MiddlewareEntry = Type<ToolMiddleware> | ToolMiddleware | ToolMiddleware['use'];
+
+/** The settings that a policy is made of. */
+export interface PolicySettings {
+  readonly middleware?: readonly MiddlewareEntry[];
+  readonly skipInterceptors?: readonly Type[];
+  readonly server?: VisibilityRules & { readonly identify?: Identify };
+}
+
+/** The policy of a Nest app: its limits, its log, its enhancers, its middleware and what it hides. */
 export class AppPolicy implements Policy {
   readonly standalone = false;
+  readonly middleware: readonly Step[];
+  readonly shows: Policy['shows'];
+  readonly identify: Policy['identify'];
   /** The classes whose methods have become tools, in whichever way. */
   readonly boundClasses = new Set<Type>();
-  /** Enhancers to look up at boot. Gone after that: a later tool looks its own up when first called. */
+  /** What to look up at boot. Gone after that: a later tool looks its own enhancers up when first called. */
   private unprepared?: (() => Promise<unknown>)[] = [];
 
   constructor(
     readonly runtime: Runtime,
     private readonly enhancers: AppEnhancers,
-    private readonly skipInterceptors: readonly Type[],
-  ) {}
+    private readonly settings: PolicySettings,
+  ) {
+    const { middleware = [], server = {} } = settings;
+    const hides = server.visible || server.visibilityGuards?.length;
+    const visibility = hides ? new Visibility(server, enhancers, this) : undefined;
+    this.middleware = middleware.map((entry, index) => this.stepOf(entry, `middleware.${index}`));
+    this.shows = visibility?.shows.bind(visibility);
+    this.identify = identifier(server.identify, runtime.log);
+  }
+
+  hasGlobalGuards(): boolean {
+    return this.enhancers.hasGlobalGuards();
+  }
 
   enhancersOf(operation: Operation): EnhancerSteps {
     const target = targetOf(operation);
-    const { resolve, prepare } = this.enhancers.resolverFor(target, this.skipInterceptors);
+    const { resolve, prepare } = this.enhancers.resolverFor(target, this.settings.skipInterceptors ?? []);
     this.unprepared?.push(prepare);
     this.boundClasses.add(target.type);
     return enhancerSteps(target, resolve);
+  }
+
+  /** Warnings about `visibilityGuards` that apply to none of the operations, and so hide nothing. */
+  idleVisibilityGuards(operations: () => Operation[]): string[] {
+    return (this.settings.server?.visibilityGuards ?? [])
+      .filter((type) => !this.enhancers.appliesGuard(type, operations().map(targetOf)))
+      .map(
+        ({ name }) =>
+          `server.visibilityGuards names ${name}, which applies to no tool, and so hides nothing. Make it a global guard, or put it in a tool's @UseGuards.`,
+      );
   }
 
   /** Looks up every enhancer that needs no request, so that one that cannot be applied stops the boot. */
@@ -34,4 +74,31 @@ export class AppPolicy implements Policy {
     this.unprepared = undefined;
     for (const lookUp of lookups) await lookUp();
   }
+
+  private stepOf(entry: MiddlewareEntry, option: string): Step {
+    if (!isClass(entry)) {
+      const instance = typeof entry === 'function' ? { use: entry } : entry;
+      return middlewareStep(option, () => instance);
+    }
+    let lookup: Promise<Supplier> | undefined;
+    const lookUp = (): Promise<Supplier> => (lookup ??= this.provide(entry, option));
+    this.unprepared?.push(lookUp);
+    return middlewareStep(entry.name, async (call) => {
+      this.enhancers.checkBuilt();
+      return this.enhancers.supply<ToolMiddleware>(await lookUp(), call.request);
+    });
+  }
+
+  private async provide(type: Type, option: string): Promise<Supplier> {
+    const supplier = await this.enhancers.supplierFor(type).catch((cause: unknown) => {
+      const message = `${option}: ${type.name} cannot be created. List it in the providers of a module.`;
+      throw new Error(`${message} ${messageOf(cause)}`, { cause });
+    });
+    if ('scoped' in supplier || typeof Object(supplier.shared).use === 'function') return supplier;
+    throw new Error(`${option}: ${type.name} is no middleware. Give it a method use(call, next).`);
+  }
+}
+
+function isClass(entry: MiddlewareEntry): entry is Type<ToolMiddleware> {
+  return typeof entry === 'function' && /^class\b/.test(Function.prototype.toString.call(entry));
 }

@@ -12,7 +12,7 @@ import {
 } from '../resources/content.operations.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
-import type { ToolOperation } from '../tool/tool-callback.js';
+import type { ToolOperation } from '../tool/tool-binding.js';
 import { withPrefix } from '../tool/tool-name.js';
 import { localTool, type ToolOptions } from '../tool/tool.options.js';
 import {
@@ -65,8 +65,8 @@ export function operationsOf(
   }
   const operations = declarations.map((declaration) => declaredOperation(type, owner, declaration, shared));
   return {
-    tools: operations.filter((operation): operation is ToolOperation => !('kind' in operation)),
-    content: operations.filter((operation) => 'kind' in operation),
+    tools: operations.filter((operation) => operation.kind === 'tool'),
+    content: operations.filter((operation) => operation.kind !== 'tool'),
   };
 }
 

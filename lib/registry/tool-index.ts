@@ -1,5 +1,5 @@
 import { LOCAL } from '../call/call.types.js';
-import { bindingOf } from '../tool/tool-callback.js';
+import { bindingOf } from '../tool/tool-binding.js';
 import { changeBetween, type ToolChange } from '../tool/tool-change.js';
 import { nameClash } from '../tool/tool-name.js';
 import type { ToolCallback } from '../tool/tool.types.js';

@@ -1,7 +1,12 @@
-import { Observable, Subject } from 'rxjs';
-import type { CallOptions, ToolProgress, ToolResult } from '../call/call.types.js';
+import { type Observable, Subject } from 'rxjs';
+import { perform } from '../call/call-chain.js';
+import type { ToolCallEvent } from '../call/call-events.js';
+import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
+import { failureOfTool } from '../call/failure.js';
+import type { Policy } from '../call/policy.js';
 import { messageOf } from '../support/errors.js';
-import { watchSignal } from '../support/waiting.js';
+import { bindingOf } from '../tool/tool-binding.js';
+import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import {
   followProvider,
   isProvider,
@@ -9,21 +14,22 @@ import {
   ToolCallbackProvider,
 } from '../tool/tool-callback.provider.js';
 import type { ToolChange } from '../tool/tool-change.js';
-import { matches, type ToolFilter } from '../tool/tool-filter.js';
+import { listMatching, optionsCheck, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
-import { type RegistryHost, STANDALONE_HOST } from './registry-host.js';
+import { type RegistryHost, standaloneHost } from './registry-host.js';
+import { streamCall, type ToolEvent } from './stream-call.js';
 import { ToolIndex } from './tool-index.js';
+import { type Execute, ToolRegistryView } from './tool-registry.view.js';
 
-/** What `registry.stream` emits: any progress, then the result. */
-export type ToolEvent = ({ type: 'progress' } & ToolProgress) | { type: 'result'; result: ToolResult };
+const checkCaller = optionsCheck('registry.for', {});
 
 /** Every tool of the app, local and remote. It is complete before any provider's `onModuleInit`. */
 export class ToolRegistry extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
 
-  private host = STANDALONE_HOST;
-  private readonly index = new ToolIndex((tool) => this.host.adopt(tool));
+  private host = standaloneHost();
+  private readonly index = new ToolIndex((tool) => this.adopt(tool));
   /** A provider whose tools may still be incomplete, because Nest is building the app. */
   private unsettled?: ToolCallbackProvider;
 
@@ -32,9 +38,19 @@ export class ToolRegistry extends ToolCallbackProvider {
     return Object.assign(new ToolRegistry(), { host, unsettled: discovered });
   }
 
+  /** Emits once for each call to a tool, when it has ended. A subscriber that throws harms nothing. */
+  get calls$(): Observable<ToolCallEvent> {
+    return this.policy.runtime.events.stream;
+  }
+
+  /** @internal */
+  get policy(): Policy {
+    return this.host.policy;
+  }
+
   /** The tools, ordered by name. */
   list(filter: ToolFilter = {}): readonly ToolDefinition[] {
-    return this.getToolCallbacks().filter((tool) => matches(tool, filter));
+    return listMatching(this.getToolCallbacks(), filter);
   }
 
   get(name: string): ToolCallback | undefined {
@@ -47,28 +63,18 @@ export class ToolRegistry extends ToolCallbackProvider {
 
   /** Calls a tool through its guards, on `options.request`. Rejects with a `ToolError`. */
   call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
-    return this.get(name)?.execute(args, options) ?? this.callMissing(name, args, options);
+    return this.callWith(this.execute, name, args, options);
+  }
+
+  /** What one caller may use, remote tools included. Calls through it are made as that caller, behind the guards. */
+  async for(caller: Caller): Promise<ToolRegistryView> {
+    checkCaller(caller);
+    return ToolRegistryView.of(this, caller);
   }
 
   /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
   stream(name: string, args?: unknown, options: CallOptions = {}): Observable<ToolEvent> {
-    return new Observable((subscriber) => {
-      const controller = new AbortController();
-      const { signal } = options;
-      if (signal) subscriber.add(watchSignal(signal, () => controller.abort(signal.reason)));
-      const onProgress = (progress: ToolProgress): void => {
-        subscriber.next({ type: 'progress', ...progress });
-        return options.onProgress?.(progress);
-      };
-      this.call(name, args, { ...options, signal: controller.signal, onProgress }).then(
-        (result) => {
-          subscriber.next({ type: 'result', result });
-          subscriber.complete();
-        },
-        (error: unknown) => subscriber.error(error),
-      );
-      return () => controller.abort();
-    });
+    return streamCall((streamed) => this.call(name, args, streamed), options);
   }
 
   /** Adds a tool, or a provider whose changes are followed. Returns the function that removes it again. */
@@ -79,10 +85,11 @@ export class ToolRegistry extends ToolCallbackProvider {
       );
     }
     const provider = isProvider(tools) ? tools : providerOf([tools]);
+    const { log } = this.policy.runtime;
     const registration = {};
     this.announce(this.current().replace(registration, provider.getToolCallbacks()));
-    const subscription = followProvider(provider, this.host.log, (current) => {
-      const skip = (error: unknown): void => this.host.log.error(`${messageOf(error)} It is left out.`);
+    const subscription = followProvider(provider, log, (current) => {
+      const skip = (error: unknown): void => log.error(`${messageOf(error)} It is left out.`);
       this.announce(this.index.replace(registration, current, skip));
     });
     return () => {
@@ -94,7 +101,26 @@ export class ToolRegistry extends ToolCallbackProvider {
   /** @internal */
   complete(): void {
     this.changes.complete();
+    this.policy.runtime.events.complete();
   }
+
+  /** @internal */
+  callWith(execute: Execute, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
+    const tool = this.get(name);
+    return tool ? execute(tool, args, options) : this.callMissing(execute, name, args, options);
+  }
+
+  /** An app puts its tools under its policy. Without one, they stay the objects that were registered. */
+  private adopt(tool: ToolCallback): ToolCallback {
+    const { policy } = this;
+    if (policy.standalone || bindingOf(tool)?.policy === policy) return tool;
+    return callbackOf(bindTool(tool, 'in-process', policy));
+  }
+
+  private readonly execute: Execute = (tool, args, options) =>
+    this.policy.standalone
+      ? perform(bindTool(tool, 'in-process', this.policy), args, options)
+      : tool.execute(args, options);
 
   private current(): ToolIndex {
     const { unsettled } = this;
@@ -106,14 +132,22 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.index;
   }
 
-  private async callMissing(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
+  private async callMissing(
+    execute: Execute,
+    name: string,
+    args: unknown,
+    options: CallOptions = {},
+  ): Promise<ToolResult> {
     const startedAt = performance.now();
     const error = await this.host.whyMissing(name, options);
     const arrived = this.get(name);
-    if (!arrived) throw error;
+    if (!arrived) {
+      this.policy.runtime.events.report({ name, source: undefined, args, caller: options, startedAt }, error);
+      throw failureOfTool(name, error);
+    }
     const timeoutMs =
-      options?.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
-    return arrived.execute(args, { ...options, timeoutMs });
+      options.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
+    return execute(arrived, args, { ...options, timeoutMs });
   }
 
   private announce(change: ToolChange | undefined): void {

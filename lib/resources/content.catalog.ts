@@ -8,7 +8,7 @@ export type ContentBinding<Kind extends ContentKind = ContentKind> = Binding<
 
 /** The app's resources, templates and prompts, with their `@ResourceList` and `@Completion` methods. */
 export class ContentCatalog {
-  private readonly bindings = new Map<string, ContentBinding>();
+  readonly bindings = new Map<string, ContentBinding>();
 
   constructor(bindings: readonly ContentBinding[] = []) {
     for (const binding of [...bindings].sort((a, b) => (a.operation.key < b.operation.key ? -1 : 1))) {

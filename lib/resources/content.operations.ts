@@ -18,8 +18,8 @@ import { UriPattern } from './uri-pattern.js';
 
 type Named<Options> = Options & { name: string };
 
-/** The operation of a resource, template, prompt, list or completion. Requests look it up by `kind` and `key`. */
-interface Keyed<Kind, Result> extends Operation<Result> {
+/** A resource, a prompt, or a helper of one. `key` is what a request finds it by. */
+interface Keyed<Kind extends string, Result> extends Operation<Result> {
   readonly kind: Kind;
   readonly key: string;
 }

@@ -1,11 +1,14 @@
 import type { Implementation, ServerCapabilities } from '@modelcontextprotocol/server';
-import { admits } from '../call/call-chain.js';
+import { admits, type Binding } from '../call/call-chain.js';
+import type { Arrival } from '../call/call-events.js';
 import type { Caller, Definition } from '../call/call.types.js';
+import { type Policy, visibleTo } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
+import type { ToolError } from '../call/tool.error.js';
 import type { ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import type { ContentKind } from '../resources/content.operations.js';
-import { logFailure } from '../support/log.js';
-import { bindTool, type ToolBinding } from '../tool/tool-callback.js';
+import type { ToolBinding } from '../tool/tool-binding.js';
+import { bindTool } from '../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { matches } from '../tool/tool-filter.js';
 import type { ToolCallback } from '../tool/tool.types.js';
@@ -14,6 +17,7 @@ import type { McpServingOptions } from './server.options.js';
 /** What an app has to serve. */
 export interface ServedApp {
   readonly runtime: Runtime;
+  readonly policy: Policy;
   readonly options: McpServingOptions;
   readonly info: Implementation;
   readonly openTelemetry: boolean;
@@ -23,7 +27,6 @@ export interface ServedApp {
 
 /** What one endpoint offers to whom. Every list and every lookup goes through here. */
 export class EndpointCatalog {
-  private readonly bindings = new WeakMap<ToolCallback, ToolBinding>();
   private listed?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
   private declared?: ServerCapabilities;
 
@@ -49,26 +52,33 @@ export class EndpointCatalog {
     });
   }
 
-  /** Without `server.visible`, this is the same array until a tool changes. */
+  /** Where the app hides nothing, this is the same array until a tool changes. */
   async tools(caller: Caller): Promise<readonly ToolCallback[]> {
     const all = this.app.tools.getToolCallbacks();
     if (this.listed?.all !== all)
       this.listed = { all, offered: all.filter((tool) => tool.expose && this.includes(tool)) };
-    const { offered } = this.listed;
-    return this.app.options.visible ? this.keepShown(offered, (tool) => tool, caller) : offered;
+    return visibleTo(caller, this.app.policy, this.listed.offered, (tool) => this.bindingOf(tool).operation);
   }
 
   async tool(name: string, caller: Caller): Promise<ToolBinding | undefined> {
     const tool = this.app.tools.get(name);
     if (!tool?.expose || !this.includes(tool)) return undefined;
-    if (this.app.options.visible && !(await this.shows(tool, caller))) return undefined;
-    let binding = this.bindings.get(tool);
-    if (!binding) this.bindings.set(tool, (binding = bindTool(tool, 'served')));
-    return binding;
+    const binding = this.bindingOf(tool);
+    return !this.app.policy.shows || (await this.shows(binding, caller)) ? binding : undefined;
   }
 
-  all<Kind extends ContentKind>(kind: Kind, caller: Caller): Promise<ContentBinding<Kind>[]> {
-    return this.keepShown(this.app.content().all(kind), ({ operation }) => operation.definition, caller);
+  /** Emits the event of a call that was turned away before it began. */
+  reportRefusal(name: string, args: unknown, caller: Caller, arrival: Arrival, error: ToolError): void {
+    const source = this.app.tools.get(name)?.source;
+    this.app.runtime.events.report({ name, source, args, caller, arrival }, error);
+  }
+
+  all<Kind extends ContentKind>(kind: Kind, caller: Caller): Promise<readonly ContentBinding<Kind>[]> {
+    const offered = this.app
+      .content()
+      .all(kind)
+      .filter(({ operation }) => this.includes(operation.definition));
+    return visibleTo(caller, this.app.policy, offered, ({ operation }) => operation);
   }
 
   async find<Kind extends ContentKind>(
@@ -77,7 +87,7 @@ export class EndpointCatalog {
     caller: Caller,
   ): Promise<ContentBinding<Kind> | undefined> {
     const binding = this.app.content().get(kind, key);
-    return binding && (await this.shows(binding.operation.definition, caller)) ? binding : undefined;
+    return binding && (await this.shows(binding, caller)) ? binding : undefined;
   }
 
   /** A list or a completion. It is as visible as its owner, and behind its owner's scopes and guards too. */
@@ -87,7 +97,7 @@ export class EndpointCatalog {
 
   async locate(uri: string, caller: Caller): Promise<ReturnType<ContentCatalog['locate']>> {
     const found = this.app.content().locate(uri);
-    return found && (await this.shows(found.binding.operation.definition, caller)) ? found : undefined;
+    return found && (await this.shows(found.binding, caller)) ? found : undefined;
   }
 
   /** Whether the caller could read a resource, and so may hear of its updates. */
@@ -100,24 +110,13 @@ export class EndpointCatalog {
     return matches(definition, { tags: this.tags });
   }
 
-  private async shows(definition: Definition, caller: Caller): Promise<boolean> {
-    const { options, runtime } = this.app;
-    try {
-      return (
-        this.includes(definition) && (!options.visible || Boolean(await options.visible(definition, caller)))
-      );
-    } catch (error) {
-      logFailure(runtime.log, `server.visible failed, so "${definition.name}" is hidden`, error);
-      return false;
-    }
+  private bindingOf(tool: ToolCallback): ToolBinding {
+    return bindTool(tool, 'served', this.app.policy);
   }
 
-  private async keepShown<Item>(
-    items: readonly Item[],
-    definitionOf: (item: Item) => Definition,
-    caller: Caller,
-  ): Promise<Item[]> {
-    const shown = await Promise.all(items.map((item) => this.shows(definitionOf(item), caller)));
-    return items.filter((_item, index) => shown[index]);
+  private async shows({ operation }: Binding, caller: Caller): Promise<boolean> {
+    return (
+      this.includes(operation.definition) && ((await this.app.policy.shows?.(operation, caller)) ?? true)
+    );
   }
 }

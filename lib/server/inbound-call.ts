@@ -1,121 +1,137 @@
-import type {
-  CallToolResult,
-  ClientCapabilities,
-  ElicitResult,
-  InputRequiredResult,
-  ProgressToken,
-  ServerContext,
+import {
+  type CallToolResult,
+  type ElicitResult,
+  type InputRequiredResult,
+  isInputRequiredResult,
+  type ServerContext,
 } from '@modelcontextprotocol/server';
-import { isInputRequiredResult } from '@modelcontextprotocol/server';
 import { type Binding, perform } from '../call/call-chain.js';
-import { type Call, type McpRequestHandle, RoundEnded } from '../call/call.js';
-import type { Caller, ToolProgress, ToolResult } from '../call/call.types.js';
-import { identityOf } from '../call/identity.js';
+import type { Arrival } from '../call/call-events.js';
+import type { Call, McpRequestHandle } from '../call/call.js';
+import type { Caller, ToolResult } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
 import { ToolError } from '../call/tool.error.js';
-import { digest } from '../support/text.js';
-import { ignore, MAX_DELAY_MS, never } from '../support/waiting.js';
+import { MAX_DELAY_MS } from '../support/waiting.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { type Era, sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
-import { callDigest, type ElicitationState, type RoundState } from './questions/elicitation-state.js';
-
-/** The client at the other end of one request. */
-export interface Peer {
-  readonly era: Era;
-  readonly capabilities?: ClientCapabilities;
-  readonly progressToken?: ProgressToken;
-  readonly state?: RoundState;
-  readonly mcp: ServerContext;
-}
+import { type Peer, PeerReply, type Reply, type Telling } from './peer.js';
+import type { QuestionState } from './questions/elicitation-state.js';
+import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
+import type { Questions } from './questions/questions.js';
 
 /** A call on behalf of an MCP client. It sends the client the progress and the questions, as its era wants them. */
-export class InboundCall<Result = unknown> implements McpRequestHandle {
+export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCall {
+  /** What the request that started the call is answered with. That may be a question. */
   readonly outcome: Promise<Result | InputRequiredResult>;
-  /** There from the constructor on. */
+  /** Set by `attach`, before the constructor returns. */
   call!: Call;
-  private endRound!: (result: Promise<InputRequiredResult>) => void;
-  private questionKeys?: string[];
-  private roundEnds = false;
+  reply?: Reply;
+  admitted = '';
+  private ending?: (reply: Reply) => void;
+  private rounds?: QuestionRounds;
+  private lastingContext?: ServerContext;
 
   constructor(
-    binding: Binding<Result>,
+    private readonly binding: Binding<Result>,
     args: unknown,
-    private readonly caller: Caller,
-    private readonly peer: Peer,
-    private readonly elicitation: ElicitationState,
+    { request, auth, skipGuards }: Caller,
+    readonly peer: Peer,
+    private readonly questions: Questions,
+    private readonly state?: QuestionState,
   ) {
     this.outcome = new Promise((resolve, reject) => {
-      this.endRound = resolve;
-      perform(binding, args, {
-        request: caller.request,
-        auth: caller.auth,
-        skipGuards: caller.skipGuards,
-        mcpRequest: this,
-        onProgress: (progress) => this.report(progress),
-        onElicit: (question, { signal }) => this.ask(question, signal),
-      }).then(resolve, reject);
+      this.reply = new PeerReply(peer, resolve as Reply['resolve'], reject);
     });
+    perform(binding, args, {
+      request,
+      auth,
+      skipGuards,
+      mcpRequest: this,
+      onProgress: (progress) => this.reply?.progress(progress),
+      onElicit: (question, { signal }) => this.ask(question, signal),
+    }).then(
+      (result) => this.end((reply) => reply.resolve(result)),
+      (error: unknown) => this.end((reply) => reply.reject(error)),
+    );
   }
 
+  get via(): Arrival['via'] {
+    return this.peer.via;
+  }
+
+  get client(): Arrival['client'] {
+    return this.peer.client;
+  }
+
+  /** A 2026 call may outlive its first request, so its notifications go to whichever response is open. */
   get mcp(): ServerContext {
-    return this.peer.mcp;
+    const { mcp } = this.peer;
+    if (!this.maySuspend) return mcp;
+    const telling =
+      (method: Telling) =>
+      async (...args: unknown[]) =>
+        this.reply?.tell(method, args);
+    return (this.lastingContext ??= {
+      ...mcp,
+      mcpReq: { ...mcp.mcpReq, signal: this.call.signal, notify: telling('notify'), log: telling('log') },
+    });
   }
 
   attach(call: Call): void {
     this.call = call;
   }
 
-  private report(progress: ToolProgress): void {
-    const { progressToken } = this.peer;
-    if (progressToken === undefined) return;
-    this.mcp.mcpReq
-      .notify({ method: 'notifications/progress', params: { ...progress, progressToken } })
-      .catch(ignore);
+  onAdmitted(): void {
+    if (this.maySuspend) this.admitted = this.binding.policy.identify(this.call.options);
+  }
+
+  /** The request that started the call is over. That cancels the call, unless a question was what ended it. */
+  onRequestEnd(reason?: unknown): void {
+    if (this.reply instanceof PeerReply) this.call.cancel(reason);
+  }
+
+  deliver(): void {
+    const { reply, ending } = this;
+    if (!reply || !ending) return;
+    this.reply = undefined;
+    ending(reply);
+  }
+
+  private get maySuspend(): boolean {
+    return this.peer.era === 'modern' && this.peer.capabilities?.elicitation !== undefined;
+  }
+
+  private end(ending: (reply: Reply) => void): void {
+    this.ending = ending;
+    this.deliver();
+    this.rounds?.onEnded();
   }
 
   private async ask(question: Question, signal: AbortSignal): Promise<ElicitResult> {
-    const { displayName } = this.call.operation;
-    const modes = this.peer.capabilities?.elicitation;
+    const { peer, questions } = this;
+    const { operation, policy } = this.binding;
+    const modes = peer.capabilities?.elicitation;
     if (!modes || (modes.url && !modes.form)) {
       throw new ToolError(
-        `${displayName} has to ask the user, and this client does not support elicitation. Use one that does.`,
+        `${operation.displayName} has to ask the user, and this client does not support elicitation. Use one that does.`,
       );
     }
-    if (this.peer.era === 'modern') return this.askInRounds(question);
-    const request = { method: 'elicitation/create', params: { ...question, mode: 'form' } } as const;
-    return this.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS }).catch((cause: unknown) => {
-      throw new ToolError(`${displayName} asked the user, and the client gave no answer.`, { cause });
-    });
-  }
+    if (peer.era === 'modern')
+      return (this.rounds ??= new QuestionRounds(this, questions, policy, this.state)).ask(question, signal);
 
-  /** The caller is checked only now, because the tool's own guards may be the ones that identify it. */
-  private askInRounds(question: Question): ElicitResult | Promise<never> {
-    const { operation, args } = this.call;
-    const { state } = this.peer;
-    const caller = digest(identityOf(this.caller));
-    if (state && state.caller !== caller) {
-      throw new ToolError(`${operation.displayName} put this question to another user.`, {
-        code: 'FORBIDDEN',
+    questions.checkRoom(operation);
+    questions.openInRequests++;
+    try {
+      const request = { method: 'elicitation/create', params: { ...question, mode: 'form' } } as const;
+      return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
+    } catch (cause) {
+      throw new ToolError(`${operation.displayName} asked the user, and the client gave no answer.`, {
+        cause,
       });
+    } finally {
+      questions.openInRequests--;
     }
-
-    // An answer belongs to a question's text, so a run that takes another branch cannot reuse it.
-    const text = digest(JSON.stringify(question));
-    const earlier = (this.questionKeys ??= []).filter((key) => key.startsWith(text)).length;
-    const asked = `${text}.${earlier}`;
-    this.questionKeys.push(asked);
-    const answers = state?.answers ?? {};
-    if (answers[asked]) return answers[asked];
-
-    if (!this.roundEnds) {
-      this.roundEnds = true;
-      this.endRound(
-        this.elicitation.end(question, { call: callDigest(operation, args), caller, answers, asked }),
-      );
-      this.call.abort(new RoundEnded());
-    }
-    return never();
   }
 }
 

@@ -18,7 +18,8 @@ const NOTICES = 'notices';
  * works as before while the bus is down. On the bus it is `{ origin, topic, payload }` as JSON.
  */
 export class ReplicaEvents {
-  private readonly origin = randomUUID();
+  /** This replica's address. */
+  readonly origin: string = randomUUID();
   /** Searched from end to end, since every 2025 call listens for a cancellation and few get one. */
   private readonly listeners = new Slots<Listening>();
 
@@ -54,8 +55,19 @@ export class ReplicaEvents {
     };
   }
 
+  /** Sends to every replica, this one included. */
   publish(topic: string, payload: unknown): void {
     this.deliver(topic, payload);
+    this.putOnBus(topic, payload);
+  }
+
+  /** Sends to a topic that only the replica `origin` listens to. If that is this one, the bus is left out. */
+  send(origin: string, topic: string, payload: unknown): void {
+    if (origin === this.origin) this.deliver(topic, payload);
+    else this.putOnBus(topic, payload);
+  }
+
+  private putOnBus(topic: string, payload: unknown): void {
     const send = async (): Promise<void> =>
       this.bus?.publish(JSON.stringify({ origin: this.origin, topic, payload }));
     send().catch((error: unknown) => logFailure(this.log, 'The bus did not take a message', error));

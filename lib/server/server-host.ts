@@ -4,7 +4,7 @@ import type { EndpointCatalog, ServedApp } from './endpoint-catalog.js';
 import type { Connection } from './handlers/connection.js';
 import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
 import { serveTools } from './handlers/tool.handlers.js';
-import { ElicitationState } from './questions/elicitation-state.js';
+import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
 
 /** It gets what is left of `limits.shutdownMs`, for sending the last results. */
@@ -13,7 +13,7 @@ type Closer = (msLeft: number) => Promise<unknown>;
 /** What all of an app's endpoints and stdio connections share. */
 export class ServerHost {
   readonly replicas: ReplicaEvents;
-  readonly elicitation: ElicitationState;
+  readonly questions: Questions;
   started = false;
   /** From here on, no new work is taken. */
   closing = false;
@@ -23,7 +23,7 @@ export class ServerHost {
   constructor(readonly app: ServedApp) {
     const { options, runtime } = app;
     this.replicas = new ReplicaEvents(runtime.log, options.bus);
-    this.elicitation = new ElicitationState(options.stateSecret, runtime.limits.maxTotalMs);
+    this.questions = new Questions(options, runtime.limits, this.replicas);
   }
 
   async start(): Promise<void> {
@@ -34,6 +34,11 @@ export class ServerHost {
     if (options.bus && !options.stateSecret) {
       runtime.log.warn(
         'server.bus is set without server.stateSecret, so an answer that reaches another replica will be refused. Give all replicas one secret.',
+      );
+    }
+    if (this.questions.isCutOff) {
+      runtime.log.warn(
+        'server.stateSecret is set without server.bus, so a question to a 2026 client over HTTP drops the running call. Its finally blocks never run, and a transaction or a lock that it holds is leaked. Set server.bus, or remove stateSecret if there is only one replica.',
       );
     }
     await this.replicas.start();
@@ -53,6 +58,7 @@ export class ServerHost {
     const { runtime } = this.app;
     this.closing = true;
     this.following?.unsubscribe();
+    this.questions.suspended.close();
     const deadline = performance.now() + runtime.limits.shutdownMs;
     await runtime.drain(runtime.limits.shutdownMs);
     // The last results are still on their way to the transports.

@@ -1,5 +1,7 @@
+import type { CanActivate, Type } from '@nestjs/common';
 import { z } from 'zod';
 import type { Caller, Definition } from '../call/call.types.js';
+import type { Identify } from '../call/identity.js';
 import { aFunction, options, texts, withMethods } from '../support/check-options.js';
 import { authOptions, type McpAuthOptions } from './auth/auth.options.js';
 import type { McpBus } from './bus.js';
@@ -20,6 +22,10 @@ export interface McpServingOptions {
   auth?: McpAuthOptions;
   /** Decides what a caller may see. What is hidden is not callable either. */
   visible?: (definition: Definition, caller: Caller) => boolean | Promise<boolean>;
+  /** Guards whose refusal also hides. Each is asked only about the tools that it applies to. */
+  visibilityGuards?: readonly Type<CanActivate>[];
+  /** Names a caller, to whom its questions and cancellations belong. The default rule knows no tenants. */
+  identify?: Identify;
   /** Joins replicas, for answers, cancellations and change notices. Default: this process alone. */
   bus?: McpBus;
   /** Signs the state of open questions. Replicas must share it. Default: random. */
@@ -43,6 +49,8 @@ export const servingOptions = options({
   allowedHosts: texts.pipe(z.array(address)),
   auth: authOptions,
   visible: aFunction,
+  visibilityGuards: z.array(z.custom((value) => typeof value === 'function', 'expected a guard class')),
+  identify: aFunction,
   bus: withMethods('a bus, such as RedisBus', 'publish', 'subscribe'),
   stateSecret: z.string().min(32, 'use at least 32 characters, such as the output of: openssl rand -hex 32'),
 }).partial();

@@ -22,9 +22,11 @@ export function fakeMcpServer(
 
   return {
     transport: async () => {
+      const policy = standalonePolicy();
       const content = new ContentCatalog();
       const serverHost = new ServerHost({
-        runtime: standalonePolicy().runtime,
+        runtime: policy.runtime,
+        policy,
         options: {},
         info: { name: 'fake', version: '1.0.0' },
         openTelemetry: false,

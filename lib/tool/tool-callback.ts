@@ -1,33 +1,34 @@
-import { bind, type Binding, perform, type Use } from '../call/call-chain.js';
+import { bind, perform, type Use, withVisibility } from '../call/call-chain.js';
 import { delegatedOptions } from '../call/call-context.js';
-import { LOCAL, type ToolResult } from '../call/call.types.js';
-import { invoking, type Operation } from '../call/operation.js';
+import { LOCAL } from '../call/call.types.js';
+import { invoking } from '../call/operation.js';
 import { type Policy, STANDALONE } from '../call/policy.js';
 import { inputSchemaOf, outputSchemaOf } from '../schema/schema.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { withoutUndefined } from '../support/json.js';
 import { quote } from '../support/text.js';
 import { toResult } from './result.js';
+import { BINDING, bindingOf, type Bound, type ToolBinding, type ToolOperation } from './tool-binding.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
-export interface ToolOperation extends Operation<ToolResult> {
-  readonly definition: ToolDefinition;
-}
+/** Marks an `execute` that does nothing but run a binding. */
+const PERFORMS = Symbol.for('nestjs-mcp-tools.performs');
 
-export interface ToolBinding extends Binding<ToolResult> {
-  readonly operation: ToolOperation;
-}
-
-// Not enumerable: a spread copy with another name or `execute` is a foreign callback.
-const BINDING = Symbol('binding');
+const bindings = new WeakMap<Policy, Record<Use, WeakMap<ToolCallback, ToolBinding>>>();
 
 /** A callback that runs a binding. */
 export function callbackOf(binding: ToolBinding): ToolCallback {
+  const execute: ToolCallback['execute'] = (args, options) => perform(binding, args, options);
   const tool: ToolCallback = {
     ...binding.operation.definition,
-    execute: (args, options) => perform(binding, args, options),
+    execute: Object.assign(execute, { [PERFORMS]: true }),
   };
-  return Object.defineProperty(tool, BINDING, { value: binding });
+  const bound: Bound = {
+    binding,
+    executeAsCaller: (args, options) => perform(withVisibility(bindTool(tool, 'served')), args, options),
+  };
+  // Not enumerable, since a spread copy with another name or `execute` is another tool.
+  return Object.defineProperty(tool, BINDING, { value: bound });
 }
 
 /** A tool for the app's own code, or by default one that no app has taken over yet. */
@@ -35,18 +36,22 @@ export function createTool(operation: ToolOperation, policy: Policy = STANDALONE
   return callbackOf(bind(operation, policy, 'in-process'));
 }
 
-export function bindingOf(tool: ToolCallback): ToolBinding | undefined {
-  return (tool as { [BINDING]?: ToolBinding })[BINDING];
-}
-
 /** Binds any callback for a use, by default under the policy that it has already. */
 export function bindTool(tool: ToolCallback, use: Use, policy?: Policy): ToolBinding {
   const own = bindingOf(tool);
   const wanted = policy ?? own?.policy ?? STANDALONE;
-  if (own?.policy === wanted && use === 'in-process') return own;
-  // A tool of another app stays under that app's policy too.
-  const isRebindable = own && (own.policy.standalone || own.policy === wanted);
-  return bind(isRebindable ? own.operation : delegatingOperation(tool), wanted, use);
+  const isSameForAllUses = own?.caller !== undefined || tool.source === LOCAL;
+  if (own?.policy === wanted && (use === 'in-process' || isSameForAllUses)) return own;
+
+  const known = bindings.get(wanted) ?? { 'in-process': new WeakMap(), served: new WeakMap() };
+  let binding = known[use].get(tool);
+  if (binding) return binding;
+  // A tool of another app stays under that app's policy too, and one of a caller's view stays that caller's.
+  const isRebindable = own && !own.caller && (own.policy.standalone || own.policy === wanted);
+  binding = bind(isRebindable ? own.operation : delegatingOperation(tool), wanted, use);
+  bindings.set(wanted, known);
+  known[use].set(tool, binding);
+  return binding;
 }
 
 /** The operation of a callback that has to be called as it is, such as one written by hand. */
@@ -57,6 +62,8 @@ function delegatingOperation(tool: ToolCallback): ToolOperation {
     tool.outputSchema &&
     withErrorPrefix(`${displayName}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
   return {
+    kind: 'tool',
+    isAlias: PERFORMS in tool.execute,
     definition: toolDefinition(tool, input.json, tool.outputSchema),
     displayName,
     codeLocation: displayName,

@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { ToolError } from '../call/tool.error.js';
 import { quote } from '../support/text.js';
 
 export const TOOL_NAME = /^[\w.-]{1,128}$/;
@@ -34,8 +33,4 @@ export function nameClash(name: string, codeLocation: string, otherLocation: str
   return new Error(
     `Two tools are named ${quote(name)}: ${codeLocation} and ${otherLocation}. Give one another name, or its class a prefix.`,
   );
-}
-
-export function toolNotFound(name: string): ToolError {
-  return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
 }

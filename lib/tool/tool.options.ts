@@ -1,13 +1,15 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import { z } from 'zod';
+import type { Confirmation } from '../call/call.types.js';
 import type { OperationParts } from '../call/operation.js';
 import { outputSchemaOf } from '../schema/schema.js';
-import type { ToolSchema } from '../schema/schema.types.js';
-import { checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
+import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
+import { aFunction, checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { toJson } from '../support/json.js';
 import { toResult } from './result.js';
-import { toolDefinition, toolDisplayName, type ToolOperation } from './tool-callback.js';
+import type { ToolOperation } from './tool-binding.js';
+import { toolDefinition, toolDisplayName } from './tool-callback.js';
 import { TOOL_NAME } from './tool-name.js';
 
 /** The options that tools, resources and prompts share. */
@@ -40,6 +42,8 @@ export interface ToolOptions<
   annotations?: ToolAnnotations;
   /** `false` keeps the tool from MCP clients. Default: `true`. */
   expose?: boolean;
+  /** Asks the user first: `true`, the question, or a function that makes it from the input. A no is `FORBIDDEN`. */
+  confirm?: Confirmation<InferSchema<Input>>;
 }
 
 const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
@@ -53,6 +57,11 @@ export const commonOptions = {
   timeoutMs: milliseconds.optional(),
   _meta: z.record(z.string(), z.json()).optional(),
 };
+
+export const confirmOption = z.union(
+  [z.boolean(), z.string().min(1), aFunction],
+  'expected true, the question, or a function that returns it',
+);
 
 const hint = z.boolean();
 const toolOptions = options({
@@ -70,6 +79,7 @@ const toolOptions = options({
     .partial()
     .optional(),
   expose: z.boolean().optional(),
+  confirm: confirmOption.optional(),
 });
 
 /** Checks a local tool's options and converts its output schema, once. */
@@ -83,6 +93,8 @@ export function localTool(declared: ToolOptions & { name: string }, parts: Opera
   const fields = { ...declared, annotations: annotations && (toJson(annotations) as ToolAnnotations) };
   return {
     ...parts,
+    kind: 'tool',
+    confirm: declared.confirm,
     definition: toolDefinition(fields, parts.input.json, output?.json),
     displayName: toolDisplayName(declared.name),
     timeoutMs: declared.timeoutMs,

@@ -4,6 +4,7 @@ import { afterTest } from '../support/cleanup.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { fixture, freePort, startNode, startProcess, typescript } from '../support/processes.js';
 import { roundRobin } from '../support/proxy.js';
+import { answerTo, callOnce } from '../support/questions.js';
 import { failureOf, until } from '../support/waiting.js';
 
 const onElicit = () => ({ action: 'accept', content: {} });
@@ -91,6 +92,31 @@ describe.each(CLIENTS)('a %s client of two replicas', (kind) => {
     expect(await cluster.replicas[0].kill('SIGTERM')).toBe('SIGTERM');
   }, 120_000);
 });
+
+it('resumes a call with an answer from another replica, and starts it again once its own is killed', async () => {
+  const { replicas, targets } = await startCluster();
+  const pay = (index, id, more) => callOnce(targets[index], 'pay', { arguments: { id }, ...more });
+  const stepsOf = (index, id) => replicas[index].stdout.match(new RegExp(`^\\w+(?= ${id}$)`, 'gm')) ?? [];
+  const expectSteps = async (index, id, steps) => {
+    await until(() => stepsOf(index, id).length >= steps.length);
+    expect(stepsOf(index, id)).toEqual(steps);
+  };
+
+  const first = answerTo(await pay(0, 'one'));
+  expect(textOf((await pay(1, 'one', first)).result)).toBe(String(replicas[0].child.pid));
+  await expectSteps(0, 'one', ['begin', 'paid', 'release']);
+
+  const second = answerTo(await pay(0, 'two'));
+  await replicas[0].kill();
+  expect(textOf((await pay(1, 'two', second)).result)).toBe(String(replicas[1].child.pid));
+  for (const [id, answer] of [
+    ['one', first],
+    ['two', second],
+  ])
+    expect((await pay(1, id, answer)).error.code).toBe(-32602);
+  await expectSteps(1, 'two', ['begin', 'paid', 'release']);
+  expect([stepsOf(0, 'two'), stepsOf(1, 'one')]).toEqual([['begin'], []]);
+}, 120_000);
 
 it('boots without Redis, and joins up when it comes', async () => {
   const cluster = await startCluster({ redisFirst: false });

@@ -1,3 +1,5 @@
+import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
 import { jest } from '@jest/globals';
 import { NotFoundException } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
@@ -7,7 +9,8 @@ import { z } from 'zod';
 import { HttpEndpoint } from '../../lib/server/http/http-endpoint.js';
 import { PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
-import { ERAS, post, requestOf } from '../support/clients.js';
+import { ERAS, post, requestOf, send } from '../support/clients.js';
+import { ACCEPT } from '../support/questions.js';
 
 const tool = (name, execute, options) => defineTool({ name, execute, ...options });
 const tools = [
@@ -22,11 +25,12 @@ const tools = [
   tool('meta', () => ({ content: [], _meta: { a: 1 } })),
   tool('context', (_input, { mcp }) => ({
     id: mcp.mcpReq.id,
+    session: mcp.sessionId,
     meta: mcp.mcpReq._meta,
     envelope: mcp.mcpReq.envelope,
   })),
   tool('progress', (_input, { progress }) => (progress(1), progress(2), 'done')),
-  tool('asks', (_input, context) => (context.mcp.sessionId ? 'skipped' : context.confirm('Sure?'))),
+  tool('asks', (_input, { confirm }) => confirm('Sure?')),
   tool('missing', () => Promise.reject(new NotFoundException('None'))),
   tool('crashes', () => Promise.reject(new Error('secret'))),
   tool('huge', () => 'x'.repeat(20_000)),
@@ -110,19 +114,41 @@ const requests = fc
     args: fc.oneof(fc.record({ a: fc.integer() }), fc.dictionary(fc.string(), junk)),
     progressToken: fc.constantFrom(undefined, 'p'),
     capabilities: fc.constantFrom({}, { elicitation: {} }),
+    session: fc.constantFrom(undefined, `${'a'.repeat(22)}.2025-11-25.0`, `${'a'.repeat(22)}.2025-06-18.3`),
     changes: fc.array(change, { maxLength: 2 }),
   })
-  .map(({ era, name, args, progressToken, capabilities, changes }) => {
+  .map(({ era, name, args, progressToken, capabilities, session, changes }) => {
     const { body, headers } = requestOf(
       era,
       name ? 'tools/call' : 'tools/list',
       { ...(name && { name, arguments: args }), _meta: { progressToken } },
       { capabilities },
     );
+    if (era === 'legacy' && session) headers['mcp-session-id'] = session;
     const parts = { body, headers, params: body.params, meta: body.params._meta };
     for (const { part, key, value } of changes) parts[part][key] = value;
     return { body, headers };
   });
+
+/** Like `post`, but it says yes to a question that comes in the middle of a 2025 session's response. */
+async function postAndAnswer(url, request) {
+  const response = await send(url, request);
+  if (!response.headers.get('content-type')?.includes('event-stream'))
+    return {
+      status: response.status,
+      messages: [await response.text()].filter(Boolean).flatMap((text) => JSON.parse(text)),
+    };
+  const messages = [];
+  for await (const line of createInterface(Readable.fromWeb(response.body))) {
+    if (!line.startsWith('data: ')) continue;
+    const message = JSON.parse(line.slice('data: '.length));
+    const asks = message.method === 'elicitation/create';
+    messages.push(asks ? { ...message, id: 'random' } : message);
+    const headers = { 'mcp-session-id': request.headers['mcp-session-id'] };
+    if (asks) await post(url, { headers, body: { jsonrpc: '2.0', id: message.id, result: ACCEPT } });
+  }
+  return { status: response.status, messages };
+}
 
 /** Less what is random by design. */
 function comparable({ status, messages }) {
@@ -141,18 +167,23 @@ describe.each(PLATFORMS)('the direct path on %s', (platform) => {
     ];
     const sdkPath = jest.spyOn(HttpEndpoint.prototype, 'viaSdk');
     afterTest(() => sdkPath.mockRestore());
-    let directAnswers = 0;
+    let [directAnswers, inSessions, questions] = [0, 0, 0];
     await fc.assert(
       fc.asyncProperty(requests, async (request) => {
         sdkPath.mockClear();
-        const answer = await post(direct.url, request);
-        if (answer.status === 200 && sdkPath.mock.calls.length === 0) directAnswers++;
+        const answer = await postAndAnswer(direct.url, request);
+        const isDirect = answer.status === 200 && sdkPath.mock.calls.length === 0;
+        if (isDirect) directAnswers++;
+        if (isDirect && request.headers['mcp-session-id']) inSessions++;
+        if (answer.messages[0]?.method === 'elicitation/create') questions++;
         sdkPath.mockClear();
-        expect(comparable(answer)).toEqual(comparable(await post(viaSdk.url, request)));
+        expect(comparable(answer)).toEqual(comparable(await postAndAnswer(viaSdk.url, request)));
         if (answer.status === 200) expect(sdkPath).toHaveBeenCalled();
       }),
       { numRuns: Number(process.env.RUNS ?? 700) },
     );
     expect(directAnswers).toBeGreaterThan(200);
+    expect(inSessions).toBeGreaterThan(50);
+    expect(questions).toBeGreaterThan(0);
   }, 300_000);
 });

@@ -3,9 +3,7 @@ import { z } from 'zod';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, post, requestOf, send, textOf } from '../support/clients.js';
 import { as, AUTH } from '../support/existing-app.js';
-
-const ACCEPT = { action: 'accept', content: {} };
-const capabilities = { elicitation: { form: {} } };
+import { ACCEPT, CAN_BE_ASKED as capabilities } from '../support/questions.js';
 
 function shop() {
   const events = [];

@@ -1,1 +1,1 @@
-export { type FastMCPTool, toFastMCPTool } from './to-fastmcp-tool.js';
+export { type FastMCPTool, type FastMCPToolOptions, toFastMCPTool } from './to-fastmcp-tool.js';

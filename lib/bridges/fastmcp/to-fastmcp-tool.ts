@@ -1,17 +1,36 @@
 import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server';
 import type { ContentResult, Context } from 'fastmcp';
+import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
+import { asAuthInfo } from '../../call/identity.js';
+import { standInRequest } from '../../call/stand-in-request.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import { isObject, toJsonText } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
 import { errorResult, textBlock } from '../../tool/content-blocks.js';
+import { boundOf } from '../../tool/tool-binding.js';
+import { optionsCheck } from '../../tool/tool-filter.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
+import { warnOfUnguardedRemotes } from '../unguarded-remotes.js';
 import { contentWithData } from '../with-data.js';
 
-type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>>;
+type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>> & {
+  session?: unknown;
+};
+
+/** Who calls a tool that FastMCP serves. */
+export interface FastMCPToolOptions extends Caller {
+  /**
+   * Treats each call as `registry.for` would: what is hidden is refused, and a remote tool meets the global
+   * guards. Unless you give a `request`, its `user` is the session that FastMCP's `authenticate` returned.
+   */
+  asCaller?: boolean;
+}
+
+const checkCaller = optionsCheck('its options', { asCaller: z.boolean() });
 
 /** What FastMCP's `server.addTool` takes. */
 export interface FastMCPTool<Input = unknown> {
@@ -32,14 +51,14 @@ type InputOf<Tool extends AiSdkTool> =
 export function toFastMCPTool(
   name: string,
   tool: ToolCallback,
-  caller?: Caller,
+  caller?: FastMCPToolOptions,
 ): FastMCPTool<Record<string, unknown>>;
 /** Makes an AI SDK tool a FastMCP tool. Its result is sent as JSON text, and a string as it is. */
 export function toFastMCPTool<Tool extends AiSdkTool>(name: string, tool: Tool): FastMCPTool<InputOf<Tool>>;
 export function toFastMCPTool(
   name: string,
   tool: ToolCallback | AiSdkTool,
-  caller?: Caller,
+  caller?: FastMCPToolOptions,
 ): FastMCPTool<never> | FastMCPTool {
   return withErrorPrefix(`toFastMCPTool: tool "${name}"`, () => {
     checkAiTool(tool);
@@ -77,17 +96,24 @@ async function askApproval(message: string, { elicit, signal }: FastContext): Pr
   return answer.action === 'accept';
 }
 
-function ofCallback(name: string, tool: ToolCallback, caller?: Caller): FastMCPTool {
+function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOptions = {}): FastMCPTool {
+  checkCaller(options);
+  const { asCaller, ...caller } = options;
+  if (!asCaller && !caller.skipGuards)
+    warnOfUnguardedRemotes([tool], 'toFastMCPTool', 'Pass asCaller: true.');
+  // A callback written by hand belongs to no app, and so has no further rules to meet.
+  const execute = (asCaller && boundOf(tool)?.executeAsCaller) || ((...call) => tool.execute(...call));
+
   return {
     name,
     description: tool.description,
     annotations: tool.annotations,
     // The tool checks its arguments itself, after its guards.
     parameters: carrying(tool.inputSchema, (value) => ({ value })),
-    execute: async (args, { signal, elicit, reportProgress } = {}) => {
+    execute: async (args, { signal, elicit, reportProgress, session } = {}) => {
       try {
-        const { content, structuredContent } = await tool.execute(args, {
-          ...caller,
+        const { content, structuredContent } = await execute(args, {
+          ...(asCaller ? callerOf(session, caller) : caller),
           signal,
           onProgress: (progress) => void reportProgress?.(progress).catch(ignore),
           onElicit:
@@ -102,6 +128,16 @@ function ofCallback(name: string, tool: ToolCallback, caller?: Caller): FastMCPT
         return failure(name, new ToolError("See the server's log."));
       }
     },
+  };
+}
+
+/** Each call gets a request of its own, since guards write to it. */
+function callerOf(session: unknown, given: Caller): Caller {
+  const auth = given.auth ?? asAuthInfo(session);
+  const headers = isObject(session) && isObject(session.headers) ? session.headers : {};
+  return {
+    auth,
+    request: standInRequest((given.request as object | undefined) ?? { user: session, headers, auth }),
   };
 }
 

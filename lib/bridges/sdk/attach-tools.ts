@@ -1,18 +1,24 @@
 import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { followProvider, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import { matches, type ToolFilter } from '../../tool/tool-filter.js';
+import { filterShape, matches, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { lowLevelHost } from './low-level.host.js';
 import { mcpServerHost } from './mcp-server.host.js';
 import { toolHandler, type ToolHost } from './tool-handler.js';
 
 /** Which tools to attach, and who calls them. By default that is the MCP request's headers and token. */
-export interface AttachToolsOptions extends ToolFilter, Caller {}
+export interface AttachToolsOptions extends ToolFilter, Caller {
+  /** Refuses a call to a tool that `server.visible` or `server.visibilityGuards` hides from its caller. */
+  asCaller?: boolean;
+}
+
+const checkBridgeOptions = optionsCheck('attachTools', { ...filterShape, asCaller: z.boolean() });
 
 /** By shape, since the SDK's ESM and CommonJS types are not the same class to TypeScript. */
 type V1Server = { registerTool(...args: never[]): unknown } | { sendToolListChanged(): unknown };
@@ -26,6 +32,7 @@ export function attachTools(
   provider: ToolCallbackProvider,
   { source, tags, ...caller }: AttachToolsOptions = {},
 ): () => void {
+  checkBridgeOptions({ source, tags, ...caller });
   const host = hostOf(server);
   const attached = new Map<ToolCallback, () => void>();
   const show = (tools: readonly ToolCallback[], onError: (error: Error) => void): void => {

@@ -1,7 +1,7 @@
 import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
 import type { CallToolResult, ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
-import { perform } from '../../call/call-chain.js';
+import { perform, withVisibility } from '../../call/call-chain.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { standInRequest } from '../../call/stand-in-request.js';
 import { ToolError } from '../../call/tool.error.js';
@@ -22,8 +22,13 @@ export interface ToolHost {
 }
 
 /** Runs a tool for a request to a server of SDK v1. */
-export function toolHandler(server: Server, tool: ToolCallback, caller: Caller): ToolHandler {
-  const binding = bindTool(tool, 'served');
+export function toolHandler(
+  server: Server,
+  tool: ToolCallback,
+  caller: Caller & { asCaller?: boolean },
+): ToolHandler {
+  const served = bindTool(tool, 'served');
+  const binding = caller.asCaller ? withVisibility(served) : served;
   return (args, extra) => {
     const { signal, requestId, requestInfo, authInfo, _meta: { progressToken } = {} } = extra;
     const request = caller.request ?? (requestInfo && { headers: requestInfo.headers, auth: authInfo });

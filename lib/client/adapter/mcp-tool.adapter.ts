@@ -1,13 +1,12 @@
 import { type Observable, Subject } from 'rxjs';
 import type { CallOptions, ToolResult } from '../../call/call.types.js';
-import { ToolError } from '../../call/tool.error.js';
+import { ToolError, toolNotFound } from '../../call/tool.error.js';
 import { checkOptions, options as optionsOf, withMethods } from '../../support/check-options.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolChange } from '../../tool/tool-change.js';
-import { toolNotFound } from '../../tool/tool-name.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
 import { serverName } from '../server-entry.js';
 import { isNamed } from '../tools/listed-tool.js';

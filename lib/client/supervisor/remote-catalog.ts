@@ -9,6 +9,7 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteTool, type ToolSource } from '../tools/remote-tool.js';
+import { unmatchedOverrides } from '../tools/tool-overrides.js';
 import { readAllPages } from '../tools/tool-pages.js';
 import { selection } from '../tools/tool-selection.js';
 
@@ -28,6 +29,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
   private tools: readonly ToolCallback[] = [];
   private readonly isSelected: (name: string) => boolean;
   private reading?: { connection: RemoteConnection; done: Promise<void>; next?: Promise<void> };
+  /** The overrides that the last warning named. */
+  private unmatched = '';
   private expiry?: NodeJS.Timeout;
 
   constructor(
@@ -99,12 +102,22 @@ export class RemoteCatalog extends ToolCallbackProvider {
       built.set(key, this.built.has(key) ? this.built.get(key) : this.build(entry, repeated));
     }
 
+    this.warnOfUnmatched([...names]);
     const before = this.tools;
     this.hasListed = true;
     this.built = built;
     this.tools = [...built.values()].filter((tool) => tool !== undefined);
     const change = changeBetween(before, this.tools);
     if (change) this.changes.next(change);
+  }
+
+  private warnOfUnmatched(names: string[]): void {
+    const unmatched = unmatchedOverrides(names, this.source.tools).map(quote).join(', ');
+    if (unmatched && unmatched !== this.unmatched)
+      this.log.warn(
+        `Its tools option has ${unmatched}, which matches none of its tools. Use the server's own names.`,
+      );
+    this.unmatched = unmatched;
   }
 
   private build(entry: unknown, repeated: boolean): ToolCallback | undefined {

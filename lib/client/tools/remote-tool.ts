@@ -13,6 +13,7 @@ import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
+import { confirmationFor, type ToolOverrides } from './tool-overrides.js';
 
 /** Which of a remote server's tools the app takes, and how. */
 export interface RemoteToolOptions {
@@ -40,6 +41,7 @@ export const remoteToolOptions = {
 export interface ToolSource extends RemoteToolOptions {
   readonly name: string;
   readonly timeoutMs?: number;
+  readonly tools?: ToolOverrides;
   /** The name under which the app knows a tool. */
   nameOf(remoteName: string): string;
   /** Resolves to the server's answer, unchecked. */
@@ -55,6 +57,8 @@ export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
   const fields = { ...listed, name: source.nameOf(listed.name), source: server, expose, tags };
   const displayName = `Tool ${quote(listed.name)} of server ${quote(server)}`;
   return createTool({
+    kind: 'tool',
+    confirm: confirmationFor(listed.name, source.tools),
     definition: toolDefinition(fields, input.json, output?.json),
     displayName,
     codeLocation: displayName,

@@ -1,8 +1,10 @@
 import picomatch from 'picomatch';
-import type { RemoteToolOptions } from './remote-tool.js';
 
-/** Builds a test for the `include` and `exclude` globs. Unlike in a path, `*` also matches slashes and dots. */
-export function selection({ include, exclude = [] }: RemoteToolOptions): (name: string) => boolean {
+/** Whether `include` and `exclude` let a name through. A name is no path: `*` matches any text. */
+export function selection({
+  include,
+  exclude = [],
+}: Partial<Record<'include' | 'exclude', readonly string[]>>): (name: string) => boolean {
   const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeCharacter);
   const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {
     const matches = picomatch(patterns.map(flat), { nonegate: true });

@@ -1,10 +1,18 @@
-import { Catch, Injectable, type NestInterceptor, type PipeTransform, type Type } from '@nestjs/common';
-import { ApplicationConfig, type ContextId, ModuleRef } from '@nestjs/core';
+import {
+  type CanActivate,
+  Catch,
+  Injectable,
+  type NestInterceptor,
+  type PipeTransform,
+  type Type,
+} from '@nestjs/common';
+import { ApplicationConfig, type ContextId, DiscoveryService, ModuleRef } from '@nestjs/core';
 import { ToolError } from '../../call/tool.error.js';
 import { cachesByUrl } from './interceptors.js';
 import { byKind, type MethodTarget, type Resolved, type Resolver } from './method-target.js';
 import { enterContext, enterDurableContext } from './request-context.js';
 import {
+  createSupplier,
   type DeclaredSuppliers,
   declaredSuppliers,
   globalSuppliers,
@@ -29,6 +37,7 @@ export class AppEnhancers {
   constructor(
     private readonly config: ApplicationConfig,
     private readonly moduleRef: ModuleRef,
+    private readonly discovery: DiscoveryService,
   ) {}
 
   isBuilt(): boolean {
@@ -46,11 +55,7 @@ export class AppEnhancers {
       (declared ??= declaredSuppliers(target, this.moduleRef));
 
     const resolveAnew = async (request: () => object): Promise<Resolved> => {
-      if (!this.isBuilt()) {
-        const message =
-          'Nest is still creating the providers. Call tools from onModuleInit or later, not from a constructor or a factory.';
-        throw new ToolError(message, { code: 'NOT_READY' });
-      }
+      this.checkBuilt();
       const globals = this.countGlobals();
       const { resolved, shared } = await this.instantiate(target, await prepare(), skipInterceptors, request);
       if (shared) cached = { resolved, globals };
@@ -62,6 +67,57 @@ export class AppEnhancers {
       resolve: (request) =>
         cached?.globals === this.countGlobals() ? cached.resolved : resolveAnew(request),
     };
+  }
+
+  hasGlobalGuards(): boolean {
+    return globalSuppliers(this.config, 'guards').length > 0;
+  }
+
+  /** Gives those of a target's guards, global or declared, that are of one of the classes. */
+  guardsAmong(types: readonly Type[], target: MethodTarget): (request: object) => Promise<CanActivate[]> {
+    const isAmong = (guard: unknown): boolean => types.some((type) => isOfClass(guard, type));
+    let lookup: Promise<DeclaredSuppliers> | undefined;
+    return async (request) => {
+      this.checkBuilt();
+      const declared = (await (lookup ??= declaredSuppliers(target, this.moduleRef))).guards;
+      const suppliers = [...globalSuppliers(this.config, 'guards'), ...declared];
+      const guards = await Promise.all(
+        suppliers.map((supplier) => this.supply<CanActivate>(supplier, request)),
+      );
+      // A test may have overridden a declared guard with a plain object, so its declaration counts too.
+      const declaredAt = suppliers.length - declared.length;
+      return guards.filter(
+        (guard, index) => isAmong(guard) || isAmong(target.enhancers.guards[index - declaredAt]),
+      );
+    };
+  }
+
+  /** Whether a guard of this class is global, or declared on one of the targets. */
+  appliesGuard(type: Type, targets: readonly MethodTarget[]): boolean {
+    return [
+      ...this.config.getGlobalGuards(),
+      ...this.config.getGlobalRequestGuards().map(({ metatype }) => metatype),
+      ...targets.flatMap(({ enhancers }) => enhancers.guards),
+    ].some((guard) => isOfClass(guard, type));
+  }
+
+  /** Finds a class among the app's providers, or else creates it. */
+  async supplierFor(type: Type): Promise<Supplier> {
+    const record = this.discovery.getProviders().find(({ token }) => token === type);
+    return record ? supplierOf(record) : createSupplier(type, this.moduleRef);
+  }
+
+  checkBuilt(): void {
+    if (this.isBuilt()) return;
+    const message =
+      'Nest is still creating the providers. Call tools from onModuleInit or later, not from a constructor or a factory.';
+    throw new ToolError(message, { code: 'NOT_READY' });
+  }
+
+  supply<Instance>(supplier: Supplier, request: object): Instance | Promise<Instance> {
+    const instance =
+      'shared' in supplier ? supplier.shared : supplier.scoped(enterContext(request, this.moduleRef));
+    return instance as Instance;
   }
 
   private countGlobals(): number {
@@ -113,4 +169,9 @@ export class AppEnhancers {
       return { resolved: { ...resolved, failure: { error } }, shared: false };
     }
   }
+}
+
+/** An enhancer is given as a class or as an instance. */
+function isOfClass(enhancer: unknown, type: Type): boolean {
+  return enhancer === type || enhancer instanceof type || Object(enhancer).prototype instanceof type;
 }

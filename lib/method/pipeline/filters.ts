@@ -26,6 +26,8 @@ export async function filterFailure(
 
   const { written, statusCode } = context.response;
   if (!written) return explain();
+  // A middleware may run the tool again.
+  context.response.written = '';
   // An error of the app's own that the filter blames on the caller is no matter for the log.
   const isCallersFault = statusCode >= 400 && statusCode < 500 && !isMeantForCaller(error);
   const known = isCallersFault ? 'TOOL_FAILED' : explain().code;

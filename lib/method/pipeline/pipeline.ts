@@ -63,14 +63,31 @@ async function throwFiltered(error: unknown, call: Call): Promise<never> {
   throw await filterFailure(resolved.filters, error, context, call);
 }
 
+/** The step that asks only some guards, for whether a tool is visible. No filter sees their refusal. */
+export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Promise<CanActivate[]>): Step {
+  return async (call) => {
+    const context = new ToolExecutionContext(call, target);
+    try {
+      await askGuards(await guardsFor(call), context, call);
+    } finally {
+      context.finish();
+    }
+  };
+}
+
+async function askGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
+  for (const guard of guards) {
+    const verdict = guard.canActivate(context);
+    // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
+    const passed = typeof verdict === 'boolean' ? verdict : await lastValue(await verdict, call);
+    if (!passed) throw new ForbiddenException('Forbidden resource');
+  }
+}
+
+/** A refusal of a call that has no request says how to give it one. */
 async function passGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
   try {
-    for (const guard of guards) {
-      const verdict = guard.canActivate(context);
-      // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
-      const passed = typeof verdict === 'boolean' ? verdict : await lastValue(await verdict, call);
-      if (!passed) throw new ForbiddenException('Forbidden resource');
-    }
+    await askGuards(guards, context, call);
   } catch (error) {
     const status = clientErrorStatus(error);
     if (call.options.request !== undefined || call.failure || (status && status !== 401 && status !== 403))

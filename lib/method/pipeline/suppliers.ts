@@ -39,7 +39,7 @@ export async function declaredSuppliers(
     const record = module?.injectables.get(enhancer);
     const supplier = record
       ? supplierOf(record)
-      : await create(enhancer as Type, module ? moduleRefOf(module) : fallback);
+      : await createSupplier(enhancer as Type, module ? moduleRefOf(module) : fallback);
     if ('shared' in supplier) checkEnhancer(kind, supplier.shared, enhancer);
     return supplier;
   };
@@ -65,7 +65,7 @@ export function supplierOf(record: ProviderRecord): Supplier {
 }
 
 /** For a class that Nest never saw, such as the guard of an object that a factory made. */
-async function create(type: Type, moduleRef: ModuleRef): Promise<Supplier> {
+export async function createSupplier(type: Type, moduleRef: ModuleRef): Promise<Supplier> {
   const perRequest: Supplier = { scoped: (contextId) => moduleRef.create(type, contextId) };
   const scope = (Reflect.getMetadata(NEST.scope, type) as ScopeOptions | undefined)?.scope;
   if (scope === Scope.REQUEST) return perRequest;

@@ -3,7 +3,6 @@ import { contextOf } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolContext } from '../../call/call.types.js';
 import { reportLateFailure } from '../../call/failure.js';
-import { standInRequest } from '../../call/stand-in-request.js';
 import { ignore } from '../../support/waiting.js';
 import type { Method } from '../method.metadata.js';
 import type { MethodTarget } from './method-target.js';
@@ -24,7 +23,6 @@ export function getToolContext(host: ArgumentsHost): ToolContext | undefined {
 export class ToolExecutionContext implements ExecutionContext {
   /** The 400 that a pipe threw, which is about the arguments, unlike one that the tool throws. */
   refusedByPipe?: unknown;
-  private standIn?: object;
   private recorder?: ResponseRecorder;
 
   constructor(
@@ -33,10 +31,7 @@ export class ToolExecutionContext implements ExecutionContext {
   ) {}
 
   get request(): object {
-    return (
-      (this.call.options.request as object | undefined) ??
-      (this.standIn ??= standInRequest({ auth: this.call.options.auth }))
-    );
+    return this.call.request;
   }
 
   get response(): ResponseRecorder {

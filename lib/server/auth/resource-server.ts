@@ -6,13 +6,15 @@ import {
   OAuthErrorCode,
   verifyBearerToken,
 } from '@modelcontextprotocol/server';
-import { missingScopes } from '../../call/call-chain.js';
-import type { Caller, Definition } from '../../call/call.types.js';
+import type { Binding } from '../../call/call-chain.js';
+import type { Caller } from '../../call/call.types.js';
+import { scopeRefusal } from '../../call/steps.js';
 import { messageOf } from '../../support/errors.js';
-import { isObject } from '../../support/json.js';
+import { isObject, type JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
+import { clientIn } from '../peer.js';
 import type { McpAuthOptions, TokenVerifier } from './auth.options.js';
 
 const METADATA_ROOT = '/.well-known/oauth-protected-resource';
@@ -62,12 +64,19 @@ export class ResourceServer {
 
   /** The challenge that tells a client which scopes to get for a request. The call checks them again itself. */
   async stepUp(message: unknown, catalog: EndpointCatalog, caller: Caller): Promise<Response | undefined> {
-    const target = await definitionAskedFor(message, catalog, caller);
-    if (!target || missingScopes(target, caller).length === 0) return undefined;
+    if (!isObject(message) || !isObject(message.params)) return undefined;
+    const { method, params } = message;
+    const target = (await bindingAskedFor(method, params, catalog, caller))?.operation;
+    const refusal = target && scopeRefusal(target, caller);
+    if (!refusal) return undefined;
+    if (target.kind === 'tool') {
+      const arrival = { via: 'http', client: clientIn(params._meta) } as const;
+      catalog.reportRefusal(target.definition.name, params.arguments, caller, arrival, refusal);
+    }
     return bearerAuthChallengeResponse(
       new OAuthError(OAuthErrorCode.InsufficientScope, 'Insufficient scope'),
       {
-        requiredScopes: [...new Set([...this.requiredScopes, ...target.scopes])],
+        requiredScopes: [...new Set([...this.requiredScopes, ...target.definition.scopes])],
         resourceMetadataUrl: this.resourceMetadataUrl,
       },
     );
@@ -89,19 +98,15 @@ export class ResourceServer {
   }
 }
 
-async function definitionAskedFor(
-  message: unknown,
+async function bindingAskedFor(
+  method: unknown,
+  { name, uri }: JsonObject,
   catalog: EndpointCatalog,
   caller: Caller,
-): Promise<Definition | undefined> {
-  if (!isObject(message) || !isObject(message.params)) return undefined;
-  const { name, uri } = message.params;
-  if (message.method === 'resources/read' && typeof uri === 'string') {
-    return (await catalog.locate(uri, caller))?.binding.operation.definition;
-  }
+): Promise<Binding | undefined> {
+  if (method === 'resources/read' && typeof uri === 'string')
+    return (await catalog.locate(uri, caller))?.binding;
   if (typeof name !== 'string') return undefined;
-  if (message.method === 'tools/call') return (await catalog.tool(name, caller))?.operation.definition;
-  if (message.method === 'prompts/get')
-    return (await catalog.find('prompt', name, caller))?.operation.definition;
-  return undefined;
+  if (method === 'tools/call') return catalog.tool(name, caller);
+  return method === 'prompts/get' ? catalog.find('prompt', name, caller) : undefined;
 }

@@ -13,7 +13,8 @@ import type { ToolError } from '../../call/tool.error.js';
 import type { ContentBinding } from '../../resources/content.catalog.js';
 import { completionKey } from '../../resources/content.operations.js';
 import { quote } from '../../support/text.js';
-import { type Connection, Dispatched } from './connection.js';
+import type { Connection } from './connection.js';
+import { DispatchedRequest } from './dispatched-request.js';
 
 const MAX_COMPLETIONS = 100;
 
@@ -21,7 +22,10 @@ export function serveResources(server: Server, connection: Connection): void {
   const { catalog } = connection;
 
   /** A list that fails, or that the caller may not have, costs only its own entries. */
-  const listedBy = async (template: ContentBinding<'template'>, request: Dispatched): Promise<Resource[]> => {
+  const listedBy = async (
+    template: ContentBinding<'template'>,
+    request: DispatchedRequest,
+  ): Promise<Resource[]> => {
     const list = catalog.helper('list', template.operation.key);
     if (!list || !(await admits(template, {}, request.caller))) return [];
     const entries = await outcomeOf(request, list, {}).catch(() => []);
@@ -29,7 +33,7 @@ export function serveResources(server: Server, connection: Connection): void {
   };
 
   server.setRequestHandler('resources/list', async (_request, mcp) => {
-    const request = new Dispatched(server, connection, mcp);
+    const request = new DispatchedRequest(server, connection, mcp);
     const fixed = (await catalog.all('resource', request.caller)).map(({ operation }) => operation.listing);
     const listed = (await catalog.all('template', request.caller)).map((template) =>
       listedBy(template, request),
@@ -44,7 +48,7 @@ export function serveResources(server: Server, connection: Connection): void {
   }));
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
-    const request = new Dispatched(server, connection, mcp);
+    const request = new DispatchedRequest(server, connection, mcp);
     const found = await catalog.locate(uri, request.caller);
     const contents = found && (await outcomeOf(request, found.binding, found.variables, uri));
     if (!contents) throw new ResourceNotFoundError(uri);
@@ -73,7 +77,7 @@ export function servePrompts(server: Server, connection: Connection): void {
   }));
 
   server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
-    const request = new Dispatched(server, connection, mcp);
+    const request = new DispatchedRequest(server, connection, mcp);
     const prompt = await catalog.find('prompt', params.name, request.caller);
     if (!prompt) throw unknown('prompt', params.name);
     return outcomeOf(request, prompt, params.arguments);
@@ -84,7 +88,7 @@ export function serveCompletions(server: Server, connection: Connection): void {
   const { catalog } = connection;
 
   server.setRequestHandler('completion/complete', async ({ params: { ref, argument, context } }, mcp) => {
-    const request = new Dispatched(server, connection, mcp);
+    const request = new DispatchedRequest(server, connection, mcp);
     const [kind, key] =
       ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
     const owner = await catalog.find(kind, key, request.caller);
@@ -106,7 +110,7 @@ export function serveCompletions(server: Server, connection: Connection): void {
 
 /** Only tools have error results. Here a failure is a protocol error, with the same message. */
 async function outcomeOf<Result>(
-  request: Dispatched,
+  request: DispatchedRequest,
   binding: Binding<Result>,
   args: unknown,
   uri?: string,

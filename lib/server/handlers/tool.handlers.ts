@@ -1,8 +1,9 @@
 import { ProtocolError, ProtocolErrorCode, type Server } from '@modelcontextprotocol/server';
+import { toolNotFound } from '../../call/tool.error.js';
 import { listedTool } from '../../tool/tool-listing.js';
-import { toolNotFound } from '../../tool/tool-name.js';
 import { toolAnswer } from '../inbound-call.js';
-import { type Connection, Dispatched } from './connection.js';
+import type { Connection } from './connection.js';
+import { DispatchedRequest } from './dispatched-request.js';
 
 export function serveTools(server: Server, connection: Connection): void {
   const { era, catalog } = connection;
@@ -17,9 +18,13 @@ export function serveTools(server: Server, connection: Connection): void {
     connection.resume = undefined;
     if (resume) return resume(mcp);
 
-    const request = new Dispatched(server, connection, mcp);
+    const request = new DispatchedRequest(server, connection, mcp);
     const binding = await catalog.tool(params.name, request.caller);
-    if (!binding) throw new ProtocolError(ProtocolErrorCode.InvalidParams, toolNotFound(params.name).message);
+    if (!binding) {
+      const error = toolNotFound(params.name);
+      catalog.reportRefusal(params.name, params.arguments, request.caller, request.peer, error);
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, error.message);
+    }
     const { outcome } = await request.start(binding, params.arguments);
     return toolAnswer(outcome, binding.operation.definition, era);
   });

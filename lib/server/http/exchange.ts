@@ -32,6 +32,8 @@ export const JSON_TYPE: Headers = { 'content-type': 'application/json; charset=u
 
 /** One HTTP request and its response, on either platform. */
 export class Exchange {
+  /** For a request in a 2025 session: who its caller is to the endpoint. */
+  identity = '';
   private readonly raw: ServerResponse;
 
   constructor(

@@ -1,6 +1,6 @@
-import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
+import { classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
-import { isObject } from '../../support/json.js';
+import { asAuthInfo } from '../../call/identity.js';
 import { logFailure } from '../../support/log.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
@@ -45,7 +45,7 @@ export class HttpEndpoint {
     try {
       const refusal = this.gate.check(exchange);
       if (refusal) return await exchange.refuse(refusal);
-      const caller = this.auth ? await this.authorize(this.auth, exchange) : callerOf(exchange);
+      const caller = this.auth ? await this.authorize(this.auth, exchange) : this.callerOf(exchange);
       if (caller instanceof Response) return await sendWebResponse(exchange, caller);
       await (this.direct?.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
     } catch (error) {
@@ -67,8 +67,16 @@ export class HttpEndpoint {
     const auth = await server.authenticate(exchange.header('authorization'));
     if (auth instanceof Response) return auth;
     request.auth ??= auth;
-    const caller = { request, auth };
+    const caller = this.callerOf(exchange, auth);
     return (await server.stepUp(request.body, this.catalog, caller)) ?? caller;
+  }
+
+  /** Without `server.auth`, the app's own middleware may have left a verified token where the SDK's would. */
+  private callerOf(exchange: Exchange, auth = asAuthInfo(exchange.request.auth)): Caller {
+    const caller = { request: exchange.request, auth };
+    // Now, before a tool's own guards add to the request: a posted answer or cancellation never meets those.
+    if (exchange.header('mcp-session-id')) exchange.identity = this.serverHost.app.policy.identify(caller);
+    return caller;
   }
 
   private viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void> {
@@ -84,19 +92,11 @@ export class HttpEndpoint {
     const connection: Connection = {
       era,
       catalog: this.catalog,
-      elicitation: this.serverHost.elicitation,
+      via: 'http',
+      questions: this.serverHost.questions,
       caller: () => caller,
       resume,
     };
     return this[era].handle(exchange, connection);
   }
-}
-
-/** An app's own middleware may have verified a token, and left it where the SDK's middleware would. */
-function callerOf({ request }: Exchange): Caller {
-  const { auth } = request;
-  return {
-    request,
-    auth: isObject(auth) && Array.isArray(auth.scopes) ? (auth as unknown as AuthInfo) : undefined,
-  };
 }

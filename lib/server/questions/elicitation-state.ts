@@ -10,31 +10,45 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import type { OperationInfo } from '../../call/call.js';
-import type { Operation } from '../../call/operation.js';
 import type { Question } from '../../call/question.js';
+import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 
 /** Tells our state from one that a tool made itself, through `context.mcp`. */
 const PREFIX = 'q1.';
 
-/** What a call has been told so far. It travels with the client, signed. */
-export interface RoundState {
+/**
+ * What a call has been told so far. It travels with the client, signed. Replicas of two versions read each
+ * other's states during a deployment, so fields may be added, and must then be optional.
+ */
+export interface QuestionState {
   /** The digest of the operation and its arguments. */
   call: string;
-  /** The digest of the caller's identity. */
+  /** The digest of the caller's identity when the question was asked. */
   caller: string;
   answers: Record<string, ElicitResult>;
   /** The key of the question that is open. No other answer is taken. */
   asked: string;
+  /** `caller` was made by `server.identify`, if the app has one. In a state without this, by the default rule. */
+  byPolicy?: true;
+  /** Where the call waits. Without it, the call was dropped and has to start again. */
+  suspended?: {
+    /** The replica. */
+    owner: string;
+    /** Names this asking of the question, and is good for one answer. */
+    id: string;
+    /** The digest of the caller's identity right after the guards, which is as far as a retry runs. */
+    admitted: string;
+  };
 }
 
 /**
- * Questions in protocol 2026-07-28, where a server cannot ask in the middle of a call. It ends the call with
- * the question, and the client repeats the call with the answer.
+ * Questions in protocol 2026-07-28, where a server cannot ask in the middle of a request. It ends the request
+ * with the question and a state, and the client repeats the request with that state and the answer.
  */
 export class ElicitationState {
-  private readonly codec: RequestStateCodec<RoundState>;
+  private readonly codec: RequestStateCodec<QuestionState>;
 
   constructor(secret: string | undefined, lifeMs: number) {
     this.codec = createRequestStateCodec({
@@ -44,21 +58,23 @@ export class ElicitationState {
   }
 
   /** The state that a request carries, with the new answer in it. */
-  async resume(operation: Operation, args: unknown, context: ServerContext): Promise<RoundState | undefined> {
+  async read(
+    operation: OperationInfo,
+    args: unknown,
+    context: ServerContext,
+  ): Promise<QuestionState | undefined> {
     const { requestState, inputResponses } = context.mcpReq;
     const signed = requestState();
     if (typeof signed !== 'string' || !signed.startsWith(PREFIX)) return undefined;
     const state = await this.codec.verify(signed.slice(PREFIX.length), context).catch(() => undefined);
-    if (state?.call !== callDigest(operation, args)) {
-      const message =
-        'The requestState has expired, or belongs to another call. Make the call again without it.';
-      throw new ProtocolError(ProtocolErrorCode.InvalidParams, message, { reason: 'invalid_request_state' });
-    }
+    if (state?.call !== callDigest(operation, args))
+      throw staleState('has expired, or belongs to another call');
     const answer = inputResponses?.[state.asked] as ElicitResult | undefined;
     return answer ? { ...state, answers: { ...state.answers, [state.asked]: answer } } : state;
   }
 
-  async end(question: Question, state: RoundState): Promise<InputRequiredResult> {
+  /** The result that puts a question to the client. */
+  async write(question: Question, state: QuestionState): Promise<InputRequiredResult> {
     return inputRequired({
       inputRequests: { [state.asked]: inputRequired.elicit(question) },
       requestState: PREFIX + (await this.codec.mint(state)),
@@ -71,4 +87,13 @@ export function callDigest({ displayName }: OperationInfo, args: unknown): strin
   const sorted = (_key: string, value: unknown): unknown =>
     isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return digest(JSON.stringify([displayName, args ?? {}], sorted));
+}
+
+export function staleState(why: string): ProtocolError {
+  const message = `The requestState ${why}. Make the call again without it.`;
+  return new ProtocolError(ProtocolErrorCode.InvalidParams, message, { reason: 'invalid_request_state' });
+}
+
+export function askedAnotherUser({ displayName }: OperationInfo): ToolError {
+  return new ToolError(`${displayName} put this question to another user.`, { code: 'FORBIDDEN' });
 }

@@ -34,7 +34,14 @@ export function serveConnection(
     const watched = new Set<string>();
     const watch = (uri: string, wanted: boolean): void =>
       void (wanted ? watched.add(uri) : watched.delete(uri));
-    serverHost.registerHandlers(server, { era, catalog, elicitation: serverHost.elicitation, caller, watch });
+    serverHost.registerHandlers(server, {
+      era,
+      catalog,
+      via: 'stdio',
+      questions: serverHost.questions,
+      caller,
+      watch,
+    });
 
     // In the modern era, the SDK knows what the client listens for, but not what it may.
     const mayHear = (uri: string): boolean | Promise<boolean> =>

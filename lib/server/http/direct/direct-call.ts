@@ -7,18 +7,20 @@ import {
   type ProgressToken,
   type ServerContext,
 } from '@modelcontextprotocol/server';
+import type { Arrival } from '../../../call/call-events.js';
 import type { Caller } from '../../../call/call.types.js';
-import type { ToolBinding } from '../../../tool/tool-callback.js';
+import type { ToolBinding } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import type { Resume } from '../../handlers/connection.js';
-import { InboundCall, type Peer, toolAnswer } from '../../inbound-call.js';
-import type { ElicitationState } from '../../questions/elicitation-state.js';
+import { InboundCall, toolAnswer } from '../../inbound-call.js';
+import { clientIn, type Peer } from '../../peer.js';
+import type { Questions } from '../../questions/questions.js';
 import type { Exchange } from '../exchange.js';
 import type { DirectRequest } from './regular-request.js';
 import { standInContext } from './stand-in-context.js';
 
 export interface DirectHost {
-  readonly elicitation: ElicitationState;
+  readonly questions: Questions;
   /** The `_meta` that names the server, in protocol 2026-07-28. */
   readonly stamp: object;
   viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void>;
@@ -26,6 +28,7 @@ export interface DirectHost {
 
 /** One `tools/call` on the direct path. If it turns out to need the client, the SDK takes the request over. */
 export class DirectCall implements Peer {
+  readonly via = 'http';
   readonly era: Era;
   readonly progressToken?: ProgressToken;
 
@@ -51,6 +54,10 @@ export class DirectCall implements Peer {
     );
   }
 
+  get client(): Arrival['client'] {
+    return clientIn(this.request.message.meta);
+  }
+
   get mcp(): ServerContext {
     return (this.standIn ??= standInContext(
       this.request,
@@ -64,7 +71,7 @@ export class DirectCall implements Peer {
     const { message, exchange, caller, session } = this.request;
     return new Promise((resolve, reject) => {
       this.responded = resolve;
-      const running = new InboundCall(binding, message.args, caller, this, this.host.elicitation);
+      const running = new InboundCall(binding, message.args, caller, this, this.host.questions);
       this.running = running;
       this.answer = toolAnswer(running.outcome, binding.operation.definition, this.era);
       this.answer.then((result) => this.respond(result)).catch(reject);
@@ -75,7 +82,7 @@ export class DirectCall implements Peer {
       });
       exchange.onClose(() => {
         unlisten?.();
-        running.call.cancel();
+        running.onRequestEnd();
       });
     });
   }

@@ -27,7 +27,7 @@ export class DirectPath {
     viaSdk: DirectHost['viaSdk'],
   ) {
     this.host = {
-      elicitation: serverHost.elicitation,
+      questions: serverHost.questions,
       stamp: { [SERVER_INFO_META_KEY]: serverHost.app.info },
       viaSdk,
     };
@@ -39,7 +39,9 @@ export class DirectPath {
     if (!message) return undefined;
     const sessionId = message.era === 'legacy' ? exchange.header('mcp-session-id') : undefined;
     const session =
-      sessionId === undefined ? undefined : Session.read(sessionId, caller, this.serverHost.replicas);
+      sessionId === undefined
+        ? undefined
+        : Session.read(sessionId, exchange.identity, this.serverHost.replicas);
     if (sessionId !== undefined && !session) return undefined;
     const request = { message, exchange, caller, session };
     return message.name === undefined ? this.list(request) : this.call(request, message.name);

@@ -57,7 +57,7 @@ export class LegacyHandler {
     const initializes = messages.some((message) => 'method' in message && message.method === 'initialize');
     const id = initializes ? undefined : exchange.header('mcp-session-id');
     const session =
-      id === undefined ? undefined : Session.read(id, connection.caller(), this.serverHost.replicas);
+      id === undefined ? undefined : Session.read(id, exchange.identity, this.serverHost.replicas);
     const refused = id !== undefined && !session ? NO_SESSION : check(exchange, messages, initializes);
     if (refused) return exchange.refuse(refused);
 

@@ -1,37 +1,29 @@
+import { RecentMap } from '../../../support/recent-map.js';
 import { digest } from '../../../support/text.js';
 import type { ReplicaEvents } from '../../replica-events.js';
 import type { Session } from './session.js';
 
+/** Replicas of every version share it, so it keeps its name. */
 const TOPIC = 'notes';
-const MAX_NOTES = 50_000;
+const MAX_SETTINGS = 50_000;
 
 /**
- * The little that a 2025 session sets after its start: subscriptions and a log level. Every replica keeps
- * every note, since the session's stream may be anywhere. Past a fixed number, the least recently used go.
+ * What a 2025 session sets after its start: subscriptions and a log level. Every replica keeps every setting,
+ * since the session's stream may be on any of them.
  */
 export class SessionSettings {
-  private readonly settings = new Map<string, string>();
+  private readonly settings = new RecentMap<string, string>(MAX_SETTINGS);
 
   constructor(private readonly replicas: ReplicaEvents) {
-    replicas.on<{ key: string; value?: string }>(TOPIC, ({ key, value }) => this.keep(key, value));
+    replicas.on<{ key: string; value?: string }>(TOPIC, ({ key, value }) => this.settings.set(key, value));
   }
 
   get(session: Session, name: string): string | undefined {
-    if (this.settings.size === 0) return undefined;
-    const key = keyOf(session, name);
-    const value = this.settings.get(key);
-    this.keep(key, value);
-    return value;
+    return this.settings.size === 0 ? undefined : this.settings.get(keyOf(session, name));
   }
 
   set(session: Session, name: string, value: string | undefined): void {
     this.replicas.publish(TOPIC, { key: keyOf(session, name), value });
-  }
-
-  private keep(key: string, value: string | undefined): void {
-    this.settings.delete(key);
-    if (value !== undefined) this.settings.set(key, value);
-    if (this.settings.size > MAX_NOTES) this.settings.delete(this.settings.keys().next().value as string);
   }
 }
 

@@ -4,8 +4,6 @@ import {
   type RequestId,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
-import type { Caller } from '../../../call/call.types.js';
-import { identityOf } from '../../../call/identity.js';
 import { digest } from '../../../support/text.js';
 import type { ReplicaEvents } from '../../replica-events.js';
 
@@ -28,18 +26,13 @@ type Tree = Record<string, Record<string, object> | undefined>;
  * all that any replica needs to know. It grants nothing, so it is not signed.
  */
 export class Session {
-  private readonly identity: string;
-
   private constructor(
     readonly id: string,
     readonly version: string,
     private readonly bits: number,
-    caller: Caller,
+    private readonly identity: string,
     private readonly replicas: ReplicaEvents,
-  ) {
-    // Now, before a tool's own guards add to the request: a posted answer never meets those.
-    this.identity = identityOf(caller);
-  }
+  ) {}
 
   static newId(version: string, capabilities: ClientCapabilities = {}): string {
     const bits = FLAGS.reduce((sum, [name, part], index) => {
@@ -50,10 +43,10 @@ export class Session {
   }
 
   /** `undefined` for an id that no replica could have made. */
-  static read(id: string, caller: Caller, replicas: ReplicaEvents): Session | undefined {
+  static read(id: string, identity: string, replicas: ReplicaEvents): Session | undefined {
     const [, , version = '', bits] = SESSION_ID.exec(id) ?? [];
     return SUPPORTED_PROTOCOL_VERSIONS.includes(version)
-      ? new Session(id, version, Number(bits), caller, replicas)
+      ? new Session(id, version, Number(bits), identity, replicas)
       : undefined;
   }
 

@@ -1,0 +1,75 @@
+import { type Observable, Subject } from 'rxjs';
+import { ForgivingObservable } from '../support/forgiving-observable.js';
+import { type Log, logFailure } from '../support/log.js';
+import type { Caller } from './call.types.js';
+import type { ToolError, ToolErrorCode } from './tool.error.js';
+
+/** One finished call to a tool, whatever came of it. */
+export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
+  /** The name that the caller asked for. */
+  readonly name: string;
+  /** `'local'`, or the name of the remote server. It is `undefined` when no tool has the name. */
+  readonly source: string | undefined;
+  /** How the call came in. The app's own code and the bridges are `'process'`. */
+  readonly via: 'http' | 'stdio' | 'process';
+  /** What the MCP client says that it is, where the protocol tells. Nothing vouches for it. */
+  readonly client?: { readonly name: string; readonly version: string };
+  /** As they were sent, before middleware and validation. */
+  readonly arguments: unknown;
+  readonly outcome: 'ok' | ToolErrorCode;
+  /** What the caller got. Its `cause` is the original of a masked error. */
+  readonly error?: ToolError;
+  /** The time for which a question was open counts too. */
+  readonly durationMs: number;
+}
+
+/** How a call came in. */
+export type Arrival = Pick<ToolCallEvent, 'via' | 'client'>;
+
+/** What there is to say of a call besides its outcome. */
+export interface CallFacts {
+  readonly name: string;
+  readonly source: string | undefined;
+  readonly args: unknown;
+  readonly caller: Caller;
+  /** Default: from within the process. */
+  readonly arrival?: Arrival;
+  /** By `performance.now()`. Default: this moment. */
+  readonly startedAt?: number;
+}
+
+/** The events of one app's calls. */
+export class CallEvents {
+  readonly stream: Observable<ToolCallEvent>;
+  private readonly subject = new Subject<ToolCallEvent>();
+
+  constructor(log: Log) {
+    this.stream = new ForgivingObservable(this.subject, (error) =>
+      logFailure(log, 'A subscriber of registry.calls$ failed', error),
+    );
+  }
+
+  /** Whether anybody listens. If not, there is no need to gather a call's facts. */
+  get observed(): boolean {
+    return this.subject.observed;
+  }
+
+  report({ name, source, args, caller, arrival, startedAt }: CallFacts, error?: ToolError): void {
+    this.subject.next({
+      name,
+      source,
+      via: arrival?.via ?? 'process',
+      request: caller.request,
+      auth: caller.auth,
+      ...(arrival?.client && { client: arrival.client }),
+      arguments: args ?? {},
+      outcome: error?.code ?? 'ok',
+      ...(error && { error }),
+      durationMs: startedAt === undefined ? 0 : performance.now() - startedAt,
+    });
+  }
+
+  complete(): void {
+    this.subject.complete();
+  }
+}

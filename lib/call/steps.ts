@@ -1,0 +1,56 @@
+import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
+import { isLargerThan } from '../support/json.js';
+import { type OperationInfo, RoundEnded } from './call.js';
+import type { Caller } from './call.types.js';
+import type { Operation, Step } from './operation.js';
+import { maxResultBytes, resultTooLarge } from './result-size.js';
+import { ToolError } from './tool.error.js';
+
+const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
+
+export const checkScopes: Step = async (call, args, next) => {
+  const refusal = scopeRefusal(call.operation, call.options);
+  if (refusal) throw refusal;
+  return next(call, args);
+};
+
+/** Lets an MCP request note who its caller is, now that the guards have had their say. */
+export const noteAdmission: Step = (call, args, next) => {
+  call.options.mcpRequest?.onAdmitted?.();
+  return next(call, args);
+};
+
+export const limitResultSize: Step = async (call, args, next) => {
+  const result = await next(call, args);
+  if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
+  return result;
+};
+
+export function mapResult(operation: Operation): Step {
+  return async (call, args, next) => {
+    const value = await next(call, args);
+    call.throwIfAborted();
+    if (!call.options.mcpRequest || !isInputRequired(value)) return operation.finish(value, call);
+    // It is no result, and so must not pass through middleware as one.
+    call.inputRequired = value;
+    throw new RoundEnded();
+  };
+}
+
+/** The error for a caller that lacks one of an operation's scopes. */
+export function scopeRefusal(
+  { definition, displayName }: OperationInfo,
+  { auth }: Caller,
+): ToolError | undefined {
+  const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
+  const missing = definition.scopes.filter((scope) => !granted.includes(scope));
+  if (missing.length === 0) return undefined;
+  return new ToolError(`${displayName} needs an access token with the scope ${missing.join(' ')}.`, {
+    code: 'FORBIDDEN',
+  });
+}
+
+/** The SDK's own way to ask, for what `context.mcp` reaches. Data that only looks like it has other keys too. */
+function isInputRequired(value: unknown): value is InputRequiredResult {
+  return isInputRequiredResult(value) && Object.keys(value).every((key) => INPUT_REQUIRED_KEYS.includes(key));
+}

@@ -1,0 +1,93 @@
+import { concatMap, filter, type Observable, share } from 'rxjs';
+import { perform, withVisibility } from '../call/call-chain.js';
+import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
+import type { Operation } from '../call/operation.js';
+import { type Policy, visibleTo } from '../call/policy.js';
+import type { ToolBinding } from '../tool/tool-binding.js';
+import { bindTool, callbackOf } from '../tool/tool-callback.js';
+import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import { changeBetween, type ToolChange } from '../tool/tool-change.js';
+import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
+import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
+import { streamCall, type ToolEvent } from './stream-call.js';
+
+export type Execute = (tool: ToolCallback, args?: unknown, options?: CallOptions) => Promise<ToolResult>;
+
+/** The registry, as a view uses it. */
+interface ViewedRegistry extends Required<ToolCallbackProvider> {
+  readonly policy: Policy;
+  callWith(execute: Execute, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult>;
+}
+
+/**
+ * The tools that one caller may use, from `registry.for`. Its list is that of the moment when it was made, and
+ * stays current while `changes$` has a subscriber. Each call is checked anew.
+ */
+export class ToolRegistryView extends ToolCallbackProvider {
+  declare readonly changes$: Observable<ToolChange>;
+  /** By the registry's own tool, so that one that has not changed keeps its callback. */
+  private callbacks = new Map<ToolCallback, ToolCallback>();
+  private byName = new Map<string, ToolCallback>();
+
+  private constructor(
+    private readonly registry: ViewedRegistry,
+    private readonly caller: Caller,
+  ) {
+    super();
+    this.changes$ = registry.changes$.pipe(
+      concatMap(() => this.refresh()),
+      filter((change) => change !== undefined),
+      share(),
+    );
+  }
+
+  /** @internal */
+  static async of(
+    registry: ViewedRegistry,
+    { request, auth, skipGuards }: Caller,
+  ): Promise<ToolRegistryView> {
+    const view = new ToolRegistryView(registry, { request, auth, skipGuards });
+    await view.refresh();
+    return view;
+  }
+
+  /** The caller's tools, ordered by name. */
+  list(filter: ToolFilter = {}): readonly ToolDefinition[] {
+    return listMatching(this.getToolCallbacks(), filter);
+  }
+
+  get(name: string): ToolCallback | undefined {
+    return this.byName.get(name);
+  }
+
+  getToolCallbacks(): readonly ToolCallback[] {
+    return [...this.byName.values()];
+  }
+
+  /** Calls a tool as the view's caller, whoever `options` names. A hidden tool is `TOOL_NOT_FOUND`. */
+  call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
+    const execute: Execute = (tool, ...rest) => perform(this.bindingOf(tool), ...rest);
+    return this.registry.callWith(execute, name, args, { ...options, ...this.caller });
+  }
+
+  /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
+  stream(name: string, args?: unknown, options: CallOptions = {}): Observable<ToolEvent> {
+    return streamCall((streamed) => this.call(name, args, streamed), options);
+  }
+
+  private bindingOf(tool: ToolCallback): ToolBinding {
+    return { caller: this.caller, ...withVisibility(bindTool(tool, 'served', this.registry.policy)) };
+  }
+
+  private async refresh(): Promise<ToolChange | undefined> {
+    const { policy } = this.registry;
+    const operationOf = (tool: ToolCallback): Operation => bindTool(tool, 'in-process', policy).operation;
+    const shown = await visibleTo(this.caller, policy, this.registry.getToolCallbacks(), operationOf);
+    const before = this.getToolCallbacks();
+    this.callbacks = new Map(
+      shown.map((tool) => [tool, this.callbacks.get(tool) ?? callbackOf(this.bindingOf(tool))]),
+    );
+    this.byName = new Map([...this.callbacks.values()].map((tool) => [tool.name, tool]));
+    return changeBetween(before, this.getToolCallbacks());
+  }
+}

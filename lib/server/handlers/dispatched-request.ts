@@ -1,0 +1,101 @@
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  type ClientCapabilities,
+  type InputRequiredResult,
+  type Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import { type Binding, refusalBy } from '../../call/call-chain.js';
+import type { Caller } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import { messageOf } from '../../support/errors.js';
+import { digest } from '../../support/text.js';
+import { ignore, watchSignal } from '../../support/waiting.js';
+import { InboundCall } from '../inbound-call.js';
+import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
+import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
+import type { Connection } from './connection.js';
+
+/** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
+interface Started<Result> {
+  readonly outcome: Promise<Result | InputRequiredResult>;
+}
+
+/** A request that the SDK has dispatched. */
+export class DispatchedRequest {
+  readonly caller: Caller;
+  readonly peer: Peer;
+
+  constructor(
+    server: Server,
+    private readonly connection: Connection,
+    mcp: ServerContext,
+  ) {
+    const { era, via } = connection;
+    const envelope = mcp.mcpReq.envelope as Record<string, ClientCapabilities> | undefined;
+    const capabilities =
+      era === 'modern' ? envelope?.[CLIENT_CAPABILITIES_META_KEY] : server.getClientCapabilities();
+    // A 2025 session over HTTP is not stored, so nobody remembers what its client said of itself.
+    const client = clientIn(envelope) ?? (via === 'stdio' ? server.getClientVersion() : undefined);
+    this.caller = connection.caller();
+    this.peer = { era, via, client, capabilities, progressToken: mcp.mcpReq._meta?.progressToken, mcp };
+  }
+
+  /** Starts an operation, or resumes the one whose question this answers. Rejects if the request cannot be taken up. */
+  async start<Result>(binding: Binding<Result>, args: unknown): Promise<Started<Result>> {
+    const { caller, peer } = this;
+    const { questions } = this.connection;
+    let state: QuestionState | undefined;
+    try {
+      if (peer.era === 'modern') state = await questions.states.read(binding.operation, args, peer.mcp);
+      const resumed = state && (await this.resume(binding, args, state));
+      if (resumed) return resumed;
+    } catch (error) {
+      this.reportRefusal(binding, args, new ToolError(messageOf(error), { code: 'INVALID_ARGUMENTS' }));
+      throw error;
+    }
+    const started = new InboundCall(binding, args, caller, peer, questions, state);
+    const { signal } = peer.mcp.mcpReq;
+    watchSignal(signal, () => started.onRequestEnd(signal.reason));
+    return started;
+  }
+
+  /** Resolves to `undefined` when the call does not wait anywhere, and has to start again. */
+  private async resume<Result>(
+    binding: Binding<Result>,
+    args: unknown,
+    { suspended, caller: askedUser, answers, asked }: QuestionState,
+  ): Promise<Started<Result> | undefined> {
+    if (!suspended) return undefined;
+    const { caller, peer } = this;
+    const isOwner = (): boolean =>
+      [askedUser, suspended.admitted].includes(digest(binding.policy.identify(caller)));
+    const refusal =
+      (await refusalBy(binding.access, binding, args, { ...caller, mcpRequest: peer })) ??
+      (isOwner() ? undefined : askedAnotherUser(binding.operation));
+
+    let reply!: Reply;
+    const outcome = new Promise<Result>((resolve, reject) => {
+      reply = new PeerReply(peer, resolve as Reply['resolve'], reject);
+    });
+    outcome.catch(ignore);
+    if (refusal) {
+      this.reportRefusal(binding, args, refusal);
+      reply.reject(refusal);
+      return { outcome };
+    }
+    const fate = await this.connection.questions.router.deliver(
+      suspended,
+      answers[asked],
+      reply,
+      peer.mcp.mcpReq.signal,
+    );
+    if (fate === 'refused') throw staleState('has had its answer already, or its call has ended');
+    return fate === 'resumed' ? { outcome } : undefined;
+  }
+
+  private reportRefusal({ operation }: Binding, args: unknown, error: ToolError): void {
+    if (operation.kind !== 'tool') return;
+    this.connection.catalog.reportRefusal(operation.definition.name, args, this.caller, this.peer, error);
+  }
+}

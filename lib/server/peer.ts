@@ -1,0 +1,58 @@
+import {
+  CLIENT_INFO_META_KEY,
+  type ClientCapabilities,
+  type ProgressToken,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import type { Arrival } from '../call/call-events.js';
+import type { ToolProgress } from '../call/call.types.js';
+import { isObject, type JsonObject } from '../support/json.js';
+import { ignore } from '../support/waiting.js';
+import type { Era } from '../tool/tool-listing.js';
+
+/** The client at the other end of one request. */
+export interface Peer extends Arrival {
+  readonly era: Era;
+  readonly capabilities?: ClientCapabilities;
+  readonly progressToken?: ProgressToken;
+  readonly mcp: ServerContext;
+}
+
+/** The members of the SDK's request context that send the client a notification. */
+export type Telling = 'notify' | 'log';
+
+/** The response to one request. A call with questions writes to several, one after the other. */
+export interface Reply {
+  progress(progress: ToolProgress): void;
+  tell(method: Telling, args: unknown[]): Promise<void>;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** The response to a request that this process holds. */
+export class PeerReply implements Reply {
+  constructor(
+    private readonly peer: Peer,
+    readonly resolve: Reply['resolve'],
+    readonly reject: Reply['reject'],
+  ) {}
+
+  progress(progress: ToolProgress): void {
+    const { progressToken } = this.peer;
+    if (progressToken === undefined) return;
+    const params = { ...progress, progressToken };
+    this.tell('notify', [{ method: 'notifications/progress', params }]).catch(ignore);
+  }
+
+  async tell(method: Telling, args: unknown[]): Promise<void> {
+    const { mcpReq } = this.peer.mcp;
+    await Reflect.apply(mcpReq[method], mcpReq, args);
+  }
+}
+
+/** The name and version that a 2026 client puts in the `_meta` of each request. */
+export function clientIn(meta: unknown): Arrival['client'] {
+  const info = isObject(meta) ? meta[CLIENT_INFO_META_KEY] : undefined;
+  const { name, version } = isObject(info) ? info : ({} as JsonObject);
+  return typeof name === 'string' && typeof version === 'string' ? { name, version } : undefined;
+}

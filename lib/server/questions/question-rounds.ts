@@ -1,0 +1,132 @@
+import type { ElicitResult } from '@modelcontextprotocol/server';
+import { type Call, RoundEnded } from '../../call/call.js';
+import { explainFailure } from '../../call/failure.js';
+import { identityOf } from '../../call/identity.js';
+import type { Policy } from '../../call/policy.js';
+import type { Question } from '../../call/question.js';
+import type { ToolError } from '../../call/tool.error.js';
+import { digest } from '../../support/text.js';
+import { watchSignal } from '../../support/waiting.js';
+import type { Peer, Reply } from '../peer.js';
+import { askedAnotherUser, callDigest, type QuestionState } from './elicitation-state.js';
+import type { Questions } from './questions.js';
+import type { SuspendedCall } from './suspended-calls.js';
+
+/** The call whose questions these are. */
+export interface AskingCall {
+  readonly call: Call;
+  readonly peer: Peer;
+  /** The response that is open. There is none between a question and its answer. */
+  reply?: Reply;
+  /** Who the caller was right after the guards. */
+  readonly admitted: string;
+  /** Sends the call's outcome, if it has one and a response is open. */
+  deliver(): void;
+}
+
+interface OpenQuestion {
+  readonly key: string;
+  readonly question: Question;
+  answer(result: ElicitResult): void;
+}
+
+/** The questions of one call in protocol 2026-07-28. Each ends a request, and the call waits for the next. */
+export class QuestionRounds implements SuspendedCall {
+  private readonly answers: QuestionState['answers'];
+  private readonly keys: string[] = [];
+  /** In the order of asking. The client gets one at a time. */
+  private open: OpenQuestion[] = [];
+  private suspension?: { id: string; key: string; expiry?: NodeJS.Timeout };
+
+  /** `state` is there when the call has started again from the top, and holds the answers so far. */
+  constructor(
+    private readonly asking: AskingCall,
+    private readonly questions: Questions,
+    private readonly policy: Policy,
+    private readonly state?: QuestionState,
+  ) {
+    this.answers = { ...state?.answers };
+  }
+
+  ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
+    const { operation, options } = this.asking.call;
+    const { state } = this;
+    // The caller is checked only now, because the tool's own guards may be the ones that identify it.
+    if (state && state.caller !== digest((state.byPolicy ? this.policy.identify : identityOf)(options)))
+      throw askedAnotherUser(operation);
+
+    // An answer belongs to a question's text, so a run that takes another branch cannot reuse it.
+    const text = digest(JSON.stringify(question));
+    const key = `${text}.${this.keys.filter((earlier) => earlier.startsWith(text)).length}`;
+    this.keys.push(key);
+    if (this.answers[key]) return this.answers[key];
+
+    this.questions.checkRoom(operation);
+    return new Promise((answer) => {
+      this.open.push({ key, question, answer });
+      // The signal is that of the call that asks, which may be an inner one that ends before this one.
+      watchSignal(signal, () => (this.open = this.open.filter((other) => other.key !== key)));
+      this.sendNext();
+    });
+  }
+
+  resume(answer: ElicitResult | undefined, reply: Reply): void {
+    const key = this.suspension?.key ?? '';
+    this.release();
+    this.asking.reply = reply;
+    if (answer) {
+      this.answers[key] = answer;
+      this.open.find((question) => question.key === key)?.answer(answer);
+      this.open = this.open.filter((question) => question.key !== key);
+    }
+    this.asking.deliver();
+    this.sendNext();
+  }
+
+  unwind(error: ToolError, superseded = false): void {
+    this.release();
+    this.asking.call.superseded = superseded;
+    this.asking.call.abort(error);
+  }
+
+  /** A tool may finish without its answer. The client will still bring that, and then gets the outcome. */
+  onEnded(): void {
+    const { suspension, asking } = this;
+    if (!suspension || asking.call.failure) return this.release();
+    suspension.expiry = setTimeout(() => this.release(), asking.call.runtime.limits.maxTotalMs).unref();
+  }
+
+  private sendNext(): void {
+    const { asking, questions, policy } = this;
+    const { call, reply, peer } = asking;
+    const [next] = this.open;
+    if (!next || !reply) return;
+
+    const state: QuestionState = {
+      call: callDigest(call.operation, call.args),
+      caller: digest(policy.identify(call.options)),
+      byPolicy: true,
+      answers: this.answers,
+      asked: next.key,
+    };
+    asking.reply = undefined;
+    // Over stdio, the answer can only come to this process.
+    if (questions.isCutOff && peer.via === 'http') call.abort(new RoundEnded());
+    else {
+      state.suspended = { ...questions.suspended.add(this), admitted: digest(asking.admitted) };
+      this.suspension = { id: state.suspended.id, key: next.key };
+    }
+    questions.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
+      const failure = explainFailure(error, call);
+      this.unwind(failure);
+      reply.reject(failure);
+    });
+  }
+
+  private release(): void {
+    if (!this.suspension) return;
+    clearTimeout(this.suspension.expiry);
+    this.questions.suspended.delete(this.suspension.id);
+    this.suspension = undefined;
+  }
+}

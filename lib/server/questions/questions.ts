@@ -1,0 +1,40 @@
+import type { OperationInfo } from '../../call/call.js';
+import type { Limits } from '../../call/limits.js';
+import { ToolError } from '../../call/tool.error.js';
+import type { McpBus } from '../bus.js';
+import type { ReplicaEvents } from '../replica-events.js';
+import { AnswerRouter } from './answer-router.js';
+import { ElicitationState } from './elicitation-state.js';
+import { SuspendedCalls } from './suspended-calls.js';
+
+/** What the questions of all an app's MCP clients share. */
+export class Questions {
+  readonly states: ElicitationState;
+  readonly suspended: SuspendedCalls;
+  readonly router: AnswerRouter;
+  /** Replicas with one secret and no bus take each other's states, but cannot reach each other's calls. */
+  readonly isCutOff: boolean;
+  /** The questions to 2025 clients, whose requests stay open meanwhile. */
+  openInRequests = 0;
+
+  constructor(
+    { stateSecret, bus }: { stateSecret?: string; bus?: McpBus },
+    private readonly limits: Limits,
+    replicas: ReplicaEvents,
+  ) {
+    this.states = new ElicitationState(stateSecret, limits.maxTotalMs);
+    this.suspended = new SuspendedCalls(replicas);
+    this.router = new AnswerRouter(replicas);
+    this.isCutOff = stateSecret !== undefined && !bus;
+  }
+
+  /** Throws if no more questions may be open. */
+  checkRoom({ displayName }: OperationInfo): void {
+    const limit = this.limits.maxOpenQuestions;
+    if (this.suspended.size + this.openInRequests < limit) return;
+    throw new ToolError(
+      `${displayName} has to ask the user, and the server has reached its limit of ${limit} open questions. It is safe to try again later.`,
+      { code: 'UNAVAILABLE' },
+    );
+  }
+}

@@ -1,0 +1,35 @@
+import type { Binding } from '../call/call-chain.js';
+import type { ToolResult } from '../call/call.types.js';
+import type { Operation } from '../call/operation.js';
+import { PACKAGE_VERSION } from '../support/package-version.js';
+import type { ToolCallback, ToolDefinition } from './tool.types.js';
+
+export interface ToolOperation extends Operation<ToolResult> {
+  readonly kind: 'tool';
+  readonly definition: ToolDefinition;
+}
+
+export interface ToolBinding extends Binding<ToolResult> {
+  readonly operation: ToolOperation;
+}
+
+/**
+ * One process may load both the ESM and the CommonJS build, which then share bindings. Another version of the
+ * package has another key, and calls our tools as it would those written by hand.
+ */
+export const BINDING = Symbol.for(`nestjs-mcp-tools@${PACKAGE_VERSION}.binding`);
+
+/** What a callback of ours carries. Reading it loads no more of the package, which the FastMCP bridge relies on. */
+export interface Bound {
+  readonly binding: ToolBinding;
+  /** Like `execute`, under the rules of `registry.for` for the caller in the options. */
+  readonly executeAsCaller: ToolCallback['execute'];
+}
+
+export function boundOf(tool: ToolCallback): Bound | undefined {
+  return (tool as { [BINDING]?: Bound })[BINDING];
+}
+
+export function bindingOf(tool: ToolCallback): ToolBinding | undefined {
+  return boundOf(tool)?.binding;
+}

@@ -1,0 +1,28 @@
+import { fixture, startNode, typescript } from '../support/processes.js';
+import { callOnce } from '../support/questions.js';
+import { until } from '../support/waiting.js';
+
+it('leaves the heap where it was after 10,000 questions that time out', async () => {
+  const env = { PLATFORM: 'fastify', LIMITS: JSON.stringify({ maxTotalMs: 10_000 }) };
+  const replica = startNode(typescript(fixture('replica.ts')), { env });
+  const [url] = await replica.printed(/http:\S+/);
+  let asked = 0;
+  const heapAfter = async (count) => {
+    const goal = asked + count;
+    const ask = async () => {
+      while (asked < goal) {
+        const { result } = await callOnce(url, 'pay', { arguments: { id: String(asked++) } });
+        expect(result.resultType).toBe('input_required');
+      }
+    };
+    await Promise.all(Array.from({ length: 16 }, ask));
+    await until(() => replica.stdout.split('release').length > goal, 60_000);
+    return (await fetch(new URL('/heap', url))).json();
+  };
+
+  const before = await heapAfter(2000);
+  const growth = (await heapAfter(10_000)) - before;
+  console.log(`The heap grew by ${Math.round(growth / 1000)} kB.`);
+  // A call that stayed would hold its request, and so several kilobytes.
+  expect(growth).toBeLessThan(2_000_000);
+}, 300_000);
