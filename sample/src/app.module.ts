@@ -1,11 +1,15 @@
 import { fileURLToPath } from 'node:url';
 import { Module } from '@nestjs/common';
+import { APP_GUARD } from '@nestjs/core';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 import { fromAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
+import { AgentController } from './agent/agent.controller.js';
 import { AgentService, LANGUAGE_MODEL } from './agent/agent.service.js';
 import { brewingTools } from './agent/brewing.ai-tools.js';
+import { AuditLog } from './audit/audit-log.js';
 import { OrdersService } from './orders/orders.service.js';
 import { POLICY_FOLDER, PoliciesService } from './policies/policies.service.js';
+import { StaffGuard } from './staff/staff.guard.js';
 
 const filesystemServer = fileURLToPath(
   import.meta.resolve('@modelcontextprotocol/server-filesystem/dist/index.js'),
@@ -18,6 +22,7 @@ const filesystemServer = fileURLToPath(
       server: {
         name: 'tea-shop',
         instructions: 'Answers questions about orders, shop policies and brewing.',
+        visibilityGuards: [StaffGuard],
       },
       tools: [fromAiSdkTools(brewingTools)],
       mcpServers: {
@@ -29,7 +34,10 @@ const filesystemServer = fileURLToPath(
       },
     }),
   ],
+  controllers: [AgentController],
   providers: [
+    { provide: APP_GUARD, useClass: StaffGuard },
+    AuditLog,
     OrdersService,
     PoliciesService,
     AgentService,

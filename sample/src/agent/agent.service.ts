@@ -5,7 +5,7 @@ import { toAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
 
 export const LANGUAGE_MODEL = 'LANGUAGE_MODEL';
 
-/** Answers a question with every tool of the app, local and remote. */
+/** Answers a question with the tools that its caller may use, local and remote. */
 @Injectable()
 export class AgentService {
   constructor(
@@ -13,8 +13,8 @@ export class AgentService {
     private readonly registry: ToolRegistry,
   ) {}
 
-  async answer(prompt: string, caller?: Caller): Promise<string> {
-    const tools = toAiSdkTools(this.registry, caller);
+  async answer(prompt: string, caller: Caller): Promise<string> {
+    const tools = toAiSdkTools(await this.registry.for(caller));
     const { text } = await generateText({ model: this.model, tools, prompt, stopWhen: stepCountIs(5) });
     return text;
   }

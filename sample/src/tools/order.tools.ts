@@ -1,4 +1,4 @@
-import { EnableTool, Tool, type ToolContext, ToolCtx, ToolParam } from 'nestjs-mcp-tools';
+import { EnableTool, Tool, ToolParam } from 'nestjs-mcp-tools';
 import { z } from 'zod';
 import { type Order, OrdersService } from '../orders/orders.service.js';
 
@@ -28,10 +28,12 @@ export class OrderTools {
     return { orders: this.orders.list(status) };
   }
 
-  @Tool({ description: 'Cancel an open order, once the user agrees', annotations: { destructiveHint: true } })
-  async cancelOrder(id: string, @ToolCtx() context: ToolContext): Promise<string> {
-    const { item } = this.orders.find(id);
-    if (!(await context.confirm(`Cancel order ${id} (${item})?`))) return `Order ${id} stays as it is.`;
+  @Tool({
+    description: 'Cancel an open order, once the user agrees',
+    annotations: { destructiveHint: true },
+    confirm: ({ id }) => `Cancel order ${id}?`,
+  })
+  cancelOrder(id: string): string {
     this.orders.cancel(id);
     return `Order ${id} is cancelled.`;
   }
