@@ -5,6 +5,7 @@ import { jsonSchema } from '../schema/json.schema.js';
 import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
 import { isObject } from '../support/json.js';
+import { nextTurn, shouldYield } from '../support/pacing.js';
 
 /** What the bridges use of a `tool()` of AI SDK 5, 6 or 7. Knowing it by shape, they need not load `ai`. */
 export interface AiSdkTool<Schema = unknown> {
@@ -70,6 +71,7 @@ export async function runAiTool(
     const stream = output as AsyncIterable<unknown>;
     output = undefined;
     for await (output of stream) {
+      if (shouldYield()) await nextTurn();
       abortSignal?.throwIfAborted();
       call.progress(++count);
     }

@@ -4,6 +4,7 @@ import { askToConfirm } from './confirmation.js';
 import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
 import type { Invoker, Operation, Step } from './operation.js';
 import type { Policy } from './policy.js';
+import { withinSize } from './result-size.js';
 import { checkScopes, limitResultSize, mapResult, noteAdmission } from './steps.js';
 import { type ToolError, toolNotFound } from './tool.error.js';
 
@@ -116,18 +117,18 @@ function run(
   if (!call.begin()) return;
   invoke(call, call.args).then(
     (result) => call.end() && succeed(result),
-    (error: unknown) => (call.end() ? fail(explainFailure(error, call)) : reportLateFailure(error, call)),
+    (error: unknown) => (call.end() ? fail(withinSize(explainFailure(error, call), call)) : reportLateFailure(error, call)),
   );
 }
 
 function emitEvent(
-  { operation, runtime, args, options, startedAt, superseded }: Call,
+  { operation, runtime, args, options, clock, superseded }: Call,
   error?: ToolError,
 ): void {
   if (!runtime.events.observed || operation.kind !== 'tool' || superseded) return;
   const { name, source } = operation.definition;
   runtime.events.report(
-    { name, source, args, caller: options, arrival: options.mcpRequest, startedAt },
+    { name, source, args, caller: options, arrival: options.mcpRequest, startedAt: clock.startedAt },
     error,
   );
 }

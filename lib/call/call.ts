@@ -1,7 +1,8 @@
 import type { InputRequiredResult, ServerContext } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
-import { MAX_DELAY_MS, watchSignal } from '../support/waiting.js';
+import { watchSignal } from '../support/waiting.js';
+import { CallClock } from './call-clock.js';
 import type { Arrival } from './call-events.js';
 import type { CallOptions, Definition, ToolProgress } from './call.types.js';
 import type { Runtime } from './runtime.js';
@@ -31,6 +32,8 @@ export interface McpRequestHandle extends Arrival {
   attach?(call: Call): void;
   /** The scopes and guards have let the caller through. */
   onAdmitted?(): void;
+  /** The call is over, even if it never settles. */
+  onEnded?(): void;
 }
 
 export interface InternalCallOptions extends CallOptions {
@@ -47,9 +50,9 @@ export class RoundEnded extends ToolError {
   }
 }
 
-/** The life of one call: its clocks, and every way that it can be cut short. */
+/** The life of one call: its clock, and every way that it can be cut short. */
 export class Call {
-  readonly timeoutMs: number;
+  readonly clock: CallClock;
   /** Why the call was cut short. */
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
@@ -60,17 +63,12 @@ export class Call {
   superseded = false;
   /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
   confirmed?: { readonly args: unknown; readonly input: unknown };
-  readonly startedAt = performance.now();
 
-  private readonly totalMs: number;
   private slot = -1;
   private ended = false;
-  private questions = 0;
   /** The last progress that was passed on for an inner call. It is `Infinity` once the tool reports its own. */
   private innerProgress = -Infinity;
   private standIn?: object;
-  private idleTimer?: NodeJS.Timeout;
-  private totalTimer?: NodeJS.Timeout;
   private controller?: AbortController;
   private abortListeners?: ((error: ToolError) => void)[];
   private unwatch?: () => void;
@@ -82,10 +80,11 @@ export class Call {
     readonly options: InternalCallOptions,
     private readonly reject: (error: ToolError) => void,
   ) {
-    const { timeoutMs, maxTotalMs } = runtime.limits;
-    const chosen = options.timeoutMs ?? operation.timeoutMs;
-    this.totalMs = Math.min(Math.max(maxTotalMs, chosen ?? 0), MAX_DELAY_MS);
-    this.timeoutMs = Math.min(chosen ?? timeoutMs, this.totalMs);
+    this.clock = new CallClock(this, runtime.limits, options.timeoutMs ?? operation.timeoutMs);
+  }
+
+  get timeoutMs(): number {
+    return this.clock.timeoutMs;
   }
 
   get signal(): AbortSignal {
@@ -102,14 +101,14 @@ export class Call {
 
   /** What is left of the timeout. It holds only while no progress has restarted that. */
   get timeLeftMs(): number {
-    return this.timeoutMs - (performance.now() - this.startedAt);
+    return this.timeoutMs - (performance.now() - this.clock.startedAt);
   }
 
   /** Returns false when the caller has given up already. */
   begin(): boolean {
     const { signal, mcpRequest } = this.options;
     this.slot = this.runtime.calls.add(this);
-    this.startIdleTimer();
+    this.clock.start();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
     mcpRequest?.attach?.(this);
     return !this.ended;
@@ -119,9 +118,9 @@ export class Call {
   end(): boolean {
     if (this.ended) return false;
     this.ended = true;
-    clearTimeout(this.idleTimer);
-    clearTimeout(this.totalTimer);
+    this.clock.stop();
     this.unwatch?.();
+    this.options.mcpRequest?.onEnded?.();
     this.runtime.calls.delete(this.slot);
     return true;
   }
@@ -168,44 +167,35 @@ export class Call {
   /** Pauses the timeout while the user thinks. The total cap runs on, so nothing waits for ever. */
   async whilePaused<Value>(wait: () => Value | Promise<Value>): Promise<Value> {
     this.throwIfAborted();
-    this.startTotalTimer();
-    this.questions++;
-    clearTimeout(this.idleTimer);
-    this.idleTimer = undefined;
+    this.clock.pause();
     try {
       return await wait();
     } finally {
-      if (--this.questions === 0 && !this.ended) this.startIdleTimer();
+      this.clock.resume();
     }
+  }
+
+  timeOut(afterMs: number, wasPaused: boolean): void {
+    const why = wasPaused ? ', with no answer to its question' : '';
+    this.abort(
+      new ToolError(`${this.operation.displayName} timed out after ${afterMs} ms${why}.`, { code: 'TIMEOUT' }),
+    );
   }
 
   private restartTimeout(report?: ToolProgress): void {
     if (this.ended) return;
-    this.startTotalTimer();
-    this.idleTimer?.refresh();
+    this.clock.restart();
     if (!report) return;
-    // The caller's callback may throw, or be async and reject.
-    new Promise((resolve) => resolve(this.options.onProgress?.(report))).catch((error: unknown) =>
+    const warn = (error: unknown): void =>
       this.runtime.log.warn(
         `${this.operation.displayName}: the caller's onProgress threw ${messageOf(error)}`,
-      ),
-    );
-  }
-
-  private startIdleTimer(): void {
-    this.idleTimer = setTimeout(() => this.timeOut(this.timeoutMs), this.timeoutMs);
-  }
-
-  private startTotalTimer(): void {
-    if (this.ended) return;
-    const left = this.totalMs - (performance.now() - this.startedAt);
-    this.totalTimer ??= setTimeout(() => this.timeOut(this.totalMs), Math.max(left, 0));
-  }
-
-  private timeOut(ms: number): void {
-    const why = this.questions > 0 ? ', with no answer to its question' : '';
-    this.abort(
-      new ToolError(`${this.operation.displayName} timed out after ${ms} ms${why}.`, { code: 'TIMEOUT' }),
-    );
+      );
+    // The caller's callback may throw, or be async and reject.
+    try {
+      const returned: unknown = this.options.onProgress?.(report);
+      if (returned) Promise.resolve(returned).catch(warn);
+    } catch (error) {
+      warn(error);
+    }
   }
 }

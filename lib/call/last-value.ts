@@ -1,6 +1,11 @@
-import { isObservable, type Observable } from 'rxjs';
+import { isObservable, type Observable, takeWhile } from 'rxjs';
+import { nextTurn, shouldYield } from '../support/pacing.js';
 import type { Call } from './call.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
+
+type Part = string | Uint8Array;
+
+const BATCH = 1024;
 
 /** The last value of an Observable or an async iterable, which an abort stops. Any other value is itself. */
 export function lastValue(value: unknown, call: Call): unknown {
@@ -15,34 +20,43 @@ export function lastValue(value: unknown, call: Call): unknown {
 function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let last: unknown;
-    const subscription = source.subscribe({
+    // An Observable cannot be made to wait, so one that never lets a timer fire has its timeout checked here.
+    const isWanted = (_value: unknown, index: number): boolean => {
+      if (index % BATCH === BATCH - 1) call.clock.check();
+      return !call.failure;
+    };
+    call.onAbort(reject);
+    const subscription = source.pipe(takeWhile(isWanted)).subscribe({
       next: (value) => (last = value),
       error: reject,
       complete: () => resolve(last),
     });
-    call.onAbort((error) => {
-      subscription.unsubscribe();
-      reject(error);
-    });
+    call.onAbort(() => subscription.unsubscribe());
   });
 }
 
 /** The chunks of a stream of bytes or text are parts of one value, so they are joined. */
 async function lastYielded(source: AsyncIterable<unknown>, call: Call): Promise<unknown> {
   const isStream = 'pipe' in source || 'getReader' in source;
-  const isPart = (value: unknown): value is string | Uint8Array =>
+  const isPart = (value: unknown): value is Part =>
     ArrayBuffer.isView(value) || (isStream && typeof value === 'string');
-  const parts: (string | Uint8Array)[] = [];
+  const batches: Part[] = [];
+  const parts: Part[] = [];
   let size = 0;
   let last: unknown = isStream ? '' : undefined;
   for await (last of source) {
+    if (shouldYield()) await nextTurn();
     call.throwIfAborted();
     if (!isPart(last)) continue;
     size += Buffer.byteLength(last);
     if (size > maxResultBytes(call)) throw resultTooLarge(call);
-    parts.push(last);
+    // A tiny chunk takes far more memory than its bytes.
+    if (parts.push(last) === BATCH) batches.push(joined(parts.splice(0)));
   }
-  if (!isPart(last)) return last;
+  return isPart(last) ? joined([...batches, ...parts]) : last;
+}
+
+function joined(parts: Part[]): Part {
   if (parts.every((part) => typeof part === 'string')) return parts.join('');
   return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
 }

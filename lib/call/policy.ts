@@ -1,4 +1,5 @@
 import { STDERR_LOG } from '../support/log.js';
+import { mapInTurns } from '../support/pacing.js';
 import type { Caller } from './call.types.js';
 import { identityOf } from './identity.js';
 import { DEFAULT_LIMITS } from './limits.js';
@@ -42,6 +43,6 @@ export async function visibleTo<Item>(
   operationOf: (item: Item) => Operation,
 ): Promise<readonly Item[]> {
   if (!shows) return items;
-  const shown = await Promise.all(items.map((item) => shows(operationOf(item), caller)));
+  const shown = await Promise.all(await mapInTurns(items, (item) => shows(operationOf(item), caller)));
   return items.filter((_item, index) => shown[index]);
 }

@@ -10,6 +10,7 @@ import type { Arrival } from '../call/call-events.js';
 import type { Call, McpRequestHandle } from '../call/call.js';
 import type { Caller, ToolResult } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
+import { ThinnedProgress } from '../call/thinned-progress.js';
 import { ToolError } from '../call/tool.error.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import { errorResult } from '../tool/content-blocks.js';
@@ -29,6 +30,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   reply?: Reply;
   admitted = '';
   private ending?: (reply: Reply) => void;
+  private thinned?: ThinnedProgress;
   private rounds?: QuestionRounds;
   private lastingContext?: ServerContext;
 
@@ -48,7 +50,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       auth,
       skipGuards,
       mcpRequest: this,
-      onProgress: (progress) => this.reply?.progress(progress),
+      onProgress: (progress) =>
+ (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
       onElicit: (question, { signal }) => this.ask(question, signal),
     }).then(
       (result) => this.end((reply) => reply.resolve(result)),
@@ -84,6 +87,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
 
   onAdmitted(): void {
     if (this.maySuspend) this.admitted = this.binding.policy.identify(this.call.options);
+  }
+
+  onEnded(): void {
+    this.thinned?.flush();
   }
 
   /** The request that started the call is over. That cancels the call, unless a question was what ended it. */

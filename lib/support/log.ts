@@ -1,6 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
 import { isObject } from './json.js';
+import { cut } from './text.js';
+
+/** An error's message may quote a whole request or response. */
+const MAX_MESSAGE_LENGTH = 10_000;
 
 export interface Log {
   log(message: string): void;
@@ -26,7 +30,8 @@ export function logFailure(log: Log, what: string, error: unknown): string {
 function traceOf(error: unknown, depth = 0): string {
   if (!isObject(error) || typeof error.stack !== 'string') return inspect(error);
   const message = String(error.message);
-  const trace = error.stack.includes(message) ? error.stack : `${message}\n${error.stack}`;
+  const whole = error.stack.includes(message) ? error.stack : `${message}\n${error.stack}`;
+  const trace = whole.replace(message, () => cut(message, MAX_MESSAGE_LENGTH));
   return error.cause === undefined || depth > 4
     ? trace
     : `${trace}\nCaused by: ${traceOf(error.cause, depth + 1)}`;

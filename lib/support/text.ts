@@ -2,7 +2,12 @@ import { createHash } from 'node:crypto';
 
 /** Quotes text from outside for a message or a log line: on one line, and not too long. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}…` : text);
+  return JSON.stringify(cut(text, 200));
+}
+
+/** The start of a text that is too long. It does not end in half a character. */
+export function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, '')}…` : text;
 }
 
 /** A short hash, to compare or store in place of text that is long or secret. */

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { type CallToolResult, type ContentBlock, specTypeSchemas } from '@modelcontextprotocol/server';
+import { type CallToolResult, type ContentBlock, isSpecType, specTypeSchemas } from '@modelcontextprotocol/server';
 import type { Call } from '../call/call.js';
 import type { ToolResult } from '../call/call.types.js';
 import { maskFailure } from '../call/failure.js';
@@ -46,6 +46,8 @@ function asMcpResult(value: unknown): CallToolResult | undefined {
   if (!isObject(value) || !Array.isArray(value.content)) return undefined;
   if (!Object.keys(value).every((key) => RESULT_KEYS.has(key))) return undefined;
   const sent = toJson(value) as CallToolResult;
+  // Checked as a whole, a long list of other things would cost several issues for each item.
+  if (!sent.content.every((block) => isSpecType.ContentBlock(block))) return undefined;
   const parsed = specTypeSchemas.CallToolResult['~standard'].validate(sent);
   if (parsed.issues) return undefined;
   const whole = parsed.value.content.every(

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/identity.js';
 import { standInRequest } from '../../call/stand-in-request.js';
+import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
@@ -111,11 +112,12 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
     // The tool checks its arguments itself, after its guards.
     parameters: carrying(tool.inputSchema, (value) => ({ value })),
     execute: async (args, { signal, elicit, reportProgress, session } = {}) => {
+      const thinned = new ThinnedProgress((progress) => void reportProgress?.(progress).catch(ignore));
       try {
         const { content, structuredContent } = await execute(args, {
           ...(asCaller ? callerOf(session, caller) : caller),
           signal,
-          onProgress: (progress) => void reportProgress?.(progress).catch(ignore),
+          onProgress: thinned.report,
           onElicit:
             elicit && (async (question, options) => (await elicit(question as never, options)) as never),
         });
@@ -126,6 +128,8 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
         // A callback written by hand has had no masking.
         console.error(`Tool "${name}" failed`, error);
         return failure(name, new ToolError("See the server's log."));
+      } finally {
+        thinned.flush();
       }
     },
   };

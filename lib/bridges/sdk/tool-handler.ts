@@ -4,6 +4,7 @@ import type { CallToolResult, ServerNotification, ServerRequest } from '@modelco
 import { perform, withVisibility } from '../../call/call-chain.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { standInRequest } from '../../call/stand-in-request.js';
+import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import { ignore, MAX_DELAY_MS } from '../../support/waiting.js';
 import { errorResult } from '../../tool/content-blocks.js';
@@ -32,17 +33,18 @@ export function toolHandler(
   return (args, extra) => {
     const { signal, requestId, requestInfo, authInfo, _meta: { progressToken } = {} } = extra;
     const request = caller.request ?? (requestInfo && { headers: requestInfo.headers, auth: authInfo });
+    const thinned = new ThinnedProgress((progress) => {
+      if (progressToken === undefined) return;
+      extra
+        .sendNotification({ method: 'notifications/progress', params: { ...progress, progressToken } })
+        .catch(ignore);
+    });
     const options: CallOptions = {
       request: request && standInRequest(request),
       auth: caller.auth ?? authInfo,
       skipGuards: caller.skipGuards,
       signal,
-      onProgress: (progress) => {
-        if (progressToken === undefined) return;
-        extra
-          .sendNotification({ method: 'notifications/progress', params: { ...progress, progressToken } })
-          .catch(ignore);
-      },
+      onProgress: thinned.report,
       onElicit: (question, asking) =>
         server
           .elicitInput(question as never, { ...asking, relatedRequestId: requestId, timeout: MAX_DELAY_MS })
@@ -52,7 +54,7 @@ export function toolHandler(
             });
           }) as never,
     };
-    return perform(binding, args, options).then(
+    return perform(binding, args, options).finally(thinned.flush).then(
       (result) => sentResult(result, tool, 'legacy'),
       errorResult,
     ) as never;
