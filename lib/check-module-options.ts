@@ -52,6 +52,10 @@ const settings = {
     maxResultBytes: count,
     maxStreams: count,
     maxOpenQuestions: count,
+    maxCalls: count,
+    maxPendingBytes: count,
+    maxUnsentBytes: count,
+    maxProtocolValues: count,
   }).partial(),
   skipInterceptors: z.array(
     z.custom((value) => typeof value === 'function', 'expected an interceptor class'),

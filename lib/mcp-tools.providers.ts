@@ -94,7 +94,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
           content: () => explorer.getContent(),
         }),
     ),
-    factory(McpNotifier, [ServerHost], ({ replicas }: ServerHost) => new McpNotifier(replicas)),
+    factory(McpNotifier, [ServerHost], ({ notices }: ServerHost) => new McpNotifier(notices)),
     factory(
       HttpEndpoints,
       [ServerHost, HttpAdapterHost, ApplicationConfig],

@@ -117,14 +117,12 @@ function run(
   if (!call.begin()) return;
   invoke(call, call.args).then(
     (result) => call.end() && succeed(result),
-    (error: unknown) => (call.end() ? fail(withinSize(explainFailure(error, call), call)) : reportLateFailure(error, call)),
+    (error: unknown) =>
+      call.end() ? fail(withinSize(explainFailure(error, call), call)) : reportLateFailure(error, call),
   );
 }
 
-function emitEvent(
-  { operation, runtime, args, options, clock, superseded }: Call,
-  error?: ToolError,
-): void {
+function emitEvent({ operation, runtime, args, options, clock, superseded }: Call, error?: ToolError): void {
   if (!runtime.events.observed || operation.kind !== 'tool' || superseded) return;
   const { name, source } = operation.definition;
   runtime.events.report(

@@ -178,7 +178,9 @@ export class Call {
   timeOut(afterMs: number, wasPaused: boolean): void {
     const why = wasPaused ? ', with no answer to its question' : '';
     this.abort(
-      new ToolError(`${this.operation.displayName} timed out after ${afterMs} ms${why}.`, { code: 'TIMEOUT' }),
+      new ToolError(`${this.operation.displayName} timed out after ${afterMs} ms${why}.`, {
+        code: 'TIMEOUT',
+      }),
     );
   }
 

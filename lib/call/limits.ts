@@ -16,6 +16,14 @@ export interface Limits {
   maxStreams: number;
   /** How many calls of MCP clients may wait for an answer from their user. Default: 10,000. */
   maxOpenQuestions: number;
+  /** How many calls of MCP clients may run at once. Default: 4,000. */
+  maxCalls: number;
+  /** How much memory the requests in progress may take in all. Default: 128 MiB. */
+  maxPendingBytes: number;
+  /** How much output may wait for clients that are slow to read it. Default: 128 MiB. */
+  maxUnsentBytes: number;
+  /** How many JSON values a request may have besides a tool's arguments. Default: 10,000. */
+  maxProtocolValues: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -27,4 +35,8 @@ export const DEFAULT_LIMITS: Limits = {
   maxResultBytes: 8 * 1024 * 1024,
   maxStreams: 10_000,
   maxOpenQuestions: 10_000,
+  maxCalls: 4000,
+  maxPendingBytes: 128 * 1024 * 1024,
+  maxUnsentBytes: 128 * 1024 * 1024,
+  maxProtocolValues: 10_000,
 };

@@ -12,14 +12,22 @@ import type { Caller, ToolResult } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
 import { ThinnedProgress } from '../call/thinned-progress.js';
 import { ToolError } from '../call/tool.error.js';
+import { memoryOf } from '../support/json-weight.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { type Era, sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
+import { CallAdmission, type CallLimits } from './call-admission.js';
+import { PendingBody } from './http/pending-body.js';
 import { type Peer, PeerReply, type Reply, type Telling } from './peer.js';
 import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
+
+/** What the calls of all an app's MCP clients share. */
+export interface CallHost extends CallLimits {
+  readonly questions: Questions;
+}
 
 /** A call on behalf of an MCP client. It sends the client the progress and the questions, as its era wants them. */
 export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCall {
@@ -29,6 +37,9 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   call!: Call;
   reply?: Reply;
   admitted = '';
+  private admission!: CallAdmission;
+  /** Measured before the tool can change its arguments. */
+  private requestMemory = 0;
   private ending?: (reply: Reply) => void;
   private thinned?: ThinnedProgress;
   private rounds?: QuestionRounds;
@@ -39,7 +50,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     args: unknown,
     { request, auth, skipGuards }: Caller,
     readonly peer: Peer,
-    private readonly questions: Questions,
+    private readonly host: CallHost,
     private readonly state?: QuestionState,
   ) {
     this.outcome = new Promise((resolve, reject) => {
@@ -51,8 +62,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       skipGuards,
       mcpRequest: this,
       onProgress: (progress) =>
- (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
-      onElicit: (question, { signal }) => this.ask(question, signal),
+        (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
+      onElicit: (question, { signal }) => this.admission.whileAsking(() => this.ask(question, signal)),
     }).then(
       (result) => this.end((reply) => reply.resolve(result)),
       (error: unknown) => this.end((reply) => reply.reject(error)),
@@ -83,6 +94,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
 
   attach(call: Call): void {
     this.call = call;
+    this.admission = new CallAdmission(this.host, call, this.binding.policy.identify);
+    this.admission.enter();
+    if (this.maySuspend)
+      this.requestMemory = PendingBody.of(call.options.request)?.memory ?? memoryOf(call.args);
   }
 
   onAdmitted(): void {
@@ -90,6 +105,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   }
 
   onEnded(): void {
+    this.admission.leave();
     this.thinned?.flush();
   }
 
@@ -116,7 +132,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   }
 
   private async ask(question: Question, signal: AbortSignal): Promise<ElicitResult> {
-    const { peer, questions } = this;
+    const { peer } = this;
+    const { questions } = this.host;
     const { operation, policy } = this.binding;
     const modes = peer.capabilities?.elicitation;
     if (!modes || (modes.url && !modes.form)) {
@@ -124,8 +141,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
         `${operation.displayName} has to ask the user, and this client does not support elicitation. Use one that does.`,
       );
     }
-    if (peer.era === 'modern')
+    if (peer.era === 'modern') {
+      this.admission.keepRequest(this.requestMemory);
       return (this.rounds ??= new QuestionRounds(this, questions, policy, this.state)).ask(question, signal);
+    }
 
     questions.checkRoom(operation);
     questions.openInRequests++;

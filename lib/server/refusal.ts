@@ -1,5 +1,7 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
-import { isObject, nestsDeeperThan } from '../support/json.js';
+import type { Limits } from '../call/limits.js';
+import { countValues } from '../support/json-weight.js';
+import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
 
 /** Why a message is turned away before it is dispatched. `status` is for HTTP. */
 export interface Refusal {
@@ -41,13 +43,30 @@ export function requestTooLarge(limit: number): Refusal {
   };
 }
 
-export function checkDepth(message: unknown, maxDepth: number): Refusal | undefined {
-  if (!nestsDeeperThan(message, maxDepth + ENVELOPE_DEPTH)) return undefined;
-  return {
-    status: 400,
-    code: INVALID_REQUEST,
-    message: `The request is nested too deeply: the depth limit is ${maxDepth} levels.`,
-  };
+export const TOO_MANY_BYTES = refusal(
+  503,
+  'The server is busy with other large requests, and has not run this one. It is safe to send it again shortly.',
+  { 'retry-after': '1' },
+);
+
+/** Refuses a message, or a batch, that would cost far more to look at than its size suggests. */
+export function checkShape(body: unknown, { maxDepth, maxProtocolValues }: Limits): Refusal | undefined {
+  const invalid = (message: string): Refusal => ({ status: 400, code: INVALID_REQUEST, message });
+  if (nestsDeeperThan(body, maxDepth + ENVELOPE_DEPTH))
+    return invalid(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
+  const count = Array.isArray(body)
+    ? body.reduce((sum: number, message) => sum + protocolValues(message), 0)
+    : protocolValues(body);
+  if (count <= maxProtocolValues) return undefined;
+  return invalid(
+    `The request has more than ${maxProtocolValues} values besides a tool's arguments. Send fewer.`,
+  );
+}
+
+/** What the SDK validates. It makes an issue for every bad value, and a million of those fill the heap. */
+function protocolValues(message: unknown): number {
+  const isCall = isObject(message) && message.method === 'tools/call' && isObject(message.params);
+  return countValues(message, isCall ? (message.params as JsonObject).arguments : undefined);
 }
 
 export function refusalText({ code, message, data }: Refusal, id?: RequestId): string {

@@ -1,17 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import type { ServerEvent } from '@modelcontextprotocol/server';
 import { isObject, parseJson } from '../support/json.js';
 import { type Log, logFailure } from '../support/log.js';
+import { SetMap } from '../support/set-map.js';
 import { Slots } from '../support/slots.js';
 import type { McpBus } from './bus.js';
 
 interface Listening {
-  /** Gone once it has stopped. */
-  topic?: string;
+  readonly topic: string;
   listener(payload: never): void;
+  /** Its place among those that are not indexed yet. */
+  slot?: number;
 }
-
-const NOTICES = 'notices';
 
 /**
  * Topics that span the replicas. A message is delivered here first and then put on the bus, so one replica
@@ -20,14 +19,9 @@ const NOTICES = 'notices';
 export class ReplicaEvents {
   /** This replica's address. */
   readonly origin: string = randomUUID();
-  /** Searched from end to end, since every 2025 call listens for a cancellation and few get one. */
-  private readonly listeners = new Slots<Listening>();
-
-  /** List changes and resource updates, in the shape of the SDK's event bus. */
-  readonly notices = {
-    publish: (event: ServerEvent): void => this.publish(NOTICES, event),
-    subscribe: (listener: (event: ServerEvent) => void): (() => void) => this.on(NOTICES, listener),
-  };
+  private readonly byTopic = new SetMap<string, Listening>();
+  /** Every 2025 call listens for a cancellation and few get one, so a listener is indexed only when a message comes. */
+  private readonly unindexed = new Slots<Listening>();
 
   constructor(
     private readonly log: Log,
@@ -48,11 +42,8 @@ export class ReplicaEvents {
 
   on<Payload>(topic: string, listener: (payload: Payload) => void): () => void {
     const entry: Listening = { topic, listener };
-    const slot = this.listeners.add(entry);
-    return () => {
-      if (entry.topic !== undefined) this.listeners.delete(slot);
-      entry.topic = undefined;
-    };
+    entry.slot = this.unindexed.add(entry);
+    return () => (entry.slot === undefined ? this.byTopic.delete(topic, entry) : this.unslot(entry));
   }
 
   /** Sends to every replica, this one included. */
@@ -68,13 +59,23 @@ export class ReplicaEvents {
   }
 
   private putOnBus(topic: string, payload: unknown): void {
+    if (!this.bus) return;
     const send = async (): Promise<void> =>
       this.bus?.publish(JSON.stringify({ origin: this.origin, topic, payload }));
     send().catch((error: unknown) => logFailure(this.log, 'The bus did not take a message', error));
   }
 
+  private unslot(entry: Listening): void {
+    this.unindexed.delete(entry.slot as number);
+    entry.slot = undefined;
+  }
+
   private deliver(topic: string, payload: unknown): void {
-    for (const { listener } of this.listeners.where((entry) => entry.topic === topic)) {
+    for (const entry of this.unindexed.takeAll()) {
+      entry.slot = undefined;
+      this.byTopic.add(entry.topic, entry);
+    }
+    for (const { listener } of [...this.byTopic.get(topic)]) {
       try {
         listener(payload as never);
       } catch (error) {

@@ -1,9 +1,12 @@
 import type { Server, ServerOptions } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
+import { SharedLimit } from '../support/shared-limit.js';
 import type { EndpointCatalog, ServedApp } from './endpoint-catalog.js';
 import type { Connection } from './handlers/connection.js';
 import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
 import { serveTools } from './handlers/tool.handlers.js';
+import type { CallHost } from './inbound-call.js';
+import { Notices } from './notices.js';
 import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
 
@@ -11,9 +14,12 @@ import { ReplicaEvents } from './replica-events.js';
 type Closer = (msLeft: number) => Promise<unknown>;
 
 /** What all of an app's endpoints and stdio connections share. */
-export class ServerHost {
+export class ServerHost implements CallHost {
   readonly replicas: ReplicaEvents;
+  readonly notices: Notices;
   readonly questions: Questions;
+  readonly calls: SharedLimit;
+  readonly pendingBytes: SharedLimit;
   started = false;
   /** From here on, no new work is taken. */
   closing = false;
@@ -23,7 +29,10 @@ export class ServerHost {
   constructor(readonly app: ServedApp) {
     const { options, runtime } = app;
     this.replicas = new ReplicaEvents(runtime.log, options.bus);
+    this.notices = new Notices(this.replicas, runtime.log);
     this.questions = new Questions(options, runtime.limits, this.replicas);
+    this.calls = new SharedLimit(runtime.limits.maxCalls);
+    this.pendingBytes = new SharedLimit(runtime.limits.maxPendingBytes);
   }
 
   async start(): Promise<void> {
@@ -44,7 +53,7 @@ export class ServerHost {
     await this.replicas.start();
     this.following = tools.changes$?.subscribe(({ added, removed, updated }) => {
       const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
-      if (shown) this.replicas.notices.publish({ kind: 'tools_list_changed' });
+      if (shown) this.notices.publish({ kind: 'tools_list_changed' });
     });
   }
 
@@ -61,6 +70,7 @@ export class ServerHost {
     this.questions.suspended.close();
     const deadline = performance.now() + runtime.limits.shutdownMs;
     await runtime.drain(runtime.limits.shutdownMs);
+    await this.notices.flush();
     // The last results are still on their way to the transports.
     await new Promise(setImmediate);
     const msLeft = Math.max(deadline - performance.now(), 0);

@@ -32,6 +32,13 @@ export class Slots<Item> {
     return this.items.filter((item): item is Item => item !== undefined && test(item));
   }
 
+  /** Empties the collection. The slots that it gave out mean nothing afterwards. */
+  takeAll(): Item[] {
+    const all = this.where();
+    this.items.length = this.free.length = 0;
+    return all;
+  }
+
   whenEmpty(): Promise<void> {
     return new Promise((resolve) => (this.size === 0 ? resolve() : (this.waiting ??= []).push(resolve)));
   }

@@ -1,5 +1,10 @@
 import { types } from 'node:util';
-import { type CallToolResult, type ContentBlock, isSpecType, specTypeSchemas } from '@modelcontextprotocol/server';
+import {
+  type CallToolResult,
+  type ContentBlock,
+  isSpecType,
+  specTypeSchemas,
+} from '@modelcontextprotocol/server';
 import type { Call } from '../call/call.js';
 import type { ToolResult } from '../call/call.types.js';
 import { maskFailure } from '../call/failure.js';

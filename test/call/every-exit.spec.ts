@@ -48,7 +48,9 @@ function overStdio({ app }, { request }) {
   const [input, output] = [new PassThrough(), new PassThrough()];
   const host = serverHostOf(app);
   const write = async (line) => void output.write(line);
-  serveConnection(host, new LineTransport(input, write, host.app.runtime.limits), { request });
+  serveConnection(host, new LineTransport(input, write, host.app.runtime.limits, host.pendingBytes), {
+    request,
+  });
   return new StdioServerTransport(output, input);
 }
 

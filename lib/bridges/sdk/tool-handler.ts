@@ -54,9 +54,8 @@ export function toolHandler(
             });
           }) as never,
     };
-    return perform(binding, args, options).finally(thinned.flush).then(
-      (result) => sentResult(result, tool, 'legacy'),
-      errorResult,
-    ) as never;
+    return perform(binding, args, options)
+      .finally(thinned.flush)
+      .then((result) => sentResult(result, tool, 'legacy'), errorResult) as never;
   };
 }

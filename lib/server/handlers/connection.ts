@@ -7,7 +7,7 @@ import type { Arrival } from '../../call/call-events.js';
 import type { Caller } from '../../call/call.types.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
-import type { Questions } from '../questions/questions.js';
+import type { CallHost } from '../inbound-call.js';
 
 export type Resume = (mcp: ServerContext) => Promise<CallToolResult | InputRequiredResult>;
 
@@ -16,7 +16,7 @@ export interface Connection {
   readonly era: Era;
   readonly catalog: EndpointCatalog;
   readonly via: Arrival['via'];
-  readonly questions: Questions;
+  readonly host: CallHost;
   /** The caller of the next request. */
   caller(): Caller;
   /** Notes a `resources/subscribe` or `resources/unsubscribe` of the 2025 revisions. */

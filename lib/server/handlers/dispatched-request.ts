@@ -44,17 +44,17 @@ export class DispatchedRequest {
   /** Starts an operation, or resumes the one whose question this answers. Rejects if the request cannot be taken up. */
   async start<Result>(binding: Binding<Result>, args: unknown): Promise<Started<Result>> {
     const { caller, peer } = this;
-    const { questions } = this.connection;
+    const { host } = this.connection;
     let state: QuestionState | undefined;
     try {
-      if (peer.era === 'modern') state = await questions.states.read(binding.operation, args, peer.mcp);
+      if (peer.era === 'modern') state = await host.questions.states.read(binding.operation, args, peer.mcp);
       const resumed = state && (await this.resume(binding, args, state));
       if (resumed) return resumed;
     } catch (error) {
       this.reportRefusal(binding, args, new ToolError(messageOf(error), { code: 'INVALID_ARGUMENTS' }));
       throw error;
     }
-    const started = new InboundCall(binding, args, caller, peer, questions, state);
+    const started = new InboundCall(binding, args, caller, peer, host, state);
     const { signal } = peer.mcp.mcpReq;
     watchSignal(signal, () => started.onRequestEnd(signal.reason));
     return started;
@@ -84,7 +84,7 @@ export class DispatchedRequest {
       reply.reject(refusal);
       return { outcome };
     }
-    const fate = await this.connection.questions.router.deliver(
+    const fate = await this.connection.host.questions.router.deliver(
       suspended,
       answers[asked],
       reply,

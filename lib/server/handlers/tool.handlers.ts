@@ -1,5 +1,6 @@
 import { ProtocolError, ProtocolErrorCode, type Server } from '@modelcontextprotocol/server';
 import { toolNotFound } from '../../call/tool.error.js';
+import { mapInTurns } from '../../support/pacing.js';
 import { listedTool } from '../../tool/tool-listing.js';
 import { toolAnswer } from '../inbound-call.js';
 import type { Connection } from './connection.js';
@@ -9,7 +10,7 @@ export function serveTools(server: Server, connection: Connection): void {
   const { era, catalog } = connection;
 
   server.setRequestHandler('tools/list', async () => ({
-    tools: (await catalog.tools(connection.caller())).map((tool) => listedTool(tool, era)),
+    tools: await mapInTurns(await catalog.tools(connection.caller()), (tool) => listedTool(tool, era)),
   }));
 
   server.setRequestHandler('tools/call', async ({ params }, mcp) => {

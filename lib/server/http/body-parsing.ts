@@ -1,11 +1,30 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Readable } from 'node:stream';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { parseJson } from '../../support/json.js';
-import { NOT_JSON, type Refusal, refusalText, requestTooLarge, WRONG_TYPE } from '../refusal.js';
+import type { SharedLimit } from '../../support/shared-limit.js';
+import { ignore } from '../../support/waiting.js';
+import {
+  NOT_JSON,
+  type Refusal,
+  refusalText,
+  requestTooLarge,
+  TOO_MANY_BYTES,
+  WRONG_TYPE,
+} from '../refusal.js';
 import { type FastifyReply, JSON_TYPE } from './exchange.js';
+import { PendingBody } from './pending-body.js';
 
 const REFUSAL = Symbol('refusal');
+
+/** The size of one body, and the memory that all share. */
+interface BodyLimits {
+  readonly limit: number;
+  readonly pool: SharedLimit;
+}
+
+class NoRoom extends Error {}
 
 type ExpressRequest = IncomingMessage & {
   body?: unknown;
@@ -14,21 +33,24 @@ type ExpressRequest = IncomingMessage & {
   [REFUSAL]?: Refusal;
 };
 
-type FastifyHook = (
-  request: Pick<IncomingMessage, 'method' | 'headers'>,
-  reply: unknown,
+type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & {
+  body?: unknown;
+};
+type FastifyError = Error & { code?: string; statusCode?: number };
+type FastifyHook = (request: FastifyRequest, reply: FastifyReply, done: (error?: Error) => void) => void;
+type PayloadHook = (
+  request: FastifyRequest,
+  reply: FastifyReply,
+  payload: Readable,
   done: () => void,
 ) => void;
 
 interface FastifyRoute {
   url: string;
-  onRequest?: FastifyHook | FastifyHook[];
+  preParsing?: PayloadHook | PayloadHook[];
+  preValidation?: FastifyHook | FastifyHook[];
   bodyLimit?: number;
-  errorHandler?(
-    error: Error & { code?: string; statusCode?: number },
-    request: unknown,
-    reply: FastifyReply,
-  ): void;
+  errorHandler?(error: FastifyError, request: unknown, reply: FastifyReply): void;
 }
 
 /**
@@ -38,19 +60,19 @@ interface FastifyRoute {
 export function installBodyParsing(
   adapter: HttpServer,
   isEndpoint: (path: string) => boolean,
-  limit: number,
+  limits: BodyLimits,
 ): void {
   if (adapter.getType() === 'fastify') {
     const fastify = adapter.getInstance() as {
       addHook(name: 'onRoute', hook: (route: FastifyRoute) => void): void;
     };
-    fastify.addHook('onRoute', (route) => isEndpoint(route.url) && limitFastifyRoute(route, limit));
+    fastify.addHook('onRoute', (route) => isEndpoint(route.url) && limitFastifyRoute(route, limits));
     return;
   }
-  adapter.use(function mcpBodyParser(request: ExpressRequest, _response: unknown, next: () => void) {
+  adapter.use(function mcpBodyParser(request: ExpressRequest, response: ServerResponse, next: () => void) {
     const wanted =
       request.method === 'POST' && request.readable && isEndpoint(request.url?.split('?', 1)[0] ?? '');
-    if (wanted) readExpressBody(request, limit, next);
+    if (wanted) readExpressBody(request, response, limits, next);
     else next();
   });
 }
@@ -59,26 +81,52 @@ export function bodyRefusalOf(request: object): Refusal | undefined {
   return (request as ExpressRequest)[REFUSAL];
 }
 
-function limitFastifyRoute(route: FastifyRoute, limit: number): void {
+function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
   route.bodyLimit = limit;
-  // Some clients send the header with every request, and Fastify would then miss the body of a DELETE.
-  const dropIdleType: FastifyHook = ({ method, headers }, _reply, done) => {
-    if (method === 'DELETE') delete headers['content-type'];
+  const beforeParsing: PayloadHook = (request, reply, payload, done) => {
+    // Some clients send the header with every request, and Fastify would then miss the body of a DELETE.
+    if (request.method === 'DELETE') delete request.headers['content-type'];
+    const pending = request.method === 'POST' ? PendingBody.start(pool, request, reply.raw) : undefined;
+    if (pending) {
+      // Fastify's parser stops gathering at an error. Destroying the stream would take the refusal's socket with it.
+      const count = (chunk: Buffer): unknown =>
+        pending.hasRoomForChunk(chunk) || payload.off('data', count).emit('error', new NoRoom());
+      payload.on('data', count).on('error', ignore);
+    }
     done();
   };
-  route.onRequest = [route.onRequest ?? [], dropIdleType].flat();
+  const afterParsing: FastifyHook = (request, _reply, done) =>
+    done(PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? new NoRoom() : undefined);
+  route.preParsing = [route.preParsing ?? [], beforeParsing].flat();
+  route.preValidation = [afterParsing, route.preValidation ?? []].flat();
   route.errorHandler = (error, _request, reply) => {
-    if (!error.code?.startsWith?.('FST_ERR_CTP_') && error.name !== 'SyntaxError') throw error;
-    const refusal =
-      error.statusCode === 413 ? requestTooLarge(limit) : error.statusCode === 415 ? WRONG_TYPE : NOT_JSON;
+    const refusal = refusalFor(error, limit);
+    if (!refusal) throw error;
     // A client that is still sending would see a reset, not the reason, if the connection were closed.
-    reply.removeHeader('connection').code(refusal.status).headers(JSON_TYPE).send(refusalText(refusal));
+    reply
+      .removeHeader('connection')
+      .code(refusal.status)
+      .headers({ ...JSON_TYPE, ...refusal.headers })
+      .send(refusalText(refusal));
   };
 }
 
+function refusalFor(error: FastifyError, limit: number): Refusal | undefined {
+  if (error instanceof NoRoom) return TOO_MANY_BYTES;
+  const { code, name, statusCode } = error as FastifyError;
+  if (!code?.startsWith?.('FST_ERR_CTP_') && name !== 'SyntaxError') return undefined;
+  return statusCode === 413 ? requestTooLarge(limit) : statusCode === 415 ? WRONG_TYPE : NOT_JSON;
+}
+
 /** A refusal is kept for the controller to send, so that it passes the app's middleware, CORS included. */
-function readExpressBody(request: ExpressRequest, limit: number, next: () => void): void {
+function readExpressBody(
+  request: ExpressRequest,
+  response: ServerResponse,
+  { limit, pool }: BodyLimits,
+  next: () => void,
+): void {
   const { headers } = request;
+  const pending = PendingBody.start(pool, request, response);
   const chunks: Buffer[] = [];
   let size = 0;
 
@@ -97,12 +145,15 @@ function readExpressBody(request: ExpressRequest, limit: number, next: () => voi
   const onData = (chunk: Buffer): void => {
     size += chunk.length;
     if (size > limit) finish(requestTooLarge(limit));
+    else if (pending?.hasRoomForChunk(chunk) === false) finish(TOO_MANY_BYTES);
     else chunks.push(chunk);
   };
   const onEnd = (): void => {
     request.rawBody = Buffer.concat(chunks);
-    request.body = parseJson(request.rawBody.toString().replace(/^\uFEFF/, ''));
-    finish(request.body === undefined ? NOT_JSON : undefined);
+    const body = parseJson(request.rawBody.toString().replace(/^\uFEFF/, ''));
+    if (pending?.hasRoomForParsed(body) === false) return finish(TOO_MANY_BYTES);
+    request.body = body;
+    finish(body === undefined ? NOT_JSON : undefined);
   };
 
   if (

@@ -1,19 +1,29 @@
 import type { ServerResponse } from 'node:http';
 import type { Limits } from '../../call/limits.js';
+import type { Runtime } from '../../call/runtime.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
 import { sealResponse } from './seal-response.js';
+import { UnsentOutput } from './unsent-output.js';
 
 const KEEP_ALIVE_MS = 15_000;
 const FLUSH_MS = 1000;
+/** A queued write takes several times the memory of a short event. */
+const WRITE_OVERHEAD = 400;
 
 /** The event streams of all endpoints: their cap, their keep-alives, and their end at shutdown. */
 export class OpenStreams {
+  readonly limits: Limits;
+  /** It is shared with the responses that are no streams. */
+  readonly unsent: UnsentOutput;
   private readonly open = new Set<EventStream>();
   private standing = 0;
   private keepAlive?: NodeJS.Timeout;
 
-  constructor(readonly limits: Limits) {}
+  constructor({ limits, log }: Runtime) {
+    this.limits = limits;
+    this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
+  }
 
   /** Takes a place for a stream that stands open for notices. A call's own stream needs none. */
   reserve(onClose: (release: () => void) => void): Refusal | undefined {
@@ -43,20 +53,27 @@ export class OpenStreams {
     const streams = [...this.open];
     for (const stream of streams) stream.end();
     await settlesWithin(FLUSH_MS, Promise.all(streams.map((stream) => stream.closed)));
-    for (const stream of this.open) stream.destroy();
+    for (const stream of this.open) stream.cutOff();
   }
 }
 
-/** A response of server-sent events. */
+/** A response of server-sent events. Its client may fall behind by its `results`, and a little more. */
 export class EventStream {
   readonly closed: Promise<void>;
   private readonly unsealed: Pick<ServerResponse, 'write' | 'end' | 'destroy'>;
+  private readonly maxBehind: number;
   private over: boolean;
+  /** The writes since the client had last caught up. */
+  private queuedWrites = 0;
+  private queuedBytes = 0;
 
   constructor(
     private readonly response: ServerResponse & { flush?(): void },
     private readonly streams: OpenStreams,
+    results: number,
   ) {
+    const { maxResultBytes, maxUnsentBytes } = streams.limits;
+    this.maxBehind = Math.min(results * maxResultBytes + 2 ** 20, maxUnsentBytes);
     this.unsealed = {
       write: response.write.bind(response),
       end: response.end.bind(response),
@@ -83,9 +100,21 @@ export class EventStream {
   write(chunk: string | Uint8Array): void {
     if (this.over || this.response.destroyed) return;
     // A client that has stopped reading must not make the process grow.
-    if (this.response.writableLength > this.streams.limits.maxResultBytes + 2 ** 20) return this.destroy();
-    this.unsealed.write(chunk);
+    const behind = this.response.writableLength;
+    if (behind > this.maxBehind) return this.cutOff();
+    this.streams.unsent.add(this.response, chunk.length + WRITE_OVERHEAD, this);
+    if (behind === 0) this.queuedWrites = this.queuedBytes = 0;
+    this.queuedWrites++;
+    this.queuedBytes += chunk.length;
+    // Bytes wait outside the heap.
+    this.unsealed.write(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
     this.response.flush?.();
+  }
+
+  /** The memory that its unsent events take. */
+  bytes(): number {
+    const behind = this.response.writableLength;
+    return behind && behind + Math.min(behind / this.queuedBytes, 1) * this.queuedWrites * WRITE_OVERHEAD;
   }
 
   end(): void {
@@ -96,7 +125,7 @@ export class EventStream {
     this.unsealed.end();
   }
 
-  destroy(): void {
+  cutOff(): void {
     this.over = true;
     this.unsealed.destroy();
   }

@@ -1,7 +1,9 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { EventStream, type OpenStreams } from './event-stream.js';
+import { ensureClose } from './pipelined-response.js';
 import { sealResponse } from './seal-response.js';
+import type { Backlog } from './unsent-output.js';
 
 type Headers = Record<string, string>;
 
@@ -11,6 +13,7 @@ export interface PlatformRequest {
   readonly url: string;
   readonly originalUrl?: string;
   readonly headers: IncomingHttpHeaders;
+  readonly ip?: string;
   body?: unknown;
   auth?: unknown;
 }
@@ -30,6 +33,9 @@ export type PlatformReply = ServerResponse | FastifyReply;
 
 export const JSON_TYPE: Headers = { 'content-type': 'application/json; charset=utf-8' };
 
+/** A smaller body fits in the socket's own buffer. */
+const LARGE_BYTES = 16 * 1024;
+
 /** One HTTP request and its response, on either platform. */
 export class Exchange {
   /** For a request in a 2025 session: who its caller is to the endpoint. */
@@ -42,6 +48,7 @@ export class Exchange {
     private readonly streams: OpenStreams,
   ) {
     this.raw = 'raw' in reply ? reply.raw : reply;
+    ensureClose(this.raw);
   }
 
   header(name: string): string | undefined {
@@ -63,6 +70,11 @@ export class Exchange {
     const { reply, raw } = this;
     // An interceptor's timeout, for one, may have answered already.
     if (raw.headersSent) return;
+    if (body && body.length > LARGE_BYTES) {
+      // Bytes wait outside the heap.
+      if (typeof body === 'string') body = Buffer.from(body);
+      this.streams.unsent.add(raw, body.length, wholeBody(raw, body.length));
+    }
     // Fastify sends an empty reply of its own if the handler ends while its hooks are still at work.
     if ('raw' in reply) return reply.code(status).headers(headers).send(body).sent ? undefined : reply;
     reply.statusCode = status;
@@ -77,13 +89,19 @@ export class Exchange {
   }
 
   /** Takes the response from the platform, with the headers that it has gathered, such as those of CORS. */
-  openStream(): EventStream {
+  openStream(results = 1): EventStream {
     const { reply, raw } = this;
     if ('raw' in reply && !raw.headersSent) {
       reply.hijack();
       for (const [name, value] of Object.entries(reply.getHeaders()))
         if (value !== undefined) raw.setHeader(name, value);
     }
-    return new EventStream(raw, this.streams);
+    return new EventStream(raw, this.streams, results);
   }
+}
+
+/** A body is held whole until its last byte has gone, or by the app's compression until it has been read. */
+function wholeBody(response: ServerResponse, bytes: number): Backlog {
+  const destroy = response.destroy.bind(response);
+  return { bytes: () => bytes, cutOff: () => destroy() };
 }

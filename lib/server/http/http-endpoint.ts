@@ -93,7 +93,7 @@ export class HttpEndpoint {
       era,
       catalog: this.catalog,
       via: 'http',
-      questions: this.serverHost.questions,
+      host: this.serverHost,
       caller: () => caller,
       resume,
     };

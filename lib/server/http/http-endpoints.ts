@@ -25,12 +25,15 @@ export class HttpEndpoints {
     private readonly host: HttpAdapterHost,
     config: ApplicationConfig,
   ) {
-    this.streams = new OpenStreams(serverHost.app.runtime.limits);
+    this.streams = new OpenStreams(serverHost.app.runtime);
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
     const install = (): void => {
       if (this.adapter)
-        installBodyParsing(this.adapter, isEndpoint, serverHost.app.runtime.limits.maxRequestBytes);
+        installBodyParsing(this.adapter, isEndpoint, {
+          limit: serverHost.app.runtime.limits.maxRequestBytes,
+          pool: serverHost.pendingBytes,
+        });
     };
     // A testing module gets its adapter later.
     if (host.httpAdapter) install();
@@ -58,7 +61,7 @@ export class HttpEndpoints {
         typeof verifier === 'object' ? verifier : resolve(verifier as InjectionToken),
         runtime.log,
       );
-    const settings = new SessionSettings(serverHost.replicas);
+    const settings = new SessionSettings(serverHost.replicas, serverHost.notices);
     for (const endpoint of this.declared) {
       this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint.tags, streams, settings, auth));
     }

@@ -7,9 +7,9 @@ import type { Connection } from '../handlers/connection.js';
 import type { ServerHost } from '../server-host.js';
 import type { OpenStreams } from './event-stream.js';
 import type { Exchange } from './exchange.js';
+import { ListenStreams } from './listen-streams.js';
 import { sendWebResponse, toWebRequest } from './web-standard.js';
 
-const MAX_SUBSCRIPTIONS = 1000;
 const mirrors = new WeakMap<ToolDefinition, boolean>();
 
 /** Whether a tool has arguments that clients repeat in headers, which then have to be compared. */
@@ -25,34 +25,25 @@ export function mirrorsHeaders(tool: ToolDefinition): boolean {
 /** Protocol 2026-07-28, through the SDK's handler. */
 export class ModernHandler {
   private readonly handler: McpHttpHandler;
+  private readonly listening: ListenStreams;
   private readonly factories = new WeakMap<Request, () => Promise<Server | McpServer>>();
 
   constructor(
     private readonly serverHost: ServerHost,
-    private readonly streams: OpenStreams,
+    streams: OpenStreams,
   ) {
     assertMethods(McpServer.prototype, '@modelcontextprotocol/server', 'McpServer', ['toolInputSchemaJson']);
     const factory = ({ requestInfo }: { requestInfo?: Request }): Promise<Server | McpServer> =>
       (this.factories.get(requestInfo as Request) as () => Promise<Server | McpServer>)();
-    // The cap and the keep-alives are those of `streams`.
-    const options = {
-      legacy: 'reject',
-      bus: serverHost.replicas.notices,
-      maxSubscriptions: Infinity,
-      keepAliveMs: 0,
-    } as const;
-    this.handler = createMcpHandler(factory, options);
+    // The keep-alives are those of `streams`.
+    this.handler = createMcpHandler(factory, { legacy: 'reject', keepAliveMs: 0 });
+    this.listening = new ListenStreams(serverHost, streams);
   }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
     const { body } = exchange.request;
     const { method, params } = isObject(body) ? body : ({} as JsonObject);
-    if (method === 'subscriptions/listen') {
-      const full = this.streams.reserve((release) => exchange.onClose(release));
-      if (full) return exchange.refuse(full);
-      if (isObject(params) && isObject(params.notifications))
-        await keepPermitted(params.notifications, connection);
-    }
+    if (method === 'subscriptions/listen') return this.listening.serve(exchange, connection, params);
     const called =
       method === 'tools/call' && isObject(params) && !connection.resume ? params.name : undefined;
     const request = toWebRequest(exchange);
@@ -63,8 +54,8 @@ export class ModernHandler {
     );
   }
 
-  close(): Promise<void> {
-    return this.handler.close();
+  async close(): Promise<void> {
+    await Promise.all([this.handler.close(), this.listening.close()]);
   }
 
   private async serverFor(connection: Connection, called: unknown): Promise<Server | McpServer> {
@@ -83,13 +74,4 @@ export class ModernHandler {
     serverHost.registerHandlers(product instanceof McpServer ? product.server : product, connection);
     return product;
   }
-}
-
-/** The SDK would let anyone listen to any resource. Its acknowledgement tells the client which are left. */
-async function keepPermitted(filter: JsonObject, { catalog, caller }: Connection): Promise<void> {
-  const uris = filter.resourceSubscriptions;
-  if (!Array.isArray(uris) || !uris.every((uri) => typeof uri === 'string')) return;
-  const wanted = [...new Set(uris)].slice(0, MAX_SUBSCRIPTIONS);
-  const allowed = await Promise.all(wanted.map((uri) => catalog.mayWatch(uri, caller())));
-  filter.resourceSubscriptions = wanted.filter((_uri, index) => allowed[index]);
 }

@@ -6,7 +6,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { isObject } from '../../support/json.js';
 import {
-  checkDepth,
+  checkShape,
   CLOSING,
   NOT_JSON,
   NOT_JSON_RPC,
@@ -73,7 +73,7 @@ export class RequestGate {
     if (body === undefined) return NOT_JSON;
     // The SDK would repeat such an id in its refusal, which clients then cannot read.
     if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
-    return checkDepth(body, this.serverHost.app.runtime.limits.maxDepth);
+    return checkShape(body, this.serverHost.app.runtime.limits);
   }
 
   /** Answers and cancellations still get in, for the calls that are being waited for. */

@@ -36,5 +36,5 @@ export async function sendWebResponse(exchange: Exchange, response: Response): P
       stream.write(read.value as Uint8Array);
     stream.end();
   };
-  pump().catch(() => stream.destroy());
+  pump().catch(() => stream.cutOff());
 }

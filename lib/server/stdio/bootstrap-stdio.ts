@@ -26,7 +26,7 @@ export async function bootstrapStdio(
   const app = await NestFactory.createApplicationContext(module, nestOptions);
   const serverHost = serverHostOf(app);
   const { limits, log } = serverHost.app.runtime;
-  const transport = new LineTransport(process.stdin, write, limits);
+  const transport = new LineTransport(process.stdin, write, limits, serverHost.pendingBytes);
   app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
   // An empty write ends after those before it.
   serverHost.onClose((msLeft) => settlesWithin(msLeft, write('')));
@@ -60,7 +60,7 @@ export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerH
 }
 
 /** Returns the only way left to write to stdout. */
-function reserveStdout(): (line: string) => Promise<void> {
+function reserveStdout(): (line: Buffer | string) => Promise<void> {
   const write = process.stdout.write.bind(process.stdout);
   process.stdout.write = process.stderr.write.bind(process.stderr);
   return (line) => new Promise((resolve) => write(line, () => resolve()));

@@ -1,12 +1,21 @@
-import { Server, type ServerEvent, type Transport } from '@modelcontextprotocol/server';
+import {
+  isSpecType,
+  type JSONRPCMessage,
+  Server,
+  type ServerEvent,
+  type Transport,
+} from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
 import { standInRequest } from '../../call/stand-in-request.js';
+import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
-import { notificationOf } from '../notices.js';
+import { LIST_SUBJECTS, type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
 import type { ServerHost } from '../server-host.js';
+
+const MAX_WATCHED = 50_000;
 
 /** The one client of a connection that has no HTTP request, and what it is served. */
 export interface ConnectionOptions extends Caller {
@@ -29,29 +38,26 @@ export function serveConnection(
     skipGuards,
   });
 
+  let announce: NoticeListener = ignore;
+  const listener: NoticeListener = (event) => announce(event);
+  const stopListening = serverHost.notices.listen(LIST_SUBJECTS, listener);
+  const watched = new RecentMap<string, () => void>(MAX_WATCHED, (unwatch) => unwatch());
+  const watch = (uri: string, wanted: boolean): void => {
+    const subject = resourceSubject(uri);
+    watched.set(subject, wanted ? serverHost.notices.listen([subject], listener) : undefined);
+  };
+
   const serverFor = ({ era }: { era: Era }): Server => {
     const server = new Server(serverHost.app.info, serverHost.serverOptions(catalog));
-    const watched = new Set<string>();
-    const watch = (uri: string, wanted: boolean): void =>
-      void (wanted ? watched.add(uri) : watched.delete(uri));
-    serverHost.registerHandlers(server, {
-      era,
-      catalog,
-      via: 'stdio',
-      questions: serverHost.questions,
-      caller,
-      watch,
-    });
-
+    serverHost.registerHandlers(server, { era, catalog, via: 'stdio', host: serverHost, caller, watch });
     // In the modern era, the SDK knows what the client listens for, but not what it may.
-    const mayHear = (uri: string): boolean | Promise<boolean> =>
-      era === 'legacy' ? watched.has(uri) : catalog.mayWatch(uri, caller());
-    const announce = async (event: ServerEvent): Promise<void> => {
+    const mayHear = (event: ServerEvent): boolean | Promise<boolean> =>
+      era === 'legacy' || event.kind !== 'resource_updated' || catalog.mayWatch(event.uri, caller());
+    const send = async (event: ServerEvent): Promise<void> => {
       const notification = notificationOf(event, catalog.capabilities);
-      if (notification && (event.kind !== 'resource_updated' || (await mayHear(event.uri))))
-        await server.notification(notification);
+      if (notification && (await mayHear(event))) await server.notification(notification);
     };
-    server.onclose = serverHost.replicas.notices.subscribe((event) => void announce(event).catch(ignore));
+    announce = (event) => void send(event).catch(ignore);
     return server;
   };
 
@@ -59,5 +65,23 @@ export function serveConnection(
     transport,
     maxSubscriptions: serverHost.app.runtime.limits.maxStreams,
   });
+  // The SDK answers `subscriptions/listen` itself, and tells nobody which resources it names.
+  const { onmessage, onclose } = transport;
+  transport.onmessage = (message, extra) => {
+    for (const uri of listenedResources(message)) watch(uri, true);
+    onmessage?.(message, extra);
+  };
+  transport.onclose = () => {
+    stopListening();
+    watched.clear();
+    onclose?.();
+  };
   serverHost.onClose(() => handle.close());
+}
+
+function listenedResources(message: JSONRPCMessage): string[] {
+  const listens = 'method' in message && message.method === 'subscriptions/listen';
+  return listens && isSpecType.SubscriptionsListenRequest(message)
+    ? (message.params.notifications.resourceSubscriptions ?? [])
+    : [];
 }

@@ -1,6 +1,6 @@
 // The entry point of a child process: runs one of a case file's `programs`, and takes the case's commands.
 const [file, name, argument] = JSON.parse(process.argv[2]);
-const { port, commands } = await (await import(file)).programs[name](argument);
+const { port, commands } = await (await import(file)).programs[name](argument ?? undefined);
 
 const builtIn = {
   usage(collect) {

@@ -7,11 +7,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 /** Waits until `condition` gives something. The case's own time limit ends a wait that is in vain. */
-export async function until(condition) {
+export async function until(condition, pauseMs = 20) {
   for (;;) {
     const value = await condition();
     if (value) return value;
-    await sleep(20);
+    await sleep(pauseMs);
   }
 }
 
@@ -30,6 +30,9 @@ async function send(app, method, headers, body) {
   return response;
 }
 
+export const post = (app, headers, body) =>
+  send(app, 'POST', { 'content-type': 'application/json', ...headers }, JSON.stringify(body));
+
 /** Sends a request in the `'legacy'` or `'modern'` era, and gives the response unread. */
 export function open(app, method, params = {}, { era = 'modern', headers } = {}) {
   const isModern = era === 'modern';
@@ -39,21 +42,14 @@ export function open(app, method, params = {}, { era = 'modern', headers } = {})
     'io.modelcontextprotocol/clientCapabilities': capabilities,
   };
   const subject = params.name ?? params.uri;
-  return send(
+  return post(
     app,
-    'POST',
     {
-      'content-type': 'application/json',
       'mcp-protocol-version': isModern ? '2026-07-28' : '2025-11-25',
       ...(isModern && { 'mcp-method': method, ...(subject && { 'mcp-name': subject }) }),
       ...headers,
     },
-    JSON.stringify({
-      jsonrpc: '2.0',
-      id: ++lastId,
-      method,
-      params: { ...params, _meta: { ...envelope, ...params._meta } },
-    }),
+    { jsonrpc: '2.0', id: ++lastId, method, params: { ...params, _meta: { ...envelope, ...params._meta } } },
   );
 }
 
@@ -82,3 +78,13 @@ export async function startSession(app) {
 
 /** Opens a 2025 session's stream of notices. */
 export const listen = (app, session) => send(app, 'GET', session.headers);
+
+/** Like `times`, for work that opens connections: only a few are under way at once. */
+export async function inBatches(count, make) {
+  const made = [];
+  while (made.length < count)
+    made.push(
+      ...(await Promise.all(times(Math.min(10, count - made.length), (index) => make(made.length + index)))),
+    );
+  return made;
+}

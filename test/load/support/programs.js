@@ -6,7 +6,7 @@ import { json } from 'node:stream/consumers';
 import { Controller, Get, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { McpToolsModule } from 'nestjs-mcp-tools';
+import { defineTool, McpToolsModule } from 'nestjs-mcp-tools';
 
 /** The boot's own log lines would only hide the warnings that cases look for. */
 const logger = ['warn', 'error'];
@@ -61,3 +61,16 @@ export const serveRemote = (tools, onCall = () => ({ content: [{ type: 'text', t
     response.writeHead(200, { 'content-type': 'application/json' });
     response.end(JSON.stringify({ jsonrpc: '2.0', id: message.id, result }));
   });
+
+/** A tool whose calls wait, with the commands to `count` and to `release` them. */
+export function gateTool(name) {
+  const waiting = [];
+  const execute = () => new Promise((resolve) => waiting.push(resolve));
+  return {
+    tool: defineTool({ name, inputSchema: { type: 'object' }, execute }),
+    commands: {
+      count: () => waiting.length,
+      release: () => waiting.splice(0).forEach((resolve) => resolve('done')),
+    },
+  };
+}

@@ -12,15 +12,14 @@ import type { Caller } from '../../../call/call.types.js';
 import type { ToolBinding } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import type { Resume } from '../../handlers/connection.js';
-import { InboundCall, toolAnswer } from '../../inbound-call.js';
+import { type CallHost, InboundCall, toolAnswer } from '../../inbound-call.js';
 import { clientIn, type Peer } from '../../peer.js';
-import type { Questions } from '../../questions/questions.js';
 import type { Exchange } from '../exchange.js';
 import type { DirectRequest } from './regular-request.js';
 import { standInContext } from './stand-in-context.js';
 
 export interface DirectHost {
-  readonly questions: Questions;
+  readonly calls: CallHost;
   /** The `_meta` that names the server, in protocol 2026-07-28. */
   readonly stamp: object;
   viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void>;
@@ -71,7 +70,7 @@ export class DirectCall implements Peer {
     const { message, exchange, caller, session } = this.request;
     return new Promise((resolve, reject) => {
       this.responded = resolve;
-      const running = new InboundCall(binding, message.args, caller, this, this.host.questions);
+      const running = new InboundCall(binding, message.args, caller, this, this.host.calls);
       this.running = running;
       this.answer = toolAnswer(running.outcome, binding.operation.definition, this.era);
       this.answer.then((result) => this.respond(result)).catch(reject);

@@ -1,6 +1,6 @@
 import { SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
-import { type Era, listedTool } from '../../../tool/tool-listing.js';
+import type { Era } from '../../../tool/tool-listing.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
 import type { ServerHost } from '../../server-host.js';
@@ -18,7 +18,8 @@ import { type DirectRequest, RegularRequests } from './regular-request.js';
  */
 export class DirectPath {
   private readonly regular = new RegularRequests();
-  private readonly lists: Partial<Record<Era, { tools: readonly ToolCallback[]; body: ListBody }>> = {};
+  private readonly lists: Partial<Record<Era, { tools: readonly ToolCallback[]; body: Promise<ListBody> }>> =
+    {};
   private readonly host: DirectHost;
 
   constructor(
@@ -27,7 +28,7 @@ export class DirectPath {
     viaSdk: DirectHost['viaSdk'],
   ) {
     this.host = {
-      questions: serverHost.questions,
+      calls: serverHost,
       stamp: { [SERVER_INFO_META_KEY]: serverHost.app.info },
       viaSdk,
     };
@@ -57,10 +58,9 @@ export class DirectPath {
         cacheScope: 'private',
         _meta: this.host.stamp,
       };
-      const result = { tools: tools.map((tool) => listedTool(tool, era)), ...modern };
-      list = this.lists[era] = { tools, body: new ListBody(result) };
+      list = this.lists[era] = { tools, body: ListBody.of(tools, era, { ...modern }) };
     }
-    return list.body.send(exchange, id);
+    return (await list.body).send(exchange, id);
   }
 
   private async call(request: DirectRequest, name: string): Promise<void> {

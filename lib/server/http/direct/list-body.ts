@@ -1,4 +1,7 @@
 import type { RequestId } from '@modelcontextprotocol/server';
+import { mapInTurns } from '../../../support/pacing.js';
+import { type Era, listedTool } from '../../../tool/tool-listing.js';
+import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { Exchange } from '../exchange.js';
 
 /** For what comes before the result, which holds the request's id. */
@@ -7,11 +10,19 @@ const MAX_SPARES = 16;
 
 /** The response to `tools/list`, written out once. Its copies are used again: a new one costs more than sending it. */
 export class ListBody {
-  private readonly tail: Buffer;
   private readonly spares: Buffer[] = [];
 
-  constructor(result: object) {
-    this.tail = Buffer.from(`${JSON.stringify(result)}}`);
+  private constructor(private readonly tail: Buffer) {}
+
+  /** `rest` is what the result has besides the tools. */
+  static async of(tools: readonly ToolCallback[], era: Era, rest: object): Promise<ListBody> {
+    let count = 0;
+    const entries = await mapInTurns(tools, (tool) =>
+      Buffer.from(`${count++ > 0 ? ',' : ''}${JSON.stringify(listedTool(tool, era))}`),
+    );
+    const empty = JSON.stringify({ tools: [], ...rest });
+    const [before, after] = [empty.slice(0, empty.indexOf(']')), `${empty.slice(empty.indexOf(']'))}}`];
+    return new ListBody(Buffer.concat([Buffer.from(before), ...entries, Buffer.from(after)]));
   }
 
   send(exchange: Exchange, id: RequestId): PromiseLike<void> | void {

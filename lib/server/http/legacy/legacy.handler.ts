@@ -21,7 +21,6 @@ import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 
 const MAX_BATCH = 100;
-const LOG_LEVEL = 'log level';
 const NO_SESSION: Refusal = {
   status: 404,
   code: -32001,
@@ -92,7 +91,7 @@ export class LegacyHandler {
     );
     const transport = new PostTransport(exchange, session);
     const watch = (uri: string, wanted: boolean): void =>
-      session && this.settings.set(session, uri, wanted ? 'yes' : undefined);
+      session && this.settings.watch(session, uri, wanted);
     this.serverHost.registerHandlers(server, { ...connection, watch });
     if (session) await this.restore(server, session, requests);
     else {
@@ -113,9 +112,9 @@ export class LegacyHandler {
       id,
     );
     for (const request of requests) {
-      if (isSpecType.SetLevelRequest(request)) this.settings.set(session, LOG_LEVEL, request.params.level);
+      if (isSpecType.SetLevelRequest(request)) this.settings.setLogLevel(session, request.params.level);
     }
-    const level = this.settings.get(session, LOG_LEVEL);
+    const level = this.settings.logLevel(session);
     if (level) await server.replayRequest('logging/setLevel', { level }, id);
   }
 
@@ -127,8 +126,7 @@ export class LegacyHandler {
     stream.write(': open\n\n');
     exchange.onClose(session.on('end', undefined, () => stream.end()));
     exchange.onClose(
-      this.serverHost.replicas.notices.subscribe((event) => {
-        if (event.kind === 'resource_updated' && !this.settings.get(session, event.uri)) return;
+      this.settings.listen(session, (event) => {
         const notification = notificationOf(event, catalog.capabilities);
         if (notification) stream.send({ jsonrpc: '2.0', ...notification });
       }),

@@ -6,9 +6,13 @@ import type {
   RequestId,
   Transport,
 } from '@modelcontextprotocol/server';
+import { isLargerThan } from '../../../support/json.js';
+import { nextTurn } from '../../../support/pacing.js';
 import type { EventStream } from '../event-stream.js';
 import { type Exchange, JSON_TYPE } from '../exchange.js';
 import type { Session } from './session.js';
+
+const MAX_HELD_BYTES = 64 * 1024;
 
 /**
  * Carries the requests of one POST to an SDK server. The response is JSON, unless the server has something
@@ -50,7 +54,7 @@ export class PostTransport implements Transport {
         });
       }
       this.exchange.onClose(() => void this.close());
-      if (!this.closed) for (const request of requests) this.onmessage?.(request, extra);
+      void this.dispatch(requests, extra);
     });
   }
 
@@ -59,6 +63,8 @@ export class PostTransport implements Transport {
     if ('method' in message) return this.open().send(this.outbound(message));
     if (this.stream) this.stream.send(message);
     else this.responses.push(message);
+    // The results of a batch would otherwise wait here, uncounted, for its slowest call.
+    if (!this.stream && this.waiting.size > 1 && isLargerThan(this.responses, MAX_HELD_BYTES)) this.open();
     this.settle(message.id as RequestId);
   }
 
@@ -68,6 +74,14 @@ export class PostTransport implements Transport {
     for (const cleanup of this.cleanups) cleanup();
     this.begun();
     this.onclose?.();
+  }
+
+  /** One for each turn of the event loop, or all of a batch's results would be in memory before the first is sent. */
+  private async dispatch(requests: JSONRPCRequest[], extra: MessageExtraInfo): Promise<void> {
+    for (const request of requests) {
+      if (request !== requests[0]) await nextTurn();
+      if (!this.closed && this.waiting.has(request.id)) this.onmessage?.(request, extra);
+    }
   }
 
   /** Each server counts its requests from 0, so on the wire they get ids that are unique and cannot be guessed. */
@@ -97,14 +111,15 @@ export class PostTransport implements Transport {
     if (!this.waiting.delete(id) || this.waiting.size > 0) return;
     // A cancelled request has no response, and only a stream can be empty.
     if (this.stream || this.responses.length === 0) return this.open().end();
-    const body = Array.isArray(this.exchange.request.body) ? this.responses : this.responses[0];
+    const responses = this.responses.splice(0);
+    const body = Array.isArray(this.exchange.request.body) ? responses : responses[0];
     this.begun(this.exchange.send(200, JSON.stringify(body), { ...JSON_TYPE, ...this.headers() }));
   }
 
   private open(): EventStream {
     if (!this.stream) {
-      this.stream = this.exchange.openStream();
-      for (const response of this.responses) this.stream.send(response);
+      this.stream = this.exchange.openStream([this.exchange.request.body].flat().length);
+      for (const response of this.responses.splice(0)) this.stream.send(response);
       this.begun();
     }
     return this.stream;

@@ -1,0 +1,23 @@
+import type { ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+
+const queued = new WeakMap<Socket, Set<ServerResponse>>();
+
+/**
+ * Makes sure that a response emits `close`. Node forgets one that still waits behind another when their connection
+ * ends, so a client that pipelines requests and leaves would keep its share of every limit for ever.
+ */
+export function ensureClose(response: ServerResponse): void {
+  if (response.socket !== null || response.destroyed) return;
+  const { socket } = response.req;
+  if (socket.destroyed) return abandon(response);
+  const waiting = queued.get(socket) ?? new Set();
+  if (!queued.has(socket)) socket.once('close', () => waiting.forEach(abandon));
+  queued.set(socket, waiting.add(response));
+  response.once('socket', () => waiting.delete(response));
+}
+
+function abandon(response: ServerResponse): void {
+  response.destroyed = true;
+  response.emit('close');
+}
