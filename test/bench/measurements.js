@@ -1,3 +1,4 @@
+import { findAll } from '../load/support/cases.js';
 import { contender, load, median, race, ROUNDS, start } from './harness.js';
 
 const ERAS = ['legacy', 'modern'];
@@ -67,6 +68,23 @@ async function inTurn(items, measure) {
   return results;
 }
 
+/** The medians of three runs of a load case. */
+async function totalsOf({ run }, scale) {
+  const runs = await inTurn([1, 2, 3], () => run(scale));
+  return Object.fromEntries(Object.keys(runs[0]).map((key) => [key, median(runs.map((one) => one[key]))]));
+}
+
+async function growth(work) {
+  const [usual, tenfold] = await inTurn([1, 10], (scale) => totalsOf(work, scale));
+  return {
+    name: work.name,
+    ms: usual.cpuMs,
+    bytes: usual.allocated,
+    tenfoldMs: tenfold.cpuMs,
+    tenfoldBytes: tenfold.allocated,
+  };
+}
+
 export const MEASUREMENTS = {
   fastify: () => calls('fastify'),
   express: () => calls('express'),
@@ -89,4 +107,10 @@ export const MEASUREMENTS = {
     ),
   boot: () => inTurn([100, 1000, 10_000], boot),
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
+  load: async () =>
+    inTurn(await findAll('cases'), async (work) => ({
+      name: work.name,
+      waitMs: (await totalsOf(work)).waitMs,
+    })),
+  growth: async () => inTurn(await findAll('growth'), growth),
 };

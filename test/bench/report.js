@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import prettier from 'prettier';
 import { chart } from './chart.js';
 
-const PAGE = fileURLToPath(new URL('../../docs/performance.md', import.meta.url));
+const inDocs = (name) => fileURLToPath(new URL(`../../docs/${name}`, import.meta.url));
 const NAMES = {
   route: 'Plain Nest route',
   prepared: 'Plain Nest route, prepared body',
@@ -19,6 +19,7 @@ const YEARS = { legacy: '2025', modern: '2026' };
 const labelOf = ({ name, era }) => NAMES[name] + (era ? ` (${YEARS[era]})` : '');
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
+const verdict = (met) => (met ? 'yes' : '**no**');
 const table = (head, rows) =>
   [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 const ours = (rows, era) => rows.find((row) => row.name === 'ours' && row.era === era).cpu;
@@ -59,7 +60,7 @@ function targets({ fastify, express, scale, list, local, remote, boot, memory: [
     atMost('Boot heap with 10,000 tools', step('heap'), 10, 'that with 1,000'),
     ['Heap after 200,000 calls', 'grows by less than 5 MB', megabytes(mine.growth), mine.growth < 5e6],
     atMost('Resident memory after them', mine.rss / theirs.rss, 1, "MCP-Nest's"),
-  ].map(([work, target, measured, met]) => [work, target, measured, met ? 'yes' : '**no**']);
+  ].map(([work, target, measured, met]) => [work, target, measured, verdict(met)]);
 }
 
 const raceTable = (rows) =>
@@ -70,11 +71,10 @@ const raceTable = (rows) =>
       .map((row) => [labelOf(row), figure(row.cpu), figure(row.rate), figure(row.p99), megabytes(row.rss)]),
   );
 
-/** Rewrites what stands between the page's two markers, and its chart. */
-export async function writeReport(results) {
+function performanceFigures(results) {
   const { fastify, express, list, local, remote, boot, memory } = results;
-  const figures = [
-    `Measured on Node ${process.versions.node}, ${process.platform}, ${cpus().length} cores of ${cpus()[0].model}.`,
+  writeFileSync(inDocs('performance.svg'), chart({ Fastify: fastify, Express: express }, labelOf));
+  return [
     table(['Work', 'Target', 'Measured', 'Met'], targets(results)),
     ...[
       ['`tools/call` on Fastify', fastify],
@@ -100,13 +100,54 @@ export async function writeReport(results) {
       memory.map((row) => [labelOf(row), megabytes(row.growth), megabytes(row.rss)]),
     ),
   ];
-  const page = readFileSync(PAGE, 'utf8').replace(
-    /(<!-- figures -->).*(<!-- end of figures -->)/s,
-    (_all, start, end) => [start, ...figures, end].join('\n\n'),
-  );
-  writeFileSync(
-    PAGE,
-    await prettier.format(page, { ...(await prettier.resolveConfig(PAGE)), filepath: PAGE }),
-  );
-  writeFileSync(PAGE.replace(/md$/, 'svg'), chart({ Fastify: fastify, Express: express }, labelOf));
+}
+
+const loadFigures = ({ load, growth }) => [
+  table(
+    ['Ten times as many as', 'Time, ms', 'Grows by', 'Memory', 'Grows by', 'At most 12×'],
+    growth.map(({ name, ms, bytes, tenfoldMs, tenfoldBytes }) => {
+      const [time, memory] = [tenfoldMs / ms, tenfoldBytes / bytes];
+      return [
+        name,
+        figure(ms),
+        `${time.toFixed(1)}×`,
+        megabytes(bytes),
+        `${memory.toFixed(1)}×`,
+        verdict(Math.max(time, memory) <= 12),
+      ];
+    }),
+  ),
+  table(
+    ['Case', 'A plain route waits, ms', 'Under 100 ms'],
+    // A case with no HTTP has no route.
+    load
+      .filter(({ waitMs }) => waitMs > 0)
+      .map(({ name, waitMs }) => [name, Math.round(waitMs), verdict(waitMs < 100)]),
+  ),
+];
+
+const PAGES = [
+  [
+    'performance.md',
+    performanceFigures,
+    ['fastify', 'express', 'scale', 'list', 'local', 'remote', 'boot', 'memory'],
+  ],
+  ['load.md', loadFigures, ['load', 'growth']],
+];
+
+/** Rewrites what stands between the two markers of each page whose measurements are all there. */
+export async function writeReports(results) {
+  const machine = `Measured on Node ${process.versions.node}, ${process.platform}, ${cpus().length} cores of ${cpus()[0].model}.`;
+  for (const [name, figuresOf, needs] of PAGES) {
+    if (!needs.every((need) => need in results)) continue;
+    const filepath = inDocs(name);
+    const page = readFileSync(filepath, 'utf8').replace(
+      /(<!-- figures -->).*(<!-- end of figures -->)/s,
+      (_all, start, end) => [start, machine, ...figuresOf(results), end].join('\n\n'),
+    );
+    writeFileSync(
+      filepath,
+      await prettier.format(page, { ...(await prettier.resolveConfig(filepath)), filepath }),
+    );
+  }
 }

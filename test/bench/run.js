@@ -1,5 +1,6 @@
 // `npm run bench` measures everything, and rewrites the figures and the chart in docs/.
 // `npm run bench -- fastify list` measures some again, and takes the rest from the last run, if there was one.
+// A page is rewritten once all of its measurements are there.
 import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { MEASUREMENTS } from './measurements.js';
 
@@ -28,5 +29,4 @@ for (const name of chosen.length > 0 ? chosen : Object.keys(MEASUREMENTS)) {
     ),
   );
 }
-if (Object.keys(MEASUREMENTS).every((name) => name in results))
-  await (await import('./report.js')).writeReport(results);
+await (await import('./report.js')).writeReports(results);

@@ -21,8 +21,8 @@ async function runInLab(lab, work, args) {
     throw new Error(`The case took more than ${TIME_LIMIT_MS} ms.`);
   });
   try {
-    const value = await Promise.race([work(lab, ...args), timeUp]);
-    return { value, waitMs: lab.longestWaitMs };
+    await Promise.race([work(lab, ...args), timeUp]);
+    return lab.totals;
   } finally {
     await lab.close();
   }

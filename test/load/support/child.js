@@ -1,13 +1,29 @@
 // The entry point of a child process: runs one of a case file's `programs`, and takes the case's commands.
+import { GCProfiler } from 'node:v8';
+
 const [file, name, argument] = JSON.parse(process.argv[2]);
 const { port, commands } = await (await import(file)).programs[name](argument ?? undefined);
 
+const heapOf = ({ heapStatistics }) => heapStatistics.usedHeapSize;
+const cpuMs = () => (process.cpuUsage().user + process.cpuUsage().system) / 1000;
+let meter;
+
 const builtIn = {
-  usage(collect) {
-    const { user, system } = process.cpuUsage();
-    if (collect) globalThis.gc();
+  /** The memory that is in use after a collection. */
+  heldBytes() {
+    globalThis.gc();
     const { heapUsed, external } = process.memoryUsage();
-    return { cpuMs: (user + system) / 1000, bytes: heapUsed + external };
+    return heapUsed + external;
+  },
+  startMeter() {
+    meter = { profiler: new GCProfiler(), heap: process.memoryUsage().heapUsed, cpuMs: cpuMs() };
+    meter.profiler.start();
+  },
+  readMeter() {
+    const used = { cpuMs: cpuMs() - meter.cpuMs, allocated: process.memoryUsage().heapUsed - meter.heap };
+    for (const { beforeGC, afterGC } of meter.profiler.stop().statistics)
+      used.allocated += heapOf(beforeGC) - heapOf(afterGC);
+    return used;
   },
 };
 

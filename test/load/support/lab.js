@@ -4,8 +4,8 @@ import { Worker } from 'node:worker_threads';
 
 /** Starts a case's programs, each with a heap of 512 MB, and ends them with the case. */
 export class Lab {
-  /** The longest that a plain route has waited in any `measure`. */
-  longestWaitMs = 0;
+  /** Of all that `measure` has seen: the plain route's longest wait, the CPU time, and the bytes allocated. */
+  totals = { waitMs: 0, cpuMs: 0, allocated: 0 };
   #file;
   #cleanups = [];
 
@@ -54,23 +54,25 @@ export class Lab {
 
   /**
    * Runs `work` while the app's plain route is polled, and fails if the route or the app does. Gives the work's
-   * `value`, the app's `cpuMs`, the `bytes` of memory that it holds more afterwards, and the route's longest `waitMs`.
+   * `value`, and the `bytes` of memory that the app holds more afterwards.
    */
   async measure(app, work) {
     const poller = new Worker(new URL('poller.js', import.meta.url), { workerData: app.port });
     this.afterCase(() => poller.terminate());
-    const before = await app.ask('usage', true);
+    const before = await app.ask('heldBytes');
     await once(poller, 'message');
     const polled = once(poller, 'message');
     polled.catch(() => {});
 
-    const { cpuMs: startMs } = await app.ask('usage');
+    await app.ask('startMeter');
     const value = await work();
-    const { cpuMs: endMs } = await app.ask('usage');
+    const { cpuMs, allocated } = await app.ask('readMeter');
     poller.postMessage('stop');
     const [waitMs] = await polled;
-    const after = await app.ask('usage', true);
-    this.longestWaitMs = Math.max(this.longestWaitMs, waitMs);
-    return { value, waitMs, cpuMs: endMs - startMs, bytes: after.bytes - before.bytes };
+    const after = await app.ask('heldBytes');
+    this.totals.waitMs = Math.max(this.totals.waitMs, waitMs);
+    this.totals.cpuMs += cpuMs;
+    this.totals.allocated += allocated;
+    return { value, bytes: after - before };
   }
 }
