@@ -12,7 +12,8 @@ const ARROWS = {
   resources: FLOORS,
   registry: FLOORS,
   method: [...FLOORS, 'resources'],
-  discovery: [...FLOORS, 'resources', 'method'],
+  routes: [...FLOORS, 'method'],
+  discovery: [...FLOORS, 'resources', 'method', 'routes'],
   server: [...FLOORS, 'resources'],
   client: FLOORS,
   bridges: FLOORS,
@@ -58,9 +59,9 @@ export default [
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   ...Object.entries(ARROWS).map(([folder, allowed]) => importRule(folder, allowed)),
-  // Nest's metadata keys have no public entry point, and a copy of one could go stale unseen.
+  // Nest's metadata keys and its rules for paths have no public entry point, and a copy could go stale unseen.
   importRule('method', ARROWS.method, {
     file: 'nest-metadata.ts',
-    nestPaths: '^@nestjs/(?!common/constants\\.js$)[\\w-]+/',
+    nestPaths: '^@nestjs/(?!(common/constants|core/router/route-path-factory)\\.js$)[\\w-]+/',
   }),
 ];

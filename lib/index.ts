@@ -40,6 +40,7 @@ export {
 } from './method/decorators.js';
 export { MethodToolCallbackProvider } from './method/method-tool-callback.provider.js';
 export { getToolContext } from './method/pipeline/tool-execution-context.js';
+export { RouteTool, type RouteToolOptions } from './routes/route-tool.decorator.js';
 
 export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
 export type { ToolCallEvent } from './call/call-events.js';

@@ -17,11 +17,13 @@ import { AppPolicy } from './method/app-policy.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
 import { followCalls, followTools } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';
+import { RouteExplorer } from './routes/route.explorer.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
+import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
 
 const NAMES_IN_LOG = 20;
@@ -35,6 +37,7 @@ export class McpToolsLifecycle
     private readonly runtime: Runtime,
     private readonly registry: ToolRegistry,
     private readonly explorer: ToolExplorer,
+    private readonly routes: RouteExplorer,
     private readonly policy: AppPolicy,
     private readonly remotes: RemoteServers,
     private readonly serverHost: ServerHost,
@@ -62,9 +65,16 @@ export class McpToolsLifecycle
   onApplicationBootstrap(): Promise<void> {
     return this.orClose(async () => {
       const { log } = this.runtime;
+      this.routes.server.start();
       for (const type of this.explorer.classes()) this.checkInjections(type);
       const idleGuards = this.policy.idleVisibilityGuards(() => this.operations());
-      for (const warning of [...this.explorer.forgottenClasses(), ...idleGuards]) log.warn(warning);
+      for (const warning of [
+        ...this.explorer.forgottenClasses(),
+        ...this.routes.warnings(),
+        ...idleGuards,
+        ...listingWarnings(this.operations()),
+      ])
+        log.warn(warning);
       this.logSummary();
       await followTools(this.registry, this.singletons(), log);
     });

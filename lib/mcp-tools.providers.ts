@@ -12,6 +12,7 @@ import { AppPolicy } from './method/app-policy.js';
 import { AppEnhancers, BuiltMarker } from './method/pipeline/app-enhancers.js';
 import type { RegistryHost } from './registry/registry-host.js';
 import { ToolRegistry } from './registry/tool.registry.js';
+import { RouteExplorer } from './routes/route.explorer.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
@@ -70,6 +71,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
       (...parts: ConstructorParameters<typeof AppPolicy>) => new AppPolicy(...parts),
     ),
+    RouteExplorer,
     ToolExplorer,
     { provide: ToolCallbackProvider, useExisting: ToolExplorer },
     // Async, so that whoever injects the registry finds the remote tools in it.

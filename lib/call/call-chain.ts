@@ -32,10 +32,10 @@ export function bind<Bound extends Operation>(
   policy: Policy,
   use: Use,
 ): Binding<Awaited<ReturnType<Bound['finish']>>> & { readonly operation: Bound } {
-  const { kind, definition, confirm, bypassInterceptors } = operation;
+  const { kind, definition, confirm, bypassInterceptors, runsOwnEnhancers } = operation;
   // The app's own code is trusted with a remote tool, whose server has guards of its own.
-  const enhancers =
-    definition.source === LOCAL || use === 'served' ? policy.enhancersOf(operation) : undefined;
+  const isGuarded = definition.source === LOCAL || use === 'served';
+  const enhancers = isGuarded && !runsOwnEnhancers ? policy.enhancersOf(operation) : undefined;
 
   const access = [definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
   const steps = [

@@ -79,7 +79,7 @@ export function codeForStatus(status: number): ToolErrorCode {
 }
 
 /** Nest's standard body is read as its message. Any other body is kept whole. */
-function responseText(response: unknown): string {
+export function responseText(response: unknown): string {
   if (typeof response === 'string') return response;
   if (
     isObject(response) &&

@@ -1,9 +1,16 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
+import { fileLabelOf, fileLabels } from '../support/file-label.js';
 import { nextTurn, shouldYield } from '../support/pacing.js';
 import type { Call } from './call.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 
 type Part = string | Uint8Array;
+
+/** Nest's, known by its shape. */
+interface StreamableFile {
+  getStream(): unknown;
+  getHeaders(): { type?: string; disposition?: unknown };
+}
 
 const BATCH = 1024;
 
@@ -11,10 +18,15 @@ const BATCH = 1024;
 export function lastValue(value: unknown, call: Call): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (isObservable(value)) return lastEmitted(value, call);
-  // Nest's `StreamableFile`.
-  if ('getStream' in value && 'getHeaders' in value)
-    return lastValue((value.getStream as () => unknown)(), call);
+  if ('getStream' in value && 'getHeaders' in value) return readFile(value as StreamableFile, call);
   return Symbol.asyncIterator in value ? lastYielded(value as AsyncIterable<unknown>, call) : value;
+}
+
+async function readFile(file: StreamableFile, call: Call): Promise<unknown> {
+  const content = await lastValue(file.getStream(), call);
+  const { type, disposition } = file.getHeaders();
+  if (ArrayBuffer.isView(content)) fileLabels.set(content, fileLabelOf(type, disposition));
+  return content;
 }
 
 function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> {

@@ -1,4 +1,5 @@
 import { describeIssues } from '../schema/schema-issues.js';
+import type { SchemaIssue } from '../schema/schema.types.js';
 import { nestsDeeperThan } from '../support/json.js';
 import type { Call, OperationInfo } from './call.js';
 import type { Confirmation } from './call.types.js';
@@ -9,6 +10,8 @@ import { ToolError } from './tool.error.js';
 export interface Operation<Result = unknown> extends OperationInfo {
   /** The handler gives a finished result, which interceptors must leave alone. */
   readonly bypassInterceptors?: boolean;
+  /** It is a route, in which the app's enhancers run anyway. They are not put around it as well. */
+  readonly runsOwnEnhancers?: boolean;
   readonly confirm?: Confirmation<never>;
   /** The enhancers that it declares itself, for where no app supplies them. */
   readonly ownEnhancers?: EnhancerSteps;
@@ -19,7 +22,10 @@ export interface Operation<Result = unknown> extends OperationInfo {
 }
 
 /** What the code behind an operation contributes to it, whatever kind it is. */
-export type OperationParts = Pick<Operation, 'codeLocation' | 'input' | 'invoke' | 'ownEnhancers'>;
+export type OperationParts = Pick<
+  Operation,
+  'codeLocation' | 'input' | 'invoke' | 'ownEnhancers' | 'runsOwnEnhancers'
+>;
 
 export type Invoker = (call: Call, args: unknown) => Promise<unknown>;
 
@@ -43,13 +49,18 @@ export function invoking(handler: (input: unknown, call: Call) => unknown): Invo
   };
 }
 
-export async function readInput({ operation, runtime, confirmed }: Call, args: unknown): Promise<unknown> {
+export async function readInput(call: Call, args: unknown): Promise<unknown> {
+  const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
   const { maxDepth } = runtime.limits;
   const parsed = nestsDeeperThan(args, maxDepth)
     ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
     : await operation.input.parse(args);
   if (!parsed.issues) return parsed.value;
-  const message = `${operation.displayName} got invalid arguments: ${describeIssues(parsed.issues)}`;
-  throw new ToolError(message, { code: 'INVALID_ARGUMENTS' });
+  throw invalidArguments(call, parsed.issues);
+}
+
+export function invalidArguments({ operation }: Call, issues: readonly SchemaIssue[]): ToolError {
+  const message = `${operation.displayName} got invalid arguments: ${describeIssues(issues)}`;
+  return new ToolError(message, { code: 'INVALID_ARGUMENTS' });
 }

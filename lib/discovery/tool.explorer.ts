@@ -8,6 +8,7 @@ import { NEST } from '../method/nest-metadata.js';
 import { AppEnhancers } from '../method/pipeline/app-enhancers.js';
 import type { ProviderRecord } from '../method/pipeline/method-target.js';
 import { type ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
+import { RouteExplorer } from '../routes/route.explorer.js';
 import { createTool } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../tool/tool.types.js';
@@ -18,7 +19,7 @@ interface Findings {
   content: readonly ContentBinding[];
 }
 
-/** Collects what the app's `@EnableTool` providers declare, scanned or listed, each once. */
+/** Collects what the app's `@EnableTool` providers declare, scanned or listed, each once, and its marked routes. */
 @Injectable()
 export class ToolExplorer extends ToolCallbackProvider {
   private readonly byProvider = new Map<ProviderRecord, Findings>();
@@ -30,6 +31,7 @@ export class ToolExplorer extends ToolCallbackProvider {
     private readonly enhancers: AppEnhancers,
     private readonly policy: AppPolicy,
     private readonly scanned: ScannedClasses,
+    private readonly routes: RouteExplorer,
   ) {
     super();
     if (!scanned.placed) {
@@ -96,8 +98,9 @@ export class ToolExplorer extends ToolCallbackProvider {
       for (const identity of identities) seen.add(identity);
       return this.findingsOf(provider, type);
     });
+    const routeTools = built ? this.routes.operations().map((route) => createTool(route, this.policy)) : [];
     const findings = {
-      tools: Object.freeze(all.flatMap(({ tools }) => tools)),
+      tools: Object.freeze([...all.flatMap(({ tools }) => tools), ...routeTools]),
       content: all.flatMap(({ content }) => content),
     };
     if (built) this.final = findings;

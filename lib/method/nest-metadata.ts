@@ -2,6 +2,9 @@ import { UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common
 import * as constants from '@nestjs/common/constants.js';
 import { assertInternal } from '../support/internals.js';
 
+/** What Nest's router puts a route's path together with. Swagger uses it too. */
+export { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
+
 /** The keys under which Nest's own decorators store what they know. */
 export const NEST = {
   guards: enhancerKey('GUARDS_METADATA', UseGuards),
@@ -15,6 +18,11 @@ export const NEST = {
   propertyDependencies: key('PROPERTY_DEPS_METADATA'),
   scope: key('SCOPE_OPTIONS_METADATA'),
   host: key('HOST_METADATA'),
+  path: key('PATH_METADATA'),
+  method: key('METHOD_METADATA'),
+  version: key('VERSION_METADATA'),
+  sse: key('SSE_METADATA'),
+  modulePath: key('MODULE_PATH'),
 } as const;
 
 /** What a parameter decorator of Nest's stores. Its key is `<type>:<index>`. */

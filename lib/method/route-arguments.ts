@@ -15,17 +15,18 @@ import type { Role } from './parameter.types.js';
 
 type Request = Record<string, Record<string, unknown> | undefined>;
 
-const BODY = typeOf('@Body', Body('name'), ({ data }) => data === 'name');
-typeOf('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
+const BODY = decoratorType('@Body', Body('name'), ({ data }) => data === 'name');
+decoratorType('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
   factory?.(undefined, undefined),
 );
 
 const FROM_REQUEST: Record<string, (request: Request, key?: string) => unknown> = {
-  [typeOf('@Req', Req())]: (request) => request,
-  [typeOf('@Headers', Headers())]: ({ headers }, key) => (key ? headers?.[key.toLowerCase()] : headers),
-  [typeOf('@Session', Session())]: ({ session }) => session,
-  [typeOf('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
-  [typeOf('@Ip', Ip())]: ({ ip }) => ip,
+  [decoratorType('@Req', Req())]: (request) => request,
+  [decoratorType('@Headers', Headers())]: ({ headers }, key) =>
+    key ? headers?.[key.toLowerCase()] : headers,
+  [decoratorType('@Session', Session())]: ({ session }) => session,
+  [decoratorType('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
+  [decoratorType('@Ip', Ip())]: ({ ip }) => ip,
 };
 
 /** The roles that Nest's own parameter decorators, and those made with `createParamDecorator`, give. */
@@ -37,7 +38,7 @@ export function routeRoles({ routeArguments }: Declaration): [number, Role][] {
 }
 
 /** The type under which Nest stores a decorator. Its numbers are private, so the decorator is tried out. */
-function typeOf(
+export function decoratorType(
   name: string,
   decorator: ParameterDecorator,
   isIntact: (argument: RouteArgument) => unknown = () => true,

@@ -41,6 +41,8 @@ export interface Schema {
   readonly json: JsonSchema;
   /** Whether a field with this schema may be left out. */
   readonly optional?: boolean;
+  /** The fields whose type could not be found, for a warning at boot. */
+  readonly untyped?: readonly string[];
   /** For a DTO: the input as Nest's `ValidationPipe` expects it, not yet transformed. */
   plain?(value: unknown): unknown;
   parse(value: unknown): Parsed | Promise<Parsed>;

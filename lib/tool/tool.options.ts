@@ -83,7 +83,11 @@ const toolOptions = options({
 });
 
 /** Checks a local tool's options and converts its output schema, once. */
-export function localTool(declared: ToolOptions & { name: string }, parts: OperationParts): ToolOperation {
+export function localTool(
+  declared: ToolOptions & { name: string },
+  parts: OperationParts,
+  mapValue = toResult,
+): ToolOperation {
   checkOptions(toolOptions, declared);
   const { outputSchema, annotations } = declared;
   const output =
@@ -98,6 +102,6 @@ export function localTool(declared: ToolOptions & { name: string }, parts: Opera
     definition: toolDefinition(fields, parts.input.json, output?.json),
     displayName: toolDisplayName(declared.name),
     timeoutMs: declared.timeoutMs,
-    finish: (value, call) => toResult(value, call, output),
+    finish: (value, call) => mapValue(value, call, output),
   };
 }

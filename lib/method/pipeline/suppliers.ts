@@ -19,6 +19,9 @@ export interface DeclaredSuppliers extends Record<EnhancerKind, Supplier[]> {
   parameterPipes: Supplier[][];
 }
 
+/** Marks a global enhancer of this package's own, which has nothing to say of a tool. */
+export const ROUTES_ONLY = Symbol('routes only');
+
 export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): Supplier[] {
   const [shared, scoped] = {
     guards: [config.getGlobalGuards(), config.getGlobalRequestGuards()] as const,
@@ -26,7 +29,8 @@ export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): 
     pipes: [config.getGlobalPipes(), config.getGlobalRequestPipes()] as const,
     filters: [config.getGlobalFilters(), config.getGlobalRequestFilters()] as const,
   }[kind];
-  return [...shared.map((enhancer) => ({ shared: enhancer })), ...scoped.map(supplierOf)];
+  const applying = shared.filter((enhancer) => !(ROUTES_ONLY in Object(enhancer)));
+  return [...applying.map((enhancer) => ({ shared: enhancer })), ...scoped.map(supplierOf)];
 }
 
 /** Looks up what a target's decorators name, in its module or else through `fallback`. */

@@ -9,11 +9,18 @@ import type { MethodTarget } from './method-target.js';
 import { ResponseRecorder } from './response-recorder.js';
 
 // On the response, which survives when an enhancer builds a context of its own from `getArgs()`.
-const TOOL_CONTEXT = Symbol.for('nestjs-mcp-tools.context');
+export const TOOL_CONTEXT = Symbol.for('nestjs-mcp-tools.context');
 
-/** In a guard, interceptor, filter or parameter decorator: the tool call, or `undefined` on a route. */
+interface ContextCarrier {
+  readonly [TOOL_CONTEXT]?: () => ToolContext;
+  /** Fastify's reply holds Node's response. */
+  readonly raw?: ContextCarrier;
+}
+
+/** In a guard, interceptor, filter or parameter decorator: the tool call, or `undefined` for a REST client. */
 export function getToolContext(host: ArgumentsHost): ToolContext | undefined {
-  return host.getArgByIndex<{ [TOOL_CONTEXT]?: () => ToolContext } | undefined>(1)?.[TOOL_CONTEXT]?.();
+  const response = host.getArgByIndex<ContextCarrier | undefined>(1);
+  return (response?.[TOOL_CONTEXT] ?? response?.raw?.[TOOL_CONTEXT])?.();
 }
 
 /**

@@ -1,5 +1,5 @@
-import type { INestApplicationContext } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import type { INestApplication, INestApplicationContext, NestApplicationOptions } from '@nestjs/common';
+import { type AbstractHttpAdapter, NestFactory } from '@nestjs/core';
 import { logFailure } from '../../support/log.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { ServerHost } from '../server-host.js';
@@ -8,22 +8,30 @@ import { type ConnectionOptions, serveConnection } from './serve-connection.js';
 
 type Create = Parameters<typeof NestFactory.createApplicationContext>;
 
-/** Who the client is, what it is served, and the options of `NestFactory.createApplicationContext`. */
-export type StdioOptions = ConnectionOptions & NonNullable<Create[1]>;
+/** Who the client is, what it is served, and the options of `NestFactory`. */
+export interface StdioOptions extends ConnectionOptions, NestApplicationOptions {
+  /**
+   * What `main.ts` does before `listen`, such as adding pipes and a serializer. With it, the app gets an HTTP server
+   * that never listens, which route tools need.
+   */
+  configure?(app: INestApplication): unknown;
+  /** The platform of that server, such as `new FastifyAdapter()`. Default: Express. */
+  adapter?: AbstractHttpAdapter;
+}
 
 const EXIT_GRACE_MS = 1000;
 
 /**
- * Boots the app without HTTP, and serves its tools over stdio. Anything else written to stdout goes to stderr.
+ * Boots the app with no open port, and serves its tools over stdio. Anything else written to stdout goes to stderr.
  * When stdin ends, the app closes and the process exits.
  */
 export async function bootstrapStdio(
   module: Create[0],
   options: StdioOptions = {},
 ): Promise<INestApplicationContext> {
-  const { request, auth, skipGuards, tags, ...nestOptions } = options;
+  const { request, auth, skipGuards, tags, ...appOptions } = options;
   const write = reserveStdout();
-  const app = await NestFactory.createApplicationContext(module, nestOptions);
+  const app = await createApp(module, appOptions);
   const serverHost = serverHostOf(app);
   const { limits, log } = serverHost.app.runtime;
   const transport = new LineTransport(process.stdin, write, limits, serverHost.pendingBytes);
@@ -47,6 +55,24 @@ export async function bootstrapStdio(
   process.stdout.on('error', stopOnce);
   serveConnection(serverHost, transport, { request, auth, skipGuards, tags });
   return app;
+}
+
+async function createApp(
+  module: Create[0],
+  { configure, adapter, ...options }: StdioOptions,
+): Promise<INestApplicationContext> {
+  if (!configure && !adapter) return NestFactory.createApplicationContext(module, options);
+  const app = await (adapter
+    ? NestFactory.create(module, adapter, options)
+    : NestFactory.create(module, options));
+  try {
+    await configure?.(app);
+  } catch (error) {
+    // Remote servers have been started by now, and their children would keep the process alive.
+    await app.close();
+    throw error;
+  }
+  return app.init();
 }
 
 export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerHost {

@@ -1,0 +1,73 @@
+import type { EventEmitter } from 'node:events';
+import type { HttpAdapterHost } from '@nestjs/core';
+import type { Call } from '../call/call.js';
+import { ToolError } from '../call/tool.error.js';
+import { assertInternal } from '../support/internals.js';
+
+interface Fastify {
+  ready(): PromiseLike<unknown>;
+  findRoute(route: { method: string; url: string }): { params: object } | null;
+}
+
+interface ExpressLayer {
+  readonly route?: { readonly path: unknown; readonly methods: Record<string, boolean> };
+}
+
+/** The app's HTTP server, as route tools enter it. It need not listen. */
+export class AppServer {
+  private started = false;
+  private ready?: Promise<unknown>;
+  private literals?: Set<string>;
+
+  constructor(private readonly host: HttpAdapterHost) {}
+
+  get exists(): boolean {
+    return Boolean(this.host.httpAdapter);
+  }
+
+  get listener(): EventEmitter {
+    return this.host.httpAdapter.getHttpServer() as EventEmitter;
+  }
+
+  /** Before the bootstrap hooks, Nest has not yet added its handlers for errors. */
+  start(): void {
+    this.started = this.exists;
+  }
+
+  async whenReady({ operation }: Call): Promise<void> {
+    if (!this.started) {
+      const why = this.exists
+        ? 'the app is still starting. Call it from onApplicationBootstrap or later.'
+        : 'this app has no HTTP server. Give bootstrapStdio a configure function, or in a test use createNestApplication().';
+      throw new ToolError(`${operation.displayName} is a route, and ${why}`, { code: 'NOT_READY' });
+    }
+    if (this.fastify) await (this.ready ??= Promise.resolve(this.fastify.ready()));
+  }
+
+  /** Whether a route without parameters has this path. It may be one of the platform's, which meets no Nest guard. */
+  hasLiteralRoute(method: string, path: string): boolean {
+    const found = this.fastify?.findRoute({ method, url: path });
+    if (found !== undefined) return found !== null && Object.keys(found.params).length === 0;
+    const literals = (this.literals ??= this.expressPaths());
+    return [method, '_all'].some((verb) => literals.has(`${verb} ${path}`.toLowerCase()));
+  }
+
+  private get fastify(): Fastify | undefined {
+    const adapter = this.host.httpAdapter;
+    return adapter.getType() === 'fastify' ? adapter.getInstance<Fastify>() : undefined;
+  }
+
+  /** In lower case and with no slash at the end, as Express compares them by default. */
+  private expressPaths(): Set<string> {
+    const adapter = this.host.httpAdapter;
+    if (adapter.getType() !== 'express') return new Set();
+    const stack = adapter.getInstance<{ router?: { stack?: ExpressLayer[] } }>().router?.stack;
+    assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
+    const paths = stack.flatMap(({ route }) =>
+      Object.keys(route?.methods ?? {}).flatMap((verb) =>
+        [route?.path].flat().map((path) => `${verb} ${String(path).replace(/\/$/, '')}`.toLowerCase()),
+      ),
+    );
+    return new Set(paths);
+  }
+}

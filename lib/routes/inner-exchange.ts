@@ -1,0 +1,106 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { EventEmitter } from 'node:events';
+import {
+  type IncomingHttpHeaders,
+  IncomingMessage,
+  type OutgoingHttpHeaders,
+  ServerResponse,
+} from 'node:http';
+import type { Socket } from 'node:net';
+import { contextOf } from '../call/call-context.js';
+import type { Call } from '../call/call.js';
+import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
+import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
+import { StubSocket } from './stub-socket.js';
+
+export interface InnerRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: IncomingHttpHeaders;
+  readonly body?: Buffer;
+  /** Put on the request as it is. */
+  readonly extras: object;
+}
+
+export interface InnerResponse {
+  readonly status: number;
+  readonly headers: OutgoingHttpHeaders;
+  readonly body: Buffer;
+}
+
+type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
+
+/**
+ * Hands a request to the app's HTTP server as Node would, with Node's own request and response, and with no socket.
+ * If the call is cut short, the route sees a client that has gone away.
+ */
+export function exchange(server: EventEmitter, given: InnerRequest, call: Call): Promise<InnerResponse> {
+  return new Promise((resolve, reject) => {
+    const socket = new StubSocket(call.options.request as object | undefined) as unknown as Socket;
+    const request = requestOn(socket, given);
+    const response = Object.assign(new ServerResponse(request), { [TOOL_CONTEXT]: () => contextOf(call) });
+    response.assignSocket(socket);
+    // From here on `getHeaders` also has those that are given to `writeHead`.
+    response.setHeader('connection', 'close');
+
+    const fail = (error: unknown): void => {
+      reject(error);
+      socket.destroy();
+    };
+    const chunks = recordBody(response, maxResultBytes(call), () => fail(resultTooLarge(call)));
+    let isFinished = false;
+    response.on('finish', () => {
+      isFinished = !socket.destroyed;
+      if (!isFinished) return;
+      resolve({ status: response.statusCode, headers: response.getHeaders(), body: Buffer.concat(chunks) });
+      request.resume();
+      socket.destroy();
+    });
+    socket.on('close', () => {
+      if (isFinished) return;
+      reject(new Error('The route closed its response before the end.', { cause: socket.errored }));
+      request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
+    });
+    call.onAbort(fail);
+    // A scope of its own, so that a middleware's `enterWith` does not change the caller's context.
+    new AsyncResource('McpRoute').runInAsyncScope(() => server.emit('request', request, response));
+  });
+}
+
+function requestOn(socket: Socket, { method, url, headers, body, extras }: InnerRequest): IncomingMessage {
+  const request = new IncomingMessage(socket);
+  request.httpVersion = '1.1';
+  request.httpVersionMajor = request.httpVersionMinor = 1;
+  request.method = method;
+  request.url = url;
+  request.headers = headers;
+  for (const name in headers) request.rawHeaders.push(name, String(headers[name]));
+  if (body) request.push(body);
+  request.complete = true;
+  request.push(null);
+  return Object.assign(request, extras);
+}
+
+/** Beneath any middleware that wraps `write` and `end`, and above Node's framing of chunks. */
+function recordBody(response: ServerResponse, limit: number, onTooLarge: () => void): Buffer[] {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  const recording = (write: Write): Write =>
+    function (chunk, ...rest) {
+      const isData = typeof chunk === 'string' || ArrayBuffer.isView(chunk);
+      if (isData && !this.writableEnded && size <= limit) {
+        const encoding = typeof rest[0] === 'string' ? (rest[0] as BufferEncoding) : undefined;
+        // A copy, since the writer may use its buffer again.
+        const bytes =
+          typeof chunk === 'string' ? Buffer.from(chunk, encoding) : Buffer.from(chunk as Uint8Array);
+        if (bytes.length > 0) chunks.push(bytes);
+        if ((size += bytes.length) > limit) onTooLarge();
+      }
+      return write.call(this, chunk, ...rest);
+    };
+  Object.assign(response, {
+    write: recording(response.write as Write),
+    end: recording(response.end as Write),
+  });
+  return chunks;
+}

@@ -1,0 +1,127 @@
+import { maxHeaderSize } from 'node:http';
+import type { Call } from '../call/call.js';
+import { invalidArguments } from '../call/operation.js';
+import { ToolError } from '../call/tool.error.js';
+import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
+import { quote } from '../support/text.js';
+import type { AppServer } from './app-server.js';
+import { JOURNEY, type Journey } from './arrival.guard.js';
+import { headersOf } from './caller-headers.js';
+import { exchange, type InnerResponse } from './inner-exchange.js';
+import type { RequestParts } from './input-layout.js';
+import type { PathTemplate } from './path-template.js';
+import { type QueryReading, QueryString } from './query-string.js';
+import type { RouteAddress } from './route-address.js';
+import type { Route } from './route.js';
+
+/** Query parsers drop the pairs after so many, and say nothing. */
+const MAX_PAIRS = 1000;
+/** No encoding keeps these from being read as steps in the path, or as no segment. */
+const NO_SEGMENTS = ['', '.', '..'];
+
+/** A route's response, and whether its own handler's guards were reached. */
+export type RouteResponse = InnerResponse & { readonly arrived: boolean };
+
+/** Sends a tool's calls to its route. */
+export class RouteCaller {
+  constructor(
+    private readonly server: AppServer,
+    private readonly route: Route,
+    private readonly method: string,
+    private readonly address: RouteAddress,
+    private readonly pathFields: ReadonlyMap<string, unknown>,
+    private readonly readings: ReadonlyMap<string, QueryReading>,
+  ) {}
+
+  async send(parts: RequestParts, call: Call): Promise<RouteResponse> {
+    const { route, method, server } = this;
+    const { request, auth } = call.options;
+    call.throwIfAborted();
+    const { template, values } = this.choosePath(parts.path, call);
+    const query = new QueryString(parts.query, this.readings);
+    const url = urlOf(template, values, query, call);
+    const isSteered = template.names.length > 0;
+    if (isSteered && server.hasLiteralRoute(method, url.split('?', 1)[0] as string))
+      throw diverted(call, values);
+
+    const headers = headersOf(request);
+    this.address.direct(headers);
+    const isText = typeof parts.body === 'string';
+    const body =
+      parts.body === undefined ? undefined : Buffer.from(isText ? parts.body : toJsonText(parts.body));
+    if (body) {
+      headers['content-type'] = `${isText ? 'text/plain' : 'application/json'}; charset=utf-8`;
+      headers['content-length'] = String(body.length);
+    }
+    const journey: Journey = { route, query, auth, params: template.isAmbiguous ? values : undefined };
+    const extras = { [JOURNEY]: journey, ...(auth && { auth }) };
+    const response = await exchange(server.listener, { method, url, headers, body, extras }, call);
+
+    // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
+    const isStrangers = !journey.outcome && isSteered && response.status < 300;
+    if (journey.outcome === 'diverted' || isStrangers) throw diverted(call, values);
+    return { ...response, arrived: journey.outcome === 'arrived' };
+  }
+
+  /** The longest form of the path for which there are values. */
+  private choosePath(
+    given: JsonObject,
+    call: Call,
+  ): { template: PathTemplate; values: Record<string, string> } {
+    // A parameter of the global prefix, such as a tenant, is the caller's own. No argument can set it.
+    const { request } = call.options;
+    const callers = isObject(request) && isObject(request.params) ? request.params : {};
+    const valueOf = (name: string): unknown =>
+      (this.pathFields.has(name) ? given : callers)[name] ?? undefined;
+    const { templates } = this.address;
+    const template = templates.find(({ names }) => names.every((name) => valueOf(name) !== undefined));
+    if (template) {
+      const entries = template.names.map((name) => [name, segmentOf(name, valueOf(name), call)]);
+      return { template, values: Object.fromEntries(entries) as Record<string, string> };
+    }
+    const missing = templates.at(-1)?.names.filter((name) => valueOf(name) === undefined) ?? [];
+    const ofPrefix = missing.find((name) => !this.pathFields.has(name));
+    if (!ofPrefix)
+      throw invalidArguments(
+        call,
+        missing.map((name) => ({ path: [name], message: 'is required' })),
+      );
+    throw new ToolError(
+      `${call.operation.displayName} was not run: its global prefix has the parameter "${ofPrefix}", and the caller's request.params does not.`,
+    );
+  }
+}
+
+function segmentOf(name: string, given: unknown, call: Call): string {
+  const value = typeof given === 'object' ? toJson(given) : given;
+  if (typeof value !== 'object' && !NO_SEGMENTS.includes(String(value))) return String(value);
+  const message = 'is part of a URL, so it must be a number, or text other than "", "." and ".."';
+  throw invalidArguments(call, [{ path: [name], message }]);
+}
+
+/** It is held to what a client on the network could send. */
+function urlOf(
+  template: PathTemplate,
+  values: Record<string, string>,
+  query: QueryString,
+  call: Call,
+): string {
+  let url: string;
+  try {
+    url = template.fill(values) + query.toString();
+  } catch {
+    throw invalidArguments(call, [{ message: 'some text has half of a Unicode character' }]);
+  }
+  if (url.length <= maxHeaderSize && query.pairs.length <= MAX_PAIRS) return url;
+  const message = `they do not fit in a URL, which holds ${maxHeaderSize} characters and ${MAX_PAIRS} values. Send fewer`;
+  throw invalidArguments(call, [{ message }]);
+}
+
+function diverted(call: Call, values: Record<string, string>): ToolError {
+  const issues = Object.entries(values).map(([name, value]) => ({
+    path: [name],
+    message: `with ${quote(value)}, the request leads to something other than this tool's route`,
+  }));
+  if (issues.length > 0) return invalidArguments(call, issues);
+  return new ToolError(`${call.operation.displayName} was not run: another route takes its requests.`);
+}

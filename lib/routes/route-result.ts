@@ -1,0 +1,80 @@
+import { STATUS_CODES } from 'node:http';
+import { promisify } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
+import { HttpException } from '@nestjs/common';
+import type { Call } from '../call/call.js';
+import type { ToolResult } from '../call/call.types.js';
+import { codeForStatus, responseText } from '../call/failure.js';
+import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
+import { ToolError } from '../call/tool.error.js';
+import { fileLabelOf } from '../support/file-label.js';
+import { parseJson } from '../support/json.js';
+import { cut, quote } from '../support/text.js';
+import { fileBlock, textBlock } from '../tool/content-blocks.js';
+import type { RouteResponse } from './route-caller.js';
+
+const JSON_TYPE = /[/+]json$/;
+const TEXT_TYPE = /^text\/|[/+](xml|yaml|javascript|x-ndjson|x-www-form-urlencoded)$/;
+/** An error page of a proxy or a framework can be long, and has its point at the start. */
+const MAX_PAGE_LENGTH = 4000;
+
+/** What a route answered: data for the `outputSchema` if there is one, and otherwise a finished result. */
+export interface RouteOutcome {
+  readonly data: unknown;
+  readonly result: ToolResult;
+}
+
+/** Reads a response by its status and its type. It throws what is no success. */
+export async function outcomeOf(response: RouteResponse, call: Call): Promise<RouteOutcome> {
+  const { status, headers, arrived } = response;
+  const label = fileLabelOf(headers['content-type'], headers['content-disposition']);
+  const isEmpty = status === 204 || response.body.length === 0;
+  const bytes = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
+  const isJson = JSON_TYPE.test(label.type ?? '');
+  const isFile =
+    label.isDownload || label.type === 'image/svg+xml' || !(isJson || TEXT_TYPE.test(label.type ?? ''));
+  if (status < 300 && !isEmpty && isFile) {
+    const block = fileBlock(bytes, call.operation.definition.name, label);
+    return { data: undefined, result: { content: [block] } };
+  }
+
+  const text = isEmpty ? '' : new TextDecoder(label.charset).decode(bytes);
+  const parsed = isJson ? parseJson(text) : undefined;
+  const data = parsed === undefined ? text : parsed;
+  if (status < 300)
+    return isEmpty ? { data: undefined, result: { content: [] } } : { data, result: resultOf(data, text) };
+
+  const statusLine = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+  // This is logged under a reference, and the caller gets only that.
+  if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
+  if (status >= 400) {
+    const detail = parsed === undefined ? cut(text, MAX_PAGE_LENGTH) : responseText(parsed);
+    throw new ToolError(detail ? `${statusLine}: ${detail}` : statusLine, {
+      code: status === 400 || status === 422 ? 'INVALID_ARGUMENTS' : codeForStatus(status),
+      cause: new HttpException(data as string, status),
+    });
+  }
+  const notice = headers.location
+    ? `${statusLine}: the route redirects to ${String(headers.location)}. The redirect was not followed.`
+    : statusLine;
+  // Such as a middleware that sends strangers to a page for signing in.
+  if (!arrived) throw new ToolError(notice);
+  return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+/** The text stays the route's own, in which a large integer is still whole. */
+function resultOf(data: unknown, text: string): ToolResult {
+  if (typeof data === 'string') return { content: [textBlock(data)] };
+  return { content: [textBlock(text)], structuredContent: data };
+}
+
+/** The request asks for no compression, but a route may send what it has stored compressed. */
+async function decompress({ headers, body }: RouteResponse, call: Call): Promise<Buffer> {
+  const encoding = headers['content-encoding'];
+  if (encoding === 'identity') return body;
+  const options = { maxOutputLength: maxResultBytes(call) };
+  const expand = encoding === 'br' ? promisify(brotliDecompress) : promisify(unzip);
+  return expand(body, options).catch((error: unknown) => {
+    throw (error as { code?: string }).code === 'ERR_BUFFER_TOO_LARGE' ? resultTooLarge(call) : error;
+  });
+}

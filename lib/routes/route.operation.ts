@@ -1,0 +1,112 @@
+import type { ToolAnnotations } from '@modelcontextprotocol/server';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { Call } from '../call/call.js';
+import { readInput } from '../call/operation.js';
+import { declaredEnhancers, type MethodTarget } from '../method/pipeline/method-target.js';
+import { coerce } from '../schema/coerce.js';
+import { branchesOf } from '../schema/json-schema-tree.js';
+import { onlyListedFields } from '../schema/listed-fields.js';
+import { inputSchemaOf } from '../schema/schema.js';
+import type { Schema } from '../schema/schema.types.js';
+import { withErrorPrefix } from '../support/errors.js';
+import { isObject, type JsonObject } from '../support/json.js';
+import { dataResult, parseOutput } from '../tool/result.js';
+import type { ToolOperation } from '../tool/tool-binding.js';
+import { localTool, type ToolOptions } from '../tool/tool.options.js';
+import type { AppServer } from './app-server.js';
+import { InputLayout } from './input-layout.js';
+import { queryReadings } from './query-readings.js';
+import { RouteAddress, templatesOf } from './route-address.js';
+import { RouteCaller } from './route-caller.js';
+import { parametersOf } from './route-parameters.js';
+import { outcomeOf, type RouteOutcome } from './route-result.js';
+import { type Route, swaggerMetadata } from './route.js';
+
+const READS: ToolAnnotations = { readOnlyHint: true };
+const HINTS: Record<string, ToolAnnotations | undefined> = {
+  GET: READS,
+  HEAD: READS,
+  OPTIONS: READS,
+  PUT: { idempotentHint: true },
+  DELETE: { idempotentHint: true, destructiveHint: true },
+};
+const WITH_BODY = ['POST', 'PUT', 'PATCH'];
+
+/** The tool of one route. */
+export function routeOperation(
+  route: Route,
+  declared: ToolOptions & { name: string },
+  config: ApplicationConfig,
+  server: AppServer,
+): ToolOperation {
+  const { type, key, handler, module, verb } = route;
+  const parameters = parametersOf(route);
+  const isGiven = declared.inputSchema !== undefined;
+  const spare = WITH_BODY.includes(verb) ? 'body' : 'query';
+  const layout = new InputLayout(parameters, templatesOf(route, config), isGiven ? spare : undefined);
+  const method = verb === 'ALL' ? (layout.hasBody ? 'POST' : 'GET') : verb;
+  const input = isGiven ? givenInput(declared.inputSchema, layout) : listedInput(layout);
+
+  let caller: RouteCaller | undefined;
+  const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
+    const parsed = await readInput(call, args);
+    await server.whenReady(call);
+    caller ??= new RouteCaller(
+      server,
+      route,
+      method,
+      new RouteAddress(route, config),
+      layout.fields.path,
+      queryReadings(layout, parameters),
+    );
+    // The route transforms a DTO itself, and must not get one that has been transformed already.
+    const parts = layout.split((input.plain?.(args) ?? parsed) as JsonObject);
+    return outcomeOf(await caller.send(parts, call), call);
+  };
+  // Only `visibilityGuards` look at it. The route's enhancers run in the route.
+  const enhancers = { ...declaredEnhancers(type, handler), interceptors: [], pipes: [], filters: [] };
+  const target: MethodTarget = { type, key, handler, owner: { module }, parameters: [], enhancers };
+
+  const hints = HINTS[verb];
+  const options = {
+    ...declared,
+    description: declared.description ?? descriptionOf(route),
+    annotations: hints ? { ...hints, ...declared.annotations } : declared.annotations,
+  };
+  const parts = { codeLocation: `${type.name}.${key}`, input, invoke, target, runsOwnEnhancers: true };
+  return localTool(options, parts, async (value, call, output) => {
+    const { data, result } = value as RouteOutcome;
+    return output ? dataResult(await parseOutput(data, output, call)) : result;
+  });
+}
+
+/** The route validates it, and so gives the answer that it would give over REST. */
+function listedInput({ json, untyped }: InputLayout): Schema {
+  return {
+    json,
+    untyped,
+    parse: (value) => (isObject(value) ? { value } : { issues: [{ message: 'expected an object' }] }),
+  };
+}
+
+function givenInput(source: unknown, layout: InputLayout): Schema {
+  const schema = withErrorPrefix('inputSchema', () => inputSchemaOf(source));
+  const { json, plain } = schema;
+  const isListed = (name: string): boolean =>
+    branchesOf(json, json).some(({ properties }) => name in Object(properties));
+  for (const [name, { required }] of layout.fields.path) {
+    if (required && !isListed(name))
+      throw new Error(`its path has the parameter "${name}", which its inputSchema does not. Add it there.`);
+  }
+  return {
+    json,
+    plain: plain && ((value) => onlyListedFields(plain(value), json)),
+    parse: (value) => schema.parse(onlyListedFields(coerce(value, json), json)),
+  };
+}
+
+function descriptionOf({ handler }: Route): string | undefined {
+  const { summary, description } =
+    swaggerMetadata<{ summary?: string; description?: string }>('apiOperation', handler) ?? {};
+  return [...new Set([summary, description])].filter(Boolean).join('\n\n') || undefined;
+}

@@ -1,0 +1,73 @@
+import { Duplex } from 'node:stream';
+import type { TLSSocket } from 'node:tls';
+import { ignore } from '../support/waiting.js';
+
+/** The connection under a request that never left the process. It answers for the caller's, and sends nothing. */
+export class StubSocket extends Duplex {
+  readonly remoteAddress?: string;
+  private readonly real?: Partial<TLSSocket>;
+
+  /** A caller with no connection has no address, unless it gives an `ip`. So it is never taken for localhost. */
+  constructor(caller: { socket?: Partial<TLSSocket>; ip?: string } | undefined) {
+    super({ decodeStrings: false });
+    this.real = caller?.socket;
+    this.remoteAddress = this.real ? this.real.remoteAddress : caller?.ip;
+    // The response reports its own failure.
+    this.on('error', ignore);
+  }
+
+  get remotePort(): number | undefined {
+    return this.real?.remotePort;
+  }
+
+  get remoteFamily(): string | undefined {
+    return this.real?.remoteFamily;
+  }
+
+  get localAddress(): string | undefined {
+    return this.real?.localAddress;
+  }
+
+  get localPort(): number | undefined {
+    return this.real?.localPort;
+  }
+
+  get encrypted(): boolean | undefined {
+    return this.real?.encrypted;
+  }
+
+  get authorized(): boolean | undefined {
+    return this.real?.authorized;
+  }
+
+  getPeerCertificate(detailed = false): object {
+    return this.real?.getPeerCertificate?.(detailed) ?? {};
+  }
+
+  address(): object {
+    return this.real?.address?.() ?? {};
+  }
+
+  /** The call has a timeout of its own. */
+  setTimeout(): this {
+    return this;
+  }
+
+  setNoDelay(): this {
+    return this;
+  }
+
+  setKeepAlive(): this {
+    return this;
+  }
+
+  destroySoon(): void {
+    this.destroy();
+  }
+
+  override _read(): void {}
+
+  override _writev(_chunks: unknown, done: () => void): void {
+    done();
+  }
+}

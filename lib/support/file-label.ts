@@ -1,0 +1,31 @@
+import { unescape } from 'node:querystring';
+import { MIMEType } from 'node:util';
+
+/** What the headers of a response say of its bytes. */
+export interface FileLabel {
+  /** In lower case, and without parameters. */
+  readonly type?: string;
+  readonly charset?: string;
+  readonly name?: string;
+  /** It is meant to be saved, or has a name to be saved under. */
+  readonly isDownload?: boolean;
+}
+
+const ENCODED_NAME = /\bfilename\*\s*=\s*utf-8'[^']*'([^;\s]+)/i;
+const PLAIN_NAME = /\bfilename\s*=\s*(?:"([^"]*)"|([^;\s]+))/i;
+
+/** The labels of the files that tools have returned, by their bytes. Interceptors see only the bytes. */
+export const fileLabels = new WeakMap<object, FileLabel>();
+
+/** Reads a `Content-Type` and a `Content-Disposition`. */
+export function fileLabelOf(contentType: unknown, disposition: unknown): FileLabel {
+  const mime = /^\s*[\w.+-]+\/[\w.+-]+\s*(;|$)/.test(String(contentType))
+    ? new MIMEType(String(contentType))
+    : undefined;
+  const label = { type: mime?.essence, charset: mime?.params.get('charset') ?? undefined };
+  if (!disposition) return label;
+  const encoded = ENCODED_NAME.exec(String(disposition))?.[1];
+  const [, quoted, bare] = PLAIN_NAME.exec(String(disposition)) ?? [];
+  const name = encoded ? unescape(encoded) : quoted || bare;
+  return { ...label, name, isDownload: name !== undefined || /^\s*attachment/i.test(String(disposition)) };
+}
