@@ -6,13 +6,19 @@ import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import { couldStartWith, looksAltered, modelSafeName, withPrefix } from '../tool/tool-name.js';
+import { Allowance, bytesHeldBy, type Share } from './allowance.js';
 import { connectionErrorOf, explainToDeveloper } from './connection.error.js';
 import { Connector } from './connection/connector.js';
 import type { RemoteConnectionOptions } from './connection/remote-connection.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.js';
+import {
+  DEFAULT_CONNECT_TIMEOUT_MS,
+  DEFAULT_MAX_CONCURRENT,
+  DEFAULT_MAX_PENDING_BYTES,
+  type McpServerEntry,
+} from './server-entry.js';
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
-import { remoteFailure, unavailable } from './tools/remote-failure.js';
+import { overloaded, remoteFailure, unavailable } from './tools/remote-failure.js';
 import type { ToolSource } from './tools/remote-tool.js';
 import { selection } from './tools/tool-selection.js';
 
@@ -34,6 +40,8 @@ const HTTP_ATTEMPT_MS = 10_000;
 export class RemoteServer {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
+  /** The calls in flight, those that wait for a connection included. */
+  readonly calls: Allowance;
   private readonly connector: Connector;
   private readonly connectTimeoutMs: number;
   private readonly prefix: string;
@@ -48,6 +56,10 @@ export class RemoteServer {
     const log = (this.log = logFor(name, runtime.log));
     this.connectTimeoutMs = entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS;
     this.prefix = entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', '');
+    const calls = (this.calls = new Allowance(
+      entry.maxConcurrent ?? DEFAULT_MAX_CONCURRENT,
+      entry.maxPendingBytes ?? DEFAULT_MAX_PENDING_BYTES,
+    ));
     const source: ToolSource = {
       ...entry,
       name,
@@ -58,7 +70,7 @@ export class RemoteServer {
       pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
       timeoutMs: runtime.limits.timeoutMs,
     });
-    this.connector = new Connector(entry, runtime.limits, { info, openTelemetry, log, onElicit });
+    this.connector = new Connector(entry, runtime.limits, { info, openTelemetry, log, onElicit, calls });
     const attemptMs = Math.max(
       this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
       this.connectTimeoutMs,
@@ -126,16 +138,26 @@ export class RemoteServer {
     return this.supervisor.awaitConnection(this.connectTimeoutMs);
   }
 
-  /** Sends a call. Retries only a request that provably never ran, since a tool may have side effects. */
   private async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
+    const share = this.calls.take(bytesHeldBy(args));
+    if (!share) throw overloaded(call.operation.displayName, this.calls);
+    try {
+      return await this.deliver(tool, args, call, share);
+    } finally {
+      share.release();
+    }
+  }
+
+  /** Sends a call. Retries only a request that provably never ran, since a tool may have side effects. */
+  private async deliver(tool: Tool, args: JsonObject, call: Call, share: Share): Promise<unknown> {
     const { supervisor, connector } = this;
-    const headers = connector.http && (await connector.http.headersFor(call.options));
+    const headers = connector.http && (await connector.http.headersForCall(call));
     for (let sends = 1; ; sends++) {
       const connection = supervisor.connection ?? (await this.awaitConnection(call.timeLeftMs));
       call.throwIfAborted();
       if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
       try {
-        const answer = await connection.call(tool, args, call, headers);
+        const answer = await connection.call(tool, args, call, { headers, share });
         supervisor.resetBackoff();
         return answer;
       } catch (error) {

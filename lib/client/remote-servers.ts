@@ -7,7 +7,7 @@ import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { type ClientApp, RemoteServer } from './remote-server.js';
 import { checkEntry, type McpServerEntry } from './server-entry.js';
-import { unavailable } from './tools/remote-failure.js';
+import { overloaded, unavailable } from './tools/remote-failure.js';
 
 /** All of an app's remote servers. */
 export class RemoteServers {
@@ -67,10 +67,14 @@ export class RemoteServers {
     const disconnected = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
     const limitFor = ({ entry }: RemoteServer): number =>
       timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
-    await untilAborted(
-      Promise.all(disconnected.map((server) => server.awaitConnection(limitFor(server)))),
-      signal,
-    );
+    const shares = disconnected.map(({ calls }) => calls.take(0));
+    const full = disconnected[shares.indexOf(undefined)];
+    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    const waited = Promise.all(
+      full ? [] : disconnected.map((server) => server.awaitConnection(limitFor(server))),
+    ).finally(() => shares.forEach((share) => share?.release()));
+    if (full) return overloaded(`Tool ${quote(toolName)} of server ${quote(full.name)}`, full.calls);
+    await untilAborted(waited, signal);
     if (signal?.aborted && disconnected.length > 0) {
       return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
     }

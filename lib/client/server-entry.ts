@@ -1,7 +1,7 @@
 import type { AuthProvider, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import { type CallOptions, type ElicitHandler, LOCAL } from '../call/call.types.js';
-import { aFunction, checkOptions, milliseconds, options } from '../support/check-options.js';
+import { aFunction, checkOptions, count, milliseconds, options } from '../support/check-options.js';
 import { isObject } from '../support/json.js';
 import { type RemoteToolOptions, remoteToolOptions } from './tools/remote-tool.js';
 import { type ToolOverrides, toolOverridesOption } from './tools/tool-overrides.js';
@@ -20,6 +20,12 @@ interface CommonEntry extends RemoteToolOptions {
   connectTimeoutMs?: number;
   /** How often a silent server is asked whether it is there. Default: 10 s. */
   heartbeatMs?: number;
+  /** How many calls may be in flight to the server. More fail with `UNAVAILABLE`. Default: 2,000. */
+  maxConcurrent?: number;
+  /** How much memory the arguments of those calls may take. A single call may take more. Default: 32 MiB. */
+  maxPendingBytes?: number;
+  /** How much memory the server's tool list may take. A tool counts as at least 2 KiB. Default: 64 MiB. */
+  maxListBytes?: number;
   /** The app's own rules for some of the tools, by the server's names for them or by globs. */
   tools?: ToolOverrides;
   /** Answers the server's questions when a call has no `onElicit` of its own. */
@@ -59,6 +65,8 @@ export interface CustomServerEntry extends CommonEntry {
 export type McpServerEntry = StdioServerEntry | HttpServerEntry | CustomServerEntry;
 
 export const DEFAULT_CONNECT_TIMEOUT_MS = 5000;
+export const DEFAULT_MAX_CONCURRENT = 2000;
+export const DEFAULT_MAX_PENDING_BYTES = 32 * 1024 * 1024;
 
 export const serverName = z
   .string()
@@ -77,8 +85,14 @@ export const commonEntry = options({
   onElicit: aFunction,
 }).partial().shape;
 
-/** With what only code can give. In a host's config file, `tools` means something else. */
-const codeEntry = { ...commonEntry, tools: toolOverridesOption.optional() };
+/** With what only code can give. In a host's config file, these names may mean something else. */
+const codeEntry = {
+  ...commonEntry,
+  tools: toolOverridesOption.optional(),
+  maxConcurrent: count.optional(),
+  maxPendingBytes: count.optional(),
+  maxListBytes: count.optional(),
+};
 
 const text = z.string().refine((value) => !value.includes('\0'), 'expected text without a NUL character');
 const KINDS = {

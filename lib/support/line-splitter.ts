@@ -3,9 +3,10 @@ import { parseJson } from './json.js';
 
 const NEWLINE = 10;
 const EDGE_BYTES = 256;
+const NOTHING: Buffer = Buffer.alloc(0);
 const ID = String.raw`"id"\s*:\s*(-?\d+|"[^"\\]*")`;
 const TEXT_MEMBER = String.raw`"\w+"\s*:\s*"[^"\\]*"`;
-const ID_AT_START = new RegExp(String.raw`^(?:data:)?\s*\{\s*(?:${TEXT_MEMBER}\s*,\s*)*${ID}`);
+const ID_AT_START = new RegExp(String.raw`^(?:data:)?\s*\{\s*(?:${TEXT_MEMBER}\s*,\s*)*${ID}\s*[,}]`);
 const ID_AT_END = new RegExp(String.raw`${ID}(?:\s*,\s*${TEXT_MEMBER})*\s*\}\s*$`);
 
 export interface LineListener {
@@ -18,9 +19,11 @@ export interface LineListener {
 
 /** Splits a byte stream into lines. A line over `limit` bytes is discarded, so that it cannot exhaust memory. */
 export class LineSplitter {
-  private parts: Buffer[] = [];
+  /** The start of the unfinished line. One growing buffer, since a list of tiny chunks would cost far more than its bytes. */
+  private held = NOTHING;
   private size = 0;
-  private edges?: { head: Buffer; tail: Buffer };
+  /** The end so far of a line that is over the limit. */
+  private tail?: Buffer;
 
   constructor(
     private readonly limit: number,
@@ -30,8 +33,12 @@ export class LineSplitter {
   push(chunk: Buffer): void {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      this.add(chunk.subarray(start, end));
-      this.endLine();
+      if (this.size === 0 && end - start <= this.limit)
+        this.listener.line(chunk.toString('utf8', start, end));
+      else {
+        this.add(chunk.subarray(start, end));
+        this.endLine();
+      }
       start = end + 1;
     }
     if (start < chunk.length) this.add(chunk.subarray(start));
@@ -43,29 +50,33 @@ export class LineSplitter {
   }
 
   private add(part: Buffer): void {
+    const { size, tail } = this;
     this.size += part.length;
-    if (this.edges) {
-      this.edges.tail = Buffer.concat([this.edges.tail, part.subarray(-EDGE_BYTES)]).subarray(-EDGE_BYTES);
-      return;
+    if (this.size <= this.limit) return this.append(part, size);
+
+    const before = this.held.subarray(0, size);
+    this.held = Buffer.concat([before, part], Math.min(this.size, EDGE_BYTES));
+    const end = [(tail ?? before).subarray(-EDGE_BYTES), part.subarray(-EDGE_BYTES)];
+    this.tail = Buffer.concat(end).subarray(-EDGE_BYTES);
+    if (!tail) this.listener.overflow?.();
+  }
+
+  private append(part: Buffer, at: number): void {
+    if (this.size > this.held.length) {
+      const larger = Buffer.allocUnsafe(Math.min(2 * this.size, this.limit));
+      this.held.copy(larger, 0, 0, at);
+      this.held = larger;
     }
-    this.parts.push(part);
-    if (this.size <= this.limit) return;
-    const whole = Buffer.concat(this.parts);
-    this.parts = [];
-    this.edges = {
-      head: Buffer.from(whole.subarray(0, EDGE_BYTES)),
-      tail: Buffer.from(whole.subarray(-EDGE_BYTES)),
-    };
-    this.listener.overflow?.();
+    part.copy(this.held, at);
   }
 
   private endLine(): void {
-    const { parts, edges } = this;
-    this.parts = [];
+    const { held, size, tail } = this;
+    this.held = NOTHING;
     this.size = 0;
-    this.edges = undefined;
-    if (!edges) return this.listener.line(String(parts.length === 1 ? parts[0] : Buffer.concat(parts)));
-    const id = (ID_AT_START.exec(String(edges.head)) ?? ID_AT_END.exec(String(edges.tail)))?.[1];
+    this.tail = undefined;
+    if (!tail) return this.listener.line(held.toString('utf8', 0, size));
+    const id = (ID_AT_START.exec(String(held)) ?? ID_AT_END.exec(String(tail)))?.[1];
     this.listener.discarded(id === undefined ? undefined : (parseJson(id) as RequestId | undefined));
   }
 }

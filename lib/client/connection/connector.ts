@@ -88,17 +88,11 @@ export class Connector {
     await Promise.all([...this.connections].map((connection) => this.disconnect(connection)));
   }
 
-  private transportFor(
-    approach: Approach,
-    { pendingCalls }: RemoteConnection,
-  ): Transport | Promise<Transport> {
+  private transportFor(approach: Approach, { traffic }: RemoteConnection): Transport | Promise<Transport> {
     const { entry, http } = this;
-    if (http)
-      return approach === 'sse'
-        ? new SseTransport(http, pendingCalls)
-        : new HttpTransport(http, pendingCalls);
+    if (http) return approach === 'sse' ? new SseTransport(http, traffic) : new HttpTransport(http, traffic);
     if ('transport' in entry) return entry.transport();
-    return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit);
+    return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit, traffic);
   }
 
   private nextApproach(failed: Approach, error: unknown, fault: ConnectionError): Approach | undefined {

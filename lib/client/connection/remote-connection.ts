@@ -16,10 +16,11 @@ import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waiting.js';
+import type { Allowance } from '../allowance.js';
 import { ConnectionError, connectionErrorOf } from '../connection.error.js';
 import { passProgress } from '../tools/remote-result.js';
-import type { HeaderValues } from '../transports/entry-headers.js';
-import { PendingCalls } from '../transports/pending-calls.js';
+import { type PendingCall, PendingCalls } from '../transports/pending-calls.js';
+import { Traffic } from '../transports/traffic.js';
 import { answerFor, answerRound } from './remote-questions.js';
 import { asSent, TolerantClient } from './tolerant.client.js';
 
@@ -33,7 +34,12 @@ export interface RemoteConnectionOptions {
   readonly openTelemetry: boolean;
   readonly log: Log;
   readonly onElicit?: ElicitHandler;
+  /** The calls in flight to the server, over all its connections. */
+  readonly calls: Allowance;
 }
+
+/** What goes with a call, besides its arguments. */
+type Sending = Pick<PendingCall, 'headers' | 'share'>;
 
 /** The events that a connection reports to its supervisor. */
 export interface ConnectionListener {
@@ -46,6 +52,7 @@ export interface ConnectionListener {
 /** One connection to a server. It never reconnects: the supervisor opens a new one. */
 export class RemoteConnection {
   readonly pendingCalls = new PendingCalls();
+  readonly traffic: Traffic;
   readonly client: TolerantClient;
   listener?: ConnectionListener;
   lastHeardAt = performance.now();
@@ -59,6 +66,7 @@ export class RemoteConnection {
   /** The error that closed the transport, if it reported one, such as a child's exit code. */
   transportError?: ConnectionError;
   private transport?: Transport;
+  private hasWarnedOfQuestion = false;
   /** Controllers that were never aborted, for reuse: on Node 20, a new signal costs a third of a call over stdio. */
   private readonly spareControllers: AbortController[] = [];
 
@@ -66,7 +74,8 @@ export class RemoteConnection {
     private readonly options: RemoteConnectionOptions,
     versionNegotiation: VersionNegotiationOptions,
   ) {
-    const { info, openTelemetry, log } = options;
+    const { info, openTelemetry, log, calls } = options;
+    this.traffic = new Traffic(this.pendingCalls, calls, log);
     this.client = new TolerantClient(info, {
       capabilities: { elicitation: { form: {} } },
       versionNegotiation,
@@ -101,9 +110,9 @@ export class RemoteConnection {
   }
 
   /** Calls a tool, answers the server's questions, and resolves to the final result. */
-  async call(tool: Tool, args: JsonObject, call: Call, headers?: HeaderValues): Promise<unknown> {
+  async call(tool: Tool, args: JsonObject, call: Call, { headers, share }: Sending): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
-    const slot = this.pendingCalls.add({ call, scope, headers, startedAt: performance.now() });
+    const slot = this.pendingCalls.add({ call, scope, headers, share, startedAt: performance.now() });
     const controller = this.spareControllers.pop() ?? new AbortController();
     let isPending = true;
     call.onAbort((error) => isPending && controller.abort(error));
@@ -168,9 +177,11 @@ export class RemoteConnection {
           pending.scope.runInAsyncScope(() => answerFor(call, question, onElicit)).then(resolve, reject);
         });
       }
-      log.warn(
-        'It asked a question that names no call, and it is not clear whose it is. Give its entry an onElicit.',
-      );
+      if (!this.hasWarnedOfQuestion)
+        log.warn(
+          'It asked a question that names no call, and it is not clear whose it is. Give its entry an onElicit.',
+        );
+      this.hasWarnedOfQuestion = true;
     } catch (error) {
       if (call && !call.failure) call.abort(explainFailure(error, call));
     }

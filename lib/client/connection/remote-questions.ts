@@ -5,12 +5,20 @@ import { ask, type Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
 
+/** No person answers this many. A handler that answers by itself would otherwise be asked without end. */
+const MAX_QUESTIONS = 1000;
+const questionCounts = new WeakMap<Call, number>();
+
 /** Puts a server's question to the caller, or else to the entry's handler. */
 export async function answerFor(
   call: Call,
   { message, requestedSchema }: Question,
   fallback?: ElicitHandler,
 ): Promise<ElicitResult> {
+  const count = (questionCounts.get(call) ?? 0) + 1;
+  if (count > MAX_QUESTIONS)
+    throw new ToolError(`${call.operation.displayName} was still asking after ${MAX_QUESTIONS} questions.`);
+  questionCounts.set(call, count);
   const answer = await ask(call, { message, requestedSchema }, call.options.onElicit ?? fallback);
   if (answer.action !== 'accept') return answer;
   const defaults = Object.entries(requestedSchema.properties).flatMap(([name, field]) =>

@@ -4,6 +4,7 @@ import type { Log } from '../../support/log.js';
 import { asConnectionError, ConnectionError, explainToDeveloper } from '../connection.error.js';
 import type { Connector } from '../connection/connector.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
+import { coalesced } from './coalesced.js';
 import { HealthMonitor } from './health-monitor.js';
 import type { RemoteCatalog } from './remote-catalog.js';
 
@@ -35,6 +36,8 @@ const LONGEST_AWAITED_DELAY_MS = 1000;
 const MAX_ATTEMPT_MS = 120_000;
 /** A connection that lasted this long resets the backoff. A shorter one may be part of a crash loop. */
 const STABLE_MS = 10_000;
+/** The least time between two lists that change notifications cause. */
+const NOTICE_PAUSE_MS = 100;
 
 /** Keeps one server connected. */
 export class Supervisor {
@@ -146,7 +149,9 @@ export class Supervisor {
     connection.listener = {
       closed: (fault) => this.drop(connection, fault),
       errored: () => this.onTransportError(monitor),
-      toolsChanged: () => void this.refresh(connection),
+      toolsChanged: outsideCallers(
+        coalesced(async () => connection.listener && this.refresh(connection), NOTICE_PAUSE_MS),
+      ),
     };
     await monitor.start();
     const fault = await this.refresh(connection);

@@ -1,7 +1,11 @@
 import { isObject } from '../../support/json.js';
+import { bytesHeldBy } from '../allowance.js';
 import { ConnectionError } from '../connection.error.js';
 
 const MAX_PAGES = 1000;
+const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
+/** About what the app builds for a tool, however short its entry is. */
+const MIN_TOOL_BYTES = 2048;
 
 export interface ToolList {
   readonly entries: unknown[];
@@ -9,10 +13,14 @@ export interface ToolList {
   readonly ttlMs?: number;
 }
 
-/** Reads every page of a tool list. Throws if the cursors would never end. */
-export async function readAllPages(readPage: (cursor?: string) => Promise<unknown>): Promise<ToolList> {
+/** Reads every page of a tool list. Throws if the cursors would never end, or the list takes more than `maxBytes`. */
+export async function readAllPages(
+  readPage: (cursor?: string) => Promise<unknown>,
+  maxBytes = DEFAULT_MAX_LIST_BYTES,
+): Promise<ToolList> {
   const pages: unknown[][] = [];
   const seen = new Set<string>();
+  let bytes = 0;
   let ttlMs: number | undefined;
   let cursor: string | undefined;
   do {
@@ -21,6 +29,12 @@ export async function readAllPages(readPage: (cursor?: string) => Promise<unknow
     pages.push(page.tools);
     if (typeof page.ttlMs === 'number' && page.ttlMs > 0) ttlMs = Math.min(ttlMs ?? Infinity, page.ttlMs);
     cursor = String(page.nextCursor ?? '');
+    bytes += cursor.length;
+    for (const entry of page.tools) {
+      bytes += Math.max(bytesHeldBy(entry), MIN_TOOL_BYTES);
+      if (bytes > maxBytes) break;
+    }
+    if (bytes > maxBytes) throw broken(`takes more than the ${maxBytes} bytes of maxListBytes`);
     if (seen.has(cursor)) throw broken('repeats a cursor, so it would never end');
     if (seen.add(cursor).size > MAX_PAGES) throw broken(`has a cursor still after ${MAX_PAGES} pages`);
   } while (cursor);

@@ -7,11 +7,13 @@ import {
   type StreamableHTTPClientTransportOptions,
   type Transport,
 } from '@modelcontextprotocol/client';
+import type { Call } from '../../call/call.js';
 import type { CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/result-size.js';
 import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
+import { sendPastDraining } from './draining-replica.js';
 import { checkHeaders, credentialsIn, type HeaderValues, withHeaders } from './entry-headers.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
 import type { PendingCall } from './pending-calls.js';
@@ -55,7 +57,15 @@ export class AuthenticatedFetch {
     return this.renewals.joinedBy(new Kind(this.url, { ...options, authProvider: this.entry.authProvider }));
   }
 
-  async headersFor(options: CallOptions): Promise<HeaderValues | undefined> {
+  /** Rejects when the call is cut short, so that a `headers` function that hangs does not keep the call in flight. */
+  headersForCall(call: Call): Promise<HeaderValues | undefined> {
+    return new Promise((resolve, reject) => {
+      call.onAbort(reject);
+      this.headersFor(call.options).then(resolve, reject);
+    });
+  }
+
+  private async headersFor(options: CallOptions): Promise<HeaderValues | undefined> {
     const { headers } = this.entry;
     return typeof headers === 'function' ? checkHeaders(await headers(options)) : headers;
   }
@@ -69,13 +79,15 @@ export class AuthenticatedFetch {
           ? pending.headers
           : await this.connectionHeaders()
         : undefined;
-      await noticeClosedSockets();
-      const response = await fetch(
-        url,
-        headers ? { ...init, headers: withHeaders(init?.headers, headers) } : init,
-      );
       const hide: Hide = (text) => withoutSecrets(text, credentialsIn(init?.headers, headers), '[header]');
-      const capped = await capResponse(response, limit, id, hide);
+      const send = async (request: RequestInit): Promise<Response> => {
+        await noticeClosedSockets();
+        return capResponse(await fetch(url, request), limit, id, hide);
+      };
+      const request = headers ? { ...init, headers: withHeaders(init?.headers, headers) } : (init ?? {});
+      const capped = await (request.method === 'POST'
+        ? sendPastDraining(send, request, pending?.call)
+        : send(request));
       const text = capped.text.bind(capped);
       // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies the events of a
       // stream.

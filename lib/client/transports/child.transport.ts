@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/client';
-import { isObject, parseJson } from '../../support/json.js';
+import type { Readable } from 'node:stream';
+import type { JSONRPCMessage, Transport, TransportSendOptions } from '@modelcontextprotocol/client';
+import { isObject } from '../../support/json.js';
 import { LineSplitter } from '../../support/line-splitter.js';
 import { quote } from '../../support/text.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
@@ -9,8 +10,10 @@ import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { oversizedResponse } from './oversized.js';
 import { ProcessTree } from './process-tree.js';
+import { ReadPace } from './read-pace.js';
 import { withoutSecrets } from './secrets.js';
-import { type Hide, tidyMessage } from './tidy-message.js';
+import { type Hide, parseMessage, tidyMessage, withinBatchLimit } from './tidy-message.js';
+import type { Traffic } from './traffic.js';
 
 const TAIL_LENGTH = 4000;
 const TAIL_LINES = 20;
@@ -34,6 +37,7 @@ export class ChildTransport implements Transport {
   constructor(
     private readonly entry: StdioServerEntry,
     private readonly limit: number,
+    private readonly traffic?: Traffic,
   ) {}
 
   async start(): Promise<void> {
@@ -48,7 +52,7 @@ export class ChildTransport implements Transport {
       discarded: (id) => id !== undefined && this.onmessage?.(oversizedResponse(id)),
     });
     child.stdin.on('error', ignore);
-    child.stdout.on('data', (chunk: Buffer) => lines.push(chunk)).on('error', ignore);
+    readPaced(child.stdout.on('error', ignore), lines);
     child.stderr.setEncoding('utf8').on('error', ignore);
     child.stderr.on('data', (text: string) => (this.stderr = (this.stderr + text).slice(-TAIL_LENGTH)));
 
@@ -69,7 +73,7 @@ export class ChildTransport implements Transport {
   }
 
   /** A write that fails may have got through in part. Its request is lost with the connection, not unsent. */
-  async send(message: JSONRPCMessage): Promise<void> {
+  async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const stdin = this.tree?.child.stdin;
     if (!stdin?.writable) {
       const { message: why, cause } = (await this.end) ?? this.ended();
@@ -80,7 +84,9 @@ export class ChildTransport implements Transport {
       stdin.cork();
       process.nextTick(() => stdin.uncork());
     }
-    stdin.write(`${JSON.stringify(message)}\n`);
+    const line = `${JSON.stringify(message)}\n`;
+    // The callback comes once the pipe has taken the line, or has been destroyed.
+    stdin.write(line, this.traffic?.outgoing(message, options).share?.release);
   }
 
   close(): Promise<void> {
@@ -96,11 +102,17 @@ export class ChildTransport implements Transport {
     for (const stream of this.tree?.child.stdio ?? []) stream?.destroy();
   }
 
-  /** Servers print banners and logs to stdout. */
   private receive(text: string): void {
-    for (const message of [parseJson(text.trim())].flat()) {
-      if (isObject(message) && message.jsonrpc === '2.0')
-        this.onmessage?.(tidyMessage(message, this.hide) as JSONRPCMessage);
+    const parsed = parseMessage(text);
+    for (const given of Array.isArray(parsed) ? withinBatchLimit(parsed) : [parsed]) {
+      if (!isObject(given) || given.jsonrpc !== '2.0') continue;
+      try {
+        const message = tidyMessage(given, this.hide) as JSONRPCMessage;
+        if (this.traffic?.admits(message) ?? true) this.onmessage?.(message);
+      } catch (error) {
+        // A message may nest too deeply for the stack. Thrown from a stream's event, that would end the app.
+        this.onerror?.(error as Error);
+      }
     }
   }
 
@@ -127,4 +139,16 @@ export class ChildTransport implements Transport {
     const cause = lines ? new PrivateDetails(`Its stderr ended with ${JSON.stringify(lines)}`) : undefined;
     return new ConnectionError('lost', `it ended with ${how}`, { cause });
   }
+}
+
+function readPaced(output: Readable, lines: LineSplitter): void {
+  const pace = new ReadPace();
+  output.on('data', (chunk: Buffer) => {
+    const portion = pace.portionOf(chunk);
+    lines.push(portion < chunk.length ? chunk.subarray(0, portion) : chunk);
+    if (!pace.takeBreak()) return;
+    output.pause();
+    if (portion < chunk.length) output.unshift(chunk.subarray(portion));
+    setImmediate(() => output.resume());
+  });
 }

@@ -10,7 +10,8 @@ import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError } from '../connection.error.js';
 import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { errorResponseIn, refusalOf } from './http-refusal.js';
-import type { PendingCall, PendingCalls } from './pending-calls.js';
+import type { PendingCall } from './pending-calls.js';
+import { DELIVERY_MS, type Traffic } from './traffic.js';
 
 const CLOSE_GRACE_MS = 1000;
 /** Sent through the main transport, which stores the session id and holds the notification streams. */
@@ -32,17 +33,19 @@ export class HttpTransport implements Transport {
   private readonly main: StreamableHTTPClientTransport;
   /** For each request without a response yet, a function that abandons it. */
   private readonly openRequests = new Map<RequestId, () => void>();
+  /** The transports of the messages that have no response, until the server has accepted them. */
+  private readonly deliveries = new Set<StreamableHTTPClientTransport>();
   private closing?: Promise<void>;
 
   constructor(
     private readonly http: AuthenticatedFetch,
-    private readonly pendingCalls: PendingCalls,
+    private readonly traffic: Traffic,
   ) {
     this.main = http.open(StreamableHTTPClientTransport, {
       fetch: http.fetchFor(),
       reconnectionOptions: RECONNECT_FOREVER,
     });
-    this.main.onmessage = (message) => this.onmessage?.(message);
+    this.main.onmessage = (message) => traffic.admits(message) && this.onmessage?.(message);
     this.main.onerror = (error) => this.onerror?.(error);
   }
 
@@ -61,15 +64,33 @@ export class HttpTransport implements Transport {
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if ('method' in message && MAIN_TRANSPORT_METHODS.includes(message.method))
       return this.post(this.main, message, options);
-    const pending = this.pendingCalls.callForMessage(message, options);
-    if ('method' in message && 'id' in message) return this.request(message, pending, options);
-
-    const cancelled = 'method' in message && this.openRequests.get(message.params?.requestId as RequestId);
-    await this.post(this.transportForMessage(pending), message).finally(cancelled || ignore);
+    const { pending, share } = this.traffic.outgoing(message, options);
+    try {
+      await ('method' in message && 'id' in message
+        ? this.request(message, pending, options)
+        : this.deliver(message, pending));
+    } finally {
+      share?.release();
+    }
   }
 
   close(): Promise<void> {
     return (this.closing ??= this.shutDown());
+  }
+
+  /** Sends a notification or an answer. A cancellation also ends the request that it names. */
+  private async deliver(message: JSONRPCMessage, pending?: PendingCall): Promise<void> {
+    const abandon =
+      'method' in message ? this.openRequests.get(message.params?.requestId as RequestId) : undefined;
+    const transport = this.transportForMessage(pending);
+    this.deliveries.add(transport);
+    try {
+      await transport.start();
+      if (!(await settlesWithin(DELIVERY_MS, this.post(transport, message)))) await transport.close();
+    } finally {
+      this.deliveries.delete(transport);
+      abandon?.();
+    }
   }
 
   /** Stays pending until the response has come, so that a stream that ends without one is a failure. */
@@ -98,8 +119,7 @@ export class HttpTransport implements Transport {
       options?.requestSignal?.addEventListener('abort', abandon);
       transport.onmessage = (received) => {
         if (!('method' in received)) answered();
-        else if (pending && 'id' in received) this.pendingCalls.noteQuestion(received.id, pending);
-        this.onmessage?.(received);
+        if (this.traffic.admits(received, pending)) this.onmessage?.(received);
       };
       transport
         .start()
@@ -142,6 +162,8 @@ export class HttpTransport implements Transport {
     for (const abandon of this.openRequests.values()) abandon();
     await settlesWithin(CLOSE_GRACE_MS, this.main.terminateSession()).catch(ignore);
     await this.main.close();
+    // A cancellation may be on its way still, so these get a moment too.
+    setTimeout(() => this.deliveries.forEach((transport) => void transport.close()), CLOSE_GRACE_MS).unref();
   }
 }
 

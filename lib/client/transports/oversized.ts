@@ -1,6 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
-import { LineSplitter } from '../../support/line-splitter.js';
-import { type Hide, tidyEventLine } from './tidy-message.js';
+import { EventFilter } from './event-filter.js';
+import { ReadPace } from './read-pace.js';
+import type { Hide } from './tidy-message.js';
 
 /** The code of the error that a transport substitutes for a response over the size limit. */
 export const OVERSIZED = -31413;
@@ -24,7 +26,7 @@ export async function capResponse(
 ): Promise<Response> {
   const { body, headers } = response;
   if (!body) return response;
-  if (headers.get('content-type')?.startsWith('text/event-stream')) {
+  if (headers.get('content-type')?.toLowerCase().startsWith('text/event-stream')) {
     return new Response(capEvents(body.getReader(), limit, id, hide), response);
   }
   const length = headers.has('content-encoding') ? NaN : Number(headers.get('content-length') ?? NaN);
@@ -48,38 +50,39 @@ function capEvents(
   hide: Hide,
 ): ReadableStream {
   let passed = '';
-  let eventSize = 0;
-  let overflowed = false;
-  const replace = (of: RequestId | undefined): void => {
-    if (of !== undefined) passed += `\n\ndata: ${JSON.stringify(oversizedResponse(of))}\n\n`;
-  };
-  const lines = new LineSplitter(limit, {
-    line: (text) => {
-      eventSize = text.length > 1 ? eventSize + text.length : 0;
-      if (eventSize > limit) overflowed = true;
-      else passed += `${tidyEventLine(text, hide)}\n`;
+  let isOver = false;
+  let unread: Buffer = Buffer.alloc(0);
+  const pace = new ReadPace();
+  const replace = (of: RequestId): void =>
+    void (passed += `data: ${JSON.stringify(oversizedResponse(of))}\n\n`);
+  const events = new EventFilter(limit, hide, {
+    event: (text) => isOver || (passed += text),
+    overflow: () => {
+      if (id === undefined || isOver) return;
+      replace(id);
+      isOver = true;
     },
-    overflow: () => (overflowed = true),
     discarded: (found) => id === undefined && replace(found),
   });
 
   return new ReadableStream({
     async pull(controller) {
-      let over = false;
-      while (!passed && !over) {
-        const { done, value } = await reader.read();
-        if (done) lines.flush();
-        else lines.push(Buffer.from(value.buffer, value.byteOffset, value.length));
-        over = done;
-        if (overflowed && id !== undefined) {
-          replace(id);
-          await reader.cancel();
-          over = true;
+      while (!passed && !isOver) {
+        if (pace.takeBreak()) await setImmediate();
+        if (unread.length === 0) {
+          const { done, value } = await reader.read();
+          if (done) isOver = true;
+          else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
         }
+        const portion = pace.portionOf(unread);
+        events.push(unread.subarray(0, portion));
+        unread = unread.subarray(portion);
       }
       if (passed) controller.enqueue(Buffer.from(passed));
       passed = '';
-      if (over) controller.close();
+      if (!isOver) return;
+      controller.close();
+      await reader.cancel();
     },
     cancel: (reason) => reader.cancel(reason),
   });

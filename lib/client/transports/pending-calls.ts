@@ -2,6 +2,7 @@ import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import { type Call, RoundEnded } from '../../call/call.js';
 import { Slots } from '../../support/slots.js';
+import type { Share } from '../allowance.js';
 import type { HeaderValues } from './entry-headers.js';
 
 /** How long a server is assumed to keep working on a call that its caller gave up. */
@@ -16,6 +17,8 @@ export interface PendingCall {
    */
   readonly scope: AsyncResource;
   readonly startedAt: number;
+  /** Its part of the server's `maxConcurrent` and `maxPendingBytes`. */
+  readonly share: Share;
   /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
   readonly headers?: HeaderValues;
 }

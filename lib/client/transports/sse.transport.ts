@@ -1,5 +1,6 @@
 import {
   type JSONRPCMessage,
+  type RequestId,
   SSEClientTransport,
   SseError,
   type Transport,
@@ -8,7 +9,14 @@ import {
 } from '@modelcontextprotocol/client';
 import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { refusalOf } from './http-refusal.js';
-import type { PendingCall, PendingCalls } from './pending-calls.js';
+import type { PendingCall } from './pending-calls.js';
+import { DELIVERY_MS, type Traffic } from './traffic.js';
+
+/** A message that the server has not accepted yet. */
+interface Post {
+  readonly pending?: PendingCall;
+  readonly controller: AbortController;
+}
 
 /** The HTTP+SSE transport of 2024, with each caller's own headers. */
 export class SseTransport implements Transport {
@@ -17,17 +25,21 @@ export class SseTransport implements Transport {
   onclose?: () => void;
 
   private readonly inner: SSEClientTransport;
-  /** The call behind each request, keyed by the body, which is all that the SDK tells `fetch` about a request. */
-  private readonly callsByBody = new Map<unknown, PendingCall | undefined>();
+  /** Keyed by the body, which is all that the SDK tells `fetch` about a request. */
+  private readonly postsByBody = new Map<unknown, Post>();
+  private readonly postsById = new Map<RequestId, Post>();
 
   constructor(
     private readonly http: AuthenticatedFetch,
-    private readonly pendingCalls: PendingCalls,
+    private readonly traffic: Traffic,
   ) {
     this.inner = http.open(SSEClientTransport, {
-      fetch: (url, init) => http.fetchFor(this.callsByBody.get(init?.body))(url, init),
+      fetch: (url, init) => {
+        const post = this.postsByBody.get(init?.body);
+        return http.fetchFor(post?.pending)(url, post ? { ...init, signal: post.controller.signal } : init);
+      },
     });
-    this.inner.onmessage = (message) => this.onmessage?.(message);
+    this.inner.onmessage = (message) => traffic.admits(message) && this.onmessage?.(message);
     this.inner.onclose = () => this.onclose?.();
     this.inner.onerror = (error) => {
       if (error instanceof UnauthorizedError) this.http.unauthorizedTransport = this.inner;
@@ -48,17 +60,30 @@ export class SseTransport implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
-    this.callsByBody.set(body, this.pendingCalls.callForMessage(message, options));
+    const { pending, share } = this.traffic.outgoing(message, options);
+    const post: Post = { pending, controller: new AbortController() };
+    const id = 'method' in message && 'id' in message ? message.id : undefined;
+    this.postsByBody.set(body, post);
+    // Some servers answer a request's POST only when its work is done, so that one stays until it is cancelled.
+    const timer = id === undefined ? setTimeout(() => post.controller.abort(), DELIVERY_MS) : undefined;
+    if (id !== undefined) this.postsById.set(id, post);
     try {
       await this.inner.send(message);
     } catch (error) {
       throw refusalOf(error, true);
     } finally {
-      this.callsByBody.delete(body);
+      clearTimeout(timer);
+      share?.release();
+      this.postsByBody.delete(body);
+      if (id !== undefined) this.postsById.delete(id);
+      else if ('method' in message)
+        this.postsById.get(message.params?.requestId as RequestId)?.controller.abort();
     }
   }
 
   close(): Promise<void> {
-    return this.inner.close();
+    const closed = this.inner.close();
+    for (const { controller } of this.postsByBody.values()) controller.abort();
+    return closed;
   }
 }

@@ -4,12 +4,35 @@ import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '
 /** Takes secrets out of an error's text, which goes to the log. */
 export type Hide = (text: string) => string;
 
+const MAX_BATCH = 100;
+
+/**
+ * Parses text that may be a message or a batch. Servers print banners and logs between their messages, and the
+ * error that `JSON.parse` throws for each would cost far more than this look.
+ */
+export function parseMessage(text: string): unknown {
+  if (!text.includes('"jsonrpc"')) return undefined;
+  const trimmed = text.trim();
+  return ['{}', '[]'].includes(`${trimmed[0]}${trimmed.at(-1)}`) ? parseJson(trimmed) : undefined;
+}
+
+/** The messages of a batch are handled in one go, so a flood of them is cut down to its responses and its end. */
+export function withinBatchLimit(batch: unknown[]): unknown[] {
+  if (batch.length <= MAX_BATCH) return batch;
+  const messages = batch.filter(isObject);
+  return [
+    ...messages.filter(({ method }) => method).slice(-MAX_BATCH),
+    ...messages.filter(({ method }) => !method).slice(0, MAX_BATCH),
+  ];
+}
+
 /**
  * Normalizes a server's message or batch for the SDK. Some servers write `null` for an absent field. The SDK
  * silently drops such a message, so its call would wait until the timeout.
  */
 export function tidyMessage(given: unknown, hide: Hide): unknown {
-  if (Array.isArray(given)) return given.map((message) => tidyMessage(message, hide));
+  if (Array.isArray(given))
+    return withinBatchLimit(given).map((entry) => (isObject(entry) ? tidyMessage(entry, hide) : entry));
   if (!isObject(given) || given.jsonrpc !== '2.0') return given;
   const { jsonrpc, id, method, params, error, result } = given;
   if (method === 'notifications/progress' && isObject(params))
@@ -21,15 +44,10 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
   return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
 }
 
-/** Applies `tidyMessage` to one line of an event stream. */
-export function tidyEventLine(line: string, hide: Hide): string {
-  const message = line.startsWith('data:') ? parseJson(line.slice('data:'.length)) : undefined;
-  return isObject(message) ? `data: ${JSON.stringify(tidyMessage(message, hide))}` : line;
-}
-
 function tidyError(error: unknown, hide: Hide): JsonObject {
   const { code, message = toJsonText(error), data } = isObject(error) ? error : ({} as JsonObject);
-  return { code: Number.isInteger(code) ? code : INTERNAL_ERROR, message: hide(String(message)), data };
+  const text = typeof message === 'string' ? message : toJsonText(message);
+  return { code: Number.isInteger(code) ? code : INTERNAL_ERROR, message: hide(text), data };
 }
 
 /** Only the handshake is tidied in depth. In any other result, a `null` further down is data. */

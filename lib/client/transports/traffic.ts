@@ -1,0 +1,70 @@
+import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
+import type { Log } from '../../support/log.js';
+import { Allowance, bytesHeldBy, type Share } from '../allowance.js';
+import type { PendingCall, PendingCalls } from './pending-calls.js';
+
+/** How long a server gets to accept a message that has no response, such as a cancellation. */
+export const DELIVERY_MS = 10_000;
+/** Requests other than questions are answered at once, so only a flood has this many open. */
+const MAX_OPEN_PINGS = 100;
+const MAX_PING_BYTES = 1024 * 1024;
+
+/** Whose an outgoing message is. The transport releases `share` once it no longer holds the message. */
+export interface Outgoing {
+  readonly pending?: PendingCall;
+  readonly share?: Share;
+}
+
+/**
+ * Bounds what a transport holds for a server that asks without end, or does not read. An outgoing message keeps the
+ * share of the call or request that caused it, so what is stuck on its way still counts after a timeout.
+ */
+export class Traffic {
+  private readonly pings = new Allowance(MAX_OPEN_PINGS, MAX_PING_BYTES);
+  private readonly questions: Allowance;
+  /** The server's requests that have no answer yet. A server may use an id twice. */
+  private readonly unanswered = new Map<unknown, Share[]>();
+  private hasWarned = false;
+
+  /** A server may have as many questions open as the app may have `calls`. */
+  constructor(
+    private readonly pendingCalls: PendingCalls,
+    calls: Allowance,
+    private readonly log: Log,
+  ) {
+    this.questions = new Allowance(calls.maxCount, calls.maxBytes);
+  }
+
+  /** Whether to handle a server's message. `pending` is the call on whose response stream it came. */
+  admits(message: JSONRPCMessage, pending?: PendingCall): boolean {
+    if (!('method' in message)) return true;
+    if (!('id' in message)) {
+      if (message.method === 'notifications/cancelled') this.settle(message.params?.requestId)?.release();
+      return true;
+    }
+    const allowance = message.method === 'elicitation/create' ? this.questions : this.pings;
+    const share = allowance.take(bytesHeldBy(message));
+    if (!share) {
+      if (!this.hasWarned)
+        this.log.warn('It sends requests faster than they are answered. Some are ignored.');
+      this.hasWarned = true;
+      return false;
+    }
+    this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), share]);
+    if (pending) this.pendingCalls.noteQuestion(message.id, pending);
+    return true;
+  }
+
+  /** Call this once for each message that is sent. */
+  outgoing(message: JSONRPCMessage, options?: TransportSendOptions): Outgoing {
+    const pending = this.pendingCalls.callForMessage(message, options);
+    return { pending, share: 'method' in message ? pending?.share.hold() : this.settle(message.id) };
+  }
+
+  private settle(id: unknown): Share | undefined {
+    const shares = this.unanswered.get(id);
+    if (shares?.length === 1) this.unanswered.delete(id);
+    this.pendingCalls.forgetQuestion(id as RequestId);
+    return shares?.pop();
+  }
+}
