@@ -1,19 +1,25 @@
 import { Logger } from '@nestjs/common';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { McpBus } from '../server/bus.js';
+import { checkOptions, count } from '../support/check-options.js';
+import { withErrorPrefix } from '../support/errors.js';
 import { ignore, settlesWithin } from '../support/waiting.js';
+import { Backlog, type Message } from './backlog.js';
+import { watchForSilence } from './silence-watch.js';
 
 /** The options of `RedisBus`. */
 export interface RedisBusOptions {
   /** Apps that share a Redis need a channel each. Default: `'nestjs-mcp-tools'`. */
   channel?: string;
+  /** How much memory the messages that Redis has not confirmed may take, and those that are held. Default: 16 MiB each. */
+  maxPendingBytes?: number;
 }
 
 const BOOT_WAIT_MS = 2000;
 const RETRY_MS = 250;
 /** After an outage, the other replicas need a moment to subscribe again. */
 const RESEND_AFTER_MS = 4 * RETRY_MS;
-const MAX_HELD = 1000;
+const DEFAULT_MAX_PENDING_BYTES = 16 * 1024 * 1024;
 
 /**
  * Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage.
@@ -23,8 +29,14 @@ export class RedisBus implements McpBus {
   private readonly channel: string;
   private publisher?: Redis;
   private subscriber?: Redis;
-  /** The latest messages that could not be published. They are sent again after a reconnect. */
-  private held: string[] = [];
+  private readonly maxPendingBytes: number;
+  private readonly backlog: Backlog;
+  /** The size of the messages that are sent and not confirmed. */
+  private pendingBytes = 0;
+  /** Whether messages are held only because too many are unconfirmed, and so go out as confirmations come. */
+  private isCongested = false;
+  private hasWarnedOfLoss = false;
+  private stopWatching: (() => void)[] = [];
   private resend?: NodeJS.Timeout;
   private down = false;
   private refusal?: string;
@@ -32,22 +44,25 @@ export class RedisBus implements McpBus {
   /** `connection` is a `redis://` URL, or the options of ioredis. Nothing connects before the app boots. */
   constructor(
     private readonly connection: string | RedisOptions,
-    { channel = 'nestjs-mcp-tools' }: RedisBusOptions = {},
+    { channel = 'nestjs-mcp-tools', maxPendingBytes = DEFAULT_MAX_PENDING_BYTES }: RedisBusOptions = {},
   ) {
     if (!connection)
       throw new Error('RedisBus needs a URL such as redis://localhost:6379, or the options of ioredis.');
+    withErrorPrefix('RedisBus: maxPendingBytes', () => checkOptions(count, maxPendingBytes));
     this.channel = channel;
+    this.maxPendingBytes = maxPendingBytes;
+    this.backlog = new Backlog(maxPendingBytes);
   }
 
   async subscribe(listener: (message: string) => void): Promise<void> {
     const publisher = (this.publisher = this.connect());
     const subscriber = (this.subscriber = this.connect());
+    this.stopWatching = [publisher, subscriber].map((client) =>
+      watchForSilence(client, () => this.reconnect()),
+    );
     publisher.on('ready', () => {
       clearTimeout(this.resend);
-      this.resend = setTimeout(
-        () => this.held.splice(0).forEach((message) => this.publish(message)),
-        RESEND_AFTER_MS,
-      ).unref();
+      this.resend = setTimeout(() => this.sendHeld(), RESEND_AFTER_MS).unref();
     });
     subscriber.on('message', (_channel, message) => listener(message));
     subscriber.on('close', () => this.note(new Error('the connection closed')));
@@ -67,22 +82,62 @@ export class RedisBus implements McpBus {
     await settlesWithin(BOOT_WAIT_MS, Promise.all([subscribed, ready]));
   }
 
-  publish(message: string): void {
-    this.publisher?.publish(this.channel, message).catch((error: Error) => {
-      if (error.name === 'ReplyError' && error.message !== this.refusal) {
-        this.refusal = error.message;
-        this.logger.error(`Redis refuses to publish, so nothing reaches other replicas: ${error.message}`);
-      }
-      if (this.held.push(message) > MAX_HELD) this.held.shift();
-    });
+  publish(text: string): void {
+    if (!this.publisher) return;
+    const message = this.backlog.messageOf(text);
+    if (this.publisher.status !== 'ready') return void this.backlog.add(message);
+    this.isCongested ||= !this.hasRoomFor(message);
+    if (!this.isCongested) return this.send(this.publisher, message);
+    if (this.backlog.add(message) || this.hasWarnedOfLoss) return;
+    this.hasWarnedOfLoss = true;
+    this.logger.warn('Redis does not keep up, so some messages will not reach other replicas.');
   }
 
   async close(): Promise<void> {
     const { publisher, subscriber } = this;
     this.publisher = this.subscriber = undefined;
     clearTimeout(this.resend);
+    for (const stop of this.stopWatching) stop();
     if (publisher?.status === 'ready') await settlesWithin(RETRY_MS, publisher.quit()).catch(ignore);
     for (const client of [publisher, subscriber]) client?.disconnect();
+  }
+
+  private hasRoomFor({ bytes }: Message): boolean {
+    return this.pendingBytes === 0 || this.pendingBytes + bytes <= this.maxPendingBytes;
+  }
+
+  private send(publisher: Redis, message: Message): void {
+    this.pendingBytes += message.bytes;
+    publisher.publish(this.channel, message.text).then(
+      () => {
+        this.pendingBytes -= message.bytes;
+        if (this.isCongested) this.sendHeld();
+      },
+      (error: Error) => {
+        this.pendingBytes -= message.bytes;
+        this.isCongested = false;
+        this.backlog.add(message);
+        if (error.name !== 'ReplyError' || error.message === this.refusal) return;
+        this.refusal = error.message;
+        this.logger.error(`Redis refuses to publish, so nothing reaches other replicas: ${error.message}`);
+      },
+    );
+  }
+
+  private sendHeld(): void {
+    const { publisher, backlog } = this;
+    if (publisher?.status !== 'ready') return;
+    for (let next = backlog.first; next && this.hasRoomFor(next); next = backlog.first) {
+      backlog.removeFirst();
+      this.send(publisher, next);
+    }
+    this.isCongested = backlog.first !== undefined;
+  }
+
+  /** Makes an outage of a silence: what is unconfirmed fails and is held, and a failover is followed. */
+  private reconnect(): void {
+    this.note(new Error('it has stopped answering'));
+    for (const client of [this.publisher, this.subscriber]) client?.disconnect(true);
   }
 
   private connect(): Redis {
@@ -107,6 +162,7 @@ export class RedisBus implements McpBus {
   private note(error?: NodeJS.ErrnoException): void {
     if (this.down === Boolean(error) || !this.subscriber) return;
     this.down = !this.down;
+    if (!error) this.hasWarnedOfLoss = false;
     if (error)
       this.logger.warn(
         `Redis is away (${error.code ?? error.message}). Plain calls go on; answers, cancellations and notices wait.`,
