@@ -45,7 +45,8 @@ function serversIn(config: unknown): JsonObject {
 }
 
 function isDisabled(given: unknown): boolean {
-  return isObject(given) && (String(given.disabled) === 'true' || String(given.enabled) === 'false');
+  const says = (value: unknown, word: boolean): boolean => value === word || value === String(word);
+  return isObject(given) && (says(given.disabled, true) || says(given.enabled, false));
 }
 
 function entryOf(name: string, given: unknown, workspace: string): FileEntry {

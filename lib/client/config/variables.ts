@@ -20,10 +20,12 @@ export function expand(text: string, workspace: string): string {
     ['pathSeparator', sep],
     ['/', sep],
   ]);
-  return text.replace(
-    REFERENCE,
-    (_whole, inner: string) => builtIn.get(inner) ?? fromEnvironment(inner, workspace),
-  );
+  // No reference can end after the last brace. Searching there would take cubic time for many an unclosed `${`.
+  const end = text.lastIndexOf('}') + 1;
+  const filled = text
+    .slice(0, end)
+    .replace(REFERENCE, (_whole, inner: string) => builtIn.get(inner) ?? fromEnvironment(inner, workspace));
+  return filled + text.slice(end);
 }
 
 function fromEnvironment(inner: string, workspace: string): string {
