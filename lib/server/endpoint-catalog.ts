@@ -7,6 +7,7 @@ import type { Runtime } from '../call/runtime.js';
 import type { ToolError } from '../call/tool.error.js';
 import type { ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import type { ContentKind } from '../resources/content.operations.js';
+import type { GatewayMark } from '../tool/gateway-mark.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
@@ -22,6 +23,7 @@ export interface ServedApp {
   readonly info: Implementation;
   readonly openTelemetry: boolean;
   readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
+  readonly mark?: GatewayMark;
   content(): ContentCatalog;
 }
 
@@ -57,7 +59,13 @@ export class EndpointCatalog {
     const all = this.app.tools.getToolCallbacks();
     if (this.listed?.all !== all)
       this.listed = { all, offered: all.filter((tool) => tool.expose && this.includes(tool)) };
-    return visibleTo(caller, this.app.policy, this.listed.offered, (tool) => this.bindingOf(tool).operation);
+    const visible = await visibleTo(
+      caller,
+      this.app.policy,
+      this.listed.offered,
+      (tool) => this.bindingOf(tool).operation,
+    );
+    return this.app.mark?.onTools(visible) ?? visible;
   }
 
   async tool(name: string, caller: Caller): Promise<ToolBinding | undefined> {
