@@ -17,6 +17,7 @@ import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
 import { ServerHost } from './server/server-host.js';
 import { withoutUndefined } from './support/json.js';
+import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
@@ -25,6 +26,7 @@ export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpN
 class Sources {
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
+  readonly mark: GatewayMark;
 
   constructor(
     settings: McpToolsSettings,
@@ -39,7 +41,8 @@ class Sources {
       whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
     this.registry = ToolRegistry.forApp(host, explorer);
-    this.remotes = new RemoteServers({ runtime, ...appearanceOf(settings) }, (tools) =>
+    this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
+    this.remotes = new RemoteServers({ runtime, mark: this.mark, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
   }
@@ -83,14 +86,21 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
       ServerHost,
-      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer],
-      (settings: McpToolsSettings, runtime: Runtime, tools: ToolRegistry, explorer: ToolExplorer) =>
+      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer, Sources],
+      (
+        settings: McpToolsSettings,
+        runtime: Runtime,
+        tools: ToolRegistry,
+        explorer: ToolExplorer,
+        { mark }: Sources,
+      ) =>
         new ServerHost({
           ...appearanceOf(settings),
           runtime,
           policy: tools.policy,
           options: settings.server ?? {},
           tools,
+          mark,
           content: () => explorer.getContent(),
         }),
     ),

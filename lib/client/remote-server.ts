@@ -5,11 +5,13 @@ import type { ToolErrorCode } from '../call/tool.error.js';
 import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
+import type { GatewayMark } from '../tool/gateway-mark.js';
 import { couldStartWith, looksAltered, modelSafeName, withPrefix } from '../tool/tool-name.js';
 import { Allowance, bytesHeldBy, type Share } from './allowance.js';
 import { connectionErrorOf, explainToDeveloper } from './connection.error.js';
 import { Connector } from './connection/connector.js';
-import type { RemoteConnectionOptions } from './connection/remote-connection.js';
+import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
+import { LoopGuard } from './loop-guard.js';
 import {
   DEFAULT_CONNECT_TIMEOUT_MS,
   DEFAULT_MAX_CONCURRENT,
@@ -20,11 +22,13 @@ import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
 import { overloaded, remoteFailure, unavailable } from './tools/remote-failure.js';
 import type { ToolSource } from './tools/remote-tool.js';
+import { readAllPages, type ToolList } from './tools/tool-pages.js';
 import { selection } from './tools/tool-selection.js';
 
 /** What remote servers need from the app. */
 export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
   readonly runtime: Runtime;
+  readonly mark: GatewayMark;
 };
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
@@ -42,6 +46,7 @@ export class RemoteServer {
   readonly catalog: RemoteCatalog;
   /** The calls in flight, those that wait for a connection included. */
   readonly calls: Allowance;
+  readonly loops: LoopGuard;
   private readonly connector: Connector;
   private readonly connectTimeoutMs: number;
   private readonly prefix: string;
@@ -50,7 +55,7 @@ export class RemoteServer {
   constructor(
     readonly name: string,
     readonly entry: McpServerEntry,
-    { runtime, info, openTelemetry }: ClientApp,
+    { runtime, mark, info, openTelemetry }: ClientApp,
   ) {
     const { heartbeatMs = DEFAULT_HEARTBEAT_MS, onElicit } = entry;
     const log = (this.log = logFor(name, runtime.log));
@@ -60,6 +65,7 @@ export class RemoteServer {
       entry.maxConcurrent ?? DEFAULT_MAX_CONCURRENT,
       entry.maxPendingBytes ?? DEFAULT_MAX_PENDING_BYTES,
     ));
+    this.loops = new LoopGuard(name, entry, mark, log);
     const source: ToolSource = {
       ...entry,
       name,
@@ -68,7 +74,7 @@ export class RemoteServer {
     };
     this.catalog = new RemoteCatalog(source, log, {
       pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
-      timeoutMs: runtime.limits.timeoutMs,
+      readList: (connection) => this.readList(connection, runtime.limits.timeoutMs),
     });
     this.connector = new Connector(entry, runtime.limits, { info, openTelemetry, log, onElicit, calls });
     const attemptMs = Math.max(
@@ -138,6 +144,11 @@ export class RemoteServer {
     return this.supervisor.awaitConnection(this.connectTimeoutMs);
   }
 
+  private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<ToolList> {
+    const list = await readAllPages((cursor) => client.listPage(cursor, timeoutMs), this.entry.maxListBytes);
+    return { ...list, entries: this.loops.withoutOwnTools(list.entries) };
+  }
+
   private async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
     const share = this.calls.take(bytesHeldBy(args));
     if (!share) throw overloaded(call.operation.displayName, this.calls);
@@ -151,13 +162,14 @@ export class RemoteServer {
   /** Sends a call. Retries only a request that provably never ran, since a tool may have side effects. */
   private async deliver(tool: Tool, args: JsonObject, call: Call, share: Share): Promise<unknown> {
     const { supervisor, connector } = this;
+    const meta = this.loops.metaFor(call);
     const headers = connector.http && (await connector.http.headersForCall(call));
     for (let sends = 1; ; sends++) {
       const connection = supervisor.connection ?? (await this.awaitConnection(call.timeLeftMs));
       call.throwIfAborted();
       if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
       try {
-        const answer = await connection.call(tool, args, call, { headers, share });
+        const answer = await connection.call(tool, args, call, { headers, share, meta });
         supervisor.resetBackoff();
         return answer;
       } catch (error) {

@@ -31,6 +31,7 @@ export class RemoteServers {
     });
     const server = new RemoteServer(name, entry, this.app);
     this.byName.set(name, server);
+    this.updateMark();
     this.register(server.catalog);
     server.catalog.changes$.subscribe(() => this.changes.next());
     server.supervisor.state$.subscribe(() => this.changes.next());
@@ -50,6 +51,7 @@ export class RemoteServers {
 
   async remove(server: RemoteServer): Promise<void> {
     if (this.byName.get(server.name) === server) this.byName.delete(server.name);
+    this.updateMark();
     const closed = server.close();
     this.pendingCloses.add(closed);
     await closed.finally(() => this.pendingCloses.delete(closed));
@@ -90,5 +92,9 @@ export class RemoteServers {
       ...[...this.byName.values()].map((server) => server.supervisor.close()),
     ]);
     this.changes.complete();
+  }
+
+  private updateMark(): void {
+    this.app.mark.setServers([...this.byName.values()].flatMap(({ loops }) => loops.description ?? []));
   }
 }

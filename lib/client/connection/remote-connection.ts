@@ -39,7 +39,7 @@ export interface RemoteConnectionOptions {
 }
 
 /** What goes with a call, besides its arguments. */
-type Sending = Pick<PendingCall, 'headers' | 'share'>;
+type Sending = Pick<PendingCall, 'headers' | 'share'> & { readonly meta?: JsonObject };
 
 /** The events that a connection reports to its supervisor. */
 export interface ConnectionListener {
@@ -110,7 +110,7 @@ export class RemoteConnection {
   }
 
   /** Calls a tool, answers the server's questions, and resolves to the final result. */
-  async call(tool: Tool, args: JsonObject, call: Call, { headers, share }: Sending): Promise<unknown> {
+  async call(tool: Tool, args: JsonObject, call: Call, { headers, share, meta }: Sending): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
     const slot = this.pendingCalls.add({ call, scope, headers, share, startedAt: performance.now() });
     const controller = this.spareControllers.pop() ?? new AbortController();
@@ -125,10 +125,11 @@ export class RemoteConnection {
       // Always asked for, since progress restarts the timeout.
       onprogress: (report: ToolProgress) => scope.runInAsyncScope(() => passProgress(report, call)),
     };
+    const params = { name: tool.name, arguments: args, ...(meta && { _meta: meta }) };
     let answers: object | undefined;
     try {
       for (let round = 0; round < MAX_ROUNDS; round++) {
-        const result = await this.client.callTool({ name: tool.name, arguments: args, ...answers }, options);
+        const result = await this.client.callTool({ ...params, ...answers }, options);
         if (!isInputRequiredResult(result)) return asSent(result);
         answers = await answerRound(call, result, this.options.onElicit);
         if (!('inputResponses' in answers)) await sleep(POLL_MS);

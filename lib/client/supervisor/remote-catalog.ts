@@ -10,7 +10,7 @@ import type { RemoteConnection } from '../connection/remote-connection.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteTool, type ToolSource } from '../tools/remote-tool.js';
 import { unmatchedOverrides } from '../tools/tool-overrides.js';
-import { readAllPages } from '../tools/tool-pages.js';
+import type { ToolList } from '../tools/tool-pages.js';
 import { selection } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
@@ -36,7 +36,10 @@ export class RemoteCatalog extends ToolCallbackProvider {
   constructor(
     private readonly source: ToolSource,
     private readonly log: Log,
-    private readonly timing: { readonly pollMs: number; readonly timeoutMs: number },
+    private readonly listing: {
+      readonly pollMs: number;
+      readList(connection: RemoteConnection): Promise<ToolList>;
+    },
   ) {
     super();
     this.isSelected = selection(source);
@@ -72,8 +75,9 @@ export class RemoteCatalog extends ToolCallbackProvider {
 
   private start(connection: RemoteConnection): Promise<void> {
     clearTimeout(this.expiry);
-    let ttlMs = this.timing.pollMs;
-    const done = readAllPages((cursor) => connection.client.listPage(cursor, this.timing.timeoutMs))
+    let ttlMs = this.listing.pollMs;
+    const done = this.listing
+      .readList(connection)
       .then((list) => {
         if (list.ttlMs) ttlMs = Math.max(list.ttlMs, MIN_TTL_MS);
         if (this.reading === reading) this.setTools(list.entries);
