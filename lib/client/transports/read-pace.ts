@@ -1,5 +1,5 @@
 const NEWLINE = 10;
-const LINES_PER_TURN = 120;
+const LINES_PER_TURN = 50;
 const BYTES_PER_TURN = 256 * 1024;
 
 /**

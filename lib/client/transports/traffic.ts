@@ -6,7 +6,7 @@ import type { PendingCall, PendingCalls } from './pending-calls.js';
 /** How long a server gets to accept a message that has no response, such as a cancellation. */
 export const DELIVERY_MS = 10_000;
 /** Requests other than questions are answered at once, so only a flood has this many open. */
-const MAX_OPEN_PINGS = 100;
+const MAX_OPEN_PINGS = 32;
 const MAX_PING_BYTES = 1024 * 1024;
 
 /** Whose an outgoing message is. The transport releases `share` once it no longer holds the message. */
