@@ -82,13 +82,13 @@ export class RedisBus implements McpBus {
     await settlesWithin(BOOT_WAIT_MS, Promise.all([subscribed, ready]));
   }
 
-  publish(text: string): void {
+  publish(message: string): void {
     if (!this.publisher) return;
-    const message = this.backlog.messageOf(text);
-    if (this.publisher.status !== 'ready') return void this.backlog.add(message);
-    this.isCongested ||= !this.hasRoomFor(message);
-    if (!this.isCongested) return this.send(this.publisher, message);
-    if (this.backlog.add(message) || this.hasWarnedOfLoss) return;
+    const numbered = this.backlog.messageOf(message);
+    if (this.publisher.status !== 'ready') return void this.backlog.add(numbered);
+    this.isCongested ||= !this.hasRoomFor(numbered);
+    if (!this.isCongested) return this.send(this.publisher, numbered);
+    if (this.backlog.add(numbered) || this.hasWarnedOfLoss) return;
     this.hasWarnedOfLoss = true;
     this.logger.warn('Redis does not keep up, so some messages will not reach other replicas.');
   }

@@ -149,6 +149,17 @@ it('finds the result in a batch of countless notifications', async () => {
   expect(reports).toBeLessThanOrEqual(100);
 });
 
+it('fails only the call whose HTTP error has an object for a message', async () => {
+  const { url } = await scriptedRemote({
+    'tools/call': (_params, response, { id }) =>
+      void response
+        .writeHead(500)
+        .end(JSON.stringify({ id, error: { code: -32602, message: { toString: 1 } } })),
+  });
+  const { registry } = await boot({ mcpServers: { far: { url } } });
+  expect((await failureOf(registry.call('far__t'))).code).toBe('INVALID_ARGUMENTS');
+});
+
 it('stops reading a list at maxListBytes', async () => {
   const remote = await scriptedRemote({
     'tools/list': ({ cursor = '' }) => ({

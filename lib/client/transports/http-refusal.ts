@@ -6,6 +6,9 @@ import {
 } from '@modelcontextprotocol/client';
 import { isObject, parseJson } from '../../support/json.js';
 import { ConnectionError, connectionErrorOf } from '../connection.error.js';
+import { errorText } from './tidy-message.js';
+
+const MAX_SESSION_ERROR_LENGTH = 1000;
 
 /**
  * The words that servers use to reject an unknown session. An error with any other word may come from a tool that
@@ -37,13 +40,14 @@ export function errorResponseIn(
   const { code, message } = body.error;
   const mayHaveRun = isToolCall && connectionErrorOf(error)?.status === 400 && Number.isInteger(code);
   if (code !== INVALID_PARAMS && code !== METHOD_NOT_FOUND && !mayHaveRun) return undefined;
-  return { jsonrpc: '2.0', id, error: { code: code as number, message: String(message) } };
+  return { jsonrpc: '2.0', id, error: { code: code as number, message: errorText(message) } };
 }
 
 function isUnknownSessionError(body: string): boolean {
   const json = parseJson(body);
   const error = isObject(json) ? (json.error ?? json) : body;
-  const text = String(isObject(error) ? error.message : error).toLowerCase();
+  const text = errorText(isObject(error) ? error.message : error).toLowerCase();
+  if (text.length > MAX_SESSION_ERROR_LENGTH) return false;
   // Words with a digit are skipped: they are a session id or a status code.
   const words = text
     .split(/[^\w-]+/)

@@ -44,10 +44,14 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
   return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
 }
 
+/** The `message` of a server's error, whatever it is. `String` throws for an object with a `toString` member. */
+export function errorText(message: unknown): string {
+  return typeof message === 'object' && message !== null ? 'The error has no text.' : String(message);
+}
+
 function tidyError(error: unknown, hide: Hide): JsonObject {
   const { code, message = toJsonText(error), data } = isObject(error) ? error : ({} as JsonObject);
-  const text = typeof message === 'string' ? message : toJsonText(message);
-  return { code: Number.isInteger(code) ? code : INTERNAL_ERROR, message: hide(text), data };
+  return { code: Number.isInteger(code) ? code : INTERNAL_ERROR, message: hide(errorText(message)), data };
 }
 
 /** Only the handshake is tidied in depth. In any other result, a `null` further down is data. */

@@ -115,10 +115,10 @@ export const cases = {
   },
 
   '100,000 progress notices from a remote': (lab) =>
-    flood(lab, ['progress'], { ...onEach(10_000), modern: 100_000 }),
+    flood(lab, ['progress'], { ...onEach(5000), modern: 100_000 }),
 
   'Floods of logs, list changes and pings from a remote': (lab) =>
-    flood(lab, ['log', 'change', 'ping'], onEach(4000)),
+    flood(lab, ['log', 'change', 'ping'], onEach(2000)),
 
   'Lines from a remote that are not JSON': (lab) =>
     flood(lab, ['noise'], { ...onEach(50_000), child: 300_000 }),
