@@ -84,10 +84,12 @@ export class HttpTransport implements Transport {
       'method' in message ? this.openRequests.get(message.params?.requestId as RequestId) : undefined;
     const transport = this.transportForMessage(pending);
     this.deliveries.add(transport);
+    const deadline = setTimeout(() => void transport.close(), DELIVERY_MS).unref();
     try {
       await transport.start();
-      if (!(await settlesWithin(DELIVERY_MS, this.post(transport, message)))) await transport.close();
+      await this.post(transport, message);
     } finally {
+      clearTimeout(deadline);
       this.deliveries.delete(transport);
       abandon?.();
     }

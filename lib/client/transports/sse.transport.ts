@@ -65,7 +65,8 @@ export class SseTransport implements Transport {
     const id = 'method' in message && 'id' in message ? message.id : undefined;
     this.postsByBody.set(body, post);
     // Some servers answer a request's POST only when its work is done, so that one stays until it is cancelled.
-    const timer = id === undefined ? setTimeout(() => post.controller.abort(), DELIVERY_MS) : undefined;
+    const timer =
+      id === undefined ? setTimeout(() => post.controller.abort(), DELIVERY_MS).unref() : undefined;
     if (id !== undefined) this.postsById.set(id, post);
     try {
       await this.inner.send(message);
