@@ -1,7 +1,13 @@
 import { UriTemplate } from '@modelcontextprotocol/server';
+import { withinTime } from '../support/time-limit.js';
 
 const MAX_URI_LENGTH = 8192;
 const QUERY = /(?:\{[?&][^}]*\})+$/;
+/** Two variables in one segment, or two that may span segments. Only they can divide a URI in several ways. */
+const RIVAL_VARIABLES = /\}[^/{]*\{(?!\/)|\{[+#?&].*\{[+#?&]|\{[?&][^}]*,/;
+/** Trying this many ways to divide a URI takes a few milliseconds at most. */
+const FEW_WAYS = 1_000_000;
+const MATCH_MS = 20;
 
 /** Matches URIs to an RFC 6570 template. Unlike with the SDK's, a query may omit variables or reorder them. */
 export class UriPattern {
@@ -25,7 +31,7 @@ export class UriPattern {
   /** The decoded variables, or `undefined` for a URI that does not fit. */
   match(uri: string): object | undefined {
     const queryAt = this.queryNames.length > 0 && uri.includes('?') ? uri.indexOf('?') : uri.length;
-    const ofPath = uri.length <= MAX_URI_LENGTH ? this.path.match(uri.slice(0, queryAt)) : null;
+    const ofPath = uri.length <= MAX_URI_LENGTH ? this.matchPath(uri.slice(0, queryAt)) : null;
     if (!ofPath) return undefined;
 
     const query = new URLSearchParams(uri.slice(queryAt));
@@ -45,6 +51,13 @@ export class UriPattern {
       // A broken percent escape names no resource.
       return undefined;
     }
+  }
+
+  /** The SDK's regular expression tries every way to divide a URI that does not fit, which can take hours. */
+  private matchPath(uri: string): ReturnType<UriTemplate['match']> | undefined {
+    const { path } = this;
+    const mayStall = RIVAL_VARIABLES.test(String(path)) && uri.length ** path.variableNames.length > FEW_WAYS;
+    return mayStall ? withinTime(MATCH_MS, () => path.match(uri)) : path.match(uri);
   }
 }
 

@@ -1,6 +1,7 @@
-import { isObject, type JsonObject, parseJson } from '../support/json.js';
+import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json-schema-tree.js';
 import type { JsonSchema } from './schema.types.js';
+import { fitsTag, type Tag, tagsOf } from './union-tags.js';
 
 /** The JSON Schemas that stand for `Date` and `bigint`, which JSON lacks. */
 export const NATIVE_SCHEMAS = {
@@ -11,9 +12,15 @@ export const NATIVE_SCHEMAS = {
 type Native = keyof typeof NATIVE_SCHEMAS;
 
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
+/** After this many texts that look like JSON and are not, the value is past saving, and each costs a thrown error. */
+const MAX_BROKEN_TEXTS = 100;
+/** `limits.maxDepth` does not see into a text, and a recursive schema would follow it until the stack overflows. */
+const MAX_TEXT_DEPTH = 128;
+const MAX_READERS = 10_000;
 const natives = new WeakMap<JsonSchema, Native>();
 const untouched = new WeakSet<JsonSchema>();
 const readers = new WeakMap<JsonSchema, Reader>();
+let brokenTexts = 0;
 
 /** Notes that a node listed as a string stands for a `Date` or a `bigint`. */
 export function markNative(node: JsonSchema, native: Native): JsonSchema {
@@ -32,8 +39,32 @@ export function markUntouched(node: JsonSchema): void {
  */
 export function coerce(value: unknown, schema: JsonSchema): unknown {
   let reader = readers.get(schema);
-  if (!reader) readers.set(schema, (reader = new Reader([schema], schema)));
+  if (!reader) readers.set(schema, (reader = new Reader([schema], new ReaderPool(schema))));
+  brokenTexts = 0;
   return reader.read(value);
+}
+
+/** One reader for each set of schemas. Otherwise a recursive schema would get one for each path in the input. */
+class ReaderPool {
+  private readonly ids = new Map<unknown, number>();
+  private readonly readers = new Map<string, Reader>();
+
+  constructor(readonly root: JsonSchema) {}
+
+  /** Readers that are made from now on must not be kept, so that callers cannot make the pool grow for ever. */
+  get isFull(): boolean {
+    return this.readers.size >= MAX_READERS;
+  }
+
+  readerOf(nodes: unknown[]): Reader {
+    const distinct = [...new Set(nodes)];
+    if (this.isFull) return new Reader(distinct, this);
+    for (const node of distinct) if (!this.ids.has(node)) this.ids.set(node, this.ids.size);
+    const key = distinct.map((node) => this.ids.get(node)).join();
+    const reader = this.readers.get(key) ?? new Reader(distinct, this);
+    this.readers.set(key, reader);
+    return reader;
+  }
 }
 
 /** Coerces the value at one position in a document, where any of several schemas may apply. */
@@ -47,13 +78,17 @@ class Reader {
   /** Cached readers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
   private readonly children = new Map<string | number, Reader>();
   private readonly narrowed = new Map<string, Reader>();
+  /** For each branch, its fields that name their values. Left out where they cannot tell branches apart. */
+  private readonly tags?: Tag[][];
   private open = false;
 
   constructor(
     nodes: unknown[],
-    private readonly root: JsonSchema,
+    private readonly pool: ReaderPool,
   ) {
-    this.branches = nodes.flatMap((node) => branchesOf(node, root));
+    this.branches = [...new Set(nodes.flatMap((node) => branchesOf(node, pool.root)))];
+    const tags = this.branches.length > 1 ? this.branches.map(tagsOf) : [];
+    if (tags.some((own) => own.length > 0)) this.tags = tags;
     for (const branch of this.branches) {
       const native = natives.get(branch);
       const types = native ? [native] : ownTypes(branch);
@@ -69,40 +104,41 @@ class Reader {
     if (this.open || this.branches.length === 0) return given;
     const value = this.readScalar(given);
     if (typeof value !== 'object' || value === null) return value;
-    return this.narrowedTo(value as JsonObject).readMembers(value);
+    const reader = this.narrowedTo(value as JsonObject);
+    return Array.isArray(value) ? reader.readItems(value) : reader.readFields(value as JsonObject);
   }
 
   /** In a tagged union, only the branches with the value's tag say how its other fields are read. */
   private narrowedTo(value: JsonObject): Reader {
-    const { branches } = this;
-    if (branches.length === 1) return this;
-    const fits = branches.map(({ properties }) =>
-      Object.entries(isObject(properties) ? properties : {}).every(
-        ([key, field]) => !isObject(field) || fitsTag(field, value[key]),
-      ),
-    );
+    const { branches, tags } = this;
+    if (!tags) return this;
+    const fits = tags.map((own) => own.every((tag) => fitsTag(tag, value)));
     if (!fits.includes(true) || !fits.includes(false)) return this;
     const key = fits.join();
     const reader =
-      this.narrowed.get(key) ??
-      new Reader(
-        branches.filter((_branch, index) => fits[index]),
-        this.root,
-      );
-    if (this.narrowed.size < branches.length) this.narrowed.set(key, reader);
+      this.narrowed.get(key) ?? this.pool.readerOf(branches.filter((_branch, index) => fits[index]));
+    if (this.narrowed.size < branches.length && !this.pool.isFull) this.narrowed.set(key, reader);
     return reader;
   }
 
-  private readMembers(value: object): unknown {
-    const source = value as Record<string, unknown>;
-    let copy: Record<string, unknown> | undefined;
-    for (const key of Object.keys(source)) {
-      const item = (Array.isArray(value) ? this.item(Number(key)) : this.property(key)).read(source[key]);
-      if (Object.is(item, source[key])) continue;
-      copy ??= (Array.isArray(value) ? [...value] : { ...source }) as Record<string, unknown>;
-      copy[key] = item;
+  private readItems(items: unknown[]): unknown[] {
+    let copy: unknown[] | undefined;
+    const restAt = this.branches.reduce((most, branch) => Math.max(most, tupleOf(branch)?.length ?? 0), 0);
+    const rest = this.item(restAt);
+    for (let index = 0; index < items.length; index++) {
+      const item = (index < restAt ? this.item(index) : rest).read(items[index]);
+      if (!Object.is(item, items[index])) (copy ??= [...items])[index] = item;
     }
-    return copy ?? value;
+    return copy ?? items;
+  }
+
+  private readFields(fields: JsonObject): JsonObject {
+    let copy: JsonObject | undefined;
+    for (const key of Object.keys(fields)) {
+      const field = this.property(key).read(fields[key]);
+      if (!Object.is(field, fields[key])) (copy ??= { ...fields })[key] = field;
+    }
+    return copy ?? fields;
   }
 
   private readScalar(value: unknown): unknown {
@@ -112,7 +148,7 @@ class Reader {
     if (typeof value !== 'string' || types.has('string') || this.choices.has(value)) return value;
     if (types.has('bigint') && /^-?\d{1,1000}$/.test(value)) return BigInt(value);
     if (types.has('date') && isIsoDate(value)) return new Date(value);
-    const parsed = parseJson(value);
+    const parsed = readJsonText(value);
     const rounded = typeof parsed === 'number' && Math.abs(parsed) > Number.MAX_SAFE_INTEGER;
     return parsed !== undefined && types.has(typeOf(parsed)) && !rounded ? parsed : value;
   }
@@ -128,8 +164,7 @@ class Reader {
   }
 
   private item(index: number): Reader {
-    const own = ({ prefixItems, items }: JsonSchema): unknown =>
-      ([prefixItems, items].find(Array.isArray) as unknown[] | undefined)?.[index];
+    const own = (branch: JsonSchema): unknown => tupleOf(branch)?.[index];
     const rest = ({ items }: JsonSchema): unknown => (Array.isArray(items) ? undefined : items);
     return this.child(this.branches.some(own) ? index : -2, (branch) => own(branch) ?? rest(branch));
   }
@@ -137,23 +172,21 @@ class Reader {
   private child(slot: string | number, pick: (branch: JsonSchema) => unknown): Reader {
     let child = this.children.get(slot);
     if (child) return child;
-    const nodes = this.branches.map(pick).filter((node) => node !== undefined);
-    // Readers of a `$ref` node are shared. Otherwise a recursive schema would create one for each level of the
-    // input.
-    const only = nodes.length === 1 && isObject(nodes[0]) && nodes[0].$ref ? nodes[0] : undefined;
-    child = (only && readers.get(only)) ?? new Reader(nodes, this.root);
-    if (only) readers.set(only, child);
-    this.children.set(slot, child);
+    child = this.pool.readerOf(this.branches.map(pick).filter((node) => node !== undefined));
+    if (!this.pool.isFull) this.children.set(slot, child);
     return child;
   }
 }
 
-/**
- * Whether a field's value fits a union branch. A missing value rules out only a `const` tag, since an `enum` field
- * may just be optional.
- */
-function fitsTag(field: JsonSchema, value: unknown): boolean {
-  return (value === undefined && field.const === undefined) || (choicesOf(field)?.includes(value) ?? true);
+function tupleOf({ prefixItems, items }: JsonSchema): unknown[] | undefined {
+  return Array.isArray(prefixItems) ? prefixItems : Array.isArray(items) ? items : undefined;
+}
+
+function readJsonText(text: string): unknown {
+  if (!/^\s*[[{"]/.test(text)) return parseJson(text);
+  const parsed = brokenTexts < MAX_BROKEN_TEXTS ? parseJson(text) : undefined;
+  if (parsed === undefined) brokenTexts++;
+  return nestsDeeperThan(parsed, MAX_TEXT_DEPTH) ? undefined : parsed;
 }
 
 /** `new Date` would roll 30 February over into March, and read a time without a zone as local. */

@@ -9,6 +9,8 @@ interface DtoPackages {
   transformer: typeof Transformer;
   /** What `@Type`, `@Expose` and `@Exclude` have said. There is no public way to it. */
   marks: MetadataStorage | undefined;
+  /** The class behind `validate`, which is not exported either. */
+  Executor: { prototype: unknown } | undefined;
 }
 
 function loadDtoPackages(): DtoPackages | undefined {
@@ -17,6 +19,7 @@ function loadDtoPackages(): DtoPackages | undefined {
       validator: require('class-validator'),
       transformer: require('class-transformer'),
       marks: loadMarks(),
+      Executor: loadExecutor(),
     };
   } catch {
     return undefined;
@@ -27,6 +30,14 @@ function loadDtoPackages(): DtoPackages | undefined {
 function loadMarks(): MetadataStorage | undefined {
   try {
     return require('class-transformer/cjs/storage').defaultMetadataStorage;
+  } catch {
+    return undefined;
+  }
+}
+
+function loadExecutor(): DtoPackages['Executor'] {
+  try {
+    return require('class-validator/cjs/validation/ValidationExecutor').ValidationExecutor;
   } catch {
     return undefined;
   }

@@ -3,9 +3,16 @@ import loadDtoPackages from './dto-packages.cjs';
 import { isObject } from '../support/json.js';
 import { assertMarks, jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
 import { dtoJsonSchema } from './dto-json-schema.js';
+import { assertExecutor, hasTooManyKeys, MAX_KEYS, validateWithLimit } from './dto-limits.js';
+import { compileCheck, type JsonCheck } from './json-check.js';
 import { jsonSchema } from './json.schema.js';
-import type { Direction, DtoClass, Schema, SchemaIssue } from './schema.types.js';
+import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import type { Direction, DtoClass, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
+import { Excerpt, isLarge } from './value-size.js';
 import { zodSchemaIn } from './zod.schema.js';
+
+const VALIDATOR_OPTIONS = { whitelist: true, forbidUnknownValues: true };
+const TOO_MANY_KEYS = `has too many keys: an object may have ${MAX_KEYS}, and fewer if there are several large ones`;
 
 /** A cache, since `propertyNamed` runs for each unknown field that a caller sends. */
 const propertiesByName = new WeakMap<DtoClass, Map<string, string>>();
@@ -48,27 +55,79 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
 }
 
 function inputDto(type: DtoClass, packages: Packages): Schema {
-  const { validator, transformer } = packages;
-  const toIssues = (error: ValidationError, parent: string[] = []): SchemaIssue[] => {
-    const { target, property, constraints = {}, children = [] } = error;
+  assertExecutor(packages);
+  const json = dtoJsonSchema(type, packages, 'input');
+  let checkListed: JsonCheck | undefined;
+
+  async function build(given: unknown, isLimited: boolean): Promise<Parsed> {
+    const value = packages.transformer.plainToInstance(type, given);
+    const errors = await (isLimited
+      ? validateWithLimit(value, VALIDATOR_OPTIONS, packages)
+      : packages.validator.validate(value, VALIDATOR_OPTIONS));
+    if (errors.length === 0) return { value };
+    const issues: SchemaIssue[] = [];
+    collectIssues(errors, [], packages, issues);
+    return { issues };
+  }
+
+  /**
+   * Making instances of a million items takes seconds, so the start is looked at first. The listed schema can be
+   * stricter than the DTO, as for `null`, so it only names suspects, and the DTO's own rules have to agree.
+   */
+  async function issuesAtStart(given: unknown): Promise<SchemaIssue[]> {
+    const excerpt = new Excerpt(given);
+    const fieldOf = ({ path = [] }: SchemaIssue): string => path.join('.');
+    const listed = excerpt.trueIssues((checkListed ??= compileListed(json))(excerpt.value));
+    const suspects = new Set(listed.filter((issue) => excerpt.subjectOf(issue) !== null).map(fieldOf));
+    if (suspects.size === 0) return [];
+    try {
+      const { issues = [] } = await build(excerpt.value, true);
+      return issues.filter((issue) => suspects.has(fieldOf(issue)));
+    } catch {
+      // A transform may rely on a field that the excerpt lacks.
+      return [];
+    }
+  }
+
+  async function buildLarge(given: unknown): Promise<Parsed> {
+    const issues = await issuesAtStart(given);
+    if (issues.length > 0) return { issues };
+    return hasTooManyKeys(given, json) ? { issues: [{ message: TOO_MANY_KEYS }] } : build(given, true);
+  }
+
+  return {
+    json,
+    plain: (value) => value,
+    parse: (given) => {
+      if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
+      return isLarge(given) ? buildLarge(given) : build(given, false);
+    },
+  };
+}
+
+/** A listing that Ajv cannot compile names no suspects. */
+function compileListed(json: JsonSchema): JsonCheck {
+  try {
+    return compileCheck(json, { allErrors: true, validateFormats: false });
+  } catch {
+    return () => [];
+  }
+}
+
+function collectIssues(
+  errors: ValidationError[],
+  parent: string[],
+  packages: Packages,
+  found: SchemaIssue[],
+): void {
+  for (const { target, property, constraints = {}, children = [] } of errors) {
+    if (found.length >= MAX_COLLECTED_ISSUES) return;
     const name =
       (target && jsonNameOf(target.constructor as DtoClass, property, packages, 'input')) ?? property;
     const path = name === undefined ? parent : [...parent, name];
-    return [
-      ...Object.values(constraints).map((message) => ({ path, message })),
-      ...children.flatMap((child) => toIssues(child, path)),
-    ];
-  };
-  return {
-    json: dtoJsonSchema(type, packages, 'input'),
-    plain: (value) => value,
-    parse: async (given) => {
-      if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
-      const value = transformer.plainToInstance(type, given);
-      const errors = await validator.validate(value, { whitelist: true, forbidUnknownValues: true });
-      return errors.length > 0 ? { issues: errors.flatMap((error) => toIssues(error)) } : { value };
-    },
-  };
+    for (const message of Object.values(constraints)) found.push({ path, message });
+    collectIssues(children, path, packages, found);
+  }
 }
 
 /**

@@ -9,8 +9,9 @@ export function forEachSchema(node: unknown, visit: (schema: JsonSchema) => void
   if (Array.isArray(node)) return node.forEach((item) => forEachSchema(item, visit));
   if (!isObject(node)) return;
   visit(node);
-  for (const [keyword, child] of Object.entries(node)) {
-    if (DATA_KEYWORDS.has(keyword)) continue;
+  for (const keyword of Object.keys(node)) {
+    const child = node[keyword];
+    if (typeof child !== 'object' || DATA_KEYWORDS.has(keyword)) continue;
     forEachSchema(SCHEMA_MAPS.has(keyword) && isObject(child) ? Object.values(child) : child, visit);
   }
 }
@@ -61,7 +62,8 @@ function withType(branch: JsonSchema, type: unknown): JsonSchema {
   return type === undefined || ownTypes(branch) ? branch : { ...branch, type };
 }
 
-function resolve(reference: string, root: JsonSchema): unknown {
+/** The target of a `$ref` that points into its own document. */
+export function resolve(reference: string, root: JsonSchema): unknown {
   if (reference !== '#' && !reference.startsWith('#/')) return undefined;
   return pointerSteps(reference).reduce<unknown>(
     (node, step) => (node as JsonSchema | undefined)?.[step],

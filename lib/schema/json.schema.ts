@@ -1,91 +1,46 @@
-import { Ajv, type ErrorObject, type FuncKeywordDefinition, type Options, type ValidateFunction } from 'ajv';
-import { Ajv2019 } from 'ajv/dist/2019.js';
-import { Ajv2020 } from 'ajv/dist/2020.js';
-import formats from 'ajv-formats';
-import { messageOf } from '../support/errors.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { Options } from 'ajv';
 import { toJson } from '../support/json.js';
-import { pointerSteps } from './json-schema-tree.js';
+import { withinTime } from '../support/time-limit.js';
+import { compileCheck, type JsonCheck } from './json-check.js';
+import { readRefs } from './remembered-refs.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
+import { Excerpt, isLarge } from './value-size.js';
 
-/** Patterns written for other languages often hold escapes that JavaScript's Unicode mode refuses. */
-function tolerantRegExp(pattern: string, flags: string): RegExp {
-  try {
-    return new RegExp(pattern, flags);
-  } catch {
-    return new RegExp(pattern);
-  }
-}
+/** How long to look for more problems in a value that is known to be invalid. */
+const EXPLAIN_MS = 50;
 
-const AJV_OPTIONS: Options = {
-  strict: false,
-  allErrors: true,
-  ownProperties: true,
-  meta: false,
-  validateSchema: false,
-  logger: false,
-  code: { regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
-};
-
-/** Replaces Ajv's `multipleOf`, which ignores floating-point error and so refuses 19.99 as a multiple of 0.01. */
-const MULTIPLE_OF: FuncKeywordDefinition = {
-  keyword: 'multipleOf',
-  type: 'number',
-  schemaType: 'number',
-  errors: false,
-  error: { message: ({ schema }) => `must be multiple of ${schema}` },
-  validate: (step: number, value: number) => {
-    const steps = value / step;
-    const slack = Number.isInteger(step) ? 0 : Math.abs(steps) * 4 * Number.EPSILON;
-    return Math.abs(steps - Math.round(steps)) <= slack;
-  },
-};
-
+/** A JSON Schema of the app's own. A remote's goes to `RemoteSchema`. */
 export function jsonSchema(json: JsonSchema, direction: Direction, options?: Options): Schema {
-  const validate = compile(json, options);
+  const findAll = compileCheck(json, { ...options, allErrors: true });
+  const { mayRevisit, canRemember } = readRefs(json);
+  let findFirst: JsonCheck | undefined;
+
+  function compileFindFirst(): JsonCheck {
+    try {
+      return compileCheck(json, options ?? {});
+    } catch {
+      // To stop early, Ajv nests a block for each property, and thousands of them overflow the stack.
+      return findAll;
+    }
+  }
+
+  function issuesOf(value: unknown): SchemaIssue[] {
+    if ((canRemember || !mayRevisit) && !isLarge(value)) return findAll(value);
+    const first = (findFirst ??= compileFindFirst())(value);
+    if (first.length === 0) return first;
+    const excerpt = new Excerpt(value);
+    const more = excerpt.trueIssues(withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? []);
+    const named = first.slice(0, 5);
+    return [...named, ...more.filter((issue) => !named.some((known) => isDeepStrictEqual(known, issue)))];
+  }
+
   return {
     json,
     parse: (given) => {
       const value = direction === 'output' ? toJson(given) : given;
-      return validate(value) ? { value } : { issues: (validate.errors ?? []).map(toIssue) };
+      const issues = issuesOf(value);
+      return issues.length > 0 ? { issues } : { value };
     },
-  };
-}
-
-/**
- * Each schema gets its own Ajv. In a shared one, equal `$id`s would clash, and removed tools' schemas would stay
- * cached.
- */
-function compile(json: JsonSchema, options?: Options): ValidateFunction {
-  const dialect = String(json.$schema);
-  const engines = /draft-0\d/.test(dialect)
-    ? [Ajv]
-    : dialect.includes('2019-09')
-      ? [Ajv2019]
-      : [Ajv2020, Ajv];
-  // Keep `$id` only if a `$ref` may need it, since Ajv refuses an `$id` that is not a valid URI.
-  const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;
-  let failure: unknown;
-  for (const Engine of engines) {
-    try {
-      // With `$async`, Ajv would return a promise, which reads as "valid".
-      return formats
-        .default(new Engine({ ...AJV_OPTIONS, ...options }))
-        .removeKeyword('id')
-        .removeKeyword('multipleOf')
-        .addKeyword(MULTIPLE_OF)
-        .compile({ ...json, $id, $async: false });
-    } catch (error) {
-      failure ??= error;
-    }
-  }
-  throw new Error(`this is not a usable JSON Schema: ${messageOf(failure)}`);
-}
-
-function toIssue({ instancePath, message = 'is invalid', params }: ErrorObject): SchemaIssue {
-  const field: unknown = params.missingProperty ?? params.additionalProperty;
-  const allowed: unknown = params.allowedValues;
-  return {
-    path: [...pointerSteps(instancePath), ...(typeof field === 'string' ? [field] : [])],
-    message: allowed ? `${message}: ${JSON.stringify(allowed)}` : message,
   };
 }

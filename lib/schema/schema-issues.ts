@@ -1,14 +1,25 @@
 import type { SchemaIssue } from './schema.types.js';
 
+/** Where the search for problems ends. Each one takes memory, and a request can hold millions. */
+export const MAX_COLLECTED_ISSUES = 100;
+
 const MAX_ISSUES = 20;
 const MAX_LINE = 500;
+const MAX_KEY = 100;
 
 /** One entry for each field, such as `items.0.qty: must be >= 1`, so that a model can correct them. */
 export function describeIssues(issues: readonly SchemaIssue[]): string {
   const lines = issues.slice(0, MAX_ISSUES).map(({ path = [], message }) => {
-    const field = path.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
-    return (field ? `${field}: ${message}` : message).slice(0, MAX_LINE);
+    const keys = path.map((step) => shorten(String(typeof step === 'object' ? step.key : step), MAX_KEY));
+    const field = keys.join('.');
+    return shorten(field ? `${field}: ${message}` : message, MAX_LINE);
   });
-  if (issues.length > MAX_ISSUES) lines.push(`and ${issues.length - MAX_ISSUES} more`);
+  // A long list may have been cut short, so its length is not the number of problems.
+  if (issues.length >= MAX_COLLECTED_ISSUES) lines.push('and many more');
+  else if (issues.length > MAX_ISSUES) lines.push(`and ${issues.length - MAX_ISSUES} more`);
   return lines.join('; ');
+}
+
+function shorten(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
 }

@@ -1,23 +1,52 @@
-import { isObject } from '../support/json.js';
+import { isObject, toJson } from '../support/json.js';
 import { coerce } from './coerce.js';
 import { dtoSchema } from './dto.schema.js';
 import { typesOf } from './json-schema-tree.js';
 import { jsonSchema } from './json.schema.js';
+import { RemoteSchema } from './remote.schema.js';
 import type { Direction, DtoClass, JsonSchema, Schema, StandardSchema } from './schema.types.js';
 import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
+/** The listed schemas of remote tools. A copy of such a tool, as in `{ ...tool, name }`, must not trust them either. */
+const remoteSchemas = { input: new WeakMap<object, Schema>(), output: new WeakMap<object, Schema>() };
+
 /** The schema of a tool's whole input, which MCP wants to be an object. */
 export function inputSchemaOf(source: unknown): Schema {
+  const remote = remoteSchemas.input.get(source as object);
+  if (remote) return remote;
   const schema = valueSchemaOf(source);
-  const types = typesOf(schema.json, schema.json);
+  return { ...schema, json: listedInput(schema.json) };
+}
+
+/** A schema that a remote server has listed. `warn` is told if a value has to go unchecked. */
+export function remoteSchemaOf(
+  json: JsonSchema,
+  direction: Direction,
+  warn: (reason: string) => void,
+): Schema {
+  const listed = direction === 'input' ? listedInput(json) : listedOutput(json);
+  const remote = new RemoteSchema(json, direction, warn);
+  // A value is checked as JSON, in which a `Date` is text.
+  const schema: Schema = { json: listed, parse: (value) => remote.parse(toJson(value)) };
+  remoteSchemas[direction].set(listed, schema);
+  return schema;
+}
+
+function listedInput(json: JsonSchema): JsonSchema {
+  const types = typesOf(json, json);
   if (types && !types.has('object')) {
     throw new Error(
       "it must describe an object. Wrap it, as in z.object({ value: schema }), or use @ToolParam('name', schema).",
     );
   }
-  return { ...schema, json: { ...schema.json, type: 'object' } };
+  return { ...json, type: 'object' };
+}
+
+function listedOutput(json: JsonSchema): JsonSchema {
+  const types = typesOf(json, json);
+  return types?.size === 1 && types.has('object') ? { ...json, type: 'object' } : json;
 }
 
 /** The schema of one incoming value. It reads what models commonly send as text, such as `"3"` for 3. */
@@ -28,11 +57,10 @@ export function valueSchemaOf(source: unknown): Schema {
 }
 
 export function outputSchemaOf(source: unknown): Schema {
+  const remote = remoteSchemas.output.get(source as object);
+  if (remote) return remote;
   const schema = convert(source, 'output');
-  const types = typesOf(schema.json, schema.json);
-  return types?.size === 1 && types.has('object')
-    ? { ...schema, json: { ...schema.json, type: 'object' } }
-    : schema;
+  return { ...schema, json: listedOutput(schema.json) };
 }
 
 function isStandardSchema(source: unknown): source is StandardSchema {

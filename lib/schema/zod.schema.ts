@@ -3,7 +3,10 @@ import { assertInternal } from '../support/internals.js';
 import { isObject } from '../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
 import { forEachSchema } from './json-schema-tree.js';
-import type { Direction, JsonSchema, Schema } from './schema.types.js';
+import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
+import { isLarge } from './value-size.js';
+import { withIssueLimit } from './zod-limit.js';
 
 const NOT_JSON = new Set([
   'map',
@@ -17,6 +20,7 @@ const NOT_JSON = new Set([
   'promise',
 ]);
 const NO_DATE = 'Invalid input: expected date, received string';
+const DATE_HELP = 'expected a date such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00:00Z';
 // Zod copies the document after `override`, so a node is marked with a key first.
 const MARK = 'x-native-type';
 
@@ -42,10 +46,11 @@ export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema
     optional: source._zod.optin !== undefined,
     // Never the synchronous try of Standard Schema: it starts an async check twice, and drops one promise.
     parse: async (value) => {
-      const outcome = await z.safeParseAsync(source, value);
-      return outcome.success
-        ? { value: outcome.data }
-        : { issues: outcome.error.issues.flatMap(closestIssues) };
+      const outcome = await z.safeParseAsync(isLarge(value) ? withIssueLimit(source) : source, value);
+      if (outcome.success) return { value: outcome.data };
+      const issues: SchemaIssue[] = [];
+      collectIssues(outcome.error.issues, { path: [], message: '' }, issues);
+      return { issues };
     },
   };
 }
@@ -104,24 +109,24 @@ function unlistable(type: string, path: (string | number)[]): Error {
   );
 }
 
-/** A failed union says only "Invalid input". The branch with the fewest faults names fields. */
-function closestIssues(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
-  if (issue.message === NO_DATE)
-    return [
-      {
-        ...issue,
-        message: 'expected a date such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00:00Z',
-      },
-    ];
-  if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [issue];
-  const fewest = Math.min(...issue.errors.map((branch) => branch.length));
-  return issue.errors
-    .filter((branch) => branch.length === fewest)
-    .flatMap((branch, index) =>
-      branch.flatMap(closestIssues).map((inner) => ({
-        ...inner,
-        path: [...issue.path, ...inner.path],
-        message: index > 0 ? `(or) ${inner.message}` : inner.message,
-      })),
-    );
+/**
+ * A failed union says only "Invalid input". The branch with the fewest faults names fields. In a recursive union the
+ * branches multiply with each level, so the walk ends once there are enough issues.
+ */
+function collectIssues(
+  issues: readonly z.core.$ZodIssue[],
+  prefix: { path: PropertyKey[]; message: string },
+  found: SchemaIssue[],
+): void {
+  for (const issue of issues) {
+    if (found.length >= MAX_COLLECTED_ISSUES) return;
+    const path = [...prefix.path, ...issue.path];
+    if (issue.code !== 'invalid_union' || issue.errors.length === 0) {
+      found.push({ path, message: prefix.message + (issue.message === NO_DATE ? DATE_HELP : issue.message) });
+      continue;
+    }
+    const fewest = Math.min(...issue.errors.map((branch) => branch.length));
+    for (const [index, branch] of issue.errors.filter(({ length }) => length === fewest).entries())
+      collectIssues(branch, { path, message: index > 0 ? '(or) ' : prefix.message }, found);
+  }
 }

@@ -19,8 +19,15 @@ export function toJson(value: unknown): unknown {
   return JSON.parse(toJsonText(value));
 }
 
-/** `undefined` for text that is not JSON. */
+/** How JSON text starts, or all of it for a number, a boolean or `null`. */
+const JSON_START =
+  /^(?:\{\s*["}]|\[\s*[-\d"[\]{tfn]|"|(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$)/;
+const JSON_ENDS: Record<string, string | undefined> = { '{': '}', '[': ']', '"': '"' };
+
+/** `undefined` for text that is not JSON. Most such text is told by its ends, since a thrown error is slow. */
 export function parseJson(text: string): unknown {
+  const trimmed = text.trim();
+  if (!JSON_START.test(trimmed) || !trimmed.endsWith(JSON_ENDS[trimmed.charAt(0)] ?? '')) return undefined;
   try {
     return JSON.parse(text);
   } catch {

@@ -5,6 +5,7 @@ import { checkOptions, options as optionsOf, withMethods } from '../../support/c
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
+import { inTurn } from '../../support/turns.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolChange } from '../../tool/tool-change.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
@@ -114,7 +115,9 @@ export class McpToolAdapter extends ToolCallbackProvider {
         return cursor ? this.client.listTools({ cursor }) : this.client.listTools();
       });
       this.expect('initializing');
-      this.tools = this.toolsOf(entries);
+      const tools = await this.toolsOf(entries);
+      this.expect('initializing');
+      this.tools = tools;
       this.phase = 'ready';
       return this;
     } catch (error) {
@@ -127,7 +130,7 @@ export class McpToolAdapter extends ToolCallbackProvider {
     }
   }
 
-  private toolsOf(entries: unknown[]): Map<string, ToolCallback> {
+  private async toolsOf(entries: unknown[]): Promise<Map<string, ToolCallback>> {
     const names = new Set<string>();
     const tools = new Map<string, ToolCallback>();
     const isSelected = selection(this.source);
@@ -136,7 +139,8 @@ export class McpToolAdapter extends ToolCallbackProvider {
       if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
       names.add(entry.name);
       try {
-        if (isSelected(entry.name)) tools.set(entry.name, remoteTool(entry, this.source));
+        if (isSelected(entry.name))
+          tools.set(entry.name, await inTurn(() => remoteTool(entry, this.source, STDERR_LOG)));
       } catch (error) {
         STDERR_LOG.warn(`Tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
       }

@@ -66,11 +66,25 @@ export class TolerantClient extends Client {
     return ofCall ? { resultType, content: [], isError: result.isError === true, _meta } : result;
   }
 
+  /** Only the tools with a mark, since the SDK checks all that it is shown in one turn of the event loop. */
   private checkable(entries: unknown[]): Tool[] {
     if (this.getProtocolEra() !== 'modern') return [];
-    const tools = entries.filter(isNamed).map(({ name, inputSchema }) => ({ name, inputSchema }));
+    const marked = entries.filter(isNamed).filter(({ inputSchema }) => hasHeaderMark(inputSchema));
+    const tools = marked.map(({ name, inputSchema }) => ({ name, inputSchema }));
     return tools.filter(isSpecType.Tool) as Tool[];
   }
+}
+
+/** Does not recurse, since a remote's schema may nest deeper than the stack. */
+function hasHeaderMark(schema: unknown): boolean {
+  const pending = [schema];
+  while (pending.length > 0) {
+    const node = pending.pop();
+    if (typeof node !== 'object' || node === null) continue;
+    if ('x-mcp-header' in node) return true;
+    for (const key in node) pending.push((node as JsonObject)[key]);
+  }
+  return false;
 }
 
 /** A result as the server sent it. */

@@ -1,7 +1,8 @@
 import { type Observable, Subject } from 'rxjs';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import { quote } from '../../support/text.js';
+import { digest, quote } from '../../support/text.js';
+import { inTurn } from '../../support/turns.js';
 import { ignore, MAX_DELAY_MS, sleep } from '../../support/waiting.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
@@ -24,7 +25,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
   /** Whether the server has ever returned a tool list. */
   hasListed = false;
 
-  /** Keyed by the JSON of the list entry, so that an unchanged tool is neither rebuilt nor reported as changed. */
+  /** Keyed by a digest of the list entry, so that an unchanged tool is neither rebuilt nor reported as changed. */
   private built = new Map<string, ToolCallback | undefined>();
   private tools: readonly ToolCallback[] = [];
   private readonly isSelected: (name: string) => boolean;
@@ -66,7 +67,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
 
   clear(): void {
     this.suspend();
-    this.setTools([]);
+    this.setTools(new Map(), []);
     this.changes.complete();
   }
 
@@ -74,9 +75,9 @@ export class RemoteCatalog extends ToolCallbackProvider {
     clearTimeout(this.expiry);
     let ttlMs = this.timing.pollMs;
     const done = readAllPages((cursor) => connection.client.listPage(cursor, this.timing.timeoutMs))
-      .then((list) => {
+      .then(async (list) => {
         if (list.ttlMs) ttlMs = Math.max(list.ttlMs, MIN_TTL_MS);
-        if (this.reading === reading) this.setTools(list.entries);
+        await this.takeList(list.entries, () => this.reading === reading);
       })
       .finally(() => {
         if (this.reading !== reading || reading.next) return;
@@ -90,19 +91,24 @@ export class RemoteCatalog extends ToolCallbackProvider {
     return done;
   }
 
-  private setTools(entries: unknown[]): void {
+  /** Builds the tools over several turns of the event loop, and puts them all in place in one. */
+  private async takeList(entries: unknown[], isCurrent: () => boolean): Promise<void> {
     const built: RemoteCatalog['built'] = new Map();
     const names = new Set<string>();
-    for (const entry of entries) {
+    const take = (entry: unknown): void => {
       const name = isNamed(entry) ? entry.name : undefined;
-      if (name !== undefined && !this.isSelected(name)) continue;
+      if (name !== undefined && !this.isSelected(name)) return;
       const repeated = name !== undefined && names.has(name);
       if (name !== undefined) names.add(name);
-      const key = JSON.stringify([entry, repeated]);
+      const key = digest(JSON.stringify([entry, repeated]));
       built.set(key, this.built.has(key) ? this.built.get(key) : this.build(entry, repeated));
-    }
+    };
+    for (const entry of entries) if (isCurrent()) await inTurn(() => take(entry));
+    await inTurn(() => isCurrent() && this.setTools(built, [...names]));
+  }
 
-    this.warnOfUnmatched([...names]);
+  private setTools(built: RemoteCatalog['built'], names: string[]): void {
+    this.warnOfUnmatched(names);
     const before = this.tools;
     this.hasListed = true;
     this.built = built;
@@ -124,7 +130,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     try {
       if (!isNamed(entry)) throw new Error('it has no name.');
       if (repeated) throw new Error('an earlier tool has that name.');
-      return remoteTool(entry, this.source);
+      return remoteTool(entry, this.source, this.log);
     } catch (error) {
       this.log.warn(
         `${isNamed(entry) ? `Its tool ${quote(entry.name)}` : 'A tool'} is left out: ${quote(messageOf(error))}`,

@@ -43,8 +43,8 @@ function readSchema(given: unknown): JsonSchema | undefined {
 
 /** Rewrites the forms that older drafts and generators in other languages use, which validation would refuse. */
 function modernize(node: JsonSchema): void {
-  for (const [keyword, value] of Object.entries(node)) {
-    if (value === null && keyword !== 'const' && keyword !== 'default') delete node[keyword];
+  for (const keyword in node) {
+    if (node[keyword] === null && keyword !== 'const' && keyword !== 'default') delete node[keyword];
   }
   if (node.type === undefined) delete node.nullable;
   if (typeof node.required === 'boolean') delete node.required;

@@ -2,12 +2,12 @@ import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
-import { typesOf } from '../../schema/json-schema-tree.js';
-import { inputSchemaOf, outputSchemaOf } from '../../schema/schema.js';
-import type { JsonSchema } from '../../schema/schema.types.js';
+import { remoteSchemaOf } from '../../schema/schema.js';
+import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { count, texts } from '../../support/check-options.js';
 import { withErrorPrefix } from '../../support/errors.js';
-import { isObject, type JsonObject, toJson } from '../../support/json.js';
+import type { JsonObject } from '../../support/json.js';
+import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
@@ -48,12 +48,20 @@ export interface ToolSource extends RemoteToolOptions {
   send(tool: Tool, args: JsonObject, call: Call): Promise<unknown>;
 }
 
-/** Throws if one of the entry's schemas cannot be used. */
-export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
+/** Throws if one of the entry's schemas is plainly broken. */
+export function remoteTool(entry: ListEntry, source: ToolSource, log: Log): ToolCallback {
   const { outputSchema, ...listed } = readListedTool(entry);
   const { name: server, expose, tags, timeoutMs, maxResultBytes } = source;
-  const input = withErrorPrefix('inputSchema', () => inputSchemaOf(listed.inputSchema));
-  const output = outputSchema && withErrorPrefix('outputSchema', () => outputSchemaOf(outputSchema));
+  const schemaOf = (json: JsonSchema, direction: Direction): Schema =>
+    withErrorPrefix(`${direction}Schema`, () =>
+      remoteSchemaOf(json, direction, (reason) =>
+        log.warn(
+          `The ${direction}Schema of the tool ${quote(listed.name)} could not be checked, so that is left to the server: ${quote(reason)}`,
+        ),
+      ),
+    );
+  const input = schemaOf(listed.inputSchema, 'input');
+  const output = outputSchema && schemaOf(outputSchema, 'output');
   const fields = { ...listed, name: source.nameOf(listed.name), source: server, expose, tags };
   const displayName = `Tool ${quote(listed.name)} of server ${quote(server)}`;
   return createTool({
@@ -62,11 +70,7 @@ export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
     definition: toolDefinition(fields, input.json, output?.json),
     displayName,
     codeLocation: displayName,
-    // Checked as the server will get them: a `Date` is text by then.
-    input: {
-      json: input.json,
-      parse: (args) => input.parse(withoutNeedlessNulls(toJson(args), input.json)),
-    },
+    input,
     timeoutMs,
     maxResultBytes,
     bypassInterceptors: true,
@@ -77,14 +81,4 @@ export function remoteTool(entry: ListEntry, source: ToolSource): ToolCallback {
     },
     finish: (answer, call) => remoteResult(answer, call, output),
   });
-}
-
-/** Models send `null` for a field that they mean to leave out. Where the schema takes none, that is the one reading. */
-function withoutNeedlessNulls(args: unknown, schema: JsonSchema): unknown {
-  const { properties } = schema;
-  if (!isObject(args) || !isObject(properties)) return args;
-  for (const name in args) {
-    if (args[name] === null && typesOf(properties[name], schema)?.has('null') === false) delete args[name];
-  }
-  return args;
 }

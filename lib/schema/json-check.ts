@@ -1,0 +1,84 @@
+import { Ajv, type ErrorObject, type Options } from 'ajv';
+import { Ajv2019 } from 'ajv/dist/2019.js';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import formats from 'ajv-formats';
+import { messageOf } from '../support/errors.js';
+import { MULTIPLE_OF, UNIQUE_ITEMS } from './ajv-keywords.js';
+import { pointerSteps } from './json-schema-tree.js';
+import { readRefs, RememberedRefs } from './remembered-refs.js';
+import type { JsonSchema, SchemaIssue } from './schema.types.js';
+
+/** Gives the problems of a value, and none if it is valid. */
+export type JsonCheck = (value: unknown) => SchemaIssue[];
+
+const MAX_NAMED_CHOICES = 100;
+
+/** Patterns written for other languages often hold escapes that JavaScript's Unicode mode refuses. */
+function tolerantRegExp(pattern: string, flags: string): RegExp {
+  try {
+    return new RegExp(pattern, flags);
+  } catch {
+    return new RegExp(pattern);
+  }
+}
+
+const AJV_OPTIONS: Options = {
+  strict: false,
+  ownProperties: true,
+  meta: false,
+  validateSchema: false,
+  logger: false,
+  // Ajv's optimizer takes a third of the time to compile, and saves nothing that V8 would not.
+  code: { optimize: false, regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
+};
+
+/**
+ * Each schema gets its own Ajv. In a shared one, equal `$id`s would clash, and removed tools' schemas would stay
+ * cached.
+ */
+export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
+  const dialect = String(json.$schema);
+  const engines = /draft-0\d/.test(dialect)
+    ? [Ajv]
+    : dialect.includes('2019-09')
+      ? [Ajv2019]
+      : [Ajv2020, Ajv];
+  let failure: unknown;
+  for (const Engine of engines) {
+    try {
+      return compileWith(new Engine({ ...AJV_OPTIONS, ...options }), json);
+    } catch (error) {
+      failure ??= error;
+    }
+  }
+  throw new Error(`this is not a usable JSON Schema: ${messageOf(failure)}`);
+}
+
+function compileWith(ajv: Ajv, json: JsonSchema): JsonCheck {
+  formats.default(ajv).removeKeyword('id');
+  for (const own of [MULTIPLE_OF, UNIQUE_ITEMS]) ajv.removeKeyword(own.keyword as string).addKeyword(own);
+  // Keep `$id` only if a `$ref` may need it, since Ajv refuses an `$id` that is not a valid URI.
+  const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;
+  const refs = readRefs(json).canRemember ? new RememberedRefs(ajv) : undefined;
+  // With `$async`, Ajv would return a promise, which reads as "valid".
+  const source = { ...json, $id, $async: false as const };
+  const validate = refs ? refs.compile(source) : ajv.compile(source);
+  return (value) => {
+    // Also before, since a check that ran out of time was stopped without its `finally`.
+    refs?.forget();
+    try {
+      return validate(value) ? [] : [...new Set(validate.errors)].map(toIssue);
+    } finally {
+      refs?.forget();
+    }
+  };
+}
+
+function toIssue({ instancePath, message = 'is invalid', params }: ErrorObject): SchemaIssue {
+  const field: unknown = params.missingProperty ?? params.additionalProperty;
+  const allowed = params.allowedValues as unknown[] | undefined;
+  return {
+    path: [...pointerSteps(instancePath), ...(typeof field === 'string' ? [field] : [])],
+    message: allowed ? `${message}: ${JSON.stringify(allowed.slice(0, MAX_NAMED_CHOICES))}` : message,
+  };
+}

@@ -1,0 +1,57 @@
+import { isObject } from '../support/json.js';
+import { forEachSchema, resolve } from './json-schema-tree.js';
+import type { JsonSchema } from './schema.types.js';
+
+const TYPES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null', 'object', 'array']);
+/** The keywords that run a regular expression, or that can bring a schema to the same value again. */
+const COSTLY = new Set(['pattern', 'patternProperties', 'format', '$ref', '$dynamicRef', '$recursiveRef']);
+const MAX_TRIED_PATTERN = 1000;
+
+type Test = (value: unknown, root: JsonSchema) => boolean;
+
+const each = (keywords: string, test: Test): [string, Test][] =>
+  keywords.split(' ').map((keyword) => [keyword, test]);
+const isSchema = (value: unknown): boolean => isObject(value) || typeof value === 'boolean';
+
+/** What Ajv takes as the value of each common keyword. */
+const WELL_FORMED = new Map<string, Test>([
+  ['type', (type) => TYPES.has(type) || (Array.isArray(type) && type.every((name) => TYPES.has(name)))],
+  ['$ref', (reference, root) => typeof reference === 'string' && isSchema(resolve(reference, root))],
+  ['enum', (choices) => Array.isArray(choices) && choices.length > 0],
+  ['pattern', isPattern],
+  ['format', (name) => typeof name === 'string'],
+  ['items', (items) => isSchema(items) || Array.isArray(items)],
+  ['uniqueItems', (flag) => typeof flag === 'boolean'],
+  ['patternProperties', (fields) => isObject(fields) && Object.keys(fields).every(isPattern)],
+  ['properties', isObject],
+  ...each('required anyOf oneOf allOf prefixItems', Array.isArray),
+  ...each('additionalProperties propertyNames contains not if', isSchema),
+  ...each('minimum maximum exclusiveMinimum exclusiveMaximum multipleOf', Number.isFinite),
+  ...each('minLength maxLength minItems maxItems minProperties maxProperties', Number.isFinite),
+]);
+
+/** What can be told of a schema without compiling it. A plain one costs at most its size for each value. */
+export function surveySchema(json: JsonSchema): { isPlain: boolean; looksBroken: boolean } {
+  let looksBroken = false;
+  forEachSchema(json, (node) => {
+    for (const keyword in node) looksBroken ||= WELL_FORMED.get(keyword)?.(node[keyword], json) === false;
+  });
+  return { isPlain: !hasCostlyKey(json), looksBroken };
+}
+
+/** Looks at every key, also in data and among field names, so that no layout of a schema can hide one. */
+function hasCostlyKey(node: unknown): boolean {
+  if (Array.isArray(node)) return node.some(hasCostlyKey);
+  return isObject(node) && Object.keys(node).some((key) => COSTLY.has(key) || hasCostlyKey(node[key]));
+}
+
+function isPattern(pattern: unknown): boolean {
+  if (typeof pattern !== 'string') return false;
+  try {
+    // Without the `u` flag, which makes classes such as `\p{L}` slow to parse.
+    if (pattern.length <= MAX_TRIED_PATTERN) new RegExp(pattern);
+    return true;
+  } catch {
+    return false;
+  }
+}
