@@ -99,6 +99,14 @@ describe('the CommonJS build, where a missing export is only undefined', () => {
     expect(await child.exited).toBe(1);
     expect(child.stderr).toContain(complaint('class-transformer', 'class-transformer/cjs/storage'));
   });
+
+  it('takes no DTO when the executor of class-validator has moved', async () => {
+    const moved = `const load = Module._load;
+      Module._load = (name, ...rest) => load(name.replace('cjs/validation/', 'cjs/moved/'), ...rest)`;
+    const child = load(moved, USE_DTO);
+    expect(await child.exited).toBe(1);
+    expect(child.stderr).toContain(complaint('class-validator', 'ValidationExecutor.execute'));
+  });
 });
 
 describe('the boot', () => {

@@ -4,11 +4,11 @@ import { isObject } from '../support/json.js';
 import { assertMarks, jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
 import { dtoJsonSchema } from './dto-json-schema.js';
 import { assertExecutor, hasTooManyKeys, MAX_KEYS, validateWithLimit } from './dto-limits.js';
-import { compileCheck, type JsonCheck } from './json-check.js';
+import { earlyRefusal } from './early-refusal.js';
 import { jsonSchema } from './json.schema.js';
 import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
-import type { Direction, DtoClass, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
-import { Excerpt, isLarge } from './value-size.js';
+import type { Direction, DtoClass, Parsed, Schema, SchemaIssue } from './schema.types.js';
+import { isLarge } from './value-size.js';
 import { zodSchemaIn } from './zod.schema.js';
 
 const VALIDATOR_OPTIONS = { whitelist: true, forbidUnknownValues: true };
@@ -57,7 +57,8 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
 function inputDto(type: DtoClass, packages: Packages): Schema {
   assertExecutor(packages);
   const json = dtoJsonSchema(type, packages, 'input');
-  let checkListed: JsonCheck | undefined;
+  // Making instances of a million items takes seconds, before the first of them is validated.
+  const findEarly = earlyRefusal(json, (excerpt) => build(excerpt, true));
 
   async function build(given: unknown, isLimited: boolean): Promise<Parsed> {
     const value = packages.transformer.plainToInstance(type, given);
@@ -70,27 +71,8 @@ function inputDto(type: DtoClass, packages: Packages): Schema {
     return { issues };
   }
 
-  /**
-   * Making instances of a million items takes seconds, so the start is looked at first. The listed schema can be
-   * stricter than the DTO, as for `null`, so it only names suspects, and the DTO's own rules have to agree.
-   */
-  async function issuesAtStart(given: unknown): Promise<SchemaIssue[]> {
-    const excerpt = new Excerpt(given);
-    const fieldOf = ({ path = [] }: SchemaIssue): string => path.join('.');
-    const listed = excerpt.trueIssues((checkListed ??= compileListed(json))(excerpt.value));
-    const suspects = new Set(listed.filter((issue) => excerpt.subjectOf(issue) !== null).map(fieldOf));
-    if (suspects.size === 0) return [];
-    try {
-      const { issues = [] } = await build(excerpt.value, true);
-      return issues.filter((issue) => suspects.has(fieldOf(issue)));
-    } catch {
-      // A transform may rely on a field that the excerpt lacks.
-      return [];
-    }
-  }
-
   async function buildLarge(given: unknown): Promise<Parsed> {
-    const issues = await issuesAtStart(given);
+    const issues = await findEarly(given);
     if (issues.length > 0) return { issues };
     return hasTooManyKeys(given, json) ? { issues: [{ message: TOO_MANY_KEYS }] } : build(given, true);
   }
@@ -103,15 +85,6 @@ function inputDto(type: DtoClass, packages: Packages): Schema {
       return isLarge(given) ? buildLarge(given) : build(given, false);
     },
   };
-}
-
-/** A listing that Ajv cannot compile names no suspects. */
-function compileListed(json: JsonSchema): JsonCheck {
-  try {
-    return compileCheck(json, { allErrors: true, validateFormats: false });
-  } catch {
-    return () => [];
-  }
 }
 
 function collectIssues(

@@ -28,15 +28,24 @@ const AJV_OPTIONS: Options = {
   meta: false,
   validateSchema: false,
   logger: false,
-  // Ajv's optimizer takes a third of the time to compile, and saves nothing that V8 would not.
+  // Ajv's optimizer slows down compiling, and only removes code that V8 removes too.
   code: { optimize: false, regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
 };
+
+/** Throws for a schema that cannot be used. */
+export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
+  const steps = compileInSteps(json, options);
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
 
 /**
  * Each schema gets its own Ajv. In a shared one, equal `$id`s would clash, and removed tools' schemas would stay
  * cached.
  */
-export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
+export function* compileInSteps(json: JsonSchema, options: Options): Generator<undefined, JsonCheck> {
   const dialect = String(json.$schema);
   const engines = /draft-0\d/.test(dialect)
     ? [Ajv]
@@ -46,7 +55,7 @@ export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
   let failure: unknown;
   for (const Engine of engines) {
     try {
-      return compileWith(new Engine({ ...AJV_OPTIONS, ...options }), json);
+      return yield* compileWith(new Engine({ ...AJV_OPTIONS, ...options }), json);
     } catch (error) {
       failure ??= error;
     }
@@ -54,15 +63,16 @@ export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
   throw new Error(`this is not a usable JSON Schema: ${messageOf(failure)}`);
 }
 
-function compileWith(ajv: Ajv, json: JsonSchema): JsonCheck {
+function* compileWith(ajv: Ajv, json: JsonSchema): Generator<undefined, JsonCheck> {
   formats.default(ajv).removeKeyword('id');
   for (const own of [MULTIPLE_OF, UNIQUE_ITEMS]) ajv.removeKeyword(own.keyword as string).addKeyword(own);
   // Keep `$id` only if a `$ref` may need it, since Ajv refuses an `$id` that is not a valid URI.
   const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;
-  const refs = readRefs(json).canRemember ? new RememberedRefs(ajv) : undefined;
+  const { canRemember, mayRevisit } = readRefs(json);
+  const refs = canRemember ? new RememberedRefs(ajv, mayRevisit) : undefined;
   // With `$async`, Ajv would return a promise, which reads as "valid".
   const source = { ...json, $id, $async: false as const };
-  const validate = refs ? refs.compile(source) : ajv.compile(source);
+  const validate = refs ? yield* refs.compile(source) : ajv.compile(source);
   return (value) => {
     // Also before, since a check that ran out of time was stopped without its `finally`.
     refs?.forget();

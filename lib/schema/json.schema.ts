@@ -1,11 +1,12 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Options } from 'ajv';
 import { toJson } from '../support/json.js';
 import { withinTime } from '../support/time-limit.js';
+import { Excerpt } from './excerpt.js';
 import { compileCheck, type JsonCheck } from './json-check.js';
 import { readRefs } from './remembered-refs.js';
+import { keysOf } from './schema-issues.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
-import { Excerpt, isLarge } from './value-size.js';
+import { isLarge } from './value-size.js';
 
 /** How long to look for more problems in a value that is known to be invalid. */
 const EXPLAIN_MS = 50;
@@ -28,11 +29,11 @@ export function jsonSchema(json: JsonSchema, direction: Direction, options?: Opt
   function issuesOf(value: unknown): SchemaIssue[] {
     if ((canRemember || !mayRevisit) && !isLarge(value)) return findAll(value);
     const first = (findFirst ??= compileFindFirst())(value);
-    if (first.length === 0) return first;
-    const excerpt = new Excerpt(value);
-    const more = excerpt.trueIssues(withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? []);
-    const named = first.slice(0, 5);
-    return [...named, ...more.filter((issue) => !named.some((known) => isDeepStrictEqual(known, issue)))];
+    if (!first[0]) return first;
+    const excerpt = new Excerpt(value, first[0]);
+    const all = [...first, ...excerpt.locate(findAllIn(excerpt, findAll))];
+    const distinct = new Map(all.map((issue) => [[...keysOf(issue), issue.message].join(), issue]));
+    return [...distinct.values()];
   }
 
   return {
@@ -43,4 +44,9 @@ export function jsonSchema(json: JsonSchema, direction: Direction, options?: Opt
       return issues.length > 0 ? { issues } : { value };
     },
   };
+}
+
+/** Has a time limit, since finding all problems follows every branch of a recursive union to its end. */
+export function findAllIn(excerpt: Excerpt, findAll: JsonCheck): SchemaIssue[] {
+  return withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? [];
 }

@@ -29,7 +29,7 @@ export function readRefs(json: JsonSchema): { mayRevisit: boolean; canRemember: 
       (typeof $ref === 'string' && !/^#(\/|$)/.test($ref));
   });
   const mayRevisit = hasRefs && hasBranches;
-  return { mayRevisit, canRemember: mayRevisit && !needsAjv };
+  return { mayRevisit, canRemember: hasRefs && !needsAjv };
 }
 
 /** A `$ref` that checks each object once against each target, so that a recursive union costs what its value does. */
@@ -38,7 +38,10 @@ export class RememberedRefs {
   private readonly verdicts = new Map<string, Map<unknown, ErrorObject[]>>();
   private visits = 0;
 
-  constructor(private readonly ajv: Ajv) {
+  constructor(
+    private readonly ajv: Ajv,
+    private readonly mayRevisit: boolean,
+  ) {
     ajv.removeKeyword('$ref').addKeyword({
       keyword: '$ref',
       schemaType: 'string',
@@ -47,11 +50,13 @@ export class RememberedRefs {
     });
   }
 
-  compile(json: JsonSchema): ValidateFunction {
+  /** Pauses before each target, so that a schema with many definitions can be compiled in steps. */
+  *compile(json: JsonSchema): Generator<undefined, ValidateFunction> {
     this.ajv.addSchema({ ...json, $id: ROOT });
     const root = this.ajv.getSchema(ROOT) as ValidateFunction;
     // Compiling a target may add more, which this loop then comes to.
     for (const reference of this.targets.keys()) {
+      yield;
       const target = /^#\/?$/.test(reference) ? root : this.ajv.getSchema(ROOT + reference);
       if (!target) throw new Error(`can't resolve reference ${reference}`);
       this.targets.set(reference, target as ValidateFunction);
@@ -84,7 +89,7 @@ export class RememberedRefs {
     // Each branch reports the errors of the levels below it again, so they too would multiply.
     const errors = target(value, place) ? [] : [...new Set(target.errors)].slice(0, MAX_COLLECTED_ISSUES);
     // A value that led to no further reference is cheaper to check again than to remember.
-    if (isContainer && visit !== this.visits)
+    if (this.mayRevisit && isContainer && visit !== this.visits)
       this.verdicts.set(reference, (this.verdicts.get(reference) ?? new Map()).set(value, errors));
     return errors;
   }

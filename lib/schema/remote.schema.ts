@@ -1,24 +1,30 @@
+import type { Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { withinTime } from '../support/time-limit.js';
 import { inTurn } from '../support/turns.js';
 import { coerce } from './coerce.js';
-import { compileCheck, type JsonCheck } from './json-check.js';
+import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
 import { typesOf } from './json-schema-tree.js';
 import { surveySchema } from './schema-survey.js';
-import type { Direction, JsonSchema, Parsed, Schema } from './schema.types.js';
+import type { Direction, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 import { isLarge, sizeOf } from './value-size.js';
 
 /** How long one step may hold the event loop. */
-const STEP_MS = 60;
-/** A small schema compiles in milliseconds. Its limit is wide, so that a cold start does not cost it its check. */
-const SMALL_SCHEMA = { size: 200, compileMs: 500 };
+const STEP_MS = 50;
+/** One step compiles one definition, and each takes memory. */
+const MAX_COMPILE_STEPS = 1000;
+/** A small schema is quick to compile and to coerce by. Its limit is wide, so that a cold start does not run into it. */
+const SMALL_SCHEMA = { size: 200, stepMs: 500 };
 /** Up to this product of a schema's size and a value's, a walk of both is too short to be worth a time limit. */
 const SHORT_WALK = 100_000;
 /** Coercion has to visit every value, and nobody else will do it, so a large value gets more time. */
-const COERCED_PER_MS = 2000;
+const COERCED_PER_MS = 1000;
 /** Each step that runs out of time is paid off in `eachMs`. While more than `mostMs` is owed, nothing is tried. */
 const DEBT = { eachMs: 2000, mostMs: 5000 };
+
+/** A large value gets the check that stops at its first problem. */
+type Kind = 'findAll' | 'findFirst';
 
 /**
  * A schema that a remote server has listed, and that may be costly by accident or by design. It is compiled on first
@@ -28,10 +34,7 @@ const DEBT = { eachMs: 2000, mostMs: 5000 };
 export class RemoteSchema implements Schema {
   private readonly size: number;
   private readonly isPlain: boolean;
-  /** The check that finds all problems, and the one for large values, which stops at the first. */
-  private findAll?: JsonCheck;
-  private findFirst?: JsonCheck;
-  private isBroken = false;
+  private readonly checks: Partial<Record<Kind, Promise<JsonCheck | undefined>>> = {};
   private paidOffAt = 0;
 
   /** Throws for a schema that is plainly broken. `warn` is told once if a value goes unchecked. */
@@ -44,21 +47,17 @@ export class RemoteSchema implements Schema {
     this.size = sizeOf(json, SHORT_WALK);
     this.isPlain = isPlain;
     // Only the compiler knows whether the fault is in a part that counts.
-    if (looksBroken) this.compile('findAll');
+    if (looksBroken) this.limited(this.preparingMs, () => compileCheck(json, optionsFor('findAll')));
   }
 
   async parse(given: unknown): Promise<Parsed> {
     let value = given;
     try {
-      if (this.direction === 'input') value = await this.read(given);
-      const kind = isLarge(value) ? 'findFirst' : 'findAll';
-      const check = this[kind] ?? (await inTurn(() => this.compileOnce(kind)));
-      if (!check) return { value };
-      const issues =
-        this.isPlain && this.isShortWalk(value)
-          ? check(value)
-          : await inTurn(() => this.limited(STEP_MS, () => check(value)));
+      const read = this.direction === 'input' ? await this.read(given) : given;
+      // If there was no time to convert its texts, a check would refuse them.
+      const issues = read === undefined ? undefined : await this.issuesOf((value = read));
       if (issues?.length) return { issues };
+      if (!issues) this.skip('it takes too long');
     } catch (error) {
       // The schema does not compile, or its references lead in a circle until the stack overflows.
       this.skip(messageOf(error));
@@ -69,8 +68,16 @@ export class RemoteSchema implements Schema {
   private read(given: unknown): unknown {
     const read = (): unknown => coerce(withoutNeedlessNulls(given, this.json), this.json);
     if (this.isShortWalk(given)) return read();
-    const ms = STEP_MS + sizeOf(given, Infinity) / COERCED_PER_MS;
-    return inTurn(() => this.limited(ms, read) ?? given);
+    const ms = this.preparingMs + sizeOf(given, Infinity) / COERCED_PER_MS;
+    return inTurn(() => this.limited(ms, read));
+  }
+
+  private async issuesOf(value: unknown): Promise<SchemaIssue[] | undefined> {
+    const kind = isLarge(value) ? 'findFirst' : 'findAll';
+    const check = await (this.checks[kind] ??= this.compile(kind));
+    if (!check) return undefined;
+    if (this.isPlain && this.isShortWalk(value)) return check(value);
+    return inTurn(() => this.limited(STEP_MS, () => check(value)));
   }
 
   private isShortWalk(value: unknown): boolean {
@@ -78,21 +85,28 @@ export class RemoteSchema implements Schema {
     return sizeOf(value, limit) <= limit;
   }
 
-  private compileOnce(kind: 'findAll' | 'findFirst'): JsonCheck | undefined {
-    if (this.isBroken) return undefined;
-    try {
-      return this[kind] ?? this.compile(kind);
-    } catch (error) {
-      this.isBroken = kind === 'findAll';
-      throw error;
-    }
+  private get preparingMs(): number {
+    return this.size <= SMALL_SCHEMA.size ? SMALL_SCHEMA.stepMs : STEP_MS;
   }
 
-  private compile(kind: 'findAll' | 'findFirst'): JsonCheck | undefined {
-    const ms = this.size <= SMALL_SCHEMA.size ? SMALL_SCHEMA.compileMs : STEP_MS;
-    // Inlining would compile a definition once for each reference to it.
-    const options = { allErrors: kind === 'findAll', inlineRefs: false };
-    return (this[kind] = this.limited(ms, () => compileCheck(this.json, options)));
+  /** Tries twice, and again on the next call, since the compiler is much faster once it is warm. */
+  private async compile(kind: Kind): Promise<JsonCheck | undefined> {
+    const check = (await this.tryToCompile(kind)) ?? (await this.tryToCompile(kind));
+    if (!check) this.checks[kind] = undefined;
+    return check;
+  }
+
+  private async tryToCompile(kind: Kind): Promise<JsonCheck | undefined> {
+    const steps = compileInSteps(this.json, optionsFor(kind));
+    for (let count = 0; count < MAX_COMPILE_STEPS; count++) {
+      let attempts = 0;
+      // A generator that was stopped cannot go on, so `withinTime` must not try it again.
+      const next = (): IteratorResult<undefined, JsonCheck> | undefined =>
+        attempts++ === 0 ? steps.next() : undefined;
+      const step = await inTurn(() => this.limited(this.preparingMs, next));
+      if (!step || step.done) return step?.value;
+    }
+    throw new Error(`it has more than ${MAX_COMPILE_STEPS} definitions`);
   }
 
   private limited<Value>(ms: number, work: () => Value): Value | undefined {
@@ -100,7 +114,6 @@ export class RemoteSchema implements Schema {
     const value = withinTime(ms, work);
     if (value !== undefined) return value;
     this.paidOffAt = Math.max(this.paidOffAt, performance.now()) + DEBT.eachMs;
-    this.skip(`the check took more than ${Math.round(ms)} ms`);
     return undefined;
   }
 
@@ -108,6 +121,11 @@ export class RemoteSchema implements Schema {
     this.warn?.(reason);
     this.warn = undefined;
   }
+}
+
+/** Inlining would compile a definition once for each reference to it. */
+function optionsFor(kind: Kind): Options {
+  return { allErrors: kind === 'findAll', inlineRefs: false };
 }
 
 /** Models send `null` for a field that they mean to leave out. Where the schema takes none, that is the one reading. */

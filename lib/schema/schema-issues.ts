@@ -9,15 +9,20 @@ const MAX_KEY = 100;
 
 /** One entry for each field, such as `items.0.qty: must be >= 1`, so that a model can correct them. */
 export function describeIssues(issues: readonly SchemaIssue[]): string {
-  const lines = issues.slice(0, MAX_ISSUES).map(({ path = [], message }) => {
-    const keys = path.map((step) => shorten(String(typeof step === 'object' ? step.key : step), MAX_KEY));
-    const field = keys.join('.');
-    return shorten(field ? `${field}: ${message}` : message, MAX_LINE);
+  const lines = issues.slice(0, MAX_ISSUES).map((issue) => {
+    const field = keysOf(issue)
+      .map((key) => shorten(key, MAX_KEY))
+      .join('.');
+    return shorten(field ? `${field}: ${issue.message}` : issue.message, MAX_LINE);
   });
   // A long list may have been cut short, so its length is not the number of problems.
   if (issues.length >= MAX_COLLECTED_ISSUES) lines.push('and many more');
   else if (issues.length > MAX_ISSUES) lines.push(`and ${issues.length - MAX_ISSUES} more`);
   return lines.join('; ');
+}
+
+export function keysOf({ path = [] }: SchemaIssue): string[] {
+  return path.map((step) => String(typeof step === 'object' ? step.key : step));
 }
 
 function shorten(text: string, length: number): string {

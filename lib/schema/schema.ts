@@ -1,10 +1,12 @@
 import { isObject, toJson } from '../support/json.js';
 import { coerce } from './coerce.js';
 import { dtoSchema } from './dto.schema.js';
+import { earlyRefusal } from './early-refusal.js';
 import { typesOf } from './json-schema-tree.js';
 import { jsonSchema } from './json.schema.js';
 import { RemoteSchema } from './remote.schema.js';
 import type { Direction, DtoClass, JsonSchema, Schema, StandardSchema } from './schema.types.js';
+import { isLarge } from './value-size.js';
 import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
@@ -92,13 +94,18 @@ function standardSchema(source: StandardSchema, direction: Direction): Schema {
       `this ${standard.vendor} schema does not yield JSON Schema. Wrap it with its library's converter, such as toStandardJsonSchema of @valibot/to-json-schema.`,
     );
   }
+  const json = standard.jsonSchema[direction]({ target: 'draft-2020-12' });
+  const findEarly = earlyRefusal(json, (excerpt) => standard.validate(excerpt));
   return {
-    json: standard.jsonSchema[direction]({ target: 'draft-2020-12' }),
+    json,
     get optional() {
       const outcome = standard.validate(undefined);
       if ('then' in outcome) outcome.catch(() => {});
       return !('then' in outcome) && !outcome.issues;
     },
-    parse: (value) => standard.validate(value),
+    parse: (value) =>
+      isLarge(value)
+        ? findEarly(value).then((issues) => (issues.length > 0 ? { issues } : standard.validate(value)))
+        : standard.validate(value),
   };
 }

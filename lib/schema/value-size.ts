@@ -1,8 +1,7 @@
-import { isObject, type JsonObject } from '../support/json.js';
-import type { SchemaIssue } from './schema.types.js';
+import { isObject } from '../support/json.js';
 
 /** Up to this size, finding every problem in a value is cheap. */
-const SMALL_SIZE = 1000;
+export const SMALL_SIZE = 1000;
 const CHARACTERS_PER_UNIT = 16;
 
 /** The number of values in a value, with a long text or key counted as several. Stops counting above `limit`. */
@@ -23,50 +22,4 @@ export function sizeOf(value: unknown, limit: number): number {
 
 export function isLarge(value: unknown): boolean {
   return sizeOf(value, SMALL_SIZE) > SMALL_SIZE;
-}
-
-/** A copy of the start of a large value, small enough to find all of its problems. */
-export class Excerpt {
-  readonly value: unknown;
-  private readonly shortened = new Set<unknown>();
-  private room = SMALL_SIZE;
-
-  constructor(whole: unknown) {
-    this.value = this.copy(whole);
-  }
-
-  /** Leaves out the issues that the shortening itself may have caused, such as a missing field. */
-  trueIssues(issues: readonly SchemaIssue[]): SchemaIssue[] {
-    return issues.filter((issue) => !this.shortened.has(this.subjectOf(issue)));
-  }
-
-  /** The value that an issue is about, or the object that lacks it. */
-  subjectOf({ path = [] }: SchemaIssue): unknown {
-    let subject = this.value;
-    for (const step of path) {
-      if (!Object.hasOwn(Object(subject) as object, step as string)) break;
-      subject = (subject as JsonObject)[step as string];
-    }
-    return subject;
-  }
-
-  private copy(value: unknown): unknown {
-    this.room--;
-    const isArray = Array.isArray(value);
-    if (!isArray && (!isObject(value) || value instanceof Date)) return value;
-    const entries: [string | number, unknown][] = [];
-    let isWhole = true;
-    for (const key of isArray ? value.keys() : Object.keys(value)) {
-      if (this.room <= 0) {
-        isWhole = false;
-        break;
-      }
-      const member = this.copy((value as JsonObject)[key]);
-      entries.push([key, member]);
-      isWhole = !this.shortened.has(member);
-    }
-    const copy = isArray ? entries.map(([, member]) => member) : Object.fromEntries(entries);
-    if (!isWhole) this.shortened.add(copy);
-    return copy;
-  }
 }

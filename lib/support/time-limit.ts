@@ -7,7 +7,7 @@ let context: Context | undefined;
 /**
  * Runs synchronous work, and gives `undefined` if it had to be stopped after `ms`. Nothing else can stop a regular
  * expression that backtracks. It costs about 0.1 ms, and stopped work runs no `finally`, so the work must not leave
- * shared state half changed.
+ * shared state half changed. Work that got almost no CPU in that time is started once more.
  */
 export function withinTime<Value>(ms: number, work: () => Value): Value | undefined {
   const before = process.cpuUsage();

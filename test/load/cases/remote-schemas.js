@@ -7,7 +7,11 @@ import { serveApp, serveRemote } from '../support/programs.js';
 const BACKTRACKING = '^(\\w+\\s?)+$';
 const ALMOST_WORDS = `${'w'.repeat(60)}?`;
 
-const taking = (value, more) => ({ type: 'object', properties: { value, count: { type: 'integer' } }, ...more });
+const taking = (value, more) => ({
+  type: 'object',
+  properties: { value, count: { type: 'integer' } },
+  ...more,
+});
 const definitions = (count, make) => ({
   $defs: Object.fromEntries(times(count, (index) => [`d${index}`, make(index)])),
 });
@@ -20,12 +24,17 @@ const COSTLY = {
     taking({ patternProperties: { [BACKTRACKING]: { type: 'number' } } }),
     { [ALMOST_WORDS]: 1 },
   ],
-  'backtracking propertyNames': () => [taking({ propertyNames: { pattern: BACKTRACKING } }), { [ALMOST_WORDS]: 1 }],
+  'backtracking propertyNames': () => [
+    taking({ propertyNames: { pattern: BACKTRACKING } }),
+    { [ALMOST_WORDS]: 1 },
+  ],
   'uniqueItems on 10,000 objects': () => [taking({ uniqueItems: true }), times(10_000, (id) => ({ id }))],
   'references that double 50 times': () => [
     taking(
       to(0),
-      definitions(51, (index) => (index < 50 ? { allOf: [to(index + 1), to(index + 1)] } : { type: 'string' })),
+      definitions(51, (index) =>
+        index < 50 ? { allOf: [to(index + 1), to(index + 1)] } : { type: 'string' },
+      ),
     ),
     'text',
   ],
@@ -49,7 +58,10 @@ const ordinaryTool = (index) => ({
   outputSchema: { type: 'object', properties: { [`total${index}`]: { type: 'number' } } },
 });
 
-const echo = ({ params }) => ({ content: [{ type: 'text', text: 'ok' }], structuredContent: params.arguments });
+const echo = ({ params }) => ({
+  content: [{ type: 'text', text: 'ok' }],
+  structuredContent: params.arguments,
+});
 
 export const programs = {
   costly(name) {

@@ -1,10 +1,13 @@
 // Arguments, results and URIs that are huge, or that are small and lead a validator down many paths.
 import 'reflect-metadata';
 import assert from 'node:assert/strict';
+import { GCProfiler, getHeapStatistics } from 'node:v8';
 import { ValidationPipe } from '@nestjs/common';
+import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { Type } from 'class-transformer';
 import { IsInt, IsOptional, IsString, ValidateNested } from 'class-validator';
 import { defineTool, EnableTool, ResourceTemplate, Tool } from 'nestjs-mcp-tools';
+import * as v from 'valibot';
 import { z } from 'zod';
 import { ask, call, times } from '../support/client.js';
 import { serveApp } from '../support/programs.js';
@@ -43,6 +46,7 @@ const zodOrder = z
     numbers: z.array(z.number()),
   })
   .partial();
+const valibotOrder = v.object({ lines: v.array(v.object({ sku: v.string(), qty: v.number() })) });
 
 // The tag comes last, so a validator meets it only after it has been through the levels below.
 const OPERATORS = ['all', 'any', 'none'];
@@ -68,7 +72,9 @@ const Filter = z.lazy(() =>
     z.object({ is: z.number() }),
   ]),
 );
-const nested = (leaf) => ({ filter: times(28, String).reduce((inner) => ({ of: [inner], kind: 'none' }), leaf) });
+const nested = (leaf) => ({
+  filter: times(28, String).reduce((inner) => ({ of: [inner], kind: 'none' }), leaf),
+});
 
 const validLines = (count) => times(count, (qty) => ({ sku: 'a', qty }));
 const emptyLines = (count) => times(count, () => ({}));
@@ -102,6 +108,7 @@ export const programs = {
           execute: () => ({ lines: Array(300_000).fill({}) }),
         }),
       ]),
+      defineTool({ name: 'Valibot', inputSchema: toStandardJsonSchema(valibotOrder), execute }),
       defineTool({ name: 'JSON_filter', inputSchema: jsonFilter, execute }),
       defineTool({ name: 'Zod_filter', inputSchema: z.object({ filter: Filter }), execute }),
     ];
@@ -110,14 +117,28 @@ export const programs = {
       {
         providers: [Shop],
         configure: (app) => app.useGlobalPipes(new ValidationPipe()),
-        commands: () => ({ peakBytes }),
+        commands: allocationCommands,
       },
     );
   },
 };
 
-function peakBytes() {
-  return process.resourceUsage().maxRSS * 1024;
+/** A call's memory is free again afterwards, so this counts what it allocates: what is left, and what was collected. */
+function allocationCommands() {
+  const profiler = new GCProfiler();
+  let startBytes;
+  return {
+    startCounting() {
+      profiler.start();
+      startBytes = getHeapStatistics().used_heap_size;
+    },
+    allocatedBytes() {
+      const left = getHeapStatistics().used_heap_size - startBytes;
+      const freed = ({ beforeGC, afterGC }) =>
+        beforeGC.heapStatistics.usedHeapSize - afterGC.heapStatistics.usedHeapSize;
+      return profiler.stop().statistics.reduce((sum, collection) => sum + freed(collection), left);
+    },
+  };
 }
 
 /** Builds the arguments before the clock starts, and gives what `lab.measure` does. */
@@ -139,12 +160,18 @@ const manyKeys = (value) => Object.fromEntries(times(100_000, (index) => [`k${in
 const KINDS = { 'JSON Schema': 'JSON', Zod: 'Zod', DTO: 'DTO' };
 const forKinds = (kinds, make) =>
   Object.fromEntries(
-    kinds.flatMap((kind) => Object.entries(make(KINDS[kind])).map(([name, run]) => [`${name}, ${kind}`, run])),
+    kinds.flatMap((kind) =>
+      Object.entries(make(KINDS[kind])).map(([name, run]) => [`${name}, ${kind}`, run]),
+    ),
   );
 
 export const cases = {
   ...forKinds(Object.keys(KINDS), (tool) => ({
-    '1,000,000 invalid items': refused(tool, () => ({ lines: emptyLines(1e6) }), /lines\.0\.sku.*lines\.1\.sku/),
+    '1,000,000 invalid items': refused(
+      tool,
+      () => ({ lines: emptyLines(1e6) }),
+      /lines\.0\.sku.*lines\.1\.sku/,
+    ),
     '100,000 valid items': served(tool, () => ({ lines: validLines(1e5) })),
     '300,000 invalid items in a result': refused(`${tool}_result`, () => ({}), /reference/i),
   })),
@@ -155,7 +182,11 @@ export const cases = {
       /grid\.0\.0/,
     ),
     '100,000 invalid keys': refused(tool, () => ({ stock: manyKeys(null) }), /stock\.k0/),
-    '1,000,000 texts in a number array': refused(tool, () => ({ numbers: Array(1e6).fill('x') }), /numbers\.0/),
+    '1,000,000 texts in a number array': refused(
+      tool,
+      () => ({ numbers: Array(1e6).fill('x') }),
+      /numbers\.0/,
+    ),
     async 'A recursive union 28 levels deep'(lab) {
       const app = await lab.start('shop');
       const { value } = await lab.measure(app, async () => [
@@ -167,6 +198,7 @@ export const cases = {
       assert.ok(value[1].bytes < MAX_REFUSAL_BYTES);
     },
   })),
+  '1,000,000 invalid items, Valibot': refused('Valibot', () => ({ lines: emptyLines(1e6) }), /lines\.0\.sku/),
   '100,000 unknown keys, DTO': refused('DTO', () => manyKeys(1), /too many keys/),
   '300,000 invalid items after 1,000 valid ones, DTO': refused(
     'DTO',
@@ -191,17 +223,13 @@ export const cases = {
   },
 };
 
-/**
- * A call's memory is free again afterwards, so `bytes` is how far the process's peak has risen. It is at least the
- * young generation's 16 MB, in which a smaller call leaves no trace.
- */
 const grown = (tool, makeLines, answer) => async (lab, scale) => {
   const app = await lab.start('shop');
   const args = { lines: makeLines(10_000 * scale) };
-  const before = await app.ask('peakBytes');
+  await app.ask('startCounting');
   const { value, cpuMs } = await lab.measure(app, () => call(app, tool, args));
   assert.match(value.text, answer);
-  return { cpuMs, bytes: Math.max((await app.ask('peakBytes')) - before, 16 * 2 ** 20) };
+  return { cpuMs, bytes: await app.ask('allocatedBytes') };
 };
 
 export const growth = forKinds(Object.keys(KINDS), (tool) => ({

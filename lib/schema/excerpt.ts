@@ -1,0 +1,79 @@
+import { isObject, type JsonObject } from '../support/json.js';
+import { keysOf } from './schema-issues.js';
+import type { SchemaIssue } from './schema.types.js';
+import { SMALL_SIZE } from './value-size.js';
+
+/** An array or object up to this long may be a tuple or have a tag, so its start is kept. */
+const FEW_MEMBERS = 100;
+
+/** A copy of the part of a large value that starts at a known problem, small enough to find all problems in it. */
+export class Excerpt {
+  readonly value: unknown;
+  private readonly shortened = new Set<unknown>();
+  /** For each array of the copy, how many items were left out before its first. */
+  private readonly offsets = new Map<unknown, number>();
+  private room = SMALL_SIZE;
+
+  constructor(whole: unknown, problem: SchemaIssue) {
+    this.value = this.copy(whole, keysOf(problem));
+  }
+
+  /**
+   * Turns issues of the copy into those of the whole value. Leaves out any that the shortening may have caused, such
+   * as a missing field, and any about a value that `isExcused`.
+   */
+  locate(issues: readonly SchemaIssue[], isExcused?: (value: unknown) => boolean): SchemaIssue[] {
+    return issues.flatMap((issue) => {
+      let subject = this.value;
+      let holder: unknown;
+      const path = keysOf(issue).map((key) => {
+        if (subject !== undefined) holder = subject;
+        const offset = this.offsets.get(subject);
+        subject = Object.hasOwn(Object(subject) as object, key) ? (subject as JsonObject)[key] : undefined;
+        return offset ? String(Number(key) + offset) : key;
+      });
+      const isDoubtful = this.shortened.has(subject === undefined ? holder : subject);
+      return isDoubtful || isExcused?.(subject) ? [] : [{ message: issue.message, path }];
+    });
+  }
+
+  private copy(value: unknown, path: string[]): unknown {
+    this.room--;
+    if (!isContainer(value)) return value;
+    const copy = Array.isArray(value) ? this.copyItems(value, path) : this.copyFields(value, path);
+    if (Object.values(copy).some((member) => this.shortened.has(member))) this.shortened.add(copy);
+    return copy;
+  }
+
+  private copyItems(items: unknown[], [step, ...rest]: string[]): unknown[] {
+    const copy: unknown[] = [];
+    const start = Number(step) > FEW_MEMBERS ? Number(step) : 0;
+    for (let index = start; index < items.length && this.room > 0; index++)
+      copy.push(this.copy(items[index], String(index) === step ? rest : []));
+    this.offsets.set(copy, start);
+    if (copy.length < items.length) this.shortened.add(copy);
+    return copy;
+  }
+
+  private copyFields(fields: JsonObject, [step, ...rest]: string[]): JsonObject {
+    const keys = Object.keys(fields);
+    const entries: [string, unknown][] = [];
+    if (step !== undefined && Object.hasOwn(fields, step))
+      entries.push([step, this.copy(fields[step], rest)]);
+    const start = keys.length > FEW_MEMBERS && entries.length > 0 ? keys.indexOf(step as string) : 0;
+    for (const key of keys.slice(start, start + SMALL_SIZE)) {
+      const mayBeTag = keys.length <= FEW_MEMBERS && !isContainer(fields[key]);
+      if (key !== step && (this.room > 0 || mayBeTag)) entries.push([key, this.copy(fields[key], [])]);
+    }
+    const copy = Object.fromEntries(entries);
+    if (entries.length < keys.length) this.shortened.add(copy);
+    return copy;
+  }
+}
+
+/** An instance of a class is not copied, since it would lose its getters. */
+function isContainer(value: unknown): value is JsonObject | unknown[] {
+  if (!isObject(value)) return Array.isArray(value);
+  const prototype = Reflect.getPrototypeOf(value);
+  return prototype === null || Reflect.getPrototypeOf(prototype) === null;
+}
