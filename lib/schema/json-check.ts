@@ -5,6 +5,7 @@ import formats from 'ajv-formats';
 import { messageOf } from '../support/errors.js';
 import { MULTIPLE_OF, UNIQUE_ITEMS } from './ajv-keywords.js';
 import { pointerSteps } from './json-schema-tree.js';
+import { OWN_PATTERNS } from './patterns.js';
 import { readRefs, RememberedRefs } from './remembered-refs.js';
 import type { JsonSchema, SchemaIssue } from './schema.types.js';
 
@@ -13,23 +14,12 @@ export type JsonCheck = (value: unknown) => SchemaIssue[];
 
 const MAX_NAMED_CHOICES = 100;
 
-/** Patterns written for other languages often hold escapes that JavaScript's Unicode mode refuses. */
-function tolerantRegExp(pattern: string, flags: string): RegExp {
-  try {
-    return new RegExp(pattern, flags);
-  } catch {
-    return new RegExp(pattern);
-  }
-}
-
 const AJV_OPTIONS: Options = {
   strict: false,
   ownProperties: true,
   meta: false,
   validateSchema: false,
   logger: false,
-  // Ajv's optimizer slows down compiling, and only removes code that V8 removes too.
-  code: { optimize: false, regExp: Object.assign(tolerantRegExp, { code: 'tolerantRegExp' }) },
 };
 
 /** Throws for a schema that cannot be used. */
@@ -52,10 +42,12 @@ export function* compileInSteps(json: JsonSchema, options: Options): Generator<u
     : dialect.includes('2019-09')
       ? [Ajv2019]
       : [Ajv2020, Ajv];
+  // Ajv's optimizer slows down compiling, and only removes code that V8 removes too.
+  const code = { optimize: false, regExp: OWN_PATTERNS, ...options.code };
   let failure: unknown;
   for (const Engine of engines) {
     try {
-      return yield* compileWith(new Engine({ ...AJV_OPTIONS, ...options }), json);
+      return yield* compileWith(new Engine({ ...AJV_OPTIONS, ...options, code }), json);
     } catch (error) {
       failure ??= error;
     }

@@ -6,6 +6,7 @@ import { inTurn } from '../support/turns.js';
 import { coerce } from './coerce.js';
 import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
 import { typesOf } from './json-schema-tree.js';
+import { REMOTE_PATTERNS } from './patterns.js';
 import { surveySchema } from './schema-survey.js';
 import type { Direction, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 import { isLarge, sizeOf } from './value-size.js';
@@ -16,6 +17,8 @@ const STEP_MS = 50;
 const MAX_COMPILE_STEPS = 1000;
 /** A small schema is quick to compile and to coerce by. Its limit is wide, so that a cold start does not run into it. */
 const SMALL_SCHEMA = { size: 200, stepMs: 500 };
+/** A larger schema is listed unseen, since the survey itself would hold the event loop. */
+const MAX_SURVEYED_SIZE = 10_000;
 /** Up to this product of a schema's size and a value's, a walk of both is too short to be worth a time limit. */
 const SHORT_WALK = 100_000;
 /** Coercion has to visit every value, and nobody else will do it, so a large value gets more time. */
@@ -43,11 +46,11 @@ export class RemoteSchema implements Schema {
     private readonly direction: Direction,
     private warn?: (reason: string) => void,
   ) {
-    const { isPlain, looksBroken } = surveySchema(json);
     this.size = sizeOf(json, SHORT_WALK);
-    this.isPlain = isPlain;
+    const survey = this.size <= MAX_SURVEYED_SIZE ? surveySchema(json) : undefined;
+    this.isPlain = survey?.isPlain ?? false;
     // Only the compiler knows whether the fault is in a part that counts.
-    if (looksBroken) this.limited(this.preparingMs, () => compileCheck(json, optionsFor('findAll')));
+    if (survey?.looksBroken) this.limited(this.preparingMs, () => compileCheck(json, optionsFor('findAll')));
   }
 
   async parse(given: unknown): Promise<Parsed> {
@@ -59,7 +62,7 @@ export class RemoteSchema implements Schema {
       if (issues?.length) return { issues };
       if (!issues) this.skip('it takes too long');
     } catch (error) {
-      // The schema does not compile, or its references lead in a circle until the stack overflows.
+      // The schema does not compile, a pattern is too large, or references lead in a circle.
       this.skip(messageOf(error));
     }
     return { value };
@@ -125,7 +128,7 @@ export class RemoteSchema implements Schema {
 
 /** Inlining would compile a definition once for each reference to it. */
 function optionsFor(kind: Kind): Options {
-  return { allErrors: kind === 'findAll', inlineRefs: false };
+  return { allErrors: kind === 'findAll', inlineRefs: false, code: { regExp: REMOTE_PATTERNS } };
 }
 
 /** Models send `null` for a field that they mean to leave out. Where the schema takes none, that is the one reading. */

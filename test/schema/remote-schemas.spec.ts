@@ -43,6 +43,28 @@ describe("a remote's schema", () => {
     expect((await failureOf(tool.execute({ value: 1 }))).code).toBe('INVALID_OUTPUT');
   });
 
+  it('leaves a huge pattern to the server, only for the calls that come to it', async () => {
+    const tool = await toolWith(taking({ type: 'string', pattern: '\\p{L}'.repeat(100) }));
+    expect((await tool.execute({ value: '1' })).structuredContent).toEqual({ value: '1' });
+    expect((await failureOf(tool.execute({ value: 1 }))).code).toBe('INVALID_ARGUMENTS');
+  });
+
+  it.each([
+    ['b+', 'abc', 'ac'],
+    ['^a|c$', 'x\nc', 'xa'],
+    ['(\\d)\\1', 'a11', 'a12'],
+    ['(?<!a)b', 'abb', 'ab'],
+    ['^\\d\\-\\d$', '1-2', '01-2'],
+    ['\\p{L}'.repeat(8), '1 ÅÅÅÅÅÅÅÅ', '1 ÅÅÅÅÅÅÅ'],
+  ])('reads the pattern %s as JavaScript does', async (pattern, good, bad) => {
+    const tool = await toolWith(taking({ pattern }));
+    await tool.execute({ value: good });
+    expect((await failureOf(tool.execute({ value: bad }))).message).toContain(
+      `must match pattern "${pattern}"`,
+    );
+    expect(warnings).toEqual([]);
+  });
+
   it('keeps its time limit in a copy of the tool', async () => {
     const tool = await toolWith(WORDS);
     const registry = new ToolRegistry();

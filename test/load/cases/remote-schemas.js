@@ -28,6 +28,10 @@ const COSTLY = {
     taking({ propertyNames: { pattern: BACKTRACKING } }),
     { [ALMOST_WORDS]: 1 },
   ],
+  'pattern that is slow to compile': () => {
+    const words = times(100, (index) => String.fromCharCode(0x4e00 + index * 3, 0x4e01 + index * 5));
+    return [taking({ pattern: `(?:${words.join('|')})`.repeat(6) }), words[0].repeat(6)];
+  },
   'uniqueItems on 10,000 objects': () => [taking({ uniqueItems: true }), times(10_000, (id) => ({ id }))],
   'references that double 50 times': () => [
     taking(
