@@ -30,7 +30,6 @@ class Sources {
 
   constructor(
     settings: McpToolsSettings,
-    runtime: Runtime,
     policy: AppPolicy,
     enhancers: AppEnhancers,
     explorer: ToolExplorer,
@@ -42,7 +41,7 @@ class Sources {
     };
     this.registry = ToolRegistry.forApp(host, explorer);
     this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
-    this.remotes = new RemoteServers({ runtime, mark: this.mark, ...appearanceOf(settings) }, (tools) =>
+    this.remotes = new RemoteServers({ policy, mark: this.mark, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
   }
@@ -78,7 +77,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     // Async, so that whoever injects the registry finds the remote tools in it.
     factory(
       Sources,
-      [MCP_TOOLS_OPTIONS, Runtime, AppPolicy, AppEnhancers, ToolExplorer],
+      [MCP_TOOLS_OPTIONS, AppPolicy, AppEnhancers, ToolExplorer],
       (...parts: ConstructorParameters<typeof Sources>) => new Sources(...parts).fill(parts[0]),
     ),
     factory(ToolRegistry, [Sources], ({ registry }: Sources) => registry),

@@ -1,5 +1,5 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
-import { nextTurn, shouldYield } from '../support/pacing.js';
+import { nextTurn, shouldYield } from '../support/turns.js';
 import type { Call } from './call.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 

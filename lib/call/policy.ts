@@ -1,5 +1,5 @@
 import { STDERR_LOG } from '../support/log.js';
-import { mapInTurns } from '../support/pacing.js';
+import { mapInTurns } from '../support/turns.js';
 import type { Caller } from './call.types.js';
 import { identityOf } from './identity.js';
 import { DEFAULT_LIMITS } from './limits.js';

@@ -36,26 +36,3 @@ export class Allowance {
     return share;
   }
 }
-
-const VALUE_BYTES = 8;
-const CONTAINER_BYTES = 48;
-
-/**
- * Roughly the memory that parsed JSON takes. The length of its text would not do: `{}` is two bytes there, and some
- * fifty on the heap. It does not recurse, since a remote chooses how deeply its data nests.
- */
-export function bytesHeldBy(data: unknown): number {
-  const containers: object[] = [];
-  const ownBytes = (value: unknown): number => {
-    if (typeof value === 'string') return VALUE_BYTES + Buffer.byteLength(value);
-    if (typeof value !== 'object' || value === null) return VALUE_BYTES;
-    containers.push(value);
-    return CONTAINER_BYTES;
-  };
-  let bytes = ownBytes(data);
-  for (let next = containers.pop(); next; next = containers.pop()) {
-    if (Array.isArray(next)) for (const item of next) bytes += ownBytes(item);
-    else for (const key in next) bytes += key.length + ownBytes(next[key as keyof object]);
-  }
-  return bytes;
-}

@@ -1,13 +1,14 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import type { Call } from '../call/call.js';
-import type { Runtime } from '../call/runtime.js';
+import type { Policy } from '../call/policy.js';
 import type { ToolErrorCode } from '../call/tool.error.js';
+import { memoryOf } from '../support/json-weight.js';
 import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
 import { couldStartWith, looksAltered, modelSafeName, withPrefix } from '../tool/tool-name.js';
-import { Allowance, bytesHeldBy, type Share } from './allowance.js';
+import { Allowance, type Share } from './allowance.js';
 import { connectionErrorOf, explainToDeveloper } from './connection.error.js';
 import { Connector } from './connection/connector.js';
 import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
@@ -27,7 +28,7 @@ import { selection } from './tools/tool-selection.js';
 
 /** What remote servers need from the app. */
 export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
-  readonly runtime: Runtime;
+  readonly policy: Policy;
   readonly mark: GatewayMark;
 };
 
@@ -55,8 +56,9 @@ export class RemoteServer {
   constructor(
     readonly name: string,
     readonly entry: McpServerEntry,
-    { runtime, mark, info, openTelemetry }: ClientApp,
+    { policy, mark, info, openTelemetry }: ClientApp,
   ) {
+    const { runtime } = policy;
     const { heartbeatMs = DEFAULT_HEARTBEAT_MS, onElicit } = entry;
     const log = (this.log = logFor(name, runtime.log));
     this.connectTimeoutMs = entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS;
@@ -69,6 +71,7 @@ export class RemoteServer {
     const source: ToolSource = {
       ...entry,
       name,
+      policy,
       nameOf: (remoteName) => modelSafeName(this.prefix + remoteName),
       send: (tool, args, call) => this.send(tool, args, call),
     };
@@ -150,7 +153,7 @@ export class RemoteServer {
   }
 
   private async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
-    const share = this.calls.take(bytesHeldBy(args));
+    const share = this.calls.take(memoryOf(args));
     if (!share) throw overloaded(call.operation.displayName, this.calls);
     try {
       return await this.deliver(tool, args, call, share);

@@ -68,7 +68,7 @@ export class RemoteServers {
   async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
     const disconnected = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
     const limitFor = ({ entry }: RemoteServer): number =>
-      timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
+      timeoutMs ?? entry.timeoutMs ?? this.app.policy.runtime.limits.timeoutMs;
     const shares = disconnected.map(({ calls }) => calls.take(0));
     const full = disconnected[shares.indexOf(undefined)];
     // Even a caller that gives up is held in memory until the wait is over, so it counts until then.

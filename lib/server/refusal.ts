@@ -2,6 +2,7 @@ import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextproto
 import type { Limits } from '../call/limits.js';
 import { countValues } from '../support/json-weight.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
+import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';
 
 /** Why a message is turned away before it is dispatched. `status` is for HTTP. */
 export interface Refusal {
@@ -31,7 +32,7 @@ export const NOT_JSON_RPC: Refusal = {
   message: 'The request is not a JSON-RPC message.',
 };
 export const WRONG_TYPE = refusal(415, 'Send the request uncompressed, with Content-Type: application/json.');
-export const CLOSING = refusal(503, 'The server is shutting down. Send the request again.', {
+export const CLOSING = refusal(503, SHUTTING_DOWN, {
   'retry-after': '1',
 });
 
@@ -43,11 +44,7 @@ export function requestTooLarge(limit: number): Refusal {
   };
 }
 
-export const TOO_MANY_BYTES = refusal(
-  503,
-  'The server is busy with other large requests, and has not run this one. It is safe to send it again shortly.',
-  { 'retry-after': '1' },
-);
+export const TOO_MANY_BYTES = refusal(503, TOO_BUSY, { 'retry-after': '1' });
 
 /** Refuses a message, or a batch, that would cost far more to look at than its size suggests. */
 export function checkShape(body: unknown, { maxDepth, maxProtocolValues }: Limits): Refusal | undefined {

@@ -1,28 +1,24 @@
-/** What V8 takes for an object or an array, and for a slot in one, in bytes. */
-const CONTAINER = 56;
-const SLOT = 16;
+const VALUE_BYTES = 8;
+const CONTAINER_BYTES = 48;
 
-/** About how much memory parsed JSON takes. `[{},{},…]` takes over twenty times its text, and a long string the same. */
-export function memoryOf(json: unknown): number {
-  let sum = 0;
-  // No recursion, since the depth may not have been checked yet.
+/**
+ * Roughly the memory that parsed JSON takes. The length of its text would not do: `{}` is two bytes there, and some
+ * fifty on the heap. It does not recurse, since the sender chooses how deeply its data nests.
+ */
+export function memoryOf(data: unknown): number {
   const containers: object[] = [];
-  const count = (value: unknown): void => {
-    sum += SLOT + (typeof value === 'string' ? value.length : 0);
-    if (typeof value === 'object' && value !== null) containers.push(value);
+  const ownBytes = (value: unknown): number => {
+    if (typeof value === 'string') return VALUE_BYTES + Buffer.byteLength(value);
+    if (typeof value !== 'object' || value === null) return VALUE_BYTES;
+    containers.push(value);
+    return CONTAINER_BYTES;
   };
-  count(json);
+  let bytes = ownBytes(data);
   for (let next = containers.pop(); next; next = containers.pop()) {
-    sum += CONTAINER;
-    if (Array.isArray(next)) next.forEach(count);
-    else {
-      for (const key in next) {
-        sum += key.length;
-        count(next[key as never]);
-      }
-    }
+    if (Array.isArray(next)) for (const item of next) bytes += ownBytes(item);
+    else for (const key in next) bytes += key.length + ownBytes(next[key as keyof object]);
   }
-  return sum;
+  return bytes;
 }
 
 /** How many values there are in `value`, without looking into `except`. */

@@ -38,8 +38,8 @@ export function parseJson(text: string): unknown {
 export function nestsDeeperThan(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return false;
   if (depth === 0) return true;
-  const items: unknown[] = Array.isArray(value) ? value : Object.values(value);
-  for (const item of items) if (nestsDeeperThan(item, depth - 1)) return true;
+  if (Array.isArray(value)) return value.some((item) => nestsDeeperThan(item, depth - 1));
+  for (const key in value) if (nestsDeeperThan(value[key as never], depth - 1)) return true;
   return false;
 }
 

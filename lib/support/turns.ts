@@ -1,13 +1,40 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate } from 'node:timers';
 
 const SLICE_MS = 10;
 
-/** All who take turns share one slice, or else fifty of them would hold the event loop fifty times as long. */
-let slice: { endsAt: number; next: Promise<void> } | undefined;
+/** When long work has to let the event loop turn. All such work shares it, so ten jobs delay a route no more than one. */
+let sliceEndsAt: number | undefined;
+
+/** Whether long work has had its share of this turn of the event loop, and should `await nextTurn()`. */
+export function shouldYield(): boolean {
+  const now = performance.now();
+  if (sliceEndsAt === undefined) {
+    sliceEndsAt = now + SLICE_MS;
+    setImmediate(() => (sliceEndsAt = undefined));
+  }
+  return now > sliceEndsAt;
+}
+
+/** Lets timers and I/O run, which awaiting a settled promise does not. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
+}
 
 /** Runs one step of long work: now if this turn of the event loop has time left for it, and else in a later one. */
 export async function inTurn<Value>(step: () => Value): Promise<Value> {
-  while (slice && performance.now() > slice.endsAt) await slice.next;
-  slice ??= { endsAt: performance.now() + SLICE_MS, next: setImmediate().then(() => (slice = undefined)) };
+  while (shouldYield()) await nextTurn();
   return step();
+}
+
+/** `items.map(work)` for a list of any length. What `work` leaves waiting goes on beside the later items. */
+export async function mapInTurns<Item, Result>(
+  items: Iterable<Item>,
+  work: (item: Item) => Result,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (const item of items) {
+    // Awaited either way, so that the promise jobs of earlier items count against the slice.
+    if (results.push(work(item)) % 16 === 0) await (shouldYield() && nextTurn());
+  }
+  return results;
 }

@@ -82,3 +82,26 @@ it('never repeats a call after any other 503', async () => {
   expect((await failureOf(registry.call('far__t'))).code).toBe('CONNECTION_LOST');
   expect(remote.count('tools/call')).toBe(1);
 });
+
+it.each(ERAS)(
+  'a %s call that a busy replica turns away is UNAVAILABLE, and is not sent again',
+  async (protocol) => {
+    const [started, finished] = [deferred(), deferred()];
+    let runs = 0;
+    const execute = () => (runs++, started.resolve(), finished.promise);
+    const { url } = await serve({
+      tools: [defineTool({ name: 'hold', inputSchema: { type: 'object' }, execute })],
+      limits: { maxPendingBytes: 30_000 },
+    });
+    const { registry } = await boot({ mcpServers: { far: { url, protocol } } });
+    const args = { text: 'x'.repeat(20_000) };
+    const first = registry.call('far__hold', args);
+    await started.promise;
+    expect(await failureOf(registry.call('far__hold', args))).toMatchObject({
+      code: 'UNAVAILABLE',
+      message: expect.stringMatching(/too busy/),
+    });
+    finished.resolve('done');
+    expect([textOf(await first), runs]).toEqual(['done', 1]);
+  },
+);

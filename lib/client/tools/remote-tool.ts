@@ -2,6 +2,7 @@ import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
+import type { Policy } from '../../call/policy.js';
 import { remoteSchemaOf } from '../../schema/schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { count, texts } from '../../support/check-options.js';
@@ -42,6 +43,8 @@ export interface ToolSource extends RemoteToolOptions {
   readonly name: string;
   readonly timeoutMs?: number;
   readonly tools?: ToolOverrides;
+  /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
+  readonly policy?: Policy;
   /** The name under which the app knows a tool. */
   nameOf(remoteName: string): string;
   /** Resolves to the server's answer, unchecked. */
@@ -64,21 +67,24 @@ export function remoteTool(entry: ListEntry, source: ToolSource, log: Log): Tool
   const output = outputSchema && schemaOf(outputSchema, 'output');
   const fields = { ...listed, name: source.nameOf(listed.name), source: server, expose, tags };
   const displayName = `Tool ${quote(listed.name)} of server ${quote(server)}`;
-  return createTool({
-    kind: 'tool',
-    confirm: confirmationFor(listed.name, source.tools),
-    definition: toolDefinition(fields, input.json, output?.json),
-    displayName,
-    codeLocation: displayName,
-    input,
-    timeoutMs,
-    maxResultBytes,
-    bypassInterceptors: true,
-    invoke: async (call, given) => {
-      const args = (await readInput(call, given)) as JsonObject;
-      call.throwIfAborted();
-      return source.send(listed, args, call);
+  return createTool(
+    {
+      kind: 'tool',
+      confirm: confirmationFor(listed.name, source.tools),
+      definition: toolDefinition(fields, input.json, output?.json),
+      displayName,
+      codeLocation: displayName,
+      input,
+      timeoutMs,
+      maxResultBytes,
+      bypassInterceptors: true,
+      invoke: async (call, given) => {
+        const args = (await readInput(call, given)) as JsonObject;
+        call.throwIfAborted();
+        return source.send(listed, args, call);
+      },
+      finish: (answer, call) => remoteResult(answer, call, output),
     },
-    finish: (answer, call) => remoteResult(answer, call, output),
-  });
+    source.policy,
+  );
 }

@@ -1,5 +1,5 @@
+import { memoryOf } from '../../support/json-weight.js';
 import { isObject } from '../../support/json.js';
-import { bytesHeldBy } from '../allowance.js';
 import { ConnectionError } from '../connection.error.js';
 
 const MAX_PAGES = 1000;
@@ -31,7 +31,7 @@ export async function readAllPages(
     cursor = String(page.nextCursor ?? '');
     bytes += cursor.length;
     for (const entry of page.tools) {
-      bytes += Math.max(bytesHeldBy(entry), MIN_TOOL_BYTES);
+      bytes += Math.max(memoryOf(entry), MIN_TOOL_BYTES);
       if (bytes > maxBytes) break;
     }
     if (bytes > maxBytes) throw broken(`takes more than the ${maxBytes} bytes of maxListBytes`);

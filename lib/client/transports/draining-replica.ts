@@ -1,13 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Call } from '../../call/call.js';
 import { isObject, parseJson } from '../../support/json.js';
+import { SHUTTING_DOWN, TOO_BUSY } from '../../tool/turned-away.js';
 import { ConnectionError } from '../connection.error.js';
 
-/**
- * What a replica of this package answers while it shuts down, before it dispatches the request. Any other 503 may
- * come from a proxy that gave up on a running tool. Replicas of older versions send these words, so they stay.
- */
-const DRAINING = 'The server is shutting down. Send the request again.';
 const MAX_SENDS = 12;
 const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 500;
@@ -24,18 +20,22 @@ export async function sendPastDraining(
   let response = await send(init);
   if (response.status !== 503) return response;
   const deadline = performance.now() + patienceOf(call);
-  for (let sends = 1; await isDraining(response); sends++) {
+  for (let sends = 1; ; sends++) {
+    // Any other 503 may come from a proxy that gave up on a running tool.
+    const reason = await reasonOf(response);
+    // Sending a large request again at once would only add to the load.
+    if (call && reason === TOO_BUSY) throw new ConnectionError('refused', 'it is too busy');
+    if (reason !== SHUTTING_DOWN) return response;
     const pause = Math.min(FIRST_PAUSE_MS * 2 ** (sends - 1), LONGEST_PAUSE_MS) * (0.75 + Math.random() / 2);
     const mayRetry = sends < MAX_SENDS && performance.now() + pause < deadline;
     if (mayRetry) await sleep(pause, undefined, { signal: init.signal ?? undefined });
     if (call && (!mayRetry || call.failure)) throw new ConnectionError('refused', 'it is shutting down');
-    if (!mayRetry) break;
+    if (!mayRetry) return response;
     // A balancer of TCP connections would take the same socket to the same replica every time.
     const headers = new Headers(init.headers);
     headers.set('connection', 'close');
     response = await send({ ...init, headers });
   }
-  return response;
 }
 
 /** Less than the call's timeout, so that it fails with `UNAVAILABLE`, which says that it did not run. */
@@ -45,8 +45,8 @@ function patienceOf(call?: Call): number {
   return 0.8 * (call.timeLeftMs > 0 ? call.timeLeftMs : call.timeoutMs);
 }
 
-async function isDraining(response: Response): Promise<boolean> {
-  if (response.status !== 503 || !response.headers.get('content-type')?.includes('json')) return false;
+async function reasonOf(response: Response): Promise<unknown> {
+  if (response.status !== 503 || !response.headers.get('content-type')?.includes('json')) return undefined;
   const body = parseJson(await response.clone().text());
-  return isObject(body) && isObject(body.error) && body.error.message === DRAINING;
+  return isObject(body) && isObject(body.error) ? body.error.message : undefined;
 }

@@ -1,6 +1,7 @@
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
+import { memoryOf } from '../../support/json-weight.js';
 import type { Log } from '../../support/log.js';
-import { Allowance, bytesHeldBy, type Share } from '../allowance.js';
+import { Allowance, type Share } from '../allowance.js';
 import type { PendingCall, PendingCalls } from './pending-calls.js';
 
 /** How long a server gets to accept a message that has no response, such as a cancellation. */
@@ -43,7 +44,7 @@ export class Traffic {
       return true;
     }
     const allowance = message.method === 'elicitation/create' ? this.questions : this.pings;
-    const share = allowance.take(bytesHeldBy(message));
+    const share = allowance.take(memoryOf(message));
     if (!share) {
       if (!this.hasWarned)
         this.log.warn('It sends requests faster than they are answered. Some are ignored.');

@@ -1,6 +1,6 @@
 import { ProtocolError, ProtocolErrorCode, type Server } from '@modelcontextprotocol/server';
 import { toolNotFound } from '../../call/tool.error.js';
-import { mapInTurns } from '../../support/pacing.js';
+import { mapInTurns } from '../../support/turns.js';
 import { listedTool } from '../../tool/tool-listing.js';
 import { toolAnswer } from '../inbound-call.js';
 import type { Connection } from './connection.js';

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { RequestId } from '@modelcontextprotocol/server';
 import { LineSplitter } from '../../support/line-splitter.js';
-import { nextTurn } from '../../support/pacing.js';
+import { nextTurn } from '../../support/turns.js';
 
 interface LineReader {
   line(text: string): void;

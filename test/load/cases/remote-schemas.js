@@ -95,11 +95,10 @@ const entriesFor = ({ url }, count = 1) =>
 
 async function connect(lab, remotes, tools) {
   const [remote, app] = await Promise.all([lab.start('ordinary', tools), lab.start('gateway', {})]);
-  const { cpuMs, bytes } = await lab.measure(app, () => app.ask('connect', entriesFor(remote, remotes)));
+  await lab.measure(app, () => app.ask('connect', entriesFor(remote, remotes)));
   assert.equal(await app.ask('count'), remotes * tools);
   assert.equal((await call(app, 'r0__tool_7', { value: 'word' })).text, 'ok');
   assert.match((await call(app, 'r0__tool_7', { value: '?' })).text, /value: must match pattern/);
-  return { cpuMs, bytes };
 }
 
 const costlyCase = (name) => async (lab) => {

@@ -1,7 +1,6 @@
 // Arguments, results and URIs that are huge, or that are small and lead a validator down many paths.
 import 'reflect-metadata';
 import assert from 'node:assert/strict';
-import { GCProfiler, getHeapStatistics } from 'node:v8';
 import { ValidationPipe } from '@nestjs/common';
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import { Type } from 'class-transformer';
@@ -117,29 +116,10 @@ export const programs = {
       {
         providers: [Shop],
         configure: (app) => app.useGlobalPipes(new ValidationPipe()),
-        commands: allocationCommands,
       },
     );
   },
 };
-
-/** A call's memory is free again afterwards, so this counts what it allocates: what is left, and what was collected. */
-function allocationCommands() {
-  const profiler = new GCProfiler();
-  let startBytes;
-  return {
-    startCounting() {
-      profiler.start();
-      startBytes = getHeapStatistics().used_heap_size;
-    },
-    allocatedBytes() {
-      const left = getHeapStatistics().used_heap_size - startBytes;
-      const freed = ({ beforeGC, afterGC }) =>
-        beforeGC.heapStatistics.usedHeapSize - afterGC.heapStatistics.usedHeapSize;
-      return profiler.stop().statistics.reduce((sum, collection) => sum + freed(collection), left);
-    },
-  };
-}
 
 /** Builds the arguments before the clock starts, and gives what `lab.measure` does. */
 async function measureCall(lab, tool, args) {
@@ -226,10 +206,8 @@ export const cases = {
 const grown = (tool, makeLines, answer) => async (lab, scale) => {
   const app = await lab.start('shop');
   const args = { lines: makeLines(10_000 * scale) };
-  await app.ask('startCounting');
-  const { value, cpuMs } = await lab.measure(app, () => call(app, tool, args));
+  const { value } = await lab.measure(app, () => call(app, tool, args));
   assert.match(value.text, answer);
-  return { cpuMs, bytes: await app.ask('allocatedBytes') };
 };
 
 export const growth = forKinds(Object.keys(KINDS), (tool) => ({

@@ -1,5 +1,5 @@
 import type { RequestId } from '@modelcontextprotocol/server';
-import { mapInTurns } from '../../../support/pacing.js';
+import { mapInTurns } from '../../../support/turns.js';
 import { type Era, listedTool } from '../../../tool/tool-listing.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { Exchange } from '../exchange.js';

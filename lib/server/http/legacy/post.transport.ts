@@ -7,7 +7,7 @@ import type {
   Transport,
 } from '@modelcontextprotocol/server';
 import { isLargerThan } from '../../../support/json.js';
-import { nextTurn } from '../../../support/pacing.js';
+import { nextTurn } from '../../../support/turns.js';
 import type { EventStream } from '../event-stream.js';
 import { type Exchange, JSON_TYPE } from '../exchange.js';
 import type { Session } from './session.js';
