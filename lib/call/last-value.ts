@@ -1,6 +1,6 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
 import { fileLabelOf, fileLabels } from '../support/file-label.js';
-import { nextTurn, shouldYield } from '../support/pacing.js';
+import { nextTurn, shouldYield } from '../support/turns.js';
 import type { Call } from './call.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 

@@ -7,7 +7,7 @@ import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { type ClientApp, RemoteServer } from './remote-server.js';
 import { checkEntry, type McpServerEntry } from './server-entry.js';
-import { unavailable } from './tools/remote-failure.js';
+import { overloaded, unavailable } from './tools/remote-failure.js';
 
 /** All of an app's remote servers. */
 export class RemoteServers {
@@ -31,6 +31,7 @@ export class RemoteServers {
     });
     const server = new RemoteServer(name, entry, this.app);
     this.byName.set(name, server);
+    this.updateMark();
     this.register(server.catalog);
     server.catalog.changes$.subscribe(() => this.changes.next());
     server.supervisor.state$.subscribe(() => this.changes.next());
@@ -50,6 +51,7 @@ export class RemoteServers {
 
   async remove(server: RemoteServer): Promise<void> {
     if (this.byName.get(server.name) === server) this.byName.delete(server.name);
+    this.updateMark();
     const closed = server.close();
     this.pendingCloses.add(closed);
     await closed.finally(() => this.pendingCloses.delete(closed));
@@ -66,11 +68,15 @@ export class RemoteServers {
   async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
     const disconnected = this.suppliersOf(toolName).filter(({ supervisor }) => !supervisor.connection);
     const limitFor = ({ entry }: RemoteServer): number =>
-      timeoutMs ?? entry.timeoutMs ?? this.app.runtime.limits.timeoutMs;
-    await untilAborted(
-      Promise.all(disconnected.map((server) => server.awaitConnection(limitFor(server)))),
-      signal,
-    );
+      timeoutMs ?? entry.timeoutMs ?? this.app.policy.runtime.limits.timeoutMs;
+    const shares = disconnected.map(({ calls }) => calls.take(0));
+    const full = disconnected[shares.indexOf(undefined)];
+    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    const waited = Promise.all(
+      full ? [] : disconnected.map((server) => server.awaitConnection(limitFor(server))),
+    ).finally(() => shares.forEach((share) => share?.release()));
+    if (full) return overloaded(`Tool ${quote(toolName)} of server ${quote(full.name)}`, full.calls);
+    await untilAborted(waited, signal);
     if (signal?.aborted && disconnected.length > 0) {
       return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
     }
@@ -86,5 +92,9 @@ export class RemoteServers {
       ...[...this.byName.values()].map((server) => server.supervisor.close()),
     ]);
     this.changes.complete();
+  }
+
+  private updateMark(): void {
+    this.app.mark.setServers([...this.byName.values()].flatMap(({ loops }) => loops.description ?? []));
   }
 }

@@ -20,6 +20,12 @@ export function nextTurn(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }
 
+/** Runs one step of long work: now if this turn of the event loop has time left for it, and else in a later one. */
+export async function inTurn<Value>(step: () => Value): Promise<Value> {
+  while (shouldYield()) await nextTurn();
+  return step();
+}
+
 /** `items.map(work)` for a list of any length. What `work` leaves waiting goes on beside the later items. */
 export async function mapInTurns<Item, Result>(
   items: Iterable<Item>,
