@@ -38,8 +38,11 @@ export class CallClock {
   }
 
   restart(): void {
-    this.restartedAt = performance.now();
+    const now = performance.now();
     this.startTotalTimer();
+    // Timers count whole milliseconds, and a flood of reports has thousands in each.
+    if (now - this.restartedAt < 1) return;
+    this.restartedAt = now;
     this.idleTimer?.refresh();
   }
 

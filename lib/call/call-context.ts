@@ -1,4 +1,3 @@
-import { withoutUndefined } from '../support/json.js';
 import type { Call } from './call.js';
 import type { CallOptions, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { ask, confirm, elicit } from './question.js';
@@ -43,8 +42,13 @@ class CallContext implements ToolContext {
     return this.#call.options.mcpRequest?.mcp;
   }
 
-  readonly progress: ToolContext['progress'] = (progress, total, message) =>
-    this.#call.progress(withoutUndefined({ progress, total, message }));
+  readonly progress: ToolContext['progress'] = (progress, total, message) => {
+    // Built by hand, since a tool may report each of a million rows.
+    const report: { -readonly [Key in keyof ToolProgress]: ToolProgress[Key] } = { progress };
+    if (total !== undefined) report.total = total;
+    if (message !== undefined) report.message = message;
+    this.#call.progress(report);
+  };
 
   readonly onProgress = (progress: ToolProgress): void => this.#call.progressOfInner(progress);
 

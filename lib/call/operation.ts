@@ -43,12 +43,16 @@ export function invoking(handler: (input: unknown, call: Call) => unknown): Invo
   };
 }
 
-export async function readInput({ operation, runtime, confirmed }: Call, args: unknown): Promise<unknown> {
+export async function readInput(call: Call, args: unknown): Promise<unknown> {
+  const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
   const { maxDepth } = runtime.limits;
-  const parsed = nestsDeeperThan(args, maxDepth)
-    ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
-    : await operation.input.parse(args);
+  // The endpoint has checked the depth of a client's own arguments.
+  const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
+  const parsed =
+    !isChecked && nestsDeeperThan(args, maxDepth)
+      ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
+      : await operation.input.parse(args);
   if (!parsed.issues) return parsed.value;
   const message = `${operation.displayName} got invalid arguments: ${describeIssues(parsed.issues)}`;
   throw new ToolError(message, { code: 'INVALID_ARGUMENTS' });

@@ -1,5 +1,5 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
-import { toJson } from '../support/json.js';
+import { blocksToJson } from '../support/json.js';
 import { quote } from '../support/text.js';
 
 /** Why a call failed. `UNAVAILABLE` means that the tool did not run, `CONNECTION_LOST` that it may have. */
@@ -39,7 +39,7 @@ export class ToolError extends Error {
   constructor(message: string, { code = 'TOOL_FAILED', cause, content }: ToolErrorOptions = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
-    this.content = content && (toJson(content) as ContentBlock[]);
+    this.content = content && (blocksToJson(content) as ContentBlock[]);
     Object.defineProperty(this, BRAND, { value: true });
   }
 

@@ -24,6 +24,14 @@ const JSON_START =
   /^(?:\{\s*["}]|\[\s*[-\d"[\]{tfn]|"|(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$)/;
 const JSON_ENDS: Record<string, string | undefined> = { '{': '}', '[': ']', '"': '"' };
 
+/** `toJson` for content blocks. Their own texts may be very long, and need no copy. */
+export function blocksToJson(blocks: readonly unknown[]): unknown[] {
+  return blocks.map((block) => {
+    if (!isObject(block) || typeof block.text !== 'string' || 'toJSON' in block) return toJson(block);
+    return { ...(toJson({ ...block, text: '' }) as object), text: block.text };
+  });
+}
+
 /** `undefined` for text that is not JSON. Most such text is told by its ends, since a thrown error is slow. */
 export function parseJson(text: string): unknown {
   const trimmed = text.trim();
@@ -43,20 +51,19 @@ export function nestsDeeperThan(value: unknown, depth: number): boolean {
   return false;
 }
 
-/**
- * Whether plain data takes more than `bytes` as JSON. A cheap upper bound spares most values from being
- * serialized.
- */
+/** Whether plain data takes more than `bytes` as JSON. Cheap bounds spare most values from being serialized. */
 export function isLargerThan(value: unknown, bytes: number): boolean {
-  return mostBytes(value) > bytes && Buffer.byteLength(JSON.stringify(value)) > bytes;
+  // An escaped character takes six bytes, and a number at most 32.
+  if (weigh(value, 6, 32) <= bytes) return false;
+  return weigh(value, 1, 0) > bytes || Buffer.byteLength(JSON.stringify(value)) > bytes;
 }
 
-/** An upper bound on the JSON size: an escaped character takes six bytes, and a number at most 32. */
-function mostBytes(value: unknown): number {
-  if (typeof value === 'string') return 6 * value.length + 4;
-  let sum = 32;
-  if (Array.isArray(value)) for (const item of value) sum += mostBytes(item);
-  else if (isObject(value)) for (const key in value) sum += mostBytes(key) + mostBytes(value[key]);
+function weigh(value: unknown, perCharacter: number, perValue: number): number {
+  if (typeof value === 'string') return perValue + perCharacter * value.length;
+  let sum = perValue;
+  if (Array.isArray(value)) for (const item of value) sum += weigh(item, perCharacter, perValue);
+  else if (isObject(value))
+    for (const key in value) sum += perCharacter * key.length + weigh(value[key], perCharacter, perValue);
   return sum;
 }
 

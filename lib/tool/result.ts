@@ -11,7 +11,7 @@ import { maskFailure } from '../call/failure.js';
 import { ToolError } from '../call/tool.error.js';
 import { describeIssues } from '../schema/schema-issues.js';
 import type { Schema } from '../schema/schema.types.js';
-import { isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
+import { blocksToJson, isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
 import { bytesBlock, textBlock, textOf } from './content-blocks.js';
 
 const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
@@ -50,7 +50,10 @@ export async function parseOutput(value: unknown, output: Schema, call: Call): P
 function asMcpResult(value: unknown): CallToolResult | undefined {
   if (!isObject(value) || !Array.isArray(value.content)) return undefined;
   if (!Object.keys(value).every((key) => RESULT_KEYS.has(key))) return undefined;
-  const sent = toJson(value) as CallToolResult;
+  const sent = {
+    ...(toJson({ ...value, content: [] }) as object),
+    content: blocksToJson(value.content),
+  } as CallToolResult;
   // Checked as a whole, a long list of other things would cost several issues for each item.
   if (!sent.content.every((block) => isSpecType.ContentBlock(block))) return undefined;
   const parsed = specTypeSchemas.CallToolResult['~standard'].validate(sent);

@@ -110,7 +110,7 @@ export const MEASUREMENTS = {
   load: async () =>
     inTurn(await findAll('cases'), async (work) => ({
       name: work.name,
-      waitMs: (await totalsOf(work)).waitMs,
+      ...(await totalsOf(work)),
     })),
   growth: async () => inTurn(await findAll('growth'), growth),
 };

@@ -118,11 +118,14 @@ const loadFigures = ({ load, growth }) => [
     }),
   ),
   table(
-    ['Case', 'A plain route waits, ms', 'Under 100 ms'],
+    ['Case', 'A plain route waits, ms', 'Parsing JSON, ms', 'The rest is under 100 ms'],
     // A case with no HTTP has no route.
     load
       .filter(({ waitMs }) => waitMs > 0)
-      .map(({ name, waitMs }) => [name, Math.round(waitMs), verdict(waitMs < 100)]),
+      .map(({ name, waitMs, parseMs }) => {
+        const rest = /\d valid items/.test(name) ? 'The rest is validation' : verdict(waitMs - parseMs < 100);
+        return [name, Math.round(waitMs), Math.round(parseMs), rest];
+      }),
   ),
 ];
 

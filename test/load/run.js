@@ -8,9 +8,10 @@ let failures = 0;
 for (const { name, run } of chosen) {
   const startedAt = performance.now();
   try {
-    const { waitMs } = await run();
+    const { waitMs, parseMs } = await run();
     const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
-    console.log(`ok      ${name} (${seconds} s; the plain route waited ${Math.round(waitMs)} ms)`);
+    const waited = `the plain route waited ${Math.round(waitMs)} ms, parsing took ${Math.round(parseMs)} ms`;
+    console.log(`ok      ${name} (${seconds} s; ${waited})`);
   } catch (error) {
     failures++;
     console.log(`FAILED  ${name}\n`, error);

@@ -2,6 +2,7 @@ import { classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/se
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/identity.js';
 import { logFailure } from '../../support/log.js';
+import { nextTurn } from '../../support/turns.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
@@ -13,8 +14,11 @@ import type { Exchange } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
 import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
+import { PendingBody } from './pending-body.js';
 import { RequestGate } from './request-gate.js';
 import { sendWebResponse } from './web-standard.js';
+
+const LARGE_BODY_BYTES = 1024 * 1024;
 
 /** One endpoint: the gate, the token, and then the direct path or the SDK's, in the request's era. */
 export class HttpEndpoint {
@@ -43,8 +47,13 @@ export class HttpEndpoint {
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
   async handle(exchange: Exchange): Promise<void> {
     try {
+      // Parsing, the gate and validation each walk the whole body, and the app's routes get a turn in between.
+      // The first wait is for two, since the parser has run in the very phase of the loop that would serve them.
+      const isLarge = (PendingBody.of(exchange.request)?.memory ?? 0) > LARGE_BODY_BYTES;
+      if (isLarge) await nextTurn().then(nextTurn);
       const refusal = this.gate.check(exchange);
       if (refusal) return await exchange.refuse(refusal);
+      if (isLarge) await nextTurn();
       const caller = this.auth ? await this.authorize(this.auth, exchange) : this.callerOf(exchange);
       if (caller instanceof Response) return await sendWebResponse(exchange, caller);
       await (this.direct?.answer(exchange, caller) ?? this.viaSdk(exchange, caller));

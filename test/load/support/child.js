@@ -8,6 +8,16 @@ const heapOf = ({ heapStatistics }) => heapStatistics.usedHeapSize;
 const cpuMs = () => (process.cpuUsage().user + process.cpuUsage().system) / 1000;
 let meter;
 
+// No library can spare an app the parsing of one message, so the longest is reported beside the route's wait.
+const { parse } = JSON;
+JSON.parse = (text, reviver) => {
+  if (!meter || !(text?.length > 100_000)) return parse(text, reviver);
+  const startedAt = performance.now();
+  const value = parse(text, reviver);
+  meter.parseMs = Math.max(meter.parseMs, performance.now() - startedAt);
+  return value;
+};
+
 const builtIn = {
   /** The memory that is in use after a collection. */
   heldBytes() {
@@ -16,11 +26,15 @@ const builtIn = {
     return heapUsed + external;
   },
   startMeter() {
-    meter = { profiler: new GCProfiler(), heap: process.memoryUsage().heapUsed, cpuMs: cpuMs() };
+    meter = { profiler: new GCProfiler(), heap: process.memoryUsage().heapUsed, cpuMs: cpuMs(), parseMs: 0 };
     meter.profiler.start();
   },
   readMeter() {
-    const used = { cpuMs: cpuMs() - meter.cpuMs, allocated: process.memoryUsage().heapUsed - meter.heap };
+    const used = {
+      parseMs: meter.parseMs,
+      cpuMs: cpuMs() - meter.cpuMs,
+      allocated: process.memoryUsage().heapUsed - meter.heap,
+    };
     for (const { beforeGC, afterGC } of meter.profiler.stop().statistics)
       used.allocated += heapOf(beforeGC) - heapOf(afterGC);
     return used;

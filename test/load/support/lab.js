@@ -4,8 +4,8 @@ import { Worker } from 'node:worker_threads';
 
 /** Starts a case's programs, each with a heap of 512 MB, and ends them with the case. */
 export class Lab {
-  /** Of all that `measure` has seen: the plain route's longest wait, the CPU time, and the bytes allocated. */
-  totals = { waitMs: 0, cpuMs: 0, allocated: 0 };
+  /** Of all that `measure` has seen: the plain route's longest wait, the longest parse, the CPU time, and the bytes allocated. */
+  totals = { waitMs: 0, parseMs: 0, cpuMs: 0, allocated: 0 };
   #file;
   #cleanups = [];
 
@@ -66,11 +66,12 @@ export class Lab {
 
     await app.ask('startMeter');
     const value = await work();
-    const { cpuMs, allocated } = await app.ask('readMeter');
+    const { cpuMs, allocated, parseMs } = await app.ask('readMeter');
     poller.postMessage('stop');
     const [waitMs] = await polled;
     const after = await app.ask('heldBytes');
     this.totals.waitMs = Math.max(this.totals.waitMs, waitMs);
+    this.totals.parseMs = Math.max(this.totals.parseMs, parseMs);
     this.totals.cpuMs += cpuMs;
     this.totals.allocated += allocated;
     return { value, bytes: after - before };
