@@ -53,9 +53,12 @@ export async function readInput(call: Call, args: unknown): Promise<unknown> {
   const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
   const { maxDepth } = runtime.limits;
-  const parsed = nestsDeeperThan(args, maxDepth)
-    ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
-    : await operation.input.parse(args);
+  // The endpoint has checked the depth of a client's own arguments.
+  const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
+  const parsed =
+    !isChecked && nestsDeeperThan(args, maxDepth)
+      ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
+      : await operation.input.parse(args);
   if (!parsed.issues) return parsed.value;
   throw invalidArguments(call, parsed.issues);
 }
