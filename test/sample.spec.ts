@@ -6,7 +6,17 @@ import { CLIENTS, connect, textOf } from './support/clients.js';
 import { modelThatCalls } from './support/models.js';
 import { startNode } from './support/processes.js';
 
-const TOOLS = ['brewingGuide', 'cancelOrder', 'findOrder', 'listOrders', 'readPolicy', 'shippingFee'];
+const TOOLS = [
+  'brewingGuide',
+  'cancelOrder',
+  'findOrder',
+  'listOrders',
+  'readPolicy',
+  'shippingFee',
+  'teas_create',
+  'teas_list',
+  'teas_update',
+];
 const onElicit = () => ({ action: 'accept', content: {} });
 
 async function startSample(folder = join(ROOT, 'sample')) {
@@ -23,6 +33,11 @@ async function useShop(client) {
   expect(textOf(await client.call('shippingFee', { total: 10 }))).toBe('4.9');
   expect((await client.call('brewingGuide', { kind: 'green' })).structuredContent.grams).toBe(2.5);
   expect(textOf(await client.call('cancelOrder', { id: '1001' }))).toBe('Order 1001 is already shipped');
+  const tea = JSON.parse(textOf(await client.call('teas_update', { id: 2, price: 9 })));
+  expect(tea).toEqual({ id: 2, name: 'Assam', kind: 'black', price: 9 });
+  expect(textOf(await client.call('teas_create', { name: 'Mint', kind: 'blue', price: 4 }))).toMatch(
+    /^400 .*kind must be one of/,
+  );
 }
 
 describe('the sample', () => {

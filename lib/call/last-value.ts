@@ -1,10 +1,9 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
+import { type Chunk, ChunkList } from '../support/chunk-list.js';
 import { fileLabelOf, fileLabels } from '../support/file-label.js';
 import { nextTurn, shouldYield } from '../support/turns.js';
 import type { Call } from './call.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
-
-type Part = string | Uint8Array;
 
 /** Nest's, known by its shape. */
 interface StreamableFile {
@@ -12,7 +11,7 @@ interface StreamableFile {
   getHeaders(): { type?: string; disposition?: unknown };
 }
 
-const BATCH = 1024;
+const VALUES_PER_CHECK = 1024;
 
 /** The last value of an Observable or an async iterable, which an abort stops. Any other value is itself. */
 export function lastValue(value: unknown, call: Call): unknown {
@@ -34,7 +33,7 @@ function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> 
     let last: unknown;
     // An Observable cannot be made to wait, so one that never lets a timer fire has its timeout checked here.
     const isWanted = (_value: unknown, index: number): boolean => {
-      if (index % BATCH === BATCH - 1) call.clock.check();
+      if (index % VALUES_PER_CHECK === VALUES_PER_CHECK - 1) call.clock.check();
       return !call.failure;
     };
     call.onAbort(reject);
@@ -50,25 +49,16 @@ function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> 
 /** The chunks of a stream of bytes or text are parts of one value, so they are joined. */
 async function lastYielded(source: AsyncIterable<unknown>, call: Call): Promise<unknown> {
   const isStream = 'pipe' in source || 'getReader' in source;
-  const isPart = (value: unknown): value is Part =>
+  const isPart = (value: unknown): value is Chunk =>
     ArrayBuffer.isView(value) || (isStream && typeof value === 'string');
-  const batches: Part[] = [];
-  const parts: Part[] = [];
-  let size = 0;
+  const parts = new ChunkList();
   let last: unknown = isStream ? '' : undefined;
   for await (last of source) {
     if (shouldYield()) await nextTurn();
     call.throwIfAborted();
     if (!isPart(last)) continue;
-    size += Buffer.byteLength(last);
-    if (size > maxResultBytes(call)) throw resultTooLarge(call);
-    // A tiny chunk takes far more memory than its bytes.
-    if (parts.push(last) === BATCH) batches.push(joined(parts.splice(0)));
+    parts.add(last);
+    if (parts.bytes > maxResultBytes(call)) throw resultTooLarge(call);
   }
-  return isPart(last) ? joined([...batches, ...parts]) : last;
-}
-
-function joined(parts: Part[]): Part {
-  if (parts.every((part) => typeof part === 'string')) return parts.join('');
-  return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
+  return isPart(last) ? parts.whole() : last;
 }

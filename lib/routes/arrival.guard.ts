@@ -45,7 +45,7 @@ export class ArrivalGuard implements CanActivate {
     if (journey.auth) request.auth ??= journey.auth;
     const query = journey.query.restore(() => request.query);
     // Express would parse the URL again at every read.
-    if (query) Object.defineProperty(request, 'query', { value: query, writable: true, configurable: true });
+    if (query) Reflect.defineProperty(request, 'query', { value: query, writable: true, configurable: true });
     return true;
   }
 }

@@ -11,6 +11,7 @@ import { contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
+import { ChunkList } from '../support/chunk-list.js';
 import { StubSocket } from './stub-socket.js';
 
 export interface InnerRequest {
@@ -39,9 +40,7 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
     const socket = new StubSocket(call.options.request as object | undefined) as unknown as Socket;
     const request = requestOn(socket, given);
     const response = Object.assign(new ServerResponse(request), { [TOOL_CONTEXT]: () => contextOf(call) });
-    response.assignSocket(socket);
-    // From here on `getHeaders` also has those that are given to `writeHead`.
-    response.setHeader('connection', 'close');
+    attach(response, socket);
 
     const fail = (error: unknown): void => {
       reject(error);
@@ -52,7 +51,11 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
     response.on('finish', () => {
       isFinished = !socket.destroyed;
       if (!isFinished) return;
-      resolve({ status: response.statusCode, headers: response.getHeaders(), body: Buffer.concat(chunks) });
+      resolve({
+        status: response.statusCode,
+        headers: response.getHeaders(),
+        body: chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0),
+      });
       request.resume();
       socket.destroy();
     });
@@ -81,20 +84,34 @@ function requestOn(socket: Socket, { method, url, headers, body, extras }: Inner
   return Object.assign(request, extras);
 }
 
+/** What Node's server does for a response, besides closing it. */
+function attach(response: ServerResponse, socket: Socket): void {
+  response.assignSocket(socket);
+  // From here on `getHeaders` also has those that are given to `writeHead`.
+  response.setHeader('connection', 'close');
+  socket.on('drain', () => {
+    // Only Node's server can reset the response's own flag.
+    Object.defineProperty(response, 'writableNeedDrain', {
+      get: () => socket.writableNeedDrain,
+      configurable: true,
+    });
+    response.emit('drain');
+  });
+}
+
 /** Beneath any middleware that wraps `write` and `end`, and above Node's framing of chunks. */
-function recordBody(response: ServerResponse, limit: number, onTooLarge: () => void): Buffer[] {
-  const chunks: Buffer[] = [];
-  let size = 0;
+function recordBody(response: ServerResponse, limit: number, onTooLarge: () => void): ChunkList {
+  const chunks = new ChunkList();
   const recording = (write: Write): Write =>
     function (chunk, ...rest) {
       const isData = typeof chunk === 'string' || ArrayBuffer.isView(chunk);
-      if (isData && !this.writableEnded && size <= limit) {
+      if (isData && !this.writableEnded && chunks.bytes <= limit) {
         const encoding = typeof rest[0] === 'string' ? (rest[0] as BufferEncoding) : undefined;
         // A copy, since the writer may use its buffer again.
         const bytes =
           typeof chunk === 'string' ? Buffer.from(chunk, encoding) : Buffer.from(chunk as Uint8Array);
-        if (bytes.length > 0) chunks.push(bytes);
-        if ((size += bytes.length) > limit) onTooLarge();
+        chunks.add(bytes);
+        if (chunks.bytes > limit) onTooLarge();
       }
       return write.call(this, chunk, ...rest);
     };

@@ -51,6 +51,7 @@ export class QueryString {
    */
   restore(parsed: () => JsonObject): JsonObject | undefined {
     let query: JsonObject | undefined;
+    let isChanged = false;
     for (const { name, value, pairs } of this.structures) {
       const flat = (query ??= parsed());
       const isAsWritten = ([key, text]: Pair): boolean => flat[key] === text || Array.isArray(flat[key]);
@@ -61,8 +62,9 @@ export class QueryString {
       if (!isFlat) continue;
       for (const [key] of pairs) delete flat[key];
       flat[name] = value;
+      isChanged = true;
     }
-    return query;
+    return isChanged ? query : undefined;
   }
 }
 
@@ -102,10 +104,11 @@ function asTexts(value: unknown, falseIsEmpty: boolean): unknown {
 }
 
 /** A list repeats its key, which every parser reads. Anything deeper is in the brackets of `qs`. */
-function pairsOf(key: string, value: unknown): Pair[] {
+function pairsOf(key: string, value: unknown, isNested = false): Pair[] {
   if (typeof value === 'string') return [[key, value]];
   const isList = Array.isArray(value) && value.every((item) => typeof item === 'string');
+  const listKey = isNested ? `${key}[]` : key;
   return Object.entries(value ?? {}).flatMap(([step, item]) =>
-    pairsOf(isList ? key : `${key}[${step}]`, item),
+    pairsOf(isList ? listKey : `${key}[${step}]`, item, true),
   );
 }

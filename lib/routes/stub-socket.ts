@@ -1,5 +1,6 @@
 import { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
+import { nextTurn, shouldYield } from '../support/turns.js';
 import { ignore } from '../support/waiting.js';
 
 /** The connection under a request that never left the process. It answers for the caller's, and sends nothing. */
@@ -68,6 +69,8 @@ export class StubSocket extends Duplex {
   override _read(): void {}
 
   override _writev(_chunks: unknown, done: () => void): void {
-    done();
+    // A stream that needs no I/O would otherwise keep the event loop to itself.
+    if (shouldYield()) void nextTurn().then(done);
+    else done();
   }
 }

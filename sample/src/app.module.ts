@@ -10,6 +10,7 @@ import { AuditLog } from './audit/audit-log.js';
 import { OrdersService } from './orders/orders.service.js';
 import { POLICY_FOLDER, PoliciesService } from './policies/policies.service.js';
 import { StaffGuard } from './staff/staff.guard.js';
+import { TeasController } from './teas/teas.controller.js';
 
 const filesystemServer = fileURLToPath(
   import.meta.resolve('@modelcontextprotocol/server-filesystem/dist/index.js'),
@@ -21,7 +22,7 @@ const filesystemServer = fileURLToPath(
       basePackages: './tools',
       server: {
         name: 'tea-shop',
-        instructions: 'Answers questions about orders, shop policies and brewing.',
+        instructions: 'Answers questions about teas, orders, shop policies and brewing.',
         visibilityGuards: [StaffGuard],
       },
       tools: [fromAiSdkTools(brewingTools)],
@@ -34,7 +35,7 @@ const filesystemServer = fileURLToPath(
       },
     }),
   ],
-  controllers: [AgentController],
+  controllers: [AgentController, TeasController],
   providers: [
     { provide: APP_GUARD, useClass: StaffGuard },
     AuditLog,

@@ -1,4 +1,5 @@
 import { bootstrapStdio } from 'nestjs-mcp-tools';
 import { AppModule } from './app.module.js';
+import { configure } from './configure.js';
 
-await bootstrapStdio(AppModule);
+await bootstrapStdio(AppModule, { configure });

@@ -55,9 +55,9 @@ export async function contender({ name, platform, era, tools = 10, env }) {
   };
   let ids = 0;
 
-  const post = async (body, headers, signal) => {
+  const post = async (body, headers, signal, path = '/mcp') => {
     const response = await pool.request({
-      path: '/mcp',
+      path,
       method: 'POST',
       headers: { ...shared, ...headers },
       body: JSON.stringify(body),
@@ -94,6 +94,13 @@ export async function contender({ name, platform, era, tools = 10, env }) {
         ? post(input)
         : request('tools/call', { name: `add${ids % tools}`, arguments: input }));
       if (content[0].text !== String(input.a + 1)) throw new Error(`${name} gave a wrong sum`);
+    },
+    async callRoute() {
+      const [a, body] = [++ids, { b: 1, c: 2, d: 3 }];
+      const { sum } = await (era
+        ? (await request('tools/call', { name: `add${a % 10}`, arguments: { a, ...body } })).structuredContent
+        : post(body, {}, undefined, `/orders/add${a % 10}/${a}`));
+      if (sum !== a + 1) throw new Error(`${name} gave a wrong sum`);
     },
     async list() {
       if ((await request('tools/list', {})).tools.length !== tools)

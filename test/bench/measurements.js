@@ -37,6 +37,26 @@ async function boot(tools) {
   return { tools, ms: median(runs.map(({ ms }) => ms)), heap: median(runs.map(({ heap }) => heap)) };
 }
 
+async function routeTool(platform) {
+  const specs = [{ name: 'rest route' }, ...ERAS.map((era) => ({ name: 'route tool', era }))];
+  const [rest, legacy, modern] = await race(
+    specs.map((spec) => ({ ...spec, platform })),
+    'callRoute',
+  );
+  return { platform, rest: rest.cpu, legacy: legacy.cpu, modern: modern.cpu };
+}
+
+async function routeBoot() {
+  const runs = { unmarked: [], marked: [] };
+  for (let round = 0; round < 9; round++)
+    for (const kind in runs) runs[kind].push((await start('./probes/route-boot.js', [kind])).first);
+  const medians = (key) => ({
+    unmarked: median(runs.unmarked.map((run) => run[key])),
+    marked: median(runs.marked.map((run) => run[key])),
+  });
+  return { process: medians('processMs'), nest: medians('ms') };
+}
+
 /** Of 200,000 calls, one in ten fails and one in a hundred is aborted. */
 async function longRun(name) {
   const server = await contender({ name, platform: 'fastify', era: 'modern', env: { TROUBLE: '1' } });
@@ -107,6 +127,8 @@ export const MEASUREMENTS = {
     ),
   boot: () => inTurn([100, 1000, 10_000], boot),
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
+  routes: () => inTurn(['fastify', 'express'], routeTool),
+  routeBoot,
   load: async () =>
     inTurn(await findAll('cases'), async (work) => ({
       name: work.name,

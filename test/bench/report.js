@@ -129,7 +129,32 @@ const loadFigures = ({ load, growth }) => [
   ),
 ];
 
+const compared = (work, plain, ours, bound) => [
+  work,
+  figure(plain),
+  figure(ours),
+  `${(ours / plain).toFixed(2)}×`,
+  `${bound}×`,
+  verdict(ours / plain <= bound),
+];
+
+const routeFigures = ({ routes, routeBoot }) => [
+  table(
+    ['', 'Route', 'Tool', 'Ratio', 'Target', 'Met'],
+    [
+      ...routes.flatMap((row) =>
+        Object.entries(YEARS).map(([era, year]) =>
+          compared(`CPU of a call, µs, ${row.platform}, ${year}`, row.rest, row[era], 2.2),
+        ),
+      ),
+      compared('Start with 500 routes, ms', routeBoot.process.unmarked, routeBoot.process.marked, 1.5),
+      compared('The same, less loading the packages', routeBoot.nest.unmarked, routeBoot.nest.marked, 1.5),
+    ],
+  ),
+];
+
 const PAGES = [
+  ['routes.md', routeFigures, ['routes', 'routeBoot']],
   [
     'performance.md',
     performanceFigures,

@@ -3,10 +3,11 @@ import { PassThrough } from 'node:stream';
 import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
 import { InMemoryTransport } from '@modelcontextprotocol/sdk/inMemory.js';
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { Body, Controller, Post } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { generateText, stepCountIs, tool } from 'ai';
 import { FastMCP } from 'fastmcp';
-import { defineTool, EnableTool, getToolContext, Tool } from 'nestjs-mcp-tools';
+import { defineTool, EnableTool, getToolContext, RouteTool, Tool } from 'nestjs-mcp-tools';
 import { fromAiSdkTools, toAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
 import { toFastMCPTool } from 'nestjs-mcp-tools/fastmcp';
 import { attachTools } from 'nestjs-mcp-tools/sdk';
@@ -31,6 +32,15 @@ const SOURCES = {
       }
     }
     return { providers: [Tools] };
+  },
+  route: (work) => {
+    @Controller('words')
+    class WordsController {
+      @Post() @RouteTool({ name: 'say' }) say(@Body('word') word: string) {
+        return work({ word });
+      }
+    }
+    return { controllers: [WordsController] };
   },
   function: (work) => ({ tools: [defineTool({ name: 'say', inputSchema, execute: work })] }),
   'AI SDK': (work) => ({ tools: [fromAiSdkTools({ say: tool({ inputSchema, execute: work }) })] }),
@@ -113,11 +123,15 @@ describe.each(Object.keys(SOURCES))('a tool from a %s source', (source) => {
       (await EXITS[exit](app, { request: { headers: { user } } }))({ word: 'hi' });
     // The bare registry is for the app's own code, which is trusted with remote tools.
     const isTrusted = source === 'remote' && exit === 'registry.call';
+    // A route's guards run in the route, and so inside the middleware.
+    const admission = source === 'route' ? ['middleware', 'guard'] : ['guard', 'middleware'];
 
     expect(await sayAs('ann')).toBe('HI');
-    expect(steps.splice(0)).toEqual([...(isTrusted ? [] : ['guard']), 'middleware', 'tool']);
+    expect(steps.splice(0)).toEqual([...(isTrusted ? ['middleware'] : admission), 'tool']);
     expect(await sayAs('bo')).toContain(isTrusted ? 'HI' : 'Forbidden resource');
-    expect(steps).toEqual(isTrusted ? ['middleware', 'tool'] : ['guard']);
+    expect(steps).toEqual(
+      isTrusted ? ['middleware', 'tool'] : admission.slice(0, admission.indexOf('guard') + 1),
+    );
 
     const shared = {
       name: 'say',

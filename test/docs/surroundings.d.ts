@@ -17,6 +17,7 @@ declare class ConfigService {
 declare class RolesGuard {
   canActivate(): boolean;
 }
+declare class UpdateOrderDto {}
 declare class AppModule {}
 declare class OrdersModule {}
 declare class ConfigModule {}

@@ -47,7 +47,7 @@ run(ROOT, 'npx', '--no-install', 'publint', '--strict', tarball);
 run(ROOT, 'npx', '--no-install', 'attw', tarball);
 passed('publint and attw');
 
-const GREETS = /^\{.*"HELLO ANN".*\}\n$/;
+const GREETS = /^\{.*"HELLO ANN".*\}\n\{.*"haha".*\}\n$/;
 const esm = install('Nest 12, ESM, from the tarball', NEST_12, tarball);
 esm.npx('tsc');
 esm.npx('tsc', '--noEmit', '--module', 'esnext', '--moduleResolution', 'bundler');

@@ -51,12 +51,19 @@ export async function boot(options) {
 }
 
 /** An app that listens on loopback. `main` does what a `main.ts` would. */
-export async function serve({ platform = 'express', main, appOptions = {}, port = 0, ...options } = {}) {
+export async function serve({
+  platform = 'express',
+  adapter,
+  main,
+  appOptions = {},
+  port = 0,
+  ...options
+} = {}) {
   const compiled = await compile(options);
   const { moduleRef } = compiled;
   const app =
     platform === 'fastify'
-      ? moduleRef.createNestApplication(new FastifyAdapter(), appOptions)
+      ? moduleRef.createNestApplication(adapter ?? new FastifyAdapter(), appOptions)
       : moduleRef.createNestApplication(appOptions);
   let closing;
   const close = () => (closing ??= app.close());

@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { Body, Controller, HttpCode, Post, Req, Res } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { addEnhancers, ordersControllers } from './orders-app.js';
 import { add, addMethod, asResult } from './workload.js';
 
 async function nest(platform, metadata, prepare) {
@@ -90,6 +91,18 @@ export const CONTENDERS = {
     addTrouble(Tools, () => Tool());
     EnableTool()(Tools);
     return nest(platform, { imports: [McpToolsModule.forRoot({ basePackages: false })], providers: [Tools] });
+  },
+
+  'rest route': (platform) => nest(platform, { controllers: ordersControllers(10) }, addEnhancers),
+
+  async 'route tool'(platform) {
+    const { McpToolsModule, RouteTool } = await import('nestjs-mcp-tools');
+    const controllers = ordersControllers(10, (name) => RouteTool({ name }));
+    return nest(
+      platform,
+      { imports: [McpToolsModule.forRoot({ basePackages: false })], controllers },
+      addEnhancers,
+    );
   },
 
   'mcp-nest': (platform, tools) => mcpNest(platform, tools, {}),

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { McpToolsModule } from 'nestjs-mcp-tools';
+import { EchoController } from './echo.controller.js';
 import { GreetingService } from './greeting.service.js';
 import { serveAndCall } from './serve-and-call.js';
 import { GreetingTools } from './tools/greeting.tools.js';
@@ -8,6 +9,7 @@ const far = { command: process.execPath, args: ['remote.mjs'], required: true, c
 
 @Module({
   imports: [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })],
+  controllers: [EchoController],
   providers: [GreetingService, GreetingTools],
 })
 class BundledModule {}

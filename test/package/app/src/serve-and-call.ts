@@ -4,17 +4,18 @@ import { NestFactory } from '@nestjs/core';
 /** Prints what the app's own endpoint answers. */
 export async function serveAndCall(module: Type) {
   const app = await NestFactory.create(module, { logger: ['warn', 'error'] });
-  await app.listen(0, '127.0.0.1');
-  const response = await fetch(`${await app.getUrl()}/mcp`, {
-    method: 'POST',
-    headers: { 'content-type': 'application/json' },
-    body: JSON.stringify({
-      jsonrpc: '2.0',
-      id: 1,
-      method: 'tools/call',
-      params: { name: 'greet', arguments: { name: 'ann' } },
-    }),
-  });
-  console.log(await response.text());
+  await app.enableVersioning().listen(0, '127.0.0.1');
+  const calls = [
+    { name: 'greet', arguments: { name: 'ann' } },
+    { name: 'echo_repeat', arguments: { times: 2, word: 'ha' } },
+  ];
+  for (const params of calls) {
+    const response = await fetch(`${await app.getUrl()}/mcp`, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params }),
+    });
+    console.log(await response.text());
+  }
   await app.close();
 }
