@@ -69,7 +69,7 @@ export class McpToolsLifecycle
       for (const type of this.explorer.classes()) this.checkInjections(type);
       const idleGuards = this.policy.idleVisibilityGuards(() => this.operations());
       for (const warning of [
-        ...this.explorer.forgottenClasses(),
+        ...this.explorer.warnings(),
         ...this.routes.warnings(),
         ...idleGuards,
         ...listingWarnings(this.operations()),

@@ -6,11 +6,14 @@ import { messageOf } from '../support/errors.js';
 import { loadFile } from './load-file.js';
 import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
 import { readSource } from './source-text.js';
+import { staleOutputs } from './stale-output.js';
 
 export interface ScanResult {
   readonly classes: Type[];
   /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
   readonly unmarked: Map<string, string>;
+  /** The loaded files whose source is gone, each with the path of that source. */
+  readonly stale?: Map<string, string>;
 }
 
 /** Loads the files under `basePackages` that declare an `@EnableTool` class, and no others. */
@@ -29,17 +32,19 @@ export async function scan(
   });
 
   const classes = new Set<Type>();
+  const loaded: string[] = [];
   const unmarked = new Map<string, string>();
   for (const file of withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller)) {
     const { toolClasses, startsApp, unmarkedClasses } = readSource(readFileSync(file, 'utf8'));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
+    if (toolClasses > 0) loaded.push(file);
     for (const type of toolClasses > 0 ? await exportedClasses(file, toolClasses, load) : []) {
       if (isMarkedItself(type)) classes.add(type);
       else unmarked.set((type as Type).name, file);
     }
   }
-  return { classes: [...classes], unmarked };
+  return { classes: [...classes], unmarked, stale: staleOutputs(loaded, caller) };
 }
 
 /**

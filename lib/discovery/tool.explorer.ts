@@ -49,8 +49,8 @@ export class ToolExplorer extends ToolCallbackProvider {
     return (this.catalog ??= new ContentCatalog(this.explore().content));
   }
 
-  /** Warnings about classes that have `@Tool` methods which nothing serves. */
-  forgottenClasses(): string[] {
+  /** Warnings about `@Tool` methods that nothing serves, and about those that are served from an old build. */
+  warnings(): string[] {
     const forgotten = new Map(this.scanned.result.unmarked);
     const withTools = this.classes().filter((type) => declarationsOf(type).length > 0);
     for (const type of withTools) if (!forgotten.has(type.name)) forgotten.set(type.name, '');
@@ -66,6 +66,10 @@ export class ToolExplorer extends ToolCallbackProvider {
       ...[...this.scanned.bases].map(
         ([{ name }, heir]) =>
           `${name} is not served itself, since ${heir.name} extends it. To serve both, list ${name} in providers. Otherwise leave @EnableTool() to ${heir.name}.`,
+      ),
+      ...[...(this.scanned.result.stale ?? [])].map(
+        ([file, source]) =>
+          `The scan loaded ${file}, whose source ${source} is gone. Delete the old build output, and set compilerOptions.deleteOutDir in nest-cli.json.`,
       ),
     ];
   }
