@@ -7,11 +7,19 @@ import { Injectable, UseGuards } from '@nestjs/common';
 import { APP_GUARD, ApplicationConfig, NestContainer } from '@nestjs/core';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { Module } from '@nestjs/core/injector/module.js';
-import { ApiProperty, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import {
+  ApiExtraModels,
+  ApiHideProperty,
+  ApiProperty,
+  ApiSchema,
+  DocumentBuilder,
+  SwaggerModule,
+} from '@nestjs/swagger';
 import { IsString } from 'class-validator';
 import { defineTool, EnableTool, Tool, ToolRegistry } from 'nestjs-mcp-tools';
 import { attachTools } from 'nestjs-mcp-tools/sdk';
 import { ChildTransport } from '../lib/client/transports/child.transport.js';
+import { listedType } from '../lib/schema/listed-type.js';
 import { mountAheadOfPatterns } from '../lib/server/http/route-order.js';
 import { linkedPair } from '../lib/testing/linked-pair.js';
 import { boot, recordingLogger, serve } from './support/app.js';
@@ -161,6 +169,16 @@ describe('the boot', () => {
       complaint('class-transformer', 'class-transformer/cjs/storage'),
     );
   });
+
+  it('stops when class-transformer keeps what @Type says somewhere else', () => {
+    hide(
+      createRequire(import.meta.url)('class-transformer/cjs/storage').defaultMetadataStorage,
+      '_typeMetadatas',
+    );
+    expect(() => listedType(class Dto {})).toThrow(
+      complaint('class-transformer', 'MetadataStorage._typeMetadatas'),
+    );
+  });
 });
 
 it('attachTools refuses a v1 Server that keeps its handlers somewhere else', async () => {
@@ -180,6 +198,25 @@ describe('what cannot be checked at run time still holds:', () => {
     const { app, registry } = await serve({ tools: [tool] });
     expect(SwaggerModule.createDocument(app, new DocumentBuilder().build()).paths).toEqual({});
     expect(JSON.stringify(registry.get('t').inputSchema)).toContain('Who to greet');
+  });
+
+  it("Swagger's decorators store a class's fields, its hidden ones, its name and its extra models", () => {
+    @ApiSchema({ name: 'Renamed' })
+    class Extra {
+      @ApiProperty() id: number;
+    }
+    @ApiExtraModels(Extra)
+    class Dto {
+      @ApiProperty({ allOf: [{ $ref: '#/components/schemas/Renamed' }] }) extra: unknown;
+      @ApiProperty({ type: Object }) written: unknown;
+      @ApiProperty() guessed: unknown;
+      @ApiHideProperty() @IsString() hidden: string;
+    }
+    expect(listedType(Dto).json.properties).toEqual({
+      extra: { type: 'object', properties: { id: { type: 'number' } }, required: ['id'] },
+      written: { type: 'object' },
+      guessed: {},
+    });
   });
 
   it('Nest installs no global filter before the global guards exist', async () => {

@@ -1,126 +1,99 @@
-/// <reference types="reflect-metadata" />
-import { isDeepStrictEqual } from 'node:util';
-import { withoutUndefined } from '../support/json.js';
-import { markNative, markUntouched, NATIVE_SCHEMAS } from './coerce.js';
-import {
-  discriminatorOf,
-  isTransformed,
-  jsonNameOf,
-  nestedClassOf,
-  type Packages,
-  type Rule,
-  rulesOf,
-} from './dto-fields.js';
-import { DESIGN_TYPES, KEYWORDS } from './dto-keywords.js';
-import type { Direction, DtoClass, JsonSchema } from './schema.types.js';
+import { ClassDefinitions } from './class-definitions.js';
+import { type DtoProperty, propertiesOf, type View } from './dto-properties.js';
+import { describedProperty, enforcedProperty, isRequired } from './dto-property-schema.js';
+import { resolve } from './json-schema-tree.js';
+import type { JsonSchema } from './schema.types.js';
+import { type AnyClass, attempt, componentNameOf, extraModelsOf } from './swagger-metadata.js';
+import type { SwaggerScope } from './swagger-schema.js';
+import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 
-/** Lists a DTO's rules as JSON Schema. A rule with no keyword is not listed, but still enforced. */
-export function dtoJsonSchema(root: DtoClass, packages: Packages, direction: Direction): JsonSchema {
-  const $defs: Record<string, JsonSchema> = {};
-  const open = new Set<DtoClass>();
-  const recursive = new Set<DtoClass>();
+const zodDocuments = new WeakMap<AnyClass, JsonSchema | undefined>();
 
-  function describeClass(type: DtoClass): JsonSchema {
-    const reference = { $ref: type === root ? '#' : `#/$defs/${type.name}` };
-    if (open.has(type)) {
-      recursive.add(type);
-      return reference;
-    }
-    const rules = rulesOf(type, packages);
-    if (rules.length === 0) {
-      throw new Error(
-        `the class ${type.name} has no class-validator rules. Decorate its fields, as in @IsString().`,
-      );
-    }
+/** Lists a tool's DTO as JSON Schema. A rule with no keyword is not listed, but still enforced. */
+export function dtoJsonSchema(root: AnyClass, view: Exclude<View, 'route'>): JsonSchema {
+  const document = new DtoDocument(view, root);
+  return document.complete(document.describeKnownClass(root));
+}
 
-    open.add(type);
-    const defaults = new type() as Record<string, unknown>;
-    const properties: Record<string, JsonSchema> = {};
-    const required: string[] = [];
-    for (const name of new Set(rules.map((rule) => rule.propertyName))) {
-      const listed = jsonNameOf(type, name, packages, direction);
-      if (listed === undefined) continue;
-      const own = rules.filter((rule) => rule.propertyName === name);
-      const conditional = own.some((rule) => rule.type === 'conditionalValidation');
-      const transformed = isTransformed(type, name, packages, direction);
-      // Its rules are for the instance, and say nothing of what goes out.
-      const isUnknown = transformed && direction === 'output';
-      const schema = isUnknown ? {} : describeProperty(type, name, own);
-      // As for a query, it may expect text: `value === 'true'`, `JSON.parse(value)`.
-      if (transformed && ['boolean', 'object', 'array'].includes(schema.type as string))
-        markUntouched(schema);
-      if (['string', 'number', 'boolean'].includes(typeof defaults[name])) schema.default = defaults[name];
-      // `@IsOptional` lets null through, and clients check what a tool returns.
-      properties[listed] =
-        conditional && direction === 'output' ? { anyOf: [schema, { type: 'null' }] } : schema;
-      if (
-        !conditional &&
-        !isUnknown &&
-        defaults[name] === undefined &&
-        own.some((rule) => rule.type !== 'whitelistValidation')
-      ) {
-        required.push(listed);
-      }
-    }
-    open.delete(type);
-
-    const schema = { type: 'object', properties, ...(required.length > 0 && { required }) };
-    if (type === root || !recursive.has(type)) return schema;
-    $defs[type.name] = schema;
-    return reference;
-  }
-
-  function describeProperty(type: DtoClass, name: string, rules: Rule[]): JsonSchema {
-    const designType = Reflect.getMetadata('design:type', type.prototype, name) as unknown;
-    const whole = keywordsOf(rules.filter((rule) => !rule.each));
-    const each = keywordsOf(rules.filter((rule) => rule.each));
-    const isArray = designType === Array || whole.type === 'array' || rules.some((rule) => rule.each);
-    const value: JsonSchema = isArray ? each : { ...DESIGN_TYPES.get(designType), ...whole };
-
-    if (rules.some((rule) => rule.type === 'nestedValidation')) {
-      Object.assign(value, describeNested(type, name));
-    }
-    if (rules.some((rule) => rule.name === 'isDate'))
-      markNative(Object.assign(value, NATIVE_SCHEMAS.date), 'date');
-
-    const swagger = Reflect.getMetadata('swagger/apiModelProperties', type.prototype, name) as
-      JsonSchema | undefined;
-    const many =
-      designType === Map
-        ? { type: 'object', patternProperties: { '^': value } }
-        : { type: 'array', items: value };
-    const schema = isArray ? { ...whole, ...many } : value;
-    return Object.assign(schema, withoutUndefined({ description: swagger?.description }));
-  }
-
-  function describeNested(type: DtoClass, name: string): JsonSchema {
-    const discriminator = discriminatorOf(type, name, packages);
-    if (!discriminator) return describeClass(nestedClassOf(type, name, packages));
-    const { property, subTypes } = discriminator;
-    const tag = { [property]: { type: 'string', enum: subTypes.map((subType) => subType.name) } };
-    const merged = mergeObjects(
-      subTypes.map(({ value }) => describeClass(value)),
-      tag,
+/** The JSON Schema of a class that nestjs-zod has made, if Zod can give one. */
+export function zodDocumentOf(type: AnyClass): JsonSchema | undefined {
+  const schema = zodSchemaIn(type);
+  if (!isZod4(schema)) return undefined;
+  if (!zodDocuments.has(type))
+    zodDocuments.set(
+      type,
+      attempt(() => zodSchema(schema, 'input').json),
     );
-    return direction === 'input' ? { ...merged, required: [property] } : merged;
+  return zodDocuments.get(type);
+}
+
+/** One JSON Schema in the making, with the classes that it comes across. */
+export class DtoDocument implements SwaggerScope {
+  readonly isOutput: boolean;
+  private readonly definitions: ClassDefinitions;
+  private readonly models = new Set<AnyClass>();
+
+  constructor(
+    readonly view: View,
+    root?: AnyClass,
+  ) {
+    this.isOutput = view === 'output';
+    this.definitions = new ClassDefinitions(root);
   }
 
-  const schema = describeClass(root);
-  return Object.keys($defs).length > 0 ? { ...schema, $defs } : schema;
-}
+  /** Gives `{}` for a class of which nothing is known, since its JSON may be anything, as that of an `ObjectId` is. */
+  describeClass(type: AnyClass): JsonSchema {
+    // A result's subtypes are merged in order to strip them, which a `$ref` would prevent.
+    return this.definitions.schemaOf(type, () => this.build(type), !this.isOutput);
+  }
 
-/** Subtypes are listed as one object with the fields of them all, since a union cannot be stripped of unknown ones. */
-function mergeObjects(objects: JsonSchema[], more: JsonSchema): JsonSchema {
-  if (objects.some(({ $ref }) => $ref)) return { type: 'object' };
-  const properties: JsonSchema = {};
-  for (const [name, form] of objects.flatMap((object) => Object.entries(object.properties as JsonSchema)))
-    properties[name] = name in properties && !isDeepStrictEqual(properties[name], form) ? {} : form;
-  return { type: 'object', properties: { ...properties, ...more } };
-}
+  /** For a class that has to be checked, which cannot be done without its fields. */
+  describeKnownClass(type: AnyClass): JsonSchema {
+    const schema = this.definitions.schemaOf(type, () => this.build(type), false);
+    if (schema.type || schema.$ref) return schema;
+    const orSwagger = this.isOutput ? ' or @ApiProperty()' : '';
+    throw new Error(
+      `the class ${type.name} has no class-validator rules. Decorate its fields, as in @IsString()${orSwagger}.`,
+    );
+  }
 
-function keywordsOf(rules: Rule[]): JsonSchema {
-  const parts = rules.map(
-    (rule) => KEYWORDS[rule.name ?? '']?.(...((rule.constraints ?? []) as unknown[])) ?? {},
-  );
-  return withoutUndefined(Object.assign({}, ...parts) as JsonSchema);
+  /** Makes classes, and those in their `@ApiExtraModels`, known to `classNamed`. */
+  addModels(candidates: unknown[]): void {
+    for (const type of candidates) {
+      if (typeof type !== 'function' || this.models.has(type)) continue;
+      this.models.add(type);
+      this.addModels(extraModelsOf(type));
+    }
+  }
+
+  classNamed(component: string): AnyClass | undefined {
+    return [...this.models].findLast((type) => componentNameOf(type) === component);
+  }
+
+  /** Adds the `$defs`, and writes out a class that the root would only refer to. */
+  complete(schema: JsonSchema): JsonSchema {
+    const { $ref, ...rest } = this.definitions.addTo(schema);
+    return typeof $ref === 'string' ? { ...(resolve($ref, rest) as JsonSchema), ...rest } : rest;
+  }
+
+  private build(type: AnyClass): JsonSchema {
+    const ofZod = this.view === 'route' || this.view === 'input' ? zodDocumentOf(type) : undefined;
+    if (ofZod) return this.definitions.embed(type, ofZod);
+    const fields = propertiesOf(type, this.view);
+    if (!fields) return {};
+    this.addModels([type, ...fields.flatMap(({ markedType, designType }) => [markedType, designType])]);
+    const properties = Object.fromEntries(
+      fields.map((field) => [field.jsonName, this.describeProperty(field)]),
+    );
+    const required = new Set(
+      fields.filter((field) => isRequired(field, this.view)).map((field) => field.jsonName),
+    );
+    return { type: 'object', properties, ...(required.size > 0 && { required: [...required] }) };
+  }
+
+  private describeProperty(field: DtoProperty): JsonSchema {
+    return this.view === 'rules' || (this.isOutput && field.rules.length > 0)
+      ? enforcedProperty(field, this.view, (type) => this.describeKnownClass(type))
+      : describedProperty(field, this.view, this);
+  }
 }

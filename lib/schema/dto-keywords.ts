@@ -6,6 +6,10 @@ export const DESIGN_TYPES = new Map<unknown, JsonSchema>([
   [Boolean, { type: 'boolean' }],
 ]);
 
+/** More rules that take only text. They type a field in a listing, and no value is converted or checked by that. */
+export const TEXT_RULES =
+  /^(matches|(not)?contains|is(Alpha|Ascii|Base\d|BooleanString|CreditCard|Fqdn|Hex|IBAN|Ip$|ISO|Json|Jwt|Locale|Lowercase|MobilePhone|MongoId|PhoneNumber|PostalCode|SemVer|StrongPassword|TimeZone|Uppercase).*)$/i;
+
 const text = (format?: string) => (): JsonSchema => ({ type: 'string', format });
 
 function oneOf(values: unknown[]): JsonSchema {
@@ -14,7 +18,7 @@ function oneOf(values: unknown[]): JsonSchema {
 }
 
 /** A numeric TypeScript enum also maps each number back to its name. */
-function enumValues(entity: object): unknown[] {
+export function enumValues(entity: object): unknown[] {
   return Object.entries(entity).flatMap(([key, value]) =>
     Array.isArray(entity) || Number.isNaN(Number(key)) ? [value as unknown] : [],
   );

@@ -43,4 +43,13 @@ function loadExecutor(): DtoPackages['Executor'] {
   }
 }
 
-export = loadDtoPackages;
+/** `@Exclude` has to count in an app without class-validator too. */
+function transformerAlone(): Pick<DtoPackages, 'transformer' | 'marks'> | undefined {
+  try {
+    return { transformer: require('class-transformer'), marks: loadMarks() };
+  } catch {
+    return undefined;
+  }
+}
+
+export = Object.assign(loadDtoPackages, { transformerAlone });

@@ -6,8 +6,10 @@ import { dtoJsonSchema } from './dto-json-schema.js';
 import { assertExecutor, hasTooManyKeys, MAX_KEYS, validateWithLimit } from './dto-limits.js';
 import { earlyRefusal } from './early-refusal.js';
 import { jsonSchema } from './json.schema.js';
+import { untypedPaths } from './listed-keywords.js';
 import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { Direction, DtoClass, Parsed, Schema, SchemaIssue } from './schema.types.js';
+import { swaggerFieldsOf } from './swagger-metadata.js';
 import { isLarge } from './value-size.js';
 import { zodSchemaIn } from './zod.schema.js';
 
@@ -46,6 +48,8 @@ function readProperties(type: DtoClass): Map<string, string> {
 export function dtoSchema(type: DtoClass, direction: Direction): Schema {
   const packages = loadDtoPackages();
   if (!packages) {
+    if (direction === 'output' && swaggerFieldsOf(type).size > 0)
+      return outputDto(type, loadDtoPackages.transformerAlone());
     throw new Error(
       `the class ${type.name} needs two packages to be a schema: npm install class-validator class-transformer`,
     );
@@ -56,9 +60,11 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
 
 function inputDto(type: DtoClass, packages: Packages): Schema {
   assertExecutor(packages);
-  const json = dtoJsonSchema(type, packages, 'input');
+  // What only Swagger says is not enforced, so no value may be converted or refused by it.
+  const enforced = dtoJsonSchema(type, 'rules');
+  const json = dtoJsonSchema(type, 'input');
   // Making instances of a million items takes seconds, before the first of them is validated.
-  const findEarly = earlyRefusal(json, (excerpt) => build(excerpt, true));
+  const findEarly = earlyRefusal(enforced, (excerpt) => build(excerpt, true));
 
   async function build(given: unknown, isLimited: boolean): Promise<Parsed> {
     const value = packages.transformer.plainToInstance(type, given);
@@ -74,11 +80,13 @@ function inputDto(type: DtoClass, packages: Packages): Schema {
   async function buildLarge(given: unknown): Promise<Parsed> {
     const issues = await findEarly(given);
     if (issues.length > 0) return { issues };
-    return hasTooManyKeys(given, json) ? { issues: [{ message: TOO_MANY_KEYS }] } : build(given, true);
+    return hasTooManyKeys(given, enforced) ? { issues: [{ message: TOO_MANY_KEYS }] } : build(given, true);
   }
 
   return {
     json,
+    enforced,
+    untyped: untypedPaths(json),
     plain: (value) => value,
     parse: (given) => {
       if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
@@ -107,12 +115,13 @@ function collectIssues(
  * Serializes only class instances, as a route does. A plain object may have been serialized by an interceptor
  * already.
  */
-function outputDto(type: DtoClass, packages: Packages): Schema {
-  const { json, parse } = jsonSchema(dtoJsonSchema(type, packages, 'output'), 'output', {
+function outputDto(type: DtoClass, packages?: Pick<Packages, 'transformer'>): Schema {
+  const { json, parse } = jsonSchema(dtoJsonSchema(type, 'output'), 'output', {
     removeAdditional: 'all',
   });
   return {
     json,
-    parse: (given) => parse(given instanceof type ? packages.transformer.instanceToPlain(given) : given),
+    parse: (given) =>
+      parse(packages && given instanceof type ? packages.transformer.instanceToPlain(given) : given),
   };
 }

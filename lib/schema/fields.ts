@@ -19,6 +19,9 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
         optional: optional || schema.optional,
       })),
     ),
+    untyped: fields.flatMap(({ name, schema }) =>
+      (schema.untyped ?? []).map((path) => (path ? `${name}.${path}` : name)),
+    ),
     parse: async (given) => {
       if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
       const value: Record<string, unknown> = {};

@@ -1,9 +1,12 @@
-import { isDto } from './dto.schema.js';
-import { valueSchemaOf } from './schema.js';
+import { isObject, withoutUndefined } from '../support/json.js';
+import { DtoDocument, zodDocumentOf } from './dto-json-schema.js';
+import { isTyped, untypedPaths } from './listed-keywords.js';
 import type { JsonSchema } from './schema.types.js';
+import { annotationsIn } from './swagger-keywords.js';
+import type { AnyClass, SwaggerOptions } from './swagger-metadata.js';
+import { declaredType, swaggerSchema } from './swagger-schema.js';
 
-/** What one of Swagger's decorators has stored for a field or a parameter, such as `type`, `isArray` and `enum`. */
-export type SwaggerOptions = Record<string, unknown>;
+export type { SwaggerOptions };
 
 export interface Listing {
   /** A document of its own: its `$ref`s start at its root. */
@@ -12,23 +15,55 @@ export interface Listing {
   readonly untyped: readonly string[];
 }
 
-/** Describes a value that something else validates, from its declared type and what Swagger has been told. */
+/** For a type of which Swagger has been told nothing more, as for most bodies. */
+const plainListings = new WeakMap<object, Listing>();
+
+/**
+ * Describes a value that something else validates, from its declared type and what Swagger has been told. A `$ref`
+ * finds the classes in `options.extraModels` too.
+ */
 export function listedType(designType: unknown, options: SwaggerOptions = {}): Listing {
-  const { type = designType, isArray, description, format } = options;
-  const names = new Map<unknown, string>([
-    [String, 'string'],
-    [Number, 'number'],
-    [Boolean, 'boolean'],
-    [Array, 'array'],
-  ]);
-  const name = typeof type === 'string' ? type : names.get(type);
-  const item = name ? { type: name, format } : isDto(type) ? valueSchemaOf(type).json : {};
-  const json = JSON.parse(
-    JSON.stringify({
-      ...(isArray ? { type: 'array', items: item } : item),
-      description,
-      default: options.default,
-    }),
-  ) as JsonSchema;
-  return { json, untyped: json.type ? [] : [''] };
+  if (typeof designType !== 'function' || Object.keys(options).length > 0)
+    return describe(designType, options);
+  const listing = plainListings.get(designType) ?? describe(designType, options);
+  plainListings.set(designType, listing);
+  return listing;
+}
+
+function describe(designType: unknown, given: SwaggerOptions): Listing {
+  const options = withOwnSchema(given);
+  const { type, depth } = declaredType(options);
+  const isArray = designType === Array;
+  const subject = depth === 0 && !isArray && !given.schema ? (type ?? designType) : undefined;
+  const dto = isAppClass(subject) ? subject : undefined;
+  const ofZod = dto && zodDocumentOf(dto);
+  if (ofZod && !ofZod.$ref) return { json: { ...ofZod, ...annotationsIn(options) }, untyped: [] };
+
+  const document = new DtoDocument('route');
+  document.addModels([designType, declaredType(given).type, given.extraModels].flat());
+  const hints = { fallback: designType === Array ? undefined : designType, isArray };
+  const json = document.complete(
+    swaggerSchema(dto ? { ...options, nullable: false } : options, document, hints),
+  );
+  if (dto && !isTyped(json)) return { json: { type: 'object', properties: {}, ...json }, untyped: [''] };
+  return { json, untyped: untypedPaths(json) };
+}
+
+/** Lays the `schema` option over the others. */
+function withOwnSchema({ schema, ...options }: SwaggerOptions): SwaggerOptions {
+  if (!isObject(schema)) return options;
+  const { type, enum: values } = options;
+  // Under `@ApiBody`, `type` is `String` by default. A name such as 'integer' comes from a pipe, which has the last word.
+  const ofPipe = withoutUndefined({ type: typeof type === 'string' ? type : undefined, enum: values });
+  const saysType = isTyped(schema) || schema.properties !== undefined;
+  return {
+    ...options,
+    ...(saysType && { type: undefined }),
+    ...schema,
+    ...(schema.type !== 'array' && ofPipe),
+  };
+}
+
+function isAppClass(type: unknown): type is AnyClass {
+  return typeof type === 'function' && Reflect.get(globalThis, type.name) !== type;
 }

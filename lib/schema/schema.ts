@@ -54,7 +54,7 @@ function listedOutput(json: JsonSchema): JsonSchema {
 /** The schema of one incoming value. It reads what models commonly send as text, such as `"3"` for 3. */
 export function valueSchemaOf(source: unknown): Schema {
   const schema = convert(source, 'input');
-  const read = (value: unknown): unknown => coerce(value, schema.json);
+  const read = (value: unknown): unknown => coerce(value, schema.enforced ?? schema.json);
   return { ...schema, plain: schema.plain && read, parse: (value) => schema.parse(read(value)) };
 }
 

@@ -39,6 +39,8 @@ export type Direction = 'input' | 'output';
 /** The common form that every `ToolSchema` is converted to: its JSON Schema and a parser. */
 export interface Schema {
   readonly json: JsonSchema;
+  /** The part of `json` that `parse` enforces, if `json` says more. Text is converted only by this. */
+  readonly enforced?: JsonSchema;
   /** Whether a field with this schema may be left out. */
   readonly optional?: boolean;
   /** The fields whose type could not be found, for a warning at boot. */

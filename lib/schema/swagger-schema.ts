@@ -1,0 +1,175 @@
+import { isObject, withoutUndefined } from '../support/json.js';
+import { enumValues } from './dto-keywords.js';
+import { typeOf } from './json-schema-tree.js';
+import { isTyped, mergeObjects, orNull, tidy } from './listed-keywords.js';
+import type { JsonSchema } from './schema.types.js';
+import { annotationsIn, arrayLimitsIn, valueLimitsIn } from './swagger-keywords.js';
+import { type AnyClass, attempt, type SwaggerOptions } from './swagger-metadata.js';
+
+/** The document that a schema becomes part of. */
+export interface SwaggerScope {
+  /** A result is checked against its schema, so that leaves out what Swagger is often wrong about. */
+  readonly isOutput: boolean;
+  describeClass(type: AnyClass): JsonSchema;
+  classNamed(component: string): AnyClass | undefined;
+}
+
+/** What is known of a value from elsewhere. */
+export interface Hints {
+  /** The schema of the value, or of its items, whatever Swagger says. */
+  readonly certain?: JsonSchema;
+  /** The type of the value, or of its items, if Swagger names none. */
+  readonly fallback?: unknown;
+  readonly isArray?: boolean;
+}
+
+const COMBINATORS = ['oneOf', 'anyOf', 'allOf'];
+const JSON_TYPES = /^(string|number|integer|boolean|object|null)$/;
+const BUILT_IN = new Map<string, JsonSchema>([
+  ['String', { type: 'string' }],
+  ['Number', { type: 'number' }],
+  ['Boolean', { type: 'boolean' }],
+  ['BigInt', { type: 'integer' }],
+  ['Date', { type: 'string', format: 'date-time' }],
+  ['Map', { type: 'object' }],
+]);
+
+/** Turns the options of one of Swagger's decorators, or an OpenAPI schema, into JSON Schema. */
+export function swaggerSchema(options: SwaggerOptions, scope: SwaggerScope, hints: Hints = {}): JsonSchema {
+  const { type, depth } = declaredType(options);
+  const branches = COMBINATORS.flatMap((key) => schemasIn(options[key]));
+  // As in `string | string[]`, where the union is of the whole value and not of its items.
+  const isUnionOfArrays = branches.some((branch) => branch.type === 'array');
+  const levels = isUnionOfArrays ? 0 : Math.max(depth, options.items || hints.isArray ? 1 : 0);
+
+  let schema = isObject(options.items)
+    ? swaggerSchema(options.items, scope, { certain: hints.certain, fallback: type ?? hints.fallback })
+    : (hints.certain ?? valueSchema(type, options, scope, hints.fallback));
+  if (!scope.isOutput) schema = { ...typeOfExample(schema, options, levels), ...valueLimitsIn(options) };
+  for (let level = 0; level < levels; level++)
+    schema = { type: 'array', items: scope.isOutput ? orNull(schema) : tidy(schema) };
+  schema = tidy({ ...schema, ...(!scope.isOutput && arrayLimitsIn(options)), ...annotationsIn(options) });
+  return options.nullable === true || scope.isOutput ? orNull(schema) : schema;
+}
+
+/** Swagger's `type` without its function and its brackets, and how many arrays are around it. */
+export function declaredType(options: SwaggerOptions): { type: unknown; depth: number } {
+  const isLazy = isLazyType(options.type);
+  let type = isLazy ? attempt(options.type as () => unknown) : options.type;
+  let depth = 0;
+  for (; Array.isArray(type); depth++) type = type[0];
+  if (options.isArray && (!isLazy || depth === 0)) depth++;
+  if (type === Array || type === Set || type === 'array')
+    return { type: undefined, depth: Math.max(depth, 1) };
+  // The plugin gives `() => Object` for whatever it cannot name.
+  return { type: type === Object && (isLazy || depth > 0) ? undefined : type, depth };
+}
+
+/** Whether Swagger has a property as required. A list under `required` is about the property's own fields. */
+export function isRequiredBySwagger({ selfRequired, required }: SwaggerOptions): boolean {
+  // `PartialType` sets `required`, and leaves `selfRequired` as it was.
+  return (
+    required !== false && (selfRequired === undefined ? !Array.isArray(required) : selfRequired !== false)
+  );
+}
+
+function isLazyType(type: unknown): boolean {
+  return typeof type === 'function' && (type.name === 'type' || !type.prototype);
+}
+
+function schemasIn(list: unknown): JsonSchema[] {
+  return Array.isArray(list) ? list.filter(isObject) : [];
+}
+
+function valueSchema(
+  type: unknown,
+  options: SwaggerOptions,
+  scope: SwaggerScope,
+  fallback: unknown,
+): JsonSchema {
+  const choices = typeof options.enum === 'function' ? attempt(options.enum as () => unknown) : options.enum;
+  const values = 'const' in options ? [options.const] : enumValues(Object(choices) as object);
+  if (values.length > 0) return enumSchema(values, type);
+  if (options.properties || options.additionalProperties) return objectSchema(options, scope);
+  const combined = combinedSchema(options, scope);
+  if (combined) return combined;
+  const target = typeof options.$ref === 'string' && scope.classNamed(options.$ref.replace(/.*\//, ''));
+  const own = typeSchema(target || type, scope);
+  return isTyped(own) || fallback === Object ? own : typeSchema(fallback, scope);
+}
+
+function typeSchema(type: unknown, scope: SwaggerScope): JsonSchema {
+  if (typeof type === 'string')
+    return JSON_TYPES.test(type.toLowerCase()) ? { type: type.toLowerCase() } : {};
+  if (isObject(type)) {
+    const members = Object.entries(type);
+    if (members.length === 0) return {};
+    if (!members.every(([, member]) => isObject(member))) return enumSchema(enumValues(type));
+    // The plugin's form of a type literal, such as `{ lat: number }`.
+    return objectSchema({ properties: type }, scope);
+  }
+  if (typeof type !== 'function') return {};
+  if (type === Object) return scope.isOutput ? {} : { type: 'object' };
+  // In a result, a bigint is sent as text.
+  if (type === BigInt && scope.isOutput) return { anyOf: [{ type: 'integer' }, { type: 'string' }] };
+  const builtIn = Reflect.get(globalThis, type.name) === type ? BUILT_IN.get(type.name) : undefined;
+  if (builtIn) return scope.isOutput ? { type: builtIn.type } : { ...builtIn };
+  return type.prototype ? scope.describeClass(type) : {};
+}
+
+function enumSchema(given: unknown[], declared?: unknown): JsonSchema {
+  const values = [...new Set(given)].filter((value) => /^(string|number|boolean|null)$/.test(typeOf(value)));
+  if (values.length === 0) return {};
+  const [type, other] = new Set(values.filter((value) => value !== null).map(typeOf));
+  if (!type || other) return { enum: values };
+  const schema = { type: type === 'number' && declared === 'integer' ? declared : type, enum: values };
+  return values.includes(null) ? orNull(schema) : schema;
+}
+
+function objectSchema(options: SwaggerOptions, scope: SwaggerScope): JsonSchema {
+  const fields = Object.entries(Object(options.properties) as Record<string, SwaggerOptions>).filter(
+    ([, field]) => isObject(field) && !field[scope.isOutput ? 'writeOnly' : 'readOnly'],
+  );
+  const named: unknown[] = Array.isArray(options.required) ? options.required : [];
+  const required = fields
+    .filter(([name, field]) => named.includes(name) || (field.selfRequired ?? field.required) === true)
+    .map(([name]) => name);
+  const { additionalProperties: others } = options;
+  const rest = isObject(others) ? swaggerSchema(others, scope) : others;
+  return withoutUndefined({
+    type: 'object',
+    properties: options.properties
+      ? Object.fromEntries(fields.map(([name, field]) => [name, swaggerSchema(field, scope)]))
+      : undefined,
+    required: required.length > 0 && !scope.isOutput ? required : undefined,
+    // A result is stripped of all that is additional, whatever `additionalProperties` allows.
+    ...(scope.isOutput
+      ? { patternProperties: rest ? { '^': rest === true ? {} : rest } : undefined }
+      : { additionalProperties: rest }),
+  });
+}
+
+function combinedSchema(options: SwaggerOptions, scope: SwaggerScope): JsonSchema | undefined {
+  const key = COMBINATORS.find((name) => schemasIn(options[name]).length > 0);
+  if (!key) return undefined;
+  const branches = schemasIn(options[key]).map((branch) => swaggerSchema(branch, scope));
+  if (branches.length === 1) return isTyped(branches[0]) ? branches[0] : undefined;
+  if (scope.isOutput) {
+    // Each branch that is tried would strip the fields of the others.
+    if (branches.every((branch) => branch.properties)) return mergeObjects(branches);
+    const stripping = branches.filter((branch) => /"(properties|\$ref)"/.test(JSON.stringify(branch)));
+    return stripping.length > 1 ? {} : { anyOf: branches };
+  }
+  const typed = branches.filter(isTyped);
+  if (key === 'allOf') return typed.length > 0 ? { allOf: typed } : undefined;
+  // Never `oneOf`, which refuses a value that fits two classes with similar fields.
+  return typed.length === branches.length ? { anyOf: branches } : undefined;
+}
+
+/** For `string | null` and for the items of an array, an example is often all that tells the type. */
+function typeOfExample(schema: JsonSchema, options: SwaggerOptions, levels: number): JsonSchema {
+  if (isTyped(schema)) return schema;
+  const sample: unknown = [options.example ?? options.default].flat(levels > 0 ? levels + 1 : 0)[0];
+  const type = sample instanceof Date ? 'string' : typeOf(sample);
+  return /^(string|number|boolean|object|array)$/.test(type) ? { ...schema, type } : schema;
+}
