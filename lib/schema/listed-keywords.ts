@@ -22,8 +22,9 @@ export function isTyped(schema: unknown): boolean {
 
 /** Takes a missing type from a keyword such as `minLength`, drops those of other types, and gives an array `items`. */
 export function tidy(given: JsonSchema): JsonSchema {
+  const limits = Object.keys(given).filter((keyword) => SUBJECTS.has(keyword));
+  if (limits.length === 0 && given.type !== 'array') return given;
   const schema = { ...given };
-  const limits = Object.keys(schema).filter((keyword) => SUBJECTS.has(keyword));
   if (limits[0] && !isTyped(schema)) schema.type = SUBJECTS.get(limits[0]);
   const types = [schema.type].flat().map(broadType);
   for (const keyword of limits) if (!types.includes(SUBJECTS.get(keyword))) delete schema[keyword];
@@ -33,6 +34,7 @@ export function tidy(given: JsonSchema): JsonSchema {
 
 /** Lays the keywords of validation rules over a description. Where the two differ, the rules are what refuses. */
 export function withRules(described: JsonSchema, rules: JsonSchema): JsonSchema {
+  if (Object.keys(rules).length === 0) return described;
   const type = described.$ref ? 'object' : [described.type].flat()[0];
   if (rules.type === undefined && !rules.enum) return tidy({ ...described, ...rules });
   if (broadType(type) !== broadType(rules.type)) return tidy({ ...annotationsOf(described), ...rules });

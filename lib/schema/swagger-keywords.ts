@@ -49,9 +49,9 @@ export function arrayLimitsIn(options: SwaggerOptions): JsonSchema {
 }
 
 function numbersIn(options: SwaggerOptions, keys: string[]): JsonSchema {
-  return Object.fromEntries(
-    keys.filter((key) => Number.isFinite(options[key])).map((key) => [key, options[key]]),
-  );
+  const numbers: JsonSchema = {};
+  for (const key of keys) if (Number.isFinite(options[key])) numbers[key] = options[key];
+  return numbers;
 }
 
 /** OpenAPI has a list of values, or a map of `{ summary, value }`. */
@@ -63,5 +63,6 @@ function examplesIn(examples: unknown): unknown[] {
 /** The value as a client would get it, or nothing if JSON cannot carry it. */
 function asJson(value: unknown): unknown[] {
   if (value === undefined || typeof value === 'function') return [];
+  if (typeof value === 'string') return [value];
   return attempt(() => [toJson(value)]) ?? [];
 }

@@ -37,9 +37,10 @@ const BUILT_IN = new Map<string, JsonSchema>([
 /** Turns the options of one of Swagger's decorators, or an OpenAPI schema, into JSON Schema. */
 export function swaggerSchema(options: SwaggerOptions, scope: SwaggerScope, hints: Hints = {}): JsonSchema {
   const { type, depth } = declaredType(options);
-  const branches = COMBINATORS.flatMap((key) => schemasIn(options[key]));
   // As in `string | string[]`, where the union is of the whole value and not of its items.
-  const isUnionOfArrays = branches.some((branch) => branch.type === 'array');
+  const isUnionOfArrays = COMBINATORS.some((key) =>
+    schemasIn(options[key]).some((branch) => branch.type === 'array'),
+  );
   const levels = isUnionOfArrays ? 0 : Math.max(depth, options.items || hints.isArray ? 1 : 0);
 
   let schema = isObject(options.items)
@@ -88,7 +89,7 @@ function valueSchema(
   fallback: unknown,
 ): JsonSchema {
   const choices = typeof options.enum === 'function' ? attempt(options.enum as () => unknown) : options.enum;
-  const values = 'const' in options ? [options.const] : enumValues(Object(choices) as object);
+  const values = 'const' in options ? [options.const] : choices ? enumValues(choices) : [];
   if (values.length > 0) return enumSchema(values, type);
   if (options.properties || options.additionalProperties) return objectSchema(options, scope);
   const combined = combinedSchema(options, scope);

@@ -6,6 +6,7 @@ import {
   ApiQuery,
   DocumentBuilder,
   getSchemaPath,
+  PartialType,
   SwaggerModule,
 } from '@nestjs/swagger';
 import { Test } from '@nestjs/testing';
@@ -251,4 +252,11 @@ describe("a route's parameter", () => {
   ])('is reported when its type cannot be found (%#)', (type, options, json) => {
     expect(listed(type, options)).toEqual({ json, untyped: [''] });
   });
+});
+
+it('a field that is hidden from Swagger is listed in a mapped type if it has a rule', () => {
+  class Dto {
+    @ApiHideProperty() @IsString() hidden: string;
+  }
+  expect(Object.keys(listed(PartialType(Dto)).json.properties)).toEqual(['hidden']);
 });
