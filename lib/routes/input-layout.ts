@@ -1,6 +1,6 @@
 import type { JsonSchema } from '../schema/schema.types.js';
 import { isObject, type JsonObject } from '../support/json.js';
-import { Definitions, fieldsIn, type ListedField, objectWith } from './object-listing.js';
+import { Definitions, fieldsIn, isObjectSchema, type ListedField, objectWith } from './object-listing.js';
 import type { PathTemplate } from './path-template.js';
 import type { Place, RouteParameter } from './route-parameters.js';
 
@@ -38,7 +38,7 @@ export class InputLayout {
     this.fitPath(templates);
     const takesAll = (place: Place): boolean => parameters.some((one) => one.place === place && !one.name);
     this.hasBody = parameters.some(({ place }) => place === 'body');
-    this.bodyIsObject = !opaque || opaque.type === 'object';
+    this.bodyIsObject = !opaque || isObjectSchema(opaque);
 
     if (opaque || [...body.keys()].some((name) => path.has(name) || query.has(name))) this.nested.add('body');
     if ([...query.keys()].some((name) => path.has(name) || this.nested.has(name as Place)))
@@ -49,14 +49,14 @@ export class InputLayout {
       throw new Error(`its path parameter "${clash}" has the name of its ${clash}. Rename that parameter.`);
 
     const isFlat = (place: Place): boolean => !this.nested.has(place);
-    const open = takesAll('body') && isFlat('body') ? 'body' : takesAll('query') ? 'query' : undefined;
+    const open = takesAll('body') && this.bodyIsObject ? 'body' : takesAll('query') ? 'query' : undefined;
     this.rest = spare ? (this.hasBody ? 'body' : spare) : open;
     const under = (
       place: Place,
       fields: Fields,
       json = objectWith(fields),
     ): Iterable<[string, ListedField]> =>
-      isFlat(place) ? fields : [[place, { json, required: json.type !== 'object' || 'required' in json }]];
+      isFlat(place) ? fields : [[place, { json, required: !isObjectSchema(json) || 'required' in json }]];
     this.json = definitions.addTo(
       objectWith(new Map([...path, ...under('query', query), ...under('body', body, opaque)])),
     );
@@ -95,7 +95,9 @@ export class InputLayout {
         const known = this.fields[place].get(key);
         this.fields[place].set(key, known ? { ...known, json: { ...field.json, ...known.json } } : field);
       }
-      if (!fields && place === 'body') opaque = Object.keys(json).length > 0 ? json : { type: 'object' };
+      // A body of no known type is most likely an object.
+      if (place === 'body' && !name && !fields?.size)
+        opaque = untyped.includes('') ? { ...json, type: 'object' } : json;
       if (place !== 'path')
         this.untyped.push(...untyped.map((at) => [name, at].filter(Boolean).join('.') || place));
     }
@@ -108,9 +110,14 @@ export class InputLayout {
     const declared = new Map(path);
     path.clear();
     for (const name of new Set(templates.flatMap(({ names }) => names))) {
-      const json = declared.get(name)?.json ?? TEXT;
+      const json = declared.get(name)?.json ?? {};
+      // A pipe may turn the text into an entity, which is then the parameter's type.
+      const isScalar = ('type' in json && !isObjectSchema(json)) || 'anyOf' in json;
       const required = templates.every(({ names }) => names.includes(name));
-      path.set(name, { json: 'type' in json || 'anyOf' in json ? json : { ...json, ...TEXT }, required });
+      path.set(name, {
+        json: isScalar ? json : { ...(isObjectSchema(json) ? {} : json), ...TEXT },
+        required,
+      });
     }
   }
 }

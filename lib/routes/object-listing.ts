@@ -53,7 +53,7 @@ export class Definitions {
 
 /** The fields of a plain object schema. `undefined` for anything else, such as an array or a union. */
 export function fieldsIn(json: JsonSchema): Map<string, ListedField> | undefined {
-  if (json.type !== 'object' || !isObject(json.properties) || json.anyOf || json.oneOf || json.allOf)
+  if (!isObjectSchema(json) || !isObject(json.properties) || json.anyOf || json.oneOf || json.allOf)
     return undefined;
   const required = Array.isArray(json.required) ? json.required : [];
   return new Map(
@@ -61,6 +61,16 @@ export function fieldsIn(json: JsonSchema): Map<string, ListedField> | undefined
       name,
       { json: isObject(field) ? field : {}, required: required.includes(name) },
     ]),
+  );
+}
+
+/** It may allow `null` too. */
+export function isObjectSchema({ type }: JsonSchema): boolean {
+  return (
+    [type]
+      .flat()
+      .filter((one) => one !== 'null')
+      .join() === 'object'
   );
 }
 

@@ -51,12 +51,15 @@ export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
   const documented = [handler, type]
     .flatMap((target) => swaggerMetadata<Documented[]>('apiParameters', target) ?? [])
     .filter((one) => ['path', 'query', 'body'].includes(one.in));
+  const extraModels = [handler, type].flatMap(
+    (target) => swaggerMetadata<unknown[]>('apiExtraModels', target) ?? [],
+  );
   const read = decorated.flatMap(({ kind, index, data, pipes = [], schema }): RouteParameter[] => {
     const place = PLACES[kind];
     if (!place) return [];
     const name = typeof data === 'string' && data ? data : undefined;
     const notes = documented.find((one) => one.in === place && (one.name || undefined) === name);
-    const options = merged(hintsOf(pipes), notes);
+    const options = merged(hintsOf(pipes), notes, extraModels);
     const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(types[index], options, schema));
     const required = listing.required ?? options.required === true;
     return [{ ...listing, place, name, required, type: types[index], pipes }];
@@ -66,7 +69,7 @@ export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
   const unread = documented
     .filter((one) => !read.some(({ place, name }) => one.in === place && (one.name || undefined) === name))
     .map((one): RouteParameter => {
-      const options = merged({}, one);
+      const options = merged({}, one, extraModels);
       const where = { place: one.in as Place, name: one.name || undefined };
       return {
         ...listedType(undefined, options),
@@ -80,8 +83,15 @@ export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
 }
 
 /** A pipe is what refuses a value, so its word on the type counts for more than Swagger's. */
-function merged(hints: SwaggerOptions, notes?: Documented): SwaggerOptions {
-  const { in: _place, name: _name, ...options } = withoutUndefined(notes ?? { in: '' });
+function merged(
+  hints: SwaggerOptions,
+  notes: Documented | undefined,
+  extraModels: unknown[],
+): SwaggerOptions {
+  const { in: place, name: _name, ...options } = withoutUndefined(notes ?? { in: '' });
+  if (extraModels.length > 0) options.extraModels = extraModels;
+  // `@ApiBody` stores `String` when it is given no type, and `isArray` only when it is given one.
+  if (place === 'body' && options.type === String && options.isArray === undefined) delete options.type;
   const itemsAreUnknown = hints.isArray && hints.type === Object && options.type;
   return { ...options, ...withoutUndefined(hints), ...(itemsAreUnknown ? { type: options.type } : {}) };
 }

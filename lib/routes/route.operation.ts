@@ -101,7 +101,7 @@ function givenInput(source: unknown, layout: InputLayout): Schema {
   return {
     json,
     plain: plain && ((value) => onlyListedFields(plain(value), json)),
-    parse: (value) => schema.parse(onlyListedFields(coerce(value, json), json)),
+    parse: (value) => schema.parse(onlyListedFields(coerce(value, schema.enforced ?? json), json)),
   };
 }
 

@@ -19,7 +19,15 @@ import {
   ValidationPipe,
 } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { ApiBody, ApiOperation, ApiParam, ApiQuery } from '@nestjs/swagger';
+import {
+  ApiBody,
+  ApiExtraModels,
+  ApiOperation,
+  ApiParam,
+  ApiProperty,
+  ApiQuery,
+  getSchemaPath,
+} from '@nestjs/swagger';
 import Ajv from 'ajv/dist/2020.js';
 import { plainToInstance, Transform, Type } from 'class-transformer';
 import {
@@ -161,6 +169,38 @@ describe('the listing of a route', () => {
       },
       required: ['id', 'shelf', 'size', 'ids', 'title'],
     });
+  });
+
+  it('is not misled by a bare @ApiBody, an entity in the path, a model by reference or a class with no rules', async () => {
+    class Bare {}
+    class Extra {
+      @ApiProperty() size: number;
+    }
+    @Controller('odd')
+    class OddController {
+      @Post('a/:id')
+      @RouteTool()
+      @ApiBody({ description: 'The changes' })
+      described(
+        @Param('id', { transform: (id) => ({ title: id }) }) _entity: ChangesDto,
+        @Body() _changes: ChangesDto,
+      ) {}
+      @Post('b')
+      @RouteTool()
+      @ApiExtraModels(Extra)
+      @ApiBody({ schema: { $ref: getSchemaPath(Extra) } })
+      referred(@Body() _body) {}
+      @Post('c') @RouteTool() bare(@Body() body: Bare) {
+        return body;
+      }
+    }
+    const registry = await listed(OddController);
+    const propertiesOf = (name) => registry.get(name).inputSchema.properties;
+    expect(Object.keys(propertiesOf('odd_described'))).toEqual(['id', 'title', 'amount']);
+    expect(propertiesOf('odd_described').id).toEqual({ type: 'string' });
+    expect(propertiesOf('odd_referred')).toEqual({ size: { type: 'number' } });
+    expect(propertiesOf('odd_bare')).toMatchObject({ body: { type: 'object' } });
+    expect(await dataOf(registry, 'odd_bare', { body: { a: 1 }, b: 2 })).toEqual({ a: 1, b: 2 });
   });
 
   it('keeps the references of a recursive body right, beside the fields of the path', async () => {
