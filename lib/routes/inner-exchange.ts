@@ -12,6 +12,7 @@ import type { Call } from '../call/call.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { ChunkList } from '../support/chunk-list.js';
+import { JOURNEY, type Journey } from './arrival.guard.js';
 import { StubSocket } from './stub-socket.js';
 
 export interface InnerRequest {
@@ -19,8 +20,7 @@ export interface InnerRequest {
   readonly url: string;
   readonly headers: IncomingHttpHeaders;
   readonly body?: Buffer;
-  /** Put on the request as it is. */
-  readonly extras: object;
+  readonly journey: Journey;
 }
 
 export interface InnerResponse {
@@ -39,7 +39,8 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
   return new Promise((resolve, reject) => {
     const socket = new StubSocket(call.options.request as object | undefined) as unknown as Socket;
     const request = requestOn(socket, given);
-    const response = Object.assign(new ServerResponse(request), { [TOOL_CONTEXT]: () => contextOf(call) });
+    const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new ServerResponse(request);
+    response[TOOL_CONTEXT] = () => contextOf(call);
     attach(response, socket);
 
     const fail = (error: unknown): void => {
@@ -57,7 +58,8 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
         body: chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0),
       });
       request.resume();
-      socket.destroy();
+      // Within its own write callback, a stream that is destroyed makes an error with a stack trace.
+      process.nextTick(() => socket.destroy());
     });
     socket.on('close', () => {
       if (isFinished) return;
@@ -70,8 +72,8 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
   });
 }
 
-function requestOn(socket: Socket, { method, url, headers, body, extras }: InnerRequest): IncomingMessage {
-  const request = new IncomingMessage(socket);
+function requestOn(socket: Socket, { method, url, headers, body, journey }: InnerRequest): IncomingMessage {
+  const request: IncomingMessage & { [JOURNEY]?: Journey; auth?: unknown } = new IncomingMessage(socket);
   request.httpVersion = '1.1';
   request.httpVersionMajor = request.httpVersionMinor = 1;
   request.method = method;
@@ -81,7 +83,9 @@ function requestOn(socket: Socket, { method, url, headers, body, extras }: Inner
   if (body) request.push(body);
   request.complete = true;
   request.push(null);
-  return Object.assign(request, extras);
+  request[JOURNEY] = journey;
+  if (journey.auth) request.auth = journey.auth;
+  return request;
 }
 
 /** What Node's server does for a response, besides closing it. */
@@ -115,9 +119,7 @@ function recordBody(response: ServerResponse, limit: number, onTooLarge: () => v
       }
       return write.call(this, chunk, ...rest);
     };
-  Object.assign(response, {
-    write: recording(response.write as Write),
-    end: recording(response.end as Write),
-  });
+  response.write = recording(response.write as Write) as never;
+  response.end = recording(response.end as Write) as never;
   return chunks;
 }

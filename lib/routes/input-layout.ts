@@ -13,6 +13,7 @@ export interface RequestParts {
   readonly body: unknown;
 }
 
+const PLACES = ['path', 'query', 'body'] as const;
 const TEXT: JsonSchema = { type: 'string' };
 
 /**
@@ -63,26 +64,27 @@ export class InputLayout {
   }
 
   split(input: JsonObject): RequestParts {
-    const entries: Record<Place, [string, unknown][]> = { path: [], query: [], body: [] };
-    let body: unknown;
-    for (const [name, value] of Object.entries(input)) {
-      const isNest = this.nested.has(name as Place);
-      if (isNest && name === 'body' && !isObject(value)) body = value;
-      else if (isNest) entries[name as Place].push(...Object.entries(isObject(value) ? value : {}));
-      else entries[this.placeOf(name) as Place]?.push([name, value]);
-    }
-    const isSent = entries.body.length > 0 || isObject(input.body) || (this.hasBody && this.bodyIsObject);
-    return {
-      path: Object.fromEntries(entries.path),
-      query: Object.fromEntries(entries.query),
-      body:
-        body ??
-        (isSent && (this.hasBody || entries.body.length > 0) ? Object.fromEntries(entries.body) : undefined),
+    const parts: Record<Place, JsonObject> = { path: {}, query: {}, body: {} };
+    let whole: unknown;
+    let hasFields = false;
+    const put = (place: Place | undefined, name: string, value: unknown): void => {
+      // As a key of a plain object, it would set the prototype.
+      if (!place || name === '__proto__') return;
+      parts[place][name] = value;
+      hasFields ||= place === 'body';
     };
+    for (const name of Object.keys(input)) {
+      const value = input[name];
+      if (!this.nested.has(name as Place)) put(this.placeOf(name), name, value);
+      else if (isObject(value)) for (const key of Object.keys(value)) put(name as Place, key, value[key]);
+      else if (name === 'body') whole = value;
+    }
+    const isSent = hasFields || (this.hasBody && (this.bodyIsObject || isObject(input.body)));
+    return { path: parts.path, query: parts.query, body: whole ?? (isSent ? parts.body : undefined) };
   }
 
   private placeOf(name: string): Place | undefined {
-    return (['path', 'query', 'body'] as const).find((place) => this.fields[place].has(name)) ?? this.rest;
+    return PLACES.find((place) => this.fields[place].has(name)) ?? this.rest;
   }
 
   /** Fills `fields`. Returns the schema of a body that has no fields to list. */

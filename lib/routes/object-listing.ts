@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { forEachSchema } from '../schema/json-schema-tree.js';
 import type { JsonSchema } from '../schema/schema.types.js';
-import { isObject, toJson } from '../support/json.js';
+import { isObject } from '../support/json.js';
 
 /** One field of an object. Its `$ref`s point into the `$defs` of a `Definitions`. */
 export interface ListedField {
@@ -15,14 +15,15 @@ export class Definitions {
 
   /** Takes over what a document refers to, and returns the rest of it. `name` is for a document that refers to itself. */
   adopt(document: JsonSchema, name: string): JsonSchema {
-    const { $defs = {}, $schema: _dialect, $id: _id, ...copy } = toJson(document) as JsonSchema;
+    const text = JSON.stringify(document);
+    const { $defs = {}, $schema: _dialect, $id: _id, ...copy } = JSON.parse(text) as JsonSchema;
+    if (!text.includes('"$ref"')) return copy;
     const own = $defs as Record<string, unknown>;
     const references: JsonSchema[] = [];
     forEachSchema(
       [copy, Object.values(own)],
       (node) => typeof node.$ref === 'string' && references.push(node),
     );
-    if (references.length === 0) return copy;
 
     const isIntoRoot = ({ $ref }: JsonSchema): boolean => /^#(?!\/\$defs\/)/.test($ref as string);
     const rootName = this.freeName(name, undefined, own);

@@ -5,7 +5,7 @@ import { ToolError } from '../call/tool.error.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { quote } from '../support/text.js';
 import type { AppServer } from './app-server.js';
-import { JOURNEY, type Journey } from './arrival.guard.js';
+import type { Journey } from './arrival.guard.js';
 import { headersOf } from './caller-headers.js';
 import { exchange, type InnerResponse } from './inner-exchange.js';
 import type { RequestParts } from './input-layout.js';
@@ -54,13 +54,17 @@ export class RouteCaller {
       headers['content-length'] = String(body.length);
     }
     const journey: Journey = { route, query, auth, params: template.isAmbiguous ? values : undefined };
-    const extras = { [JOURNEY]: journey, ...(auth && { auth }) };
-    const response = await exchange(server.listener, { method, url, headers, body, extras }, call);
+    const response = await exchange(server.listener, { method, url, headers, body, journey }, call);
 
     // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
     const isStrangers = !journey.outcome && isSteered && response.status < 300;
     if (journey.outcome === 'diverted' || isStrangers) throw diverted(call, values);
-    return { ...response, arrived: journey.outcome === 'arrived' };
+    return {
+      status: response.status,
+      headers: response.headers,
+      body: response.body,
+      arrived: journey.outcome === 'arrived',
+    };
   }
 
   /** The longest form of the path for which there are values. */
@@ -76,8 +80,9 @@ export class RouteCaller {
     const { templates } = this.address;
     const template = templates.find(({ names }) => names.every((name) => valueOf(name) !== undefined));
     if (template) {
-      const entries = template.names.map((name) => [name, segmentOf(name, valueOf(name), call)]);
-      return { template, values: Object.fromEntries(entries) as Record<string, string> };
+      const values: Record<string, string> = {};
+      for (const name of template.names) values[name] = segmentOf(name, valueOf(name), call);
+      return { template, values };
     }
     const missing = templates.at(-1)?.names.filter((name) => valueOf(name) === undefined) ?? [];
     const ofPrefix = missing.find((name) => !this.pathFields.has(name));

@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { promisify } from 'node:util';
+import { promisify, TextDecoder } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import { HttpException } from '@nestjs/common';
 import type { Call } from '../call/call.js';
@@ -13,6 +13,7 @@ import { cut, quote } from '../support/text.js';
 import { fileBlock, textBlock } from '../tool/content-blocks.js';
 import type { RouteResponse } from './route-caller.js';
 
+const UTF_8 = new TextDecoder();
 const JSON_TYPE = /[/+]json$/;
 const TEXT_TYPE = /^text\/|[/+](xml|yaml|javascript|x-ndjson|x-www-form-urlencoded)$/;
 /** An error page of a proxy or a framework can be long, and has its point at the start. */
@@ -38,7 +39,7 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
     return { data: undefined, result: { content: [block] } };
   }
 
-  const text = isEmpty ? '' : new TextDecoder(label.charset).decode(bytes);
+  const text = isEmpty ? '' : decoderFor(label.charset).decode(bytes);
   const parsed = isJson ? parseJson(text) : undefined;
   const data = parsed === undefined ? text : parsed;
   if (status < 300)
@@ -60,6 +61,10 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   // Such as a middleware that sends strangers to a page for signing in.
   if (!arrived) throw new ToolError(notice);
   return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+function decoderFor(charset = 'utf-8'): TextDecoder {
+  return charset === 'utf-8' ? UTF_8 : new TextDecoder(charset);
 }
 
 /** The text stays the route's own, in which a large integer is still whole. */

@@ -1,4 +1,4 @@
-import { isObject, withoutUndefined } from '../support/json.js';
+import { isObject, toJsonText, withoutUndefined } from '../support/json.js';
 import { DtoDocument, zodDocumentOf } from './dto-json-schema.js';
 import { isTyped, untypedPaths } from './listed-keywords.js';
 import type { JsonSchema } from './schema.types.js';
@@ -15,18 +15,20 @@ export interface Listing {
   readonly untyped: readonly string[];
 }
 
-/** For a type of which Swagger has been told nothing more, as for most bodies. */
-const plainListings = new WeakMap<object, Listing>();
+/** By type, and then by the options as JSON. Many routes take the same DTO, or the same kind of id. */
+const listings = new WeakMap<object, Map<string, Listing>>();
 
 /**
  * Describes a value that something else validates, from its declared type and what Swagger has been told. A `$ref`
  * finds the classes in `options.extraModels` too.
  */
 export function listedType(designType: unknown, options: SwaggerOptions = {}): Listing {
-  if (typeof designType !== 'function' || Object.keys(options).length > 0)
-    return describe(designType, options);
-  const listing = plainListings.get(designType) ?? describe(designType, options);
-  plainListings.set(designType, listing);
+  const isPlain = Object.values(options).every((option) => Object(option) !== option);
+  if (typeof designType !== 'function' || !isPlain) return describe(designType, options);
+  const known = listings.get(designType) ?? new Map<string, Listing>();
+  const key = toJsonText(options);
+  const listing = known.get(key) ?? describe(designType, options);
+  listings.set(designType, known.set(key, listing));
   return listing;
 }
 

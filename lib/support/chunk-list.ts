@@ -15,7 +15,7 @@ export class ChunkList {
 
   /** Text if all of them were text. */
   whole(): string | Buffer {
-    return joined([...this.batches, ...this.recent]);
+    return joined(this.batches.concat(this.recent));
   }
 }
 

@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
 import { MIMEType } from 'node:util';
+import { RecentMap } from './recent-map.js';
 
 /** What the headers of a response say of its bytes. */
 export interface FileLabel {
@@ -19,13 +20,22 @@ export const fileLabels = new WeakMap<object, FileLabel>();
 
 /** Reads a `Content-Type` and a `Content-Disposition`. */
 export function fileLabelOf(contentType: unknown, disposition: unknown): FileLabel {
-  const mime = /^\s*[\w.+-]+\/[\w.+-]+\s*(;|$)/.test(String(contentType))
-    ? new MIMEType(String(contentType))
-    : undefined;
-  const label = { type: mime?.essence, charset: mime?.params.get('charset') ?? undefined };
+  const label = typeLabelOf(String(contentType));
   if (!disposition) return label;
   const encoded = ENCODED_NAME.exec(String(disposition))?.[1];
   const [, quoted, bare] = PLAIN_NAME.exec(String(disposition)) ?? [];
   const name = encoded ? unescape(encoded) : quoted || bare;
   return { ...label, name, isDownload: name !== undefined || /^\s*attachment/i.test(String(disposition)) };
+}
+
+/** An app has few types, and a route gives the same one with every response. */
+const typeLabels = new RecentMap<string, FileLabel>(64);
+
+function typeLabelOf(contentType: string): FileLabel {
+  let label = typeLabels.get(contentType);
+  if (label) return label;
+  const mime = /^\s*[\w.+-]+\/[\w.+-]+\s*(;|$)/.test(contentType) ? new MIMEType(contentType) : undefined;
+  label = { type: mime?.essence, charset: mime?.params.get('charset') ?? undefined };
+  typeLabels.set(contentType, label);
+  return label;
 }

@@ -27,8 +27,8 @@ class AdminGuard {
 
 @EnableTool()
 class Tools {
-  @Tool() open() {}
-  @Tool() @UseGuards(AdminGuard) wipe() {
+  @Tool({ description: 'For all' }) open() {}
+  @Tool({ description: 'For admins' }) @UseGuards(AdminGuard) wipe() {
     return 'wiped';
   }
   @Prompt() @UseGuards(AdminGuard) plan() {
