@@ -1,8 +1,10 @@
 import type { EventEmitter } from 'node:events';
+import { IncomingMessage, ServerResponse } from 'node:http';
 import type { HttpAdapterHost } from '@nestjs/core';
 import type { Call } from '../call/call.js';
 import { ToolError } from '../call/tool.error.js';
 import { assertInternal } from '../support/internals.js';
+import type { Entrance } from './inner-exchange.js';
 
 interface Fastify {
   ready(): PromiseLike<unknown>;
@@ -17,6 +19,7 @@ interface ExpressLayer {
 export class AppServer {
   private started = false;
   private ready?: Promise<unknown>;
+  private knownEntrance?: Entrance;
   private literals?: Set<string>;
 
   constructor(private readonly host: HttpAdapterHost) {}
@@ -25,8 +28,17 @@ export class AppServer {
     return Boolean(this.host.httpAdapter);
   }
 
-  get listener(): EventEmitter {
-    return this.host.httpAdapter.getHttpServer() as EventEmitter;
+  get entrance(): Entrance {
+    const adapter = this.host.httpAdapter;
+    const express =
+      adapter.getType() === 'express'
+        ? adapter.getInstance<{ request: object; response: object }>()
+        : undefined;
+    return (this.knownEntrance ??= {
+      server: adapter.getHttpServer() as EventEmitter,
+      Request: express ? withPrototype(IncomingMessage, express.request) : IncomingMessage,
+      Response: express ? withPrototype(ServerResponse, express.response) : ServerResponse,
+    });
   }
 
   /** Before the bootstrap hooks, Nest has not yet added its handlers for errors. */
@@ -70,4 +82,14 @@ export class AppServer {
     );
     return new Set(paths);
   }
+}
+
+/** Express gives each request and response its own prototype, which is slow unless they have it from the start. */
+function withPrototype<Base extends new (argument: never) => object>(base: Base, prototype: object): Base {
+  // `Reflect.construct` would be as slow again.
+  function Made(this: object, argument: unknown): void {
+    Reflect.apply(base, this, [argument]);
+  }
+  Made.prototype = prototype;
+  return Made as unknown as Base;
 }

@@ -1,11 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import {
-  type IncomingHttpHeaders,
-  IncomingMessage,
-  type OutgoingHttpHeaders,
-  ServerResponse,
-} from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
@@ -14,6 +9,13 @@ import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { ChunkList } from '../support/chunk-list.js';
 import { JOURNEY, type Journey } from './arrival.guard.js';
 import { StubSocket } from './stub-socket.js';
+
+/** An HTTP server, and the classes of what it is handed. */
+export interface Entrance {
+  readonly server: EventEmitter;
+  readonly Request: typeof IncomingMessage;
+  readonly Response: typeof ServerResponse<IncomingMessage>;
+}
 
 export interface InnerRequest {
   readonly method: string;
@@ -35,11 +37,15 @@ type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unkn
  * Hands a request to the app's HTTP server as Node would, with Node's own request and response, and with no socket.
  * If the call is cut short, the route sees a client that has gone away.
  */
-export function exchange(server: EventEmitter, given: InnerRequest, call: Call): Promise<InnerResponse> {
+export function exchange(
+  { server, Request, Response }: Entrance,
+  given: InnerRequest,
+  call: Call,
+): Promise<InnerResponse> {
   return new Promise((resolve, reject) => {
     const socket = new StubSocket(call.options.request as object | undefined) as unknown as Socket;
-    const request = requestOn(socket, given);
-    const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new ServerResponse(request);
+    const request = filled(new Request(socket), given);
+    const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
     response[TOOL_CONTEXT] = () => contextOf(call);
     attach(response, socket);
 
@@ -72,8 +78,10 @@ export function exchange(server: EventEmitter, given: InnerRequest, call: Call):
   });
 }
 
-function requestOn(socket: Socket, { method, url, headers, body, journey }: InnerRequest): IncomingMessage {
-  const request: IncomingMessage & { [JOURNEY]?: Journey; auth?: unknown } = new IncomingMessage(socket);
+function filled(
+  request: IncomingMessage & { [JOURNEY]?: Journey; auth?: unknown },
+  { method, url, headers, body, journey }: InnerRequest,
+): IncomingMessage {
   request.httpVersion = '1.1';
   request.httpVersionMajor = request.httpVersionMinor = 1;
   request.method = method;

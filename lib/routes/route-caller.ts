@@ -54,7 +54,7 @@ export class RouteCaller {
       headers['content-length'] = String(body.length);
     }
     const journey: Journey = { route, query, auth, params: template.isAmbiguous ? values : undefined };
-    const response = await exchange(server.listener, { method, url, headers, body, journey }, call);
+    const response = await exchange(server.entrance, { method, url, headers, body, journey }, call);
 
     // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
     const isStrangers = !journey.outcome && isSteered && response.status < 300;

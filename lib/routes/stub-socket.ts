@@ -1,10 +1,10 @@
-import { Duplex } from 'node:stream';
+import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { nextTurn, shouldYield } from '../support/turns.js';
 import { ignore } from '../support/waiting.js';
 
 /** The connection under a request that never left the process. It answers for the caller's, and sends nothing. */
-export class StubSocket extends Duplex {
+export class StubSocket extends Writable {
   readonly remoteAddress?: string;
   private readonly real?: Partial<TLSSocket>;
 
@@ -15,6 +15,11 @@ export class StubSocket extends Duplex {
     this.remoteAddress = this.real ? this.real.remoteAddress : caller?.ip;
     // The response reports its own failure.
     this.on('error', ignore);
+  }
+
+  /** Body parsers take a request on a socket that is not readable for one that has been read. */
+  get readable(): boolean {
+    return !this.destroyed;
   }
 
   get remotePort(): number | undefined {
@@ -62,11 +67,17 @@ export class StubSocket extends Duplex {
     return this;
   }
 
+  pause(): this {
+    return this;
+  }
+
+  resume(): this {
+    return this;
+  }
+
   destroySoon(): void {
     this.destroy();
   }
-
-  override _read(): void {}
 
   override _writev(_chunks: unknown, done: () => void): void {
     // A stream that needs no I/O would otherwise keep the event loop to itself.

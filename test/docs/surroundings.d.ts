@@ -18,6 +18,7 @@ declare class RolesGuard {
   canActivate(): boolean;
 }
 declare class UpdateOrderDto {}
+declare class RoleDto {}
 declare class AppModule {}
 declare class OrdersModule {}
 declare class ConfigModule {}
