@@ -1,6 +1,6 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
 import type { Limits } from '../call/limits.js';
-import { countValues } from '../support/json-weight.js';
+import { hasMoreValues } from '../support/json-weight.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
 import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';
 
@@ -13,6 +13,7 @@ export interface Refusal {
   readonly headers?: Record<string, string>;
 }
 
+export const MAX_BATCH = 100;
 const SERVER_ERROR = -32000;
 /** The message and its `params`, around the arguments. */
 const ENVELOPE_DEPTH = 2;
@@ -51,19 +52,19 @@ export function checkShape(body: unknown, { maxDepth, maxProtocolValues }: Limit
   const invalid = (message: string): Refusal => ({ status: 400, code: INVALID_REQUEST, message });
   if (nestsDeeperThan(body, maxDepth + ENVELOPE_DEPTH))
     return invalid(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
-  const count = Array.isArray(body)
-    ? body.reduce((sum: number, message) => sum + protocolValues(message), 0)
-    : protocolValues(body);
-  if (count <= maxProtocolValues) return undefined;
+  // The SDK validates the rest. It makes an issue for every bad value, and a million of those fill the heap.
+  const exempt = Array.isArray(body)
+    ? body.slice(0, MAX_BATCH).map(toolArgumentsOf)
+    : [toolArgumentsOf(body)];
+  if (!hasMoreValues(body, maxProtocolValues, exempt)) return undefined;
   return invalid(
     `The request has more than ${maxProtocolValues} values besides a tool's arguments. Send fewer.`,
   );
 }
 
-/** What the SDK validates. It makes an issue for every bad value, and a million of those fill the heap. */
-function protocolValues(message: unknown): number {
+function toolArgumentsOf(message: unknown): unknown {
   const isCall = isObject(message) && message.method === 'tools/call' && isObject(message.params);
-  return countValues(message, isCall ? (message.params as JsonObject).arguments : undefined);
+  return isCall ? (message.params as JsonObject).arguments : undefined;
 }
 
 export function refusalText({ code, message, data }: Refusal, id?: RequestId): string {

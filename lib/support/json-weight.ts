@@ -21,11 +21,15 @@ export function memoryOf(data: unknown): number {
   return bytes;
 }
 
-/** How many values there are in `value`, without looking into `except`. */
-export function countValues(value: unknown, except?: unknown): number {
-  if (typeof value !== 'object' || value === null || value === except) return 1;
-  let sum = 1;
-  if (Array.isArray(value)) for (const item of value) sum += countValues(item, except);
-  else for (const key in value) sum += countValues((value as Record<string, unknown>)[key], except);
-  return sum;
+/** Whether `json` has more than `most` values, not counting those inside `except`. It stops as soon as it knows. */
+export function hasMoreValues(json: unknown, most: number, except?: readonly unknown[]): boolean {
+  const pending = [json];
+  for (let count = 1; pending.length > 0;) {
+    const next = pending.pop();
+    if (typeof next !== 'object' || next === null || except?.includes(next)) continue;
+    const items: unknown[] = Array.isArray(next) ? next : Object.values(next);
+    if ((count += items.length) > most) return true;
+    for (const item of items) if (typeof item === 'object') pending.push(item);
+  }
+  return false;
 }

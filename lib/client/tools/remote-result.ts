@@ -2,18 +2,24 @@ import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelconte
 import type { Call } from '../../call/call.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import { maskFailure } from '../../call/failure.js';
+import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
+import { mapInTurns } from '../../support/turns.js';
 import { textBlock, textOf } from '../../tool/content-blocks.js';
 import { parseOutput } from '../../tool/result.js';
+
+const SMALLEST_BLOCK_BYTES = JSON.stringify(textBlock('')).length;
 
 /** Maps what a remote server answered to `tools/call`. */
 export async function remoteResult(answer: unknown, call: Call, output?: Schema): Promise<ToolResult> {
   if (!isObject(answer)) {
     throw maskFailure(new Error('The server answered with no result object.'), call, 'INVALID_OUTPUT');
   }
-  const content = [answer.content ?? []].flat().map(readBlock);
+  const blocks: unknown[] = Array.isArray(answer.content) ? answer.content : [answer.content ?? []].flat();
+  if (blocks.length * SMALLEST_BLOCK_BYTES > maxResultBytes(call)) throw resultTooLarge(call);
+  const content = await mapInTurns(blocks, (block) => (call.throwIfAborted(), readBlock(block)));
   if (answer.isError === true || answer.isError === 'true') {
     throw new ToolError(textOf(content) || `${call.operation.displayName} failed.`, {
       code: 'MCP_TOOL_ERROR',

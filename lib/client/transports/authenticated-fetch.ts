@@ -15,6 +15,7 @@ import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
 import { sendPastDraining } from './draining-replica.js';
 import { checkHeaders, credentialsIn, type HeaderValues, withHeaders } from './entry-headers.js';
+import { LargeDownloads } from './large-downloads.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
 import type { PendingCall } from './pending-calls.js';
 import { withoutSecrets } from './secrets.js';
@@ -31,6 +32,7 @@ export class AuthenticatedFetch {
    * `finishAuth` needs.
    */
   unauthorizedTransport?: AuthTransport;
+  private readonly downloads = new LargeDownloads();
   private readonly renewals: TokenRenewals;
 
   constructor(
@@ -82,7 +84,7 @@ export class AuthenticatedFetch {
       const hide: Hide = (text) => withoutSecrets(text, credentialsIn(init?.headers, headers), '[header]');
       const send = async (request: RequestInit): Promise<Response> => {
         await noticeClosedSockets();
-        return capResponse(await fetch(url, request), limit, id, hide);
+        return capResponse(await fetch(url, request), limit, id, hide, this.downloads);
       };
       const request = headers ? { ...init, headers: withHeaders(init?.headers, headers) } : (init ?? {});
       const capped = await (request.method === 'POST'

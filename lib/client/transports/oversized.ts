@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
 import { EventFilter } from './event-filter.js';
-import { ReadPace } from './read-pace.js';
+import { type DownloadMeter, LargeDownloads, SMALL_MESSAGE_BYTES } from './large-downloads.js';
+import { NEWLINE, ReadPace } from './read-pace.js';
 import type { Hide } from './tidy-message.js';
 
 /** The code of the error that a transport substitutes for a response over the size limit. */
@@ -23,22 +24,29 @@ export async function capResponse(
   limit: number,
   id: RequestId | undefined,
   hide: Hide,
+  downloads = new LargeDownloads(),
 ): Promise<Response> {
   const { body, headers } = response;
   if (!body) return response;
   if (headers.get('content-type')?.toLowerCase().startsWith('text/event-stream')) {
-    return new Response(capEvents(body.getReader(), limit, id, hide), response);
+    return new Response(capEvents(body.getReader(), limit, id, hide, downloads.meter()), response);
   }
   const length = headers.has('content-encoding') ? NaN : Number(headers.get('content-length') ?? NaN);
-  if (length <= limit) return response;
+  if (length <= Math.min(limit, SMALL_MESSAGE_BYTES)) return response;
 
   const chunks: Uint8Array[] = [];
   let size = 0;
-  for await (const chunk of body as AsyncIterable<Uint8Array>) {
-    size += chunk.length;
-    if (size > limit || length > limit)
-      return Response.json(oversizedResponse(id ?? ''), { status: response.status });
-    chunks.push(chunk);
+  const meter = downloads.meter();
+  try {
+    for await (const chunk of body as AsyncIterable<Uint8Array>) {
+      size += chunk.length;
+      if (size > limit || length > limit)
+        return Response.json(oversizedResponse(id ?? ''), { status: response.status });
+      chunks.push(chunk);
+      await meter.count(chunk.length);
+    }
+  } finally {
+    meter.endMessage();
   }
   return new Response(Buffer.concat(chunks), response);
 }
@@ -48,6 +56,7 @@ function capEvents(
   limit: number,
   id: RequestId | undefined,
   hide: Hide,
+  meter: DownloadMeter,
 ): ReadableStream {
   let passed = '';
   let isOver = false;
@@ -65,19 +74,26 @@ function capEvents(
     discarded: (found) => id === undefined && replace(found),
   });
 
+  const readUntilEvent = async (): Promise<void> => {
+    while (!passed && !isOver) {
+      if (pace.takeBreak()) await setImmediate();
+      if (unread.length === 0) {
+        const { done, value } = await reader.read();
+        if (done) isOver = true;
+        else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
+      }
+      const portion = pace.portionOf(unread);
+      events.push(unread.subarray(0, portion));
+      // Comments and skipped events hold nothing once they have ended.
+      if (unread[portion - 1] === NEWLINE && unread[portion - 2] === NEWLINE) meter.endMessage();
+      else if (!passed) await meter.count(portion);
+      unread = unread.subarray(portion);
+    }
+  };
+
   return new ReadableStream({
     async pull(controller) {
-      while (!passed && !isOver) {
-        if (pace.takeBreak()) await setImmediate();
-        if (unread.length === 0) {
-          const { done, value } = await reader.read();
-          if (done) isOver = true;
-          else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
-        }
-        const portion = pace.portionOf(unread);
-        events.push(unread.subarray(0, portion));
-        unread = unread.subarray(portion);
-      }
+      await readUntilEvent().finally(meter.endMessage);
       if (passed) controller.enqueue(Buffer.from(passed));
       passed = '';
       if (!isOver) return;

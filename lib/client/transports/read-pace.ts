@@ -1,4 +1,4 @@
-const NEWLINE = 10;
+export const NEWLINE = 10;
 const LINES_PER_TURN = 50;
 const BYTES_PER_TURN = 256 * 1024;
 

@@ -1,10 +1,13 @@
-import { INTERNAL_ERROR } from '@modelcontextprotocol/client';
+import { INTERNAL_ERROR, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
+import { hasMoreValues } from '../../support/json-weight.js';
 import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../../support/json.js';
 
 /** Takes secrets out of an error's text, which goes to the log. */
 export type Hide = (text: string) => string;
 
 const MAX_BATCH = 100;
+/** Of what the SDK validates. It makes an issue for every bad value, and a million of those fill the heap. */
+const MAX_VALUES = 10_000;
 
 /**
  * Parses text that may be a message or a batch. Servers print banners and logs between their messages, and the
@@ -37,9 +40,17 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
   const { jsonrpc, id, method, params, error, result } = given;
   if (method === 'notifications/progress' && isObject(params))
     return { jsonrpc, method, params: withoutNulls(params) };
-  if (method)
-    return { jsonrpc, ...((id ?? null) !== null && { id }), method, ...(isObject(params) && { params }) };
+  if (method) {
+    const isKept = isObject(params) && !hasMoreValues(params, MAX_VALUES);
+    return { jsonrpc, ...((id ?? null) !== null && { id }), method, ...(isKept && { params }) };
+  }
   if (error) return { jsonrpc, id, error: tidyError(error, hide) };
+  if (isObject(result) && hasTooManyValues(result))
+    return {
+      jsonrpc,
+      id,
+      error: { code: INTERNAL_ERROR, message: `The response has over ${MAX_VALUES} values.` },
+    };
   if (result === null || isObject(result)) return { jsonrpc, id, result: tidyResult(result ?? {}) };
   return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
 }
@@ -47,6 +58,13 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
 /** The `message` of a server's error, whatever it is. `String` throws for an object with a `toString` member. */
 export function errorText(message: unknown): string {
   return typeof message === 'object' && message !== null ? 'The error has no text.' : String(message);
+}
+
+/** A list's tools and a call's data may be of any size. The SDK never looks into them. */
+function hasTooManyValues(result: JsonObject): boolean {
+  const { tools, content, structuredContent, _meta } = result;
+  const info = isObject(_meta) ? _meta[SERVER_INFO_META_KEY] : undefined;
+  return hasMoreValues([result, info], MAX_VALUES, [tools, content, structuredContent, _meta]);
 }
 
 function tidyError(error: unknown, hide: Hide): JsonObject {

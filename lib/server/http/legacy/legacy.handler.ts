@@ -11,7 +11,7 @@ import {
 import { assertInternal, assertMethods } from '../../../support/internals.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
-import { type Refusal, refusal } from '../../refusal.js';
+import { MAX_BATCH, type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import type { OpenStreams } from '../event-stream.js';
 import type { Exchange } from '../exchange.js';
@@ -20,7 +20,6 @@ import { PostTransport } from './post.transport.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 
-const MAX_BATCH = 100;
 const NO_SESSION: Refusal = {
   status: 404,
   code: -32001,
