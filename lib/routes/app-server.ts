@@ -50,7 +50,7 @@ export class AppServer {
     if (!this.started) {
       const why = this.exists
         ? 'the app is still starting. Call it from onApplicationBootstrap or later.'
-        : 'this app has no HTTP server. Give bootstrapStdio a configure function, or in a test use createNestApplication().';
+        : 'this app has no HTTP server. Give bootstrapStdio a configure function that does all that main.ts does, or in a test use createNestApplication().';
       throw new ToolError(`${operation.displayName} is a route, and ${why}`, { code: 'NOT_READY' });
     }
     if (this.fastify) await (this.ready ??= Promise.resolve(this.fastify.ready()));

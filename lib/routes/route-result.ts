@@ -4,9 +4,11 @@ import { brotliDecompress, unzip } from 'node:zlib';
 import { HttpException } from '@nestjs/common';
 import type { Call } from '../call/call.js';
 import type { ToolResult } from '../call/call.types.js';
-import { codeForStatus, responseText } from '../call/failure.js';
+import { codeForStatus, explainFailure, responseText } from '../call/failure.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { ToolError } from '../call/tool.error.js';
+import { describeIssues } from '../schema/schema-issues.js';
+import type { Schema } from '../schema/schema.types.js';
 import { fileLabelOf } from '../support/file-label.js';
 import { parseJson } from '../support/json.js';
 import { cut, quote } from '../support/text.js';
@@ -61,6 +63,22 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   // Such as a middleware that sends strangers to a page for signing in.
   if (!arrived) throw new ToolError(notice);
   return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+/** A route that validates too little fails with a 500 on bad input. What the listing says is no secret, so it is added. */
+export async function withMisfits(
+  error: unknown,
+  listed: Schema,
+  args: unknown,
+  call: Call,
+): Promise<unknown> {
+  const { issues } = await listed.parse(args);
+  if (!issues) return error;
+  const { message } = explainFailure(error, call);
+  return new ToolError(
+    `${message}. Its arguments do not fit its schema, which may be why: ${describeIssues(issues)}`,
+    { cause: error },
+  );
 }
 
 function decoderFor(charset = 'utf-8'): TextDecoder {

@@ -48,7 +48,7 @@ export class RouteExplorer {
         `@Tool is on a route: ${doubled.join(', ')}. It calls the method directly, so middleware and the platform's hooks do not run. Use @RouteTool to call the route itself.`,
       this.controllers.size > 0 &&
         !this.server.exists &&
-        'This app has no HTTP server, so its @RouteTool tools cannot be called. For stdio, give bootstrapStdio a configure function.',
+        'This app has no HTTP server, so its @RouteTool tools cannot be called. For stdio, give bootstrapStdio a configure function that does all that main.ts does, its serializer too.',
     ].filter((warning) => warning !== false);
   }
 

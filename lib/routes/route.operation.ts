@@ -19,7 +19,7 @@ import { queryReadings } from './query-readings.js';
 import { RouteAddress, templatesOf } from './route-address.js';
 import { RouteCaller } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
-import { outcomeOf, type RouteOutcome } from './route-result.js';
+import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
 import { type Route, swaggerMetadata } from './route.js';
 
 const READS: ToolAnnotations = { readOnlyHint: true };
@@ -47,6 +47,7 @@ export function routeOperation(
   const method = verb === 'ALL' ? (layout.hasBody ? 'POST' : 'GET') : verb;
   const input = isGiven ? givenInput(declared.inputSchema, layout) : listedInput(layout);
 
+  let listed: Schema | undefined;
   let caller: RouteCaller | undefined;
   const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
     const parsed = await readInput(call, args);
@@ -61,7 +62,12 @@ export function routeOperation(
     );
     // The route transforms a DTO itself, and must not get one that has been transformed already.
     const parts = layout.split((input.plain?.(args) ?? parsed) as JsonObject);
-    return outcomeOf(await caller.send(parts, call), call);
+    const response = await caller.send(parts, call);
+    const outcome = outcomeOf(response, call);
+    if (response.status < 500 || isGiven) return outcome;
+    return outcome.catch(async (error: unknown) => {
+      throw await withMisfits(error, (listed ??= inputSchemaOf(layout.json)), args, call);
+    });
   };
   // Only `visibilityGuards` look at it. The route's enhancers run in the route.
   const enhancers = { ...declaredEnhancers(type, handler), interceptors: [], pipes: [], filters: [] };

@@ -307,6 +307,20 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
     );
   });
 
+  it('is named beside a masked 500 if it does not fit the listing, since the route may not validate it', async () => {
+    @Controller('lax')
+    class LaxController {
+      @Post() @RouteTool() count(@Body() { tags }: SearchDto) {
+        return tags.map(String).length;
+      }
+    }
+    const { registry } = await serve({ platform, controllers: [LaxController] });
+    expect((await failureOf(registry.call('lax_count', { tags: 7 }))).message).toMatch(
+      /failed\. Reference: [\w-]+\. Its arguments do not fit.*tags: /,
+    );
+    expect((await failureOf(registry.call('lax_count', {}))).message).toMatch(/failed\. Reference: [\w-]+$/);
+  });
+
   it('is held to a given inputSchema, and no field outside that is sent', async () => {
     class ProfileDto {
       @Transform(({ value }) => `${value}!`) @IsString() name: string;
