@@ -5,13 +5,21 @@ import type { Call } from '../call/call.js';
 import { ToolError } from '../call/tool.error.js';
 import { assertInternal } from '../support/internals.js';
 import type { Entrance } from './inner-exchange.js';
+import { journeyOf, type PlatformRequest } from './journey.js';
 
 interface Fastify {
+  addHook(
+    name: 'onRequest',
+    hook: (request: PlatformRequest, reply: unknown, done: () => void) => void,
+  ): void;
   ready(): PromiseLike<unknown>;
   findRoute(route: { method: string; url: string }): { params: object } | null;
 }
 
 interface ExpressLayer {
+  /** It is mounted on the root. */
+  readonly slash?: boolean;
+  match(path: string): boolean;
   readonly route?: { readonly path: unknown; readonly methods: Record<string, boolean> };
 }
 
@@ -20,7 +28,7 @@ export class AppServer {
   private started = false;
   private ready?: Promise<unknown>;
   private knownEntrance?: Entrance;
-  private literals?: Set<string>;
+  private express?: { literals: Set<string>; mounted: ExpressLayer[] };
 
   constructor(private readonly host: HttpAdapterHost) {}
 
@@ -41,6 +49,18 @@ export class AppServer {
     });
   }
 
+  /** Fastify wraps Node's request in one of its own. Call this early, so that the app's hooks see that one complete. */
+  install(): void {
+    // A testing module gets its adapter later.
+    if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
+    this.fastify?.addHook('onRequest', (request, _reply, done) => {
+      const journey = journeyOf(request);
+      if (journey?.auth) request.auth ??= journey.auth;
+      journey?.query.restore(request.query);
+      done();
+    });
+  }
+
   /** Before the bootstrap hooks, Nest has not yet added its handlers for errors. */
   start(): void {
     this.started = this.exists;
@@ -56,12 +76,18 @@ export class AppServer {
     if (this.fastify) await (this.ready ??= Promise.resolve(this.fastify.ready()));
   }
 
-  /** Whether a route without parameters has this path. It may be one of the platform's, which meets no Nest guard. */
-  hasLiteralRoute(method: string, path: string): boolean {
+  /**
+   * Whether something has this very path to itself, as it does not have the same path with `other` values. It may be
+   * a handler of the platform's, which meets no Nest guard.
+   */
+  isTaken(method: string, path: string, other: () => string): boolean {
     const found = this.fastify?.findRoute({ method, url: path });
     if (found !== undefined) return found !== null && Object.keys(found.params).length === 0;
-    const literals = (this.literals ??= this.expressPaths());
-    return [method, '_all'].some((verb) => literals.has(`${verb} ${path}`.toLowerCase()));
+    const { literals, mounted } = (this.express ??= this.expressLayers());
+    return (
+      [method, '_all'].some((verb) => literals.has(`${verb} ${path}`.toLowerCase())) ||
+      mounted.some((layer) => layer.match(path) && !layer.match(other()))
+    );
   }
 
   private get fastify(): Fastify | undefined {
@@ -69,10 +95,10 @@ export class AppServer {
     return adapter.getType() === 'fastify' ? adapter.getInstance<Fastify>() : undefined;
   }
 
-  /** In lower case and with no slash at the end, as Express compares them by default. */
-  private expressPaths(): Set<string> {
+  /** The paths are in lower case and with no slash at the end, as Express compares them by default. */
+  private expressLayers(): NonNullable<AppServer['express']> {
     const adapter = this.host.httpAdapter;
-    if (adapter.getType() !== 'express') return new Set();
+    if (adapter.getType() !== 'express') return { literals: new Set(), mounted: [] };
     const stack = adapter.getInstance<{ router?: { stack?: ExpressLayer[] } }>().router?.stack;
     assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
     const paths = stack.flatMap(({ route }) =>
@@ -80,7 +106,7 @@ export class AppServer {
         [route?.path].flat().map((path) => `${verb} ${String(path).replace(/\/$/, '')}`.toLowerCase()),
       ),
     );
-    return new Set(paths);
+    return { literals: new Set(paths), mounted: stack.filter(({ route, slash }) => !route && !slash) };
   }
 }
 

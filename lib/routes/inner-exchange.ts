@@ -7,7 +7,8 @@ import type { Call } from '../call/call.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { ChunkList } from '../support/chunk-list.js';
-import { JOURNEY, type Journey } from './arrival.guard.js';
+import type { JsonObject } from '../support/json.js';
+import { JOURNEY, type Journey } from './journey.js';
 import { StubSocket } from './stub-socket.js';
 
 /** An HTTP server, and the classes of what it is handed. */
@@ -87,12 +88,27 @@ function filled(
   request.method = method;
   request.url = url;
   request.headers = headers;
-  for (const name in headers) request.rawHeaders.push(name, String(headers[name]));
+  const distinct: Record<string, string[]> = {};
+  for (const name in headers) {
+    const value = headers[name] as string | string[];
+    request.rawHeaders.push(name, String(value));
+    distinct[name] = Array.isArray(value) ? value : [value];
+  }
+  request.headersDistinct = distinct;
   if (body) request.push(body);
   request.complete = true;
   request.push(null);
   request[JOURNEY] = journey;
   if (journey.auth) request.auth = journey.auth;
+  // On Express, `query` parses the URL at every read, for middleware too.
+  if (journey.query.needsRestoring && 'query' in request) {
+    const parse = (): JsonObject =>
+      Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject;
+    Object.defineProperty(request, 'query', {
+      get: () => journey.query.restore(parse()),
+      configurable: true,
+    });
+  }
   return request;
 }
 

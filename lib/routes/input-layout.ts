@@ -31,8 +31,12 @@ export class InputLayout {
   private readonly rest?: Place;
   private readonly bodyIsObject: boolean;
 
-  /** `spare` is for a tool with a schema of its own, all of whose fields have to go somewhere. */
-  constructor(parameters: readonly RouteParameter[], templates: readonly PathTemplate[], spare?: Place) {
+  /** `given` is for a tool with a schema of its own, all of whose fields have to go somewhere. */
+  constructor(
+    parameters: readonly RouteParameter[],
+    templates: readonly PathTemplate[],
+    given?: { names: readonly string[]; spare: Place },
+  ) {
     const { path, query, body } = this.fields;
     const definitions = new Definitions();
     const opaque = this.collect(parameters, definitions);
@@ -45,13 +49,17 @@ export class InputLayout {
     if ([...query.keys()].some((name) => path.has(name) || this.nested.has(name as Place)))
       this.nested.add('query');
     if (this.nested.has('query') && body.has('query')) this.nested.add('body');
+    // A given schema that has the body's fields at its top means a field by `body`, too.
+    const isOfBody = (name: string): boolean =>
+      !path.has(name) && !query.has(name) && !this.nested.has(name as Place);
+    if (this.bodyIsObject && given?.names.some(isOfBody)) this.nested.delete('body');
     const clash = [...this.nested].find((place) => path.has(place));
     if (clash)
       throw new Error(`its path parameter "${clash}" has the name of its ${clash}. Rename that parameter.`);
 
     const isFlat = (place: Place): boolean => !this.nested.has(place);
     const open = takesAll('body') && this.bodyIsObject ? 'body' : takesAll('query') ? 'query' : undefined;
-    this.rest = spare ? (this.hasBody ? 'body' : spare) : open;
+    this.rest = given ? (this.hasBody ? 'body' : given.spare) : open;
     const under = (
       place: Place,
       fields: Fields,
@@ -77,8 +85,11 @@ export class InputLayout {
       const value = input[name];
       if (!this.nested.has(name as Place)) put(this.placeOf(name), name, value);
       else if (isObject(value)) for (const key of Object.keys(value)) put(name as Place, key, value[key]);
+      else if (name === 'body' && this.bodyIsObject && !Array.isArray(value)) put('body', name, value);
       else if (name === 'body') whole = value;
     }
+    // Beside other fields, an array named `body` is one of them.
+    if (whole !== undefined && hasFields && this.bodyIsObject) [parts.body.body, whole] = [whole, undefined];
     const isSent = hasFields || (this.hasBody && (this.bodyIsObject || isObject(input.body)));
     return { path: parts.path, query: parts.query, body: whole ?? (isSent ? parts.body : undefined) };
   }

@@ -43,10 +43,10 @@ export class PathTemplate {
       .sort((a, b) => b.names.length - a.names.length);
   }
 
-  /** Each value stays one piece of text within its segment. */
-  fill(values: Readonly<Record<string, string>>): string {
+  /** Each value stays one piece of text within its segment. Without values, it gives a path that no app has a use for. */
+  fill(values?: Readonly<Record<string, string>>): string {
     return this.names.reduce(
-      (path, name, index) => path + encodeSegment(values[name] as string) + this.texts[index + 1],
+      (path, name, index) => path + encodeSegment(values?.[name] ?? '\0') + this.texts[index + 1],
       this.texts[0] as string,
     );
   }

@@ -5,14 +5,16 @@ import { ToolError } from '../call/tool.error.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { quote } from '../support/text.js';
 import type { AppServer } from './app-server.js';
-import type { Journey } from './arrival.guard.js';
+import type { Journey } from './journey.js';
 import { headersOf } from './caller-headers.js';
 import { exchange, type InnerResponse } from './inner-exchange.js';
 import type { RequestParts } from './input-layout.js';
 import type { PathTemplate } from './path-template.js';
-import { type QueryReading, QueryString } from './query-string.js';
+import { type QueryReading, spell } from './query-spelling.js';
+import { QueryString } from './query-string.js';
 import type { RouteAddress } from './route-address.js';
 import type { Route } from './route.js';
+import { SharedSession } from './shared-session.js';
 
 /** Query parsers drop the pairs after so many, and say nothing. */
 const MAX_PAIRS = 1000;
@@ -38,10 +40,10 @@ export class RouteCaller {
     const { request, auth } = call.options;
     call.throwIfAborted();
     const { template, values } = this.choosePath(parts.path, call);
-    const query = new QueryString(parts.query, this.readings);
+    const query = this.queryOf(parts.query, call);
     const url = urlOf(template, values, query, call);
     const isSteered = template.names.length > 0;
-    if (isSteered && server.hasLiteralRoute(method, url.split('?', 1)[0] as string))
+    if (isSteered && server.isTaken(method, url.split('?', 1)[0] as string, () => template.fill()))
       throw diverted(call, values);
 
     const headers = headersOf(request);
@@ -53,18 +55,35 @@ export class RouteCaller {
       headers['content-type'] = `${isText ? 'text/plain' : 'application/json'}; charset=utf-8`;
       headers['content-length'] = String(body.length);
     }
-    const journey: Journey = { route, query, auth, params: template.isAmbiguous ? values : undefined };
+    const session = SharedSession.of(request);
+    const params = template.isAmbiguous ? values : undefined;
+    const journey: Journey = { route, query, auth, params, onArrival: session?.onArrival };
     const response = await exchange(server.entrance, { method, url, headers, body, journey }, call);
+    if (session) await session.catchUp();
 
+    if (journey.outcome === 'diverted') throw diverted(call, values);
     // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
-    const isStrangers = !journey.outcome && isSteered && response.status < 300;
-    if (journey.outcome === 'diverted' || isStrangers) throw diverted(call, values);
+    if (!journey.outcome && isSteered && response.status < 300) {
+      throw new ToolError(
+        `${call.operation.displayName} did not reach its route. With these arguments, something else in the app answered the request, and may have acted on it.`,
+      );
+    }
     return {
       status: response.status,
       headers: response.headers,
       body: response.body,
       arrived: journey.outcome === 'arrived',
     };
+  }
+
+  private queryOf(values: JsonObject, call: Call): QueryString {
+    const fields = Object.keys(values).map((name) => {
+      const field = spell(name, values[name], this.readings.get(name));
+      if (field) return field;
+      const message = 'the route cannot read this value from a URL. A comma in an item may be why';
+      throw invalidArguments(call, [{ path: [name], message }]);
+    });
+    return new QueryString(fields);
   }
 
   /** The longest form of the path for which there are values. */

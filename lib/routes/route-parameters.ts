@@ -18,6 +18,10 @@ export interface RouteParameter extends Listing {
   /** As the handler declares it. */
   readonly type: unknown;
   readonly pipes: readonly unknown[];
+  /** Nest 12's option of that name. */
+  readonly schema?: unknown;
+  /** A parameter of the handler gets it. Otherwise only Swagger knows of it. */
+  readonly isRead?: boolean;
 }
 
 /** What `@ApiParam`, `@ApiQuery` and `@ApiBody` store. */
@@ -62,7 +66,7 @@ export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
     const options = merged(hintsOf(pipes), notes, extraModels);
     const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(types[index], options, schema));
     const required = listing.required ?? options.required === true;
-    return [{ ...listing, place, name, required, type: types[index], pipes }];
+    return [{ ...listing, place, name, required, type: types[index], pipes, schema, isRead: true }];
   });
 
   // What only Swagger knows of, since the route reads it from `@Req()` or from a whole `@Query()`.
@@ -96,7 +100,6 @@ function merged(
   return { ...options, ...withoutUndefined(hints), ...(itemsAreUnknown ? { type: options.type } : {}) };
 }
 
-/** `schema` is Nest 12's option of that name. */
 function listingOf(
   type: unknown,
   options: SwaggerOptions,

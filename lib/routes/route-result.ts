@@ -34,14 +34,15 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   const isEmpty = status === 204 || response.body.length === 0;
   const bytes = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
   const isJson = JSON_TYPE.test(label.type ?? '');
-  const isFile =
-    label.isDownload || label.type === 'image/svg+xml' || !(isJson || TEXT_TYPE.test(label.type ?? ''));
+  const decoder = decoderFor(label.charset);
+  const isText = decoder && label.type !== 'image/svg+xml' && (isJson || TEXT_TYPE.test(label.type ?? ''));
+  const isFile = label.isDownload || !isText;
   if (status < 300 && !isEmpty && isFile) {
     const block = fileBlock(bytes, call.operation.definition.name, label);
     return { data: undefined, result: { content: [block] } };
   }
 
-  const text = isEmpty ? '' : decoderFor(label.charset).decode(bytes);
+  const text = isEmpty ? '' : (decoder ?? UTF_8).decode(bytes);
   const parsed = isJson ? parseJson(text) : undefined;
   const data = parsed === undefined ? text : parsed;
   if (status < 300)
@@ -81,8 +82,13 @@ export async function withMisfits(
   );
 }
 
-function decoderFor(charset = 'utf-8'): TextDecoder {
-  return charset === 'utf-8' ? UTF_8 : new TextDecoder(charset);
+/** `undefined` for a charset that Node does not know. */
+function decoderFor(charset = 'utf-8'): TextDecoder | undefined {
+  try {
+    return charset === 'utf-8' ? UTF_8 : new TextDecoder(charset);
+  } catch {
+    return undefined;
+  }
 }
 
 /** The text stays the route's own, in which a large integer is still whole. */

@@ -33,8 +33,10 @@ export class RouteExplorer {
     this.server = new AppServer(host);
     for (const { metatype, host: module } of discovery.getControllers().filter(isMarked).reverse())
       this.controllers.set(metatype as Type, module as ModuleRecord);
+    if (this.controllers.size === 0) return;
     // Now, since Nest adds the app's own global guards only when all providers have been made.
-    if (this.controllers.size > 0) config.addGlobalGuard(new ArrivalGuard());
+    config.addGlobalGuard(new ArrivalGuard());
+    this.server.install();
   }
 
   warnings(): string[] {

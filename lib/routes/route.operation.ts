@@ -7,9 +7,9 @@ import { coerce } from '../schema/coerce.js';
 import { branchesOf } from '../schema/json-schema-tree.js';
 import { onlyListedFields } from '../schema/listed-fields.js';
 import { inputSchemaOf } from '../schema/schema.js';
-import type { Schema } from '../schema/schema.types.js';
+import type { JsonSchema, Schema } from '../schema/schema.types.js';
 import { withErrorPrefix } from '../support/errors.js';
-import { isObject, type JsonObject } from '../support/json.js';
+import { isObject, type JsonObject, withoutUndefined } from '../support/json.js';
 import { dataResult, parseOutput } from '../tool/result.js';
 import type { ToolOperation } from '../tool/tool-binding.js';
 import { localTool, type ToolOptions } from '../tool/tool.options.js';
@@ -41,11 +41,19 @@ export function routeOperation(
 ): ToolOperation {
   const { type, key, handler, module, verb } = route;
   const parameters = parametersOf(route);
-  const isGiven = declared.inputSchema !== undefined;
+  const given = declared.inputSchema === undefined ? undefined : givenInput(declared.inputSchema);
   const spare = WITH_BODY.includes(verb) ? 'body' : 'query';
-  const layout = new InputLayout(parameters, templatesOf(route, config), isGiven ? spare : undefined);
+  const layout = new InputLayout(
+    parameters,
+    templatesOf(route, config),
+    given && { names: given.names, spare },
+  );
+  for (const [name, { required }] of layout.fields.path) {
+    if (required && given?.names.includes(name) === false)
+      throw new Error(`its path has the parameter "${name}", which its inputSchema does not. Add it there.`);
+  }
   const method = verb === 'ALL' ? (layout.hasBody ? 'POST' : 'GET') : verb;
-  const input = isGiven ? givenInput(declared.inputSchema, layout) : listedInput(layout);
+  const input = given ?? listedInput(layout);
 
   let listed: Schema | undefined;
   let caller: RouteCaller | undefined;
@@ -64,7 +72,7 @@ export function routeOperation(
     const parts = layout.split((input.plain?.(args) ?? parsed) as JsonObject);
     const response = await caller.send(parts, call);
     const outcome = outcomeOf(response, call);
-    if (response.status < 500 || isGiven) return outcome;
+    if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {
       throw await withMisfits(error, (listed ??= inputSchemaOf(layout.json)), args, call);
     });
@@ -95,19 +103,18 @@ function listedInput({ json, untyped }: InputLayout): Schema {
   };
 }
 
-function givenInput(source: unknown, layout: InputLayout): Schema {
+function givenInput(source: unknown): Schema & { names: string[] } {
   const schema = withErrorPrefix('inputSchema', () => inputSchemaOf(source));
-  const { json, plain } = schema;
-  const isListed = (name: string): boolean =>
-    branchesOf(json, json).some(({ properties }) => name in Object(properties));
-  for (const [name, { required }] of layout.fields.path) {
-    if (required && !isListed(name))
-      throw new Error(`its path has the parameter "${name}", which its inputSchema does not. Add it there.`);
-  }
+  const { json, plain, enforced = json } = schema;
+  const fields = branchesOf(json, json).flatMap(({ properties }) =>
+    Object.entries(Object(properties) as Record<string, JsonSchema>),
+  );
+  const defaults = withoutUndefined(Object.fromEntries(fields.map(([name, field]) => [name, field.default])));
   return {
     json,
-    plain: plain && ((value) => onlyListedFields(plain(value), json)),
-    parse: (value) => schema.parse(onlyListedFields(coerce(value, schema.enforced ?? json), json)),
+    names: fields.map(([name]) => name),
+    plain: plain && ((value) => onlyListedFields({ ...defaults, ...(plain(value) as object) }, json)),
+    parse: (value) => schema.parse(onlyListedFields(coerce(value, enforced), json)),
   };
 }
 

@@ -3,13 +3,24 @@ import { assertMarks, isTransformed } from './dto-fields.js';
 import { propertyNamed } from './dto.schema.js';
 import type { DtoClass } from './schema.types.js';
 
-/** If a DTO has a `@Transform` for the field of this name in JSON: a function that runs it on a value. */
-export function fieldTransformOf(dto: unknown, name: string): ((value: unknown) => unknown) | undefined {
-  const packages = typeof dto === 'function' ? loadDtoPackages() : undefined;
+interface DtoReader {
+  read(value: unknown): unknown;
+  /** The field has a `@Transform`. */
+  readonly isTransformed?: boolean;
+}
+
+/** What class-transformer makes of a value for a class, or for the class's field of this name in JSON. */
+export function dtoReaderOf(dto: unknown, field?: string): DtoReader | undefined {
+  const isAppClass = typeof dto === 'function' && Reflect.get(globalThis, dto.name) !== dto;
+  const packages = isAppClass ? loadDtoPackages() : undefined;
   if (!packages) return undefined;
   assertMarks(packages);
   const type = dto as DtoClass<Record<string, unknown>>;
-  const property = propertyNamed(name, Object.create(type.prototype as object) as object) ?? name;
-  if (!isTransformed(type, property, packages, 'input')) return undefined;
-  return (value) => packages.transformer.plainToInstance(type, { [name]: value })[property];
+  const { plainToInstance } = packages.transformer;
+  if (field === undefined) return { read: (value) => plainToInstance(type, value) };
+  const property = propertyNamed(field, Object.create(type.prototype as object) as object) ?? field;
+  return {
+    read: (value) => plainToInstance(type, { [field]: value })[property],
+    isTransformed: isTransformed(type, property, packages, 'input'),
+  };
 }

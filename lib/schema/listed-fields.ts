@@ -8,23 +8,31 @@ import type { JsonSchema } from './schema.types.js';
  */
 export function onlyListedFields(value: unknown, root: JsonSchema, schemas: unknown[] = [root]): unknown {
   const isPlain = isObject(value) && !('toJSON' in value && typeof value.toJSON === 'function');
-  if (!isPlain && !Array.isArray(value)) return value;
+  if (schemas.length === 0 || (!isPlain && !Array.isArray(value))) return value;
   const branches = schemas.flatMap((schema) => branchesOf(schema, root));
   const each = (pick: (branch: JsonSchema) => unknown): unknown[] => branches.map(pick).filter(isObject);
   if (Array.isArray(value)) {
-    const items = each((branch) => branch.items);
-    return items.length === 0 ? value : value.map((item) => onlyListedFields(item, root, items));
+    const itemsAt = (index: number): unknown[] =>
+      each(({ prefixItems, items }) => [prefixItems, items].find(Array.isArray)?.[index] ?? items);
+    return value.map((item, index) => onlyListedFields(item, root, itemsAt(index)));
   }
 
   const lists = each((branch) => branch.properties) as JsonSchema[];
   const others = each((branch) => branch.additionalProperties);
-  const decidesItself = branches.some(
-    (branch) => 'additionalProperties' in branch || branch.patternProperties,
-  );
-  const keepsOthers = decidesItself || (lists.length === 0 && schemas[0] !== root);
+  const patterns = each((branch) => branch.patternProperties).flatMap((map) => Object.entries(map as object));
+  const keepsOthers =
+    branches.some((branch) => branch.additionalProperties) ||
+    // They are kept for the schema to refuse.
+    (lists.length > 0 && branches.every((branch) => branch.additionalProperties === false)) ||
+    (lists.length + patterns.length === 0 && schemas[0] !== root);
   return Object.fromEntries(
     Object.entries(value as object).flatMap(([key, item]) => {
-      const own = lists.flatMap((list) => (Object.hasOwn(list, key) ? [list[key]] : []));
+      const own = [
+        ...lists.flatMap((list) => (Object.hasOwn(list, key) ? [list[key]] : [])),
+        ...patterns.flatMap(([pattern, schema]) =>
+          new RegExp(pattern).test(key) ? [schema as unknown] : [],
+        ),
+      ];
       if (own.length === 0 && !keepsOthers) return [];
       return [[key, onlyListedFields(item, root, own.length > 0 ? own : others)]];
     }),

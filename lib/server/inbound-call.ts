@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import {
   type CallToolResult,
   type ElicitResult,
@@ -143,6 +144,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     }
     if (peer.era === 'modern') {
       this.admission.keepRequest(this.requestMemory);
+      // Once it has been asked, a socket remembers its peer after it has closed, which it may before the answer.
+      void (this.call.options.request as { socket?: Socket } | undefined)?.socket?.remoteAddress;
       return (this.rounds ??= new QuestionRounds(this, questions, policy, this.state)).ask(question, signal);
     }
 

@@ -20,10 +20,11 @@ import {
 import { APP_GUARD, RouterModule } from '@nestjs/core';
 import { defineTool, getToolContext, RouteTool } from 'nestjs-mcp-tools';
 import { PLATFORMS, serve } from '../support/app.js';
-import { connect, textOf } from '../support/clients.js';
+import { connect, post, requestOf, textOf } from '../support/clients.js';
 import { as, AUTH, Roles } from '../support/existing-app.js';
 import { fixture, startNode, typescript } from '../support/processes.js';
-import { failureOf } from '../support/waiting.js';
+import { answerTo, callOnce } from '../support/questions.js';
+import { failureOf, until } from '../support/waiting.js';
 
 describe.each(PLATFORMS)('a route tool on %s', (platform) => {
   describe('is refused as over REST', () => {
@@ -306,22 +307,13 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
 
     it('or refuses the call', async () => {
       const { outcomeOf, others } = await start();
-      for (const id of [
-        '..',
-        '.',
-        '',
-        'me',
-        'raw',
-        'static',
-        null,
-        undefined,
-        {},
-        ['a'],
-        '\ud800',
-        'x'.repeat(20_000),
-      ])
+      for (const id of ['..', '.', '', 'me', 'raw', null, undefined, {}, ['a'], '\ud800', 'x'.repeat(20_000)])
         expect([id, await outcomeOf('users_read', { id })]).toEqual([id, 'INVALID_ARGUMENTS']);
       expect(await outcomeOf('users_member', { team: 'a', member: 'lead' })).toBe('INVALID_ARGUMENTS');
+      // Fastify keeps its middleware to itself, so there the answer can only be withheld.
+      expect(await outcomeOf('users_read', { id: 'static' })).toBe(
+        platform === 'express' ? 'INVALID_ARGUMENTS' : 'TOOL_FAILED',
+      );
       // Express ignores case, and Fastify does not.
       expect(await outcomeOf('users_read', { id: 'ME' })).toEqual(
         platform === 'express' ? 'INVALID_ARGUMENTS' : { id: 'ME' },
@@ -376,6 +368,38 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
       ['echo_echo', 'app'],
       [undefined, undefined],
     ]);
+  });
+
+  it("keeps the caller's address when its connection has closed during a confirmation", async () => {
+    @Controller('where')
+    class WhereController {
+      @Post() @RouteTool({ confirm: true }) from(@Req() request) {
+        return [request.ip, request.raw?.headersDistinct ?? request.headersDistinct];
+      }
+    }
+    const { url, app } = await serve({ platform, controllers: [WhereController] });
+    const question = await callOnce(url, 'where_from');
+    app.getHttpServer().closeAllConnections();
+    await until(() =>
+      fetch(url, { method: 'PUT' }).then(
+        ({ body }) => body.cancel().then(() => true),
+        () => false,
+      ),
+    );
+    const { result } = await callOnce(url, 'where_from', answerTo(question));
+    expect(result.structuredContent).toMatchObject(['127.0.0.1', { host: [new URL(url).host] }]);
+  });
+
+  it("does not have its changes to a session undone by the endpoint's copy", async () => {
+    const [url] = await startNode([...typescript(fixture('route-app.ts')), platform]).printed(/http:\S+/);
+    const rest = (path, headers) => fetch(new URL(`/session/${path}`, url), { method: 'POST', headers });
+    const headers = { cookie: (await rest('in')).headers.get('set-cookie').split(';')[0] };
+    const stateNow = async () => (await rest('state', headers)).json();
+    const call = (name) => post(url, requestOf('modern', 'tools/call', { name }), { headers });
+    await call('session_add');
+    expect(await stateNow()).toEqual({ user: 'ann', items: 1 });
+    await call('session_out');
+    expect(await stateNow()).toEqual({});
   });
 
   it("counts against the route's throttler, together with REST", async () => {

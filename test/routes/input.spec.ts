@@ -16,6 +16,7 @@ import {
   Put,
   Query,
   Req,
+  StandardSchemaValidationPipe,
   ValidationPipe,
 } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
@@ -252,6 +253,134 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
         expect(await dataOf(registry, 'orders_search', query)).toEqual(query);
     },
   );
+
+  it('is what middleware and hooks see too, and has no object where the listing has text', async () => {
+    const seen = [];
+    const main = (app) => {
+      if (platform === 'express')
+        app.use((request, _response, next) => (seen.push({ ...request.query }), next()));
+      else
+        app
+          .getHttpAdapter()
+          .getInstance()
+          .addHook('onRequest', async ({ query }) => void seen.push({ ...query }));
+    };
+    const { registry } = await start({ main });
+    for (const [given, expected] of [
+      [
+        { tags: ['a'], range: { from: 1 } },
+        { tags: ['a'], range: { from: '1' } },
+      ],
+      [{ tags: ['mine', ['theirs']] }, { tags: ['mine', '["theirs"]'] }],
+      [
+        { tags: { $ne: 'x' }, text: { $ne: 'x' } },
+        { tags: '{"$ne":"x"}', text: '{"$ne":"x"}' },
+      ],
+      [{ range: { from: { $gt: 0 } } }, { range: { from: '{"$gt":0}' } }],
+    ])
+      expect([await dataOf(registry, 'orders_search', given), seen.pop()]).toEqual([expected, expected]);
+  });
+
+  it('has false as false, whichever way the route converts it', async () => {
+    class FlagsDto {
+      @Transform(({ value }) => ({ true: true, false: false })[value]) @IsBoolean() strict: boolean;
+      @Type(() => Boolean) @IsBoolean() loose: boolean;
+    }
+    class FilterDto {
+      @ValidateNested() @Type(() => FlagsDto) flags: FlagsDto;
+    }
+    const coerced = z.coerce.boolean();
+    @Controller('flags')
+    class FlagsController {
+      @Get('dto') @RouteTool() dto(@Query(new ValidationPipe({ transform: true })) query: FilterDto) {
+        return query;
+      }
+      @Get('zod') @RouteTool() zod(
+        @Query({ schema: z.object({ all: coerced }) }) { all },
+        @Query('one', { schema: coerced }) one,
+      ) {
+        return { all, one };
+      }
+    }
+    const { registry } = await serve({
+      platform,
+      controllers: [FlagsController],
+      main: (app) => void app.useGlobalPipes(new StandardSchemaValidationPipe()),
+    });
+    for (const flag of [true, false]) {
+      for (const [name, args] of [
+        ['flags_dto', { flags: { strict: flag, loose: flag } }],
+        ['flags_zod', { all: flag, one: flag }],
+      ])
+        expect(await dataOf(registry, name, args)).toEqual(args);
+    }
+  });
+
+  it('is refused where a transform could not get it back, and an empty list is left out', async () => {
+    const { registry } = await start();
+    expect((await failureOf(registry.call('orders_search', { fields: ['a,b'] }))).message).toMatch(
+      /fields: .*comma/,
+    );
+    expect(await dataOf(registry, 'orders_search', { fields: [] })).toEqual({});
+  });
+
+  it('keeps a field named body, and the defaults of a given DTO', async () => {
+    class PageDto {
+      @IsInt() size: number = 5;
+    }
+    @Controller('posts')
+    class PostsController {
+      @Post('a') @RouteTool({ inputSchema: z.object({ title: z.string(), body: z.json() }) }) given(
+        @Body() body,
+      ) {
+        return body;
+      }
+      @Post('b') @RouteTool() untyped(@Body() body) {
+        return body;
+      }
+      @Post('c') @RouteTool({ inputSchema: PageDto }) page(@Body() body) {
+        return body;
+      }
+    }
+    const { registry } = await serve({ platform, controllers: [PostsController] });
+    for (const [name, body] of [
+      ['given', 'text'],
+      ['given', { a: 1 }],
+      ['untyped', 'text'],
+      ['untyped', [1]],
+    ])
+      expect(await dataOf(registry, `posts_${name}`, { title: 'Hi', body })).toEqual({ title: 'Hi', body });
+    expect(await dataOf(registry, 'posts_page', {})).toEqual({ size: 5 });
+  });
+
+  it('loses what a given JSON Schema does not list in a union, a tuple or by a pattern', async () => {
+    const only = (name, more) => ({
+      type: 'object',
+      properties: { [name]: { type: 'string' } },
+      required: [name],
+      ...more,
+    });
+    const properties = {
+      either: { anyOf: [only('a', { additionalProperties: false }), only('b')] },
+      pair: { type: 'array', prefixItems: [only('a')] },
+      map: { type: 'object', patternProperties: { '^x-': { type: 'string' } } },
+    };
+    @Controller('strict')
+    class StrictController {
+      @Post() @RouteTool({ inputSchema: { type: 'object', properties } }) echo(@Body() body) {
+        return body;
+      }
+    }
+    const { registry } = await serve({ platform, controllers: [StrictController] });
+    const role = 'admin';
+    expect(
+      await dataOf(registry, 'strict_echo', {
+        either: { b: 'x', role },
+        pair: [{ a: 'x', role }],
+        map: { 'x-a': 'x', role },
+      }),
+    ).toEqual({ either: { b: 'x' }, pair: [{ a: 'x' }], map: { 'x-a': 'x' } });
+  });
 
   it('is not put back over what the app has changed in the query', async () => {
     const main = (app) => {

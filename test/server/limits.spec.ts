@@ -1,7 +1,9 @@
 import { once } from 'node:events';
+import { connect as connectHttp2 } from 'node:http2';
 import { connect as connectSocket } from 'node:net';
 import { PassThrough, Readable } from 'node:stream';
-import { BadRequestException } from '@nestjs/common';
+import { BadRequestException, UseGuards } from '@nestjs/common';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { defineTool, EnableTool, Prompt, ToolError } from 'nestjs-mcp-tools';
 import { range } from 'rxjs';
 import { serverHostOf } from '../../lib/server/stdio/bootstrap-stdio.js';
@@ -9,7 +11,7 @@ import { LineTransport } from '../../lib/server/stdio/line.transport.js';
 import { serveConnection } from '../../lib/server/stdio/serve-connection.js';
 import { boot, PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
-import { CLIENTS, connect, ERAS, post, requestOf, textOf } from '../support/clients.js';
+import { CLIENTS, connect, ERAS, post, requestOf, send, textOf } from '../support/clients.js';
 import { answerTo, callOnce } from '../support/questions.js';
 import { deferred, failureOf, until } from '../support/waiting.js';
 
@@ -181,8 +183,51 @@ it('cuts off the client that has not read for longest, and not the one that read
   expect(response.destroyed).toBe(false);
 
   expect(textOf((await post(url, callOf('large'))).message.result)).toHaveLength(8e6);
+  const other = await send(url, callOf('large'));
+  await until(() => response.destroyed);
   await expect(unread.text()).rejects.toThrow();
+  expect((await other.text()).length).toBeGreaterThan(8e6);
   expect(log.text()).toMatch(/^warn .*limits\.maxUnsentBytes/m);
+});
+
+it('cuts off nobody when results over limits.maxUnsentBytes are ready at once, and are read', async () => {
+  const gate = gated();
+  const large = tool('large', async () => (await gate.tool.execute({}), 'x'.repeat(6e6)));
+  const { url, log } = await serve({ tools: [large], limits: { maxUnsentBytes: 10e6 } });
+  const answers = times(3, () => post(url, callOf('large')));
+  await until(() => gate.started === 3);
+  gate.open();
+  for (const { message } of await Promise.all(answers)) expect(textOf(message.result)).toHaveLength(6e6);
+  expect(log.text()).not.toContain('maxUnsentBytes');
+});
+
+it("gets a stream's place back from an HTTP/2 client that left while a guard was at work", async () => {
+  const [entered, left] = [deferred(), deferred()];
+  const guard = {
+    async canActivate(context) {
+      const reply = context.switchToHttp().getResponse();
+      if (!reply.request.headers.leaves) return true;
+      entered.resolve();
+      await once(reply.raw, 'close');
+      setImmediate(left.resolve);
+      return true;
+    },
+  };
+  const { origin } = await serve({
+    platform: 'fastify',
+    adapter: new FastifyAdapter({ http2: true }),
+    endpoints: [{ decorators: [UseGuards(guard)] }],
+    limits: { maxStreams: 1 },
+  });
+  const session = connectHttp2(origin);
+  afterTest(() => session.destroy());
+  const listen = (more) =>
+    session.request({ ':path': '/mcp', 'mcp-session-id': `${'a'.repeat(22)}.2025-11-25.0`, ...more });
+  const leaving = listen({ leaves: 'yes' });
+  await entered.promise;
+  leaving.close(8);
+  await left.promise;
+  expect((await once(listen(), 'response'))[0][':status']).toBe(200);
 });
 
 it('sends all results of a batch, though together they are over the limit for one', async () => {

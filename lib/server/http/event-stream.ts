@@ -3,6 +3,7 @@ import type { Limits } from '../../call/limits.js';
 import type { Runtime } from '../../call/runtime.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
+import { isClosed } from './response-close.js';
 import { sealResponse } from './seal-response.js';
 import { UnsentOutput } from './unsent-output.js';
 
@@ -79,7 +80,7 @@ export class EventStream {
       end: response.end.bind(response),
       destroy: response.destroy.bind(response),
     };
-    this.over = response.destroyed || response.headersSent;
+    this.over = isClosed(response) || response.headersSent;
     this.closed = this.over ? Promise.resolve() : new Promise((resolve) => response.on('close', resolve));
     if (this.over) return;
     // `no-transform` also keeps compression middleware from holding events back.
@@ -98,7 +99,7 @@ export class EventStream {
   }
 
   write(chunk: string | Uint8Array): void {
-    if (this.over || this.response.destroyed) return;
+    if (this.over || isClosed(this.response)) return;
     // A client that has stopped reading must not make the process grow.
     const behind = this.response.writableLength;
     if (behind > this.maxBehind) return this.cutOff();

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { EventStream, type OpenStreams } from './event-stream.js';
-import { ensureClose } from './pipelined-response.js';
+import { ensureClose, isClosed } from './response-close.js';
 import { sealResponse } from './seal-response.js';
 import type { Backlog } from './unsent-output.js';
 
@@ -57,7 +57,7 @@ export class Exchange {
 
   /** Calls the listener once the response is over, whether it was sent or the client went away. */
   onClose(listener: () => void): void {
-    if (this.raw.destroyed) listener();
+    if (isClosed(this.raw)) listener();
     else this.raw.on('close', listener);
   }
 
@@ -103,5 +103,5 @@ export class Exchange {
 /** A body is held whole until its last byte has gone, or by the app's compression until it has been read. */
 function wholeBody(response: ServerResponse, bytes: number): Backlog {
   const destroy = response.destroy.bind(response);
-  return { bytes: () => bytes, cutOff: () => destroy() };
+  return { bytes: () => (response.writableFinished ? 0 : bytes), cutOff: () => destroy() };
 }

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { memoryOf } from '../../support/json-weight.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
-import { ensureClose } from './pipelined-response.js';
+import { ensureClose, isClosed } from './response-close.js';
 
 interface Sender {
   readonly headers: IncomingHttpHeaders;
@@ -58,7 +58,7 @@ export class PendingBody {
 
   private resize(bytes: number): boolean {
     // After its `close`, nothing would give the share back.
-    if (this.response.destroyed || this.received <= SMALL_BYTES) return true;
+    if (isClosed(this.response) || this.received <= SMALL_BYTES) return true;
     if (this.share.tryResize(bytes)) return true;
     this.share.resize(0);
     return false;

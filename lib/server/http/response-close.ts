@@ -21,3 +21,8 @@ function abandon(response: ServerResponse): void {
   response.destroyed = true;
   response.emit('close');
 }
+
+/** Whether a response has emitted `close`, or is about to. In HTTP/2, only its stream knows. */
+export function isClosed(response: ServerResponse & { stream?: { destroyed: boolean } }): boolean {
+  return response.destroyed || response.stream?.destroyed === true;
+}
