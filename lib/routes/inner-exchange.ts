@@ -32,6 +32,14 @@ export interface InnerResponse {
   readonly body: Buffer;
 }
 
+/** Node works them out from a count that only its parser can set. */
+const DISTINCT: PropertyDescriptor = {
+  configurable: true,
+  get(this: IncomingMessage) {
+    return Object.fromEntries(Object.entries(this.headers).map(([name, value]) => [name, [value].flat()]));
+  },
+};
+
 type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
 
 /**
@@ -44,7 +52,12 @@ export function exchange(
   call: Call,
 ): Promise<InnerResponse> {
   return new Promise((resolve, reject) => {
-    const socket = new StubSocket(call.options.request as object | undefined) as unknown as Socket;
+    let isFinished = false;
+    const socket = new StubSocket(call.options.request as object | undefined, (cause) => {
+      if (isFinished) return;
+      reject(new Error('The route closed its response before the end.', { cause }));
+      request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
+    }) as unknown as Socket;
     const request = filled(new Request(socket), given);
     const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
     response[TOOL_CONTEXT] = () => contextOf(call);
@@ -55,7 +68,6 @@ export function exchange(
       socket.destroy();
     };
     const chunks = recordBody(response, maxResultBytes(call), () => fail(resultTooLarge(call)));
-    let isFinished = false;
     response.on('finish', () => {
       isFinished = !socket.destroyed;
       if (!isFinished) return;
@@ -67,11 +79,6 @@ export function exchange(
       request.resume();
       // Within its own write callback, a stream that is destroyed makes an error with a stack trace.
       process.nextTick(() => socket.destroy());
-    });
-    socket.on('close', () => {
-      if (isFinished) return;
-      reject(new Error('The route closed its response before the end.', { cause: socket.errored }));
-      request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
     });
     call.onAbort(fail);
     // A scope of its own, so that a middleware's `enterWith` does not change the caller's context.
@@ -88,13 +95,8 @@ function filled(
   request.method = method;
   request.url = url;
   request.headers = headers;
-  const distinct: Record<string, string[]> = {};
-  for (const name in headers) {
-    const value = headers[name] as string | string[];
-    request.rawHeaders.push(name, String(value));
-    distinct[name] = Array.isArray(value) ? value : [value];
-  }
-  request.headersDistinct = distinct;
+  for (const name in headers) request.rawHeaders.push(name, String(headers[name]));
+  Object.defineProperty(request, 'headersDistinct', DISTINCT);
   if (body) request.push(body);
   request.complete = true;
   request.push(null);

@@ -1,7 +1,6 @@
 import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { nextTurn, shouldYield } from '../support/turns.js';
-import { ignore } from '../support/waiting.js';
 
 /** The connection under a request that never left the process. It answers for the caller's, and sends nothing. */
 export class StubSocket extends Writable {
@@ -9,12 +8,13 @@ export class StubSocket extends Writable {
   private readonly real?: Partial<TLSSocket>;
 
   /** A caller with no connection has no address, unless it gives an `ip`. So it is never taken for localhost. */
-  constructor(caller: { socket?: Partial<TLSSocket>; ip?: string } | undefined) {
+  constructor(
+    caller: { socket?: Partial<TLSSocket>; ip?: string } | undefined,
+    private readonly onDestroyed: (error: Error | null) => void,
+  ) {
     super({ decodeStrings: false });
     this.real = caller?.socket;
     this.remoteAddress = this.real ? this.real.remoteAddress : caller?.ip;
-    // The response reports its own failure.
-    this.on('error', ignore);
   }
 
   /** Body parsers take a request on a socket that is not readable for one that has been read. */
@@ -77,6 +77,11 @@ export class StubSocket extends Writable {
 
   destroySoon(): void {
     this.destroy();
+  }
+
+  override _destroy(error: Error | null, done: () => void): void {
+    this.onDestroyed(error);
+    done();
   }
 
   override _writev(_chunks: unknown, done: () => void): void {

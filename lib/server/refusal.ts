@@ -48,10 +48,16 @@ export function requestTooLarge(limit: number): Refusal {
 export const TOO_MANY_BYTES = refusal(503, TOO_BUSY, { 'retry-after': '1' });
 
 /** Refuses a message, or a batch, that would cost far more to look at than its size suggests. */
-export function checkShape(body: unknown, { maxDepth, maxProtocolValues }: Limits): Refusal | undefined {
+export function checkShape(
+  body: unknown,
+  { maxDepth, maxProtocolValues }: Limits,
+  bytes = Infinity,
+): Refusal | undefined {
   const invalid = (message: string): Refusal => ({ status: 400, code: INVALID_REQUEST, message });
   if (nestsDeeperThan(body, maxDepth + ENVELOPE_DEPTH))
     return invalid(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
+  // Each value takes at least a character and a comma.
+  if (bytes < 2 * maxProtocolValues) return undefined;
   // The SDK validates the rest. It makes an issue for every bad value, and a million of those fill the heap.
   const exempt = Array.isArray(body)
     ? body.slice(0, MAX_BATCH).map(toolArgumentsOf)

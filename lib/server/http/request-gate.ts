@@ -73,7 +73,8 @@ export class RequestGate {
     if (body === undefined) return NOT_JSON;
     // The SDK would repeat such an id in its refusal, which clients then cannot read.
     if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
-    return checkShape(body, this.serverHost.app.runtime.limits);
+    const length = exchange.header('content-encoding') ? undefined : exchange.header('content-length');
+    return checkShape(body, this.serverHost.app.runtime.limits, Number(length ?? Infinity));
   }
 
   /** Answers and cancellations still get in, for the calls that are being waited for. */
