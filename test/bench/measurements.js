@@ -132,7 +132,7 @@ export const MEASUREMENTS = {
   load: async () =>
     inTurn(await findAll('cases'), async (work) => ({
       name: work.name,
-      ...(await totalsOf(work)),
+      ...(await work.run()),
     })),
   growth: async () => inTurn(await findAll('growth'), growth),
 };

@@ -1,5 +1,4 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Readable } from 'node:stream';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { parseJson } from '../../support/json.js';
@@ -33,22 +32,13 @@ type ExpressRequest = IncomingMessage & {
   [REFUSAL]?: Refusal;
 };
 
-type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & {
-  body?: unknown;
-};
+type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & { raw: IncomingMessage; body?: unknown };
 type FastifyError = Error & { code?: string; statusCode?: number };
 type FastifyHook = (request: FastifyRequest, reply: FastifyReply, done: (error?: Error) => void) => void;
-type PayloadHook = (
-  request: FastifyRequest,
-  reply: FastifyReply,
-  payload: Readable,
-  done: () => void,
-) => void;
 
 interface FastifyRoute {
   url: string;
-  preParsing?: PayloadHook | PayloadHook[];
-  preValidation?: FastifyHook | FastifyHook[];
+  onRequest?: FastifyHook | FastifyHook[];
   bodyLimit?: number;
   errorHandler?(error: FastifyError, request: unknown, reply: FastifyReply): void;
 }
@@ -77,28 +67,25 @@ export function installBodyParsing(
   });
 }
 
-export function bodyRefusalOf(request: object): Refusal | undefined {
-  return (request as ExpressRequest)[REFUSAL];
+export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined {
+  const refusal = (request as ExpressRequest)[REFUSAL];
+  return (
+    refusal ??
+    (PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? TOO_MANY_BYTES : undefined)
+  );
 }
 
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
   route.bodyLimit = limit;
-  const beforeParsing: PayloadHook = (request, reply, payload, done) => {
+  // One hook for all, since each further kind of hook makes every call slower.
+  const onRequest: FastifyHook = (request, reply, done) => {
     // Some clients send the header with every request, and Fastify would then miss the body of a DELETE.
     if (request.method === 'DELETE') delete request.headers['content-type'];
     const pending = request.method === 'POST' ? PendingBody.start(pool, request, reply.raw) : undefined;
-    if (pending) {
-      // Fastify's parser stops gathering at an error. Destroying the stream would take the refusal's socket with it.
-      const count = (chunk: Buffer): unknown =>
-        pending.hasRoomForChunk(chunk) || payload.off('data', count).emit('error', new NoRoom());
-      payload.on('data', count).on('error', ignore);
-    }
+    if (pending) followFastifyParser(request, pending);
     done();
   };
-  const afterParsing: FastifyHook = (request, _reply, done) =>
-    done(PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? new NoRoom() : undefined);
-  route.preParsing = [route.preParsing ?? [], beforeParsing].flat();
-  route.preValidation = [afterParsing, route.preValidation ?? []].flat();
+  route.onRequest = [route.onRequest ?? [], onRequest].flat();
   route.errorHandler = (error, _request, reply) => {
     const refusal = refusalFor(error, limit);
     if (!refusal) throw error;
@@ -109,6 +96,24 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
       .headers({ ...JSON_TYPE, ...refusal.headers })
       .send(refusalText(refusal));
   };
+}
+
+/** It joins in only when the parser starts to read. A listener of its own would make the body flow too early. */
+function followFastifyParser(request: FastifyRequest, pending: PendingBody): void {
+  const { raw } = request;
+  // The parser stops gathering at an error. Destroying the stream would take the refusal's socket with it.
+  const count = (chunk: Buffer): unknown =>
+    pending.hasRoomForChunk(chunk) || raw.off('data', count).emit('error', new NoRoom());
+  // The gate sends the refusal. Until then, a slow guard must not keep the body in memory.
+  const weigh = (): void => {
+    if (request.body !== undefined && !pending.hasRoomForParsed(request.body)) request.body = undefined;
+  };
+  raw.on('newListener', function join(event) {
+    if (event !== 'data') return;
+    raw.off('newListener', join).on('data', count).on('error', ignore);
+    // By then the parser has its own listener for the end, which thus comes first.
+    raw.once('data', () => raw.on('end', weigh));
+  });
 }
 
 function refusalFor(error: FastifyError, limit: number): Refusal | undefined {

@@ -25,6 +25,7 @@ export class PendingBody {
   memory = 0;
   private readonly share: Share;
   private received = 0;
+  private fits?: boolean;
 
   private constructor(
     pool: SharedLimit,
@@ -51,9 +52,9 @@ export class PendingBody {
     return this.resize((this.received += chunk.length));
   }
 
-  /** Once parsed, the body is held as values too. */
+  /** Once parsed, the body is held as values too. Its first answer stands. */
   hasRoomForParsed(body: unknown): boolean {
-    return this.resize((this.memory = Math.max(this.received, memoryOf(body))));
+    return (this.fits ??= this.resize((this.memory = Math.max(this.received, memoryOf(body)))));
   }
 
   private resize(bytes: number): boolean {
