@@ -64,11 +64,13 @@ async function flood(lab, options, args, atOnce) {
 async function leaveUnread(lab, platform) {
   const app = await lab.start('app', { platform });
   const session = await startSession(app);
-  const params = { name: 'rows', arguments: { count: 2000 } };
+  // Each answer is about 7 MB. The kernel takes up to 4 MB of it from the app, whether or not the client reads.
+  const count = 3500;
+  const params = { name: 'rows', arguments: { count } };
   const before = await app.ask('heldBytes');
   await lab.measure(app, async () => {
-    for (let index = 0; index < 200; index++) await open(app, 'tools/call', params, index % 2 ? session : {});
-    assert.equal((await call(app, 'rows', params.arguments)).result.structuredContent.rows.length, 2000);
+    for (let index = 0; index < 120; index++) await open(app, 'tools/call', params, index % 2 ? session : {});
+    assert.equal((await call(app, 'rows', params.arguments)).result.structuredContent.rows.length, count);
   });
   // The latest clients get their time to read first.
   await until(async () => (await app.ask('heldBytes')) < before + 300e6, 500);
