@@ -104,6 +104,7 @@ function isMarked({ metatype }: ProviderRecord): boolean {
 
 /** A given name is the whole name, unless the controller has been given a prefix. */
 function toolName(type: Type, key: string, { name }: RouteToolOptions, { prefix }: RouteToolOptions): string {
-  const stem = type.name.replace(/Controller$/, '').replace(/^./, (first) => first.toLowerCase());
+  // A bundler renames a decorated class to `OrdersController2` or `_OrdersController`.
+  const stem = type.name.replace(/^_|Controller\d*$/g, '').replace(/^./, (first) => first.toLowerCase());
   return withPrefix(prefix ?? (name === undefined ? stem : ''), '_', name ?? key);
 }

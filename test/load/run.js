@@ -5,18 +5,24 @@ import { findAll } from './support/cases.js';
 const word = process.argv[2] ?? '';
 const chosen = (await findAll('cases')).filter(({ file, name }) => `${file} ${name}`.includes(word));
 let failures = 0;
-for (const { name, run } of chosen) {
+
+async function check({ name, run }) {
   const startedAt = performance.now();
   try {
-    const { waitMs, parseMs } = await run();
-    const seconds = ((performance.now() - startedAt) / 1000).toFixed(1);
-    const waited = `the plain route waited ${Math.round(waitMs)} ms, parsing took ${Math.round(parseMs)} ms`;
-    console.log(`ok      ${name} (${seconds} s; ${waited})`);
+    await run();
+    console.log(`ok      ${name} (${((performance.now() - startedAt) / 1000).toFixed(1)} s)`);
   } catch (error) {
     failures++;
     console.log(`FAILED  ${name}\n`, error);
   }
 }
+
+// Two at a time, since much of a case is the start of its app, which takes one core.
+const waiting = chosen.values();
+const lane = async () => {
+  for (const next of waiting) await check(next);
+};
+await Promise.all([lane(), lane()]);
 console.log(`${chosen.length - failures} of ${chosen.length} cases passed.`);
 // A case that failed may have left a wait behind.
 process.exit(failures > 0 || chosen.length === 0 ? 1 : 0);

@@ -43,6 +43,14 @@ describe('the names of route tools', () => {
     expect(namesOf(await serve({ controllers: [type] }))).toEqual([name]);
   });
 
+  it.each(['JobsController2', '_JobsController'])(
+    'outlast a bundler that renames the class to %s',
+    async (value) => {
+      const type = Object.defineProperty(controllerWith([Get(), RouteTool()]), 'name', { value });
+      expect(namesOf(await serve({ controllers: [type] }))).toEqual(['jobs_run']);
+    },
+  );
+
   it('are only those of marked routes, inherited ones too, unless they are overridden', async () => {
     class CrudController {
       @Get() @RouteTool({ tags: ['read'] }) list() {
