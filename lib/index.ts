@@ -57,6 +57,7 @@ export type {
   CustomServerEntry,
   HttpServerEntry,
   McpServerEntry,
+  PerUserServerEntry,
   StdioServerEntry,
 } from './client/server-entry.js';
 

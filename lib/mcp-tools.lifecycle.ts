@@ -129,7 +129,7 @@ export class McpToolsLifecycle
           `${codeLocation} names no local tool, and no entry of mcpServers could supply it. A remote tool is named <server>__<tool>, and must pass include and exclude. Correct the name, or pass { optional: true }.`,
         );
       }
-      if (suppliers.every(({ supervisor }) => supervisor.connection)) {
+      if (suppliers.every(({ shared }) => shared?.supervisor.connection)) {
         this.runtime.log.warn(`${codeLocation} names a tool that its server does not list at present.`);
       }
     }
@@ -144,8 +144,11 @@ export class McpToolsLifecycle
     };
     for (const path of this.endpoints.mountedPaths) log.log(`MCP endpoint: ${path}`);
     log.log(`Local tools: ${toolsOf(LOCAL)}`);
-    for (const [name, { supervisor }] of this.remotes.byName) {
-      log.log(`Tools of ${JSON.stringify(name)} (${supervisor.state$.value}): ${toolsOf(name)}`);
+    for (const [name, { shared }] of this.remotes.byName) {
+      const tools = shared
+        ? ` (${shared.supervisor.state$.value}): ${toolsOf(name)}`
+        : ': listed for each user';
+      log.log(`Tools of ${JSON.stringify(name)}${tools}`);
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
 import type { Limits } from './call/limits.js';
-import type { McpServerEntry } from './client/server-entry.js';
+import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
 import type { MiddlewareEntry } from './method/app-policy.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';
@@ -31,7 +31,7 @@ export interface McpToolsSettings {
   /** Tools that are no methods: from `defineTool`, `fromAiSdkTools`, an adapter or any provider. */
   tools?: readonly (ToolCallback | ToolCallbackProvider)[];
   /** Remote servers, by name. Their tools are registered as `<name>__<tool>`. */
-  mcpServers?: Record<string, McpServerEntry>;
+  mcpServers?: Record<string, McpServerEntry | PerUserServerEntry>;
   /** Wraps every call to every tool, outermost first: classes of providers, objects or functions. */
   middleware?: readonly MiddlewareEntry[];
   limits?: Partial<Limits>;

@@ -35,16 +35,17 @@ class Sources {
     enhancers: AppEnhancers,
     explorer: ToolExplorer,
   ) {
-    const host: RegistryHost = {
-      policy,
-      isBuilt: () => enhancers.isBuilt(),
-      whyMissing: (name, options) => this.remotes.whyMissing(name, options),
-    };
-    this.registry = ToolRegistry.forApp(host, explorer);
     this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
     this.remotes = new RemoteServers({ policy, mark: this.mark, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
+    const host: RegistryHost = {
+      policy,
+      perUser: this.remotes.perUser,
+      isBuilt: () => enhancers.isBuilt(),
+      whyMissing: (name, options) => this.remotes.whyMissing(name, options),
+    };
+    this.registry = ToolRegistry.forApp(host, explorer);
   }
 
   async fill({ tools = [], mcpServers = {} }: McpToolsSettings): Promise<this> {
@@ -93,7 +94,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
         runtime: Runtime,
         tools: ToolRegistry,
         explorer: ToolExplorer,
-        { mark }: Sources,
+        { mark, remotes }: Sources,
       ) =>
         new ServerHost({
           ...appearanceOf(settings),
@@ -101,6 +102,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
           policy: tools.policy,
           options: settings.server ?? {},
           tools,
+          perUser: remotes.perUser,
           mark,
           content: () => explorer.getContent(),
         }),

@@ -32,9 +32,9 @@ export function bind<Bound extends Operation>(
   policy: Policy,
   use: Use,
 ): Binding<Awaited<ReturnType<Bound['finish']>>> & { readonly operation: Bound } {
-  const { kind, definition, confirm, bypassInterceptors, runsOwnEnhancers } = operation;
-  // The app's own code is trusted with a remote tool, whose server has guards of its own.
-  const isGuarded = definition.source === LOCAL || use === 'served';
+  const { kind, definition, confirm, decorators, bypassInterceptors, runsOwnEnhancers } = operation;
+  // The app's own code is trusted with a remote tool, whose server has guards of its own, unless the app adds some.
+  const isGuarded = definition.source === LOCAL || use === 'served' || decorators !== undefined;
   const enhancers = isGuarded && !runsOwnEnhancers ? policy.enhancersOf(operation) : undefined;
 
   const access = [definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);

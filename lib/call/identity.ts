@@ -12,7 +12,11 @@ const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
 export type Identify = (caller: Caller) => string | number | null | undefined;
 
 /** Makes the function that tells callers apart, from the app's own rule if it has one. `''` is "no identity". */
-export function identifier(identify: Identify | undefined, log: Log): (caller: Caller) => string {
+export function identifier(
+  identify: Identify | undefined,
+  log: Log,
+  option = 'server.identify',
+): (caller: Caller) => string {
   if (!identify) return identityOf;
   let warned = false;
   return (caller) => {
@@ -20,15 +24,14 @@ export function identifier(identify: Identify | undefined, log: Log): (caller: C
     try {
       id = identify(caller) ?? '';
     } catch (error) {
-      if (!warned)
-        log.warn(`server.identify threw, so such callers have no identity: ${quote(messageOf(error))}`);
+      if (!warned) log.warn(`${option} threw, so such callers have no identity: ${quote(messageOf(error))}`);
       warned = true;
       return '';
     }
     // As text, every promise or object would be the same caller.
     if (typeof id === 'string' || typeof id === 'number') return id === '' ? '' : `identified ${id}`;
     void Promise.resolve(id).catch(ignore);
-    throw new TypeError('server.identify must return a string, a number or nothing, and cannot be async.');
+    throw new TypeError(`${option} must return a string, a number or nothing, and cannot be async.`);
   };
 }
 

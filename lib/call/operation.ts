@@ -13,6 +13,8 @@ export interface Operation<Result = unknown> extends OperationInfo {
   /** It is a route, in which the app's enhancers run anyway. They are not put around it as well. */
   readonly runsOwnEnhancers?: boolean;
   readonly confirm?: Confirmation<never>;
+  /** Groups of Nest decorators, for an operation with no method to carry them. It is then guarded for every caller. */
+  readonly decorators?: readonly Decorators[];
   /** The enhancers that it declares itself, for where no app supplies them. */
   readonly ownEnhancers?: EnhancerSteps;
   /** Parses the arguments, and runs the code behind the operation. */
@@ -20,6 +22,8 @@ export interface Operation<Result = unknown> extends OperationInfo {
   /** Maps what `invoke` gave. */
   finish(value: unknown, call: Call): Result | Promise<Result>;
 }
+
+export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 
 /** What the code behind an operation contributes to it, whatever kind it is. */
 export type OperationParts = Pick<

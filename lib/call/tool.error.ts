@@ -25,6 +25,8 @@ export interface ToolErrorOptions {
   cause?: unknown;
   /** What a client gets in place of the message. */
   content?: ContentBlock[];
+  /** Where the user has to sign in before the call can work. */
+  signInUrl?: string;
 }
 
 // Shared by the ESM and the CommonJS build, which one process may both load.
@@ -35,11 +37,14 @@ export class ToolError extends Error {
   override readonly name: string = 'ToolError';
   readonly code: ToolErrorCode;
   readonly content?: ContentBlock[];
+  /** Set if the user has yet to sign in to a `perUser` server. */
+  declare readonly signInUrl?: string;
 
-  constructor(message: string, { code = 'TOOL_FAILED', cause, content }: ToolErrorOptions = {}) {
+  constructor(message: string, { code = 'TOOL_FAILED', cause, content, signInUrl }: ToolErrorOptions = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
     this.content = content && (blocksToJson(content) as ContentBlock[]);
+    if (signInUrl) this.signInUrl = signInUrl;
     Object.defineProperty(this, BRAND, { value: true });
   }
 

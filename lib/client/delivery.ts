@@ -1,6 +1,6 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import type { Call } from '../call/call.js';
-import type { ToolError } from '../call/tool.error.js';
+import { ToolError, toolNotFound } from '../call/tool.error.js';
 import type { JsonObject } from '../support/json.js';
 import {
   asConnectionError,
@@ -21,6 +21,8 @@ const MAX_SENDS = 3;
 export interface Destination {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
+  /** Set if the connection is one user's. */
+  readonly user?: object;
   awaitConnection(timeoutMs: number): Promise<RemoteConnection | undefined>;
 }
 
@@ -38,6 +40,7 @@ export async function deliver(
     const connection = supervisor.connection ?? (await to.awaitConnection(call.timeLeftMs));
     call.throwIfAborted();
     if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
+    checkOffered(to, listed.name, call);
     try {
       const answer = await connection.call(tool, args, call, sending);
       supervisor.resetBackoff();
@@ -47,13 +50,23 @@ export async function deliver(
       // The headers are made from the tool's schema, so the server has another one by now.
       if (mayResend && tool === listed && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
         await supervisor.refresh(connection);
-        tool = catalog.listedAs(listed.name) ?? listed;
+        tool = catalog.listed.get(listed.name)?.listed ?? listed;
         if (tool !== listed) continue;
       } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
         continue;
       throw afterFailure(remoteFailure(error, call), connection, supervisor);
     }
   }
+}
+
+/** A callback outlives the list that it came from, and users with equal tools share one. */
+function checkOffered({ catalog, user }: Destination, name: string, { operation }: Call): void {
+  const current = catalog.listed.get(name);
+  if (user && !current) throw toolNotFound(operation.definition.name);
+  if (current?.withheld)
+    throw new ToolError(`${operation.displayName} is withheld, since the server has changed it.`, {
+      code: 'TOOL_NOT_FOUND',
+    });
 }
 
 /** Has the connection replaced if the error shows that it is broken. Resolves to whether the call surely did not run. */

@@ -4,7 +4,7 @@ import { ToolError } from '../call/tool.error.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
-import type { McpServerEntry } from './server-entry.js';
+import type { ServerEntry } from './server-entry.js';
 
 /** Keeps the tools and calls of one exposed server from going round, if that server leads back to this app. */
 export class LoopGuard {
@@ -14,7 +14,7 @@ export class LoopGuard {
 
   constructor(
     name: string,
-    private readonly entry: McpServerEntry,
+    private readonly entry: ServerEntry,
     private readonly mark: GatewayMark,
     private readonly log: Log,
   ) {

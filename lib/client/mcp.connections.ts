@@ -1,7 +1,8 @@
 import { distinctUntilChanged, map, type Observable, startWith } from 'rxjs';
+import type { Caller } from '../call/call.types.js';
 import type { RemoteServer } from './remote-server.js';
 import type { RemoteServers } from './remote-servers.js';
-import type { McpServerEntry } from './server-entry.js';
+import type { McpServerEntry, PerUserServerEntry } from './server-entry.js';
 import type { McpServerState } from './supervisor/supervisor.js';
 
 /** How one remote server is doing. It holds no URL, header or stderr, so it is safe on a health page. */
@@ -15,6 +16,10 @@ export type McpServerStatus = {
   protocol?: string;
   /** Why it is down. */
   error?: string;
+  /** Why some of its tools are kept out of the registry, by the server's names for them. */
+  withheld?: Record<string, string>;
+  /** How many users' connections are open. A `perUser` server is always `up`, and has no tools that all share. */
+  users?: number;
 };
 
 /** The app's remote servers, to watch and to change at run time. */
@@ -37,7 +42,7 @@ export class McpConnections {
   }
 
   /** Resolves once the server is ready or its first attempt is over. If it is `required`, a failure rejects. */
-  add(name: string, entry: McpServerEntry): Promise<void> {
+  add(name: string, entry: McpServerEntry | PerUserServerEntry): Promise<void> {
     return this.servers.add(name, entry);
   }
 
@@ -46,21 +51,36 @@ export class McpConnections {
     await this.servers.remove(this.servers.get(name));
   }
 
-  /** Lists its tools now, connecting first if it is down. A failure rejects, and keeps the last list. */
-  async refresh(name: string): Promise<void> {
-    await this.servers.get(name).refresh();
+  /**
+   * Lists its tools now, connecting first if it is down. A failure rejects, and keeps the last list. For a `perUser`
+   * server it lists the caller's tools.
+   */
+  async refresh(name: string, caller: Caller = {}): Promise<void> {
+    await this.servers.get(name).withClient(caller, (client) => client.refresh());
   }
 
-  /** Completes an `authProvider`'s sign-in, with the query of the request to its redirect URL. */
-  async finishAuth(name: string, query: URLSearchParams | Record<string, string>): Promise<void> {
-    await this.servers.get(name).finishAuth(new URLSearchParams(query));
+  /** Completes a sign-in, with the query of the request to the redirect URL. A `perUser` server needs the caller too. */
+  async finishAuth(
+    name: string,
+    query: URLSearchParams | Record<string, string>,
+    caller: Caller = {},
+  ): Promise<void> {
+    const { shared, users } = this.servers.get(name);
+    const params = new URLSearchParams(query);
+    await (shared ? shared.finishAuth(params) : users?.finishAuth(caller, params));
   }
 }
 
-function statusOf({ supervisor, catalog }: RemoteServer): McpServerStatus {
-  const { connection, state$, fault } = supervisor;
-  const shared = { state: state$.value, tools: catalog.getToolCallbacks().length };
+function statusOf({ shared, users, clients }: RemoteServer): McpServerStatus {
+  const withheld = clients.flatMap(({ catalog }) => catalog.withheld);
+  const details = withheld.length > 0 && { withheld: Object.fromEntries(withheld) };
+  if (!shared) {
+    const state = users?.isClosed ? 'closed' : 'ready';
+    return { status: state === 'ready' ? 'up' : 'down', state, tools: 0, users: clients.length, ...details };
+  }
+  const { connection, state$, fault } = shared.supervisor;
+  const common = { state: state$.value, tools: shared.catalog.getToolCallbacks().length, ...details };
   return connection
-    ? { status: 'up', ...shared, protocol: connection.client.getNegotiatedProtocolVersion() }
-    : { status: 'down', ...shared, error: fault.message };
+    ? { status: 'up', ...common, protocol: connection.client.getNegotiatedProtocolVersion() }
+    : { status: 'down', ...common, error: fault.message };
 }

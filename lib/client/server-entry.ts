@@ -1,13 +1,10 @@
 import type { AuthProvider, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
-import { z } from 'zod';
-import { type CallOptions, type ElicitHandler, LOCAL } from '../call/call.types.js';
-import { aFunction, checkOptions, count, milliseconds, options } from '../support/check-options.js';
-import { isObject } from '../support/json.js';
-import { type RemoteToolOptions, remoteToolOptions } from './tools/remote-tool.js';
-import { type ToolOverrides, toolOverridesOption } from './tools/tool-overrides.js';
-import { checkHeaders, type HeaderValues } from './transports/entry-headers.js';
+import type { Caller, CallOptions, ElicitHandler } from '../call/call.types.js';
+import type { RemoteToolOptions } from './tools/tool-factory.js';
+import type { AccessRules, ToolOverrides } from './tools/tool-overrides.js';
+import type { HeaderValues } from './transports/entry-headers.js';
 
-interface CommonEntry extends RemoteToolOptions {
+interface CommonEntry extends RemoteToolOptions, AccessRules {
   /** Replaces the server's name in `<server>__<tool>`. With `''`, the tools keep their own names. */
   prefix?: string;
   /** Stops the boot if the server is not ready within `connectTimeoutMs`. Default: `false`. */
@@ -64,72 +61,33 @@ export interface CustomServerEntry extends CommonEntry {
 /** One entry of `mcpServers`. */
 export type McpServerEntry = StdioServerEntry | HttpServerEntry | CustomServerEntry;
 
+/** A value, or a function of the caller that gives it. */
+type ForCaller<Value> = Value | ((caller: Caller) => Value | Promise<Value>);
+
+/** How callers are told apart, and how many connections stay open for them. */
+export interface PerUserOptions {
+  /** Whose connection a caller gets. Without a key there is no call. Default: the caller's identity. */
+  key?: (caller: Caller) => string | number | null | undefined;
+  /** How long a connection that nobody uses stays open. Default: 5 minutes. */
+  idleMs?: number;
+  /** How many connections may be open. The one unused for longest makes room. Default: 1,000, or 50 children. */
+  max?: number;
+}
+
+type With<Entry, Changed> = Omit<Entry, keyof Changed> & Changed & { perUser: true | PerUserOptions };
+
+/** An entry of `mcpServers` whose users each have their own connection, credentials and tool list. */
+export type PerUserServerEntry =
+  | With<StdioServerEntry, { env?: ForCaller<StdioServerEntry['env']> }>
+  | With<HttpServerEntry, { authProvider?: ForCaller<HttpServerEntry['authProvider']> }>
+  | With<CustomServerEntry, { transport(caller: Caller): Transport | Promise<Transport> }>;
+
+export type ServerEntry = McpServerEntry | PerUserServerEntry;
+
 export const DEFAULT_CONNECT_TIMEOUT_MS = 5000;
 export const DEFAULT_MAX_CONCURRENT = 2000;
 export const DEFAULT_MAX_PENDING_BYTES = 32 * 1024 * 1024;
 
-export const serverName = z
-  .string()
-  .refine((name) => name.trim() !== '' && !name.includes('__') && name !== LOCAL, {
-    error: `a server's name is not empty, has no "__" and is not "${LOCAL}". Rename it`,
-  });
-
-const commonEntry = options({
-  ...remoteToolOptions,
-  prefix: z.string(),
-  required: z.boolean(),
-  protocol: z.enum(['auto', 'modern', 'legacy']),
-  timeoutMs: milliseconds,
-  connectTimeoutMs: milliseconds,
-  heartbeatMs: milliseconds,
-  onElicit: aFunction,
-  tools: toolOverridesOption,
-  maxConcurrent: count,
-  maxPendingBytes: count,
-  maxListBytes: count,
-}).partial().shape;
-
-const text = z.string().refine((value) => !value.includes('\0'), 'expected text without a NUL character');
-const KINDS = {
-  command: options({
-    type: z.literal('stdio').optional(),
-    command: text.min(1),
-    args: z.array(text).optional(),
-    env: z.record(z.string(), text.optional()).optional(),
-    cwd: text.optional(),
-    ...commonEntry,
-  }),
-  url: options({
-    type: z.enum(['http', 'sse']).optional(),
-    url: z
-      .url({ protocol: /^https?$/, error: 'expected an http or https URL', abort: true })
-      .refine(
-        (url) => !new URL(url).username && !new URL(url).password,
-        'move the user and password to an Authorization header',
-      ),
-    headers: z
-      .union(
-        [aFunction, z.record(z.string(), z.string().optional())],
-        'expected an object of strings, or a function',
-      )
-      .optional(),
-    authProvider: z
-      .custom(
-        (value) => isObject(value) && ('token' in value || 'tokens' in value),
-        'expected an OAuth provider, or an object with token()',
-      )
-      .optional(),
-    ...commonEntry,
-  }),
-  transport: options({ transport: aFunction, ...commonEntry }),
-};
-
-export function checkEntry(name: string, entry: unknown): void {
-  checkOptions(serverName, name);
-  const given = isObject(entry) ? entry : {};
-  const [kind, other] = (['command', 'url'] as const).filter((key) => given[key] !== undefined);
-  if (other) throw new Error('it has both command and url. Keep one of them.');
-  if (!kind && !given.transport) throw new Error('it has neither command nor url. Give it one of them.');
-  checkOptions(KINDS[kind ?? 'transport'], entry);
-  if (isObject(given.headers)) checkHeaders(given.headers as HeaderValues);
+export function isPerUser(entry: ServerEntry): entry is PerUserServerEntry {
+  return 'perUser' in entry && Boolean(entry.perUser);
 }

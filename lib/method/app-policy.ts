@@ -7,7 +7,8 @@ import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
 import { messageOf } from '../support/errors.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
-import { targetOf } from './pipeline/method-target.js';
+import type { MethodTarget } from './pipeline/method-target.js';
+import { targetsOf } from './pipeline/operation-targets.js';
 import { enhancerSteps } from './pipeline/pipeline.js';
 import type { Supplier } from './pipeline/suppliers.js';
 import { Visibility, type VisibilityRules } from './visibility.js';
@@ -51,17 +52,18 @@ export class AppPolicy implements Policy {
   }
 
   enhancersOf(operation: Operation): EnhancerSteps {
-    const target = targetOf(operation);
-    const { resolve, prepare } = this.enhancers.resolverFor(target, this.settings.skipInterceptors ?? []);
-    this.unprepared?.push(prepare);
-    this.boundClasses.add(target.type);
-    return enhancerSteps(target, resolve);
+    return targetsOf(operation)
+      .map((target) => this.stepsFor(target))
+      .reduce((outer, inner) => ({
+        ...inner,
+        guards: (call, args, next) => outer.guards(call, args, () => inner.guards(call, args, next)),
+      }));
   }
 
   /** Warnings about `visibilityGuards` that apply to none of the operations, and so hide nothing. */
   idleVisibilityGuards(operations: () => Operation[]): string[] {
     return (this.settings.server?.visibilityGuards ?? [])
-      .filter((type) => !this.enhancers.appliesGuard(type, operations().map(targetOf)))
+      .filter((type) => !this.enhancers.appliesGuard(type, operations().flatMap(targetsOf)))
       .map(
         ({ name }) =>
           `server.visibilityGuards names ${name}, which applies to no tool, and so hides nothing. Make it a global guard, or put it in a tool's @UseGuards.`,
@@ -73,6 +75,13 @@ export class AppPolicy implements Policy {
     const lookups = this.unprepared ?? [];
     this.unprepared = undefined;
     for (const lookUp of lookups) await lookUp();
+  }
+
+  private stepsFor(target: MethodTarget): EnhancerSteps {
+    const { resolve, prepare } = this.enhancers.resolverFor(target, this.settings.skipInterceptors ?? []);
+    this.unprepared?.push(prepare);
+    if (target.key) this.boundClasses.add(target.type);
+    return enhancerSteps(target, resolve);
   }
 
   private stepOf(entry: MiddlewareEntry, option: string): Step {

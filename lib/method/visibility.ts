@@ -6,7 +6,7 @@ import type { Policy } from '../call/policy.js';
 import { withoutUndefined } from '../support/json.js';
 import { logFailure } from '../support/log.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
-import { targetOf } from './pipeline/method-target.js';
+import { targetsOf } from './pipeline/operation-targets.js';
 import { guardsOnly } from './pipeline/pipeline.js';
 
 /** The app's two ways to hide something from a caller. */
@@ -17,7 +17,7 @@ export interface VisibilityRules {
 
 /** Decides what exists for a caller. A rule that fails hides. */
 export class Visibility {
-  private readonly guardSteps = new WeakMap<Operation, Step>();
+  private readonly guardSteps = new WeakMap<Operation, Step[]>();
 
   constructor(
     private readonly rules: VisibilityRules,
@@ -30,8 +30,8 @@ export class Visibility {
     const caller = withoutUndefined({ request, auth, skipGuards });
     // The guards come first, since one of them may put the user on the request.
     if (visibilityGuards.length > 0 && !skipGuards) {
-      const steps = [this.guardStep(operation, visibilityGuards)];
-      if (await refusalBy(steps, { operation, policy: this.policy }, {}, caller)) return false;
+      for (const step of this.stepsFor(operation, visibilityGuards))
+        if (await refusalBy([step], { operation, policy: this.policy }, {}, caller)) return false;
     }
     try {
       return !visible || Boolean(await visible(operation.definition, caller));
@@ -45,13 +45,14 @@ export class Visibility {
     }
   }
 
-  private guardStep(operation: Operation, types: readonly Type[]): Step {
-    let step = this.guardSteps.get(operation);
-    if (!step) {
-      const target = targetOf(operation);
-      const guardsFor = this.enhancers.guardsAmong(types, target);
-      this.guardSteps.set(operation, (step = guardsOnly(target, (call) => guardsFor(call.request))));
-    }
-    return step;
+  private stepsFor(operation: Operation, types: readonly Type[]): Step[] {
+    const steps =
+      this.guardSteps.get(operation) ??
+      targetsOf(operation).map((target) => {
+        const guardsFor = this.enhancers.guardsAmong(types, target);
+        return guardsOnly(target, (call) => guardsFor(call.request));
+      });
+    this.guardSteps.set(operation, steps);
+    return steps;
   }
 }

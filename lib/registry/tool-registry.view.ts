@@ -1,8 +1,9 @@
-import { concatMap, filter, type Observable, share } from 'rxjs';
+import { concatMap, filter, merge, type Observable, share } from 'rxjs';
 import { perform, withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import { type Policy, visibleTo } from '../call/policy.js';
+import type { PerUserTools } from '../tool/per-user-tools.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
@@ -32,9 +33,16 @@ export class ToolRegistryView extends ToolCallbackProvider {
   private constructor(
     private readonly registry: ViewedRegistry,
     private readonly caller: Caller,
+    private readonly perUser?: PerUserTools,
   ) {
     super();
-    this.changes$ = registry.changes$.pipe(
+    const ownChanges = perUser
+      ? [
+          perUser.sourcesChanged$,
+          perUser.changes$.pipe(filter(({ topic }) => perUser.topicsOf(caller).includes(topic))),
+        ]
+      : [];
+    this.changes$ = merge(registry.changes$, ...ownChanges).pipe(
       concatMap(() => this.refresh()),
       filter((change) => change !== undefined),
       share(),
@@ -45,8 +53,9 @@ export class ToolRegistryView extends ToolCallbackProvider {
   static async of(
     registry: ViewedRegistry,
     { request, auth, skipGuards }: Caller,
+    perUser?: PerUserTools,
   ): Promise<ToolRegistryView> {
-    const view = new ToolRegistryView(registry, { request, auth, skipGuards });
+    const view = new ToolRegistryView(registry, { request, auth, skipGuards }, perUser);
     await view.refresh();
     return view;
   }
@@ -82,7 +91,9 @@ export class ToolRegistryView extends ToolCallbackProvider {
   private async refresh(): Promise<ToolChange | undefined> {
     const { policy } = this.registry;
     const operationOf = (tool: ToolCallback): Operation => bindTool(tool, 'in-process', policy).operation;
-    const shown = await visibleTo(this.caller, policy, this.registry.getToolCallbacks(), operationOf);
+    const shared = this.registry.getToolCallbacks();
+    const all = this.perUser?.isUsed ? await this.perUser.addedTo(shared, this.caller) : shared;
+    const shown = await visibleTo(this.caller, policy, all, operationOf);
     const before = this.getToolCallbacks();
     this.callbacks = new Map(
       shown.map((tool) => [tool, this.callbacks.get(tool) ?? callbackOf(this.bindingOf(tool))]),

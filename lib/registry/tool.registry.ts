@@ -4,6 +4,7 @@ import type { ToolCallEvent } from '../call/call-events.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { failureOfTool } from '../call/failure.js';
 import type { Policy } from '../call/policy.js';
+import type { ToolError } from '../call/tool.error.js';
 import { messageOf } from '../support/errors.js';
 import { bindingOf } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
@@ -51,7 +52,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.host.policy;
   }
 
-  /** The tools, ordered by name. */
+  /** The tools, ordered by name. Those of `perUser` servers are only in a caller's view. */
   list(filter: ToolFilter = {}): readonly ToolDefinition[] {
     return listMatching(this.getToolCallbacks(), filter);
   }
@@ -72,7 +73,7 @@ export class ToolRegistry extends ToolCallbackProvider {
   /** What one caller may use, remote tools included. Calls through it are made as that caller, behind the guards. */
   async for(caller: Caller): Promise<ToolRegistryView> {
     checkCaller(caller);
-    return ToolRegistryView.of(this, caller);
+    return ToolRegistryView.of(this, caller, this.host.perUser);
   }
 
   /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
@@ -142,15 +143,16 @@ export class ToolRegistry extends ToolCallbackProvider {
     options: CallOptions = {},
   ): Promise<ToolResult> {
     const startedAt = performance.now();
-    const error = await this.host.whyMissing(name, options);
-    const arrived = this.get(name);
+    const own = await this.host.perUser?.find(name, options);
+    const error = own ? undefined : await this.host.whyMissing(name, options);
+    const arrived = own ?? this.get(name);
     if (!arrived) {
       this.policy.runtime.events.report({ name, source: undefined, args, caller: options, startedAt }, error);
-      throw failureOfTool(name, error);
+      throw failureOfTool(name, error as ToolError);
     }
     const timeoutMs =
       options.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
-    return execute(arrived, args, { ...options, timeoutMs });
+    return execute(arrived, args, timeoutMs ? { ...options, timeoutMs } : options);
   }
 
   private announce(change: ToolChange | undefined): void {

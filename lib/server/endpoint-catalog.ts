@@ -8,6 +8,7 @@ import type { ToolError } from '../call/tool.error.js';
 import type { ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import type { ContentKind } from '../resources/content.operations.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
+import type { PerUserTools, SourceFilter } from '../tool/per-user-tools.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
@@ -23,6 +24,7 @@ export interface ServedApp {
   readonly info: Implementation;
   readonly openTelemetry: boolean;
   readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
+  readonly perUser?: PerUserTools;
   readonly mark?: GatewayMark;
   content(): ContentCatalog;
 }
@@ -54,23 +56,21 @@ export class EndpointCatalog {
     });
   }
 
-  /** Where the app hides nothing, this is the same array until a tool changes. */
+  /** Where the app hides nothing and has no `perUser` server, this is the same array until a tool changes. */
   async tools(caller: Caller): Promise<readonly ToolCallback[]> {
     const all = this.app.tools.getToolCallbacks();
-    if (this.listed?.all !== all)
-      this.listed = { all, offered: all.filter((tool) => tool.expose && this.includes(tool)) };
-    const visible = await visibleTo(
-      caller,
-      this.app.policy,
-      this.listed.offered,
-      (tool) => this.bindingOf(tool).operation,
-    );
+    if (this.listed?.all !== all) this.listed = { all, offered: all.filter(this.offers) };
+    const { perUser, policy } = this.app;
+    const offered = perUser?.isUsed
+      ? (await perUser.addedTo(all, caller, this.offers)).filter(this.offers)
+      : this.listed.offered;
+    const visible = await visibleTo(caller, policy, offered, (tool) => this.bindingOf(tool).operation);
     return this.app.mark?.onTools(visible) ?? visible;
   }
 
   async tool(name: string, caller: Caller): Promise<ToolBinding | undefined> {
-    const tool = this.app.tools.get(name);
-    if (!tool?.expose || !this.includes(tool)) return undefined;
+    const tool = this.app.tools.get(name) ?? (await this.app.perUser?.find(name, caller, this.offers));
+    if (!tool || !this.offers(tool)) return undefined;
     const binding = this.bindingOf(tool);
     return !this.app.policy.shows || (await this.shows(binding, caller)) ? binding : undefined;
   }
@@ -113,6 +113,8 @@ export class EndpointCatalog {
     const found = await this.locate(uri, caller);
     return found !== undefined && admits(found.binding, found.variables, caller);
   }
+
+  private readonly offers: SourceFilter = (tool) => tool.expose && matches(tool, { tags: this.tags });
 
   private includes(definition: Definition): boolean {
     return matches(definition, { tags: this.tags });

@@ -18,8 +18,6 @@ const TOPIC = 'notices';
 const GATHER_MS = 100;
 const MAX_GATHERED = 10_000;
 
-export const LIST_SUBJECTS = ['tools_list_changed', 'resources_list_changed', 'prompts_list_changed'];
-
 /** A URI may be long, and its subject is kept for as long as somebody listens. */
 export function resourceSubject(uri: string): string {
   return digest(uri);

@@ -6,6 +6,7 @@ import type { Connection } from './handlers/connection.js';
 import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
 import { serveTools } from './handlers/tool.handlers.js';
 import type { CallHost } from './inbound-call.js';
+import { ListNotices } from './list-notices.js';
 import { Notices } from './notices.js';
 import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
@@ -17,6 +18,7 @@ type Closer = (msLeft: number) => Promise<unknown>;
 export class ServerHost implements CallHost {
   readonly replicas: ReplicaEvents;
   readonly notices: Notices;
+  readonly lists: ListNotices;
   readonly questions: Questions;
   readonly calls: SharedLimit;
   readonly pendingBytes: SharedLimit;
@@ -30,13 +32,14 @@ export class ServerHost implements CallHost {
     const { options, runtime } = app;
     this.replicas = new ReplicaEvents(runtime.log, options.bus);
     this.notices = new Notices(this.replicas, runtime.log);
+    this.lists = new ListNotices(this.notices, app);
     this.questions = new Questions(options, runtime.limits, this.replicas);
     this.calls = new SharedLimit(runtime.limits.maxCalls);
     this.pendingBytes = new SharedLimit(runtime.limits.maxPendingBytes);
   }
 
   async start(): Promise<void> {
-    const { options, runtime, tools } = this.app;
+    const { options, runtime } = this.app;
     // A testing module and the app made from it may both be initialized.
     if (this.started) return;
     this.started = true;
@@ -51,10 +54,7 @@ export class ServerHost implements CallHost {
       );
     }
     await this.replicas.start();
-    this.following = tools.changes$?.subscribe(({ added, removed, updated }) => {
-      const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
-      if (shown) this.notices.publish({ kind: 'tools_list_changed' });
-    });
+    this.following = this.lists.announceChanges();
   }
 
   /** Adds something to end once the running calls are done. Returns the undo. */

@@ -11,7 +11,10 @@ export interface ToolFilter {
   tags?: readonly string[];
 }
 
-export function matches(definition: Definition, { source, tags }: ToolFilter): boolean {
+export function matches(
+  definition: Pick<Definition, 'source' | 'tags'>,
+  { source, tags }: ToolFilter,
+): boolean {
   return (
     (source === undefined || definition.source === source) &&
     (tags === undefined || tags.some((tag) => definition.tags.includes(tag)))

@@ -46,7 +46,7 @@ export interface ToolOptions<
   confirm?: Confirmation<InferSchema<Input>>;
 }
 
-const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
+export const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
 
 export const commonOptions = {
   name: z.string().min(1),

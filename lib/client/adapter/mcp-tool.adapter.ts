@@ -9,17 +9,18 @@ import { inTurn } from '../../support/turns.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolChange } from '../../tool/tool-change.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
-import { serverName } from '../server-entry.js';
+import { serverName } from '../check-entry.js';
+import { serverLog } from '../server-log.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteFailure } from '../tools/remote-failure.js';
 import {
-  remoteTool,
   type RemoteToolOptions,
   remoteToolOptions,
+  ToolFactory,
   type ToolSource,
-} from '../tools/remote-tool.js';
+} from '../tools/tool-factory.js';
 import { readAllPages } from '../tools/tool-pages.js';
-import { selection, unmatchedWarning } from '../tools/tool-selection.js';
+import { unmatchedWarning } from '../tools/tool-selection.js';
 import { callToolOn, type McpClientLike } from './client-like.js';
 
 /** The options of `McpToolAdapter`. */
@@ -54,7 +55,6 @@ export class McpToolAdapter extends ToolCallbackProvider {
     this.source = {
       ...options,
       name: options.name ?? 'remote',
-      nameOf: (name) => name,
       send: async (tool, args, call) => {
         try {
           this.expect('ready');
@@ -133,20 +133,18 @@ export class McpToolAdapter extends ToolCallbackProvider {
   private async toolsOf(entries: unknown[]): Promise<Map<string, ToolCallback>> {
     const names = new Set<string>();
     const tools = new Map<string, ToolCallback>();
-    const isSelected = selection(this.source);
+    const log = serverLog(this.source.name, STDERR_LOG, false);
+    const factory = new ToolFactory(this.source, log);
     for (const [index, entry] of entries.entries()) {
       if (!isNamed(entry)) throw new Error(`entry ${index + 1} of its list has no name.`);
       if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
       names.add(entry.name);
-      try {
-        if (isSelected(entry.name))
-          tools.set(entry.name, await inTurn(() => remoteTool(entry, this.source, STDERR_LOG)));
-      } catch (error) {
-        STDERR_LOG.warn(`Tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
-      }
+      if (!factory.names.isSelected(entry.name)) continue;
+      const { callback } = await inTurn(() => factory.toolFor(entry));
+      if (callback) tools.set(entry.name, callback);
     }
     const warning = unmatchedWarning(names, this.source);
-    if (warning) STDERR_LOG.warn(`MCP server ${quote(this.source.name)}: ${warning}`);
+    if (warning) log.warn(warning);
     return tools;
   }
 

@@ -3,6 +3,7 @@ import {
   type Transport,
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
+import type { Caller } from '../../call/call.types.js';
 import { DEFAULT_LIMITS, type Limits } from '../../call/limits.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
@@ -41,11 +42,12 @@ export class Connector {
     private readonly entry: McpServerEntry,
     limits: Limits,
     private readonly options: RemoteConnectionOptions,
+    user?: { readonly caller: Caller },
   ) {
     // The limit applies to every message, so a small `maxResultBytes` must not make the tool list too large.
     this.limit =
       Math.max(entry.maxResultBytes ?? limits.maxResultBytes, DEFAULT_LIMITS.maxResultBytes) + ENVELOPE_BYTES;
-    if ('url' in entry && entry.url) this.http = new AuthenticatedFetch(entry, this.limit);
+    if ('url' in entry && entry.url) this.http = new AuthenticatedFetch(entry, this.limit, user);
   }
 
   /**

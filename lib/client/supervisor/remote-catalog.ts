@@ -1,8 +1,6 @@
-import type { Tool } from '@modelcontextprotocol/client';
 import { type Observable, Subject } from 'rxjs';
-import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import { digest, quote } from '../../support/text.js';
+import { quote } from '../../support/text.js';
 import { inTurn } from '../../support/turns.js';
 import { ignore, MAX_DELAY_MS, sleep } from '../../support/waiting.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
@@ -10,33 +8,37 @@ import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
 import { isNamed } from '../tools/listed-tool.js';
-import { listedToolOf, remoteTool, type ToolSource } from '../tools/remote-tool.js';
+import { differencesBetween } from '../tools/tool-differences.js';
+import type { RemoteTool, ToolFactory } from '../tools/tool-factory.js';
 import type { ToolList } from '../tools/tool-pages.js';
-import { selection, unmatchedWarning } from '../tools/tool-selection.js';
+import { unmatchedWarning } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
 /** The pause between two list requests, so that a flood of change notifications causes few of them. */
 const LIST_GAP_MS = 100;
+const MAX_CHANGES_LOGGED = 20;
 
-/** The last good list of a server's tools. */
+/** The last good list of a server's tools, as one connection gets it. */
 export class RemoteCatalog extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
   /** Whether the server has ever returned a tool list. */
   hasListed = false;
+  /** By the server's own names. The withheld ones are in it, and those that are not selected are not. */
+  listed: ReadonlyMap<string, RemoteTool> = new Map();
+  /** The names of the withheld tools, each with the reason. */
+  withheld: [string, string][] = [];
 
-  /** Keyed by a digest of the list entry, so that an unchanged tool is neither rebuilt nor reported as changed. */
-  private built = new Map<string, ToolCallback | undefined>();
   private tools: readonly ToolCallback[] = [];
-  private readonly isSelected: (name: string) => boolean;
+  private byName?: Map<string, ToolCallback>;
   private reading?: { connection: RemoteConnection; done: Promise<void>; next?: Promise<void> };
-  private lastWarning?: string;
+  private lastWarnings = new Set<string>();
   /** How many lists in a row have brought nothing new. */
   private unchangedLists = 0;
   private expiry?: NodeJS.Timeout;
 
   constructor(
-    private readonly source: ToolSource,
+    private readonly factory: ToolFactory,
     private readonly log: Log,
     private readonly listing: {
       readonly pollMs: number;
@@ -44,16 +46,15 @@ export class RemoteCatalog extends ToolCallbackProvider {
     },
   ) {
     super();
-    this.isSelected = selection(source);
   }
 
   getToolCallbacks(): readonly ToolCallback[] {
     return this.tools;
   }
 
-  /** A tool as the server lists it now, by the server's name for it. */
-  listedAs(name: string): Tool | undefined {
-    return this.tools.map(listedToolOf).find((listed) => listed?.name === name);
+  /** By its name in the registry. */
+  get(name: string): ToolCallback | undefined {
+    return (this.byName ??= new Map(this.tools.map((tool) => [tool.name, tool]))).get(name);
   }
 
   /** Reads the list again. A read in progress may already be stale, so callers share one that starts after it. */
@@ -110,46 +111,55 @@ export class RemoteCatalog extends ToolCallbackProvider {
 
   /** Builds the tools over several turns of the event loop, and puts them all in place in one. */
   private async takeList(entries: unknown[], isCurrent: () => boolean): Promise<void> {
-    const built: RemoteCatalog['built'] = new Map();
+    const { factory } = this;
+    const listed = new Map<string, RemoteTool>();
     const names = new Set<string>();
-    const take = (entry: unknown): void => {
-      const name = isNamed(entry) ? entry.name : undefined;
-      const repeated = name !== undefined && names.has(name);
-      if (name !== undefined) names.add(name);
-      if (name !== undefined && !this.isSelected(name)) return;
-      const key = digest(JSON.stringify([entry, repeated]));
-      built.set(key, this.built.has(key) ? this.built.get(key) : this.build(entry, repeated));
+    const warnings = new Set<string>();
+    const take = (entry: unknown): unknown => {
+      if (!isNamed(entry)) return warnings.add('A tool is left out: it has no name.');
+      names.add(entry.name);
+      if (!factory.names.isSelected(entry.name)) return;
+      if (!listed.has(entry.name)) return listed.set(entry.name, factory.toolFor(entry));
+      return warnings.add(`Its tool ${quote(entry.name)} is left out: an earlier tool has that name.`);
     };
     for (const entry of entries) if (isCurrent()) await inTurn(() => take(entry));
     await inTurn(() => {
       if (!isCurrent()) return;
-      const warning = unmatchedWarning(names, this.source);
-      if (warning && warning !== this.lastWarning) this.log.warn(warning);
-      this.lastWarning = warning;
-      this.setTools(built);
+      const unmatched = unmatchedWarning(names, factory.source);
+      if (unmatched) warnings.add(unmatched);
+      for (const warning of warnings) if (!this.lastWarnings.has(warning)) this.log.warn(warning);
+      this.lastWarnings = warnings;
+      if (this.hasListed) this.logChanges(listed);
+      this.hasListed = true;
+      this.setTools(listed);
     });
   }
 
-  private setTools(built: RemoteCatalog['built']): void {
-    const before = this.tools;
-    this.hasListed = true;
-    this.built = built;
-    this.tools = [...built.values()].filter((tool) => tool !== undefined);
-    const change = changeBetween(before, this.tools);
+  private setTools(listed: RemoteCatalog['listed']): void {
+    const tools = [...listed.values()].flatMap(({ callback }) => callback ?? []);
+    const change = changeBetween(this.tools, tools);
+    this.listed = listed;
+    this.withheld = [...listed].flatMap(([name, { withheld }]) => (withheld ? [[name, withheld]] : []));
     this.unchangedLists = change ? 0 : this.unchangedLists + 1;
-    if (change) this.changes.next(change);
+    if (!change) return;
+    this.tools = tools;
+    this.byName = undefined;
+    this.changes.next(change);
   }
 
-  private build(entry: unknown, repeated: boolean): ToolCallback | undefined {
-    try {
-      if (!isNamed(entry)) throw new Error('it has no name.');
-      if (repeated) throw new Error('an earlier tool has that name.');
-      return remoteTool(entry, this.source, this.log);
-    } catch (error) {
-      this.log.warn(
-        `${isNamed(entry) ? `Its tool ${quote(entry.name)}` : 'A tool'} is left out: ${quote(messageOf(error))}`,
-      );
-      return undefined;
+  /** A tool that a team has reviewed may turn into another one while the app runs. */
+  private logChanges(next: RemoteCatalog['listed']): void {
+    const changes: string[] = [];
+    for (const [name, { listed }] of next) {
+      const before = this.listed.get(name)?.listed;
+      if (!listed || listed === before || changes.length > MAX_CHANGES_LOGGED) continue;
+      const differences = before && differencesBetween(before, listed).join(', ');
+      if (differences !== '')
+        changes.push(`${quote(name)} ${before ? `has another ${differences}` : 'is new'}`);
     }
+    for (const name of this.listed.keys()) if (!next.has(name)) changes.push(`${quote(name)} is gone`);
+    const more = changes.length > MAX_CHANGES_LOGGED ? '; and more' : '';
+    if (changes.length > 0)
+      this.log.warn(`Its tools have changed: ${changes.slice(0, MAX_CHANGES_LOGGED).join('; ')}${more}.`);
   }
 }

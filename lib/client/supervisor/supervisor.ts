@@ -72,6 +72,11 @@ export class Supervisor {
     return this.phase.is === 'ready' ? this.phase.connection : undefined;
   }
 
+  /** Whether it has yet to make its first attempt. */
+  get isNew(): boolean {
+    return this.phase.is === 'new';
+  }
+
   /** Starts a connection attempt, unless one is running, or the server is ready or closed. */
   connect(): void {
     if (['connecting', 'ready', 'closed'].includes(this.phase.is)) return;

@@ -1,7 +1,7 @@
 import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
 
-type Selection = Partial<Record<'include' | 'exclude', readonly string[]>>;
+export type Selection = Partial<Record<'include' | 'exclude', readonly string[]>>;
 
 /** For an `include` or `exclude` list, the patterns in it that need not match any of the server's tools. */
 const sharedPatterns = new WeakMap<readonly string[], readonly string[]>();

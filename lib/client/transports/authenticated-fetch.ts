@@ -9,7 +9,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
-import type { CallOptions } from '../../call/call.types.js';
+import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/result-size.js';
 import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';
@@ -44,6 +44,7 @@ export class AuthenticatedFetch {
   constructor(
     readonly entry: HttpServerEntry,
     private readonly limit: number,
+    private readonly user?: { readonly caller: Caller },
   ) {
     this.url = new URL(entry.url);
     if (typeof entry.headers !== 'function') this.cookies = new SessionCookies(this.url);
@@ -140,9 +141,9 @@ export class AuthenticatedFetch {
   }
 
   private connectionHeaders(): Promise<HeaderValues | undefined> {
-    return this.headersFor({}).catch((error: unknown) => {
+    return this.headersFor(this.user?.caller ?? {}).catch((error: unknown) => {
       const cause = new PrivateDetails(
-        `For connecting and listing it gets {}, and threw: ${messageOf(error)}`,
+        `For connecting and listing it gets ${this.user ? 'the last caller' : '{}'}, and threw: ${messageOf(error)}`,
       );
       throw new ConnectionError('refused', 'its headers function failed', { cause });
     });

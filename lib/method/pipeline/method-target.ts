@@ -1,6 +1,5 @@
 import type { CanActivate, ExceptionFilter, NestInterceptor, PipeTransform, Type } from '@nestjs/common';
 import type { DiscoveryService } from '@nestjs/core';
-import type { Operation } from '../../call/operation.js';
 import type { Method } from '../method.metadata.js';
 import { listAt, NEST } from '../nest-metadata.js';
 import type { Parameter } from '../parameter.types.js';
@@ -39,6 +38,8 @@ export interface MethodTarget {
   readonly type: Type;
   readonly handler: Method;
   readonly key?: string;
+  /** For messages, where the class and the key would say nothing. */
+  readonly displayName?: string;
   readonly owner: Owner;
   readonly parameters: readonly Parameter[];
   /** Classes or instances, as the decorators got them. */
@@ -79,13 +80,4 @@ export function checkEnhancer<Enhancer>(
   if (typeof (enhancer as Record<string, unknown> | undefined)?.[method] === 'function') return enhancer;
   const name = typeof declared === 'function' ? declared.name : String(declared?.constructor.name);
   throw new Error(`${name} is among its ${kind} but has no ${method} method. Add one, or remove it.`);
-}
-
-class FunctionTool {}
-
-/** The operation's method, or a stand-in named after the tool, since a throttler counts by handler name. */
-export function targetOf(operation: Operation & { target?: MethodTarget }): MethodTarget {
-  if (operation.target) return operation.target;
-  const handler = Object.defineProperty(() => undefined, 'name', { value: operation.definition.name });
-  return { type: FunctionTool, handler, owner: {}, parameters: [], enhancers: byKind(() => []) };
 }

@@ -35,7 +35,7 @@ export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): 
 
 /** Looks up what a target's decorators name, in its module or else through `fallback`. */
 export async function declaredSuppliers(
-  { enhancers, parameters, owner: { module }, type, key }: MethodTarget,
+  { enhancers, parameters, owner: { module }, type, key, displayName = `${type.name}.${key}` }: MethodTarget,
   fallback: ModuleRef,
 ): Promise<DeclaredSuppliers> {
   const findOne = async (kind: EnhancerKind, enhancer: unknown): Promise<Supplier> => {
@@ -56,7 +56,7 @@ export async function declaredSuppliers(
     for (const { pipes = [] } of parameters) found.parameterPipes.push(await find('pipes', pipes));
     return found;
   } catch (error) {
-    throw new Error(`${type.name}.${key}: an enhancer cannot be applied. ${messageOf(error)}`, {
+    throw new Error(`${displayName}: an enhancer cannot be applied. ${messageOf(error)}`, {
       cause: error,
     });
   }

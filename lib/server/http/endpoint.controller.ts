@@ -1,4 +1,5 @@
 import { All, Controller, Inject, Req, Res, SetMetadata, type Type, VERSION_NEUTRAL } from '@nestjs/common';
+import { decorateMethod } from '../../support/decorate-method.js';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
 import { isNestKey } from './route-metadata.js';
@@ -21,17 +22,7 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
     }
   }
 
-  const { prototype } = McpController;
-  const descriptor = Object.getOwnPropertyDescriptor(prototype, 'handle') as PropertyDescriptor;
-  // Reversed, since `Reflect.decorate` starts with the last, and guards should run in the order listed.
-  const decorators = [...(endpoint.decorators ?? [])].reverse() as MethodDecorator[];
-  Object.defineProperty(prototype, 'handle', Reflect.decorate(decorators, prototype, 'handle', descriptor));
-
-  // An app's guard may look for its `@Public()` on the handler or on the class.
-  for (const key of Reflect.getOwnMetadataKeys(prototype.handle) as unknown[]) {
-    // A guard would run twice if it were on the class as well.
-    if (isNestKey(key)) continue;
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, prototype.handle), McpController);
-  }
+  // A guard would run twice if it were on the class as well.
+  decorateMethod(McpController, 'handle', endpoint.decorators ?? [], isNestKey);
   return McpController;
 }

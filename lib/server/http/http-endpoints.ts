@@ -56,7 +56,7 @@ export class HttpEndpoints {
     const { runtime } = serverHost.app;
     if (!adapter) return;
     const resources = this.protect(resolve);
-    const settings = new SessionSettings(serverHost.replicas, serverHost.notices);
+    const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.lists);
     for (const endpoint of this.declared) {
       const auth = resources?.servers.get(endpoint);
       this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint.tags, streams, settings, auth));

@@ -9,7 +9,7 @@ import { mapInTurns } from '../../support/turns.js';
 import { Share } from '../../support/shared-limit.js';
 import { ignore } from '../../support/waiting.js';
 import type { Connection } from '../handlers/connection.js';
-import { LIST_SUBJECTS, resourceSubject } from '../notices.js';
+import { resourceSubject } from '../notices.js';
 import { TOO_MANY_BYTES } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
 import type { OpenStreams } from './event-stream.js';
@@ -42,10 +42,15 @@ export class ListenStreams {
 
     const share = new Share(serverHost.pendingBytes, holderOf(exchange.request));
     if (!share.tryResize(uris.length * SUBSCRIPTION_BYTES)) return exchange.refuse(TOO_MANY_BYTES);
-    const subjects = [...LIST_SUBJECTS, ...uris.map(resourceSubject)];
     const bus: ServerEventBus = {
       publish: ignore,
-      subscribe: (listener) => serverHost.notices.listen(subjects, listener),
+      subscribe: (listener) => {
+        const undo = [
+          serverHost.lists.listen(connection.caller(), listener),
+          serverHost.notices.listen(uris.map(resourceSubject), listener),
+        ];
+        return () => undo.forEach((stop) => stop());
+      },
     };
     const newServer = (): Server =>
       new Server(serverHost.app.info, serverHost.serverOptions(connection.catalog));

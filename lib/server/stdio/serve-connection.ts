@@ -12,7 +12,7 @@ import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
-import { LIST_SUBJECTS, type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
+import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
 import type { ServerHost } from '../server-host.js';
 
 const MAX_WATCHED = 50_000;
@@ -40,7 +40,7 @@ export function serveConnection(
 
   let announce: NoticeListener = ignore;
   const listener: NoticeListener = (event) => announce(event);
-  const stopListening = serverHost.notices.listen(LIST_SUBJECTS, listener);
+  const stopListening = serverHost.lists.listen(caller(), listener);
   const watched = new RecentMap<string, () => void>(MAX_WATCHED, (unwatch) => unwatch());
   const watch = (uri: string, wanted: boolean): void => {
     const subject = resourceSubject(uri);

@@ -125,7 +125,11 @@ export class LegacyHandler {
     if (level) await server.replayRequest('logging/setLevel', { level }, id);
   }
 
-  private listen(exchange: Exchange, { catalog }: Connection, session: Session): PromiseLike<void> | void {
+  private listen(
+    exchange: Exchange,
+    { catalog, caller }: Connection,
+    session: Session,
+  ): PromiseLike<void> | void {
     const full = this.streams.reserve((release) => exchange.onClose(release));
     if (full) return exchange.refuse(full);
     const stream = exchange.openStream();
@@ -133,7 +137,7 @@ export class LegacyHandler {
     stream.write(': open\n\n');
     exchange.onClose(session.on('end', undefined, () => stream.end()));
     exchange.onClose(
-      this.settings.listen(session, (event) => {
+      this.settings.listen(session, caller(), (event) => {
         const notification = notificationOf(event, catalog.capabilities);
         if (notification) stream.send({ jsonrpc: '2.0', ...notification });
       }),

@@ -1,5 +1,7 @@
+import type { Caller } from '../../../call/call.types.js';
 import { RecentMap } from '../../../support/recent-map.js';
 import { digest } from '../../../support/text.js';
+import type { ListNotices } from '../../list-notices.js';
 import { type NoticeListener, type Notices, resourceSubject } from '../../notices.js';
 import type { ReplicaEvents } from '../../replica-events.js';
 import { SessionStreams } from './session-streams.js';
@@ -32,8 +34,9 @@ export class SessionSettings {
   constructor(
     private readonly replicas: ReplicaEvents,
     private readonly notices: Notices,
+    lists: ListNotices,
   ) {
-    this.streams = new SessionStreams(replicas, notices);
+    this.streams = new SessionStreams(replicas, lists);
     replicas.on<Change>(TOPIC, (change) => this.apply(change));
   }
 
@@ -51,8 +54,8 @@ export class SessionSettings {
   }
 
   /** Gives a session's stream the list changes, and the updates that it subscribes to. Returns the undo. */
-  listen({ key }: Session, listener: NoticeListener): () => void {
-    return this.streams.add(key, listener);
+  listen({ key }: Session, caller: Caller, listener: NoticeListener): () => void {
+    return this.streams.add(key, caller, listener);
   }
 
   private apply({ key, value, watch }: Change): void {

@@ -1,4 +1,6 @@
-import { LIST_SUBJECTS, type NoticeListener, type Notices } from '../../notices.js';
+import type { Caller } from '../../../call/call.types.js';
+import type { ListNotices } from '../../list-notices.js';
+import type { NoticeListener } from '../../notices.js';
 import type { ReplicaEvents } from '../../replica-events.js';
 
 /** Replicas of every version share it, so it keeps its name. */
@@ -30,7 +32,7 @@ export class SessionStreams {
 
   constructor(
     private readonly replicas: ReplicaEvents,
-    private readonly notices: Notices,
+    private readonly lists: ListNotices,
   ) {
     replicas.on<Claim>(TOPIC, (claim) => this.weigh(claim));
   }
@@ -40,8 +42,8 @@ export class SessionStreams {
   }
 
   /** Returns the undo. */
-  add(session: string, listener: NoticeListener): () => void {
-    const streams = this.bySession.get(session) ?? this.start(session);
+  add(session: string, caller: Caller, listener: NoticeListener): () => void {
+    const streams = this.bySession.get(session) ?? this.start(session, caller);
     streams.open.push(listener);
     streams.rank = `${Date.now()} ${this.replicas.origin}`;
     this.claim(session, streams);
@@ -54,9 +56,9 @@ export class SessionStreams {
     };
   }
 
-  private start(session: string): Streams {
+  private start(session: string, caller: Caller): Streams {
     const tell: NoticeListener = (event) => void (streams.outranked || streams.open.at(-1)?.(event));
-    const unlisten = this.notices.listen(LIST_SUBJECTS, tell);
+    const unlisten = this.lists.listen(caller, tell);
     const streams: Streams = { open: [], tell, unlisten, rank: '', outranked: false };
     this.bySession.set(session, streams);
     return streams;

@@ -1,0 +1,144 @@
+import type { Tool } from '@modelcontextprotocol/client';
+import type { Call } from '../call/call.js';
+import type { Policy } from '../call/policy.js';
+import type { ToolError } from '../call/tool.error.js';
+import { memoryOf } from '../support/json-weight.js';
+import type { JsonObject } from '../support/json.js';
+import type { Log } from '../support/log.js';
+import { quote } from '../support/text.js';
+import type { GatewayMark } from '../tool/gateway-mark.js';
+import { Allowance } from './allowance.js';
+import { Connector } from './connection/connector.js';
+import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
+import { deliver } from './delivery.js';
+import type { LoopGuard } from './loop-guard.js';
+import {
+  DEFAULT_CONNECT_TIMEOUT_MS,
+  DEFAULT_MAX_CONCURRENT,
+  DEFAULT_MAX_PENDING_BYTES,
+  type McpServerEntry,
+} from './server-entry.js';
+import { RemoteCatalog } from './supervisor/remote-catalog.js';
+import { Supervisor } from './supervisor/supervisor.js';
+import { overloaded, unavailable } from './tools/remote-failure.js';
+import type { ToolFactory } from './tools/tool-factory.js';
+import { readAllPages, type ToolList } from './tools/tool-pages.js';
+import type { ConnectionUser } from './users/connection-user.js';
+
+/** What remote servers need from the app. */
+export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
+  readonly policy: Policy;
+  readonly mark: GatewayMark;
+};
+
+/** What all clients of one server have in common. */
+export interface ClientHost {
+  readonly name: string;
+  readonly app: ClientApp;
+  readonly tools: ToolFactory;
+  readonly loops: LoopGuard;
+  readonly log: Log;
+}
+
+const DEFAULT_HEARTBEAT_MS = 10_000;
+const HEARTBEATS_PER_LIST = 3;
+/** Long, because `npx` may first download the server. A shorter limit would kill that download on every attempt. */
+const CHILD_ATTEMPT_MS = 120_000;
+const HTTP_ATTEMPT_MS = 10_000;
+
+/** The app as a client of one server, for everybody or for one user: a supervised connection, its tools, and its calls. */
+export class RemoteClient {
+  readonly supervisor: Supervisor;
+  readonly catalog: RemoteCatalog;
+  /** The calls in flight, those that wait for a connection included. */
+  readonly calls: Allowance;
+  readonly connectTimeoutMs: number;
+  private readonly connector: Connector;
+
+  constructor(
+    private readonly server: ClientHost,
+    private readonly entry: McpServerEntry,
+    readonly user?: ConnectionUser,
+  ) {
+    const { app, log, tools } = server;
+    const { info, openTelemetry } = app;
+    const { limits } = app.policy.runtime;
+    const { heartbeatMs = DEFAULT_HEARTBEAT_MS, onElicit } = entry;
+    this.connectTimeoutMs = entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS;
+    const calls = (this.calls = new Allowance(
+      entry.maxConcurrent ?? DEFAULT_MAX_CONCURRENT,
+      entry.maxPendingBytes ?? DEFAULT_MAX_PENDING_BYTES,
+    ));
+    this.catalog = new RemoteCatalog(tools, log, {
+      pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
+      readList: (connection) => this.readList(connection, limits.timeoutMs),
+    });
+    this.connector = new Connector(entry, limits, { info, openTelemetry, log, onElicit, calls }, user);
+    const attemptMs = Math.max(
+      this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
+      this.connectTimeoutMs,
+    );
+    this.supervisor = new Supervisor(this.connector, this.catalog, { heartbeatMs, attemptMs }, log);
+  }
+
+  connectNow(): Promise<RemoteConnection | undefined> {
+    this.supervisor.connect();
+    return this.supervisor.awaitConnection(this.connectTimeoutMs);
+  }
+
+  /**
+   * Waits a little less than the call's timeout. The call then fails with `UNAVAILABLE`, which says that nothing
+   * was sent, and not with `TIMEOUT`.
+   */
+  awaitConnection(timeoutMs: number): Promise<RemoteConnection | undefined> {
+    return this.supervisor.awaitConnection(Math.min(this.connectTimeoutMs, timeoutMs * 0.9));
+  }
+
+  /** The error for something that needs the connection while there is none. */
+  whyDown(displayName: string): ToolError {
+    const error = unavailable(displayName, this.supervisor.fault);
+    return this.user?.explain(error) ?? error;
+  }
+
+  async refresh(): Promise<void> {
+    const { supervisor } = this;
+    const what = `The tool list of server ${quote(this.server.name)}`;
+    const fault = supervisor.connection && (await supervisor.refresh(supervisor.connection));
+    // Connecting lists the tools too, so no further refresh is needed.
+    if (!supervisor.connection) {
+      if (!(await this.connectNow())) throw this.whyDown(what);
+    } else if (fault) throw unavailable(what, fault);
+  }
+
+  async finishAuth(params: URLSearchParams): Promise<void> {
+    if (!this.connector.http?.entry.authProvider)
+      throw new Error(`MCP server ${quote(this.server.name)} has no authProvider.`);
+    await this.connector.http.finishAuth(params);
+    await this.connectNow();
+  }
+
+  async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
+    const share = this.calls.take(memoryOf(args));
+    if (!share) throw overloaded(call.operation.displayName, this.calls);
+    try {
+      const meta = this.server.loops.metaFor(call);
+      const headers = this.connector.http && (await this.connector.http.headersForCall(call));
+      return await deliver(this, tool, args, call, { headers, share, meta });
+    } catch (error) {
+      throw this.user?.explain(error) ?? error;
+    } finally {
+      share.release();
+    }
+  }
+
+  async close(): Promise<void> {
+    const closed = this.supervisor.close();
+    this.catalog.clear();
+    await closed;
+  }
+
+  private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<ToolList> {
+    const list = await readAllPages((cursor) => client.listPage(cursor, timeoutMs), this.entry.maxListBytes);
+    return { ...list, entries: this.server.loops.withoutOwnTools(list.entries) };
+  }
+}

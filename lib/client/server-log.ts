@@ -1,0 +1,29 @@
+import type { Log } from '../support/log.js';
+import { RecentMap } from '../support/recent-map.js';
+import { quote } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
+
+const QUIET_MS = 60_000;
+const MAX_REMEMBERED = 1000;
+
+/**
+ * The log of one server. A thousand users' connections all say the same when their server goes down, so for those a
+ * warning is logged once a minute, and that a connection is ready not at all.
+ */
+export function serverLog(name: string, log: Log, isPerUser: boolean): Log {
+  const named = (message: string): string =>
+    `MCP server ${quote(name)}${isPerUser ? ', for a user' : ''}: ${message}`;
+  const plain: Log = {
+    log: (message) => log.log(named(message)),
+    warn: (message) => log.warn(named(message)),
+    error: (message, details) => log.error(named(message), details),
+  };
+  if (!isPerUser) return plain;
+  const loggedAt = new RecentMap<string, number>(MAX_REMEMBERED);
+  const warn = (message: string): void => {
+    if (performance.now() - (loggedAt.get(message) ?? -Infinity) < QUIET_MS) return;
+    loggedAt.set(message, performance.now());
+    plain.warn(message);
+  };
+  return { ...plain, log: ignore, warn };
+}

@@ -1,0 +1,155 @@
+import type { Tool } from '@modelcontextprotocol/client';
+import { z } from 'zod';
+import type { Call } from '../../call/call.js';
+import { readInput } from '../../call/operation.js';
+import type { Policy } from '../../call/policy.js';
+import { remoteSchemaOf } from '../../schema/schema.js';
+import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
+import { count, texts } from '../../support/check-options.js';
+import { messageOf, withErrorPrefix } from '../../support/errors.js';
+import type { JsonObject } from '../../support/json.js';
+import type { Log } from '../../support/log.js';
+import { digest, quote } from '../../support/text.js';
+import { WeakCache } from '../../support/weak-cache.js';
+import type { ToolOperation } from '../../tool/tool-binding.js';
+import { createTool, toolDefinition } from '../../tool/tool-callback.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
+import { type ListEntry, readListedTool } from './listed-tool.js';
+import { remoteResult } from './remote-result.js';
+import { ToolNames } from './tool-names.js';
+import { type AccessRules, rulesOf, type ToolOverrides, type ToolRules } from './tool-overrides.js';
+
+/** Which of a remote server's tools the app takes, and how. */
+export interface RemoteToolOptions {
+  /** Takes only these tools: names or globs, as the server has them. Default: all. */
+  include?: readonly string[];
+  /** Leaves these tools out, whatever `include` says. */
+  exclude?: readonly string[];
+  /** Overrides `limits.maxResultBytes`. */
+  maxResultBytes?: number;
+  /** Serves the tools onward to this app's MCP clients, behind its guards. Default: `false`. */
+  expose?: boolean;
+  /** Given to each of the tools, for `registry.list` and endpoints. */
+  tags?: readonly string[];
+}
+
+export const remoteToolOptions = {
+  include: texts,
+  exclude: texts,
+  maxResultBytes: count,
+  expose: z.boolean(),
+  tags: texts,
+};
+
+/** A server, as its tools see it. */
+export interface ToolSource extends RemoteToolOptions, AccessRules {
+  readonly name: string;
+  /** What goes before a tool's own name. Without one, names stay exactly as the server has them. */
+  readonly namePrefix?: string;
+  readonly timeoutMs?: number;
+  readonly tools?: ToolOverrides;
+  /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
+  readonly policy?: Policy;
+  /** Resolves to the server's answer, unchecked. */
+  send(tool: Tool, args: JsonObject, call: Call): Promise<unknown>;
+}
+
+/** What has become of one entry of a server's list. */
+export type RemoteTool =
+  | { readonly listed: Tool; readonly callback: ToolCallback; readonly withheld?: undefined }
+  | { readonly listed?: undefined; readonly callback?: undefined; readonly withheld: string };
+
+/** Makes a server's tools. Equal entries give one tool and equal schemas one check, however many users list them. */
+export class ToolFactory {
+  readonly names: ToolNames;
+  private readonly rulesFor: (name?: string) => ToolRules;
+  private readonly tools = new WeakCache<RemoteTool>();
+  private readonly schemas = new WeakCache<Schema>();
+
+  constructor(
+    readonly source: ToolSource,
+    private readonly log: Log,
+  ) {
+    this.names = new ToolNames(source);
+    this.rulesFor = rulesOf(source);
+  }
+
+  /** An entry that cannot be a tool is withheld, with one warning. */
+  toolFor(entry: ListEntry): RemoteTool {
+    return this.tools.get(digest(JSON.stringify(entry)), () => {
+      try {
+        return this.build(entry);
+      } catch (error) {
+        this.log.warn(`Its tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
+        return { withheld: messageOf(error) };
+      }
+    });
+  }
+
+  /** A tool whose call meets the server's scopes and guards, and then fails with `error`. */
+  standIn(name: string, error: unknown, rules = this.rulesFor()): ToolCallback {
+    const input: Schema = { json: { type: 'object' }, parse: (value) => ({ value }) };
+    const operation: ToolOperation = {
+      ...this.commonTo({ name }, name, rules, input),
+      invoke: () => Promise.reject(error as Error),
+      finish: remoteResult,
+    };
+    return createTool(operation, this.source.policy);
+  }
+
+  private build(entry: ListEntry): RemoteTool {
+    const listed = readListedTool(entry);
+    const rules = this.rulesFor(listed.name);
+    const { fixed = {}, description = listed.description } = rules;
+    const fixedNames = Object.keys(fixed);
+    const offered = this.schemaOf(withoutArguments(listed.inputSchema, fixedNames), 'input', listed);
+    const input = ignoringArguments(offered, fixedNames);
+    const output = listed.outputSchema && this.schemaOf(listed.outputSchema, 'output', listed);
+    const fields = { ...listed, name: this.names.registryName(listed.name), description };
+    const operation: ToolOperation = {
+      ...this.commonTo(fields, listed.name, rules, input, output),
+      confirm: rules.confirm,
+      invoke: async (call, given) => {
+        let args = (await readInput(call, given)) as JsonObject;
+        if (fixedNames.length > 0) args = await withFixedValues(args, fixed, call);
+        call.throwIfAborted();
+        return this.source.send(listed, args, call);
+      },
+      finish: (answer, call) => remoteResult(answer, call, output),
+    };
+    return { listed, callback: createTool(operation, this.source.policy) };
+  }
+
+  private commonTo(
+    fields: Pick<Tool, 'name'>,
+    shownName: string,
+    { scopes, decorators }: ToolRules,
+    input: Schema,
+    output?: Schema,
+  ): Omit<ToolOperation, 'invoke' | 'finish'> {
+    const { name: source, expose, tags, timeoutMs, maxResultBytes } = this.source;
+    const displayName = `Tool ${quote(shownName)} of server ${quote(source)}`;
+    return {
+      kind: 'tool',
+      definition: toolDefinition({ ...fields, source, expose, tags, scopes }, input.json, output?.json),
+      displayName,
+      codeLocation: displayName,
+      decorators: decorators.length > 0 ? decorators : undefined,
+      input,
+      timeoutMs,
+      maxResultBytes,
+      bypassInterceptors: true,
+    };
+  }
+
+  private schemaOf(json: JsonSchema, direction: Direction, { name }: Tool): Schema {
+    const warn = (reason: string): void =>
+      this.log.warn(
+        `The ${direction}Schema of the tool ${quote(name)} could not be checked, so that is left to the server: ${quote(reason)}`,
+      );
+    return this.schemas.get(digest(direction + JSON.stringify(json)), () =>
+      withErrorPrefix(`${direction}Schema`, () => remoteSchemaOf(json, direction, warn)),
+    );
+  }
+}

@@ -1,0 +1,173 @@
+import { Subject } from 'rxjs';
+import type { Caller } from '../../call/call.types.js';
+import { identifier } from '../../call/identity.js';
+import { ToolError } from '../../call/tool.error.js';
+import { outsideCallers } from '../../support/async-context.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { digest, quote } from '../../support/text.js';
+import { checkEntry } from '../check-entry.js';
+import { type ClientHost, RemoteClient } from '../remote-client.js';
+import type { McpServerEntry, PerUserServerEntry } from '../server-entry.js';
+import { type AnyAuthProvider, ConnectionUser } from './connection-user.js';
+
+const DEFAULT_IDLE_MS = 300_000;
+const DEFAULT_MAX = { connections: 1000, children: 50 };
+
+/** What the entry's functions have given for one user. */
+interface Resolved {
+  env?: Record<string, string | undefined>;
+  authProvider?: AnyAuthProvider;
+}
+
+interface Member {
+  readonly client: RemoteClient;
+  readonly user: ConnectionUser;
+  readonly idle: NodeJS.Timeout;
+  /** How many callers are using it now. */
+  holders: number;
+  /** Whether somebody has been given a list without its tools, or with them. Until then a change is no news. */
+  hasBeenSeen: boolean;
+}
+
+/** The clients of one `perUser` server. Each is opened on first use, and closed when idle or to make room. */
+export class UserPool {
+  /** Emits the topic of a user whose tools have changed. */
+  readonly toolsChanged = new Subject<string>();
+  /** Emits when a client is opened or closed. */
+  readonly sizeChanged = new Subject<void>();
+  isClosed = false;
+  /** In the order of their last use. */
+  private readonly members = new Map<string, Member>();
+  private readonly closing = new Set<Promise<void>>();
+  private readonly keyOf: (caller: Caller) => string;
+  private readonly idleMs: number;
+  private readonly max: number;
+
+  constructor(
+    private readonly server: ClientHost,
+    private readonly entry: PerUserServerEntry,
+  ) {
+    const { policy } = server.app;
+    const { key, idleMs, max } = entry.perUser === true ? ({} as Record<string, undefined>) : entry.perUser;
+    this.keyOf = key
+      ? identifier(key, policy.runtime.log, `perUser.key of ${quote(server.name)}`)
+      : policy.identify;
+    this.idleMs = idleMs ?? DEFAULT_IDLE_MS;
+    this.max = max ?? ('command' in entry ? DEFAULT_MAX.children : DEFAULT_MAX.connections);
+    this.add = outsideCallers(this.add.bind(this));
+  }
+
+  get clients(): RemoteClient[] {
+    return [...this.members.values()].map(({ client }) => client);
+  }
+
+  /** `undefined` for a caller without a key. */
+  topicOf(caller: Caller): string | undefined {
+    const key = this.keyOf(caller);
+    return key ? this.topicFor(key) : undefined;
+  }
+
+  /** Runs `work` with the caller's client, which is connecting at least. */
+  use<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
+    return this.hold(caller, async ({ client, user }) => {
+      const { supervisor } = client;
+      if (supervisor.isNew || (supervisor.state$.value === 'unauthorized' && (await user.hasSignedIn())))
+        supervisor.connect();
+      return work(client);
+    });
+  }
+
+  /** It does not connect first, which would begin another sign-in and replace the verifier of this one. */
+  finishAuth(caller: Caller, params: URLSearchParams): Promise<void> {
+    return this.hold(caller, (member) => {
+      member.hasBeenSeen = true;
+      return member.client.finishAuth(params);
+    });
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    for (const id of [...this.members.keys()]) this.remove(id);
+    await Promise.all(this.closing);
+  }
+
+  private async hold<Result>(caller: Caller, work: (member: Member) => Promise<Result>): Promise<Result> {
+    const { entry, members } = this;
+    const key = this.keyOf(caller);
+    if (!key) {
+      const message = `Server ${quote(this.server.name)} is used with each user's own account, and this call has no user.`;
+      throw new ToolError(message, { code: 'FORBIDDEN' });
+    }
+    const resolved: Resolved = {};
+    if ('env' in entry && typeof entry.env === 'function') resolved.env = await entry.env(caller);
+    // A child cannot be given another environment, so a new token there takes a new child.
+    const id = resolved.env ? `${digest(JSON.stringify(resolved.env))} ${key}` : key;
+    if (!members.has(id) && 'authProvider' in entry && typeof entry.authProvider === 'function')
+      resolved.authProvider = await entry.authProvider(caller);
+
+    const member = members.get(id) ?? this.add(id, key, resolved);
+    members.delete(id);
+    members.set(id, member);
+    member.user.noteCaller(caller);
+    member.holders++;
+    try {
+      return await work(member);
+    } finally {
+      member.holders--;
+      member.hasBeenSeen = true;
+      if (!this.isClosed) member.idle.refresh();
+    }
+  }
+
+  private add(id: string, key: string, resolved: Resolved): Member {
+    const user = new ConnectionUser(this.server.name);
+    const client = new RemoteClient(this.server, this.entryFor(user, resolved), user);
+    this.makeRoom();
+    const idle = setTimeout(() => member.holders === 0 && this.remove(id), this.idleMs).unref();
+    const member: Member = { client, user, idle, holders: 0, hasBeenSeen: false };
+    // A client that closes loses its tools. To announce that would make the user list again, and so reopen it.
+    client.catalog.changes$.subscribe(() => {
+      if (member.hasBeenSeen && this.members.get(id) === member) this.toolsChanged.next(this.topicFor(key));
+    });
+    this.members.set(id, member);
+    this.sizeChanged.next();
+    return member;
+  }
+
+  /** The entry of an ordinary connection, with this user's credentials. */
+  private entryFor(user: ConnectionUser, { env, authProvider }: Resolved): McpServerEntry {
+    const { perUser, ...entry } = this.entry as PerUserServerEntry & Record<string, unknown>;
+    const own: Record<string, unknown> = entry;
+    const { authProvider: makeProvider, transport } = own;
+    if (typeof own.env === 'function') own.env = env;
+    if (typeof makeProvider === 'function') own.authProvider = authProvider;
+    if (typeof transport === 'function')
+      own.transport = (): unknown => transport.call(this.entry, user.caller);
+    const { name } = this.server;
+    withErrorPrefix(`MCP server ${quote(name)}, for a user`, () => checkEntry(name, own));
+    if (authProvider) own.authProvider = user.providerFrom(authProvider, makeProvider as never);
+    return own as unknown as McpServerEntry;
+  }
+
+  private makeRoom(): void {
+    if (!this.isClosed && this.members.size < this.max) return;
+    for (const [id, { holders }] of this.members) if (holders === 0) return this.remove(id);
+    const why = this.isClosed ? 'it was closed' : 'all its connections are in use (perUser.max)';
+    throw new ToolError(`Server ${quote(this.server.name)} is unavailable: ${why}. Nothing ran.`, {
+      code: 'UNAVAILABLE',
+    });
+  }
+
+  private remove(id: string): void {
+    const { client, idle } = this.members.get(id) as Member;
+    this.members.delete(id);
+    clearTimeout(idle);
+    const closed = client.close().finally(() => this.closing.delete(closed));
+    this.closing.add(closed);
+    this.sizeChanged.next();
+  }
+
+  private topicFor(key: string): string {
+    return digest(JSON.stringify([this.server.name, key]));
+  }
+}

@@ -1,0 +1,107 @@
+import { Subject } from 'rxjs';
+import type { Caller, CallOptions } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import { logFailure } from '../../support/log.js';
+import { quote } from '../../support/text.js';
+import { untilAborted } from '../../support/waiting.js';
+import type { PerUserTools, SourceFilter } from '../../tool/per-user-tools.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import type { RemoteClient } from '../remote-client.js';
+import type { RemoteServer } from '../remote-server.js';
+import { overloaded } from '../tools/remote-failure.js';
+
+/** The tools of all `perUser` servers, as the registry and the endpoints ask for them. */
+export class UserTools implements PerUserTools {
+  readonly changes$ = new Subject<{ topic: string; isExposed: boolean }>();
+  readonly sourcesChanged$ = new Subject<void>();
+  /** By name, which decides between two that give a tool one name. */
+  private servers: RemoteServer[] = [];
+  /** The clients that let a whole wait go by. Their user's lists do not wait for them again until they have listed. */
+  private readonly slow = new WeakSet<RemoteClient>();
+
+  get isUsed(): boolean {
+    return this.servers.length > 0;
+  }
+
+  add(server: RemoteServer): void {
+    const isExposed = Boolean(server.entry.expose);
+    server.users?.toolsChanged.subscribe((topic) => this.changes$.next({ topic, isExposed }));
+    this.servers = [...this.servers, server].sort((a, b) => (a.name < b.name ? -1 : 1));
+    this.sourcesChanged$.next();
+  }
+
+  remove(server: RemoteServer): void {
+    this.servers = this.servers.filter((other) => other !== server);
+    this.sourcesChanged$.next();
+  }
+
+  topicsOf(caller: Caller): string[] {
+    return this.servers.flatMap(({ users }) => users?.topicOf(caller) ?? []);
+  }
+
+  async addedTo(
+    shared: readonly ToolCallback[],
+    caller: Caller,
+    filter?: SourceFilter,
+  ): Promise<readonly ToolCallback[]> {
+    const own = (await Promise.all(this.chosen(filter).map((server) => this.toolsOf(server, caller)))).flat();
+    if (own.length === 0) return shared;
+    const byName = new Map([...shared, ...own].reverse().map((tool) => [tool.name, tool]));
+    return [...byName.keys()].sort().map((name) => byName.get(name) as ToolCallback);
+  }
+
+  async find(name: string, options: CallOptions, filter?: SourceFilter): Promise<ToolCallback | undefined> {
+    let standIn: ToolCallback | undefined;
+    for (const server of this.chosen(filter)) {
+      if (!server.tools.names.couldBe(name)) continue;
+      try {
+        const tool = await server.withClient(options, async (client) => {
+          const known = client.catalog.get(name);
+          if (known || client.supervisor.connection) return known;
+          const displayName = `Tool ${quote(name)} of server ${quote(server.name)}`;
+          await this.awaitList(client, options, displayName);
+          if (client.supervisor.connection) return client.catalog.get(name);
+          throw client.whyDown(displayName);
+        });
+        if (tool) return tool;
+      } catch (error) {
+        standIn ??= server.tools.standIn(name, error);
+      }
+    }
+    return standIn;
+  }
+
+  private chosen(filter?: SourceFilter): RemoteServer[] {
+    if (!filter) return this.servers;
+    return this.servers.filter(({ name, entry: { tags = [], expose } }) =>
+      filter({ source: name, tags, expose: Boolean(expose) }),
+    );
+  }
+
+  private async toolsOf(server: RemoteServer, caller: Caller): Promise<readonly ToolCallback[]> {
+    try {
+      return await server.withClient(caller, async (client) => {
+        if (!client.catalog.hasListed) await this.awaitList(client, {}, 'Its tool list');
+        return client.catalog.getToolCallbacks();
+      });
+    } catch (error) {
+      if (!(error instanceof ToolError)) logFailure(server.log, 'Its tools could not be listed', error);
+      else if (error.code === 'UNAVAILABLE') server.log.warn(error.message);
+      return [];
+    }
+  }
+
+  private async awaitList(
+    client: RemoteClient,
+    { timeoutMs = Infinity, signal }: CallOptions,
+    displayName: string,
+  ): Promise<void> {
+    if (this.slow.has(client) && !client.catalog.hasListed) return;
+    const share = client.calls.take(0);
+    if (!share) throw overloaded(displayName, client.calls);
+    const began = performance.now();
+    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    await untilAborted(client.awaitConnection(timeoutMs).finally(share.release), signal);
+    if (performance.now() - began >= 0.95 * client.connectTimeoutMs) this.slow.add(client);
+  }
+}

@@ -1,0 +1,25 @@
+import type { Observable } from 'rxjs';
+import type { Caller, CallOptions } from '../call/call.types.js';
+import type { ToolCallback, ToolDefinition } from './tool.types.js';
+
+/** Chooses among servers, by what all of a server's tools have in common. The others are not connected to. */
+export type SourceFilter = (source: Pick<ToolDefinition, 'source' | 'tags' | 'expose'>) => boolean;
+
+/** The tools that differ from caller to caller, which no shared index can hold. */
+export interface PerUserTools {
+  /** Whether there is any source of such tools. */
+  readonly isUsed: boolean;
+  /** Emits the topic of a user whose tools have changed. A topic is a hash, and may leave the process. */
+  readonly changes$: Observable<{ topic: string; isExposed: boolean }>;
+  /** Emits when a source comes or goes, which changes every caller's topics. */
+  readonly sourcesChanged$: Observable<void>;
+  topicsOf(caller: Caller): string[];
+  /** `shared` and the caller's own tools, ordered by name. A source that fails costs only its own tools. */
+  addedTo(
+    shared: readonly ToolCallback[],
+    caller: Caller,
+    filter?: SourceFilter,
+  ): Promise<readonly ToolCallback[]>;
+  /** If the caller's tools cannot be had, it resolves to a stand-in whose call fails with the reason. */
+  find(name: string, options: CallOptions, filter?: SourceFilter): Promise<ToolCallback | undefined>;
+}
