@@ -127,7 +127,8 @@ export class RemoteConnection {
       signal: controller.signal,
       timeout: MAX_DELAY_MS,
       relatedRequestId: slot,
-      toolDefinition: tool,
+      // Without its outputSchema, by which the SDK would check the stand-in for the result.
+      toolDefinition: { name: tool.name, inputSchema: tool.inputSchema },
       allowInputRequired: true,
       // Always asked for, since progress restarts the timeout.
       onprogress: (report: ToolProgress) => {
