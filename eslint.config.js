@@ -15,7 +15,7 @@ const ARROWS = {
   routes: [...FLOORS, 'method'],
   discovery: [...FLOORS, 'resources', 'method', 'routes'],
   server: [...FLOORS, 'resources'],
-  client: FLOORS,
+  client: [...FLOORS, 'resources'],
   bridges: FLOORS,
   redis: [...FLOORS, 'server'],
 };

@@ -52,6 +52,7 @@ export { ToolRegistry } from './registry/tool.registry.js';
 export type { McpClientLike } from './client/adapter/client-like.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';
 export { readMcpServers } from './client/config/read-mcp-servers.js';
+export type { McpServerContent } from './client/content/mcp-server-content.js';
 export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
 export type {
   CustomServerEntry,

@@ -103,6 +103,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
           options: settings.server ?? {},
           tools,
           perUser: remotes.perUser,
+          remoteContent: remotes.content,
           mark,
           content: () => explorer.getContent(),
         }),

@@ -14,6 +14,7 @@ export const serverName = z
 
 const commonEntry = options({
   ...remoteToolOptions,
+  expose: z.literal([true, false, 'all'], "expected true, false or 'all'"),
   prefix: z.string(),
   required: z.boolean(),
   protocol: z.enum(['auto', 'modern', 'legacy']),

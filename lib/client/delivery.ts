@@ -1,7 +1,5 @@
-import type { Tool } from '@modelcontextprotocol/client';
 import type { Call } from '../call/call.js';
 import { ToolError, toolNotFound } from '../call/tool.error.js';
-import type { JsonObject } from '../support/json.js';
 import {
   asConnectionError,
   type ConnectionError,
@@ -10,6 +8,7 @@ import {
   remoteErrorOf,
 } from './connection.error.js';
 import type { RemoteConnection, Sending } from './connection/remote-connection.js';
+import type { RemoteRequest } from './remote-request.js';
 import type { RemoteCatalog } from './supervisor/remote-catalog.js';
 import type { Supervisor } from './supervisor/supervisor.js';
 import { remoteFailure, unavailable } from './tools/remote-failure.js';
@@ -29,32 +28,31 @@ export interface Destination {
 /** Sends a call. It is sent again only if it provably never ran, since a tool may have side effects. */
 export async function deliver(
   to: Destination,
-  listed: Tool,
-  args: JsonObject,
+  asked: RemoteRequest,
   call: Call,
   sending: Sending,
 ): Promise<unknown> {
   const { supervisor, catalog } = to;
-  let tool = listed;
+  let request = asked;
   for (let sends = 1; ; sends++) {
     const connection = supervisor.connection ?? (await to.awaitConnection(call.timeLeftMs));
     call.throwIfAborted();
     if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
-    checkOffered(to, listed.name, call);
+    if (asked.tool) checkOffered(to, asked.tool.name, call);
     try {
-      const answer = await connection.call(tool, args, call, sending);
+      const answer = await connection.call(request, call, sending);
       supervisor.resetBackoff();
       return answer;
     } catch (error) {
       const mayResend = sends < MAX_SENDS && !call.failure;
       // The headers are made from the tool's schema, so the server has another one by now.
-      if (mayResend && tool === listed && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
+      if (mayResend && asked.tool && request === asked && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
         await supervisor.refresh(connection);
-        tool = catalog.listed.get(listed.name)?.listed ?? listed;
-        if (tool !== listed) continue;
+        request = { ...asked, tool: catalog.listed.get(asked.tool.name)?.listed ?? asked.tool };
+        if (request.tool !== asked.tool) continue;
       } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
         continue;
-      throw afterFailure(remoteFailure(error, call), connection, supervisor);
+      throw afterFailure(remoteFailure(error, call), asked, connection, supervisor);
     }
   }
 }
@@ -98,11 +96,16 @@ function mayBeUnread({ kind, status, answer }: ConnectionError): boolean {
   return status ? kind === 'refused' : answer !== undefined && saysUnknownSession(answer.message);
 }
 
-function afterFailure(failure: ToolError, connection: RemoteConnection, supervisor: Supervisor): ToolError {
+function afterFailure(
+  failure: ToolError,
+  { tool }: RemoteRequest,
+  connection: RemoteConnection,
+  supervisor: Supervisor,
+): ToolError {
   if (['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'].includes(failure.code))
     supervisor.scheduleHealthCheck();
   // The server refused what the last tool list allowed, so that list may be stale.
-  if (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS')
+  if (tool && (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS'))
     connection.listener?.toolsChanged();
   return failure;
 }

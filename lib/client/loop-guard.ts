@@ -10,7 +10,8 @@ import type { ServerEntry } from './server-entry.js';
 export class LoopGuard {
   /** What the server adds to the gateway's mark. It has no query, header or argument, where secrets are kept. */
   readonly description?: string;
-  private hasWarned = false;
+  /** Whether the server has turned out to lead back to this app. */
+  isLoop = false;
 
   constructor(
     name: string,
@@ -46,8 +47,8 @@ export class LoopGuard {
   }
 
   private warn(): void {
-    if (this.hasWarned) return;
-    this.hasWarned = true;
+    if (this.isLoop) return;
+    this.isLoop = true;
     this.log.warn(
       'It leads back to this app, so the tools that came from here are left out. Check its url. If it is another app with the same servers, give each its own server.name.',
     );

@@ -1,5 +1,6 @@
 import { distinctUntilChanged, map, type Observable, startWith } from 'rxjs';
-import type { Caller } from '../call/call.types.js';
+import type { Caller, CallOptions } from '../call/call.types.js';
+import { contentFor, type McpServerContent } from './content/mcp-server-content.js';
 import type { RemoteServer } from './remote-server.js';
 import type { RemoteServers } from './remote-servers.js';
 import type { McpServerEntry, PerUserServerEntry } from './server-entry.js';
@@ -39,6 +40,11 @@ export class McpConnections {
   /** By server name, in the shape of a `@nestjs/terminus` health indicator's result. */
   status(): Record<string, McpServerStatus> {
     return Object.fromEntries([...this.servers.byName].map(([name, server]) => [name, statusOf(server)]));
+  }
+
+  /** A server's instructions, resources and prompts, as a caller gets them. A `perUser` server needs the caller. */
+  get(name: string, caller: CallOptions = {}): McpServerContent {
+    return contentFor(this.servers.get(name).content, caller);
   }
 
   /** Resolves once the server is ready or its first attempt is over. If it is `required`, a failure rejects. */

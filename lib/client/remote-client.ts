@@ -1,9 +1,10 @@
-import type { Tool } from '@modelcontextprotocol/client';
+import { filter, merge, mergeMap, type Observable, Subject } from 'rxjs';
 import type { Call } from '../call/call.js';
+import type { Caller } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
 import type { ToolError } from '../call/tool.error.js';
+import type { ContentChange } from '../resources/remote-content.js';
 import { memoryOf } from '../support/json-weight.js';
-import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
@@ -11,7 +12,9 @@ import { Allowance } from './allowance.js';
 import { Connector } from './connection/connector.js';
 import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
 import { deliver } from './delivery.js';
+import { readAllPages, type RemoteList, toolList } from './list-pages.js';
 import type { LoopGuard } from './loop-guard.js';
+import type { RemoteRequest } from './remote-request.js';
 import {
   DEFAULT_CONNECT_TIMEOUT_MS,
   DEFAULT_MAX_CONCURRENT,
@@ -22,7 +25,6 @@ import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
 import { overloaded, unavailable } from './tools/remote-failure.js';
 import type { ToolFactory } from './tools/tool-factory.js';
-import { readAllPages, type ToolList } from './tools/tool-pages.js';
 import type { ConnectionUser } from './users/connection-user.js';
 
 /** What remote servers need from the app. */
@@ -40,6 +42,12 @@ export interface ClientHost {
   readonly log: Log;
 }
 
+/** Runs `work` with the client that serves a caller. A user's stays open for as long as that takes. */
+export type WithClient = <Result>(
+  caller: Caller,
+  work: (client: RemoteClient) => Promise<Result>,
+) => Promise<Result>;
+
 const DEFAULT_HEARTBEAT_MS = 10_000;
 const HEARTBEATS_PER_LIST = 3;
 /** Long, because `npx` may first download the server. A shorter limit would kill that download on every attempt. */
@@ -54,6 +62,8 @@ export class RemoteClient {
   readonly calls: Allowance;
   readonly connectTimeoutMs: number;
   private readonly connector: Connector;
+  /** Only for a server whose content is served onward. */
+  private readonly contentNotices?: Subject<ContentChange['list']>;
 
   constructor(
     private readonly server: ClientHost,
@@ -73,12 +83,28 @@ export class RemoteClient {
       pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
       readList: (connection) => this.readList(connection, limits.timeoutMs),
     });
-    this.connector = new Connector(entry, limits, { info, openTelemetry, log, onElicit, calls }, user);
+    if (entry.expose === 'all') this.contentNotices = new Subject();
+    const { contentNotices } = this;
+    this.connector = new Connector(
+      entry,
+      limits,
+      { info, openTelemetry, log, onElicit, calls, contentNotices },
+      user,
+    );
     const attemptMs = Math.max(
       this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
       this.connectTimeoutMs,
     );
     this.supervisor = new Supervisor(this.connector, this.catalog, { heartbeatMs, attemptMs }, log);
+  }
+
+  /** Emits a list that may have changed, as both may have when the server comes back. */
+  get contentChanges$(): Observable<ContentChange['list']> {
+    const onReady = this.supervisor.state$.pipe(
+      filter((state) => state === 'ready'),
+      mergeMap(() => ['resources', 'prompts'] as const),
+    );
+    return merge(this.contentNotices ?? [], onReady);
   }
 
   connectNow(): Promise<RemoteConnection | undefined> {
@@ -117,13 +143,21 @@ export class RemoteClient {
     await this.connectNow();
   }
 
-  async send(tool: Tool, args: JsonObject, call: Call): Promise<unknown> {
-    const share = this.calls.take(memoryOf(args));
+  /** What the server said of itself when it was connected to. */
+  async instructions(call: Call): Promise<string | undefined> {
+    const connection = this.supervisor.connection ?? (await this.awaitConnection(call.timeLeftMs));
+    if (!connection) throw this.whyDown(call.operation.displayName);
+    return connection.client.getInstructions();
+  }
+
+  /** Resolves to the server's answer, unchecked. */
+  async send(request: RemoteRequest, call: Call): Promise<unknown> {
+    const share = this.calls.take(memoryOf(request.params.arguments ?? request.params));
     if (!share) throw overloaded(call.operation.displayName, this.calls);
     try {
       const meta = this.server.loops.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));
-      return await deliver(this, tool, args, call, { headers, share, meta });
+      return await deliver(this, request, call, { headers, share, meta });
     } catch (error) {
       throw this.user?.explain(error) ?? error;
     } finally {
@@ -137,8 +171,11 @@ export class RemoteClient {
     await closed;
   }
 
-  private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<ToolList> {
-    const list = await readAllPages((cursor) => client.listPage(cursor, timeoutMs), this.entry.maxListBytes);
+  private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<RemoteList> {
+    const list = await readAllPages(
+      (cursor) => client.listPage(cursor, timeoutMs),
+      toolList(this.entry.maxListBytes),
+    );
     return { ...list, entries: this.server.loops.withoutOwnTools(list.entries) };
   }
 }

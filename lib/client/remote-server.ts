@@ -3,16 +3,18 @@ import { quote } from '../support/text.js';
 import type { Log } from '../support/log.js';
 import { withPrefix } from '../tool/tool-name.js';
 import { explainToDeveloper } from './connection.error.js';
+import { ServerContent } from './content/server-content.js';
 import { LoopGuard } from './loop-guard.js';
 import { type ClientApp, type ClientHost, RemoteClient } from './remote-client.js';
 import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry.js';
 import { serverLog } from './server-log.js';
-import { ToolFactory } from './tools/tool-factory.js';
+import { ToolFactory, type ToolSource } from './tools/tool-factory.js';
 import { UserPool } from './users/user-pool.js';
 
 /** One entry of `mcpServers` at run time. It has one client for all callers, or a pool with one for each user. */
 export class RemoteServer implements ClientHost {
   readonly tools: ToolFactory;
+  readonly content: ServerContent;
   readonly loops: LoopGuard;
   readonly log: Log;
   readonly shared?: RemoteClient;
@@ -26,16 +28,18 @@ export class RemoteServer implements ClientHost {
     const { policy, mark } = app;
     this.log = serverLog(name, policy.runtime.log, isPerUser(entry));
     this.loops = new LoopGuard(name, entry, mark, this.log);
-    this.tools = new ToolFactory(
-      {
-        ...entry,
-        name,
-        policy,
-        namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
-        send: (tool, args, call) => this.withClient(call.options, (client) => client.send(tool, args, call)),
+    const source = {
+      ...entry,
+      name,
+      policy,
+      namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
+      send: (tool, args, call) => {
+        const request = { method: 'tools/call', params: { name: tool.name, arguments: args }, tool };
+        return this.withClient(call.options, (client) => client.send(request, call));
       },
-      this.log,
-    );
+    } satisfies ToolSource;
+    this.tools = new ToolFactory(source, this.log);
+    this.content = new ServerContent(source, this);
     // Decorators that cannot be applied stop the boot, even if the server has no tools by then.
     for (const { decorators } of [entry, ...Object.values(entry.tools ?? {})])
       if (decorators?.length) this.tools.standIn('*', undefined, { decorators: [decorators] });
@@ -48,7 +52,7 @@ export class RemoteServer implements ClientHost {
     return this.shared ? [this.shared] : (this.users as UserPool).clients;
   }
 
-  /** Runs `work` with the client that serves a caller. A user's stays open for as long as that takes. */
+  /** See `WithClient`. */
   withClient<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
     return this.shared ? work(this.shared) : (this.users as UserPool).use(caller, work);
   }

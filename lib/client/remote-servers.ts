@@ -6,6 +6,7 @@ import { quote } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { checkEntry } from './check-entry.js';
+import { ExposedContent } from './content/exposed-content.js';
 import type { ClientApp } from './remote-client.js';
 import { RemoteServer } from './remote-server.js';
 import type { ServerEntry } from './server-entry.js';
@@ -18,6 +19,7 @@ export class RemoteServers {
   /** Emits when a server comes or goes, or its state or its tools change. */
   readonly changes = new Subject<void>();
   readonly perUser = new UserTools();
+  readonly content = new ExposedContent();
   private readonly pendingCloses = new Set<Promise<void>>();
   private closed = false;
 
@@ -36,6 +38,7 @@ export class RemoteServers {
     const server = new RemoteServer(name, entry, this.app);
     this.byName.set(name, server);
     this.updateMark();
+    if (entry.expose === 'all') this.content.add(server);
     const { shared, users } = server;
     if (shared) {
       this.register(shared.catalog);
@@ -63,6 +66,7 @@ export class RemoteServers {
     if (this.byName.get(server.name) === server) this.byName.delete(server.name);
     this.updateMark();
     if (server.users) this.perUser.remove(server);
+    if (server.entry.expose === 'all') this.content.remove(server);
     const closed = server.close();
     this.changes.next();
     this.pendingCloses.add(closed);

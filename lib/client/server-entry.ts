@@ -4,7 +4,12 @@ import type { RemoteToolOptions } from './tools/tool-factory.js';
 import type { AccessRules, ToolOverrides } from './tools/tool-overrides.js';
 import type { HeaderValues } from './transports/entry-headers.js';
 
-interface CommonEntry extends RemoteToolOptions, AccessRules {
+interface CommonEntry extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
+  /**
+   * Serves its tools onward to this app's MCP clients, behind the app's guards. With `'all'`, its resources, prompts
+   * and instructions too. Default: `false`.
+   */
+  expose?: boolean | 'all';
   /** Replaces the server's name in `<server>__<tool>`. With `''`, the tools keep their own names. */
   prefix?: string;
   /** Stops the boot if the server is not ready within `connectTimeoutMs`. Default: `false`. */

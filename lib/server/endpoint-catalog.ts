@@ -7,6 +7,7 @@ import type { Runtime } from '../call/runtime.js';
 import type { ToolError } from '../call/tool.error.js';
 import type { ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import type { ContentKind } from '../resources/content.operations.js';
+import type { RemoteContent } from '../resources/remote-content.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
 import type { PerUserTools, SourceFilter } from '../tool/per-user-tools.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
@@ -14,6 +15,7 @@ import { bindTool } from '../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { matches } from '../tool/tool-filter.js';
 import type { ToolCallback } from '../tool/tool.types.js';
+import { GatewayCatalog } from './gateway-catalog.js';
 import type { McpServingOptions } from './server.options.js';
 
 /** What an app has to serve. */
@@ -25,21 +27,36 @@ export interface ServedApp {
   readonly openTelemetry: boolean;
   readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
   readonly perUser?: PerUserTools;
+  readonly remoteContent?: RemoteContent;
   readonly mark?: GatewayMark;
   content(): ContentCatalog;
 }
 
+/** Declared whatever the remote servers have, since they may be down, or differ from user to user. */
+const OF_GATEWAY = { resources: { listChanged: true }, prompts: { listChanged: true }, completions: {} };
+
 /** What one endpoint offers to whom. Every list and every lookup goes through here. */
 export class EndpointCatalog {
+  readonly gateway: GatewayCatalog;
   private listed?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
   private declared?: ServerCapabilities;
 
   constructor(
     private readonly app: ServedApp,
     private readonly tags?: readonly string[],
-  ) {}
+  ) {
+    this.gateway = new GatewayCatalog(app, tags);
+  }
 
   get capabilities(): ServerCapabilities {
+    return this.gateway.isUsed ? { ...OF_GATEWAY, ...this.ownCapabilities } : this.ownCapabilities;
+  }
+
+  async instructions(caller: Caller): Promise<string | undefined> {
+    return this.gateway.instructions(this.app.options.instructions, caller);
+  }
+
+  private get ownCapabilities(): ServerCapabilities {
     const has = (...kinds: ContentKind[]): boolean =>
       kinds.some((kind) =>
         this.app

@@ -4,45 +4,52 @@ import type { Caller } from '../call/call.types.js';
 import type { ServedApp } from './endpoint-catalog.js';
 import type { NoticeListener, Notices } from './notices.js';
 
-const SUBJECTS = ['tools_list_changed', 'resources_list_changed', 'prompts_list_changed'];
-const TOOLS_CHANGED: ServerEvent = { kind: 'tools_list_changed' };
+const LISTS = ['tools', 'resources', 'prompts'] as const;
+const SUBJECTS = LISTS.map((list) => subjectOf(list));
 
-/** Tells clients that a list has changed: all of them, or only those of the user whose own tools have. */
+type List = (typeof LISTS)[number];
+
+/** Tells clients that a list has changed: all of them, or only those of the user whose own list has. */
 export class ListNotices {
   constructor(
     private readonly notices: Notices,
-    private readonly app: Pick<ServedApp, 'tools' | 'perUser'>,
+    private readonly app: Pick<ServedApp, 'tools' | 'perUser' | 'remoteContent'>,
   ) {}
 
   announceChanges(): Subscription {
-    const { notices } = this;
-    const { tools, perUser } = this.app;
+    const { tools, perUser, remoteContent } = this.app;
+    const announce = (list: List, topic?: string): void => this.notices.publish(eventOf(list, topic));
     const all = new Subscription();
     all.add(
       tools.changes$?.subscribe(({ added, removed, updated }) => {
         const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
-        if (shown) notices.publish(TOOLS_CHANGED);
+        if (shown) announce('tools');
       }),
     );
-    all.add(perUser?.sourcesChanged$.subscribe(() => notices.publish(TOOLS_CHANGED)));
+    all.add(perUser?.sourcesChanged$.subscribe(() => announce('tools')));
     all.add(
       perUser?.changes$.subscribe(({ topic, isExposed }) => {
-        if (isExposed) notices.publish({ kind: subjectOf(topic) } as ServerEvent);
+        if (isExposed) announce('tools', topic);
       }),
     );
+    all.add(remoteContent?.changes$.subscribe(({ list, topic }) => announce(list, topic)));
     return all;
   }
 
   /** Returns the function that stops listening. */
   listen(caller: Caller, listener: NoticeListener): () => void {
     const { perUser } = this.app;
-    const listenToOwn = (): (() => void) =>
-      this.notices.listen(perUser?.topicsOf(caller).map(subjectOf) ?? [], () => listener(TOOLS_CHANGED));
+    const listenToOwn = (): (() => void) => {
+      const subjects = perUser
+        ?.topicsOf(caller)
+        .flatMap((topic) => LISTS.map((list) => subjectOf(list, topic)));
+      return this.notices.listen(subjects ?? [], ({ kind }) => listener(eventOf(kind.split('_')[0] as List)));
+    };
     let stopOwn: (() => void) | undefined = listenToOwn();
     const stopShared = this.notices.listen(SUBJECTS, (event) => {
       listener(event);
       // A `perUser` server may have been added.
-      if (event.kind !== TOOLS_CHANGED.kind || !perUser?.isUsed || !stopOwn) return;
+      if (event.kind !== subjectOf('tools') || !perUser?.isUsed || !stopOwn) return;
       stopOwn();
       stopOwn = listenToOwn();
     });
@@ -54,7 +61,11 @@ export class ListNotices {
   }
 }
 
-/** It goes on the bus as a kind of event of its own, which a replica of an older version ignores. */
-function subjectOf(topic: string): string {
-  return `tools_of ${topic}`;
+/** A change for one user goes on the bus as a kind of event of its own, which a replica of an older version ignores. */
+function subjectOf(list: List, topic?: string): string {
+  return topic ? `${list}_of ${topic}` : `${list}_list_changed`;
+}
+
+function eventOf(list: List, topic?: string): ServerEvent {
+  return { kind: subjectOf(list, topic) } as ServerEvent;
 }

@@ -78,12 +78,9 @@ export class ServerHost implements CallHost {
     await this.replicas.close();
   }
 
-  serverOptions({ capabilities }: EndpointCatalog): ServerOptions {
-    return {
-      capabilities,
-      instructions: this.app.options.instructions,
-      openTelemetry: this.app.openTelemetry,
-    };
+  /** Only a server that answers a handshake needs `instructions`. */
+  serverOptions({ capabilities }: EndpointCatalog, instructions?: string): ServerOptions {
+    return { capabilities, instructions, openTelemetry: this.app.openTelemetry };
   }
 
   /** Makes an SDK server answer for one connection. */

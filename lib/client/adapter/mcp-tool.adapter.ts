@@ -10,6 +10,7 @@ import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolChange } from '../../tool/tool-change.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
 import { serverName } from '../check-entry.js';
+import { readAllPages, toolList } from '../list-pages.js';
 import { serverLog } from '../server-log.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { remoteFailure } from '../tools/remote-failure.js';
@@ -19,7 +20,6 @@ import {
   ToolFactory,
   type ToolSource,
 } from '../tools/tool-factory.js';
-import { readAllPages } from '../tools/tool-pages.js';
 import { unmatchedWarning } from '../tools/tool-selection.js';
 import { callToolOn, type McpClientLike } from './client-like.js';
 
@@ -113,7 +113,7 @@ export class McpToolAdapter extends ToolCallbackProvider {
       const { entries } = await readAllPages(async (cursor) => {
         this.expect('initializing');
         return cursor === undefined ? this.client.listTools() : this.client.listTools({ cursor });
-      });
+      }, toolList());
       this.expect('initializing');
       const tools = await this.toolsOf(entries);
       this.expect('initializing');

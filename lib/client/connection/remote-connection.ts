@@ -3,7 +3,6 @@ import {
   type ElicitResult,
   isInputRequiredResult,
   type RequestId,
-  type Tool,
   type Transport,
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
@@ -12,12 +11,14 @@ import type { ElicitHandler, ToolProgress } from '../../call/call.types.js';
 import { explainFailure } from '../../call/failure.js';
 import type { Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
+import type { ContentChange } from '../../resources/remote-content.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waiting.js';
 import type { Allowance } from '../allowance.js';
 import { ConnectionError, connectionErrorOf, remoteErrorOf } from '../connection.error.js';
+import type { RemoteRequest } from '../remote-request.js';
 import { remoteFailure } from '../tools/remote-failure.js';
 import { passProgress } from '../tools/remote-result.js';
 import { type PendingCall, PendingCalls } from '../transports/pending-calls.js';
@@ -37,6 +38,8 @@ export interface RemoteConnectionOptions {
   readonly onElicit?: ElicitHandler;
   /** The calls in flight to the server, over all its connections. */
   readonly calls: Allowance;
+  /** Hears of changes to the server's resources and prompts. Without it, they are not listened for. */
+  readonly contentNotices?: { next(list: ContentChange['list']): void };
 }
 
 /** What goes with a call, besides its arguments. */
@@ -72,10 +75,10 @@ export class RemoteConnection {
   private readonly spareControllers: AbortController[] = [];
 
   constructor(
-    private readonly options: RemoteConnectionOptions,
+    readonly options: RemoteConnectionOptions,
     versionNegotiation: VersionNegotiationOptions,
   ) {
-    const { info, openTelemetry, log, calls } = options;
+    const { info, openTelemetry, log, calls, contentNotices } = options;
     this.traffic = new Traffic(this.pendingCalls, calls, log);
     this.client = new TolerantClient(info, {
       capabilities: { elicitation: { form: {} } },
@@ -86,6 +89,10 @@ export class RemoteConnection {
     this.client.setNotificationHandler('notifications/tools/list_changed', () =>
       this.listener?.toolsChanged(),
     );
+    for (const list of contentNotices ? (['resources', 'prompts'] as const) : [])
+      this.client.setNotificationHandler(`notifications/${list}/list_changed`, () =>
+        contentNotices?.next(list),
+      );
     this.client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
       this.answer(params as Question, mcpReq.id, mcpReq.signal),
     );
@@ -115,8 +122,8 @@ export class RemoteConnection {
     await this.client.connect(transport, { timeout });
   }
 
-  /** Calls a tool, answers the server's questions, and resolves to the final result. */
-  async call(tool: Tool, args: JsonObject, call: Call, { headers, share, meta }: Sending): Promise<unknown> {
+  /** Sends a request, answers the server's questions, and resolves to the final result. */
+  async call(request: RemoteRequest, call: Call, { headers, share, meta }: Sending): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
     const pending: PendingCall = { call, scope, headers, share, startedAt: performance.now() };
     const slot = this.pendingCalls.add(pending);
@@ -127,8 +134,6 @@ export class RemoteConnection {
       signal: controller.signal,
       timeout: MAX_DELAY_MS,
       relatedRequestId: slot,
-      // Without its outputSchema, by which the SDK would check the stand-in for the result.
-      toolDefinition: { name: tool.name, inputSchema: tool.inputSchema },
       allowInputRequired: true,
       // Always asked for, since progress restarts the timeout.
       onprogress: (report: ToolProgress) => {
@@ -136,12 +141,12 @@ export class RemoteConnection {
         scope.runInAsyncScope(() => passProgress(report, call));
       },
     };
-    const params = { name: tool.name, arguments: args, ...(meta && { _meta: meta }) };
+    const params = meta ? { ...request.params, _meta: meta } : request.params;
     let answers: object | undefined;
     try {
       for (let round = 0; round < MAX_ROUNDS; round++) {
-        const result = await this.client.callTool({ ...params, ...answers }, options);
-        if (!isInputRequiredResult(result)) return asSent(result);
+        const result = await this.client.ask(request, { ...params, ...answers }, options);
+        if (!isInputRequiredResult(result)) return result && asSent(result);
         pending.hasBegun = true;
         answers = await answerRound(call, result, this.options.onElicit);
         if (!('inputResponses' in answers)) await sleep(POLL_MS);

@@ -1,13 +1,19 @@
 import {
+  type CallToolRequestParams,
   Client,
   isSpecType,
   type JSONRPCErrorResponse,
   type JSONRPCResponse,
+  METHOD_NOT_FOUND,
+  type RequestOptions,
   type Tool,
 } from '@modelcontextprotocol/client';
 import { assertMethods } from '../../support/internals.js';
 import { isObject, type JsonObject } from '../../support/json.js';
+import { remoteErrorOf } from '../connection.error.js';
+import type { RemoteRequest } from '../remote-request.js';
 import { isNamed } from '../tools/listed-tool.js';
+import { CONTENT_MEMBERS } from '../transports/tidy-message.js';
 import { initialize } from './handshake.js';
 
 // On import, since an error while connecting would pass for a fault of the server's, and be retried.
@@ -54,6 +60,24 @@ export class TolerantClient extends Client {
     return { ...page, tools: page.tools.filter((entry) => !isNamed(entry) || !ruledOut.has(entry.name)) };
   }
 
+  /** Sends one round of a request, past the SDK's cache, which does not know whose headers an answer was for. */
+  ask(
+    { method, tool, feature }: RemoteRequest,
+    params: JsonObject,
+    options: RequestOptions,
+  ): Promise<object | undefined> {
+    if (tool) {
+      // Without its outputSchema, by which the SDK would check the stand-in for the result.
+      const toolDefinition = { name: tool.name, inputSchema: tool.inputSchema };
+      return this.callTool(params as CallToolRequestParams, { ...options, toolDefinition });
+    }
+    if (feature && !this.getServerCapabilities()?.[feature]) return Promise.resolve(undefined);
+    return this.request({ method, params }, UNCHECKED, options).catch((error: unknown) => {
+      if (feature && remoteErrorOf(error)?.code === METHOD_NOT_FOUND) return undefined;
+      throw error;
+    });
+  }
+
   /** The SDK's check of a call's result would only see the stand-in, and costs a sixth of the call. */
   override request(request: { method: string; params?: JsonObject }, ...rest: unknown[]): Promise<never> {
     if (request.method === 'initialize') {
@@ -82,7 +106,9 @@ export class TolerantClient extends Client {
       return { resultType, tools: this.checkable(result.tools), ttlMs: 0, cacheScope: 'private', _meta };
     }
     const ofCall = 'content' in result || 'structuredContent' in result || 'isError' in result;
-    return ofCall ? { resultType, content: [], isError: result.isError === true, _meta } : result;
+    if (ofCall) return { resultType, content: [], isError: result.isError === true, _meta };
+    const member = CONTENT_MEMBERS.find((name) => name in result);
+    return member ? { resultType, [member]: [], ttlMs: 0, cacheScope: 'private', _meta } : result;
   }
 
   /** Only the tools with a mark, since the SDK checks all that it is shown in one turn of the event loop. */

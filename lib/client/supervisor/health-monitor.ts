@@ -1,4 +1,4 @@
-import { METHOD_NOT_FOUND } from '@modelcontextprotocol/client';
+import { METHOD_NOT_FOUND, type SubscriptionFilter } from '@modelcontextprotocol/client';
 import { backoffMs } from '../../support/backoff.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { asConnectionError, ConnectionError } from '../connection.error.js';
@@ -43,8 +43,8 @@ export class HealthMonitor {
    * missed.
    */
   async start(): Promise<void> {
-    const { client } = this.connection;
-    if (client.getProtocolEra() !== 'modern' || !client.getServerCapabilities()?.tools?.listChanged) return;
+    const isModern = this.connection.client.getProtocolEra() === 'modern';
+    if (!isModern || Object.keys(this.wantedNotices).length === 0) return;
     await settlesWithin(MIN_GAP_MS, this.listen(0));
   }
 
@@ -100,6 +100,15 @@ export class HealthMonitor {
     clearTimeout(this.nextListen);
   }
 
+  private get wantedNotices(): SubscriptionFilter {
+    const { client, options } = this.connection;
+    const lists = options.contentNotices
+      ? (['tools', 'resources', 'prompts'] as const)
+      : (['tools'] as const);
+    const announced = lists.filter((list) => client.getServerCapabilities()?.[list]?.listChanged);
+    return Object.fromEntries(announced.map((list) => [`${list}ListChanged`, true]));
+  }
+
   private get untilNextCheckMs(): number {
     return Math.max(this.checkedAt + Math.min(MIN_GAP_MS, this.heartbeatMs) - performance.now(), 0);
   }
@@ -151,7 +160,7 @@ export class HealthMonitor {
       this.nextListen = setTimeout(() => void this.listen(count + 1), delay).unref();
     };
     try {
-      const { closed } = await this.connection.client.listen({ toolsListChanged: true });
+      const { closed } = await this.connection.client.listen(this.wantedNotices);
       const openedAt = performance.now();
       void closed.then(() => listenAgain(performance.now() - openedAt > this.heartbeatMs ? 0 : failures));
       if (failures > 0) this.connection.listener?.toolsChanged();

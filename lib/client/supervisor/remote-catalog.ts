@@ -7,10 +7,10 @@ import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
+import type { RemoteList } from '../list-pages.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { differencesBetween } from '../tools/tool-differences.js';
 import type { RemoteTool, ToolFactory } from '../tools/tool-factory.js';
-import type { ToolList } from '../tools/tool-pages.js';
 import { unmatchedWarning } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
@@ -42,7 +42,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     private readonly log: Log,
     private readonly listing: {
       readonly pollMs: number;
-      readList(connection: RemoteConnection): Promise<ToolList>;
+      readList(connection: RemoteConnection): Promise<RemoteList>;
     },
   ) {
     super();

@@ -18,6 +18,8 @@ import { OVERSIZED } from '../transports/oversized.js';
 
 /** A server's error may quote a whole query or stack. The start of it is what a model can use. */
 const MAX_ERROR_LENGTH = 2000;
+/** The code of the 2025 revisions for an unknown URI. Later ones use that for invalid parameters. */
+const RESOURCE_NOT_FOUND = -32002;
 
 /** What a caller is told when a remote call brings no result. */
 export function remoteFailure(error: unknown, call: Call): ToolError {
@@ -34,7 +36,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   if (code === 'INVALID_RESULT' || (/output schema/i.test(message) && /structured content/i.test(message))) {
     return maskFailure(error, call, 'INVALID_OUTPUT');
   }
-  if (code === INVALID_PARAMS) {
+  if (code === INVALID_PARAMS || (code === RESOURCE_NOT_FOUND && call.operation.kind !== 'tool')) {
     return new ToolError(`${displayName} was refused: ${message}`, {
       code: /tool.* not found|unknown tool|no tool named/i.test(message)
         ? 'TOOL_NOT_FOUND'

@@ -4,6 +4,7 @@ import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import { maskFailure } from '../../call/failure.js';
 import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
 import { ToolError } from '../../call/tool.error.js';
+import { blockThroughGateway, metaThroughGateway } from '../../resources/gateway-uris.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
 import { mapInTurns } from '../../support/turns.js';
@@ -12,14 +13,22 @@ import { parseOutput } from '../../tool/result.js';
 
 const SMALLEST_BLOCK_BYTES = JSON.stringify(textBlock('')).length;
 
-/** Maps what a remote server answered to `tools/call`. */
-export async function remoteResult(answer: unknown, call: Call, output?: Schema): Promise<ToolResult> {
+/** Maps what a remote server answered to `tools/call`. With `servedAs`, its links are those of the gateway for that server. */
+export async function remoteResult(
+  answer: unknown,
+  call: Call,
+  output?: Schema,
+  servedAs?: string,
+): Promise<ToolResult> {
   if (!isObject(answer)) {
     throw maskFailure(new Error('The server answered with no result object.'), call, 'INVALID_OUTPUT');
   }
   const blocks: unknown[] = Array.isArray(answer.content) ? answer.content : [answer.content ?? []].flat();
   if (blocks.length * SMALLEST_BLOCK_BYTES > maxResultBytes(call)) throw resultTooLarge(call);
-  const content = await mapInTurns(blocks, (block) => (call.throwIfAborted(), readBlock(block)));
+  const content = await mapInTurns(blocks, (given) => {
+    call.throwIfAborted();
+    return servedAs ? blockThroughGateway(servedAs, readBlock(given)) : readBlock(given);
+  });
   if (answer.isError === true || answer.isError === 'true') {
     throw new ToolError(textOf(content) || `${call.operation.displayName} failed.`, {
       code: 'MCP_TOOL_ERROR',
@@ -34,7 +43,7 @@ export async function remoteResult(answer: unknown, call: Call, output?: Schema)
   if (isObject(answer._meta)) {
     // Drop the remote's server info: the clients of a gateway would take it for the gateway's own.
     const kept = Object.keys(answer._meta).filter((key) => key !== SERVER_INFO_META_KEY);
-    const meta = answer._meta;
+    const meta = servedAs ? metaThroughGateway(servedAs, answer._meta) : answer._meta;
     if (kept.length > 0) result._meta = Object.fromEntries(kept.map((key) => [key, meta[key]]));
   }
   return result;
@@ -46,7 +55,7 @@ export function passProgress({ progress, total, message }: ToolProgress, call: C
 }
 
 /** Keeps an invalid content block as text. The tool has already run, so failing here would lose its result. */
-function readBlock(given: unknown): ContentBlock {
+export function readBlock(given: unknown): ContentBlock {
   if (!isObject(given)) return textBlock(typeof given === 'string' ? given : toJsonText(given));
   if (given.type === 'text' && typeof given.text === 'string' && Object.keys(given).length === 2) {
     return given as ContentBlock;

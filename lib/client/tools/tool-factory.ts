@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
+import { metaThroughGateway } from '../../resources/gateway-uris.js';
 import { remoteSchemaOf } from '../../schema/schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { count, texts } from '../../support/check-options.js';
@@ -43,8 +44,9 @@ export const remoteToolOptions = {
 };
 
 /** A server, as its tools see it. */
-export interface ToolSource extends RemoteToolOptions, AccessRules {
+export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   readonly name: string;
+  readonly expose?: boolean | 'all';
   /** What goes before a tool's own name. Without one, names stay exactly as the server has them. */
   readonly namePrefix?: string;
   readonly timeoutMs?: number;
@@ -106,7 +108,9 @@ export class ToolFactory {
     const offered = this.schemaOf(withoutArguments(listed.inputSchema, fixedNames), 'input', listed);
     const input = ignoringArguments(offered, fixedNames);
     const output = listed.outputSchema && this.schemaOf(listed.outputSchema, 'output', listed);
-    const fields = { ...listed, name: this.names.registryName(listed.name), description };
+    const servedAs = this.source.expose === 'all' ? this.source.name : undefined;
+    const _meta = servedAs && listed._meta ? metaThroughGateway(servedAs, listed._meta) : listed._meta;
+    const fields = { ...listed, name: this.names.registryName(listed.name), description, _meta };
     const operation: ToolOperation = {
       ...this.commonTo(fields, listed.name, rules, input, output),
       confirm: rules.confirm,
@@ -116,7 +120,7 @@ export class ToolFactory {
         call.throwIfAborted();
         return this.source.send(listed, args, call);
       },
-      finish: (answer, call) => remoteResult(answer, call, output),
+      finish: (answer, call) => remoteResult(answer, call, output, call.options.mcpRequest && servedAs),
     };
     return { listed, callback: createTool(operation, this.source.policy) };
   }
@@ -132,7 +136,11 @@ export class ToolFactory {
     const displayName = `Tool ${quote(shownName)} of server ${quote(source)}`;
     return {
       kind: 'tool',
-      definition: toolDefinition({ ...fields, source, expose, tags, scopes }, input.json, output?.json),
+      definition: toolDefinition(
+        { ...fields, source, expose: Boolean(expose), tags, scopes },
+        input.json,
+        output?.json,
+      ),
       displayName,
       codeLocation: displayName,
       decorators: decorators.length > 0 ? decorators : undefined,

@@ -2,6 +2,7 @@ import { Subject } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
 import { identifier } from '../../call/identity.js';
 import { ToolError } from '../../call/tool.error.js';
+import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
 import { withErrorPrefix } from '../../support/errors.js';
 import { digest, quote } from '../../support/text.js';
@@ -33,6 +34,8 @@ interface Member {
 export class UserPool {
   /** Emits the topic of a user whose tools have changed. */
   readonly toolsChanged = new Subject<string>();
+  /** Emits only for a server whose content is served onward. */
+  readonly contentChanged = new Subject<ContentChange>();
   /** Emits when a client is opened or closed. */
   readonly sizeChanged = new Subject<void>();
   isClosed = false;
@@ -129,6 +132,11 @@ export class UserPool {
     client.catalog.changes$.subscribe(() => {
       if (member.hasBeenSeen && this.members.get(id) === member) this.toolsChanged.next(this.topicFor(key));
     });
+    if (this.entry.expose === 'all') {
+      client.contentChanges$.subscribe((list) => {
+        if (member.hasBeenSeen) this.contentChanged.next({ list, topic: this.topicFor(key) });
+      });
+    }
     this.members.set(id, member);
     this.sizeChanged.next();
     return member;

@@ -1,5 +1,4 @@
 import {
-  type InputRequiredResult,
   isInputRequiredResult,
   ProtocolError,
   ProtocolErrorCode,
@@ -7,15 +6,15 @@ import {
   ResourceNotFoundError,
   type Server,
 } from '@modelcontextprotocol/server';
-import { admits, type Binding } from '../../call/call-chain.js';
-import { clientErrorStatus } from '../../call/failure.js';
-import type { ToolError } from '../../call/tool.error.js';
+import { admits } from '../../call/call-chain.js';
 import type { ContentBinding } from '../../resources/content.catalog.js';
 import { completionKey } from '../../resources/content.operations.js';
 import { quote } from '../../support/text.js';
 import { entryFor, promptResultFor } from '../older-revisions.js';
 import { type Connection, revisionOf } from './connection.js';
+import { outcomeOf } from './content-outcome.js';
 import { DispatchedRequest } from './dispatched-request.js';
+import { GatewayRequest } from './gateway-request.js';
 
 const MAX_COMPLETIONS = 100;
 
@@ -39,19 +38,23 @@ export function serveResources(server: Server, connection: Connection): void {
     const listed = (await catalog.all('template', request.caller)).map((template) =>
       listedBy(template, request),
     );
-    return { resources: entriesFor(server, connection, [...fixed, ...(await Promise.all(listed)).flat()]) };
+    const lists = await Promise.all([fixed, ...listed, remotely(request).resources()]);
+    return { resources: entriesFor(server, connection, lists.flat()) };
   });
 
-  server.setRequestHandler('resources/templates/list', async () => ({
-    resourceTemplates: entriesFor(
-      server,
-      connection,
-      (await catalog.all('template', connection.caller())).map(({ operation }) => operation.listing),
-    ),
-  }));
+  server.setRequestHandler('resources/templates/list', async (_request, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const own = (await catalog.all('template', request.caller)).map(({ operation }) => operation.listing);
+    return {
+      resourceTemplates: entriesFor(server, connection, [...own, ...(await remotely(request).templates())]),
+    };
+  });
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
+    // First, since a template such as `ui://{+path}` would match a remote's URIs too.
+    const remote = await remotely(request).read(uri);
+    if (remote) return remote;
     const found = await catalog.locate(uri, request.caller);
     const contents = found && (await outcomeOf(request, found.binding, found.variables, uri));
     if (!contents) throw new ResourceNotFoundError(uri);
@@ -75,19 +78,24 @@ export function serveResources(server: Server, connection: Connection): void {
 export function servePrompts(server: Server, connection: Connection): void {
   const { catalog } = connection;
 
-  server.setRequestHandler('prompts/list', async () => ({
-    prompts: entriesFor(
-      server,
-      connection,
-      (await catalog.all('prompt', connection.caller())).map(({ operation }) => operation.listing),
-    ),
-  }));
+  server.setRequestHandler('prompts/list', async (_request, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const own = (await catalog.all('prompt', request.caller)).map(({ operation }) => operation.listing);
+    // Of two with one name the first counts, as it does when one is asked for.
+    const names = new Set<string>();
+    const prompts = [...own, ...(await remotely(request).prompts())].filter(
+      ({ name }) => !names.has(name) && names.add(name),
+    );
+    return { prompts: entriesFor(server, connection, prompts) };
+  });
 
   server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
     const prompt = await catalog.find('prompt', params.name, request.caller);
-    if (!prompt) throw unknown('prompt', params.name);
-    const result = await outcomeOf(request, prompt, params.arguments);
+    const result = await (prompt
+      ? outcomeOf(request, prompt, params.arguments)
+      : remotely(request).prompt(params.name, params.arguments));
+    if (!result) throw unknown('prompt', params.name);
     return isInputRequiredResult(result) ? result : promptResultFor(request.peer.revision, result);
   });
 }
@@ -95,12 +103,13 @@ export function servePrompts(server: Server, connection: Connection): void {
 export function serveCompletions(server: Server, connection: Connection): void {
   const { catalog } = connection;
 
-  server.setRequestHandler('completion/complete', async ({ params: { ref, argument, context } }, mcp) => {
+  server.setRequestHandler('completion/complete', async ({ params }, mcp) => {
+    const { ref, argument, context } = params;
     const request = new DispatchedRequest(server, connection, mcp);
     const [kind, key] =
       ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
     const owner = await catalog.find(kind, key, request.caller);
-    if (!owner) throw unknown(kind, key);
+    if (!owner) return (await remotely(request).complete(params)) ?? Promise.reject(unknown(kind, key));
 
     const completion = catalog.helper('completion', completionKey({ kind, key }, argument.name));
     const input = { value: argument.value, arguments: context?.arguments ?? {} };
@@ -116,30 +125,13 @@ export function serveCompletions(server: Server, connection: Connection): void {
   });
 }
 
+function remotely(request: DispatchedRequest): GatewayRequest {
+  return new GatewayRequest(request.connection.catalog.gateway, request);
+}
+
 function entriesFor<Entry extends object>(server: Server, connection: Connection, entries: Entry[]): Entry[] {
   const revision = revisionOf(server, connection);
   return entries.map((entry) => entryFor(revision, entry));
-}
-
-/** Only tools have error results. Here a failure is a protocol error, with the same message. */
-async function outcomeOf<Result>(
-  request: DispatchedRequest,
-  binding: Binding<Result>,
-  args: unknown,
-  uri?: string,
-): Promise<Result | InputRequiredResult> {
-  const { outcome } = await request.start(binding, args);
-  return outcome.catch((error: ToolError | ProtocolError) => {
-    if (error instanceof ProtocolError) throw error;
-    const { code, message, cause } = error;
-    if (uri && clientErrorStatus(cause) === 404) throw new ResourceNotFoundError(uri, message);
-    if (code === 'FORBIDDEN') throw new ProtocolError(ProtocolErrorCode.InvalidRequest, message);
-    const blamesCaller = code === 'INVALID_ARGUMENTS' || clientErrorStatus(cause) !== undefined;
-    throw new ProtocolError(
-      blamesCaller ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError,
-      message,
-    );
-  });
 }
 
 function unknown(kind: string, key: string): ProtocolError {

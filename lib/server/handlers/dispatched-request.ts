@@ -28,7 +28,7 @@ export class DispatchedRequest {
 
   constructor(
     server: Server,
-    private readonly connection: Connection,
+    readonly connection: Connection,
     mcp: ServerContext,
   ) {
     const { era, via, takesOnlyJson } = connection;

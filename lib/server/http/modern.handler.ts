@@ -41,7 +41,7 @@ export class ModernHandler {
     const called =
       method === 'tools/call' && isObject(params) && !connection.resume ? params.name : undefined;
     const request = toWebRequest(exchange);
-    this.factories.set(request, () => this.serverFor(connection, called));
+    this.factories.set(request, () => this.serverFor(connection, method, called));
     const handler = acceptedBy(exchange) === 'json' ? this.jsonHandler : this.handler;
     await sendWebResponse(
       exchange,
@@ -53,11 +53,16 @@ export class ModernHandler {
     await Promise.all([this.handler.close(), this.jsonHandler.close(), this.listening.close()]);
   }
 
-  private async serverFor(connection: Connection, called: unknown): Promise<Server | McpServer> {
+  private async serverFor(
+    connection: Connection,
+    method: unknown,
+    called: unknown,
+  ): Promise<Server | McpServer> {
     const { serverHost } = this;
-    const options = serverHost.serverOptions(connection.catalog);
-    const binding =
-      typeof called === 'string' ? await connection.catalog.tool(called, connection.caller()) : undefined;
+    const { catalog, caller } = connection;
+    const instructions = method === 'server/discover' ? await catalog.instructions(caller()) : undefined;
+    const options = serverHost.serverOptions(catalog, instructions);
+    const binding = typeof called === 'string' ? await catalog.tool(called, caller()) : undefined;
     const tool = binding?.operation.definition;
     // The SDK compares mirrored headers only for an `McpServer`, which it asks for the tool's schema.
     const product =

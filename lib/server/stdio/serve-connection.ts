@@ -47,8 +47,9 @@ export function serveConnection(
     watched.set(subject, wanted ? serverHost.notices.listen([subject], listener) : undefined);
   };
 
-  const serverFor = ({ era }: { era: Era }): Server => {
-    const server = new Server(serverHost.app.info, serverHost.serverOptions(catalog));
+  const serverFor = async ({ era }: { era: Era }): Promise<Server> => {
+    const instructions = await catalog.instructions(caller());
+    const server = new Server(serverHost.app.info, serverHost.serverOptions(catalog, instructions));
     serverHost.registerHandlers(server, { era, catalog, via: 'stdio', host: serverHost, caller, watch });
     // In the modern era, the SDK knows what the client listens for, but not what it may.
     const mayHear = (event: ServerEvent): boolean | Promise<boolean> =>

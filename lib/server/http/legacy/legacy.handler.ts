@@ -86,10 +86,13 @@ export class LegacyHandler {
     }
     if (requests.length === 0) return exchange.send(202);
 
-    const server = new SessionServer(
-      this.serverHost.app.info,
-      this.serverHost.serverOptions(connection.catalog),
+    const { catalog, caller } = connection;
+    const greets = requests.some(({ method }) => method === 'initialize');
+    const options = this.serverHost.serverOptions(
+      catalog,
+      greets ? await catalog.instructions(caller()) : undefined,
     );
+    const server = new SessionServer(this.serverHost.app.info, options);
     const held = new BatchResponses(this.serverHost.pendingBytes, holderOf(exchange.request));
     const transport = new PostTransport(exchange, held, session);
     const watch = (uri: string, wanted: boolean): void =>
