@@ -81,7 +81,9 @@ describe("a remote's tool list", () => {
       { name: 'bare' },
     ]);
     expect(names()).toEqual(['far__bare', 'far__draft7', 'far__number', 'far__object', 'far__sloppy']);
-    expect(log.lines.filter((line) => line.includes('left out'))).toHaveLength(5);
+    expect(log.lines.filter((line) => line.includes('left out'))).toEqual(
+      ['"broken"', '"outside"', 'it has no name', '"number"'].map((text) => expect.stringContaining(text)),
+    );
     expect(registry.get('far__sloppy').annotations).toEqual({ readOnlyHint: true });
     for (const [name, good, bad] of [
       ['number', 1, {}],

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { bind, type Binding, type Use } from '../../call/call-chain.js';
 import { type Operation, readInput } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
@@ -74,7 +75,7 @@ export class ServerContent implements ContentSource {
       displayName,
       codeLocation: displayName,
       decorators: decorators.length > 0 ? decorators : undefined,
-      input: inputSchemaOf(input),
+      input: inputSchemaOf(input ?? z.object({})),
       timeoutMs: (use === 'served' ? this.patienceFor(request) : undefined) ?? source.timeoutMs,
       maxResultBytes: source.maxResultBytes,
       bypassInterceptors: true,
