@@ -1,8 +1,4 @@
-import { createRequire } from 'node:module';
 import { swcOptions } from './test/support/swc-options.js';
-
-const require = createRequire(import.meta.url);
-const copyUsedBy = (user, name) => createRequire(require.resolve(user)).resolve(name);
 
 export default {
   roots: ['<rootDir>/test'],
@@ -19,9 +15,6 @@ export default {
     '^nestjs-mcp-tools/(ai-sdk|fastmcp|sdk)$': '<rootDir>/lib/bridges/$1/index.ts',
     '^nestjs-mcp-tools/(redis|testing)$': '<rootDir>/lib/$1/index.ts',
     '^(\\./dto-packages)\\.cjs$': '$1.cts',
-    // On Node 20, Jest cannot require the ESM-only versions of these, which Fastify's plugins ask for.
-    '^path-to-regexp$': copyUsedBy('router', 'path-to-regexp'),
-    '^cookie$': copyUsedBy('express', 'cookie'),
   },
   resolver: '<rootDir>/test/support/resolver.cjs',
   setupFilesAfterEnv: ['<rootDir>/test/support/setup.ts'],

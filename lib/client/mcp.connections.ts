@@ -1,5 +1,7 @@
 import { distinctUntilChanged, map, type Observable, startWith } from 'rxjs';
 import type { Caller, CallOptions } from '../call/call.types.js';
+import { ToolError } from '../call/tool.error.js';
+import { quote } from '../support/text.js';
 import { contentFor, type McpServerContent } from './content/mcp-server-content.js';
 import type { RemoteServer } from './remote-server.js';
 import type { RemoteServers } from './remote-servers.js';
@@ -65,7 +67,28 @@ export class McpConnections {
     await this.servers.get(name).withClient(caller, (client) => client.refresh());
   }
 
-  /** Completes a sign-in, with the query of the request to the redirect URL. A `perUser` server needs the caller too. */
+  /**
+   * Where a caller has to sign in to a `perUser` server, or `undefined` if it takes them as they are. It asks the
+   * server, and rejects if that is down.
+   */
+  async signInUrl(name: string, caller: Caller): Promise<string | undefined> {
+    if (!this.servers.get(name).users)
+      throw new Error(
+        `MCP server ${quote(name)} is not perUser. Take the URL from its authProvider's redirectToAuthorization.`,
+      );
+    try {
+      await this.refresh(name, caller);
+      return undefined;
+    } catch (error) {
+      if (error instanceof ToolError && error.signInUrl) return error.signInUrl;
+      throw error;
+    }
+  }
+
+  /**
+   * Completes a sign-in, with the query of the request to the redirect URL. A `perUser` server needs the caller too,
+   * and rejects with `FORBIDDEN` unless the query answers that caller's own open sign-in.
+   */
   async finishAuth(
     name: string,
     query: URLSearchParams | Record<string, string>,

@@ -95,7 +95,8 @@ export class RemoteClient {
       this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
       this.connectTimeoutMs,
     );
-    this.supervisor = new Supervisor(this.connector, this.catalog, { heartbeatMs, attemptMs }, log);
+    const timing = { heartbeatMs, attemptMs, isOneUsers: user !== undefined };
+    this.supervisor = new Supervisor(this.connector, this.catalog, timing, log);
   }
 
   /** Emits a list that may have changed, as both may have when the server comes back. */
@@ -137,9 +138,13 @@ export class RemoteClient {
   }
 
   async finishAuth(params: URLSearchParams): Promise<void> {
-    if (!this.connector.http?.entry.authProvider)
+    const { http } = this.connector;
+    if (!http?.entry.authProvider)
       throw new Error(`MCP server ${quote(this.server.name)} has no authProvider.`);
-    await this.connector.http.finishAuth(params);
+    const exchange = (): Promise<void> => http.finishAuth(params);
+    await (this.user?.signIn?.finish(params, exchange) ?? exchange());
+    // The user may have signed in to another account than the one whose session and tools the connection has.
+    if (this.user) this.supervisor.reconnect();
     await this.connectNow();
   }
 

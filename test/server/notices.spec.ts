@@ -2,6 +2,7 @@ import { defineTool, EnableTool, McpNotifier, ResourceTemplate } from 'nestjs-mc
 import { UseGuards } from '@nestjs/common';
 import { createMcpTestClient } from 'nestjs-mcp-tools/testing';
 import { serve } from '../support/app.js';
+import { sharedBus } from '../support/bus.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, ERAS } from '../support/clients.js';
 import { until } from '../support/waiting.js';
@@ -23,13 +24,6 @@ async function listenTo(client, era, uris) {
   for (const uri of uris) await client.subscribeResource({ uri });
 }
 const heard = (client) => client.notices.map(({ method, params }) => params?.uri ?? method);
-
-/** Two ends of a bus in memory, and what was put on it. */
-function sharedBus() {
-  const [listeners, sent] = [[], []];
-  const publish = (text) => (sent.push(JSON.parse(text)), listeners.forEach((listener) => listener(text)));
-  return { sent, publish, subscribe: (listener) => void listeners.push(listener) };
-}
 
 describe.each(ERAS)('a %s client', (era) => {
   it('gets one notice for a burst of registrations, and one for a later change', async () => {

@@ -50,7 +50,10 @@ export interface ConnectionListener {
   closed(fault: ConnectionError): void;
   /** The transport reported an error. The connection may still work. */
   errored(): void;
+  /** The tool list may be stale. */
   toolsChanged(): void;
+  /** The server has said that its tools have changed, or may have said so unheard. */
+  changeAnnounced(): void;
 }
 
 /** One connection to a server. It never reconnects: the supervisor opens a new one. */
@@ -87,7 +90,7 @@ export class RemoteConnection {
       logger: { warn: (message: unknown) => log.warn(quote(String(message))) },
     });
     this.client.setNotificationHandler('notifications/tools/list_changed', () =>
-      this.listener?.toolsChanged(),
+      this.listener?.changeAnnounced(),
     );
     for (const list of contentNotices ? (['resources', 'prompts'] as const) : [])
       this.client.setNotificationHandler(`notifications/${list}/list_changed`, () =>

@@ -15,6 +15,7 @@ const LONGEST_LISTEN_DELAY_MS = 45_000;
  * once it turns down the requests that need no arguments.
  */
 export class HealthMonitor {
+  private readonly heartbeatMs: number;
   private readonly heartbeat: NodeJS.Timeout;
   private nextCheck?: NodeJS.Timeout;
   private nextListen?: NodeJS.Timeout;
@@ -30,10 +31,12 @@ export class HealthMonitor {
 
   constructor(
     private readonly connection: RemoteConnection,
-    private readonly heartbeatMs: number,
+    { heartbeatMs, isOneUsers }: { heartbeatMs: number; isOneUsers: boolean },
     private readonly onUnhealthy: (fault: ConnectionError) => void,
   ) {
+    this.heartbeatMs = heartbeatMs;
     this.heartbeat = setInterval(() => {
+      if (isOneUsers && connection.pendingCalls.size === 0) return;
       if (performance.now() - connection.lastHeardAt >= heartbeatMs / 2) this.scheduleHealthCheck();
     }, heartbeatMs).unref();
   }
@@ -163,7 +166,7 @@ export class HealthMonitor {
       const { closed } = await this.connection.client.listen(this.wantedNotices);
       const openedAt = performance.now();
       void closed.then(() => listenAgain(performance.now() - openedAt > this.heartbeatMs ? 0 : failures));
-      if (failures > 0) this.connection.listener?.toolsChanged();
+      if (failures > 0) this.connection.listener?.changeAnnounced();
     } catch {
       listenAgain(failures);
     }

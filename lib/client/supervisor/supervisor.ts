@@ -1,52 +1,27 @@
 import { BehaviorSubject, firstValueFrom, race, Subject, timer } from 'rxjs';
 import { outsideCallers } from '../../support/async-context.js';
-import { backoffMs } from '../../support/backoff.js';
 import type { Log } from '../../support/log.js';
 import { asConnectionError, ConnectionError, explainToDeveloper } from '../connection.error.js';
 import type { Connector } from '../connection/connector.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
-import { coalesced } from './coalesced.js';
 import { HealthMonitor } from './health-monitor.js';
+import { ListTrigger } from './list-trigger.js';
+import type { Phase, Timing } from './phase.js';
 import type { RemoteCatalog } from './remote-catalog.js';
+import { RetryPace } from './retry-pace.js';
 
 /** Where a remote server's connection stands. `unauthorized` waits for `McpConnections.finishAuth`. */
 export type McpServerState = 'connecting' | 'ready' | 'reconnecting' | 'unauthorized' | 'closed';
 
-/**
- * ```
- * connecting ─► ready ─► waiting ─► connecting …        any ─► closed
- *     └───────────┴────► unauthorized ─► connecting
- * ```
- */
-type Phase =
-  | { is: 'connecting'; attempt: AbortController }
-  | { is: 'ready'; connection: RemoteConnection; monitor: HealthMonitor; since: number }
-  | { is: 'waiting'; timer: NodeJS.Timeout; since: number; delay: number }
-  | { is: 'new' | 'unauthorized' | 'closed' };
-
-export interface Timing {
-  readonly heartbeatMs: number;
-  /** How long the first attempt may take. Later ones get more. */
-  readonly attemptMs: number;
-}
-
-const FIRST_DELAY_MS = 100;
-const LONGEST_DELAY_MS = 30_000;
 /** The longest backoff while a caller is waiting. */
 const LONGEST_AWAITED_DELAY_MS = 1000;
-const MAX_ATTEMPT_MS = 120_000;
-/** A connection that lasted this long resets the backoff. A shorter one may be part of a crash loop. */
-const STABLE_MS = 10_000;
-/** The least time between two lists that change notifications cause. */
-const NOTICE_PAUSE_MS = 100;
 
 /** Keeps one server connected. */
 export class Supervisor {
   readonly state$ = new BehaviorSubject<McpServerState>('connecting');
   /** Why the server is not ready. */
   fault = new ConnectionError('unsent', 'it is still connecting');
-  /** Failures since the last answered call or stable connection. Each one doubles the backoff. */
-  private failures = 0;
+  private readonly pace: RetryPace;
   private phase: Phase = { is: 'new' };
   private readonly attemptEnded = new Subject<void>();
   private listWarning?: string;
@@ -57,9 +32,11 @@ export class Supervisor {
     private readonly timing: Timing,
     private readonly log: Log,
   ) {
+    this.pace = new RetryPace(timing.attemptMs);
     // All callers share the connection. If one's `AsyncLocalStorage` stayed with its sockets and timers, the entry's
     // `headers` function would see that user on every ping and list. Bind every entry point that starts work.
     this.connect = outsideCallers(this.connect.bind(this));
+    this.reconnect = outsideCallers(this.reconnect.bind(this));
     this.awaitConnection = outsideCallers(this.awaitConnection.bind(this));
     this.drop = outsideCallers(this.drop.bind(this));
     this.scheduleHealthCheck = outsideCallers(this.scheduleHealthCheck.bind(this));
@@ -77,15 +54,17 @@ export class Supervisor {
     return this.phase.is === 'new';
   }
 
+  /** Call this when a user's connection is wanted. A list that has expired meanwhile is read again. */
+  noteUse(): void {
+    if (this.phase.is === 'ready') this.phase.lists.noteUse();
+  }
+
   /** Starts a connection attempt, unless one is running, or the server is ready or closed. */
   connect(): void {
     if (['connecting', 'ready', 'closed'].includes(this.phase.is)) return;
     const attempt = new AbortController();
     this.enter({ is: 'connecting', attempt });
-    const limitMs = Math.max(
-      this.timing.attemptMs,
-      Math.min(this.timing.attemptMs * 2 ** this.failures, MAX_ATTEMPT_MS),
-    );
+    const limitMs = this.pace.attemptMs;
     const fail = (error: unknown): void => {
       clearTimeout(deadline);
       if (!attempt.signal.aborted) this.fail(asConnectionError(error));
@@ -96,6 +75,14 @@ export class Supervisor {
       new ConnectionError('lost', `it gave no answer in ${limitMs} ms`),
     ).unref();
     this.open(attempt.signal, limitMs).then(() => clearTimeout(deadline), fail);
+  }
+
+  /** Gives up the connection or attempt that there is, and starts a new one. */
+  reconnect(): void {
+    if (this.phase.is === 'closed') return;
+    this.enter({ is: 'new' });
+    this.state$.next('connecting');
+    this.connect();
   }
 
   /** Resolves to the connection, waiting at most `ms` for the next attempt. All callers share that attempt. */
@@ -115,7 +102,7 @@ export class Supervisor {
 
   /** Call this when the server has answered a call, which shows that it is not in a crash loop. */
   resetBackoff(): void {
-    this.failures = 0;
+    this.pace.reset();
   }
 
   scheduleHealthCheck(): void {
@@ -161,16 +148,15 @@ export class Supervisor {
   private async open(signal: AbortSignal, limitMs: number): Promise<void> {
     const connection = await this.connector.open(signal, limitMs);
     if (signal.aborted) return;
-    const monitor = new HealthMonitor(connection, this.timing.heartbeatMs, (fault) =>
-      this.drop(connection, fault),
-    );
+    const monitor = new HealthMonitor(connection, this.timing, (fault) => this.drop(connection, fault));
+    const list = async (): Promise<unknown> => connection.listener && this.refresh(connection);
+    const lists = new ListTrigger(list, this.timing.isOneUsers);
     signal.addEventListener('abort', () => monitor.stop());
     connection.listener = {
       closed: (fault) => this.drop(connection, fault),
       errored: outsideCallers(() => monitor.scheduleHealthCheck()),
-      toolsChanged: outsideCallers(
-        coalesced(async () => connection.listener && this.refresh(connection), NOTICE_PAUSE_MS),
-      ),
+      toolsChanged: () => lists.listSoon(),
+      changeAnnounced: lists.listNow,
     };
     await monitor.start();
     const fault = await this.refresh(connection);
@@ -179,17 +165,16 @@ export class Supervisor {
       !fault || (this.catalog.hasListed && fault.kind === 'answered' && !(await monitor.probe('ping')));
     if (signal.aborted) return;
     if (connection.closeReason || !isUsable) throw connection.closeReason ?? fault;
-    this.enter({ is: 'ready', connection, monitor, since: performance.now() });
+    this.enter({ is: 'ready', connection, monitor, lists, since: performance.now() });
     this.publishState('ready');
   }
 
   private fail(fault: ConnectionError): void {
-    if (this.phase.is === 'ready' && performance.now() - this.phase.since > STABLE_MS) this.failures = 0;
+    if (this.phase.is === 'ready') this.pace.connectionLasted(performance.now() - this.phase.since);
     this.fault = fault;
     const needsSignIn = fault.kind === 'unauthorized' && this.connector.http?.hasInteractiveSignIn;
-    const askedForMs = Math.min(fault.retryAfterMs ?? 0, LONGEST_DELAY_MS);
     if (needsSignIn) this.enter({ is: 'unauthorized' });
-    else this.scheduleRetry(askedForMs + backoffMs(this.failures++, FIRST_DELAY_MS, LONGEST_DELAY_MS));
+    else this.scheduleRetry(this.pace.delayAfter(fault));
     this.publishState(needsSignIn ? 'unauthorized' : 'reconnecting');
   }
 
@@ -214,9 +199,10 @@ export class Supervisor {
 
   private publishState(state: McpServerState): void {
     if (state !== this.state$.value) {
+      const isNormal = state === 'closed' || (state === 'unauthorized' && this.timing.isOneUsers);
       if (state === 'ready')
         this.log.log(`It is ready, with ${this.catalog.getToolCallbacks().length} tools.`);
-      else if (state !== 'closed') this.log.warn(`It is ${state}: ${explainToDeveloper(this.fault)}`);
+      else if (!isNormal) this.log.warn(`It is ${state}: ${explainToDeveloper(this.fault)}`);
       this.state$.next(state);
     }
     this.attemptEnded.next();

@@ -2,19 +2,25 @@ import type { AuthProvider, OAuthClientProvider } from '@modelcontextprotocol/cl
 import type { Caller } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
+import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ConnectionError } from '../connection.error.js';
+import { SignIn } from './sign-in.js';
 
 export type AnyAuthProvider = AuthProvider | OAuthClientProvider;
+
+/** Whether a provider sends a person to sign in, and so holds one person's tokens. */
+export function isInteractive(provider: unknown): provider is OAuthClientProvider {
+  return isObject(provider) && 'tokens' in provider && Boolean(provider.redirectUrl);
+}
 
 /** The user of one connection: who was last seen of them, and where they have to sign in. */
 export class ConnectionUser {
   /** The latest caller. Connecting, listing and pings are done as that caller, so a new token is used for them too. */
   caller: Caller = {};
-  private oauth?: OAuthClientProvider;
-  private signIn?: { readonly url: string; readonly refusedToken?: string };
+  signIn?: SignIn;
 
-  constructor(private readonly serverName: string) {}
+  constructor(private readonly server: { readonly name: string; readonly log: Log }) {}
 
   noteCaller({ request, auth }: Caller): void {
     this.caller = { request: withoutBody(request), auth };
@@ -28,7 +34,8 @@ export class ConnectionUser {
     first: AnyAuthProvider,
     make: (caller: Caller) => AnyAuthProvider | undefined | Promise<AnyAuthProvider | undefined>,
   ): AnyAuthProvider {
-    if ('tokens' in first) return this.noticingSignIn((this.oauth = first));
+    if ('tokens' in first)
+      return first.redirectUrl ? (this.signIn = new SignIn(first, this.server)).provider : first;
     const current = async (): Promise<Partial<AuthProvider>> =>
       ((await make(this.caller)) ?? {}) as AuthProvider;
     return {
@@ -38,36 +45,13 @@ export class ConnectionUser {
     };
   }
 
-  /** Whether a token has been stored since the user was sent to sign in, as another replica does. */
-  async hasSignedIn(): Promise<boolean> {
-    const token = (await this.oauth?.tokens())?.access_token;
-    return token !== undefined && token !== this.signIn?.refusedToken;
-  }
-
   /** The error to give in place of one that comes from a missing sign-in, or `undefined` for any other. */
   explain(error: unknown): ToolError | undefined {
     const cause = error instanceof ToolError ? error.cause : undefined;
-    if (!this.signIn || !(cause instanceof ConnectionError) || cause.kind !== 'unauthorized')
-      return undefined;
-    const signInUrl = this.signIn.url;
-    const message = `The user has to sign in to ${quote(this.serverName)} first. Ask them to open ${signInUrl} and then call again.`;
+    const signInUrl = this.signIn?.url;
+    if (!signInUrl || !(cause instanceof ConnectionError) || cause.kind !== 'unauthorized') return undefined;
+    const message = `The user has to sign in to ${quote(this.server.name)} first. Ask them to open ${signInUrl} and then call again.`;
     return new ToolError(message, { code: 'FORBIDDEN', cause, signInUrl });
-  }
-
-  /** A proxy, since the provider is the app's object, and may have private fields. */
-  private noticingSignIn(provider: OAuthClientProvider): OAuthClientProvider {
-    const redirect = async (url: URL): Promise<void> => {
-      this.signIn = { url: url.href, refusedToken: (await provider.tokens())?.access_token };
-      await provider.redirectToAuthorization(url);
-    };
-    return new Proxy({} as OAuthClientProvider, {
-      has: (_target, key) => key in provider,
-      get: (_target, key) => {
-        if (key === 'redirectToAuthorization') return redirect;
-        const value: unknown = Reflect.get(provider, key);
-        return typeof value === 'function' ? (value.bind(provider) as unknown) : value;
-      },
-    });
   }
 }
 

@@ -9,10 +9,12 @@ import { digest, quote } from '../../support/text.js';
 import { checkEntry } from '../check-entry.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';
 import type { McpServerEntry, PerUserServerEntry } from '../server-entry.js';
-import { type AnyAuthProvider, ConnectionUser } from './connection-user.js';
+import { type AnyAuthProvider, ConnectionUser, isInteractive } from './connection-user.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };
+const OWN_PROVIDER =
+  "would give one user's tokens to another. Make it a function that gives each user a provider of their own.";
 
 /** What the entry's functions have given for one user. */
 interface Resolved {
@@ -42,6 +44,7 @@ export class UserPool {
   /** In the order of their last use. */
   private readonly members = new Map<string, Member>();
   private readonly closing = new Set<Promise<void>>();
+  private readonly providerOwners = new WeakMap<object, string>();
   private readonly keyOf: (caller: Caller) => string;
   private readonly idleMs: number;
   private readonly max: number;
@@ -50,6 +53,8 @@ export class UserPool {
     private readonly server: ClientHost,
     private readonly entry: PerUserServerEntry,
   ) {
+    if ('authProvider' in entry && isInteractive(entry.authProvider))
+      throw new Error(`its authProvider ${OWN_PROVIDER}`);
     const { policy } = server.app;
     const { key, idleMs, max } = entry.perUser === true ? ({} as Record<string, undefined>) : entry.perUser;
     this.keyOf = key
@@ -74,13 +79,14 @@ export class UserPool {
   use<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
     return this.hold(caller, async ({ client, user }) => {
       const { supervisor } = client;
-      if (supervisor.isNew || (supervisor.state$.value === 'unauthorized' && (await user.hasSignedIn())))
-        supervisor.connect();
+      const isSignedOut = supervisor.state$.value === 'unauthorized';
+      if (supervisor.isNew || (isSignedOut && !(await user.signIn?.isAwaited()))) supervisor.connect();
+      supervisor.noteUse();
       return work(client);
     });
   }
 
-  /** It does not connect first, which would begin another sign-in and replace the verifier of this one. */
+  /** It does not connect first, so a callback that is refused sends nothing to any server. */
   finishAuth(caller: Caller, params: URLSearchParams): Promise<void> {
     return this.hold(caller, (member) => {
       member.hasBeenSeen = true;
@@ -123,7 +129,8 @@ export class UserPool {
   }
 
   private add(id: string, key: string, resolved: Resolved): Member {
-    const user = new ConnectionUser(this.server.name);
+    this.claim(resolved.authProvider, key);
+    const user = new ConnectionUser(this.server);
     const client = new RemoteClient(this.server, this.entryFor(user, resolved), user);
     this.makeRoom();
     const idle = setTimeout(() => member.holders === 0 && this.remove(id), this.idleMs).unref();
@@ -140,6 +147,13 @@ export class UserPool {
     this.members.set(id, member);
     this.sizeChanged.next();
     return member;
+  }
+
+  private claim(provider: unknown, key: string): void {
+    if (!isInteractive(provider)) return;
+    if ((this.providerOwners.get(provider) ?? key) !== key)
+      throw new Error(`The authProvider of MCP server ${quote(this.server.name)} ${OWN_PROVIDER}`);
+    this.providerOwners.set(provider, key);
   }
 
   /** The entry of an ordinary connection, with this user's credentials. */
