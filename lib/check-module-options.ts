@@ -37,6 +37,7 @@ const settings = {
     ),
   ),
   mcpServers: z.record(z.string(), z.unknown()),
+  lockFile: z.string().min(1),
   middleware: z.array(
     z.union(
       [aFunction, withMethods('', 'use')],

@@ -10,6 +10,7 @@ export {
 export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
 export type { StandardSchema, ToolSchema } from './schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+export { textOf } from './tool/result-text.js';
 export type { ToolChange } from './tool/tool-change.js';
 export type { ToolFilter } from './tool/tool-filter.js';
 export { ToolError, type ToolErrorCode } from './call/tool.error.js';
@@ -48,6 +49,7 @@ export type { ToolRegistryView } from './registry/tool-registry.view.js';
 export type { OnToolCall, OnToolsChanged } from './registry/registry-hooks.js';
 export type { ToolEvent } from './registry/stream-call.js';
 export { ToolRegistry } from './registry/tool.registry.js';
+export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './registry/typed-calls.js';
 
 export type { McpClientLike } from './client/adapter/client-like.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';

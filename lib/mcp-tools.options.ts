@@ -32,6 +32,11 @@ export interface McpToolsSettings {
   tools?: readonly (ToolCallback | ToolCallbackProvider)[];
   /** Remote servers, by name. Their tools are registered as `<name>__<tool>`. */
   mcpServers?: Record<string, McpServerEntry | PerUserServerEntry>;
+  /**
+   * The file that `nestjs-mcp-tools sync` writes, relative to the working directory. A remote tool that is not in it,
+   * or differs from it, is withheld.
+   */
+  lockFile?: string;
   /** Wraps every call to every tool, outermost first: classes of providers, objects or functions. */
   middleware?: readonly MiddlewareEntry[];
   limits?: Partial<Limits>;

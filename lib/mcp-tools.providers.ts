@@ -3,6 +3,7 @@ import { APP_FILTER, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { DEFAULT_LIMITS } from './call/limits.js';
 import { Runtime } from './call/runtime.js';
 import { checkSettings } from './check-module-options.js';
+import { readLock } from './client/lock/lock-file.js';
 import { McpConnections } from './client/mcp.connections.js';
 import { RemoteServers } from './client/remote-servers.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
@@ -36,7 +37,8 @@ class Sources {
     explorer: ToolExplorer,
   ) {
     this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
-    this.remotes = new RemoteServers({ policy, mark: this.mark, ...appearanceOf(settings) }, (tools) =>
+    const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
+    this.remotes = new RemoteServers({ policy, mark: this.mark, lock, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
     const host: RegistryHost = {
@@ -128,7 +130,7 @@ function factory(
 }
 
 /** How the app appears to clients and to remote servers. */
-function appearanceOf({
+export function appearanceOf({
   server = {},
   openTelemetry = false,
 }: McpToolsSettings): Pick<ServerHost['app'], 'info' | 'openTelemetry'> {

@@ -13,6 +13,7 @@ import { Connector } from './connection/connector.js';
 import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
 import { deliver } from './delivery.js';
 import { readAllPages, type RemoteList, toolList } from './list-pages.js';
+import type { Lock } from './lock/lock-file.js';
 import type { LoopGuard } from './loop-guard.js';
 import type { RemoteRequest } from './remote-request.js';
 import {
@@ -31,6 +32,7 @@ import type { ConnectionUser } from './users/connection-user.js';
 export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
   readonly policy: Policy;
   readonly mark: GatewayMark;
+  readonly lock?: Lock;
 };
 
 /** What all clients of one server have in common. */

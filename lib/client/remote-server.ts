@@ -4,6 +4,7 @@ import type { Log } from '../support/log.js';
 import { withPrefix } from '../tool/tool-name.js';
 import { explainToDeveloper } from './connection.error.js';
 import { ServerContent } from './content/server-content.js';
+import { LockedTools } from './lock/locked-tools.js';
 import { LoopGuard } from './loop-guard.js';
 import { type ClientApp, type ClientHost, RemoteClient } from './remote-client.js';
 import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry.js';
@@ -32,6 +33,7 @@ export class RemoteServer implements ClientHost {
       ...entry,
       name,
       policy,
+      locked: app.lock && new LockedTools(app.lock.get(name)),
       namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
       send: (tool, args, call) => {
         const request = { method: 'tools/call', params: { name: tool.name, arguments: args }, tool };

@@ -1,15 +1,15 @@
 import { Inject } from '@nestjs/common';
-import type { CallOptions, ToolResult } from '../call/call.types.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import { ToolRegistry } from './tool.registry.js';
+import type { ToolCallParameters, ToolResultOf } from './typed-calls.js';
 
-/** A tool by name. It stays valid while its server goes down and comes back. */
-export interface ToolRef {
+/** A tool by name. It stays valid while its server goes down and comes back. `Name` gives it a synced tool's types. */
+export interface ToolRef<Name extends string = string> {
   readonly name: string;
   /** Missing until a server has supplied the tool. */
   readonly definition?: ToolDefinition;
   /** Rejects with a `ToolError`, whose code is `UNAVAILABLE` while the server is down. */
-  execute(args?: unknown, options?: CallOptions): Promise<ToolResult>;
+  execute(...rest: ToolCallParameters<Name>): Promise<ToolResultOf<Name>>;
 }
 
 export interface ToolInjection {

@@ -11,6 +11,7 @@ import { changeBetween, type ToolChange } from '../tool/tool-change.js';
 import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
+import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
 
 export type Execute = (tool: ToolCallback, args?: unknown, options?: CallOptions) => Promise<ToolResult>;
 
@@ -74,6 +75,10 @@ export class ToolRegistryView extends ToolCallbackProvider {
   }
 
   /** Calls a tool as the view's caller, whoever `options` names. A hidden tool is `TOOL_NOT_FOUND`. */
+  call<Name extends string>(
+    name: Name | keyof RemoteToolTypes,
+    ...rest: ToolCallParameters<Name>
+  ): Promise<ToolResultOf<Name>>;
   call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
     const execute: Execute = (tool, ...rest) => perform(this.bindingOf(tool), ...rest);
     return this.registry.callWith(execute, name, args, { ...options, ...this.caller });

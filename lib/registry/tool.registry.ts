@@ -21,6 +21,7 @@ import { type RegistryHost, standaloneHost } from './registry-host.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
 import { ToolIndex } from './tool-index.js';
 import { type Execute, ToolRegistryView } from './tool-registry.view.js';
+import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 
@@ -66,6 +67,10 @@ export class ToolRegistry extends ToolCallbackProvider {
   }
 
   /** Calls a tool through its guards, on `options.request`. Rejects with a `ToolError`. */
+  call<Name extends string>(
+    name: Name | keyof RemoteToolTypes,
+    ...rest: ToolCallParameters<Name>
+  ): Promise<ToolResultOf<Name>>;
   call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
     return this.callWith(this.execute, name, args, options);
   }

@@ -66,6 +66,13 @@ export class GatewayMark {
   }
 }
 
+/** A `_meta` less its marks, which change with a gateway's address. An entry that holds anything else stays. */
+export function withoutMarks(meta: Record<string, unknown>): Record<string, unknown> {
+  const { [VIA]: given, ...rest } = meta;
+  const marks = marksIn(meta).filter((mark) => /^[\w-]+$/.test(mark));
+  return Array.isArray(given) && given.length === marks.length ? rest : meta;
+}
+
 /** Anyone can write this entry, so only what looks like marks is read, and only so many. */
 function marksIn(meta: unknown): string[] {
   const given = (meta as Record<string, unknown> | null | undefined)?.[VIA];

@@ -1,15 +1,48 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Tool } from '@modelcontextprotocol/client';
+import { forEachSchema } from '../../schema/json-schema-tree.js';
+import { isObject, withoutUndefined } from '../../support/json.js';
+import { withoutMarks } from '../../tool/gateway-mark.js';
 
-const FIELDS = ['title', 'description', 'inputSchema', 'outputSchema'] as const;
-const HINTS = ['title', 'readOnlyHint', 'destructiveHint', 'idempotentHint', 'openWorldHint'] as const;
+const FIELDS = ['title', 'description', 'inputSchema', 'outputSchema', '_meta'] as const;
+const HINTS = ['readOnlyHint', 'destructiveHint', 'idempotentHint', 'openWorldHint'] as const;
+/** Servers write these lists from sets, whose order may change with every start. */
+const UNORDERED = ['required', 'enum', 'type'];
 
-/** What a model, or a user who approves a call, would find changed in a tool. It quotes none of the server's text. */
+/** A copy of a tool in one spelling, so that two which mean the same give the same JSON. */
+export function canonicalTool(tool: Tool): Tool {
+  const meta = withoutMarks(tool._meta ?? {});
+  const { name, title, description, ...rest } = JSON.parse(
+    JSON.stringify({ ...tool, _meta: Object.keys(meta).length > 0 ? meta : undefined }, withSortedKeys),
+  ) as Tool;
+  forEachSchema([rest.inputSchema, rest.outputSchema], (node) => {
+    for (const keyword of UNORDERED) {
+      const list = node[keyword];
+      if (Array.isArray(list) && list.every((item) => typeof item === 'string')) list.sort();
+    }
+  });
+  return withoutUndefined({ name, title, description, ...rest });
+}
+
+/** What a model, a host, or a user who approves a call would find changed in a tool. It quotes none of the server's text. */
 export function differencesBetween(before: Tool, after: Tool): string[] {
-  const fields = FIELDS.filter((field) => !isDeepStrictEqual(before[field], after[field]));
-  const hints = HINTS.filter((hint) => before.annotations?.[hint] !== after.annotations?.[hint]).map(
-    (hint) =>
-      hint === 'title' ? 'annotations.title' : `${hint} (now ${after.annotations?.[hint] ?? 'unset'})`,
-  );
-  return [...fields, ...hints];
+  const [old, now] = [canonicalTool(before), canonicalTool(after)];
+  const differs = (part: (tool: Tool) => unknown): boolean =>
+    JSON.stringify(part(old)) !== JSON.stringify(part(now));
+  const otherAnnotations = ({ annotations }: Tool): unknown =>
+    Object.entries(annotations ?? {}).filter(([key]) => !HINTS.some((hint) => hint === key));
+  const otherFields = ({ annotations, ...tool }: Tool): unknown =>
+    Object.entries(tool).filter(([key]) => !FIELDS.some((field) => field === key));
+  return [
+    ...FIELDS.filter((field) => differs((tool) => tool[field])),
+    ...HINTS.filter((hint) => differs((tool) => tool.annotations?.[hint])).map(
+      (hint) => `${hint} (now ${now.annotations?.[hint] ?? 'unset'})`,
+    ),
+    ...(differs(otherAnnotations) ? ['annotation'] : []),
+    ...(differs(otherFields) ? ['field'] : []),
+  ];
+}
+
+function withSortedKeys(_key: string, value: unknown): unknown {
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }

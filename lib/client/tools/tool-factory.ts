@@ -15,6 +15,7 @@ import { WeakCache } from '../../support/weak-cache.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
+import type { LockedTools } from '../lock/locked-tools.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
@@ -51,6 +52,8 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly namePrefix?: string;
   readonly timeoutMs?: number;
   readonly tools?: ToolOverrides;
+  /** With a `lockFile`, the only tools that are let in. */
+  readonly locked?: LockedTools;
   /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
   readonly policy?: Policy;
   /** Resolves to the server's answer, unchecked. */
@@ -77,7 +80,7 @@ export class ToolFactory {
     this.rulesFor = rulesOf(source);
   }
 
-  /** An entry that cannot be a tool is withheld, with one warning. */
+  /** An entry that cannot be a tool, or that the lock file does not have, is withheld, with one warning. */
   toolFor(entry: ListEntry): RemoteTool {
     return this.tools.get(digest(JSON.stringify(entry)), () => {
       try {
@@ -102,6 +105,7 @@ export class ToolFactory {
 
   private build(entry: ListEntry): RemoteTool {
     const listed = readListedTool(entry);
+    this.source.locked?.check(listed);
     const rules = this.rulesFor(listed.name);
     const { fixed = {}, description = listed.description } = rules;
     const fixedNames = Object.keys(fixed);
