@@ -6,7 +6,7 @@ import { noImportCycle } from './scripts/no-import-cycle.mjs';
 /** The floors of lib/, from the bottom. Each may import those below it. */
 const FLOORS = ['support', 'schema', 'call', 'tool'];
 
-/** What each folder of lib/ may import, besides itself. */
+/** What each folder of lib/ may import, besides itself. `root` is the files of the module. */
 const ARROWS = {
   ...Object.fromEntries(FLOORS.map((floor, index) => [floor, FLOORS.slice(0, index)])),
   resources: FLOORS,
@@ -18,15 +18,17 @@ const ARROWS = {
   client: [...FLOORS, 'resources'],
   bridges: FLOORS,
   redis: [...FLOORS, 'server'],
+  cli: [...FLOORS, 'method', 'client', 'root'],
 };
 
 function importRule(folder, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]+/' } = {}) {
   const forbidden = [...Object.keys(ARROWS), 'testing'].filter(
     (other) => other !== folder && !allowed.includes(other),
   );
+  const rootFiles = allowed.includes('root') ? 'index' : 'index|mcp-tools\\.|check-module';
   const patterns = [
     {
-      regex: `^(\\.\\./)+((${forbidden.join('|')})/|index|mcp-tools\\.|check-module)`,
+      regex: `^(\\.\\./)+((${forbidden.join('|')})/|${rootFiles})`,
       message: `lib/${folder} may import only: ${allowed.join(', ') || 'itself'}.`,
     },
     { regex: nestPaths, message: "Use Nest's public entry points." },

@@ -27,6 +27,8 @@ if (['dist/esm', 'dist/cjs', stampFile].every(existsSync) && readFileSync(stampF
 
 for (const folder of ['dist', copy]) rmSync(folder, { recursive: true, force: true });
 cpSync('lib', `${copy}/lib`, { recursive: true });
+// The command is an ES module, which can load either kind of app.
+rmSync(`${copy}/lib/cli`, { recursive: true });
 cpSync('tsconfig.json', `${copy}/tsconfig.json`);
 writeFileSync(`${copy}/package.json`, commonJs);
 

@@ -31,6 +31,10 @@ const filesystemServer = fileURLToPath(
           command: process.execPath,
           args: [filesystemServer, POLICY_FOLDER],
           include: ['read_text_file', 'list_directory'],
+          tools: {
+            read_text_file: { description: "Read one of the shop's files" },
+            list_directory: { description: "List the shop's files in a folder" },
+          },
         },
       },
     }),

@@ -42,10 +42,11 @@ export function readLock(path: string): Lock {
     );
   let content: unknown;
   try {
-    content = JSON.parse(readFileSync(path, 'utf8'));
+    // The decoder drops the byte order mark that some editors write.
+    content = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path)));
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (!code) throw broken(error);
+    const { code, syscall } = error as NodeJS.ErrnoException;
+    if (!syscall) throw broken(error);
     throw new Error(
       `${file} ${code === 'ENOENT' ? 'is missing' : `cannot be read (${code})`}. Write it with ${SYNC}, and deploy it with the app. A relative lockFile starts at the working directory.`,
       { cause: error },
