@@ -2,6 +2,7 @@ import { findAll } from '../load/support/cases.js';
 import { contender, load, median, race, ROUNDS, start } from './harness.js';
 
 const ERAS = ['legacy', 'modern'];
+const WAYS = ['http', 'stdio'].flatMap((transport) => ERAS.map((era) => [transport, era]));
 
 /** Sessions exist only in the legacy era. FastMCP has a server of its own, and no other era. */
 function field(platform, more) {
@@ -14,11 +15,12 @@ function field(platform, more) {
 
 const calls = (platform) => race([{ name: 'route', platform }, ...field(platform)], 'call');
 
-async function remoteCall(transport, era) {
+/** The CPU time of a call in each of several rounds, for each of the callers in `probes/remote-call.js`. */
+async function remoteTurns(names, transport, era) {
   const server = transport === 'http' && (await start('./servers/main.js', ['ours', 'fastify', 10]));
   const count = server ? 400 : 3000;
   const callers = [];
-  for (const who of ['ours', 'sdk'])
+  for (const who of names)
     callers.push({
       turns: [],
       ...(await start('./probes/remote-call.js', [who, era, server ? server.first : 'stdio'])),
@@ -27,8 +29,25 @@ async function remoteCall(transport, era) {
   for (let round = 0; round < ROUNDS; round++)
     for (const caller of callers) caller.turns.push(await caller.ask(count));
   await Promise.all([...callers, server].map((process) => process.stop?.()));
-  const [ours, sdk] = callers.map(({ turns }) => median(turns));
+  return callers.map(({ turns }) => turns);
+}
+
+async function remoteCall([transport, era]) {
+  const [ours, sdk] = (await remoteTurns(['ours', 'sdk'], transport, era)).map(median);
   return { transport, era, ours, sdk };
+}
+
+async function userCall([transport, era]) {
+  const [shared, user] = (await remoteTurns(['shared', 'user'], transport, era)).map(median);
+  return { transport, era, shared, user };
+}
+
+async function openUsers(era) {
+  const [users, tools] = [1000, 50];
+  const server = await start('./servers/main.js', ['ours, unlike tools', 'fastify', tools]);
+  const { first } = await start('./probes/open-users.js', [era, server.first, users, tools]);
+  await server.stop();
+  return { era, users, tools, ...first };
 }
 
 async function boot(tools) {
@@ -120,11 +139,9 @@ export const MEASUREMENTS = {
       'list',
     ),
   local: async () => (await start('./probes/local-call.js', [])).first,
-  remote: () =>
-    inTurn(
-      ['http', 'stdio'].flatMap((transport) => ERAS.map((era) => [transport, era])),
-      (pair) => remoteCall(...pair),
-    ),
+  remote: () => inTurn(WAYS, remoteCall),
+  userCalls: () => inTurn(WAYS, userCall),
+  openUsers: () => inTurn(ERAS, openUsers),
   boot: () => inTurn([100, 1000, 10_000], boot),
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
   routes: () => inTurn(['fastify', 'express'], routeTool),

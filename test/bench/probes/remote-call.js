@@ -1,10 +1,11 @@
-// The calling side of a remote call: `node remote-call.js ours|sdk legacy|modern <url>|stdio`. A message asks for a turn.
+// The calling side of a remote call: `node remote-call.js <caller> legacy|modern <url>|stdio`. A message asks for a turn.
 import { fileURLToPath } from 'node:url';
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { NestFactory } from '@nestjs/core';
 import { McpToolsModule, ToolRegistry } from 'nestjs-mcp-tools';
 import { cpuPerCall } from './cpu.js';
+import { callerOf, env, headers } from './users.js';
 
 const [who, protocol, url] = process.argv.slice(2);
 const child = {
@@ -12,15 +13,20 @@ const child = {
   args: [fileURLToPath(new URL('stdio-server.js', import.meta.url))],
 };
 
+async function callerThrough(options, caller) {
+  const far = { ...(url === 'stdio' ? child : { url }), protocol, connectTimeoutMs: 20_000, ...options };
+  const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })];
+  const registry = (
+    await NestFactory.createApplicationContext({ module: class AppModule {}, imports }, { logger: false })
+  ).get(ToolRegistry);
+  return (input) => registry.call('far__add0', input, caller);
+}
+
 const callers = {
-  async ours() {
-    const far = { ...(url === 'stdio' ? child : { url }), protocol, required: true };
-    const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })];
-    const registry = (
-      await NestFactory.createApplicationContext({ module: class AppModule {}, imports }, { logger: false })
-    ).get(ToolRegistry);
-    return (input) => registry.call('far__add0', input);
-  },
+  ours: () => callerThrough({ required: true }),
+  // These two both hand the caller's token on, as far as they can.
+  shared: () => callerThrough(url === 'stdio' ? {} : { headers }, callerOf(1)),
+  user: () => callerThrough({ perUser: true, ...(url === 'stdio' ? { env } : { headers }) }, callerOf(1)),
   async sdk() {
     const client = new Client(
       { name: 'bench', version: '1' },

@@ -93,6 +93,13 @@ export const CONTENDERS = {
     return nest(platform, { imports: [McpToolsModule.forRoot({ basePackages: false })], providers: [Tools] });
   },
 
+  /** No two of its schemas are equal. */
+  'ours, unlike tools': (platform, tools) =>
+    CONTENDERS.ours(
+      platform,
+      tools.map((tool) => ({ ...tool, schema: tool.schema.describe(tool.description) })),
+    ),
+
   'rest route': (platform) => nest(platform, { controllers: ordersControllers(10) }, addEnhancers),
 
   async 'route tool'(platform) {
