@@ -39,6 +39,12 @@ declare const secret: string;
 declare const request: object;
 declare const model: import('ai').LanguageModel;
 declare const registry: InstanceType<Lib['ToolRegistry']>;
+declare const connections: import('nestjs-mcp-tools').McpConnections;
 declare const notifier: import('nestjs-mcp-tools').McpNotifier;
 declare const client:
   import('@modelcontextprotocol/client').Client | import('@modelcontextprotocol/sdk/client/index.js').Client;
+declare const store: {
+  get<Value>(key: string): Promise<Value | undefined>;
+  set(key: string, value: unknown, ttlMs?: number): Promise<void>;
+  delete(key: string): Promise<void>;
+};
