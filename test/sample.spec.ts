@@ -1,10 +1,11 @@
-import { cpSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Test } from '@nestjs/testing';
 import { ROOT, afterTest, folderWith } from './support/cleanup.js';
 import { CLIENTS, connect, textOf } from './support/clients.js';
 import { modelThatCalls } from './support/models.js';
 import { startNode } from './support/processes.js';
+import { COMMAND } from './support/sync.js';
 
 const TOOLS = [
   'brewingGuide',
@@ -55,6 +56,14 @@ describe('the sample', () => {
 
   it.each(CLIENTS)('answers a %s client over stdio', async (kind) => {
     await useShop(await connect(kind, [join(ROOT, 'sample/dist/stdio.js')], { onElicit }));
+  });
+
+  it("has its remote tools' types as sync writes them", async () => {
+    const folder = folderWith();
+    const sync = startNode([COMMAND, 'sync', join(ROOT, 'sample/dist/app.module.js')], { cwd: folder });
+    expect(await sync.exited).toBe(0);
+    const typesIn = (place) => readFileSync(join(place, 'mcp-tools.d.ts'), 'utf8');
+    expect(typesIn(join(ROOT, 'sample/src'))).toBe(typesIn(folder));
   });
 
   it('serves a new file in its tools folder, with no other edit', async () => {

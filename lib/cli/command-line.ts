@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { messageOf } from '../support/errors.js';
 
@@ -19,7 +20,7 @@ Lists the tools of the app's remote MCP servers, and writes a lock file and thei
 
   --check          Write nothing. Print what has changed, and exit with 1 if anything has
   --lock <file>    Default: the app's lockFile, or mcp-tools.lock.json
-  --types <file>   Default: src/mcp-tools.d.ts
+  --types <file>   Default: mcp-tools.d.ts, in src if there is such a folder
   --no-types       Leave the types out
   --config <file>  A module that exports callers for perUser servers, or further mcpServers
   --keep <server>  Do not ask this server, and keep its locked tools. May be repeated
@@ -43,7 +44,9 @@ export function readCommandLine(args: string[]): SyncOptions | undefined {
     const [command, moduleFile, extra] = positionals;
     if (command !== 'sync') throw new Error('The only command is sync.');
     if (!moduleFile || extra) throw new Error("Name one file: the app's compiled root module.");
-    const { check = false, lock, types = 'src/mcp-tools.d.ts', config, keep = [] } = values;
+    // Nest's template compiles nothing outside of src.
+    const defaultTypes = `${existsSync('src') ? 'src/' : ''}mcp-tools.d.ts`;
+    const { check = false, lock, types = defaultTypes, config, keep = [] } = values;
     // Any other file could be one of the app's sources, which would be overwritten.
     if (!/\.d\.[cm]?ts$/.test(types)) throw new Error('The file of --types has to end in .d.ts.');
     const typesFile = values['no-types'] ? undefined : types;

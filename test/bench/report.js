@@ -153,7 +153,29 @@ const routeFigures = ({ routes, routeBoot }) => [
   ),
 ];
 
+const userFigures = ({ userCalls, openUsers }) => [
+  table(
+    ['CPU of a call, µs', 'Shared', 'Per user', 'Ratio'],
+    userCalls.map(({ transport, era, shared, user }) => [
+      `${transport}, ${YEARS[era]}`,
+      figure(shared),
+      figure(user),
+      `${(user / shared).toFixed(2)}×`,
+    ]),
+  ),
+  table(
+    [
+      `${figure(openUsers[0].users)} open users of ${openUsers[0].tools} tools`,
+      'Heap',
+      'Resident',
+      'Schemas compiled',
+    ],
+    openUsers.map(({ era, heap, rss, compiled }) => [YEARS[era], megabytes(heap), megabytes(rss), compiled]),
+  ),
+];
+
 const PAGES = [
+  ['many-users.md', userFigures, ['userCalls', 'openUsers']],
   ['routes.md', routeFigures, ['routes', 'routeBoot']],
   [
     'performance.md',

@@ -35,6 +35,7 @@ function install(folder, files, source) {
   for (const peer of Object.keys(peerDependenciesMeta))
     assert(!existsSync(join(app, 'node_modules', peer)), `${peer} was installed`);
   return {
+    app,
     npx: (...args) => run(app, 'npx', '--no-install', ...args),
     onEachNode(what, args, expected) {
       for (const node of NODES) {
@@ -44,6 +45,21 @@ function install(folder, files, source) {
       }
     },
   };
+}
+
+/** It comes last for each app, since it installs an optional peer. */
+function syncAndCompile({ app, npx, onEachNode }) {
+  const sync = ['nestjs-mcp-tools', 'sync', 'dist/app.module.js'];
+  assert.throws(() => npx(...sync), /npm install --save-dev json-schema-to-typescript/);
+  const generator = `json-schema-to-typescript@${peerDependencies['json-schema-to-typescript']}`;
+  run(app, 'npm', 'install', '--no-audit', '--no-fund', '--save-dev', generator);
+  npx(...sync);
+  onEachNode('sync', [`node_modules/.bin/${sync[0]}`, ...sync.slice(1), '--check'], /Nothing has changed/);
+  const service = readFileSync(join(app, 'src/greeting.service.ts'), 'utf8');
+  writeFileSync(join(app, 'src/wrong.ts'), service.replace('text: `hello ${name}`', 'text: name.length'));
+  const { stdout } = spawnSync('npx', ['--no-install', 'tsc', '--noEmit'], { cwd: app, encoding: 'utf8' });
+  assert.match(stdout, /^src\/wrong\.ts\(.*'number' is not assignable to type 'string'\.\n$/);
+  passed('a wrong argument does not compile');
 }
 
 run(ROOT, 'npm', 'pack', '--pack-destination', scratch);
@@ -94,6 +110,7 @@ esm.npx(
   ...optional,
 );
 esm.onEachNode('bundled', ['bundle/main.js'], GREETS);
+syncAndCompile(esm);
 
 const cjs = install(
   'Nest 11, CommonJS, from git',
@@ -105,3 +122,4 @@ cjs.npx('tsc', '--noEmit', '--module', 'commonjs', '--moduleResolution', 'node')
 passed('types under node');
 cjs.onEachNode('tsc', ['dist/main.js'], GREETS);
 cjs.onEachNode('Jest', ['node_modules/jest/bin/jest.js']);
+syncAndCompile(cjs);

@@ -18,7 +18,10 @@ prototype.compile = function (...args) {
 
 const far = { url, protocol, headers, perUser: { max: users + 1 } };
 const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })];
-const app = await NestFactory.createApplicationContext({ module: class AppModule {}, imports }, { logger: false });
+const app = await NestFactory.createApplicationContext(
+  { module: class AppModule {}, imports },
+  { logger: false },
+);
 
 async function visit(user) {
   const view = await app.get(ToolRegistry).for(callerOf(user));
