@@ -1,4 +1,5 @@
 import type { Type } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import type { ProviderRecord } from '../method/pipeline/method-target.js';
 import { messageOf } from '../support/errors.js';
 import { assertMethods } from '../support/internals.js';
@@ -14,8 +15,9 @@ export class PreviewInjector {
   async create(provider: ProviderRecord): Promise<unknown> {
     assertMethods(provider, '@nestjs/core', 'InstanceWrapper', ['getCtorMetadata', 'getPropertiesMetadata']);
     const { metatype, inject, host, name } = provider;
+    const isMadeByNest = !metatype || host?.initOnPreview || provider.token === ModuleRef;
     // One that has begun is either done, or in a circle of `forwardRef`s, where its empty instance is filled later.
-    if (!metatype || host?.initOnPreview || this.begun.has(provider)) return provider.instance;
+    if (isMadeByNest || this.begun.has(provider)) return provider.instance;
     this.begun.add(provider);
 
     const args: unknown[] = [];

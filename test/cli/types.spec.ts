@@ -78,11 +78,12 @@ it("keeps a server's text as text, and follows none of its references", async ()
   const tools = [
     { ...tool('odd', Object.fromEntries(fields), { title: HOSTILE }), description: HOSTILE },
     tool('choices', { one: { enum: [HOSTILE, 1, null], tsEnumNames: [HOSTILE, 'b', 'c'] } }),
-    tool('far', { file: { $ref: join(ROOT, 'package.json') }, self: { $ref: '#/properties/self' } }),
+    { ...tool('far', {}), outputSchema: object({ file: { $ref: join(ROOT, 'package.json') } }) },
+    { ...tool('round', {}), outputSchema: object({ self: { $ref: '#/properties/self' } }) },
     tool('a-b', {}),
     tool('a_b', {}),
   ];
-  const quoted = JSON.stringify(HOSTILE);
+  const quoted = JSON.stringify(HOSTILE).replace('\u2028', '\\u2028');
   const code = `
     await registry.call('far__odd', { ${quoted}: '', ['__proto__']: '', constructor: '', '[k: string]': '' });
     await registry.call('far__choices', { one: ${quoted} });
