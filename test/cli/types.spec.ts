@@ -74,9 +74,10 @@ it('checks the arguments and results of synced tools, and leaves other names loo
 
 it("keeps a server's text as text, and follows none of its references", async () => {
   const field = { type: 'string', title: HOSTILE, description: HOSTILE, tsType: 'Escaped', default: HOSTILE };
-  const fields = [HOSTILE, '__proto__', 'constructor', '[k: string]', '', '1'].map((name) => [name, field]);
+  const fieldsOf = (...names) => Object.fromEntries(names.map((name) => [name, field]));
   const tools = [
-    { ...tool('odd', Object.fromEntries(fields), { title: HOSTILE }), description: HOSTILE },
+    { ...tool('odd', fieldsOf(HOSTILE, '[k: string]', '', '1'), { title: HOSTILE }), description: HOSTILE },
+    tool('inherited', fieldsOf('__proto__', 'constructor', 'plain')),
     tool('choices', { one: { enum: [HOSTILE, 1, null], tsEnumNames: [HOSTILE, 'b', 'c'] } }),
     { ...tool('far', {}), outputSchema: object({ file: { $ref: join(ROOT, 'package.json') } }) },
     { ...tool('round', {}), outputSchema: object({ self: { $ref: '#/properties/self' } }) },
@@ -85,15 +86,18 @@ it("keeps a server's text as text, and follows none of its references", async ()
   ];
   const quoted = JSON.stringify(HOSTILE).replace('\u2028', '\\u2028');
   const code = `
-    await registry.call('far__odd', { ${quoted}: '', ['__proto__']: '', constructor: '', '[k: string]': '' });
+    await registry.call('far__odd', { ${quoted}: '', '[k: string]': '' });
+    await registry.call('far__inherited', { ['__proto__']: '', constructor: '' });
+    // @ts-expect-error
+    await registry.call('far__inherited', { plain: 1 });
     await registry.call('far__choices', { one: ${quoted} });
     // @ts-expect-error
-    await registry.call('far__odd', { ${quoted}: 1, constructor: '' });
+    await registry.call('far__odd', { ${quoted}: 1 });
     // @ts-expect-error
-    await registry.call('far__odd', { other: '', constructor: '' });
+    await registry.call('far__odd', { other: '' });
     // @ts-expect-error
     export { escaped } from './checked.js';`;
   const result = await compile(tools, code);
   expect(result).toMatchObject({ code: 0, errors: '' });
-  expect(result.types).toContain('__proto__?: string');
+  expect(result.types).toContain('* *\\/ export const escaped');
 }, 60_000);
