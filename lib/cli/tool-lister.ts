@@ -81,7 +81,7 @@ export class ToolLister {
     try {
       return await server.withClient(caller, async (client) => {
         if (await client.connectNow())
-          return [...client.catalog.listed.values()].flatMap(({ listed }) => listed ?? []);
+          return [...client.catalog.list.listed.values()].flatMap(({ listed }) => listed ?? []);
         const { state$, fault } = client.supervisor;
         if (state$.value === 'connecting')
           throw new Error(

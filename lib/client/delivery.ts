@@ -48,7 +48,7 @@ export async function deliver(
       // The headers are made from the tool's schema, so the server has another one by now.
       if (mayResend && asked.tool && request === asked && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
         await supervisor.refresh(connection);
-        request = { ...asked, tool: catalog.listed.get(asked.tool.name)?.listed ?? asked.tool };
+        request = { ...asked, tool: catalog.list.listed.get(asked.tool.name)?.listed ?? asked.tool };
         if (request.tool !== asked.tool) continue;
       } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
         continue;
@@ -59,7 +59,7 @@ export async function deliver(
 
 /** A callback outlives the list that it came from, and users with equal tools share one. */
 function checkOffered({ catalog, user }: Destination, name: string, { operation }: Call): void {
-  const current = catalog.listed.get(name);
+  const current = catalog.list.listed.get(name);
   if (user && !current) throw toolNotFound(operation.definition.name);
   if (current?.withheld)
     throw new ToolError(`${operation.displayName} is withheld, since the server has changed it.`, {

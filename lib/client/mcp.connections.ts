@@ -101,7 +101,7 @@ export class McpConnections {
 }
 
 function statusOf({ shared, users, clients }: RemoteServer): McpServerStatus {
-  const withheld = clients.flatMap(({ catalog }) => catalog.withheld);
+  const withheld = clients.flatMap(({ catalog }) => catalog.list.withheld);
   const details = withheld.length > 0 && { withheld: Object.fromEntries(withheld) };
   if (!shared) {
     const state = users?.isClosed ? 'closed' : 'ready';

@@ -5,6 +5,7 @@ export const TOOL_NAME = /^[\w.-]{1,128}$/;
 
 const MAX_SAFE_LENGTH = 64;
 const HASH_LENGTH = 8;
+const HASH_AT_END = new RegExp(`_[0-9a-f]{${HASH_LENGTH}}$`);
 
 /** A prefix that already ends in a separator is used as it is. */
 export function withPrefix(prefix: string | undefined, separator: string, name: string): string {
@@ -26,7 +27,7 @@ export function couldStartWith(safeName: string, start: string): boolean {
 }
 
 export function looksAltered(safeName: string): boolean {
-  return new RegExp(`_[0-9a-f]{${HASH_LENGTH}}$`).test(safeName);
+  return HASH_AT_END.test(safeName);
 }
 
 export function nameClash(name: string, codeLocation: string, otherLocation: string): Error {

@@ -10,7 +10,8 @@ import type { RemoteConnection } from '../connection/remote-connection.js';
 import type { RemoteList } from '../list-pages.js';
 import { isNamed } from '../tools/listed-tool.js';
 import { differencesBetween } from '../tools/tool-differences.js';
-import type { RemoteTool, ToolFactory } from '../tools/tool-factory.js';
+import type { ToolFactory } from '../tools/tool-factory.js';
+import { type RemoteTool, ToolList } from '../tools/tool-list.js';
 import { unmatchedWarning } from '../tools/tool-selection.js';
 
 const MIN_TTL_MS = 1000;
@@ -24,13 +25,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
   /** Whether the server has ever returned a tool list. */
   hasListed = false;
-  /** By the server's own names. The withheld ones are in it, and those that are not selected are not. */
-  listed: ReadonlyMap<string, RemoteTool> = new Map();
-  /** The names of the withheld tools, each with the reason. */
-  withheld: [string, string][] = [];
+  list = new ToolList();
 
-  private tools: readonly ToolCallback[] = [];
-  private byName?: Map<string, ToolCallback>;
   private reading?: { connection: RemoteConnection; done: Promise<void>; next?: Promise<void> };
   private lastWarnings = new Set<string>();
   /** How many lists in a row have brought nothing new. */
@@ -49,12 +45,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
   }
 
   getToolCallbacks(): readonly ToolCallback[] {
-    return this.tools;
-  }
-
-  /** By its name in the registry. */
-  get(name: string): ToolCallback | undefined {
-    return (this.byName ??= new Map(this.tools.map((tool) => [tool.name, tool]))).get(name);
+    return this.list.callbacks;
   }
 
   /** Reads the list again. A read in progress may already be stale, so callers share one that starts after it. */
@@ -77,7 +68,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
 
   clear(): void {
     this.suspend();
-    this.setTools(new Map());
+    this.setList(new ToolList());
     this.changes.complete();
   }
 
@@ -131,33 +122,28 @@ export class RemoteCatalog extends ToolCallbackProvider {
       this.lastWarnings = warnings;
       if (this.hasListed) this.logChanges(listed);
       this.hasListed = true;
-      this.setTools(listed);
+      this.setList(factory.listOf(listed));
     });
   }
 
-  private setTools(listed: RemoteCatalog['listed']): void {
-    const tools = [...listed.values()].flatMap(({ callback }) => callback ?? []);
-    const change = changeBetween(this.tools, tools);
-    this.listed = listed;
-    this.withheld = [...listed].flatMap(([name, { withheld }]) => (withheld ? [[name, withheld]] : []));
+  private setList(list: ToolList): void {
+    const change = changeBetween(this.list.callbacks, list.callbacks);
+    this.list = list;
     this.unchangedLists = change ? 0 : this.unchangedLists + 1;
-    if (!change) return;
-    this.tools = tools;
-    this.byName = undefined;
-    this.changes.next(change);
+    if (change) this.changes.next(change);
   }
 
   /** A tool that a team has reviewed may turn into another one while the app runs. */
-  private logChanges(next: RemoteCatalog['listed']): void {
+  private logChanges(next: ToolList['listed']): void {
     const changes: string[] = [];
     for (const [name, { listed }] of next) {
-      const before = this.listed.get(name)?.listed;
+      const before = this.list.listed.get(name)?.listed;
       if (!listed || listed === before || changes.length > MAX_CHANGES_LOGGED) continue;
       const differences = before && differencesBetween(before, listed).join(', ');
       if (differences !== '')
         changes.push(`${quote(name)} ${before ? `has another ${differences}` : 'is new'}`);
     }
-    for (const name of this.listed.keys()) if (!next.has(name)) changes.push(`${quote(name)} is gone`);
+    for (const name of this.list.listed.keys()) if (!next.has(name)) changes.push(`${quote(name)} is gone`);
     const more = changes.length > MAX_CHANGES_LOGGED ? '; and more' : '';
     if (changes.length > 0)
       this.log.warn(`Its tools have changed: ${changes.slice(0, MAX_CHANGES_LOGGED).join('; ')}${more}.`);

@@ -19,6 +19,7 @@ import type { LockedTools } from '../lock/locked-tools.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
+import { type RemoteTool, ToolList } from './tool-list.js';
 import { ToolNames } from './tool-names.js';
 import { type AccessRules, rulesOf, type ToolOverrides, type ToolRules } from './tool-overrides.js';
 
@@ -60,15 +61,11 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   send(tool: Tool, args: JsonObject, call: Call): Promise<unknown>;
 }
 
-/** What has become of one entry of a server's list. */
-export type RemoteTool =
-  | { readonly listed: Tool; readonly callback: ToolCallback; readonly withheld?: undefined }
-  | { readonly listed?: undefined; readonly callback?: undefined; readonly withheld: string };
-
 /** Makes a server's tools. Equal entries give one tool and equal schemas one check, however many users list them. */
 export class ToolFactory {
   readonly names: ToolNames;
   private readonly rulesFor: (name?: string) => ToolRules;
+  private readonly lists = new WeakCache<ToolList>();
   private readonly tools = new WeakCache<RemoteTool>();
   private readonly schemas = new WeakCache<Schema>();
 
@@ -82,14 +79,20 @@ export class ToolFactory {
 
   /** An entry that cannot be a tool, or that the lock file does not have, is withheld, with one warning. */
   toolFor(entry: ListEntry): RemoteTool {
-    return this.tools.get(digest(JSON.stringify(entry)), () => {
+    const key = digest(JSON.stringify(entry));
+    return this.tools.get(key, () => {
       try {
-        return this.build(entry);
+        return { digest: key, ...this.build(entry) };
       } catch (error) {
         this.log.warn(`Its tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
-        return { withheld: messageOf(error) };
+        return { digest: key, withheld: messageOf(error) };
       }
     });
+  }
+
+  listOf(tools: ToolList['listed']): ToolList {
+    const key = digest(Array.from(tools.values(), (tool) => tool.digest).join());
+    return this.lists.get(key, () => new ToolList(tools));
   }
 
   /** A tool whose call meets the server's scopes and guards, and then fails with `error`. */
@@ -103,7 +106,7 @@ export class ToolFactory {
     return createTool(operation, this.source.policy);
   }
 
-  private build(entry: ListEntry): RemoteTool {
+  private build(entry: ListEntry): { listed: Tool; callback: ToolCallback } {
     const listed = readListedTool(entry);
     this.source.locked?.check(listed);
     const rules = this.rulesFor(listed.name);

@@ -110,7 +110,7 @@ export class UserPool {
     const resolved: Resolved = {};
     if ('env' in entry && typeof entry.env === 'function') resolved.env = await entry.env(caller);
     // A child cannot be given another environment, so a new token there takes a new child.
-    const id = resolved.env ? `${digest(JSON.stringify(resolved.env))} ${key}` : key;
+    const id = resolved.env ? JSON.stringify(resolved.env) + key : key;
     if (!members.has(id) && 'authProvider' in entry && typeof entry.authProvider === 'function')
       resolved.authProvider = await entry.authProvider(caller);
 

@@ -56,11 +56,11 @@ export class UserTools implements PerUserTools {
       if (!server.tools.names.couldBe(name)) continue;
       try {
         const tool = await server.withClient(options, async (client) => {
-          const known = client.catalog.get(name);
+          const known = client.catalog.list.get(name);
           if (known || client.supervisor.connection) return known;
           const displayName = `Tool ${quote(name)} of server ${quote(server.name)}`;
           await this.awaitList(client, options, displayName);
-          if (client.supervisor.connection) return client.catalog.get(name);
+          if (client.supervisor.connection) return client.catalog.list.get(name);
           throw client.whyDown(displayName);
         });
         if (tool) return tool;
