@@ -4,30 +4,29 @@ import { identifier } from '../../call/identity.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
-import { withErrorPrefix } from '../../support/errors.js';
+import { SetMap } from '../../support/set-map.js';
 import { digest, quote } from '../../support/text.js';
-import { checkEntry } from '../check-entry.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';
-import type { McpServerEntry, PerUserServerEntry } from '../server-entry.js';
-import { type AnyAuthProvider, ConnectionUser, isInteractive } from './connection-user.js';
+import type { PerUserServerEntry } from '../server-entry.js';
+import { ConnectionUser, isInteractive } from './connection-user.js';
+import { entryFor, isSameEnv, type Resolved } from './user-entry.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };
 const OWN_PROVIDER =
   "would give one user's tokens to another. Make it a function that gives each user a provider of their own.";
 
-/** What the entry's functions have given for one user. */
-interface Resolved {
-  env?: Record<string, string | undefined>;
-  authProvider?: AnyAuthProvider;
-}
-
 interface Member {
+  readonly key: string;
+  readonly env: Resolved['env'];
   readonly client: RemoteClient;
   readonly user: ConnectionUser;
   readonly idle: NodeJS.Timeout;
   /** How many callers are using it now. */
   holders: number;
+  /** The pool's count of uses at its last one. */
+  lastUse: number;
   /** Whether somebody has been given a list without its tools, or with them. Until then a change is no news. */
   hasBeenSeen: boolean;
 }
@@ -41,8 +40,9 @@ export class UserPool {
   /** Emits when a client is opened or closed. */
   readonly sizeChanged = new Subject<void>();
   isClosed = false;
-  /** In the order of their last use. */
-  private readonly members = new Map<string, Member>();
+  private uses = 0;
+  private readonly members = new Set<Member>();
+  private readonly byKey = new SetMap<string, Member>();
   private readonly closing = new Set<Promise<void>>();
   private readonly providerOwners = new WeakMap<object, string>();
   private readonly keyOf: (caller: Caller) => string;
@@ -66,13 +66,22 @@ export class UserPool {
   }
 
   get clients(): RemoteClient[] {
-    return [...this.members.values()].map(({ client }) => client);
+    return [...this.members].map(({ client }) => client);
   }
 
   /** `undefined` for a caller without a key. */
   topicOf(caller: Caller): string | undefined {
     const key = this.keyOf(caller);
     return key ? this.topicFor(key) : undefined;
+  }
+
+  /** A tool that one of the caller's open clients lists. Nothing is opened, and no function of the entry but `key` runs. */
+  knownTool(caller: Caller, name: string): ToolCallback | undefined {
+    for (const { client } of this.byKey.get(this.keyOf(caller))) {
+      const tool = client.catalog.list.get(name);
+      if (tool) return tool;
+    }
+    return undefined;
   }
 
   /** Runs `work` with the caller's client, which is connecting at least. */
@@ -96,27 +105,24 @@ export class UserPool {
 
   async close(): Promise<void> {
     this.isClosed = true;
-    for (const id of [...this.members.keys()]) this.remove(id);
+    for (const member of this.members) this.remove(member);
     await Promise.all(this.closing);
   }
 
   private async hold<Result>(caller: Caller, work: (member: Member) => Promise<Result>): Promise<Result> {
-    const { entry, members } = this;
+    const { entry } = this;
     const key = this.keyOf(caller);
     if (!key) {
       const message = `Server ${quote(this.server.name)} is used with each user's own account, and this call has no user.`;
       throw new ToolError(message, { code: 'FORBIDDEN' });
     }
     const resolved: Resolved = {};
-    if ('env' in entry && typeof entry.env === 'function') resolved.env = await entry.env(caller);
-    // A child cannot be given another environment, so a new token there takes a new child.
-    const id = resolved.env ? JSON.stringify(resolved.env) + key : key;
-    if (!members.has(id) && 'authProvider' in entry && typeof entry.authProvider === 'function')
+    if ('env' in entry && typeof entry.env === 'function') resolved.env = { ...(await entry.env(caller)) };
+    if ('authProvider' in entry && typeof entry.authProvider === 'function' && !this.memberFor(key, resolved))
       resolved.authProvider = await entry.authProvider(caller);
 
-    const member = members.get(id) ?? this.add(id, key, resolved);
-    members.delete(id);
-    members.set(id, member);
+    const member = this.memberFor(key, resolved) ?? this.add(key, resolved);
+    member.lastUse = ++this.uses;
     member.user.noteCaller(caller);
     member.holders++;
     try {
@@ -128,23 +134,43 @@ export class UserPool {
     }
   }
 
-  private add(id: string, key: string, resolved: Resolved): Member {
+  /** A child cannot be given another environment, so a new token there takes a new child. */
+  private memberFor(key: string, { env }: Resolved): Member | undefined {
+    for (const member of this.byKey.get(key)) if (isSameEnv(member.env, env)) return member;
+    return undefined;
+  }
+
+  private add(key: string, resolved: Resolved): Member {
     this.claim(resolved.authProvider, key);
     const user = new ConnectionUser(this.server);
-    const client = new RemoteClient(this.server, this.entryFor(user, resolved), user);
+    const client = new RemoteClient(
+      this.server,
+      entryFor(this.server.name, this.entry, user, resolved),
+      user,
+    );
     this.makeRoom();
-    const idle = setTimeout(() => member.holders === 0 && this.remove(id), this.idleMs).unref();
-    const member: Member = { client, user, idle, holders: 0, hasBeenSeen: false };
+    const idle = setTimeout(() => member.holders === 0 && this.remove(member), this.idleMs).unref();
+    const member: Member = {
+      key,
+      env: resolved.env,
+      client,
+      user,
+      idle,
+      holders: 0,
+      lastUse: 0,
+      hasBeenSeen: false,
+    };
     // A client that closes loses its tools. To announce that would make the user list again, and so reopen it.
     client.catalog.changes$.subscribe(() => {
-      if (member.hasBeenSeen && this.members.get(id) === member) this.toolsChanged.next(this.topicFor(key));
+      if (member.hasBeenSeen && this.members.has(member)) this.toolsChanged.next(this.topicFor(key));
     });
     if (this.entry.expose === 'all') {
       client.contentChanges$.subscribe((list) => {
         if (member.hasBeenSeen) this.contentChanged.next({ list, topic: this.topicFor(key) });
       });
     }
-    this.members.set(id, member);
+    this.members.add(member);
+    this.byKey.add(key, member);
     this.sizeChanged.next();
     return member;
   }
@@ -156,33 +182,20 @@ export class UserPool {
     this.providerOwners.set(provider, key);
   }
 
-  /** The entry of an ordinary connection, with this user's credentials. */
-  private entryFor(user: ConnectionUser, { env, authProvider }: Resolved): McpServerEntry {
-    const { perUser, ...entry } = this.entry as PerUserServerEntry & Record<string, unknown>;
-    const own: Record<string, unknown> = entry;
-    const { authProvider: makeProvider, transport } = own;
-    if (typeof own.env === 'function') own.env = env;
-    if (typeof makeProvider === 'function') own.authProvider = authProvider;
-    if (typeof transport === 'function')
-      own.transport = (): unknown => transport.call(this.entry, user.caller);
-    const { name } = this.server;
-    withErrorPrefix(`MCP server ${quote(name)}, for a user`, () => checkEntry(name, own));
-    if (authProvider) own.authProvider = user.providerFrom(authProvider, makeProvider as never);
-    return own as unknown as McpServerEntry;
-  }
-
   private makeRoom(): void {
     if (!this.isClosed && this.members.size < this.max) return;
-    for (const [id, { holders }] of this.members) if (holders === 0) return this.remove(id);
+    const unheld = [...this.members].filter(({ holders }) => holders === 0);
+    if (unheld.length > 0) return this.remove(unheld.reduce((a, b) => (a.lastUse < b.lastUse ? a : b)));
     const why = this.isClosed ? 'it was closed' : 'all its connections are in use (perUser.max)';
     throw new ToolError(`Server ${quote(this.server.name)} is unavailable: ${why}. Nothing ran.`, {
       code: 'UNAVAILABLE',
     });
   }
 
-  private remove(id: string): void {
-    const { client, idle } = this.members.get(id) as Member;
-    this.members.delete(id);
+  private remove(member: Member): void {
+    const { key, client, idle } = member;
+    this.members.delete(member);
+    this.byKey.delete(key, member);
     clearTimeout(idle);
     const closed = client.close().finally(() => this.closing.delete(closed));
     this.closing.add(closed);

@@ -55,20 +55,29 @@ export class UserTools implements PerUserTools {
     for (const server of this.chosen(filter)) {
       if (!server.tools.names.couldBe(name)) continue;
       try {
-        const tool = await server.withClient(options, async (client) => {
-          const known = client.catalog.list.get(name);
-          if (known || client.supervisor.connection) return known;
-          const displayName = `Tool ${quote(name)} of server ${quote(server.name)}`;
-          await this.awaitList(client, options, displayName);
-          if (client.supervisor.connection) return client.catalog.list.get(name);
-          throw client.whyDown(displayName);
-        });
+        const tool = server.users?.knownTool(options, name) ?? (await this.lookUp(server, name, options));
         if (tool) return tool;
       } catch (error) {
         standIn ??= server.tools.standIn(name, error);
       }
     }
     return standIn;
+  }
+
+  private lookUp(
+    server: RemoteServer,
+    name: string,
+    options: CallOptions,
+  ): Promise<ToolCallback | undefined> {
+    return server.withClient(options, async (client) => {
+      const { catalog, supervisor } = client;
+      const known = catalog.list.get(name);
+      if (known || supervisor.connection) return known;
+      const displayName = `Tool ${quote(name)} of server ${quote(server.name)}`;
+      await this.awaitList(client, options, displayName);
+      if (supervisor.connection) return catalog.list.get(name);
+      throw client.whyDown(displayName);
+    });
   }
 
   private chosen(filter?: SourceFilter): RemoteServer[] {
