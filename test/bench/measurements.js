@@ -15,7 +15,7 @@ function field(platform, more) {
 
 const calls = (platform) => race([{ name: 'route', platform }, ...field(platform)], 'call');
 
-/** The CPU time of a call in each of several rounds, for each of the callers in `probes/remote-call.js`. */
+/** The CPU time of a call in each of several rounds, for callers of `probes/remote-call.js`. Each name is a process. */
 async function remoteTurns(names, transport, era) {
   const server = transport === 'http' && (await start('./servers/main.js', ['ours', 'fastify', 10]));
   const count = server ? 400 : 3000;
@@ -29,7 +29,7 @@ async function remoteTurns(names, transport, era) {
   for (let round = 0; round < ROUNDS; round++)
     for (const caller of callers) caller.turns.push(await caller.ask(count));
   await Promise.all([...callers, server].map((process) => process.stop?.()));
-  return callers.map(({ turns }) => turns);
+  return callers.flatMap(({ turns }) => turns[0].map((_first, index) => turns.map((turn) => turn[index])));
 }
 
 async function remoteCall([transport, era]) {
@@ -37,8 +37,9 @@ async function remoteCall([transport, era]) {
   return { transport, era, ours, sdk };
 }
 
+/** In one process, since two that run the same code differ by more than these callers do. */
 async function userCall([transport, era]) {
-  const [shared, user] = (await remoteTurns(['shared', 'user'], transport, era)).map(median);
+  const [shared, user] = (await remoteTurns(['shared,user'], transport, era)).map(median);
   return { transport, era, shared, user };
 }
 

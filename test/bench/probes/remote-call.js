@@ -1,4 +1,5 @@
-// The calling side of a remote call: `node remote-call.js <caller> legacy|modern <url>|stdio`. A message asks for a turn.
+// The calling side of a remote call: `node remote-call.js <caller,…> legacy|modern <url>|stdio`.
+// A message asks for a turn of each caller.
 import { fileURLToPath } from 'node:url';
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
@@ -40,7 +41,11 @@ const callers = {
   },
 };
 
-const call = await callers[who]();
-process.on('message', async (count) => process.send(await cpuPerCall(count, call)));
+const calls = await Promise.all(who.split(',').map((name) => callers[name]()));
+process.on('message', async (count) => {
+  const turns = [];
+  for (const call of calls) turns.push(await cpuPerCall(count, call));
+  process.send(turns);
+});
 process.on('disconnect', () => process.exit());
 process.send('ready');
