@@ -59,8 +59,8 @@ export class Lab {
   async measure(app, work) {
     const poller = new Worker(new URL('poller.js', import.meta.url), { workerData: app.port });
     this.afterCase(() => poller.terminate());
-    const before = await app.ask('heldBytes');
-    await once(poller, 'message');
+    // Both at once, since a worker's message is lost if nobody listens yet.
+    const [before] = await Promise.all([app.ask('heldBytes'), once(poller, 'message')]);
     const polled = once(poller, 'message');
     polled.catch(() => {});
 
