@@ -13,8 +13,9 @@ export default {
   moduleNameMapper: {
     '^nestjs-mcp-tools$': '<rootDir>/lib/index.ts',
     '^nestjs-mcp-tools/(ai-sdk|fastmcp|sdk)$': '<rootDir>/lib/bridges/$1/index.ts',
-    '^nestjs-mcp-tools/(redis|testing)$': '<rootDir>/lib/$1/index.ts',
-    '^(\\./dto-packages)\\.cjs$': '$1.cts',
+    '^nestjs-mcp-tools/(bullmq|console|redis|testing)$': '<rootDir>/lib/$1/index.ts',
+    '^(\\./(?:\\w+-packages|built-page))\\.cjs$': '$1.cts',
+    '/console-page\\.json$': '<rootDir>/dist/console-page.json',
   },
   resolver: '<rootDir>/test/support/resolver.cjs',
   setupFilesAfterEnv: ['<rootDir>/test/support/setup.ts'],

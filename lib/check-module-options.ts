@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { checkEntry } from './client/check-entry.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
+import { searchSettings } from './search/search.options.js';
 import { endpointsOption } from './server/http/endpoint.options.js';
 import { servingOptions } from './server/server.options.js';
 import {
@@ -14,6 +15,7 @@ import {
 } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
 import { isObject } from './support/json.js';
+import { tasksOptions } from './tasks/tasks.options.js';
 import { isProvider } from './tool/tool-callback.provider.js';
 
 const shape = {
@@ -38,6 +40,12 @@ const settings = {
   ),
   mcpServers: z.record(z.string(), z.unknown()),
   lockFile: z.string().min(1),
+  tasks: tasksOptions,
+  search: searchSettings,
+  skills: z.custom(
+    (folder) => (typeof folder === 'string' && folder !== '') || String(folder).startsWith('file:'),
+    "expected a folder's path, or its file URL",
+  ),
   middleware: z.array(
     z.union(
       [aFunction, withMethods('', 'use')],
@@ -57,6 +65,8 @@ const settings = {
     maxPendingBytes: count,
     maxUnsentBytes: count,
     maxProtocolValues: count,
+    maxTasks: count,
+    maxTaskBytes: count,
   }).partial(),
   skipInterceptors: z.array(
     z.custom((value) => typeof value === 'function', 'expected an interceptor class'),

@@ -13,6 +13,7 @@ export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export { textOf } from './tool/result-text.js';
 export type { ToolChange } from './tool/tool-change.js';
 export type { ToolFilter } from './tool/tool-filter.js';
+export type { McpSearchOptions, ToolSearchOptions } from './search/search.options.js';
 export { ToolError, type ToolErrorCode } from './call/tool.error.js';
 export type { ToolOptions } from './tool/tool.options.js';
 export type {
@@ -42,6 +43,9 @@ export {
 export { MethodToolCallbackProvider } from './method/method-tool-callback.provider.js';
 export { getToolContext } from './method/pipeline/tool-execution-context.js';
 export { RouteTool, type RouteToolOptions } from './routes/route-tool.decorator.js';
+
+export type { ModelToolsOptions } from './bridges/model/offered-tools.js';
+export { type ModelTool, toModelTools } from './bridges/model/to-model-tools.js';
 
 export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
 export type { ToolCallEvent } from './call/call-events.js';

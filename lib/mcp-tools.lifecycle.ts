@@ -4,6 +4,7 @@ import {
   type InjectionToken,
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
+  type OnModuleDestroy,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
@@ -21,8 +22,10 @@ import { RouteExplorer } from './routes/route.explorer.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
+import { checkTaskToolNames } from './server/tasks/task-tools.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
+import { AppTasks } from './tasks/app-tasks.js';
 import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
 
@@ -31,7 +34,12 @@ const NAMES_IN_LOG = 20;
 /** Starts and stops the parts of the module with the app. */
 @Injectable()
 export class McpToolsLifecycle
-  implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
+  implements
+    OnModuleInit,
+    OnApplicationBootstrap,
+    OnModuleDestroy,
+    BeforeApplicationShutdown,
+    OnApplicationShutdown
 {
   constructor(
     private readonly runtime: Runtime,
@@ -40,6 +48,7 @@ export class McpToolsLifecycle
     private readonly routes: RouteExplorer,
     private readonly policy: AppPolicy,
     private readonly remotes: RemoteServers,
+    private readonly tasks: AppTasks,
     private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
     private readonly moduleRef: ModuleRef,
@@ -75,13 +84,22 @@ export class McpToolsLifecycle
         ...listingWarnings(this.operations()),
       ])
         log.warn(warning);
+      checkTaskToolNames(this.registry.getToolCallbacks());
+      await this.tasks.start();
       this.logSummary();
+      log.endBoot();
       await followTools(this.registry, this.singletons(), log);
     });
   }
 
-  beforeApplicationShutdown(): Promise<void> {
-    return this.serverHost.close();
+  /** The first of the shutdown hooks. A job that started after it could find its providers closed. */
+  onModuleDestroy(): void {
+    this.tasks.stop();
+  }
+
+  async beforeApplicationShutdown(): Promise<void> {
+    await this.serverHost.close();
+    await this.tasks.close();
   }
 
   async onApplicationShutdown(): Promise<void> {
@@ -94,7 +112,7 @@ export class McpToolsLifecycle
     try {
       await step();
     } catch (error) {
-      await Promise.allSettled([this.serverHost.close(), this.remotes.close()]);
+      await Promise.allSettled([this.serverHost.close(), this.tasks.close(), this.remotes.close()]);
       throw error;
     }
   }
@@ -130,7 +148,9 @@ export class McpToolsLifecycle
         );
       }
       if (suppliers.every(({ shared }) => shared?.supervisor.connection)) {
-        this.runtime.log.warn(`${codeLocation} names a tool that its server does not list at present.`);
+        this.runtime.log.warn(
+          `${codeLocation} names a tool that its server does not list at present. Correct the name, or pass { optional: true }.`,
+        );
       }
     }
   }
@@ -142,7 +162,7 @@ export class McpToolsLifecycle
       const more = names.length > NAMES_IN_LOG ? ` and ${names.length - NAMES_IN_LOG} more` : '';
       return names.slice(0, NAMES_IN_LOG).join(', ') + more || 'none';
     };
-    for (const path of this.endpoints.mountedPaths) log.log(`MCP endpoint: ${path}`);
+    for (const { path } of this.endpoints.mounted) log.log(`MCP endpoint: ${path}`);
     log.log(`Local tools: ${toolsOf(LOCAL)}`);
     for (const [name, { shared }] of this.remotes.byName) {
       const tools = shared

@@ -2,8 +2,10 @@ import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } 
 import type { Limits } from './call/limits.js';
 import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
 import type { MiddlewareEntry } from './method/app-policy.js';
+import type { McpSearchOptions } from './search/search.options.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';
+import type { McpTasksOptions } from './tasks/tasks.options.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 import type { ToolCallback } from './tool/tool.types.js';
 
@@ -37,6 +39,12 @@ export interface McpToolsSettings {
    * or differs from it, is withheld.
    */
   lockFile?: string;
+  /** Where and how the tools with `task` run. Default: in this process's memory. */
+  tasks?: McpTasksOptions;
+  /** How `registry.search`, and endpoints and bridges with `search`, find tools. Default: by their words. */
+  search?: McpSearchOptions;
+  /** A folder of Agent Skills to serve, each a folder with a `SKILL.md`. A path is relative to the working directory. */
+  skills?: string | URL;
   /** Wraps every call to every tool, outermost first: classes of providers, objects or functions. */
   middleware?: readonly MiddlewareEntry[];
   limits?: Partial<Limits>;

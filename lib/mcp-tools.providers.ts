@@ -18,23 +18,28 @@ import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
 import { ServerHost } from './server/server-host.js';
+import { Skills } from './skills/skills.js';
 import { withoutUndefined } from './support/json.js';
+import { AppTasks } from './tasks/app-tasks.js';
+import { QueueIntake } from './tasks/queue-intake.js';
 import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
 
-/** The registry and the remote servers, which each need the other. */
+/** What the app serves: the registry, the remote servers and the tasks, which it needs as they need it, and the skills. */
 class Sources {
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
   readonly mark: GatewayMark;
+  readonly tasks: AppTasks;
+  skills?: Skills;
 
   constructor(
     settings: McpToolsSettings,
     policy: AppPolicy,
     enhancers: AppEnhancers,
-    explorer: ToolExplorer,
+    private readonly explorer: ToolExplorer,
   ) {
     this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
     const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
@@ -44,14 +49,19 @@ class Sources {
     const host: RegistryHost = {
       policy,
       perUser: this.remotes.perUser,
+      search: settings.search,
       isBuilt: () => enhancers.isBuilt(),
       whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
     this.registry = ToolRegistry.forApp(host, explorer);
+    this.tasks = new AppTasks(settings.tasks, settings.server?.stateSecret, policy, this.registry);
+    policy.tasks = new QueueIntake(this.tasks);
   }
 
-  async fill({ tools = [], mcpServers = {} }: McpToolsSettings): Promise<this> {
+  async fill({ tools = [], mcpServers = {}, skills }: McpToolsSettings): Promise<this> {
     try {
+      if (skills) this.skills = await Skills.load(skills, this.registry.policy.runtime.log);
+      this.explorer.addContent(this.skills?.resources ?? []);
       for (const source of tools) this.registry.register(source);
       await Promise.all(Object.entries(mcpServers).map(([name, entry]) => this.remotes.add(name, entry)));
       return this;
@@ -87,6 +97,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     ),
     factory(ToolRegistry, [Sources], ({ registry }: Sources) => registry),
     factory(RemoteServers, [Sources], ({ remotes }: Sources) => remotes),
+    factory(AppTasks, [Sources], ({ tasks }: Sources) => tasks),
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
       ServerHost,
@@ -96,7 +107,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
         runtime: Runtime,
         tools: ToolRegistry,
         explorer: ToolExplorer,
-        { mark, remotes }: Sources,
+        { mark, remotes, tasks, skills }: Sources,
       ) =>
         new ServerHost({
           ...appearanceOf(settings),
@@ -104,9 +115,11 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
           policy: tools.policy,
           options: settings.server ?? {},
           tools,
+          tasks,
           perUser: remotes.perUser,
           remoteContent: remotes.content,
           mark,
+          skills,
           content: () => explorer.getContent(),
         }),
     ),

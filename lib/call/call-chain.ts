@@ -2,10 +2,11 @@ import { Call, type InternalCallOptions } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { askToConfirm } from './confirmation.js';
 import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
-import type { Invoker, Operation, Step } from './operation.js';
+import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
 import { withinSize } from './result-size.js';
 import { checkScopes, limitResultSize, mapResult, noteAdmission } from './steps.js';
+import { asTask } from './task-step.js';
 import { type ToolError, toolNotFound } from './tool.error.js';
 
 /** Who calls: the app's own code, or somebody outside whom the app serves. */
@@ -38,14 +39,16 @@ export function bind<Bound extends Operation>(
   const enhancers = isGuarded && !runsOwnEnhancers ? policy.enhancersOf(operation) : undefined;
 
   const access = [definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
+  const confirmation = confirm ? askToConfirm(confirm) : undefined;
   const steps = [
     ...access,
-    limitResultSize,
     noteAdmission,
+    definition.task && asTask(policy, chain([enhancers?.filters, confirmation].filter(isStep), readInput)),
+    limitResultSize,
     ...(kind === 'tool' ? policy.middleware : []),
     mapResult(operation),
     enhancers?.filters,
-    confirm ? askToConfirm(confirm) : undefined,
+    confirmation,
     !bypassInterceptors && enhancers?.interceptors,
   ].filter(isStep);
   return { operation: operation as never, policy, access, invoke: chain(steps, operation.invoke) };
@@ -123,7 +126,7 @@ function run(
 }
 
 function emitEvent({ operation, runtime, args, options, clock, superseded }: Call, error?: ToolError): void {
-  if (!runtime.events.observed || operation.kind !== 'tool' || superseded) return;
+  if (!runtime.events.observed || operation.kind !== 'tool' || superseded || options.job) return;
   const { name, source } = operation.definition;
   runtime.events.report(
     { name, source, args, caller: options, arrival: options.mcpRequest, startedAt: clock.startedAt },

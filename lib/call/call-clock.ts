@@ -1,6 +1,8 @@
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import type { Limits } from './limits.js';
 
+export type Deadlines = Pick<Limits, 'timeoutMs' | 'maxTotalMs'>;
+
 /** What a clock tells when time is up. */
 interface Timed {
   timeOut(afterMs: number, wasPaused: boolean): void;
@@ -20,8 +22,8 @@ export class CallClock {
 
   constructor(
     private readonly timed: Timed,
-    { timeoutMs, maxTotalMs }: Limits,
-    chosenMs: number | undefined,
+    { timeoutMs, maxTotalMs }: Deadlines,
+    chosenMs?: number,
   ) {
     this.totalMs = Math.min(Math.max(maxTotalMs, chosenMs ?? 0), MAX_DELAY_MS);
     this.timeoutMs = Math.min(chosenMs ?? timeoutMs, this.totalMs);
@@ -60,6 +62,7 @@ export class CallClock {
 
   /** Does what the timers would, for work that keeps them from firing. */
   check(): void {
+    if (this.stopped) return;
     const now = performance.now();
     if (this.pauses === 0 && now - this.restartedAt > this.timeoutMs) this.expire(this.timeoutMs);
     else if (now - this.startedAt > this.totalMs) this.expire(this.totalMs);

@@ -2,9 +2,10 @@ import type { InputRequiredResult, ServerContext } from '@modelcontextprotocol/s
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
 import { watchSignal } from '../support/waiting.js';
-import { CallClock } from './call-clock.js';
+import { CallClock, type Deadlines } from './call-clock.js';
 import type { Arrival } from './call-events.js';
-import type { CallOptions, Definition, ToolProgress } from './call.types.js';
+import type { CallOptions, Definition, TaskMode, ToolProgress } from './call.types.js';
+import { RoundEnded } from './restarts.js';
 import type { Runtime } from './runtime.js';
 import { standInRequest } from './stand-in-request.js';
 import { ToolError } from './tool.error.js';
@@ -13,11 +14,13 @@ import { ToolError } from './tool.error.js';
 export interface OperationInfo {
   /** Middleware and events are for the kind `'tool'` only. */
   readonly kind: string;
-  readonly definition: Definition;
+  readonly definition: Definition & { readonly task?: TaskMode };
   /** Its name in messages to callers, such as `Tool "search"`. */
   readonly displayName: string;
   /** Its name in messages to developers, such as `OrderTools.search`. */
   readonly codeLocation: string;
+  /** For a route, its method and path, which are known once the app has started. */
+  readonly routeLabel?: () => string;
   readonly input: Schema;
   readonly timeoutMs?: number;
   readonly maxResultBytes?: number;
@@ -28,6 +31,12 @@ export interface OperationInfo {
 /** The MCP request behind a call. */
 export interface McpRequestHandle extends Arrival {
   readonly mcp: ServerContext;
+  /** The client supports the tasks extension. */
+  readonly takesTasks?: boolean;
+  /** Why the client cannot be asked a question, if it cannot. */
+  readonly whyNoQuestions?: string;
+  /** The task that the call has queued. A call that starts again with an answer has it from the beginning. */
+  taskId?: string;
   /** Hands over the call, to be aborted directly: an `AbortSignal` costs more than a whole simple call. */
   attach?(call: Call): void;
   /** The scopes and guards have let the caller through. */
@@ -38,16 +47,11 @@ export interface McpRequestHandle extends Arrival {
 
 export interface InternalCallOptions extends CallOptions {
   mcpRequest?: McpRequestHandle;
-}
-
-/**
- * Drops a call that cannot be suspended for its question, and that the client will start again with the answer.
- * Such a call, and any that it started, never settles, so no `catch` in a tool runs ahead of the answer.
- */
-export class RoundEnded extends ToolError {
-  constructor() {
-    super('The call waits for an answer from the user, and will start again with it.', { code: 'ABORTED' });
-  }
+  /**
+   * Marks a worker's call, and gives its time. The guards and `confirm` were passed before the task was queued, and
+   * the event is emitted when its outcome is stored.
+   */
+  job?: Deadlines & Pick<McpRequestHandle, 'attach'>;
 }
 
 /** The life of one call: its clock, and every way that it can be cut short. */
@@ -59,7 +63,7 @@ export class Call {
   reshapedBy?: Set<string>;
   /** The tool has asked the client in the SDK's own way. This goes to the client in place of a result. */
   inputRequired?: InputRequiredResult;
-  /** The call starts again elsewhere, and its event comes from there. */
+  /** The call starts again elsewhere, or goes on as a task, and its event comes from there. */
   superseded = false;
   /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
   confirmed?: { readonly args: unknown; readonly input: unknown };
@@ -80,7 +84,8 @@ export class Call {
     readonly options: InternalCallOptions,
     private readonly reject: (error: ToolError) => void,
   ) {
-    this.clock = new CallClock(this, runtime.limits, options.timeoutMs ?? operation.timeoutMs);
+    const { job, timeoutMs = operation.timeoutMs } = options;
+    this.clock = job ? new CallClock(this, job) : new CallClock(this, runtime.limits, timeoutMs);
   }
 
   get timeoutMs(): number {
@@ -106,11 +111,11 @@ export class Call {
 
   /** Returns false when the caller has given up already. */
   begin(): boolean {
-    const { signal, mcpRequest } = this.options;
+    const { signal, mcpRequest, job } = this.options;
     this.slot = this.runtime.calls.add(this);
     this.clock.start();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
-    mcpRequest?.attach?.(this);
+    (mcpRequest ?? job)?.attach?.(this);
     return !this.ended;
   }
 

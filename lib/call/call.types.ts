@@ -3,6 +3,7 @@ import type {
   ContentBlock,
   ElicitRequestFormParams,
   ElicitResult,
+  Icon,
   ServerContext,
 } from '@modelcontextprotocol/server';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
@@ -15,6 +16,7 @@ export interface Definition {
   readonly name: string;
   readonly title?: string;
   readonly description?: string;
+  readonly icons?: readonly Icon[];
   readonly _meta?: Record<string, unknown>;
   /** Labels for choosing tools, in `registry.list` and for an endpoint. Clients never see them. */
   readonly tags: readonly string[];
@@ -23,6 +25,9 @@ export interface Definition {
   /** `'local'`, or the name of the remote server. */
   readonly source: string;
 }
+
+/** Whether a tool runs as a task. With `'required'`, an MCP client must support the tasks extension. */
+export type TaskMode = true | 'required';
 
 /** What a successful call gives. */
 export interface ToolResult {

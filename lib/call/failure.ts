@@ -10,6 +10,7 @@ interface HttpException {
 
 /** These codes say that a tool did not run. That is no longer true of a tool which called it, and passes the error on. */
 const NOT_RUN: ToolErrorCode[] = ['UNAVAILABLE', 'NOT_READY', 'TOOL_NOT_FOUND', 'INVALID_ARGUMENTS'];
+const MASKED = Symbol.for('nestjs-mcp-tools.masked');
 const FAILED_TOOL = Symbol.for('nestjs-mcp-tools.failed-tool');
 
 /** Decides what a caller may read of an error. What it may not goes to the log, under a reference. It never throws. */
@@ -56,7 +57,15 @@ export function maskFailure(
     ? `. Its value was replaced by ${[...reshapedBy].join(', ')}. To keep a global interceptor away, list it in the skipInterceptors option`
     : '';
   const reference = logFailure(runtime.log, `${operation.displayName} failed${blame}`, error);
-  return new ToolError(`${operation.displayName} failed. Reference: ${reference}`, { code, cause: error });
+  const masked = new ToolError(`${operation.displayName} failed. Reference: ${reference}`, {
+    code,
+    cause: error,
+  });
+  return Object.defineProperty(masked, MASKED, { value: true });
+}
+
+export function isMasked(error: ToolError): boolean {
+  return MASKED in error;
 }
 
 /** The caller has had its answer, but an error that the abort did not cause is still worth knowing. */

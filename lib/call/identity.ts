@@ -2,11 +2,14 @@ import { inspect } from 'node:util';
 import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJsonText } from '../support/json.js';
 import type { Log } from '../support/log.js';
-import { quote } from '../support/text.js';
+import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 
 const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
+
+/** On the request of a worker's call: the digest of the identity that queued the task. */
+export const TASK_OWNER = Symbol.for('nestjs-mcp-tools.task-owner');
 
 /** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
 export type Identify = (caller: Caller) => string | number | null | undefined;
@@ -32,6 +35,18 @@ export function identifier(
     if (typeof id === 'string' || typeof id === 'number') return id === '' ? '' : `identified ${id}`;
     void Promise.resolve(id).catch(ignore);
     throw new TypeError(`${option} must return a string, a number or nothing, and cannot be async.`);
+  };
+}
+
+/**
+ * A worker has only a part of its caller's request. Where a rule needs the rest, such as a token or a tenant's header,
+ * it would give many users one name, so the caller then has no identity.
+ */
+export function trueToTaskOwner(identify: (caller: Caller) => string): (caller: Caller) => string {
+  return (caller) => {
+    const identity = identify(caller);
+    const owner = (caller.request as { [TASK_OWNER]?: string } | undefined)?.[TASK_OWNER];
+    return owner === undefined || owner === digest(identity) ? identity : '';
   };
 }
 

@@ -24,6 +24,10 @@ export interface Limits {
   maxUnsentBytes: number;
   /** How many JSON values a request may have besides a tool's arguments. Default: 10,000. */
   maxProtocolValues: number;
+  /** How many tasks are kept in memory, or may wait in Redis. Default: 10,000. */
+  maxTasks: number;
+  /** How much memory the tasks may take with their results, if they are kept there. Default: 128 MiB. */
+  maxTaskBytes: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -39,4 +43,6 @@ export const DEFAULT_LIMITS: Limits = {
   maxPendingBytes: 128 * 1024 * 1024,
   maxUnsentBytes: 128 * 1024 * 1024,
   maxProtocolValues: 10_000,
+  maxTasks: 10_000,
+  maxTaskBytes: 128 * 1024 * 1024,
 };

@@ -28,7 +28,7 @@ export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 /** What the code behind an operation contributes to it, whatever kind it is. */
 export type OperationParts = Pick<
   Operation,
-  'codeLocation' | 'input' | 'invoke' | 'ownEnhancers' | 'runsOwnEnhancers'
+  'codeLocation' | 'routeLabel' | 'input' | 'invoke' | 'ownEnhancers' | 'runsOwnEnhancers'
 >;
 
 export type Invoker = (call: Call, args: unknown) => Promise<unknown>;

@@ -5,6 +5,7 @@ import { identityOf } from './identity.js';
 import { DEFAULT_LIMITS } from './limits.js';
 import type { EnhancerSteps, Operation, Step } from './operation.js';
 import { Runtime } from './runtime.js';
+import type { TaskIntake } from './task-step.js';
 
 /** What an app puts around every call. */
 export interface Policy {
@@ -15,7 +16,9 @@ export interface Policy {
   readonly middleware: readonly Step[];
   /** Whether an operation exists for a caller. It never rejects, and is missing when all callers see everything. */
   readonly shows?: (operation: Operation, caller: Caller) => Promise<boolean>;
-  /** Who owns a question or a session. `''` is "no identity". */
+  /** Without it, a task tool runs where it is called. */
+  readonly tasks?: TaskIntake;
+  /** Who owns a question, a task or a session. `''` is "no identity". */
   readonly identify: (caller: Caller) => string;
   enhancersOf(operation: Operation): EnhancerSteps | undefined;
   hasGlobalGuards(): boolean;
@@ -34,6 +37,18 @@ export function standalonePolicy(): Policy {
 }
 
 export const STANDALONE = standalonePolicy();
+
+/** For a tool that stands for a request of the protocol: an app's limits, and none of its enhancers or middleware. */
+export function barePolicy({ runtime, identify }: Policy): Policy {
+  return {
+    runtime,
+    identify,
+    standalone: false,
+    middleware: [],
+    enhancersOf: () => undefined,
+    hasGlobalGuards: () => false,
+  };
+}
 
 /** Those items whose operations exist for the caller. Where the policy hides nothing, that is the same array. */
 export async function visibleTo<Item>(

@@ -3,11 +3,14 @@ import { describeIssues } from '../schema/schema-issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { never } from '../support/waiting.js';
-import { type Call, RoundEnded } from './call.js';
+import type { Call } from './call.js';
+import { RoundEnded } from './restarts.js';
 import type { Elicited, ElicitHandler } from './call.types.js';
 import { ToolError } from './tool.error.js';
 
 export type Question = Parameters<ElicitHandler>[0];
+
+export const NOBODY_TO_ASK = 'but nobody can be asked. Pass onElicit with the call.';
 
 /** Puts a question to whoever answers for the caller. */
 export async function ask(
@@ -17,11 +20,7 @@ export async function ask(
 ): Promise<ElicitResult> {
   const { displayName } = call.operation;
   if (call.failure instanceof RoundEnded) return never();
-  if (!handler) {
-    throw new ToolError(
-      `${displayName} has to ask the user, but nobody can be asked. Pass onElicit with the call.`,
-    );
-  }
+  if (!handler) throw new ToolError(`${displayName} has to ask the user, ${NOBODY_TO_ASK}`);
   const answer = await call.whilePaused(
     () =>
       new Promise<unknown>((resolve, reject) => {

@@ -1,3 +1,4 @@
+import { BootLog } from '../support/boot-log.js';
 import type { Log } from '../support/log.js';
 import { Slots } from '../support/slots.js';
 import { settlesWithin } from '../support/waiting.js';
@@ -14,21 +15,26 @@ interface Abortable {
 export class Runtime {
   readonly calls = new Slots<Abortable>();
   readonly events: CallEvents;
+  readonly log: BootLog;
 
   constructor(
     readonly limits: Limits,
-    readonly log: Log,
+    log: Log,
   ) {
+    this.log = new BootLog(log);
     this.events = new CallEvents(log);
   }
 
   /** Waits for the running calls, and aborts those that outlast `ms`. */
   async drain(ms: number): Promise<void> {
     await settlesWithin(ms, this.calls.whenEmpty());
-    for (const call of this.calls.where()) call.abort(shutDown());
+    for (const call of this.calls.where()) call.abort(new ShutDown());
   }
 }
 
-export function shutDown(): ToolError {
-  return new ToolError('The server shut down before the call finished.', { code: 'ABORTED' });
+/** Ends a call because the app closes, and not because its caller has given up. */
+export class ShutDown extends ToolError {
+  constructor() {
+    super('The server shut down before the call finished.', { code: 'ABORTED' });
+  }
 }

@@ -1,6 +1,7 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
 import { isLargerThan } from '../support/json.js';
-import { type OperationInfo, RoundEnded } from './call.js';
+import type { OperationInfo } from './call.js';
+import { RoundEnded } from './restarts.js';
 import type { Caller } from './call.types.js';
 import type { Operation, Step } from './operation.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';

@@ -10,7 +10,7 @@ import { quote } from '../support/text.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
 import { Allowance } from './allowance.js';
 import { Connector } from './connection/connector.js';
-import type { RemoteConnection, RemoteConnectionOptions } from './connection/remote-connection.js';
+import type { RemoteConnection, RemoteConnectionOptions, Sending } from './connection/remote-connection.js';
 import { deliver } from './delivery.js';
 import { readAllPages, type RemoteList, toolList } from './list-pages.js';
 import type { Lock } from './lock/lock-file.js';
@@ -24,6 +24,7 @@ import {
 } from './server-entry.js';
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
+import { finalAnswer, type TaskChannel } from './remote-tasks/awaited-task.js';
 import { overloaded, unavailable } from './tools/remote-failure.js';
 import type { ToolFactory } from './tools/tool-factory.js';
 import type { ConnectionUser } from './users/connection-user.js';
@@ -164,7 +165,10 @@ export class RemoteClient {
     try {
       const meta = this.server.loops.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));
-      return await deliver(this, request, call, { headers, share, meta });
+      const answer = await deliver(this, request, call, { headers, share, meta });
+      return request.tool
+        ? await finalAnswer(answer, call, () => this.channelFor(call, { headers, share }))
+        : answer;
     } catch (error) {
       throw this.user?.explain(error) ?? error;
     } finally {
@@ -176,6 +180,19 @@ export class RemoteClient {
     const closed = this.supervisor.close();
     this.catalog.clear();
     await closed;
+  }
+
+  /** The headers are made anew for each request, since a task may outlast a token. */
+  private channelFor(call: Call, first: Sending): TaskChannel {
+    let sending = first;
+    return {
+      onElicit: this.entry.onElicit,
+      ask: async (method, params) => {
+        sending = { ...sending, headers: await this.connector.http?.headersForCall(call) };
+        return deliver(this, { method, params }, call, sending);
+      },
+      cancel: async (taskId) => this.supervisor.connection?.cancelTask(taskId, call, sending),
+    };
   }
 
   private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<RemoteList> {

@@ -27,7 +27,7 @@ export class RemoteServer implements ClientHost {
     readonly app: ClientApp,
   ) {
     const { policy, mark } = app;
-    this.log = serverLog(name, policy.runtime.log, isPerUser(entry));
+    this.log = serverLog(name, policy.runtime.log.plain, isPerUser(entry));
     this.loops = new LoopGuard(name, entry, mark, this.log);
     const source = {
       ...entry,
@@ -35,8 +35,13 @@ export class RemoteServer implements ClientHost {
       policy,
       locked: app.lock && new LockedTools(app.lock.get(name)),
       namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
-      send: (tool, args, call) => {
-        const request = { method: 'tools/call', params: { name: tool.name, arguments: args }, tool };
+      send: ({ tool, needsTask }, args, call) => {
+        const request = {
+          method: 'tools/call',
+          params: { name: tool.name, arguments: args },
+          tool,
+          needsTask,
+        };
         return this.withClient(call.options, (client) => client.send(request, call));
       },
     } satisfies ToolSource;

@@ -8,6 +8,7 @@ import { NEST } from '../method/nest-metadata.js';
 import { AppEnhancers } from '../method/pipeline/app-enhancers.js';
 import type { ProviderRecord } from '../method/pipeline/method-target.js';
 import { type ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
+import type { ContentOperation } from '../resources/content.operations.js';
 import { RouteExplorer } from '../routes/route.explorer.js';
 import { createTool } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
@@ -24,6 +25,7 @@ interface Findings {
 export class ToolExplorer extends ToolCallbackProvider {
   private readonly byProvider = new Map<ProviderRecord, Findings>();
   private final?: Findings;
+  private added: readonly ContentBinding[] = [];
   private catalog?: ContentCatalog;
 
   constructor(
@@ -45,8 +47,13 @@ export class ToolExplorer extends ToolCallbackProvider {
     return this.explore().tools;
   }
 
+  /** Adds resources that no class declares. It comes before the first `getContent`. */
+  addContent(operations: readonly ContentOperation[]): void {
+    this.added = [...this.added, ...operations.map(this.bindContent)];
+  }
+
   getContent(): ContentCatalog {
-    return (this.catalog ??= new ContentCatalog(this.explore().content));
+    return (this.catalog ??= new ContentCatalog([...this.explore().content, ...this.added]));
   }
 
   /** Warnings about `@Tool` methods that nothing serves, and about those that are served from an old build. */
@@ -111,6 +118,9 @@ export class ToolExplorer extends ToolCallbackProvider {
     return findings;
   }
 
+  private readonly bindContent = (operation: ContentOperation): ContentBinding =>
+    bind(operation, this.policy, 'served') as ContentBinding;
+
   private findingsOf(provider: ProviderRecord, type: Type): Findings {
     let findings = this.byProvider.get(provider);
     if (!findings) {
@@ -118,7 +128,7 @@ export class ToolExplorer extends ToolCallbackProvider {
       const { tools, content } = operationsOf(type, { provider, module: provider.host });
       findings = {
         tools: tools.map((operation) => createTool(operation, this.policy)),
-        content: content.map((operation) => bind(operation, this.policy, 'served') as ContentBinding),
+        content: content.map(this.bindContent),
       };
       this.byProvider.set(provider, findings);
     }

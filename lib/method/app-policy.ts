@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { ToolMiddleware } from '../call/call.types.js';
-import { identifier, type Identify } from '../call/identity.js';
+import { identifier, type Identify, trueToTaskOwner } from '../call/identity.js';
 import { middlewareStep } from '../call/middleware.js';
 import type { EnhancerSteps, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
@@ -29,6 +29,8 @@ export class AppPolicy implements Policy {
   readonly middleware: readonly Step[];
   readonly shows: Policy['shows'];
   readonly identify: Policy['identify'];
+  /** Set once the registry exists, in which a worker finds its tools. */
+  tasks: Policy['tasks'];
   /** The classes whose methods have become tools, in whichever way. */
   readonly boundClasses = new Set<Type>();
   /** What to look up at boot. Gone after that: a later tool looks its own enhancers up when first called. */
@@ -44,7 +46,7 @@ export class AppPolicy implements Policy {
     const visibility = hides ? new Visibility(server, enhancers, this) : undefined;
     this.middleware = middleware.map((entry, index) => this.stepOf(entry, `middleware.${index}`));
     this.shows = visibility?.shows.bind(visibility);
-    this.identify = identifier(server.identify, runtime.log);
+    this.identify = trueToTaskOwner(identifier(server.identify, runtime.log));
   }
 
   hasGlobalGuards(): boolean {

@@ -11,7 +11,6 @@ const SILENT_TICKS = 5;
 export function watchForSilence(client: Redis, onSilent: () => void): () => void {
   let ticks = 0;
   let isPinging = false;
-  // An error is an answer too, or else the connection has closed, which is noticed anyway.
   const heard = (): void => {
     ticks = 0;
     isPinging = false;
@@ -24,7 +23,10 @@ export function watchForSilence(client: Redis, onSilent: () => void): () => void
       onSilent();
     } else if (client.status === 'ready' && !isPinging) {
       isPinging = true;
-      client.ping().then(heard, heard);
+      // A refusal is an answer too. A timeout of the client's is none.
+      client
+        .ping()
+        .then(heard, (error: Error) => (error.name === 'ReplyError' ? heard() : (isPinging = false)));
     }
   }, TICK_MS).unref();
   return () => clearInterval(timer);

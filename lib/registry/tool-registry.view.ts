@@ -3,6 +3,8 @@ import { perform, withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import { type Policy, visibleTo } from '../call/policy.js';
+import type { ToolSearchOptions } from '../search/search.options.js';
+import { SEARCH, type ToolSearch } from '../search/tool-search.js';
 import type { PerUserTools } from '../tool/per-user-tools.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
@@ -18,6 +20,7 @@ export type Execute = (tool: ToolCallback, args?: unknown, options?: CallOptions
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {
   readonly policy: Policy;
+  readonly [SEARCH]: ToolSearch;
   callWith(execute: Execute, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult>;
 }
 
@@ -29,6 +32,7 @@ export class ToolRegistryView extends ToolCallbackProvider {
   declare readonly changes$: Observable<ToolChange>;
   /** By the registry's own tool, so that one that has not changed keeps its callback. */
   private callbacks = new Map<ToolCallback, ToolCallback>();
+  private tools: readonly ToolCallback[] = [];
   private byName = new Map<string, ToolCallback>();
 
   private constructor(
@@ -61,9 +65,19 @@ export class ToolRegistryView extends ToolCallbackProvider {
     return view;
   }
 
+  /** @internal */
+  get [SEARCH](): ToolSearch {
+    return this.registry[SEARCH];
+  }
+
   /** The caller's tools, ordered by name. */
   list(filter: ToolFilter = {}): readonly ToolDefinition[] {
     return listMatching(this.getToolCallbacks(), filter);
+  }
+
+  /** Those of the caller's tools that fit a query best, the best first. */
+  search(query: string, options?: ToolSearchOptions): Promise<readonly ToolDefinition[]> {
+    return this[SEARCH].among(this.getToolCallbacks(), query, options);
   }
 
   get(name: string): ToolCallback | undefined {
@@ -71,7 +85,7 @@ export class ToolRegistryView extends ToolCallbackProvider {
   }
 
   getToolCallbacks(): readonly ToolCallback[] {
-    return [...this.byName.values()];
+    return this.tools;
   }
 
   /** Calls a tool as the view's caller, whoever `options` names. A hidden tool is `TOOL_NOT_FOUND`. */
@@ -99,11 +113,12 @@ export class ToolRegistryView extends ToolCallbackProvider {
     const shared = this.registry.getToolCallbacks();
     const all = this.perUser?.isUsed ? await this.perUser.addedTo(shared, this.caller) : shared;
     const shown = await visibleTo(this.caller, policy, all, operationOf);
-    const before = this.getToolCallbacks();
+    const before = this.tools;
     this.callbacks = new Map(
       shown.map((tool) => [tool, this.callbacks.get(tool) ?? callbackOf(this.bindingOf(tool))]),
     );
     this.byName = new Map([...this.callbacks.values()].map((tool) => [tool.name, tool]));
-    return changeBetween(before, this.getToolCallbacks());
+    this.tools = Object.freeze([...this.byName.values()]);
+    return changeBetween(before, this.tools);
   }
 }

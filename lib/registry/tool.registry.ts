@@ -5,6 +5,9 @@ import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { failureOfTool } from '../call/failure.js';
 import type { Policy } from '../call/policy.js';
 import type { ToolError } from '../call/tool.error.js';
+import { MeaningIndex } from '../search/meaning-index.js';
+import type { ToolSearchOptions } from '../search/search.options.js';
+import { SEARCH, ToolSearch } from '../search/tool-search.js';
 import { messageOf } from '../support/errors.js';
 import { bindingOf } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
@@ -39,8 +42,17 @@ export class ToolRegistry extends ToolCallbackProvider {
   private unsettled?: ToolCallbackProvider;
 
   /** @internal */
+  readonly [SEARCH] = new ToolSearch(this);
+
+  /** @internal */
   static forApp(host: RegistryHost, discovered: ToolCallbackProvider): ToolRegistry {
-    return Object.assign(new ToolRegistry(), { host, unsettled: discovered });
+    const registry = new ToolRegistry();
+    const meaning = host.search?.embed && new MeaningIndex(host.search.embed, host.policy.runtime.log);
+    return Object.assign(registry, {
+      host,
+      unsettled: discovered,
+      [SEARCH]: new ToolSearch(registry, meaning),
+    });
   }
 
   /** Emits once for each call to a tool, when it has ended. A subscriber that throws harms nothing. */
@@ -56,6 +68,11 @@ export class ToolRegistry extends ToolCallbackProvider {
   /** The tools, ordered by name. Those of `perUser` servers are only in a caller's view. */
   list(filter: ToolFilter = {}): readonly ToolDefinition[] {
     return listMatching(this.getToolCallbacks(), filter);
+  }
+
+  /** The tools that fit a query best, the best first. A tool that is meant only for pages is never found. */
+  search(query: string, options?: ToolSearchOptions): Promise<readonly ToolDefinition[]> {
+    return this[SEARCH].among(this.getToolCallbacks(), query, options);
   }
 
   get(name: string): ToolCallback | undefined {

@@ -1,7 +1,13 @@
-import { type Prompt, type Resource, type ResourceTemplateType } from '@modelcontextprotocol/server';
+import {
+  type Icon,
+  type Prompt,
+  type Resource,
+  type ResourceTemplateType,
+} from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { LOCAL } from '../call/call.types.js';
 import type { Operation, OperationParts } from '../call/operation.js';
+import { fieldsSchema } from '../schema/fields.js';
 import { checkOptions, options } from '../support/check-options.js';
 import { isObject, withoutUndefined } from '../support/json.js';
 import { quote } from '../support/text.js';
@@ -25,7 +31,10 @@ interface Keyed<Kind extends string, Result> extends Operation<Result> {
 }
 
 export interface ContentOperations {
-  resource: Keyed<'resource', ReturnType<typeof toResourceContents>> & { listing: Resource };
+  resource: Keyed<'resource', ReturnType<typeof toResourceContents>> & {
+    /** Without it, the resource can be read but is not listed. */
+    listing?: Resource;
+  };
   template: Keyed<'template', ReturnType<typeof toResourceContents>> & {
     listing: ResourceTemplateType;
     template: UriPattern;
@@ -75,8 +84,18 @@ export function resourceOperation(
     ...base('resource', `Resource ${quote(String(uri))}`, declared, parts),
     key: uri,
     listing: listing(declared, { uri, mimeType, annotations }),
-    finish: (value) => toResourceContents(value, mimeType),
+    finish: (value) => toResourceContents(value, declared),
   };
+}
+
+/** A resource that no method stands behind. `value` is what one would have returned. */
+export function fixedResource(
+  declared: Named<ResourceOptions>,
+  value: unknown,
+  codeLocation: string,
+): ContentOperations['resource'] {
+  const parts = { codeLocation, input: fieldsSchema([]), invoke: async () => value };
+  return { ...resourceOperation(declared, parts), bypassInterceptors: true };
 }
 
 export function templateOperation(
@@ -94,7 +113,7 @@ export function templateOperation(
     key: uriTemplate,
     template,
     listing: listing(declared, { uriTemplate, mimeType, annotations }),
-    finish: (value) => toResourceContents(value, mimeType),
+    finish: (value) => toResourceContents(value, declared),
   };
 }
 
@@ -160,10 +179,10 @@ function base<Kind extends ContentKind>(
 }
 
 function listing<Extra extends object>(
-  { name, title, description, _meta }: Named<CommonOptions>,
+  { name, title, description, icons, _meta }: Named<CommonOptions>,
   extra: Extra,
-): Named<Pick<CommonOptions, 'title' | 'description' | '_meta'>> & Extra {
-  return withoutUndefined({ name, title, description, _meta, ...extra });
+): Named<Pick<CommonOptions, 'title' | 'description' | '_meta'>> & { icons?: Icon[] } & Extra {
+  return withoutUndefined({ name, title, description, icons: icons && [...icons], _meta, ...extra });
 }
 
 function requiredOf({ input }: OperationParts): string[] {

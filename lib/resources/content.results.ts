@@ -5,19 +5,27 @@ import {
   type ReadResourceResult,
   type Resource,
 } from '@modelcontextprotocol/server';
-import { isObject, toJson, toJsonText } from '../support/json.js';
+import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { textBlock } from '../tool/content-blocks.js';
 
 type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
 
+type Contents = (Unaddressed | ReadResourceResult['contents'][number])[];
+
 /** Converts what a resource method returned to contents, or to `null` for "not found". The URI is added later. */
 export function toResourceContents(
   value: unknown,
-  mimeType: string | undefined,
-): (Unaddressed | ReadResourceResult['contents'][number])[] | null {
+  { mimeType, _meta }: { mimeType?: string; _meta?: JsonObject },
+): Contents | null {
+  const contents = contentsOf(value, mimeType);
+  // Some hosts look for a page's settings in the list, and some in what they read.
+  return contents && _meta ? contents.map((item) => ({ _meta, ...item })) : contents;
+}
+
+function contentsOf(value: unknown, mimeType: string | undefined): Contents | null {
   if (value === undefined || value === null) return null;
   if (typeof value === 'string') return [{ mimeType: mimeType ?? 'text/plain', text: value }];
-  if (types.isArrayBuffer(value)) return toResourceContents(new Uint8Array(value), mimeType);
+  if (types.isArrayBuffer(value)) return contentsOf(new Uint8Array(value), mimeType);
   if (ArrayBuffer.isView(value)) {
     const blob = Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
     return [{ mimeType: mimeType ?? 'application/octet-stream', blob }];

@@ -14,7 +14,7 @@ export class PathTemplate {
   /** The text around the values. */
   private readonly texts: string[] = [''];
 
-  private constructor(path: string) {
+  private constructor(readonly path: string) {
     let end = 0;
     const addText = (text: string): void => void this.texts.push(`${this.texts.pop()}${text}`);
     for (const { 0: token, 1: escaped, 2: name, 3: quoted, 5: star, index } of path.matchAll(TOKEN)) {

@@ -90,7 +90,15 @@ export function routeOperation(
     description: declared.description ?? descriptionOf(route),
     annotations: hints ? { ...hints, ...declared.annotations } : declared.annotations,
   };
-  const parts = { codeLocation: `${type.name}.${key}`, input, invoke, target, runsOwnEnhancers: true };
+  const routeLabel = (): string => `${method} ${new RouteAddress(route, config).templates[0]?.path}`;
+  const parts = {
+    codeLocation: `${type.name}.${key}`,
+    routeLabel,
+    input,
+    invoke,
+    target,
+    runsOwnEnhancers: true,
+  };
   return localTool(options, parts, async (value, call, output) => {
     const { data, result } = value as RouteOutcome;
     return output ? dataResult(await parseOutput(data, output, call)) : result;

@@ -47,20 +47,22 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
   };
 }
 
-/** Nests JSON Schema documents as the properties of a new one, and rewrites their local `$ref`s to still resolve. */
+/** A copy of a JSON Schema document to put at `pointer` in another, with its local `$ref`s rewritten to still resolve. */
+export function nestedAt(pointer: string, json: JsonSchema): JsonSchema {
+  const moved = toJson(json) as JsonSchema;
+  delete moved.$schema;
+  delete moved.$id;
+  forEachSchema(moved, (node) => {
+    if (typeof node.$ref === 'string') node.$ref = node.$ref.replace(/^#(?=\/|$)/, () => `#${pointer}`);
+  });
+  return moved;
+}
+
+/** Nests JSON Schema documents as the properties of a new one. */
 export function objectOf(
   fields: readonly { name: string; json: JsonSchema; optional?: boolean }[],
 ): JsonSchema {
-  const properties = fields.map(({ name, json }): [string, JsonSchema] => {
-    const moved = toJson(json) as JsonSchema;
-    delete moved.$schema;
-    delete moved.$id;
-    forEachSchema(moved, (node) => {
-      if (typeof node.$ref === 'string')
-        node.$ref = node.$ref.replace(/^#(?=\/|$)/, () => `#/properties/${name}`);
-    });
-    return [name, moved];
-  });
+  const properties = fields.map(({ name, json }) => [name, nestedAt(`/properties/${name}`, json)] as const);
   const required = fields.filter((field) => !field.optional).map((field) => field.name);
   return {
     type: 'object',

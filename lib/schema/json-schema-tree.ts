@@ -75,8 +75,17 @@ function withType(branch: JsonSchema, type: unknown): JsonSchema {
 /** The target of a `$ref` that points into its own document. */
 export function resolve(reference: string, root: JsonSchema): unknown {
   if (reference !== '#' && !reference.startsWith('#/')) return undefined;
-  return pointerSteps(reference).reduce<unknown>(
+  return pointerSteps(decoded(reference)).reduce<unknown>(
     (node, step) => (node as JsonSchema | undefined)?.[step],
     root,
   );
+}
+
+/** Generators often leave a name unescaped, with its `%`. */
+export function decoded(fragment: string): string {
+  try {
+    return decodeURIComponent(fragment);
+  } catch {
+    return fragment;
+  }
 }

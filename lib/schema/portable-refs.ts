@@ -1,5 +1,5 @@
 import { isObject } from '../support/json.js';
-import { resolve } from './json-schema-tree.js';
+import { decoded, resolve } from './json-schema-tree.js';
 import type { JsonSchema } from './schema.types.js';
 import { subschemasOf } from './subschemas.js';
 
@@ -33,13 +33,17 @@ export class References {
     for (const [node, base] of sources) {
       const [address = '', fragment = ''] = String(node.$ref).split('#');
       const document = address ? resources.get(address) : base;
-      const local = `#${decoded(fragment)}`;
-      this.targets.set(node, document && (named.get(document)?.get(local) ?? resolve(local, document)));
+      const anchored = document && named.get(document)?.get(`#${decoded(fragment)}`);
+      this.targets.set(node, anchored ?? (document && resolve(`#${fragment}`, document)));
     }
   }
 
+  targetOf(node: JsonSchema): unknown {
+    return this.targets.get(node);
+  }
+
   /** Makes each `$ref` a pointer from the root, and removes those that a client cannot follow. Says if it kept all. */
-  write(): boolean {
+  write(maxTargets = MAX_TARGETS): boolean {
     const pointers = new Map<unknown, string>();
     const visit = (node: JsonSchema, pointer: string): void => {
       pointers.set(node, pointer);
@@ -52,7 +56,7 @@ export class References {
     const used = new Set<unknown>();
     for (const [node, target] of this.targets) {
       if (!pointers.has(node)) continue;
-      const isKept = pointers.has(target) && (used.has(target) || used.size < MAX_TARGETS);
+      const isKept = pointers.has(target) && (used.has(target) || used.size < maxTargets);
       if (isKept) used.add(target);
       if (isKept) node.$ref = pointers.get(target);
       else this.remove(node);
@@ -85,13 +89,4 @@ export class References {
 function encoded(step: string): string {
   const escaped = Buffer.from(step.replaceAll('~', '~0').replaceAll('/', '~1')).toString();
   return encodeURIComponent(escaped).replaceAll('%24', '$');
-}
-
-/** Generators often leave a name unescaped, with its `%`. */
-function decoded(fragment: string): string {
-  try {
-    return decodeURIComponent(fragment);
-  } catch {
-    return fragment;
-  }
 }

@@ -89,16 +89,9 @@ class Rewrite {
       this.drop(node, Object.keys(node).filter(isAssertion));
     if (this.dialect === 'draft') this.drop(node, AFTER_DRAFT_7);
     else if (this.dialect === '2019-09') this.drop(node, ['prefixItems', 'unevaluatedItems']);
-    if (Array.isArray(node.items)) {
-      node.prefixItems = node.items;
-      if ('additionalItems' in node) node.items = node.additionalItems;
-      else delete node.items;
-      // Our own check has read such a schema as draft-07, whatever it says.
-      this.isExact = false;
-    }
-    delete node.additionalItems;
-    if (node.nullable === true && node.type) node.type = [...new Set([node.type, 'null'].flat())];
-    delete node.nullable;
+    // Our own check has read such a schema as draft-07, whatever it says.
+    if (Array.isArray(node.items)) this.isExact = false;
+    modernizeKeywords(node);
   }
 
   private loosenText(node: JsonSchema): void {
@@ -145,11 +138,24 @@ class Rewrite {
   }
 }
 
+/** Writes the drafts' tuples and OpenAPI's `nullable` as JSON Schema 2020-12 does. */
+export function modernizeKeywords(node: JsonSchema): void {
+  if (Array.isArray(node.items)) {
+    node.prefixItems = node.items;
+    if ('additionalItems' in node) node.items = node.additionalItems;
+    else delete node.items;
+  }
+  delete node.additionalItems;
+  if (node.nullable === true && node.type) node.type = [...new Set([node.type, 'null'].flat())];
+  delete node.nullable;
+}
+
 function isAssertion(keyword: string): boolean {
   return !['$ref', '$defs', 'definitions', 'title', 'description', 'default', 'examples'].includes(keyword);
 }
 
-function isUsable(keyword: string, value: unknown): boolean {
+/** Whether a keyword has a value that JSON Schema 2020-12 allows. */
+export function isUsable(keyword: string, value: unknown): boolean {
   const isSchema = (member: unknown): boolean => isObject(member) || typeof member === 'boolean';
   if (HOLDS_ONE.has(keyword)) return isSchema(value);
   if (HOLDS_LIST.has(keyword)) return Array.isArray(value) && value.length > 0 && value.every(isSchema);

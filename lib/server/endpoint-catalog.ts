@@ -1,55 +1,67 @@
-import type { Implementation, ServerCapabilities } from '@modelcontextprotocol/server';
+import type { ServerCapabilities } from '@modelcontextprotocol/server';
+import { SKILLS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/skills';
 import { admits, type Binding } from '../call/call-chain.js';
 import type { Arrival } from '../call/call-events.js';
 import type { Caller, Definition } from '../call/call.types.js';
-import { type Policy, visibleTo } from '../call/policy.js';
-import type { Runtime } from '../call/runtime.js';
+import { visibleTo } from '../call/policy.js';
 import type { ToolError } from '../call/tool.error.js';
 import type { ContentBinding, ContentCatalog } from '../resources/content.catalog.js';
 import type { ContentKind } from '../resources/content.operations.js';
-import type { RemoteContent } from '../resources/remote-content.js';
-import type { GatewayMark } from '../tool/gateway-mark.js';
-import type { PerUserTools, SourceFilter } from '../tool/per-user-tools.js';
-import type { ToolBinding } from '../tool/tool-binding.js';
+import { SearchTools } from '../search/search-tools.js';
+import { searchOf } from '../search/tool-search.js';
+import type { SourceFilter } from '../tool/per-user-tools.js';
+import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
-import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
-import { matches } from '../tool/tool-filter.js';
+import { hasAnyTag } from '../tool/tool-filter.js';
+import { calledByPages } from '../tool/tool-ui.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import { GatewayCatalog } from './gateway-catalog.js';
-import type { McpServingOptions } from './server.options.js';
-
-/** What an app has to serve. */
-export interface ServedApp {
-  readonly runtime: Runtime;
-  readonly policy: Policy;
-  readonly options: McpServingOptions;
-  readonly info: Implementation;
-  readonly openTelemetry: boolean;
-  readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
-  readonly perUser?: PerUserTools;
-  readonly remoteContent?: RemoteContent;
-  readonly mark?: GatewayMark;
-  content(): ContentCatalog;
-}
+import { PageCatalog } from './page-catalog.js';
+import type { Offer, ServedApp } from './served-app.js';
+import { TaskTools } from './tasks/task-tools.js';
 
 /** Declared whatever the remote servers have, since they may be down, or differ from user to user. */
 const OF_GATEWAY = { resources: { listChanged: true }, prompts: { listChanged: true }, completions: {} };
+const OF_PAGES = { resources: { listChanged: true } };
+const OF_SKILLS = {
+  resources: { listChanged: true },
+  extensions: { [SKILLS_EXTENSION_ID]: { directoryRead: true } },
+};
 
 /** What one endpoint offers to whom. Every list and every lookup goes through here. */
 export class EndpointCatalog {
   readonly gateway: GatewayCatalog;
+  readonly pages: PageCatalog;
   private listed?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
   private declared?: ServerCapabilities;
+  private readonly taskTools?: TaskTools;
+  private readonly searchTools?: SearchTools;
+  private readonly tags?: readonly string[];
 
   constructor(
     private readonly app: ServedApp,
-    private readonly tags?: readonly string[],
+    { tags, search }: Offer,
   ) {
+    this.tags = tags;
     this.gateway = new GatewayCatalog(app, tags);
+    this.pages = new PageCatalog(app.policy, () => this.offered);
+    this.taskTools = app.tasks && new TaskTools(app.tasks);
+    if (!search) return;
+    this.searchTools = new SearchTools(search, {
+      policy: app.policy,
+      search: searchOf(app.tools),
+      tools: (caller) => this.tools(caller),
+      find: (name, caller) => this.tool(name, caller),
+      sourceOf: (name) => app.tools.get(name)?.source,
+    });
   }
 
   get capabilities(): ServerCapabilities {
-    return this.gateway.isUsed ? { ...OF_GATEWAY, ...this.ownCapabilities } : this.ownCapabilities;
+    return {
+      ...(this.pages.isUsed && OF_PAGES),
+      ...(this.gateway.isUsed && OF_GATEWAY),
+      ...this.ownCapabilities,
+    };
   }
 
   async instructions(caller: Caller): Promise<string | undefined> {
@@ -67,6 +79,7 @@ export class EndpointCatalog {
     return (this.declared ??= {
       tools: { listChanged: true },
       logging: {},
+      ...(this.app.skills && OF_SKILLS),
       ...(has('resource', 'template') && { resources: { subscribe: true, listChanged: true } }),
       ...(has('prompt') && { prompts: { listChanged: true } }),
       ...(has('prompt', 'template') && { completions: {} }),
@@ -74,20 +87,35 @@ export class EndpointCatalog {
   }
 
   /** Where the app hides nothing and has no `perUser` server, this is the same array until a tool changes. */
+  async toolList(caller: Caller): Promise<readonly ToolCallback[]> {
+    const tools = await this.tools(caller);
+    const own = this.searchTools?.listed(tools) ?? tools;
+    const listed = this.taskTools?.beside(own, tools) ?? own;
+    return this.app.mark?.onTools(listed) ?? listed;
+  }
+
+  /** The call that a `tools/call` request stands for. */
+  async target(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
+    const searched = this.searchTools && (await this.searchTools.targetOf(name, args, caller));
+    if (searched) return searched;
+    const binding = await this.tool(name, caller);
+    if (binding) return { binding, args };
+    const meant = this.gateway.isUsed ? calledByPages(name, await this.tools(caller)) : undefined;
+    return meant && { binding: this.bindingOf(meant), args };
+  }
+
+  /** The app's tools that the caller may use here, whether they are listed or have to be searched for. */
   async tools(caller: Caller): Promise<readonly ToolCallback[]> {
-    const all = this.app.tools.getToolCallbacks();
-    if (this.listed?.all !== all) this.listed = { all, offered: all.filter(this.offers) };
-    const { perUser, policy } = this.app;
+    const { perUser, policy, tools } = this.app;
     const offered = perUser?.isUsed
-      ? (await perUser.addedTo(all, caller, this.offers)).filter(this.offers)
-      : this.listed.offered;
-    const visible = await visibleTo(caller, policy, offered, (tool) => this.bindingOf(tool).operation);
-    return this.app.mark?.onTools(visible) ?? visible;
+      ? (await perUser.addedTo(tools.getToolCallbacks(), caller, this.offers)).filter(this.offers)
+      : this.offered;
+    return visibleTo(caller, policy, offered, (tool) => this.bindingOf(tool).operation);
   }
 
   async tool(name: string, caller: Caller): Promise<ToolBinding | undefined> {
     const tool = this.app.tools.get(name) ?? (await this.app.perUser?.find(name, caller, this.offers));
-    if (!tool || !this.offers(tool)) return undefined;
+    if (!tool || !this.offers(tool)) return this.taskTools?.bindingOf(name);
     const binding = this.bindingOf(tool);
     return !this.app.policy.shows || (await this.shows(binding, caller)) ? binding : undefined;
   }
@@ -121,6 +149,8 @@ export class EndpointCatalog {
   }
 
   async locate(uri: string, caller: Caller): Promise<ReturnType<ContentCatalog['locate']>> {
+    const [page] = await this.pages.visibleTo(caller, uri);
+    if (page) return { binding: page, variables: {} };
     const found = this.app.content().locate(uri);
     return found && (await this.shows(found.binding, caller)) ? found : undefined;
   }
@@ -131,10 +161,16 @@ export class EndpointCatalog {
     return found !== undefined && admits(found.binding, found.variables, caller);
   }
 
-  private readonly offers: SourceFilter = (tool) => tool.expose && matches(tool, { tags: this.tags });
+  private get offered(): readonly ToolCallback[] {
+    const all = this.app.tools.getToolCallbacks();
+    if (this.listed?.all !== all) this.listed = { all, offered: Object.freeze(all.filter(this.offers)) };
+    return this.listed.offered;
+  }
+
+  private readonly offers: SourceFilter = (tool) => tool.expose && hasAnyTag(tool, this.tags);
 
   private includes(definition: Definition): boolean {
-    return matches(definition, { tags: this.tags });
+    return hasAnyTag(definition, this.tags);
   }
 
   private bindingOf(tool: ToolCallback): ToolBinding {

@@ -4,7 +4,7 @@ import { type Policy, visibleTo } from '../call/policy.js';
 import type { ContentSource, RemoteAnswers, RemoteContent } from '../resources/remote-content.js';
 import { cut, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
-import { matches } from '../tool/tool-filter.js';
+import { hasAnyTag } from '../tool/tool-filter.js';
 
 /** They go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
 const MAX_INSTRUCTIONS_LENGTH = 16_000;
@@ -46,6 +46,6 @@ export class GatewayCatalog {
 
   private get sources(): readonly ContentSource[] {
     const all = this.app.remoteContent?.sources ?? [];
-    return all.filter(({ name, tags }) => matches({ source: name, tags }, { tags: this.tags }));
+    return all.filter((source) => hasAnyTag(source, this.tags));
   }
 }

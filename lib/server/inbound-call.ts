@@ -10,6 +10,7 @@ import type { Arrival } from '../call/call-events.js';
 import type { Call, McpRequestHandle } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
+import { NeedsTasksExtension } from '../call/task-step.js';
 import { ThinnedProgress } from '../call/thinned-progress.js';
 import { ToolError } from '../call/tool.error.js';
 import { memoryOf } from '../support/json-weight.js';
@@ -17,10 +18,11 @@ import { MAX_DELAY_MS } from '../support/waiting.js';
 import { CallAdmission, type CallLimits } from './call-admission.js';
 import { PendingBody } from './http/pending-body.js';
 import { formFor } from './older-revisions.js';
-import { ONLY_JSON, type Peer, PeerReply, type Reply, type Telling } from './peer.js';
+import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from './peer.js';
 import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
+import { NEEDS_TASKS } from './tasks/tasks-extension.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {
@@ -35,6 +37,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   call!: Call;
   reply?: Reply;
   admitted = '';
+  taskId?: string;
   private admission!: CallAdmission;
   /** Measured before the tool can change its arguments. */
   private requestMemory = 0;
@@ -53,6 +56,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     private readonly host: CallHost,
     private readonly state?: QuestionState,
   ) {
+    this.taskId = state?.task;
     this.outcome = new Promise((resolve, reject) => {
       this.reply = new PeerReply(peer, resolve as Reply['resolve'], reject);
     });
@@ -76,6 +80,14 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
 
   get client(): Arrival['client'] {
     return this.peer.client;
+  }
+
+  get takesTasks(): boolean | undefined {
+    return this.peer.takesTasks;
+  }
+
+  get whyNoQuestions(): string | undefined {
+    return whyNoQuestions(this.peer);
   }
 
   /** A 2026 call may outlive its first request, so its notifications go to whichever response is open. */
@@ -128,7 +140,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   /** Protocol 2026-07-28 has an error of its own for a call that fails for want of a capability. */
   private forClient(error: unknown): unknown {
     const { cannotAsk } = this;
-    if (!cannotAsk || error !== cannotAsk || this.peer.era !== 'modern') return error;
+    if (this.peer.era !== 'modern') return error;
+    if (error instanceof NeedsTasksExtension)
+      return new MissingRequiredClientCapabilityError({ requiredCapabilities: NEEDS_TASKS }, error.message);
+    if (!cannotAsk || error !== cannotAsk) return error;
     const requiredCapabilities = { elicitation: { form: {} } };
     return new MissingRequiredClientCapabilityError({ requiredCapabilities }, cannotAsk.message);
   }
@@ -143,12 +158,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     const { peer } = this;
     const { questions } = this.host;
     const { operation, policy } = this.binding;
-    const modes = peer.capabilities?.elicitation;
-    if (!modes || (modes.url && !modes.form)) {
-      throw (this.cannotAsk ??= new ToolError(
-        `${operation.displayName} has to ask the user, and this client does not support elicitation. Use one that does.`,
-      ));
-    }
+    const why = this.whyNoQuestions;
+    if (why) throw (this.cannotAsk ??= new ToolError(`${operation.displayName} has to ask the user, ${why}`));
     if (peer.era === 'modern') {
       this.admission.keepRequest(this.requestMemory);
       // Once it has been asked, a socket remembers its peer after it has closed, which it may before the answer.
@@ -156,8 +167,6 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       return (this.rounds ??= new QuestionRounds(this, questions, policy, this.state)).ask(question, signal);
     }
 
-    if (peer.takesOnlyJson)
-      throw new ToolError(`${operation.displayName} has to ask the user, and ${ONLY_JSON}`);
     const params = formFor(peer.revision, question);
     if (!params) {
       throw new ToolError(

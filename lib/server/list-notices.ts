@@ -1,7 +1,8 @@
 import type { ServerEvent } from '@modelcontextprotocol/server';
 import { Subscription } from 'rxjs';
 import type { Caller } from '../call/call.types.js';
-import type { ServedApp } from './endpoint-catalog.js';
+import { pageOf } from '../tool/tool-ui.js';
+import type { ServedApp } from './served-app.js';
 import type { NoticeListener, Notices } from './notices.js';
 
 const LISTS = ['tools', 'resources', 'prompts'] as const;
@@ -24,6 +25,8 @@ export class ListNotices {
       tools.changes$?.subscribe(({ added, removed, updated }) => {
         const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
         if (shown) announce('tools');
+        if ([...added, ...removed, ...updated].some((tool) => tool.expose && pageOf(tool)))
+          announce('resources');
       }),
     );
     all.add(perUser?.sourcesChanged$.subscribe(() => announce('tools')));

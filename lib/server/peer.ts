@@ -20,8 +20,18 @@ export interface Peer extends Arrival {
   /** The response cannot be a stream, so nothing can be sent ahead of the result. */
   readonly takesOnlyJson?: boolean;
   readonly capabilities?: ClientCapabilities;
+  /** Both sides support the tasks extension. */
+  readonly takesTasks?: boolean;
   readonly progressToken?: ProgressToken;
   readonly mcp: ServerContext;
+}
+
+/** Ends the sentence "It has to ask the user, …", for a client that cannot be asked. */
+export function whyNoQuestions({ era, capabilities, takesOnlyJson }: Peer): string | undefined {
+  const modes = capabilities?.elicitation;
+  if (!modes || (modes.url && !modes.form))
+    return 'and this client does not support elicitation. Use one that does.';
+  return era === 'legacy' && takesOnlyJson ? `and ${ONLY_JSON}` : undefined;
 }
 
 /** The members of the SDK's request context that send the client a notification. */

@@ -3,6 +3,7 @@ import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-
 import { type Era, listedTool } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import { type Revision, toolFor } from './older-revisions.js';
+import { orStillRunning } from './tasks/task-fallback.js';
 
 type Marks = 'none' | 'valid' | 'invalid';
 
@@ -11,6 +12,7 @@ const known = new WeakMap<ToolDefinition['inputSchema'], Marks>();
 /** A tool as one client's list shows it. A remote's invalid header marks go, or clients would drop the tool. */
 export function servedTool(tool: ToolDefinition, era: Era, revision: Revision): Tool {
   const listed = toolFor(revision, listedTool(tool, era));
+  if (tool.task === true && listed.outputSchema) listed.outputSchema = orStillRunning(listed.outputSchema);
   return marksOf(tool) === 'invalid'
     ? { ...listed, inputSchema: withoutHeaderMarks(listed.inputSchema) }
     : listed;

@@ -1,15 +1,17 @@
-import type { Server, ServerOptions } from '@modelcontextprotocol/server';
+import type { McpServerOptions, Server } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
 import { SharedLimit } from '../support/shared-limit.js';
-import type { EndpointCatalog, ServedApp } from './endpoint-catalog.js';
+import type { ServedApp } from './served-app.js';
 import type { Connection } from './handlers/connection.js';
 import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
+import { serveSkills } from './handlers/skill.handlers.js';
 import { serveTools } from './handlers/tool.handlers.js';
 import type { CallHost } from './inbound-call.js';
 import { ListNotices } from './list-notices.js';
 import { Notices } from './notices.js';
 import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
+import { tasksExtension } from './tasks/tasks-extension.js';
 
 /** It gets what is left of `limits.shutdownMs`, for sending the last results. */
 type Closer = (msLeft: number) => Promise<unknown>;
@@ -78,9 +80,11 @@ export class ServerHost implements CallHost {
     await this.replicas.close();
   }
 
-  /** Only a server that answers a handshake needs `instructions`. */
-  serverOptions({ capabilities }: EndpointCatalog, instructions?: string): ServerOptions {
-    return { capabilities, instructions, openTelemetry: this.app.openTelemetry };
+  /** Only a server that answers a handshake needs `instructions`. Only an `McpServer` takes the `extensions`. */
+  serverOptions({ era, catalog, caller }: Connection, instructions?: string): McpServerOptions {
+    const { tasks, openTelemetry } = this.app;
+    const extensions = era === 'modern' && tasks?.isUsed ? [tasksExtension(tasks, caller)] : undefined;
+    return { capabilities: catalog.capabilities, instructions, extensions, openTelemetry };
   }
 
   /** Makes an SDK server answer for one connection. */
@@ -88,6 +92,7 @@ export class ServerHost implements CallHost {
     const { resources, prompts, completions } = connection.catalog.capabilities;
     serveTools(server, connection);
     if (resources) serveResources(server, connection);
+    if (this.app.skills) serveSkills(server, connection, this.app.skills);
     if (prompts) servePrompts(server, connection);
     if (completions) serveCompletions(server, connection);
   }

@@ -6,21 +6,29 @@ import {
 } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
+import { isTaskHandle } from '../tasks/task-handle.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import { toolResultFor } from './older-revisions.js';
 import type { Peer } from './peer.js';
+import { stillRunning } from './tasks/task-fallback.js';
 
 /** What a client gets for a tool call. A tool's failure is a result too, so that the model can read it. */
 export function toolAnswer(
   outcome: Promise<ToolResult | InputRequiredResult>,
   definition: ToolDefinition,
-  { era, revision }: Peer,
+  peer: Peer,
 ): Promise<CallToolResult | InputRequiredResult> {
+  const { era, revision } = peer;
   return outcome.then(
-    (result) =>
-      isInputRequiredResult(result) ? result : toolResultFor(revision, sentResult(result, definition, era)),
+    (result) => {
+      if (isInputRequiredResult(result)) return result;
+      if (!isTaskHandle(result)) return toolResultFor(revision, sentResult(result, definition, era));
+      // The SDK's types know no result of an extension.
+      if (definition.task && peer.takesTasks) return result as unknown as CallToolResult;
+      return toolResultFor(revision, stillRunning(result));
+    },
     (error: ToolError | ProtocolError) => {
       if (error instanceof ProtocolError) throw error;
       return toolResultFor(revision, errorResult(error));

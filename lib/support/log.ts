@@ -26,13 +26,16 @@ export function logFailure(log: Log, what: string, error: unknown): string {
   return reference;
 }
 
-/** Stacks only: an error's other properties often hold a request, with its credentials. */
-function traceOf(error: unknown, depth = 0): string {
+/**
+ * Stacks only: an error's other properties often hold a request, with its credentials. The causes of an error that
+ * `isLast` are left out.
+ */
+export function traceOf(error: unknown, isLast?: (error: unknown) => boolean, depth = 0): string {
   if (!isObject(error) || typeof error.stack !== 'string') return inspect(error);
   const message = String(error.message);
   const whole = error.stack.includes(message) ? error.stack : `${message}\n${error.stack}`;
   const trace = whole.replace(message, () => cut(message, MAX_MESSAGE_LENGTH));
-  return error.cause === undefined || depth > 4
+  return error.cause === undefined || depth > 4 || isLast?.(error)
     ? trace
-    : `${trace}\nCaused by: ${traceOf(error.cause, depth + 1)}`;
+    : `${trace}\nCaused by: ${traceOf(error.cause, isLast, depth + 1)}`;
 }

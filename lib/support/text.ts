@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 
 /** Quotes text from outside for a message or a log line: on one line, and not too long. */
 export function quote(text: string): string {
@@ -12,5 +12,5 @@ export function cut(text: string, length: number): string {
 
 /** A short hash, to compare or store in place of text that is long or secret. */
 export function digest(text: string): string {
-  return createHash('sha256').update(text).digest('base64url').slice(0, 27);
+  return hash('sha256', text, 'base64url').slice(0, 27);
 }

@@ -3,7 +3,7 @@ import type { Operation } from '../call/operation.js';
 
 const NAMES_IN_WARNING = 20;
 
-/** One warning, or none, about what a model would have to guess of the app's own tools. */
+/** Warnings about what a model would have to guess of the app's own tools. */
 export function listingWarnings(operations: readonly Operation[]): string[] {
   const tools = operations.filter(({ kind, definition }) => kind === 'tool' && definition.source === LOCAL);
   const undescribed = tools
@@ -12,13 +12,12 @@ export function listingWarnings(operations: readonly Operation[]): string[] {
   const untyped = tools.flatMap(({ definition, input }) =>
     (input.untyped ?? []).map((field) => `${definition.name} (${field})`),
   );
-  const problems = [
+  return [
     undescribed.length > 0 &&
-      `These tools have no description: ${some(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
+      `A model will have to guess what these tools do, since they have no description: ${some(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
     untyped.length > 0 &&
-      `These fields have no known type: ${some(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
-  ].filter(Boolean);
-  return problems.length > 0 ? [`A model will have to guess. ${problems.join(' ')}`] : [];
+      `A model will have to guess at these fields, since they have no known type: ${some(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
+  ].filter((warning) => warning !== false);
 }
 
 function some(names: string[]): string {

@@ -1,16 +1,30 @@
 import type { Binding } from '../call/call-chain.js';
 import type { ToolResult } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
+import type { ToolError } from '../call/tool.error.js';
 import { PACKAGE_VERSION } from '../support/package-version.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
 export interface ToolOperation extends Operation<ToolResult> {
   readonly kind: 'tool';
   readonly definition: ToolDefinition;
+  /** What its remote server's pages call it, if they are served onward. */
+  readonly nameInPages?: string;
 }
 
 export interface ToolBinding extends Binding<ToolResult> {
   readonly operation: ToolOperation;
+}
+
+/** What a request comes down to. */
+export interface ToolTarget {
+  readonly binding: ToolBinding;
+  readonly args: unknown;
+}
+
+/** A binding whose call fails at once, and still has its event. */
+export function refusing(binding: ToolBinding, error: ToolError): ToolBinding {
+  return { ...binding, invoke: () => Promise.reject(error) };
 }
 
 /**

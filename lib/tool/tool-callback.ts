@@ -84,7 +84,17 @@ export function toolDefinition(
   inputSchema: ToolDefinition['inputSchema'],
   outputSchema?: ToolDefinition['outputSchema'],
 ): ToolDefinition {
-  const { name, title, description, annotations, _meta, tags = [], scopes = [], source = LOCAL } = fields;
+  const {
+    name,
+    title,
+    description,
+    icons,
+    annotations,
+    _meta,
+    tags = [],
+    scopes = [],
+    source = LOCAL,
+  } = fields;
   const problem = source === LOCAL && headerMarkProblem(inputSchema);
   if (problem) throw new Error(`The inputSchema of ${quote(name)}: ${problem}`);
   const expose = fields.expose ?? source === LOCAL;
@@ -92,6 +102,7 @@ export function toolDefinition(
     name,
     title,
     description,
+    icons,
     inputSchema,
     outputSchema,
     annotations,
@@ -100,5 +111,6 @@ export function toolDefinition(
     scopes,
     source,
     expose,
+    task: fields.task === true || fields.task === 'required' ? fields.task : undefined,
   });
 }

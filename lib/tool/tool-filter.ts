@@ -1,29 +1,37 @@
 import { z } from 'zod';
 import { CONTEXT_ONLY_KEYS, type Definition } from '../call/call.types.js';
-import { checkOptions, options } from '../support/check-options.js';
+import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
+import { selection } from './tool-selection.js';
 
-/** Chooses tools. With both fields, a tool must match both. */
+/** Chooses tools. A tool must match every field that is given. */
 export interface ToolFilter {
   /** `'local'`, or the name of a remote server. */
   source?: string;
   /** Tools with at least one of these tags. */
   tags?: readonly string[];
+  /** Only the tools with these names or globs, such as `'orders_*'`. */
+  include?: readonly string[];
+  /** Not the tools with these names or globs. */
+  exclude?: readonly string[];
 }
 
-export function matches(
-  definition: Pick<Definition, 'source' | 'tags'>,
-  { source, tags }: ToolFilter,
+export function hasAnyTag(
+  { tags }: Pick<Definition, 'tags'>,
+  wanted: readonly string[] | undefined,
 ): boolean {
-  return (
-    (source === undefined || definition.source === source) &&
-    (tags === undefined || tags.some((tag) => definition.tags.includes(tag)))
-  );
+  return wanted === undefined || wanted.some((tag) => tags.includes(tag));
+}
+
+export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: Definition) => boolean {
+  const isSelected = include || exclude ? selection({ include, exclude }) : () => true;
+  return (tool) =>
+    (source === undefined || tool.source === source) && hasAnyTag(tool, tags) && isSelected(tool.name);
 }
 
 const CALL_KEYS = ['request', 'auth', 'skipGuards', 'signal', 'timeoutMs', 'onProgress', 'onElicit'];
 
-export const filterShape = { source: z.string(), tags: z.array(z.string()) };
+export const filterShape = { source: z.string(), tags: z.array(z.string()), include: texts, exclude: texts };
 
 /**
  * Makes the check for options that choose tools or name a caller, where a misspelt key would give away every
@@ -39,5 +47,5 @@ const checkListFilter = optionsCheck('list', filterShape);
 
 export function listMatching<Tool extends Definition>(tools: readonly Tool[], filter: ToolFilter): Tool[] {
   checkListFilter(filter);
-  return tools.filter((tool) => matches(tool, filter));
+  return tools.filter(matcher(filter));
 }

@@ -18,13 +18,14 @@ const listedOutputs = {
 
 /** A tool as `tools/list` shows it. */
 export function listedTool(tool: ToolDefinition, era: Era): Tool {
-  const { name, title, description, annotations, _meta } = tool;
+  const { name, title, description, icons, annotations, _meta } = tool;
   const inputSchema = withObjectFields(tool.inputSchema);
   const outputSchema = tool.outputSchema && listedOutput(tool.outputSchema, era);
   return withoutUndefined({
     name,
     title,
     description,
+    icons,
     inputSchema,
     outputSchema,
     annotations,

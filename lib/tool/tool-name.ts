@@ -16,7 +16,16 @@ export function withPrefix(prefix: string | undefined, separator: string, name: 
 /** A name that model APIs accept. An altered one ends in a hash, so it depends on no other name. */
 export function modelSafeName(name: string): string {
   const safe = name.replace(/[^\w-]/g, '_');
-  if (safe === name && name.length <= MAX_SAFE_LENGTH) return name;
+  return safe === name && name.length <= MAX_SAFE_LENGTH ? name : withHash(safe, name);
+}
+
+/** The name under which a model gets a tool. Gemini also wants it to start with a letter or `_`. */
+export function nameForModels(name: string): string {
+  const safe = modelSafeName(name);
+  return /^[A-Za-z_]/.test(safe) ? safe : withHash(`_${name.replace(/[^\w-]/g, '_')}`, name);
+}
+
+function withHash(safe: string, name: string): string {
   const hash = createHash('sha256').update(name).digest('hex').slice(0, HASH_LENGTH);
   return `${safe.slice(0, MAX_SAFE_LENGTH - HASH_LENGTH - 1)}_${hash}`;
 }

@@ -1,4 +1,4 @@
-import type { ToolAnnotations } from '@modelcontextprotocol/server';
+import type { Icon, ToolAnnotations } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import type { Confirmation } from '../call/call.types.js';
 import type { OperationParts } from '../call/operation.js';
@@ -7,10 +7,12 @@ import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { aFunction, checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { toJson } from '../support/json.js';
+import { iconsOption } from './icons.js';
 import { toResult } from './result.js';
 import type { ToolOperation } from './tool-binding.js';
 import { toolDefinition, toolDisplayName } from './tool-callback.js';
 import { TOOL_NAME } from './tool-name.js';
+import { metaWithUi, type ToolUiOptions, uiOption } from './tool-ui.js';
 
 /** The options that tools, resources and prompts share. */
 export interface CommonOptions {
@@ -20,6 +22,8 @@ export interface CommonOptions {
   title?: string;
   /** Tells a model what this is for, and when to use it. */
   description?: string;
+  /** Pictures for a host to show, as `https:` or `data:` URLs. */
+  icons?: readonly Icon[];
   /** Labels for choosing tools, in `registry.list` and for an endpoint. */
   tags?: readonly string[];
   /** OAuth scopes that a caller must hold, all of them. */
@@ -44,6 +48,13 @@ export interface ToolOptions<
   expose?: boolean;
   /** Asks the user first: `true`, the question, or a function that makes it from the input. A no is `FORBIDDEN`. */
   confirm?: Confirmation<InferSchema<Input>>;
+  /**
+   * Runs the tool as a task, in a worker, so that it outlives the request and the client's timeout. `true` works for
+   * every client. `'required'` refuses those without the MCP tasks extension.
+   */
+  task?: boolean | 'required';
+  /** Makes the tool an MCP App: a host that supports them shows a page with its result. */
+  ui?: ToolUiOptions;
 }
 
 export const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
@@ -52,6 +63,7 @@ export const commonOptions = {
   name: z.string().min(1),
   title: z.string().optional(),
   description: z.string().optional(),
+  icons: iconsOption.optional(),
   tags: texts.optional(),
   scopes: scopes.optional(),
   timeoutMs: milliseconds.optional(),
@@ -80,6 +92,8 @@ const toolOptions = options({
     .optional(),
   expose: z.boolean().optional(),
   confirm: confirmOption.optional(),
+  task: z.literal([true, false, 'required'], "expected true or 'required'").optional(),
+  ui: uiOption.optional(),
 });
 
 /** Checks a local tool's options and converts its output schema, once. */
@@ -89,18 +103,23 @@ export function localTool(
   mapValue = toResult,
 ): ToolOperation {
   checkOptions(toolOptions, declared);
-  const { outputSchema, annotations } = declared;
+  const { name, outputSchema, annotations, ui, _meta } = declared;
   const output =
     outputSchema === undefined
       ? undefined
       : withErrorPrefix('outputSchema', () => outputSchemaOf(outputSchema));
-  const fields = { ...declared, annotations: annotations && (toJson(annotations) as ToolAnnotations) };
+  const fields = {
+    ...declared,
+    task: declared.task || undefined,
+    _meta: ui ? metaWithUi(name, ui, _meta) : _meta,
+    annotations: annotations && (toJson(annotations) as ToolAnnotations),
+  };
   return {
     ...parts,
     kind: 'tool',
     confirm: declared.confirm,
     definition: toolDefinition(fields, parts.input.json, output?.json),
-    displayName: toolDisplayName(declared.name),
+    displayName: toolDisplayName(name),
     timeoutMs: declared.timeoutMs,
     finish: (value, call) => mapValue(value, call, output),
   };

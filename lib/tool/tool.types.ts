@@ -1,5 +1,5 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
-import type { CallOptions, Definition, ToolResult } from '../call/call.types.js';
+import type { CallOptions, Definition, TaskMode, ToolResult } from '../call/call.types.js';
 import type { JsonSchema } from '../schema/schema.types.js';
 
 /** A tool as a model sees it. */
@@ -9,6 +9,8 @@ export interface ToolDefinition extends Definition {
   readonly annotations?: ToolAnnotations;
   /** Whether MCP clients get the tool. Otherwise it is for in-process callers only. */
   readonly expose: boolean;
+  /** Set if the tool runs as a task. */
+  readonly task?: TaskMode;
 }
 
 /** Anything callable: a decorated method, a function, a remote tool. */

@@ -51,11 +51,21 @@ describe('with a lock file of version 1', () => {
     expect(connections.status().far.withheld).toBeUndefined();
   });
 
-  it("overlooks a gateway's marks, and icons, which are not passed on", async () => {
+  it("overlooks a gateway's marks, and icons that it lacks, which are not passed on", async () => {
     const { registry, relist } = await bootWith({ lockFile });
     const icons = [{ src: 'https://example.com/a.png' }];
     await relist({ ...SEARCH, icons, _meta: { ...SEARCH._meta, [VIA]: ['abcdefgh-1234567'] } });
     expect(registry.get('far__search')).toMatchObject({ title: 'Search' });
+    expect(registry.get('far__search').icons).toBeUndefined();
+  });
+
+  it('passes on the icons that it has, and no others', async () => {
+    const icons = [{ src: 'https://example.com/a.png' }];
+    const lock = JSON.stringify({ version: 1, servers: { far: { tools: [{ ...SEARCH, icons }] } } });
+    const { registry, relist } = await bootWith({ lockFile: join(folderWith({ lock }), 'lock') });
+    await relist({ ...SEARCH, icons });
+    expect(registry.get('far__search').icons).toEqual(icons);
+    await relist({ ...SEARCH, icons: [{ src: 'https://example.com/b.png' }] });
     expect(registry.get('far__search').icons).toBeUndefined();
   });
 

@@ -11,9 +11,19 @@ import { offerTurns } from './turns.js';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path('../../node_modules/@modelcontextprotocol/conformance/dist/index.js');
-const REQUIRED = { '2025-11-25': { client: 18, server: 30 }, '2026-07-28': { client: 32, server: 37 } };
-/** What the suite runs without scoring has to pass too, but for what the package does not do. */
-const NOT_SUPPORTED = /^(tasks-.*|auth\/wif-jwt-bearer|server-session-lifecycle)$/;
+const REQUIRED = {
+  '2025-11-25': { client: 18, server: 30, tasks: 0 },
+  '2026-07-28': { client: 32, server: 37, tasks: 8 },
+};
+/** No revision's requirements have these, so each is run by its name. */
+const SKILLS = ['directory', 'enumeration', 'manifest'].map((part) => `sep-2640-skills-${part}`);
+/** It checks nothing yet. */
+const TASKS_STUB = 'tasks-status-notifications';
+/**
+ * What the suite runs without scoring has to pass too, but for what the package does not do. `tasks-mrtr-composition`
+ * wants a form to be filled in before the task exists, and only `confirm` is asked then.
+ */
+const NOT_SUPPORTED = /^(tasks-mrtr-composition|auth\/wif-jwt-bearer|server-session-lifecycle)$/;
 const suiteNode = process.env.CONFORMANCE_NODE ?? process.execPath;
 const sides = process.argv[2] ? [process.argv[2]] : ['client', 'server'];
 
@@ -32,26 +42,48 @@ function explain(scenario, results) {
   }
 }
 
+async function runSuite(args, env) {
+  const suite = spawn(suiteNode, ['--require', path('loopback.cjs'), SUITE, ...args], {
+    env: { ...process.env, ...env },
+  });
+  let output = '';
+  for (const stream of [suite.stdout, suite.stderr]) stream.on('data', (text) => (output += text));
+  const [code] = await once(suite, 'close');
+  if (process.env.VERBOSE) console.log(output);
+  return { code, output };
+}
+
+async function checkSkills(label, target) {
+  for (const scenario of SKILLS) {
+    const named = ['--scenario', scenario, '--spec-version', '2026-07-28', '--force'];
+    const { code, output } = await runSuite(['server', ...target, ...named]);
+    const [, passed] = /^Passed: (\d+)\/\1, 0 failed, 0 warnings/m.exec(output) ?? [];
+    // One check, that of the messages' form, also passes on a server that has no skills.
+    const good = code === 0 && Number(passed) > 1;
+    console.log(
+      good ? `ok: ${label}, ${scenario}: ${passed} checks` : `FAILED: ${label}, ${scenario}\n${output}`,
+    );
+    if (!good) process.exitCode = 1;
+  }
+}
+
 async function check(label, side, target, env) {
   for (const [revision, counts] of Object.entries(REQUIRED)) {
     const results = mkdtempSync(join(tmpdir(), 'conformance-'));
     const args = [side, ...target, '--requirements', revision, '--output-dir', results];
-    const suite = spawn(suiteNode, ['--require', path('loopback.cjs'), SUITE, ...args], {
-      env: { ...process.env, ...env },
-    });
-    let output = '';
-    for (const stream of [suite.stdout, suite.stderr]) stream.on('data', (text) => (output += text));
-    const [code] = await once(suite, 'close');
-    if (process.env.VERBOSE) console.log(output);
+    const { code, output } = await runSuite(args, env);
 
     const [all, unscored = ''] = output.slice(output.lastIndexOf('SUMMARY')).split('Not scored');
     const named = (marks) => [...all.matchAll(marks)].map(([, name]) => name);
     const passed = named(/^✓ (\S+):/gm).filter((name) => !unscored.includes(` ${name} (`)).length;
     const failed = named(/^✗ (\S+):/gm).filter((name) => !NOT_SUPPORTED.test(name));
-    const good = code === 0 && passed === counts[side] && failed.length === 0;
-    console.log(
-      `${good ? 'ok' : 'FAILED'}: ${label}, ${revision}: ${passed} of ${counts[side]} required scenarios`,
-    );
+    const tallies = [
+      [passed, counts[side], 'required scenarios'],
+      [named(/^✓ (tasks-\S+):/gm).filter((name) => name !== TASKS_STUB).length, counts.tasks, 'for tasks'],
+    ].filter(([, due], index) => index === 0 || (side === 'server' && due > 0));
+    const good = code === 0 && tallies.every(([count, due]) => count === due) && failed.length === 0;
+    const report = tallies.map(([count, due, what]) => `${count} of ${due} ${what}`).join(', ');
+    console.log(`${good ? 'ok' : 'FAILED'}: ${label}, ${revision}: ${report}`);
     for (const scenario of failed) explain(scenario, results);
     if (!good && failed.length === 0) console.log(output.slice(-6000));
     if (!good) process.exitCode = 1;
@@ -78,7 +110,9 @@ for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
       once(app.stdout, 'data'),
       once(app, 'exit').then(() => Promise.reject(new Error('The app ended'))),
     ]);
-    await check(`server on ${platform}`, 'server', ['--url', String(url).trim(), '--timeout', '120000']);
+    const target = ['--url', String(url).trim(), '--timeout', '120000'];
+    await check(`server on ${platform}`, 'server', target);
+    await checkSkills(`server on ${platform}`, target);
   } finally {
     app.kill();
   }

@@ -124,9 +124,8 @@ it('warns once of the tools with no description and the fields with no type', as
   // The compiler of these tests sees through `| null`, which that of TypeScript does not.
   Reflect.defineMetadata('design:type', Object, NoteDto.prototype, 'text');
   expect(warningsOf(await serve({ controllers: [NotesController], providers: [NoteTools] }))).toEqual([
-    expect.stringMatching(
-      /no description: notes_add\. .*no known type: draft \(text\), notes_add \(text\)\./,
-    ),
+    expect.stringContaining('no description: notes_add.'),
+    expect.stringContaining('no known type: draft (text), notes_add (text).'),
   ]);
 });
 

@@ -1,8 +1,10 @@
 // The endpoint has begun its response by the time that the app's interceptors and filters see the route's result.
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { CacheInterceptor, CacheModule } from '@nestjs/cache-manager';
 import { Catch } from '@nestjs/common';
+import { APP_INTERCEPTOR } from '@nestjs/core';
 import { defineTool, getToolContext } from 'nestjs-mcp-tools';
-import { mergeMap } from 'rxjs';
+import { map, mergeMap } from 'rxjs';
 import { PLATFORMS, serve } from '../support/app.js';
 import { connect, ERAS, textOf } from '../support/clients.js';
 import { until } from '../support/waiting.js';
@@ -60,3 +62,30 @@ describe.each(PLATFORMS.flatMap((platform) => ERAS.map((era) => [platform, era])
     });
   },
 );
+
+describe.each(PLATFORMS)('on %s, under a global CacheInterceptor', (platform) => {
+  async function serveCached(...inner) {
+    const { url } = await serve({
+      platform,
+      appOptions: { forceCloseConnections: true },
+      modules: [CacheModule.register({ isGlobal: true, ttl: 60_000 })],
+      providers: [
+        { provide: APP_INTERCEPTOR, useClass: CacheInterceptor },
+        ...inner.map((intercept) => ({ provide: APP_INTERCEPTOR, useValue: { intercept } })),
+      ],
+    });
+    return async () => (await fetch(url, { signal: AbortSignal.timeout(5000) })).status;
+  }
+
+  it('every GET is answered, however soon it follows another', async () => {
+    const get = await serveCached();
+    for (let round = 0; round < 100; round++) expect(await get()).toBe(405);
+  });
+
+  it('a result that another interceptor has wrapped does not stay in the cache', async () => {
+    const get = await serveCached((_context, next) => next.handle().pipe(map((data) => ({ data }))));
+    expect(await get()).toBe(405);
+    await sleep(50);
+    expect(await get()).toBe(405);
+  });
+});

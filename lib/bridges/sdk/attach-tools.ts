@@ -6,7 +6,7 @@ import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { followProvider, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import { filterShape, matches, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
+import { filterShape, matcher, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { lowLevelHost } from './low-level.host.js';
 import { mcpServerHost } from './mcp-server.host.js';
@@ -30,13 +30,15 @@ type V1Server = { registerTool(...args: never[]): unknown } | { sendToolListChan
 export function attachTools(
   server: V1Server,
   provider: ToolCallbackProvider,
-  { source, tags, ...caller }: AttachToolsOptions = {},
+  options: AttachToolsOptions = {},
 ): () => void {
-  checkBridgeOptions({ source, tags, ...caller });
+  checkBridgeOptions(options);
+  const { source, tags, include, exclude, ...caller } = options;
+  const isWanted = matcher({ source, tags, include, exclude });
   const host = hostOf(server);
   const attached = new Map<ToolCallback, () => void>();
   const show = (tools: readonly ToolCallback[], onError: (error: Error) => void): void => {
-    const wanted = new Set(tools.filter((tool) => tool.expose && matches(tool, { source, tags })));
+    const wanted = new Set(tools.filter((tool) => tool.expose && isWanted(tool)));
     for (const [tool, remove] of attached) if (!wanted.has(tool) && attached.delete(tool)) remove();
     for (const tool of wanted) {
       try {

@@ -20,7 +20,7 @@ import {
   ToolFactory,
   type ToolSource,
 } from '../tools/tool-factory.js';
-import { unmatchedWarning } from '../tools/tool-selection.js';
+import { unmatchedWarning } from '../tools/unmatched-patterns.js';
 import { callToolOn, type McpClientLike } from './client-like.js';
 
 /** The options of `McpToolAdapter`. */
@@ -55,10 +55,10 @@ export class McpToolAdapter extends ToolCallbackProvider {
     this.source = {
       ...options,
       name: options.name ?? 'remote',
-      send: async (tool, args, call) => {
+      send: async (target, args, call) => {
         try {
           this.expect('ready');
-          return await callToolOn(client, tool.name, args, call);
+          return await callToolOn(client, target, args, call);
         } catch (error) {
           throw remoteFailure(error, call);
         }

@@ -6,7 +6,7 @@ import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { checkEntry } from '../check-entry.js';
 import type { HttpServerEntry, StdioServerEntry } from '../server-entry.js';
-import { markShared } from '../tools/tool-selection.js';
+import { markShared } from '../tools/unmatched-patterns.js';
 import { readJson } from './config-text.js';
 import { connectionOf } from './connection-keys.js';
 import type { Warn } from './entry-values.js';

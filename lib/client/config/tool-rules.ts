@@ -1,4 +1,4 @@
-import { selection } from '../tools/tool-selection.js';
+import { selection } from '../../tool/tool-selection.js';
 
 /** A host's verdict on the tools that match a glob. Of several rules, the last that matches decides. */
 export type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];

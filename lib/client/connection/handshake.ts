@@ -14,8 +14,9 @@ export async function initialize<Result>(
   given: JsonObject,
   send: (params: JsonObject) => Promise<Result>,
 ): Promise<Result> {
-  // This means the same as `{ form: {} }`, which fails the strict parsers of older Java servers.
-  const params = { ...given, capabilities: { ...(given.capabilities as object), elicitation: {} } };
+  // The strict parsers of older Java servers fail on `extensions`, and on `{ form: {} }`, which means the same as this.
+  const { extensions: _ofLaterEra, ...capabilities } = given.capabilities as JsonObject;
+  const params = { ...given, capabilities: { ...capabilities, elicitation: {} } };
   try {
     return await send(params);
   } catch (error) {

@@ -1,14 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import {
-  type ElicitResult,
   isInputRequiredResult,
-  type RequestId,
   type Transport,
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
+import { TasksClientExtension } from '@modelcontextprotocol/client/ext/tasks';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler, ToolProgress } from '../../call/call.types.js';
-import { explainFailure } from '../../call/failure.js';
 import type { Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
@@ -16,14 +14,16 @@ import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waiting.js';
+import { SHOWS_PAGES } from '../../tool/tool-ui.js';
 import type { Allowance } from '../allowance.js';
 import { ConnectionError, connectionErrorOf, remoteErrorOf } from '../connection.error.js';
 import type { RemoteRequest } from '../remote-request.js';
 import { remoteFailure } from '../tools/remote-failure.js';
 import { passProgress } from '../tools/remote-result.js';
 import { type PendingCall, PendingCalls } from '../transports/pending-calls.js';
-import { Traffic } from '../transports/traffic.js';
-import { answerFor, answerRound } from './remote-questions.js';
+import { DELIVERY_MS, Traffic } from '../transports/traffic.js';
+import { QuestionRouter } from './question-router.js';
+import { answerRound } from './remote-questions.js';
 import { asSent, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
@@ -73,7 +73,6 @@ export class RemoteConnection {
   /** The error that closed the transport, if it reported one, such as a child's exit code. */
   transportError?: ConnectionError;
   private transport?: Transport;
-  private hasWarnedOfQuestion = false;
   /** Controllers that were never aborted, for reuse: on Node 20, a new signal costs a third of a call over stdio. */
   private readonly spareControllers: AbortController[] = [];
 
@@ -84,7 +83,9 @@ export class RemoteConnection {
     const { info, openTelemetry, log, calls, contentNotices } = options;
     this.traffic = new Traffic(this.pendingCalls, calls, log);
     this.client = new TolerantClient(info, {
-      capabilities: { elicitation: { form: {} } },
+      // A server may give a tool its page only for a client that can show one, which a gateway's client may be.
+      capabilities: { elicitation: { form: {} }, ...(contentNotices && SHOWS_PAGES) },
+      extensions: [new TasksClientExtension()],
       versionNegotiation,
       openTelemetry,
       logger: { warn: (message: unknown) => log.warn(quote(String(message))) },
@@ -96,8 +97,9 @@ export class RemoteConnection {
       this.client.setNotificationHandler(`notifications/${list}/list_changed`, () =>
         contentNotices?.next(list),
       );
+    const questions = new QuestionRouter(this.pendingCalls, log, options.onElicit);
     this.client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
-      this.answer(params as Question, mcpReq.id, mcpReq.signal),
+      questions.answer(params as Question, mcpReq.id, mcpReq.signal),
     );
   }
 
@@ -128,7 +130,8 @@ export class RemoteConnection {
   /** Sends a request, answers the server's questions, and resolves to the final result. */
   async call(request: RemoteRequest, call: Call, { headers, share, meta }: Sending): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
-    const pending: PendingCall = { call, scope, headers, share, startedAt: performance.now() };
+    const { taskId } = request.params;
+    const pending: PendingCall = { call, scope, headers, share, taskId, startedAt: performance.now() };
     const slot = this.pendingCalls.add(pending);
     const controller = this.spareControllers.pop() ?? new AbortController();
     let isPending = true;
@@ -171,6 +174,16 @@ export class RemoteConnection {
     }
   }
 
+  /** Sends `tasks/cancel` with the headers of a call that may have been aborted. */
+  async cancelTask(taskId: string, call: Call, sending: Sending): Promise<void> {
+    const scope = new AsyncResource('McpCall');
+    const slot = this.pendingCalls.add({ ...sending, call, scope, startedAt: performance.now() });
+    const request = { method: 'tasks/cancel', params: { taskId } };
+    await this.client
+      .ask(request, request.params, { timeout: DELIVERY_MS, relatedRequestId: slot })
+      .finally(() => this.pendingCalls.delete(slot));
+  }
+
   /**
    * Waits for pending calls before a disconnect. Over Streamable HTTP each has its own request and may still be
    * answered, so there is no limit. Other transports get only a moment.
@@ -183,32 +196,5 @@ export class RemoteConnection {
   async close(): Promise<void> {
     this.listener = undefined;
     await this.transport?.close().catch(ignore);
-  }
-
-  /** Handles `elicitation/create`, which a server of the 2025 revisions sends in the middle of a call. */
-  private async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
-    const { onElicit, log } = this.options;
-    const pending = this.pendingCalls.callForQuestion(id);
-    const call = pending?.call;
-    if (pending) pending.hasBegun = true;
-    signal.addEventListener('abort', () => this.pendingCalls.forgetQuestion(id));
-    try {
-      if (!call && onElicit) return await onElicit(question, { signal });
-      if (call) {
-        return await new Promise((resolve, reject) => {
-          call.onAbort(reject);
-          pending.scope.runInAsyncScope(() => answerFor(call, question, onElicit)).then(resolve, reject);
-        });
-      }
-      if (!this.hasWarnedOfQuestion)
-        log.warn(
-          'It asked a question that names no call, and it is not clear whose it is. Give its entry an onElicit.',
-        );
-      this.hasWarnedOfQuestion = true;
-    } catch (error) {
-      if (call && !call.failure) call.abort(explainFailure(error, call));
-    }
-    // A fixed message, since the app's own error may hold details that the server must not see.
-    throw new Error('The user could not be asked.');
   }
 }

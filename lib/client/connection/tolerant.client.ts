@@ -62,14 +62,15 @@ export class TolerantClient extends Client {
 
   /** Sends one round of a request, past the SDK's cache, which does not know whose headers an answer was for. */
   ask(
-    { method, tool, feature }: RemoteRequest,
+    { method, tool, needsTask, feature }: RemoteRequest,
     params: JsonObject,
     options: RequestOptions,
   ): Promise<object | undefined> {
     if (tool) {
       // Without its outputSchema, by which the SDK would check the stand-in for the result.
       const toolDefinition = { name: tool.name, inputSchema: tool.inputSchema };
-      return this.callTool(params as CallToolRequestParams, { ...options, toolDefinition });
+      const asked = needsTask && this.getProtocolEra() !== 'modern' ? { ...params, task: {} } : params;
+      return this.callTool(asked as CallToolRequestParams, { ...options, toolDefinition });
     }
     if (feature && !this.getServerCapabilities()?.[feature]) return Promise.resolve(undefined);
     return this.request({ method, params }, UNCHECKED, options).catch((error: unknown) => {

@@ -1,4 +1,5 @@
 import type { Tool } from '@modelcontextprotocol/client';
+import { withoutUndefined } from '../../support/json.js';
 import { differencesBetween } from '../tools/tool-differences.js';
 import type { LockedServer } from './lock-file.js';
 
@@ -17,10 +18,11 @@ export class LockedTools {
     return all?.sort((a, b) => a.length - b.length)[0];
   }
 
-  /** Throws unless the lock file has the tool exactly as it is listed. */
-  check(tool: Tool): void {
+  /** Throws unless the lock file has the tool as it is listed. No model reads icons, so other ones are only left out. */
+  admit(tool: Tool): Tool {
     const differences = this.differencesOf(tool);
-    if (differences?.length === 0) return;
+    if (differences?.length === 0) return tool;
+    if (differences?.join() === 'icons') return withoutUndefined({ ...tool, icons: undefined });
     const why = differences
       ? `it has another ${differences.join(', ')} than in the lock file`
       : `${this.server ? 'it' : 'its server'} is not in the lock file`;

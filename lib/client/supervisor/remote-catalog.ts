@@ -12,7 +12,7 @@ import { isNamed } from '../tools/listed-tool.js';
 import { differencesBetween } from '../tools/tool-differences.js';
 import type { ToolFactory } from '../tools/tool-factory.js';
 import { type RemoteTool, ToolList } from '../tools/tool-list.js';
-import { unmatchedWarning } from '../tools/tool-selection.js';
+import { unmatchedWarning } from '../tools/unmatched-patterns.js';
 
 const MIN_TTL_MS = 1000;
 /** The pause between two list requests, so that a flood of change notifications causes few of them. */
@@ -28,6 +28,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
   list = new ToolList();
 
   private reading?: { connection: RemoteConnection; done: Promise<void>; next?: Promise<void> };
+  /** The warning about those of the entry's patterns that match no tool of the last list. */
+  unmatched?: string;
   private lastWarnings = new Set<string>();
   /** How many lists in a row have brought nothing new. */
   private unchangedLists = 0;
@@ -116,8 +118,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
     for (const entry of entries) if (isCurrent()) await inTurn(() => take(entry));
     await inTurn(() => {
       if (!isCurrent()) return;
-      const unmatched = unmatchedWarning(names, factory.source);
-      if (unmatched) warnings.add(unmatched);
+      this.unmatched = unmatchedWarning(names, factory.source);
+      if (this.unmatched) warnings.add(this.unmatched);
       for (const warning of warnings) if (!this.lastWarnings.has(warning)) this.log.warn(warning);
       this.lastWarnings = warnings;
       if (this.hasListed) this.logChanges(listed);

@@ -21,6 +21,8 @@ export class Supervisor {
   readonly state$ = new BehaviorSubject<McpServerState>('connecting');
   /** Why the server is not ready. */
   fault = new ConnectionError('unsent', 'it is still connecting');
+  /** It stays when the server is ready again. */
+  lastFault?: ConnectionError;
   private readonly pace: RetryPace;
   private phase: Phase = { is: 'new' };
   private readonly attemptEnded = new Subject<void>();
@@ -47,6 +49,11 @@ export class Supervisor {
 
   get connection(): RemoteConnection | undefined {
     return this.phase.is === 'ready' ? this.phase.connection : undefined;
+  }
+
+  get retryInMs(): number | undefined {
+    const { phase } = this;
+    return phase.is === 'waiting' ? Math.max(phase.since + phase.delay - performance.now(), 0) : undefined;
   }
 
   /** Whether it has yet to make its first attempt. */
@@ -171,7 +178,7 @@ export class Supervisor {
 
   private fail(fault: ConnectionError): void {
     if (this.phase.is === 'ready') this.pace.connectionLasted(performance.now() - this.phase.since);
-    this.fault = fault;
+    this.fault = this.lastFault = fault;
     const needsSignIn = fault.kind === 'unauthorized' && this.connector.http?.hasInteractiveSignIn;
     if (needsSignIn) this.enter({ is: 'unauthorized' });
     else this.scheduleRetry(this.pace.delayAfter(fault));

@@ -2,6 +2,7 @@ import { isSpecType, type Tool, type ToolAnnotations } from '@modelcontextprotoc
 import { forEachSchema } from '../../schema/json-schema-tree.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../support/json.js';
+import { usableIcons } from '../../tool/icons.js';
 
 /** An entry of a remote's `tools/list` that has a name. Nothing else about it is known yet. */
 export type ListEntry = JsonObject & { name: string };
@@ -17,6 +18,7 @@ export function readListedTool(entry: ListEntry): Tool {
     name: entry.name,
     title: text(entry.title),
     description: text(entry.description),
+    icons: usableIcons(entry.icons),
     inputSchema: { type: 'object', ...readSchema(entry.inputSchema) },
     outputSchema: readSchema(entry.outputSchema),
     annotations: isObject(entry.annotations) ? readAnnotations(entry.annotations) : undefined,

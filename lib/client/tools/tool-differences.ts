@@ -3,7 +3,7 @@ import { forEachSchema } from '../../schema/json-schema-tree.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 import { withoutMarks } from '../../tool/gateway-mark.js';
 
-const FIELDS = ['title', 'description', 'inputSchema', 'outputSchema', '_meta'] as const;
+const FIELDS = ['title', 'description', 'icons', 'inputSchema', 'outputSchema', '_meta'] as const;
 const HINTS = ['readOnlyHint', 'destructiveHint', 'idempotentHint', 'openWorldHint'] as const;
 /** Servers write these lists from sets, whose order may change with every start. */
 const UNORDERED = ['required', 'enum', 'type'];

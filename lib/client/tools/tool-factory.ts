@@ -16,6 +16,8 @@ import type { ToolOperation } from '../../tool/tool-binding.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { LockedTools } from '../lock/locked-tools.js';
+import type { CalledTool } from '../remote-request.js';
+import { needsTask } from '../remote-tasks/remote-task.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
@@ -58,7 +60,7 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
   readonly policy?: Policy;
   /** Resolves to the server's answer, unchecked. */
-  send(tool: Tool, args: JsonObject, call: Call): Promise<unknown>;
+  send(target: CalledTool, args: JsonObject, call: Call): Promise<unknown>;
 }
 
 /** Makes a server's tools. Equal entries give one tool and equal schemas one check, however many users list them. */
@@ -107,8 +109,8 @@ export class ToolFactory {
   }
 
   private build(entry: ListEntry): { listed: Tool; callback: ToolCallback } {
-    const listed = readListedTool(entry);
-    this.source.locked?.check(listed);
+    const read = readListedTool(entry);
+    const listed = this.source.locked?.admit(read) ?? read;
     const rules = this.rulesFor(listed.name);
     const { fixed = {}, description = listed.description } = rules;
     const fixedNames = Object.keys(fixed);
@@ -118,14 +120,16 @@ export class ToolFactory {
     const servedAs = this.source.expose === 'all' ? this.source.name : undefined;
     const _meta = servedAs && listed._meta ? metaThroughGateway(servedAs, listed._meta) : listed._meta;
     const fields = { ...listed, name: this.names.registryName(listed.name), description, _meta };
+    const target = { tool: listed, needsTask: needsTask(entry) };
     const operation: ToolOperation = {
       ...this.commonTo(fields, listed.name, rules, input, output),
       confirm: rules.confirm,
+      nameInPages: servedAs && listed.name,
       invoke: async (call, given) => {
         let args = (await readInput(call, given)) as JsonObject;
         if (fixedNames.length > 0) args = await withFixedValues(args, fixed, call);
         call.throwIfAborted();
-        return this.source.send(listed, args, call);
+        return this.source.send(target, args, call);
       },
       finish: (answer, call) => remoteResult(answer, call, output, call.options.mcpRequest && servedAs),
     };

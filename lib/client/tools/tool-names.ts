@@ -1,7 +1,7 @@
 import { quote } from '../../support/text.js';
 import { couldStartWith, looksAltered, modelSafeName } from '../../tool/tool-name.js';
 import type { ToolOverrides } from './tool-overrides.js';
-import { type Selection, selection } from './tool-selection.js';
+import { type Selection, selection } from '../../tool/tool-selection.js';
 
 /** How the names that a server has for its tools become names in the registry. */
 export class ToolNames {
@@ -20,11 +20,15 @@ export class ToolNames {
     this.taken = new Set(this.given.values());
   }
 
+  /** The name that a tool gets, unless it is withheld. */
+  wantedName(own: string): string {
+    return this.given.get(own) ?? (this.prefix === undefined ? own : modelSafeName(this.prefix + own));
+  }
+
   /** Throws for a tool that would pass for one which the app has renamed. */
   registryName(own: string): string {
-    const given = this.given.get(own);
-    const name = given ?? (this.prefix === undefined ? own : modelSafeName(this.prefix + own));
-    if (!given && this.taken.has(name))
+    const name = this.wantedName(own);
+    if (!this.given.has(own) && this.taken.has(name))
       throw new Error(`its entry gives the name ${quote(name)} to another tool.`);
     return name;
   }

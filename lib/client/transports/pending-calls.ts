@@ -1,6 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
-import { type Call, RoundEnded } from '../../call/call.js';
+import type { Call } from '../../call/call.js';
+import { RoundEnded } from '../../call/restarts.js';
 import { Slots } from '../../support/slots.js';
 import type { Share } from '../allowance.js';
 import type { HeaderValues } from './entry-headers.js';
@@ -21,6 +22,8 @@ export interface PendingCall {
   readonly share: Share;
   /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
   readonly headers?: HeaderValues;
+  /** The remote task that the request is about. */
+  readonly taskId?: unknown;
   /** Whether the server has shown that it works on the call, by a report or a question. */
   hasBegun?: boolean;
 }
@@ -61,9 +64,12 @@ export class PendingCalls extends Slots<PendingCall> {
 
   /**
    * The call that a question belongs to. On a shared stream, a question of the 2025 revisions names no call. It
-   * goes to the only pending call, and to none if there are several or one was recently abandoned.
+   * goes to the only pending call, and to none if there are several or one was recently abandoned. One that
+   * names a task goes to the call that waits for it.
    */
-  callForQuestion(id: RequestId): PendingCall | undefined {
+  callForQuestion(id: RequestId, taskId?: unknown): PendingCall | undefined {
+    if (taskId !== undefined)
+      return this.byQuestion.get(id) ?? this.where().find((pending) => pending.taskId === taskId);
     const isUnambiguous = this.size === 1 && performance.now() - this.abandonedAt > ABANDONED_CALL_MS;
     return this.byQuestion.get(id) ?? (isUnambiguous ? this.where()[0] : undefined);
   }

@@ -13,7 +13,7 @@ const MAX_VALUES = 10_000;
 /** Where the results about resources and prompts have their data. */
 export const CONTENT_MEMBERS = ['resources', 'resourceTemplates', 'contents', 'prompts', 'messages'];
 /** The members of a result that the SDK never looks into. They may be of any size, and a `null` in them is data. */
-const DATA_MEMBERS = ['tools', 'content', 'structuredContent', '_meta', ...CONTENT_MEMBERS];
+const DATA_MEMBERS = ['tools', 'content', 'structuredContent', 'result', '_meta', ...CONTENT_MEMBERS];
 
 /**
  * Parses text that may be a message or a batch. Servers print banners and logs between their messages, and the

@@ -1,7 +1,8 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { defer, lastValueFrom, mergeAll, Observable, tap } from 'rxjs';
-import { type Call, RoundEnded } from '../../call/call.js';
+import type { Call } from '../../call/call.js';
+import { RoundEnded } from '../../call/restarts.js';
 import { isMeantForCaller, reportLateFailure } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Resolved } from './method-target.js';

@@ -30,7 +30,7 @@ export function enhancerSteps(target: MethodTarget, resolve: Resolver): Enhancer
     try {
       try {
         if (resolved.failure) throw resolved.failure.error;
-        if (resolved.guards.length > 0 && !call.options.skipGuards)
+        if (resolved.guards.length > 0 && !call.options.skipGuards && !call.options.job)
           await passGuards(resolved.guards, context, call);
       } catch (error) {
         await throwFiltered(error, call);

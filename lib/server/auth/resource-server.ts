@@ -68,12 +68,13 @@ export class ResourceServer {
   async stepUp(message: unknown, catalog: EndpointCatalog, caller: Caller): Promise<Response | undefined> {
     if (!isObject(message) || !isObject(message.params)) return undefined;
     const { method, params } = message;
-    const target = (await bindingAskedFor(method, params, catalog, caller))?.operation;
+    const asked = await askedFor(method, params, catalog, caller);
+    const target = asked?.binding?.operation;
     const refusal = target && scopeRefusal(target, caller);
     if (!refusal) return undefined;
     if (target.kind === 'tool') {
       const arrival = { via: 'http', client: clientIn(params._meta) } as const;
-      catalog.reportRefusal(target.definition.name, params.arguments, caller, arrival, refusal);
+      catalog.reportRefusal(target.definition.name, asked.args, caller, arrival, refusal);
     }
     // An SDK v1 client asks for exactly these, and would lose what it got in an earlier step.
     const held = await scopesInUse(catalog, caller);
@@ -145,15 +146,14 @@ async function scopesInUse(catalog: EndpointCatalog, caller: Caller): Promise<st
   return caller.auth?.scopes.filter((scope) => needed.has(scope)) ?? [];
 }
 
-async function bindingAskedFor(
+async function askedFor(
   method: unknown,
-  { name, uri }: JsonObject,
+  { name, uri, arguments: args }: JsonObject,
   catalog: EndpointCatalog,
   caller: Caller,
-): Promise<Binding | undefined> {
-  if (method === 'resources/read' && typeof uri === 'string')
-    return (await catalog.locate(uri, caller))?.binding;
+): Promise<{ binding?: Binding; args?: unknown } | undefined> {
+  if (method === 'resources/read' && typeof uri === 'string') return catalog.locate(uri, caller);
   if (typeof name !== 'string') return undefined;
-  if (method === 'tools/call') return catalog.tool(name, caller);
-  return method === 'prompts/get' ? catalog.find('prompt', name, caller) : undefined;
+  if (method === 'tools/call') return catalog.target(name, args, caller);
+  return method === 'prompts/get' ? { binding: await catalog.find('prompt', name, caller) } : undefined;
 }

@@ -19,6 +19,8 @@ export interface Connection {
   /** What the request's header names. A version that was negotiated comes first. */
   readonly revision?: Revision;
   readonly takesOnlyJson?: boolean;
+  /** It was opened before the app had a task tool, and so has not offered the tasks extension. */
+  readonly lacksTasks?: boolean;
   readonly catalog: EndpointCatalog;
   readonly via: Arrival['via'];
   readonly host: CallHost;

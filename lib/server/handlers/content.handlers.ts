@@ -34,7 +34,11 @@ export function serveResources(server: Server, connection: Connection): void {
 
   server.setRequestHandler('resources/list', async (_request, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
-    const fixed = (await catalog.all('resource', request.caller)).map(({ operation }) => operation.listing);
+    const own = [
+      ...(await catalog.all('resource', request.caller)),
+      ...(await catalog.pages.visibleTo(request.caller)),
+    ];
+    const fixed = own.flatMap(({ operation }) => operation.listing ?? []);
     const listed = (await catalog.all('template', request.caller)).map((template) =>
       listedBy(template, request),
     );

@@ -14,6 +14,7 @@ import { ignore, watchSignal } from '../../support/waiting.js';
 import { InboundCall } from '../inbound-call.js';
 import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
 import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
+import { declaresTasks } from '../tasks/tasks-extension.js';
 import { type Connection, revisionOf } from './connection.js';
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
@@ -40,7 +41,8 @@ export class DispatchedRequest {
     this.caller = connection.caller();
     const revision = revisionOf(server, connection);
     const progressToken = mcp.mcpReq._meta?.progressToken;
-    this.peer = { era, revision, via, takesOnlyJson, client, capabilities, progressToken, mcp };
+    const takesTasks = era === 'modern' && !connection.lacksTasks && declaresTasks(capabilities);
+    this.peer = { era, revision, via, takesOnlyJson, client, capabilities, takesTasks, progressToken, mcp };
   }
 
   /** Starts an operation, or resumes the one whose question this answers. Rejects if the request cannot be taken up. */

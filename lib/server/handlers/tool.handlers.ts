@@ -10,7 +10,7 @@ export function serveTools(server: Server, connection: Connection): void {
   const { era, catalog } = connection;
 
   server.setRequestHandler('tools/list', async () => ({
-    tools: await mapInTurns(await catalog.tools(connection.caller()), (tool) =>
+    tools: await mapInTurns(await catalog.toolList(connection.caller()), (tool) =>
       servedTool(tool, era, revisionOf(server, connection)),
     ),
   }));
@@ -22,13 +22,14 @@ export function serveTools(server: Server, connection: Connection): void {
     if (resume) return resume(mcp);
 
     const request = new DispatchedRequest(server, connection, mcp);
-    const binding = await catalog.tool(params.name, request.caller);
-    if (!binding) {
+    const target = await catalog.target(params.name, params.arguments, request.caller);
+    if (!target) {
       const error = toolNotFound(params.name);
       catalog.reportRefusal(params.name, params.arguments, request.caller, request.peer, error);
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, error.message);
     }
-    const { outcome } = await request.start(binding, params.arguments);
+    const { binding, args } = target;
+    const { outcome } = await request.start(binding, args);
     return toolAnswer(outcome, binding.operation.definition, request.peer);
   });
 }

@@ -1,14 +1,14 @@
 import { z } from 'zod';
+import { searchMode } from '../../search/search.options.js';
 import { aFunction, options, texts } from '../../support/check-options.js';
 import { httpUrl, scopePrefix } from '../auth/auth.options.js';
+import type { Offer } from '../served-app.js';
 import { joined } from './endpoint-path.js';
 
 /** One HTTP endpoint. It is an ordinary route of the app. */
-export interface McpEndpointOptions {
+export interface McpEndpointOptions extends Offer {
   /** Below the global prefix. Default: `'mcp'`. */
   path?: string;
-  /** Serves only what has at least one of these tags. Default: everything. */
-  tags?: readonly string[];
   /** Applied to the route, such as `UseGuards(AdminGuard)` or `Public()`. */
   decorators?: readonly (MethodDecorator | ClassDecorator)[];
   /** Its public URL, which gives it its own audience and metadata. Default: `server.auth.resource`. */
@@ -24,6 +24,7 @@ export const endpointsOption = z
     options({
       path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
       tags: texts.min(1, 'list at least one tag, or leave tags out to serve everything'),
+      search: searchMode,
       decorators: z.array(aFunction),
       resource: httpUrl,
       scopePrefix,

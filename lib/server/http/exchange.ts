@@ -2,9 +2,11 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { USE_KNOWN_ADAPTER } from '../../support/platforms.js';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { EventStream, type OpenStreams } from './event-stream.js';
+import { HTML_TYPE } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
 import { sealResponse } from './seal-response.js';
 import type { Backlog } from './unsent-output.js';
+import { pageInPlaceOf } from './visitor-page.js';
 
 type Headers = Record<string, string>;
 
@@ -15,6 +17,7 @@ export interface PlatformRequest {
   readonly originalUrl?: string;
   readonly headers: IncomingHttpHeaders;
   readonly ip?: string;
+  readonly socket?: { readonly remoteAddress?: string };
   body?: unknown;
   auth?: unknown;
 }
@@ -75,6 +78,8 @@ export class Exchange {
     const { reply, raw } = this;
     // An interceptor's timeout, for one, may have answered already.
     if (raw.headersSent) return;
+    const page = status > 400 && pageInPlaceOf(status, this.request);
+    if (page) [body, headers] = [page, { ...headers, ...HTML_TYPE }];
     if (body && body.length > LARGE_BYTES) {
       // Bytes wait outside the heap.
       if (typeof body === 'string') body = Buffer.from(body);

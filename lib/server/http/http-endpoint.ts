@@ -7,6 +7,7 @@ import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Connection, Resume } from '../handlers/connection.js';
+import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
 import { DirectPath } from './direct/direct-path.js';
 import type { OpenStreams } from './event-stream.js';
@@ -30,12 +31,12 @@ export class HttpEndpoint {
 
   constructor(
     private readonly serverHost: ServerHost,
-    tags: readonly string[] | undefined,
+    offer: Offer,
     streams: OpenStreams,
     settings: SessionSettings,
     private readonly auth?: ResourceServer,
   ) {
-    this.catalog = new EndpointCatalog(serverHost.app, tags);
+    this.catalog = new EndpointCatalog(serverHost.app, offer);
     this.gate = new RequestGate(serverHost);
     this.modern = new ModernHandler(serverHost, streams);
     this.legacy = new LegacyHandler(serverHost, streams, settings);

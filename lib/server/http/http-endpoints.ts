@@ -42,9 +42,13 @@ export class HttpEndpoints {
     else host.init$.subscribe(install);
   }
 
-  /** None in an app without HTTP. */
-  get mountedPaths(): string[] {
-    return this.adapter ? this.paths.map(({ full }) => full) : [];
+  get hasHttp(): boolean {
+    return Boolean(this.host.httpAdapter);
+  }
+
+  /** Each with its whole path. None in an app without HTTP. */
+  get mounted(): (McpEndpointOptions & { path: string })[] {
+    return this.hasHttp ? this.paths.map(({ full }, index) => ({ ...this.declared[index], path: full })) : [];
   }
 
   private get adapter(): HttpServer | undefined {
@@ -59,7 +63,7 @@ export class HttpEndpoints {
     const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.lists);
     for (const endpoint of this.declared) {
       const auth = resources?.servers.get(endpoint);
-      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint.tags, streams, settings, auth));
+      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint, streams, settings, auth));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
     serverHost.onClose(async (msLeft) => {
@@ -74,7 +78,11 @@ export class HttpEndpoints {
   }
 
   handle(endpoint: McpEndpointOptions, request: PlatformRequest, reply: PlatformReply): Promise<void> {
-    return (this.endpoints.get(endpoint) as HttpEndpoint).handle(new Exchange(request, reply, this.streams));
+    return (this.endpoints.get(endpoint) as HttpEndpoint).handle(this.exchangeOf(request, reply));
+  }
+
+  exchangeOf(request: PlatformRequest, reply: PlatformReply): Exchange {
+    return new Exchange(request, reply, this.streams);
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {
@@ -95,7 +103,7 @@ export class HttpEndpoints {
   private mountMetadata(adapter: HttpServer, path: string, metadata: string): void {
     const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
     const handler = async (request: PlatformRequest, reply: PlatformReply): Promise<void> =>
-      new Exchange(request, reply, this.streams).send(200, metadata, headers);
+      this.exchangeOf(request, reply).send(200, metadata, headers);
     Reflect.defineMetadata(OWN_ROUTE, true, handler);
     adapter.get(path, handler);
   }

@@ -52,8 +52,7 @@ export class ListenStreams {
         return () => undo.forEach((stop) => stop());
       },
     };
-    const newServer = (): Server =>
-      new Server(serverHost.app.info, serverHost.serverOptions(connection.catalog));
+    const newServer = (): Server => new Server(serverHost.app.info, serverHost.serverOptions(connection));
     // The keep-alives are those of `streams`.
     const handler = createMcpHandler(newServer, { legacy: 'reject', bus, keepAliveMs: 0 });
     this.handlers.add(handler);

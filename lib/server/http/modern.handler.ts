@@ -61,15 +61,14 @@ export class ModernHandler {
     const { serverHost } = this;
     const { catalog, caller } = connection;
     const instructions = method === 'server/discover' ? await catalog.instructions(caller()) : undefined;
-    const options = serverHost.serverOptions(catalog, instructions);
+    const options = serverHost.serverOptions(connection, instructions);
     const binding = typeof called === 'string' ? await catalog.tool(called, caller()) : undefined;
     const tool = binding?.operation.definition;
     // The SDK compares mirrored headers only for an `McpServer`, which it asks for the tool's schema.
+    const mirrored = tool && mirrorsHeaders(tool) ? tool.inputSchema : undefined;
     const product =
-      tool && mirrorsHeaders(tool)
-        ? Object.assign(new McpServer(serverHost.app.info, options), {
-            toolInputSchemaJson: () => tool.inputSchema,
-          })
+      mirrored || options.extensions
+        ? Object.assign(new McpServer(serverHost.app.info, options), { toolInputSchemaJson: () => mirrored })
         : new Server(serverHost.app.info, options);
     serverHost.registerHandlers(product instanceof McpServer ? product.server : product, connection);
     return product;

@@ -37,10 +37,15 @@ export class RequestGate {
   }
 
   check(exchange: Exchange): Refusal | undefined {
-    return this.checkAddresses(exchange) ?? this.checkContent(exchange) ?? this.checkClosing(exchange);
+    return (
+      this.checkOrigin(exchange) ??
+      this.checkHost(exchange) ??
+      this.checkContent(exchange) ??
+      this.checkClosing(exchange)
+    );
   }
 
-  private checkAddresses(exchange: Exchange): Refusal | undefined {
+  private checkOrigin(exchange: Exchange): Refusal | undefined {
     const origin = exchange.header('origin');
     const listed = !origin || this.origins.includes('*') || this.origins.includes(origin.toLowerCase());
     if (!listed && !validateOriginHeader(origin, this.originHosts).ok) {
@@ -49,6 +54,10 @@ export class RequestGate {
         'This Origin is not allowed. The server lists those that are in server.allowedOrigins.',
       );
     }
+    return undefined;
+  }
+
+  checkHost(exchange: Exchange): Refusal | undefined {
     if (
       this.hosts &&
       !validateHostHeader(exchange.header('host') ?? exchange.header(':authority'), this.hosts).ok

@@ -32,6 +32,8 @@ export interface QuestionState {
   asked: string;
   /** `caller` was made by `server.identify`, if the app has one. In a state without this, by the default rule. */
   byPolicy?: true;
+  /** The task whose question this is. A call that starts again waits for it, and queues no other. */
+  task?: string;
   /** Where the call waits. Without it, the call was dropped and has to start again. */
   suspended?: {
     /** The replica. */

@@ -1,5 +1,6 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
-import { type Call, RoundEnded } from '../../call/call.js';
+import type { Call } from '../../call/call.js';
+import { RoundEnded } from '../../call/restarts.js';
 import { explainFailure } from '../../call/failure.js';
 import { identityOf } from '../../call/identity.js';
 import type { Policy } from '../../call/policy.js';
@@ -20,6 +21,7 @@ export interface AskingCall {
   reply?: Reply;
   /** Who the caller was right after the guards. */
   readonly admitted: string;
+  readonly taskId?: string;
   /** Sends the call's outcome, if it has one and a response is open. */
   deliver(): void;
 }
@@ -85,7 +87,7 @@ export class QuestionRounds implements SuspendedCall {
 
   unwind(error: ToolError, superseded = false): void {
     this.release();
-    this.asking.call.superseded = superseded;
+    this.asking.call.superseded ||= superseded;
     this.asking.call.abort(error);
   }
 
@@ -108,6 +110,7 @@ export class QuestionRounds implements SuspendedCall {
       byPolicy: true,
       answers: this.answers,
       asked: next.key,
+      task: asking.taskId,
     };
     asking.reply = undefined;
     // Over stdio, the answer can only come to this process.

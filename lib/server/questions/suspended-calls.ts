@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { ElicitResult } from '@modelcontextprotocol/server';
+import { StartsAgain } from '../../call/restarts.js';
 import { clientErrorStatus } from '../../call/failure.js';
-import { shutDown } from '../../call/runtime.js';
+import { ShutDown } from '../../call/runtime.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Reply } from '../peer.js';
 import type { ReplicaEvents } from '../replica-events.js';
@@ -61,7 +62,7 @@ export class SuspendedCalls {
     for (const [id, call] of this.waiting) {
       this.waiting.delete(id);
       this.unwound.add(id);
-      call.unwind(shutDown());
+      call.unwind(new ShutDown());
     }
   }
 
@@ -71,13 +72,12 @@ export class SuspendedCalls {
 
   private obey(message: ToOwner): void {
     const { id, ticket } = message;
-    const aborted = (why: string): ToolError => new ToolError(why, { code: 'ABORTED' });
-    if (message.do === 'cancel') return this.resumed.get(ticket)?.unwind(aborted('The call was aborted.'));
+    if (message.do === 'cancel')
+      return this.resumed.get(ticket)?.unwind(new ToolError('The call was aborted.', { code: 'ABORTED' }));
 
     const call = this.waiting.get(id);
     this.waiting.delete(id);
-    if (message.do !== 'resume')
-      return call?.unwind(aborted('The call starts again on another replica.'), true);
+    if (message.do !== 'resume') return call?.unwind(new StartsAgain(), true);
     // It may have ended, or another request may have answered, since the claim.
     if (!call) return this.answerClaim(message);
     this.resumed.set(ticket, call);

@@ -29,7 +29,7 @@ export async function bootstrapStdio(
   module: Create[0],
   options: StdioOptions = {},
 ): Promise<INestApplicationContext> {
-  const { request, auth, skipGuards, tags, ...appOptions } = options;
+  const { request, auth, skipGuards, tags, search, ...appOptions } = options;
   const write = reserveStdout();
   const app = await createApp(module, appOptions);
   const serverHost = serverHostOf(app);
@@ -53,7 +53,7 @@ export async function bootstrapStdio(
   const stopOnce = (): void => void (stopping ??= stop());
   process.stdin.on('end', stopOnce).on('error', stopOnce);
   process.stdout.on('error', stopOnce);
-  serveConnection(serverHost, transport, { request, auth, skipGuards, tags });
+  serveConnection(serverHost, transport, { request, auth, skipGuards, tags, search });
   return app;
 }
 

@@ -1,6 +1,7 @@
 import {
   isSpecType,
   type JSONRPCMessage,
+  McpServer,
   Server,
   type ServerEvent,
   type Transport,
@@ -13,15 +14,13 @@ import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
 import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
+import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
 
 const MAX_WATCHED = 50_000;
 
 /** The one client of a connection that has no HTTP request, and what it is served. */
-export interface ConnectionOptions extends Caller {
-  /** Serves only what has at least one of these tags. Default: everything. */
-  tags?: readonly string[];
-}
+export interface ConnectionOptions extends Caller, Offer {}
 
 /** Serves one client, of either era, over a transport that stays open. It ends with the app. */
 export function serveConnection(
@@ -29,8 +28,8 @@ export function serveConnection(
   transport: Transport,
   options: ConnectionOptions,
 ): void {
-  const { request, auth, skipGuards, tags } = options;
-  const catalog = new EndpointCatalog(serverHost.app, tags);
+  const { request, auth, skipGuards } = options;
+  const catalog = new EndpointCatalog(serverHost.app, options);
   // A request for each call, as over HTTP: request scope hangs on it, and guards write to it.
   const caller = (): Caller => ({
     request: request && standInRequest({ auth, ...(request as object) }),
@@ -49,8 +48,12 @@ export function serveConnection(
 
   const serverFor = async ({ era }: { era: Era }): Promise<Server> => {
     const instructions = await catalog.instructions(caller());
-    const server = new Server(serverHost.app.info, serverHost.serverOptions(catalog, instructions));
-    serverHost.registerHandlers(server, { era, catalog, via: 'stdio', host: serverHost, caller, watch });
+    const lacksTasks = !serverHost.app.tasks?.isUsed;
+    const connection = { era, catalog, via: 'stdio', host: serverHost, caller, watch, lacksTasks } as const;
+    const { info } = serverHost.app;
+    const options = serverHost.serverOptions(connection, instructions);
+    const server = options.extensions ? new McpServer(info, options).server : new Server(info, options);
+    serverHost.registerHandlers(server, connection);
     // In the modern era, the SDK knows what the client listens for, but not what it may.
     const mayHear = (event: ServerEvent): boolean | Promise<boolean> =>
       era === 'legacy' || event.kind !== 'resource_updated' || catalog.mayWatch(event.uri, caller());

@@ -3,7 +3,10 @@ import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 
-@Module({ imports: [McpToolsModule.forRoot({ server: { allowedHosts: ['localhost', '127.0.0.1'] } })] })
+const server = { allowedHosts: ['localhost', '127.0.0.1'] };
+const skills = new URL('../../fixtures/skills', import.meta.url);
+
+@Module({ imports: [McpToolsModule.forRoot({ server, skills })] })
 class AppModule {}
 
 const adapter = process.env.PLATFORM === 'fastify' ? [new FastifyAdapter()] : [];

@@ -9,12 +9,14 @@ import {
 } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../../call/call-events.js';
 import type { Caller } from '../../../call/call.types.js';
-import type { ToolBinding } from '../../../tool/tool-binding.js';
+import { isTaskHandle } from '../../../tasks/task-handle.js';
+import type { ToolTarget } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import type { Resume } from '../../handlers/connection.js';
 import { type CallHost, InboundCall } from '../../inbound-call.js';
 import type { Revision } from '../../older-revisions.js';
 import { clientIn, type Peer } from '../../peer.js';
+import { declaresTasks } from '../../tasks/tasks-extension.js';
 import { toolAnswer } from '../../tool-answer.js';
 import { acceptedBy, sendAnswer, sendNoAnswer } from '../accept.js';
 import type { Exchange } from '../exchange.js';
@@ -56,6 +58,10 @@ export class DirectCall implements Peer {
     );
   }
 
+  get takesTasks(): boolean {
+    return this.era === 'modern' && declaresTasks(this.capabilities);
+  }
+
   get revision(): Revision {
     return this.request.revision;
   }
@@ -77,11 +83,11 @@ export class DirectCall implements Peer {
   }
 
   /** Resolves once the response has begun. */
-  run(binding: ToolBinding): Promise<void> {
+  run({ binding, args }: ToolTarget): Promise<void> {
     const { message, exchange, caller, session } = this.request;
     return new Promise((resolve, reject) => {
       this.responded = resolve;
-      const running = new InboundCall(binding, message.args, caller, this, this.host.calls);
+      const running = new InboundCall(binding, args, caller, this, this.host.calls);
       this.running = running;
       this.answer = toolAnswer(running.outcome, binding.operation.definition, this);
       // Only a protocol error rejects it, and the SDK words those.
@@ -115,8 +121,10 @@ export class DirectCall implements Peer {
     this.responded(sendAnswer(exchange, JSON.stringify(body)));
   }
 
-  private stamped({ content, structuredContent, isError, _meta }: CallToolResult): object {
+  private stamped(result: CallToolResult): object {
     const { stamp } = this.host;
+    if (isTaskHandle(result)) return { ...result, _meta: stamp };
+    const { content, structuredContent, isError, _meta } = result;
     return {
       content,
       structuredContent,

@@ -49,7 +49,7 @@ export class DirectPath {
   }
 
   private async list({ message: { era, id }, exchange, caller, revision }: DirectRequest): Promise<void> {
-    const tools = await this.catalog.tools(caller);
+    const tools = await this.catalog.toolList(caller);
     let list = this.lists.get(revision);
     if (list?.tools !== tools) {
       const modern = era === 'modern' && {
@@ -66,10 +66,10 @@ export class DirectPath {
 
   private async call(request: DirectRequest, name: string): Promise<void> {
     const { message, exchange, caller } = request;
-    const binding = await this.catalog.tool(name, caller);
-    if (!binding || (message.era === 'modern' && mirrorsHeaders(binding.operation.definition))) {
+    const target = await this.catalog.target(name, message.args, caller);
+    if (!target || (message.era === 'modern' && mirrorsHeaders(target.binding.operation.definition))) {
       return this.host.viaSdk(exchange, caller);
     }
-    return new DirectCall(request, this.host).run(binding);
+    return new DirectCall(request, this.host).run(target);
   }
 }

@@ -89,7 +89,7 @@ export class LegacyHandler {
     const { catalog, caller } = connection;
     const greets = requests.some(({ method }) => method === 'initialize');
     const options = this.serverHost.serverOptions(
-      catalog,
+      connection,
       greets ? await catalog.instructions(caller()) : undefined,
     );
     const server = new SessionServer(this.serverHost.app.info, options);

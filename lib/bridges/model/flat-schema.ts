@@ -26,7 +26,7 @@ function withBranchesInDefs(given: JsonSchema): JsonSchema {
  * An input schema as model APIs accept it: a plain object with properties. A union at the top becomes one
  * object with the fields of every branch. The call still checks against the real schema.
  */
-export function modelSchema(given: JsonSchema): JsonSchema {
+export function flatSchema(given: JsonSchema): JsonSchema {
   const schema = withBranchesInDefs(given);
   const branches = branchesOf(schema, schema);
   const fields = new Map<string, Map<string, unknown>>();
@@ -48,6 +48,7 @@ export function modelSchema(given: JsonSchema): JsonSchema {
   );
   return {
     ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => !NOT_AT_THE_TOP.includes(keyword))),
+    type: 'object',
     properties: Object.fromEntries(properties),
     ...(required.length > 0 && { required }),
   };

@@ -1,0 +1,101 @@
+import { perform } from '../../call/call-chain.js';
+import type { CallOptions, ToolResult } from '../../call/call.types.js';
+import { STANDALONE } from '../../call/policy.js';
+import { ToolError, toolNotFound } from '../../call/tool.error.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { SearchTools } from '../../search/search-tools.js';
+import { type SearchMode, searchMode } from '../../search/search.options.js';
+import { searchOf } from '../../search/tool-search.js';
+import { count } from '../../support/check-options.js';
+import { bindingOf, refusing, type ToolBinding, type ToolTarget } from '../../tool/tool-binding.js';
+import { bindTool } from '../../tool/tool-callback.js';
+import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import { filterShape, matcher, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
+import { nameForModels } from '../../tool/tool-name.js';
+import { isForModels } from '../../tool/tool-ui.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import { warnOfUnguardedRemotes } from '../unguarded-remotes.js';
+import { cutResult, cutText } from './cut-result.js';
+import { modelInput } from './model-schema.js';
+
+/** Which tools a model gets, in what form, and as whom they are called. */
+export interface ModelToolsOptions extends ToolFilter, CallOptions {
+  /** Gives three small tools that find and call the others. `always` has names or globs of tools to give anyway. */
+  search?: SearchMode;
+  /** Cuts the text of a longer result or error, and says so to the model. Default: no limit. */
+  maxResultChars?: number;
+}
+
+/** A tool as a model is told of it, whatever the framework. */
+export interface OfferedTool {
+  readonly name: string;
+  readonly title?: string;
+  readonly description?: string;
+  readonly inputSchema: JsonSchema;
+  /** Gives the whole result. It rejects with the reason of `signal` if that has aborted. */
+  execute(input: unknown, signal?: AbortSignal): Promise<ToolResult>;
+  /** What the model may read of a result. */
+  shorten(result: ToolResult): ToolResult;
+}
+
+const shape = { ...filterShape, search: searchMode, maxResultChars: count };
+const checks = {
+  toAiSdkTools: optionsCheck('toAiSdkTools', shape),
+  toModelTools: optionsCheck('toModelTools', shape),
+};
+
+export function offeredTools(
+  bridge: keyof typeof checks,
+  provider: ToolCallbackProvider,
+  given: ModelToolsOptions,
+): OfferedTool[] {
+  checks[bridge](given);
+  const { source, tags, include, exclude, search, maxResultChars = Infinity, ...options } = given;
+  const isChosen = matcher({ source, tags, include, exclude });
+  const isOffered = (tool: ToolCallback): boolean => isChosen(tool) && isForModels(tool);
+  const current = (): ToolCallback[] => provider.getToolCallbacks().filter(isOffered);
+  const find = (name: string): ToolBinding | undefined => {
+    const tool = provider.getToolCallbacks().find((candidate) => candidate.name === name);
+    return tool && isOffered(tool) ? bindTool(tool, 'in-process') : undefined;
+  };
+
+  const tools = current();
+  if (!options.skipGuards)
+    warnOfUnguardedRemotes(tools, bridge, 'Give it `await registry.for(caller)` in place of the registry.');
+  const policy = (tools[0] && bindingOf(tools[0])?.policy) ?? STANDALONE;
+  const searchTools = search
+    ? new SearchTools(search, { policy, search: searchOf(provider), tools: current, find })
+    : undefined;
+
+  /** A tool may have gone since the model was told of it. The call then still has its event. */
+  const targetOf = async (tool: ToolCallback, args: unknown): Promise<ToolTarget> =>
+    (await searchTools?.targetOf(tool.name, args, options)) ?? {
+      binding: find(tool.name) ?? refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
+      args,
+    };
+
+  return (searchTools?.listed(tools) ?? tools).map((tool) => {
+    const { schema, restore } = modelInput(tool.inputSchema);
+    // Half a schema would be of no use.
+    const maxChars = searchTools?.isSearch(tool) ? Infinity : maxResultChars;
+    return {
+      name: nameForModels(tool.name),
+      title: tool.title,
+      description: tool.description,
+      inputSchema: schema,
+      shorten: (result) => cutResult(result, maxChars),
+      async execute(input, ownSignal) {
+        const signals = [ownSignal, options.signal].filter((signal) => signal !== undefined);
+        const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+        const { binding, args } = await targetOf(tool, restore(input));
+        return perform(binding, args, { ...options, signal }).catch(
+          ({ message, code, content }: ToolError) => {
+            ownSignal?.throwIfAborted();
+            // Without its cause, since apps send the steps of a run to their users.
+            throw new ToolError(cutText(message, maxChars), { code, content });
+          },
+        );
+      },
+    };
+  });
+}

@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import { milliseconds, options } from '../support/check-options.js';
+import { isObject } from '../support/json.js';
+
+/** The options of `BullMqQueue`. */
+export interface BullMqQueueOptions {
+  /** A `redis://` URL, the options of ioredis, or an ioredis client, of which only the options are used. */
+  connection: string | object;
+  /** Apps that share a Redis need a name each. Default: `'nestjs-mcp-tools'`. */
+  name?: string;
+  /** BullMQ's prefix for keys. Default: `'bull'`. */
+  prefix?: string;
+  /** How long a worker may be silent before it counts as dead. Default: 30 s. */
+  lockDuration?: number;
+  /** How often workers look for the jobs of dead ones. Default: 5 s. */
+  stalledInterval?: number;
+}
+
+const NO_CONNECTION =
+  'expected a URL such as redis://localhost:6379, the options of ioredis, or an ioredis client';
+
+export const bullMqOptions = options({
+  connection: z
+    .custom((value) => (typeof value === 'string' ? value !== '' : isObject(value)), NO_CONNECTION)
+    .refine(
+      (value) => !isObject(value) || !value.isCluster,
+      'Redis Cluster is not supported. Use one server, or Sentinel',
+    )
+    .refine(
+      (value) => !isObject(value) || !('sendCommand' in value) || 'defineCommand' in value,
+      NO_CONNECTION,
+    ),
+  name: z
+    .string()
+    .regex(/^[^:]+$/, 'expected a name without ":"')
+    .optional(),
+  prefix: z.string().min(1).optional(),
+  lockDuration: milliseconds.int().optional(),
+  stalledInterval: milliseconds.int().optional(),
+});

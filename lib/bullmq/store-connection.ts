@@ -1,0 +1,79 @@
+import type { Redis } from 'ioredis';
+import { watchForSilence } from '../redis/silence-watch.js';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { settlesWithin } from '../support/waiting.js';
+import { queueFault } from '../tasks/task-queue.js';
+import type { BullMqQueueOptions } from './bullmq.options.js';
+import { connect } from './connect.js';
+
+const BOOT_WAIT_MS = 2000;
+const COMMAND_MS = 3000;
+
+/** The connection on which tasks are added, read and changed. It holds nothing back while Redis is away. */
+export class StoreConnection {
+  readonly client: Redis;
+  private readonly stopWatching: () => void;
+  private state: 'up' | 'down' | 'closed' = 'up';
+  private refusal?: string;
+
+  constructor(
+    connection: BullMqQueueOptions['connection'],
+    private readonly log: Log,
+  ) {
+    const client = (this.client = connect(connection, {
+      enableOfflineQueue: false,
+      autoResendUnfulfilledCommands: false,
+      maxRetriesPerRequest: 0,
+      commandTimeout: COMMAND_MS,
+    }));
+    client.on('error', (error: NodeJS.ErrnoException) => this.note(error.code ?? error.message));
+    client.on('close', () => this.note('the connection closed')).on('ready', () => this.note());
+    this.stopWatching = watchForSilence(client, () => {
+      this.note('it has stopped answering');
+      client.disconnect(true);
+    });
+  }
+
+  /** Waits a moment for the first connection. The app boots without it. */
+  async settled(): Promise<void> {
+    await settlesWithin(
+      BOOT_WAIT_MS,
+      new Promise((resolve) => this.client.once('ready', resolve).once('error', resolve)),
+    );
+  }
+
+  /** Rejects with a `QueueFault`. `changes` says that it matters whether Redis has run the commands. */
+  async send<Value>(commands: () => Promise<Value>, changes = false): Promise<Value> {
+    if (this.client.status !== 'ready') throw queueFault('away');
+    try {
+      return await commands();
+    } catch (error) {
+      if ((error as Error).name !== 'ReplyError') throw queueFault(changes ? 'unconfirmed' : 'away', error);
+      // Such as a Redis that is out of memory, or has become a replica.
+      const refusal = messageOf(error);
+      if (refusal !== this.refusal)
+        this.log.error(`The task queue's Redis refuses a command: ${(this.refusal = refusal)}`);
+      if (refusal.includes('READONLY')) this.client.disconnect(true);
+      throw queueFault('away', error);
+    }
+  }
+
+  close(): void {
+    this.state = 'closed';
+    this.stopWatching();
+    this.client.disconnect();
+  }
+
+  /** Logs once when Redis goes and once when it is back, rather than on every retry. */
+  private note(trouble?: string): void {
+    const state = trouble ? 'down' : 'up';
+    if (this.state === state || this.state === 'closed') return;
+    this.state = state;
+    if (trouble)
+      this.log.warn(
+        `The task queue's Redis is away (${trouble}). New tasks are refused, and running jobs go on.`,
+      );
+    else this.log.log("The task queue's Redis is back.");
+  }
+}

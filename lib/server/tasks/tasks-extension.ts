@@ -1,0 +1,85 @@
+import {
+  type ClientCapabilities,
+  INTERNAL_ERROR,
+  INVALID_PARAMS,
+  isSpecType,
+  type ElicitResult,
+  ProtocolError,
+} from '@modelcontextprotocol/server';
+import { TASKS_EXTENSION_ID, TasksExtension, type TaskStore } from '@modelcontextprotocol/server/ext/tasks';
+import { ToolError } from '../../call/tool.error.js';
+import { logFailure } from '../../support/log.js';
+import type { AppTasks } from '../../tasks/app-tasks.js';
+import { TaskDesk } from '../../tasks/task-desk.js';
+import { summaryOf } from '../../tasks/task-handle.js';
+import { errorOf, type Task, type TaskState } from '../../tasks/task.js';
+import { errorResult } from '../../tool/content-blocks.js';
+import type { Caller } from '../../call/call.types.js';
+
+type Details = NonNullable<Awaited<ReturnType<TaskStore['get']>>>;
+
+export const NEEDS_TASKS = { extensions: { [TASKS_EXTENSION_ID]: {} } };
+
+export function declaresTasks(capabilities: ClientCapabilities | undefined): boolean {
+  return capabilities?.extensions?.[TASKS_EXTENSION_ID] !== undefined;
+}
+
+/**
+ * Answers `tasks/get`, `tasks/update` and `tasks/cancel` for one connection. The SDK's idea of who is asking is not
+ * used, since it takes all users of an OAuth client for one.
+ */
+export function tasksExtension(tasks: AppTasks, caller: () => Caller): TasksExtension {
+  const desk = new TaskDesk(tasks);
+  const withTask = async <Result>(
+    id: string,
+    work: (task: Task) => Promise<Result>,
+  ): Promise<Result | undefined> => {
+    try {
+      const task = await desk.find(id, caller());
+      return task && (await work(task));
+    } catch (error) {
+      if (error instanceof ProtocolError) throw error;
+      if (error instanceof ToolError) throw new ProtocolError(INTERNAL_ERROR, error.message);
+      const reference = logFailure(tasks.policy.runtime.log, 'A request for a task failed', error);
+      throw new ProtocolError(INTERNAL_ERROR, `The request failed. Reference: ${reference}`);
+    }
+  };
+
+  const answer = async (task: Task, responses: Record<string, unknown>): Promise<true> => {
+    const { questions = {} } = (await desk.stateOf(task)) ?? {};
+    const answers = Object.entries(responses).filter(([key]) => Object.hasOwn(questions, key));
+    const invalid = answers.find(([, response]) => !isSpecType.ElicitResult(response));
+    if (invalid)
+      throw new ProtocolError(INVALID_PARAMS, `inputResponses["${invalid[0]}"] is no answer to a form.`);
+    for (const [key, response] of answers) await desk.answer(task, key, response as ElicitResult);
+    return true;
+  };
+
+  return new TasksExtension({
+    create: () => Promise.reject(new Error('Tasks are created in the call chain.')),
+    get: (id) =>
+      withTask(id, async (task) => {
+        const state = await desk.stateOf(task);
+        return state && detailsOf(task, state);
+      }),
+    update: async (id, responses) => (await withTask(id, (task) => answer(task, responses))) ?? false,
+    cancel: async (id) => (await withTask(id, (task) => desk.cancel(task).then(() => true))) ?? false,
+  });
+}
+
+function detailsOf(task: Task, state: TaskState): Details {
+  const { outcome, questions } = state;
+  const summary = summaryOf(task, state);
+  if (summary.status === 'input_required') {
+    const requests = Object.entries(questions).map(([key, question]) => [
+      key,
+      { method: 'elicitation/create', params: { mode: 'form', ...question } },
+    ]);
+    return { ...summary, status: 'input_required', inputRequests: Object.fromEntries(requests) };
+  }
+  if (outcome?.status === 'failed')
+    return { ...summary, status: 'failed', error: { code: INTERNAL_ERROR, message: outcome.error.message } };
+  if (outcome?.status !== 'completed') return { ...summary, status: outcome?.status ?? 'working' };
+  const result = outcome.error ? errorResult(errorOf(outcome.error)) : outcome.result;
+  return { ...summary, status: 'completed', result: { ...result } };
+}

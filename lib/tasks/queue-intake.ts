@@ -1,0 +1,134 @@
+import { randomUUID } from 'node:crypto';
+import type { Call } from '../call/call.js';
+import { RoundEnded, StartsAgain } from '../call/restarts.js';
+import type { ToolResult } from '../call/call.types.js';
+import { NOBODY_TO_ASK } from '../call/question.js';
+import { ShutDown } from '../call/runtime.js';
+import type { TaskIntake } from '../call/task-step.js';
+import { ToolError, type ToolErrorCode } from '../call/tool.error.js';
+import { digest } from '../support/text.js';
+import { ignore } from '../support/waiting.js';
+import type { AppTasks } from './app-tasks.js';
+import { followTask } from './follow-task.js';
+import { keepCaller } from './kept-caller.js';
+import { TaskDesk, taskNotFound } from './task-desk.js';
+import { ENDINGS } from './task-endings.js';
+import { handleOf, type TaskHandle } from './task-handle.js';
+import { faultOf, type QueueFault } from './task-queue.js';
+import { type Task, timeLeftOf } from './task.js';
+
+const REFUSALS: Record<QueueFault['fault'], [ToolErrorCode, string]> = {
+  full: ['UNAVAILABLE', 'was not started, because the task queue is full. It is safe to try again later.'],
+  away: ['UNAVAILABLE', 'was not started, because the task queue is away. It is safe to try again later.'],
+  unconfirmed: ['CONNECTION_LOST', 'was sent to the task queue, which did not confirm it. It may still run.'],
+};
+
+/** Turns the calls of an app's task tools into tasks. */
+export class QueueIntake implements TaskIntake {
+  constructor(private readonly tasks: AppTasks) {}
+
+  takes({ operation, options }: Call): boolean {
+    const { worker, settings } = this.tasks;
+    if (options.mcpRequest) return true;
+    // A job that waited for a place could be holding the last one, and a hook that waited would keep the worker from starting.
+    if (worker.isInJob || (settings.worker && worker.state === 'new')) return false;
+    return this.tasks.bindingOf(operation.definition.name)?.operation === operation;
+  }
+
+  async submit(call: Call, args: unknown): Promise<ToolResult | TaskHandle> {
+    const { mcpRequest, timeoutMs } = call.options;
+    // The task has a time of its own. An MCP client's wait is bounded by `waitMs`, and a question by the total cap.
+    if (mcpRequest) call.clock.pause();
+    else if (timeoutMs === undefined) call.clock.stop();
+
+    // Set now, since the call may be cut short while the task is on its way.
+    call.superseded = true;
+    const queuedBefore = mcpRequest?.taskId;
+    const task = await (queuedBefore ? this.resume(call, queuedBefore) : this.queue(call, args)).catch(
+      (error: unknown) => {
+        call.superseded = false;
+        throw error;
+      },
+    );
+    if (!mcpRequest?.takesTasks || call.failure) return this.wait(call, task, !queuedBefore);
+    return handleOf(task);
+  }
+
+  private async queue(call: Call, args: unknown): Promise<Task> {
+    const { tasks } = this;
+    const { store, settings } = tasks;
+    const { options, operation } = call;
+    const { mcpRequest } = options;
+    const identity = tasks.policy.identify(options);
+    // Its guards have not run yet, so anybody could fill the queue, and anybody with the id could read the result.
+    if (!identity && tasks.bindingOf(operation.definition.name)?.operation.runsOwnEnhancers) {
+      const message = `${operation.displayName} runs as a task, which needs a caller who can be told from others. Send a credential, or set server.identify.`;
+      throw new ToolError(message, { code: 'FORBIDDEN' });
+    }
+    const task: Task = {
+      id: randomUUID(),
+      tool: operation.definition.name,
+      args,
+      owner: digest(identity),
+      caller: keepCaller(options, settings.keep),
+      via: mcpRequest?.via ?? 'process',
+      client: mcpRequest?.client,
+      whyNoQuestions: mcpRequest ? mcpRequest.whyNoQuestions : options.onElicit ? undefined : NOBODY_TO_ASK,
+      createdAt: Date.now(),
+      ttlMs: settings.ttlMs,
+    };
+    if (tasks.isStopping && !store.queue.isDurable) throw ENDINGS.notStarted(task).error;
+    try {
+      await tasks.open();
+      await store.add(task);
+    } catch (cause) {
+      const fault = faultOf(cause);
+      if (!fault) throw cause;
+      const [code, text] = REFUSALS[fault];
+      throw new ToolError(`${operation.displayName} ${text}`, { code, cause });
+    }
+    if (mcpRequest) mcpRequest.taskId = task.id;
+    return task;
+  }
+
+  /** The call has started again with the answer to its task's question. A second task would do the work twice. */
+  private async resume(call: Call, id: string): Promise<Task> {
+    const task = await new TaskDesk(this.tasks).find(id, call.options);
+    if (!task) throw taskNotFound();
+    return task;
+  }
+
+  private async wait(call: Call, task: Task, isNew: boolean): Promise<ToolResult | TaskHandle> {
+    const { tasks } = this;
+    const { store } = tasks;
+    const isServed = call.options.mcpRequest !== undefined;
+    let hasEnded = false;
+    const giveUp = (error: unknown): void => {
+      const comesBack = isServed && (error instanceof RoundEnded || error instanceof StartsAgain);
+      if (hasEnded || comesBack || error instanceof ShutDown || timeLeftOf(task) <= 0) return;
+      hasEnded = true;
+      // Nobody has the id, so nobody could fetch the result.
+      const ending = call.failure
+        ? { status: 'cancelled' as const, error: call.failure }
+        : ENDINGS.cancelled(task);
+      store
+        .settlement(task, ending)()
+        .then(() => store.queue.remove(task.id), ignore);
+    };
+    call.onAbort(giveUp);
+    try {
+      return await followTask(call, task, store, {
+        waitMs: isServed ? tasks.settings.waitMs : Infinity,
+        isOver: () => isServed && tasks.isLeavingTasksToOthers,
+        isNew,
+        onOutcome: () => {
+          hasEnded = true;
+          store.queue.remove(task.id);
+        },
+      });
+    } catch (error) {
+      giveUp(error);
+      throw error;
+    }
+  }
+}
