@@ -1,5 +1,6 @@
 import { findAll } from '../load/support/cases.js';
 import { contender, load, median, race, ROUNDS, start } from './harness.js';
+import { taskCost, taskWorkers } from './tasks.js';
 
 const ERAS = ['legacy', 'modern'];
 const WAYS = ['http', 'stdio'].flatMap((transport) => ERAS.map((era) => [transport, era]));
@@ -140,6 +141,7 @@ export const MEASUREMENTS = {
       'list',
     ),
   local: async () => (await start('./probes/local-call.js', [])).first,
+  search: async () => (await start('./probes/search.js', [])).first,
   remote: () => inTurn(WAYS, remoteCall),
   userCalls: () => inTurn(WAYS, userCall),
   openUsers: () => inTurn(ERAS, openUsers),
@@ -147,6 +149,8 @@ export const MEASUREMENTS = {
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
   routes: () => inTurn(['fastify', 'express'], routeTool),
   routeBoot,
+  taskCost: () => inTurn(['queued', 'awaited'], taskCost),
+  taskWorkers,
   load: async () =>
     inTurn(await findAll('cases'), async (work) => ({
       name: work.name,

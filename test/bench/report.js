@@ -174,25 +174,48 @@ const userFigures = ({ userCalls, openUsers }) => [
   ),
 ];
 
-const PAGES = [
-  ['many-users.md', userFigures, ['userCalls', 'openUsers']],
-  ['routes.md', routeFigures, ['routes', 'routeBoot']],
+const taskFigures = ({ taskCost, taskWorkers: { jobs, ms, one, two } }) => [
+  table(
+    ['CPU of an empty job, µs', 'BullMQ', 'Task', 'Ratio', 'Target', 'Met'],
+    taskCost.map(({ mode, bare, ours }) =>
+      compared({ queued: 'Queued and run', awaited: 'Also waited for' }[mode], bare, ours, 2),
+    ),
+  ),
+  table(
+    [`${figure(jobs)} waiting jobs of ${ms} ms`, 'One worker', 'Two', 'Faster by', 'Target', 'Met'],
+    [['Time, ms', figure(one), figure(two), `${(one / two).toFixed(2)}×`, '1.8×', verdict(one / two >= 1.8)]],
+  ),
+];
+
+const searchFigures = ({ search }) => [
+  table(
+    ['CPU among 10,000 tools, ms', 'MiniSearch', 'Ours', 'Ratio'],
+    search.map(({ work, bare, ours }) => [work, figure(bare), figure(ours), `${(ours / bare).toFixed(2)}×`]),
+  ),
+];
+
+const BLOCKS = [
+  ['performance.md', 'search', searchFigures, ['search']],
+  ['performance.md', 'tasks', taskFigures, ['taskCost', 'taskWorkers']],
+  ['performance.md', 'users', userFigures, ['userCalls', 'openUsers']],
+  ['performance.md', 'routes', routeFigures, ['routes', 'routeBoot']],
   [
     'performance.md',
+    'calls',
     performanceFigures,
     ['fastify', 'express', 'scale', 'list', 'local', 'remote', 'boot', 'memory'],
   ],
-  ['load.md', loadFigures, ['load', 'growth']],
+  ['load.md', 'load', loadFigures, ['load', 'growth']],
 ];
 
-/** Rewrites what stands between the two markers of each page whose measurements are all there. */
+/** Rewrites what stands between the two markers of each block whose measurements are all there. */
 export async function writeReports(results) {
   const machine = `Measured on Node ${process.versions.node}, ${process.platform}, ${cpus().length} cores of ${cpus()[0].model}.`;
-  for (const [name, figuresOf, needs] of PAGES) {
+  for (const [name, block, figuresOf, needs] of BLOCKS) {
     if (!needs.every((need) => need in results)) continue;
     const filepath = inDocs(name);
     const page = readFileSync(filepath, 'utf8').replace(
-      /(<!-- figures -->).*(<!-- end of figures -->)/s,
+      new RegExp(`(<!-- figures: ${block} -->).*?(<!-- end of figures -->)`, 's'),
       (_all, start, end) => [start, machine, ...figuresOf(results), end].join('\n\n'),
     );
     writeFileSync(
