@@ -10,14 +10,19 @@ const FLOORS = ['support', 'schema', 'call', 'tool'];
 const ARROWS = {
   ...Object.fromEntries(FLOORS.map((floor, index) => [floor, FLOORS.slice(0, index)])),
   resources: FLOORS,
-  registry: FLOORS,
+  search: FLOORS,
+  skills: [...FLOORS, 'resources'],
+  registry: [...FLOORS, 'search'],
+  tasks: FLOORS,
   method: [...FLOORS, 'resources'],
   routes: [...FLOORS, 'method'],
   discovery: [...FLOORS, 'resources', 'method', 'routes'],
-  server: [...FLOORS, 'resources'],
+  server: [...FLOORS, 'resources', 'search', 'skills', 'tasks'],
   client: [...FLOORS, 'resources'],
-  bridges: FLOORS,
+  bridges: [...FLOORS, 'search'],
   redis: [...FLOORS, 'server'],
+  bullmq: [...FLOORS, 'tasks', 'redis'],
+  console: [...FLOORS, 'registry', 'method', 'server', 'client'],
   cli: [...FLOORS, 'method', 'client', 'root'],
 };
 
@@ -33,7 +38,7 @@ function importRule(folder, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]
     },
     { regex: nestPaths, message: "Use Nest's public entry points." },
   ];
-  if ([...FLOORS, 'bridges'].includes(folder))
+  if ([...FLOORS, 'search', 'bridges'].includes(folder))
     patterns.push({ group: ['@nestjs/*'], message: `lib/${folder} works without Nest.` });
   return { files: [`lib/${folder}/${file}`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
@@ -58,6 +63,11 @@ export default [
       '@typescript-eslint/no-floating-promises': 'error',
       'max-lines': ['error', 220],
     },
+  },
+  {
+    files: ['console-page/**'],
+    languageOptions: { globals: globals.browser },
+    rules: { 'max-lines': ['error', 220] },
   },
   { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   ...Object.entries(ARROWS).map(([folder, allowed]) => importRule(folder, allowed)),

@@ -5,6 +5,7 @@ import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
+import { buildConsole } from './build-console.mjs';
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 const compile = (...args) => promisify(execFile)(process.execPath, [tsc, ...args]);
@@ -13,12 +14,18 @@ const commonJs = '{ "type": "commonjs" }\n';
 
 // `npm ci` and `npm test` both build, and the second has nothing to do.
 const stampFile = '.tmp/cjs/stamp';
-const sources = readdirSync('lib', { recursive: true }).flatMap((name) =>
-  /\.c?ts$/.test(name) ? `lib/${name}` : [],
+const sources = ['lib', 'console-page'].flatMap((folder) =>
+  readdirSync(folder, { recursive: true }).flatMap((name) =>
+    /\.\w+$/.test(name) ? `${folder}/${name}` : [],
+  ),
 );
-const inputs = ['package-lock.json', 'tsconfig.json', 'scripts/build.mjs', ...sources.sort()].filter(
-  existsSync,
-);
+const inputs = [
+  'package-lock.json',
+  'tsconfig.json',
+  'scripts/build.mjs',
+  'scripts/build-console.mjs',
+  ...sources.sort(),
+].filter(existsSync);
 const stamp = inputs
   .reduce((hash, file) => hash.update(file).update(readFileSync(file)), createHash('sha256'))
   .digest('hex');
@@ -34,6 +41,7 @@ writeFileSync(`${copy}/package.json`, commonJs);
 
 try {
   await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs', '--noCheck')]);
+  await buildConsole();
   writeFileSync('dist/cjs/package.json', commonJs);
   writeFileSync(stampFile, stamp);
 } catch (error) {

@@ -6,6 +6,7 @@ import { CLIENTS, connect, textOf } from './support/clients.js';
 import { modelThatCalls } from './support/models.js';
 import { startNode } from './support/processes.js';
 import { COMMAND } from './support/sync.js';
+import { taskClient } from './support/tasks.js';
 
 const TOOLS = [
   'brewingGuide',
@@ -13,11 +14,13 @@ const TOOLS = [
   'findOrder',
   'listOrders',
   'readPolicy',
+  'salesReport',
   'shippingFee',
   'teas_create',
   'teas_list',
   'teas_update',
 ];
+const LISTED = [...TOOLS, 'task_cancel', 'task_status'];
 const onElicit = () => ({ action: 'accept', content: {} });
 
 async function startSample(folder = join(ROOT, 'sample')) {
@@ -27,7 +30,7 @@ async function startSample(folder = join(ROOT, 'sample')) {
 }
 
 async function useShop(client) {
-  expect(await client.names()).toEqual(TOOLS);
+  expect(await client.names()).toEqual(LISTED);
   const { structuredContent } = await client.call('findOrder', { id: '1001' });
   expect(structuredContent).toEqual({ id: '1001', item: 'Sencha, 100 g', status: 'shipped', total: 12.5 });
   expect(textOf(await client.call('readPolicy', { topic: 'returns' }))).toContain('within 30 days');
@@ -45,6 +48,8 @@ describe('the sample', () => {
   it('logs what it serves, and answers every kind of client over HTTP', async () => {
     const { sample, url } = await startSample();
     expect(sample.stdout).toContain('MCP endpoint: /mcp');
+    const [page] = await sample.printed(/http:\S+\/mcp-console/);
+    expect(await (await fetch(page)).text()).toContain('<title>MCP console</title>');
     expect(sample.stdout).toContain(`Local tools: ${TOOLS.join(', ')}`);
     expect(sample.stdout).toContain('Tools of "files" (ready): files__list_directory, files__read_text_file');
     for (const kind of CLIENTS) await useShop(await connect(kind, url, { onElicit }));
@@ -56,6 +61,17 @@ describe('the sample', () => {
 
   it.each(CLIENTS)('answers a %s client over stdio', async (kind) => {
     await useShop(await connect(kind, [join(ROOT, 'sample/dist/stdio.js')], { onElicit }));
+  });
+
+  it('runs its long job as a task', async () => {
+    const client = taskClient((await startSample()).url);
+    const task = await client.call('salesReport', { months: 2 });
+    await client.when(task, ({ statusMessage }) => statusMessage === 'Month 2 of 2');
+    expect((await client.ended(task)).result.structuredContent).toEqual({
+      months: 2,
+      orders: 2,
+      euros: 76.5,
+    });
   });
 
   it("has its remote tools' types as sync writes them", async () => {

@@ -3,6 +3,7 @@ import { Module } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 import { fromAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
+import { McpConsoleModule } from 'nestjs-mcp-tools/console';
 import { AgentController } from './agent/agent.controller.js';
 import { AgentService, LANGUAGE_MODEL } from './agent/agent.service.js';
 import { brewingTools } from './agent/brewing.ai-tools.js';
@@ -38,6 +39,7 @@ const filesystemServer = fileURLToPath(
         },
       },
     }),
+    McpConsoleModule.forRoot(),
   ],
   controllers: [AgentController, TeasController],
   providers: [

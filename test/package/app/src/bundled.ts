@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { McpToolsModule } from 'nestjs-mcp-tools';
+import { McpConsoleModule } from 'nestjs-mcp-tools/console';
 import { EchoController } from './echo.controller.js';
 import { GreetingService } from './greeting.service.js';
 import { serveAndCall } from './serve-and-call.js';
@@ -8,7 +9,7 @@ import { GreetingTools } from './tools/greeting.tools.js';
 const far = { command: process.execPath, args: ['remote.mjs'], required: true, connectTimeoutMs: 30_000 };
 
 @Module({
-  imports: [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })],
+  imports: [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } }), McpConsoleModule.forRoot()],
   controllers: [EchoController],
   providers: [GreetingService, GreetingTools],
 })

@@ -17,5 +17,7 @@ export async function serveAndCall(module: Type) {
     });
     console.log(await response.text());
   }
+  const script = await (await fetch(`${await app.getUrl()}/mcp-console?part=script`)).text();
+  if (!script.includes('Copy as curl')) throw new Error(`The console has no script: ${script.slice(0, 200)}`);
   await app.close();
 }

@@ -1,23 +1,38 @@
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { it } from 'node:test';
+import { after, before, it } from 'node:test';
+import { defineTool, textOf } from 'nestjs-mcp-tools';
+import { BullMqQueue } from 'nestjs-mcp-tools/bullmq';
 import { RedisBus } from 'nestjs-mcp-tools/redis';
-import { freePort } from './support.js';
+import { freePort, serveShop } from './support.js';
 
-it('carries a message from one bus to another through Redis', async (test) => {
-  const port = await freePort();
-  const redis = spawn('redis-server', ['--port', String(port), '--bind', '127.0.0.1', '--save', '']);
-  const sender = new RedisBus(`redis://127.0.0.1:${port}`);
-  const receiver = new RedisBus({ host: '127.0.0.1', port });
-  test.after(async () => {
-    await Promise.all([sender.close(), receiver.close()]);
-    redis.kill();
-  });
+let port: number;
+let redis: ChildProcessWithoutNullStreams;
+
+before(async () => {
+  port = await freePort();
+  redis = spawn('redis-server', ['--port', String(port), '--bind', '127.0.0.1', '--save', '']);
   await new Promise((resolve, reject) => {
     redis.on('error', reject).on('exit', () => reject(new Error('redis-server has ended.')));
     redis.stdout.on('data', (text) => /Ready to accept/.test(text) && resolve(undefined));
   });
+});
+after(() => redis.kill());
+
+it('runs a task on BullMQ', async (test) => {
+  const { registry } = await serveShop(test, {
+    tools: [defineTool({ name: 'report', task: true, execute: () => 'done' })],
+    tasks: { queue: new BullMqQueue({ connection: { host: '127.0.0.1', port } }) },
+    server: { stateSecret: 'a secret of more than thirty-two characters' },
+  });
+  assert.equal(textOf(await registry.call('report', {}, { timeoutMs: 30_000 })), 'done');
+});
+
+it('carries a message from one bus to another through Redis', async (test) => {
+  const sender = new RedisBus(`redis://127.0.0.1:${port}`);
+  const receiver = new RedisBus({ host: '127.0.0.1', port });
+  test.after(() => Promise.all([sender.close(), receiver.close()]));
 
   const heard = new EventEmitter();
   await receiver.subscribe((message) => heard.emit('message', message));

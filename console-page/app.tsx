@@ -1,0 +1,62 @@
+import { type ReactNode, useEffect } from 'react';
+import { useAppState } from './data/app-state.js';
+import { useHeaders } from './data/headers.js';
+import { useListings } from './data/listings.js';
+import { linkTo, useRoute } from './data/route.js';
+import { Calls } from './views/calls.js';
+import { Connect } from './views/connect.js';
+import { Entries, SECTIONS } from './views/entries.js';
+import { HeadersButton } from './views/headers-button.js';
+import { Notice } from './views/parts.js';
+import { Problems } from './views/problems.js';
+import { Servers } from './views/servers.js';
+
+const TITLES = { ...SECTIONS, servers: 'Servers', calls: 'Calls', problems: 'Problems', connect: 'Connect' };
+
+export function App(): ReactNode {
+  const { catalog, live, calls, fault } = useAppState();
+  const listings = useListings(catalog, useHeaders());
+  const route = useRoute();
+  const view = Object.hasOwn(TITLES, route.view) ? (route.view as keyof typeof TITLES) : 'tools';
+  useEffect(() => {
+    document.title = [route.key || TITLES[view], catalog?.app.name, 'MCP console']
+      .filter(Boolean)
+      .join(' · ');
+  }, [route.key, view, catalog]);
+
+  const alarms: Record<string, number | undefined> = {
+    servers: live?.servers.filter(({ state }) => state !== 'ready').length,
+    problems: live?.problems.length,
+  };
+  return (
+    <>
+      <header className="top">
+        <p className="brand">
+          <strong>{catalog?.app.name}</strong> <span className="quiet">MCP console</span>
+        </p>
+        <nav aria-label="Views">
+          {Object.entries(TITLES).map(([name, title]) => (
+            <a key={name} href={linkTo(name)} aria-current={name === view ? 'page' : undefined}>
+              {title} {Boolean(alarms[name]) && <span className="count">{alarms[name]}</span>}
+            </a>
+          ))}
+        </nav>
+        <HeadersButton />
+        {fault && <Notice tone="bad">{fault}</Notice>}
+      </header>
+      <main>
+        {!catalog || !live ? null : view === 'servers' ? (
+          <Servers servers={live.servers} />
+        ) : view === 'calls' ? (
+          <Calls calls={calls} recordsArguments={catalog.recordsArguments} />
+        ) : view === 'problems' ? (
+          <Problems problems={live.problems} />
+        ) : view === 'connect' ? (
+          <Connect catalog={catalog} />
+        ) : (
+          <Entries key={view} section={view} chosen={route.key} catalog={catalog} listings={listings} />
+        )}
+      </main>
+    </>
+  );
+}

@@ -1,0 +1,76 @@
+import { type ReactNode, useState } from 'react';
+import type { ServerReport } from '../../lib/console/console.types.js';
+import { ask } from '../data/app-state.js';
+import { Badge, counted, Empty, Facts, Notice } from './parts.js';
+
+export function Servers({ servers }: { servers: readonly ServerReport[] }): ReactNode {
+  return (
+    <div className="page">
+      <h1>Servers</h1>
+      {servers.length === 0 && (
+        <Empty title="No remote servers">
+          Name one in the option mcpServers, and its tools join the registry.
+        </Empty>
+      )}
+      {servers.map((server) => (
+        <Server key={server.name} {...server} />
+      ))}
+    </div>
+  );
+}
+
+function Server({
+  name,
+  transport,
+  state,
+  tools,
+  protocol,
+  lastError,
+  retryInMs,
+  withheld,
+  users,
+}: ServerReport): ReactNode {
+  const [request, setRequest] = useState<{ isDone?: boolean; fault?: string }>({});
+  const reconnect = (): void =>
+    void ask({ part: 'reconnect', server: name }, 'POST').then(
+      () => (setRequest({ isDone: true }), setTimeout(() => setRequest({}), 2000)),
+      ({ message }: Error) => setRequest({ fault: message }),
+    );
+  const facts = {
+    Transport: transport,
+    Protocol: protocol,
+    Tools: users ? 'listed for each user' : String(tools),
+    Users: users && `${users.open} open, ${users.ready} ready`,
+    'Next retry': retryInMs !== undefined && `in ${Math.ceil(retryInMs / 1000)} s`,
+    'Last error': lastError,
+  };
+  return (
+    <section className="card stack" aria-label={name}>
+      <div className="row">
+        <h2>{name}</h2>
+        <Badge tone={state === 'ready' ? 'good' : state === 'connecting' ? 'warn' : 'bad'}>{state}</Badge>
+        {users ? (
+          <Badge>per user</Badge>
+        ) : (
+          <button className="last" aria-live="polite" onClick={reconnect}>
+            {request.isDone ? 'Asked to reconnect' : 'Reconnect'}
+          </button>
+        )}
+      </div>
+      <Facts facts={facts} />
+      {request.fault && <Notice tone="bad">{request.fault}</Notice>}
+      {withheld.length > 0 && (
+        <details open={withheld.length <= 5}>
+          <summary>{counted(withheld.length, 'withheld tool')}</summary>
+          <ul className="withheld">
+            {withheld.map(([tool, why]) => (
+              <li key={tool}>
+                <code>{tool}</code>: {why}
+              </li>
+            ))}
+          </ul>
+        </details>
+      )}
+    </section>
+  );
+}

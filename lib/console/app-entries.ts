@@ -1,0 +1,109 @@
+import { type Definition, LOCAL } from '../call/call.types.js';
+import type { Operation } from '../call/operation.js';
+import type { McpServerStatus } from '../client/mcp.connections.js';
+import type { RemoteServers } from '../client/remote-servers.js';
+import type { ServedApp } from '../server/served-app.js';
+import { servedTool } from '../server/served-tool.js';
+import { cut, quote } from '../support/text.js';
+import { mapInTurns } from '../support/turns.js';
+import { bindTool } from '../tool/tool-callback.js';
+import { hasAnyTag } from '../tool/tool-filter.js';
+import { isForModels, pageOf } from '../tool/tool-ui.js';
+import type { ToolCallback } from '../tool/tool.types.js';
+import type { Details, EndpointInfo, Entry, EntryKind } from './console.types.js';
+
+const MAX_SUMMARY = 160;
+const CONTENT_KINDS = ['resource', 'template', 'prompt'] as const;
+
+/** An app's tools, resources and prompts, whoever may see them. */
+export class AppEntries {
+  constructor(
+    private readonly app: ServedApp,
+    private readonly remotes: RemoteServers,
+    private readonly endpoints: readonly EndpointInfo[],
+  ) {}
+
+  async all(statuses: Record<string, McpServerStatus>): Promise<Entry[]> {
+    const tools = await mapInTurns(this.app.tools.getToolCallbacks(), (tool) => this.ofTool(tool));
+    const content = CONTENT_KINDS.flatMap((kind) =>
+      this.app
+        .content()
+        .all(kind)
+        .flatMap(({ operation }) =>
+          operation.listing ? this.entry(kind, operation.key, operation, operation.listing) : [],
+        ),
+    );
+    return [...tools, ...this.withheld(statuses), ...content];
+  }
+
+  details(kind: string | null, key: string): Details | undefined {
+    if (kind === 'tool') {
+      const tool = this.app.tools.get(key);
+      if (!tool) return undefined;
+      const { operation } = bindTool(tool, 'served', this.app.policy);
+      const traits = [
+        operation.confirm && 'asks first',
+        tool.task && 'task',
+        pageOf(tool) && 'has a page',
+        !isForModels(tool) && 'only for pages',
+      ].filter((trait) => typeof trait === 'string');
+      return { ...detailsOf(operation, servedTool(tool, 'modern', undefined)), traits };
+    }
+    const known = CONTENT_KINDS.find((one) => one === kind);
+    const operation = known && this.app.content().get(known, key)?.operation;
+    return operation && detailsOf(operation, operation.listing ?? {});
+  }
+
+  private ofTool(tool: ToolCallback): Entry {
+    const { operation } = bindTool(tool, 'served', this.app.policy);
+    const entry = this.entry('tool', tool.name, operation, servedTool(tool, 'modern', undefined));
+    if (tool.expose) return entry;
+    const whyHidden =
+      tool.source === LOCAL
+        ? "It has expose: false, so only the app's own code can call it."
+        : `Only the app's own code can call it. To serve it, set expose: true on the entry ${quote(tool.source)}.`;
+    return { ...entry, endpoints: [], whyHidden };
+  }
+
+  private entry(kind: EntryKind, key: string, operation: Operation, listed: object): Entry {
+    const { definition, codeLocation, routeLabel } = operation;
+    const endpoints = this.endpoints
+      .filter(({ tags }) => hasAnyTag(definition, tags))
+      .map(({ path }) => path);
+    const local = routeLabel ? `${routeLabel()} (${codeLocation})` : codeLocation;
+    return {
+      kind,
+      key,
+      summary: definition.description && cut(definition.description, MAX_SUMMARY),
+      origin: definition.source === LOCAL ? local : `server ${definition.source}`,
+      endpoints,
+      bytes: Buffer.byteLength(JSON.stringify(listed)),
+      whyHidden: endpoints.length > 0 ? undefined : this.whyOnNoEndpoint(definition),
+    };
+  }
+
+  private whyOnNoEndpoint({ tags }: Definition): string {
+    if (this.endpoints.length === 0) return 'The app has no HTTP endpoint. Add one to the option endpoints.';
+    const wanted = [...new Set(this.endpoints.flatMap((endpoint) => endpoint.tags ?? []))].join(', ');
+    return `Each endpoint serves only some tags, and it has ${tags.length > 0 ? 'other ones' : 'none'}. Give it one of: ${wanted}.`;
+  }
+
+  /** They are not in the registry, and a developer who misses one looks for it in the list. */
+  private withheld(statuses: Record<string, McpServerStatus>): Entry[] {
+    return Object.entries(statuses)
+      .flatMap(([server, { withheld = {} }]) =>
+        Object.entries(withheld).map(([name, why]) => ({
+          kind: 'tool' as const,
+          key: this.remotes.get(server).tools.names.wantedName(name),
+          origin: `server ${server}`,
+          endpoints: [],
+          whyHidden: `It is withheld: ${why}`,
+        })),
+      )
+      .filter(({ key }) => !this.app.tools.get(key));
+  }
+}
+
+function detailsOf({ definition: { scopes, tags } }: Operation, listed: object): Details {
+  return { listed: listed as Details['listed'], scopes, tags, traits: [] };
+}

@@ -1,0 +1,71 @@
+import type { ToolCallEvent } from '../call/call-events.js';
+import { isMasked } from '../call/failure.js';
+import { ConnectionError } from '../client/connection.error.js';
+import { isObject, toJsonText } from '../support/json.js';
+import { traceOf } from '../support/log.js';
+import { cut } from '../support/text.js';
+import { type CallRecord, MAX_CALLS } from './console.types.js';
+
+const MAX_LABEL = 128;
+const MAX_TEXT = 8000;
+const NAME_FIELDS = ['username', 'id', 'sub', 'userId', 'email'];
+
+/** The last calls, as text. It holds on to no request, token or result. */
+export class CallLog {
+  private readonly ring: CallRecord[] = [];
+  private count = 0;
+
+  constructor(private readonly recordsArguments: boolean) {}
+
+  add(event: ToolCallEvent): void {
+    const { name, via, client, outcome, durationMs, error } = event;
+    const id = ++this.count;
+    this.ring[id % MAX_CALLS] = {
+      id,
+      endedAt: Date.now(),
+      name: kept(String(name), MAX_LABEL),
+      caller: callerOf(event),
+      via,
+      client: client && kept(`${client.name} ${client.version}`, MAX_LABEL),
+      outcome,
+      durationMs,
+      error: error && kept(error.message, MAX_TEXT),
+      // What lies behind a connection's error, such as a child's stderr, is for the app's log alone.
+      cause: error && isMasked(error) ? kept(traceOf(error.cause, isConnectionError), MAX_TEXT) : undefined,
+      arguments: this.recordsArguments ? argumentsOf(event) : undefined,
+    };
+  }
+
+  after(id: number): CallRecord[] {
+    return this.ring.filter((call) => call.id > id).sort((a, b) => a.id - b.id);
+  }
+}
+
+/** A copy, since a slice would keep the whole of a large text in memory. */
+function kept(text: string, length: number): string {
+  return text.length > length ? Buffer.from(cut(text, length)).toString() : text;
+}
+
+function isConnectionError(error: unknown): boolean {
+  return error instanceof ConnectionError;
+}
+
+/** Never the app's own identity of a caller, which may be a credential. */
+function callerOf({ auth, request }: ToolCallEvent): string | undefined {
+  const user = (request as { user?: unknown } | undefined)?.user;
+  const names = [
+    auth?.extra?.sub,
+    ...NAME_FIELDS.map((field) => isObject(user) && user[field]),
+    auth?.clientId,
+  ];
+  const name = names.find((one) => (typeof one === 'string' && one !== '') || typeof one === 'number');
+  return name === undefined ? undefined : kept(String(name), MAX_LABEL);
+}
+
+function argumentsOf(event: ToolCallEvent): string {
+  try {
+    return kept(toJsonText(event.arguments), MAX_TEXT);
+  } catch {
+    return 'They cannot be written as JSON.';
+  }
+}

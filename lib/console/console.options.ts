@@ -1,0 +1,27 @@
+import type { ModuleMetadata } from '@nestjs/common';
+import { z } from 'zod';
+import { aFunction, options } from '../support/check-options.js';
+
+/** The options of `McpConsoleModule.forRoot`. */
+export interface McpConsoleOptions {
+  /** Below the global prefix. Default: `'mcp-console'`. */
+  path?: string;
+  /** Applied to the page and to its data, such as `UseGuards(AdminGuard)` or `Public()`. */
+  decorators?: readonly (MethodDecorator | ClassDecorator)[];
+  /** Modules that those guards inject from. */
+  imports?: ModuleMetadata['imports'];
+  /** Also answers other machines, requests through a proxy, and in production. It needs a guard among the `decorators`. */
+  allowRemote?: boolean;
+  /** Keeps each call's arguments for the list of calls. They may hold users' data. Default: `false`. */
+  recordArguments?: boolean;
+}
+
+export const DEFAULT_PATH = 'mcp-console';
+
+export const consoleOptions = options({
+  path: z.string().regex(/^[\w./~-]*[\w~-][\w./~-]*$/, 'expected a path such as mcp-console or admin/tools'),
+  decorators: z.array(aFunction),
+  imports: z.array(z.unknown()),
+  allowRemote: z.boolean(),
+  recordArguments: z.boolean(),
+}).partial();

@@ -1,0 +1,120 @@
+import type { OnApplicationBootstrap, OnModuleInit, Type } from '@nestjs/common';
+import type { ApplicationConfig, ModuleRef } from '@nestjs/core';
+import { McpConnections } from '../client/mcp.connections.js';
+import { RemoteServers } from '../client/remote-servers.js';
+import { ToolRegistry } from '../registry/tool.registry.js';
+import { EndpointPath } from '../server/http/endpoint-path.js';
+import {
+  type Exchange,
+  JSON_TYPE,
+  type PlatformReply,
+  type PlatformRequest,
+} from '../server/http/exchange.js';
+import { HttpEndpoints } from '../server/http/http-endpoints.js';
+import { RequestGate } from '../server/http/request-gate.js';
+import { ServerHost } from '../server/server-host.js';
+import { ConsoleData } from './console-data.js';
+import { type Denial, unlessDirect, unlessFromPage } from './console-gate.js';
+import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
+import { PRIVATE, sendFile, sendPage } from './page-files.js';
+
+const NOT_FOUND: Denial = { status: 404, message: 'Not found.' };
+
+/** Answers the console's route. Its query says which part is wanted. */
+export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
+  private serverHost!: ServerHost;
+  private endpoints!: HttpEndpoints;
+  private gate!: RequestGate;
+  /** Missing where the console is off, so that it then costs nothing and keeps nothing. */
+  private data?: ConsoleData;
+
+  constructor(
+    private readonly options: McpConsoleOptions,
+    private readonly moduleRef: ModuleRef,
+    private readonly config: ApplicationConfig,
+  ) {}
+
+  onModuleInit(): void {
+    const { allowRemote, recordArguments = false } = this.options;
+    this.serverHost = this.part(ServerHost);
+    this.endpoints = this.part(HttpEndpoints);
+    this.gate = new RequestGate(this.serverHost);
+    if (!allowRemote && process.env.NODE_ENV === 'production') return;
+    const watched = {
+      app: this.serverHost.app,
+      registry: this.part(ToolRegistry),
+      remotes: this.part(RemoteServers),
+      connections: this.part(McpConnections),
+      endpoints: this.endpoints.mounted.map(({ path, tags, search }) => ({
+        path,
+        tags,
+        searches: Boolean(search),
+      })),
+    };
+    this.data = new ConsoleData(watched, recordArguments);
+    if (allowRemote && !watched.app.options.allowedHosts)
+      watched.app.runtime.log.warn(
+        "The console has allowRemote, and answers under any host name, so another site could get past a guard that goes by the caller's address. List your host names in server.allowedHosts.",
+      );
+  }
+
+  onApplicationBootstrap(): void {
+    if (this.data && this.endpoints.hasHttp) this.serverHost.app.runtime.log.log(`MCP console: ${this.path}`);
+  }
+
+  async handle(request: PlatformRequest, reply: PlatformReply): Promise<void> {
+    const exchange = this.endpoints.exchangeOf(request, reply);
+    const { data } = this;
+    if (!data) return deny(exchange, NOT_FOUND);
+    const denial = this.options.allowRemote ? this.gate.checkHost(exchange) : unlessDirect(request);
+    if (denial) return deny(exchange, denial);
+
+    const query = new URLSearchParams(request.url.split('?')[1]);
+    const part = query.get('part');
+    if (request.method === 'GET' && part === null) return sendPage(exchange);
+    if (request.method === 'GET' && (part === 'script' || part === 'style')) return sendFile(exchange, part);
+    const foreign = unlessFromPage(request);
+    if (foreign) return deny(exchange, foreign);
+    const answer = await this.answer(data, `${request.method} ${part}`, query);
+    return answer
+      ? exchange.send(200, data.serialize(answer), { ...PRIVATE, ...JSON_TYPE })
+      : deny(exchange, NOT_FOUND);
+  }
+
+  private answer(
+    data: ConsoleData,
+    asked: string,
+    query: URLSearchParams,
+  ): object | Promise<object> | undefined {
+    switch (asked) {
+      case 'GET catalog':
+        return data.catalog(this.path);
+      case 'GET details':
+        return { details: data.details(query.get('kind'), query.get('key') ?? '') };
+      case 'GET state':
+        return data.state(query.get('boot'), Number(query.get('after')));
+      case 'POST reconnect':
+        return data.reconnect(query.get('server') ?? '') ? {} : undefined;
+      default:
+        return undefined;
+    }
+  }
+
+  private get path(): string {
+    return new EndpointPath(this.options.path ?? DEFAULT_PATH, this.config).full;
+  }
+
+  private part<Part>(type: Type<Part>): Part {
+    try {
+      return this.moduleRef.get(type, { strict: false });
+    } catch (cause) {
+      throw new Error('McpConsoleModule has no tools to show. Import McpToolsModule.forRoot() as well.', {
+        cause,
+      });
+    }
+  }
+}
+
+function deny(exchange: Exchange, { status, message }: Denial): PromiseLike<void> | void {
+  return exchange.send(status, message, { ...PRIVATE, 'content-type': 'text/plain; charset=utf-8' });
+}

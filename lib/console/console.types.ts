@@ -1,0 +1,98 @@
+// What the console's route sends to its page. Both ship together, so nothing here is promised to anyone else.
+
+export type EntryKind = 'tool' | 'resource' | 'template' | 'prompt';
+
+/** A line of the list. */
+export interface Entry {
+  readonly kind: EntryKind;
+  /** What a request finds it by: a name, a URI or a URI template. */
+  readonly key: string;
+  /** The start of its description. */
+  readonly summary?: string;
+  /** A class and a method, a route, or a remote server. */
+  readonly origin: string;
+  /** The paths of the endpoints that serve it. */
+  readonly endpoints: readonly string[];
+  /** What it adds to a list, as JSON. */
+  readonly bytes?: number;
+  /** Why no endpoint serves it, and how to change that. */
+  readonly whyHidden?: string;
+}
+
+/** All that is known of one entry. */
+export interface Details {
+  /** As a client's list has it. */
+  readonly listed: Record<string, unknown>;
+  readonly scopes: readonly string[];
+  readonly tags: readonly string[];
+  /** Such as "asks first" or "task". */
+  readonly traits: readonly string[];
+}
+
+export interface EndpointInfo {
+  readonly path: string;
+  readonly tags?: readonly string[];
+  readonly searches: boolean;
+}
+
+export interface Catalog {
+  readonly app: { readonly name: string; readonly version: string; readonly needsToken: boolean };
+  /** The console's own path, by which the page sees whether a proxy has put a prefix before all paths. */
+  readonly path: string;
+  readonly endpoints: readonly EndpointInfo[];
+  readonly entries: readonly Entry[];
+  readonly recordsArguments: boolean;
+}
+
+export interface ServerReport {
+  readonly name: string;
+  readonly transport: string;
+  readonly state: string;
+  readonly tools: number;
+  readonly protocol?: string;
+  /** Why it is down, or why it last was. */
+  readonly lastError?: string;
+  readonly retryInMs?: number;
+  readonly withheld: readonly (readonly [name: string, why: string])[];
+  /** Set for a `perUser` server. */
+  readonly users?: { readonly open: number; readonly ready: number };
+}
+
+export interface CallRecord {
+  /** Counts up from 1. */
+  readonly id: number;
+  readonly endedAt: number;
+  readonly name: string;
+  readonly caller?: string;
+  readonly via: string;
+  readonly client?: string;
+  readonly outcome: string;
+  readonly durationMs: number;
+  /** What the caller was told. */
+  readonly error?: string;
+  /** The stack of the error behind a masked one. */
+  readonly cause?: string;
+  readonly arguments?: string;
+}
+
+export interface Problem {
+  readonly what: string;
+  readonly fix: string;
+}
+
+/** What the page asks for every second. */
+export interface LiveState {
+  /** Changes when the app starts again. */
+  readonly boot: string;
+  /** Changes with the catalog. */
+  readonly version: string;
+  readonly servers: readonly ServerReport[];
+  readonly problems: readonly Problem[];
+  /** Those that the page does not have yet, the oldest first. */
+  readonly calls: readonly CallRecord[];
+}
+
+export const MAX_CALLS = 500;
+
+/** The page sends this with each request for data. A form or a `<script>` on another site cannot. */
+export const PAGE_HEADER = 'x-mcp-console';

@@ -1,0 +1,2 @@
+export type { McpConsoleOptions } from './console.options.js';
+export { McpConsoleModule } from './mcp-console.module.js';
