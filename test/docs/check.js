@@ -62,8 +62,11 @@ for (const page of PAGES) {
   const text = readFileSync(page, 'utf8');
   problems.push(...brokenLinks(page, text));
   for (const [index, [, code]] of [...text.matchAll(/^```ts\n(.*?)^```/gms)].entries()) {
-    examples.push(join(FOLDER, `${basename(page, '.md')}-${index + 1}.ts`));
-    writeFileSync(examples.at(-1), withImports(code));
+    // An example that starts with a file's name is that whole file, and others may import it.
+    const [, file] = /^\/\/ src\/(\S+)\n/.exec(code) ?? [];
+    const isFirst = file && !existsSync(join(FOLDER, file));
+    examples.push(join(FOLDER, isFirst ? file : `${basename(page, '.md')}-${index + 1}.ts`));
+    writeFileSync(examples.at(-1), file ? code : withImports(code));
   }
 }
 

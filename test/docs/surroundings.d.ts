@@ -17,6 +17,9 @@ declare class ConfigService {
 declare class RolesGuard {
   canActivate(): boolean;
 }
+declare class AdminGuard {
+  canActivate(): boolean;
+}
 declare class UpdateOrderDto {}
 declare class RoleDto {}
 declare class AppModule {}
@@ -38,6 +41,7 @@ declare const tokens: { forUser(user?: User): Promise<string> };
 declare const secret: string;
 declare const request: object;
 declare const model: import('ai').LanguageModel;
+declare const embeddingModel: import('ai').EmbeddingModel;
 declare const registry: InstanceType<Lib['ToolRegistry']>;
 declare const connections: import('nestjs-mcp-tools').McpConnections;
 declare const notifier: import('nestjs-mcp-tools').McpNotifier;
@@ -48,3 +52,6 @@ declare const store: {
   set(key: string, value: unknown, ttlMs?: number): Promise<void>;
   delete(key: string): Promise<void>;
 };
+
+declare function it(name: string, test: () => Promise<void>): void;
+declare function expect(text: string): { toContain(part: string): void };
