@@ -14,12 +14,14 @@ import { toolResultFor } from './older-revisions.js';
 import type { Peer } from './peer.js';
 import { stillRunning } from './tasks/task-fallback.js';
 
+export type ToolAnswer = CallToolResult | InputRequiredResult;
+
 /** What a client gets for a tool call. A tool's failure is a result too, so that the model can read it. */
 export function toolAnswer(
   outcome: Promise<ToolResult | InputRequiredResult>,
   definition: ToolDefinition,
   peer: Peer,
-): Promise<CallToolResult | InputRequiredResult> {
+): Promise<ToolAnswer> {
   const { era, revision } = peer;
   return outcome.then(
     (result) => {

@@ -1,17 +1,10 @@
-import {
-  type CallToolResult,
-  type InputRequiredResult,
-  type Server,
-  type ServerContext,
-} from '@modelcontextprotocol/server';
+import type { Server } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../call/call-events.js';
 import type { Caller } from '../../call/call.types.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
 import type { CallHost } from '../inbound-call.js';
 import type { Revision } from '../older-revisions.js';
-
-export type Resume = (mcp: ServerContext) => Promise<CallToolResult | InputRequiredResult>;
 
 /** What an SDK server answers from: one HTTP request, or one stdio connection. */
 export interface Connection {
@@ -28,8 +21,6 @@ export interface Connection {
   caller(): Caller;
   /** Notes a `resources/subscribe` or `resources/unsubscribe` of the 2025 revisions. */
   watch?(uri: string, wanted: boolean): void;
-  /** The call that this request has started already, on the direct path. */
-  resume?: Resume;
 }
 
 export function revisionOf(server: Server, connection: Connection): Revision {

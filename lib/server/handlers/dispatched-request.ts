@@ -42,7 +42,18 @@ export class DispatchedRequest {
     const revision = revisionOf(server, connection);
     const progressToken = mcp.mcpReq._meta?.progressToken;
     const takesTasks = era === 'modern' && !connection.lacksTasks && declaresTasks(capabilities);
-    this.peer = { era, revision, via, takesOnlyJson, client, capabilities, takesTasks, progressToken, mcp };
+    this.peer = {
+      era,
+      revision,
+      via,
+      takesOnlyJson,
+      client,
+      capabilities,
+      takesTasks,
+      progressToken,
+      mcp,
+      sendProgress: (notification) => void mcp.mcpReq.notify(notification).catch(ignore),
+    };
   }
 
   /** Starts an operation, or resumes the one whose question this answers. Rejects if the request cannot be taken up. */

@@ -16,11 +16,6 @@ export function serveTools(server: Server, connection: Connection): void {
   }));
 
   server.setRequestHandler('tools/call', async ({ params }, mcp) => {
-    const { resume } = connection;
-    // Once only: for a 2025 client, the SDK calls again with the answers to an `inputRequired`.
-    connection.resume = undefined;
-    if (resume) return resume(mcp);
-
     const request = new DispatchedRequest(server, connection, mcp);
     const target = await catalog.target(params.name, params.arguments, request.caller);
     if (!target) {

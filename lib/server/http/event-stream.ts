@@ -93,7 +93,6 @@ export class EventStream {
       'cache-control': 'no-cache, no-transform',
       'x-accel-buffering': 'no',
     });
-    response.flushHeaders();
     sealResponse(response);
     streams.add(this);
   }

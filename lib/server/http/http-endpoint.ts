@@ -6,7 +6,7 @@ import { nextTurn } from '../../support/turns.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
-import type { Connection, Resume } from '../handlers/connection.js';
+import type { Connection } from '../handlers/connection.js';
 import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
 import { DirectPath } from './direct/direct-path.js';
@@ -27,7 +27,7 @@ export class HttpEndpoint {
   private readonly gate: RequestGate;
   private readonly modern: ModernHandler;
   private readonly legacy: LegacyHandler;
-  private readonly direct?: DirectPath;
+  private readonly direct: DirectPath;
 
   constructor(
     private readonly serverHost: ServerHost,
@@ -40,9 +40,7 @@ export class HttpEndpoint {
     this.gate = new RequestGate(serverHost);
     this.modern = new ModernHandler(serverHost, streams);
     this.legacy = new LegacyHandler(serverHost, streams, settings);
-    // The spans are the SDK's, so a traced app takes its path.
-    if (!serverHost.app.openTelemetry)
-      this.direct = new DirectPath(serverHost, this.catalog, (...args) => this.viaSdk(...args));
+    this.direct = new DirectPath(serverHost, this.catalog, settings, (...args) => this.viaSdk(...args));
   }
 
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
@@ -57,7 +55,7 @@ export class HttpEndpoint {
       if (isLarge) await nextTurn();
       const caller = this.auth ? await this.authorize(this.auth, exchange) : this.callerOf(exchange);
       if (caller instanceof Response) return await sendWebResponse(exchange, caller);
-      await (this.direct?.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
+      await (this.direct.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
     } catch (error) {
       const reference = logFailure(this.serverHost.app.runtime.log, 'An MCP request failed', error);
       await exchange.refuse({
@@ -89,7 +87,7 @@ export class HttpEndpoint {
     return caller;
   }
 
-  private viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void> {
+  private viaSdk(exchange: Exchange, caller: Caller): Promise<void> {
     const { kind } = classifyInboundRequest({
       httpMethod: exchange.request.method,
       protocolVersionHeader: exchange.header('mcp-protocol-version'),
@@ -105,7 +103,6 @@ export class HttpEndpoint {
       via: 'http',
       host: this.serverHost,
       caller: () => caller,
-      resume,
     };
     return this[era].handle(exchange, connection);
   }

@@ -38,8 +38,7 @@ export class ModernHandler {
     const { body } = exchange.request;
     const { method, params } = isObject(body) ? body : ({} as JsonObject);
     if (method === 'subscriptions/listen') return this.listening.serve(exchange, connection, params);
-    const called =
-      method === 'tools/call' && isObject(params) && !connection.resume ? params.name : undefined;
+    const called = method === 'tools/call' && isObject(params) ? params.name : undefined;
     const request = toWebRequest(exchange);
     this.factories.set(request, () => this.serverFor(connection, method, called));
     const handler = acceptedBy(exchange) === 'json' ? this.jsonHandler : this.handler;

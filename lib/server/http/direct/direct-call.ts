@@ -1,53 +1,51 @@
 import {
-  type CallToolResult,
   CLIENT_CAPABILITIES_META_KEY,
   type ClientCapabilities,
-  type InputRequiredResult,
+  INTERNAL_ERROR,
   isInputRequiredResult,
+  MissingRequiredClientCapabilityError,
+  type Notification,
   type ProgressToken,
+  ProtocolError,
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../../call/call-events.js';
-import type { Caller } from '../../../call/call.types.js';
+import type { ToolResult } from '../../../call/call.types.js';
 import { isTaskHandle } from '../../../tasks/task-handle.js';
 import type { ToolTarget } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
-import type { Resume } from '../../handlers/connection.js';
-import { type CallHost, InboundCall } from '../../inbound-call.js';
+import { InboundCall } from '../../inbound-call.js';
 import type { Revision } from '../../older-revisions.js';
 import { clientIn, type Peer } from '../../peer.js';
 import { declaresTasks } from '../../tasks/tasks-extension.js';
-import { toolAnswer } from '../../tool-answer.js';
-import { acceptedBy, sendAnswer, sendNoAnswer } from '../accept.js';
-import type { Exchange } from '../exchange.js';
+import { type ToolAnswer, toolAnswer } from '../../tool-answer.js';
+import { ClientLine } from './client-line.js';
+import type { DirectHost } from './direct-host.js';
+import { DirectResponse } from './direct-response.js';
 import type { DirectRequest } from './regular-request.js';
 import { standInContext } from './stand-in-context.js';
+import type { Span } from './tracing.js';
 
-export interface DirectHost {
-  readonly calls: CallHost;
-  /** The `_meta` that names the server, in protocol 2026-07-28. */
-  readonly stamp: object;
-  viaSdk(exchange: Exchange, caller: Caller, resume?: Resume): Promise<void>;
-}
-
-/** One `tools/call` on the direct path. If it turns out to need the client, the SDK takes the request over. */
+/** One `tools/call` on the direct path, from its start to its answer. */
 export class DirectCall implements Peer {
   readonly via = 'http';
   readonly era: Era;
   readonly progressToken?: ProgressToken;
 
-  private running!: InboundCall;
-  private answer!: Promise<CallToolResult | InputRequiredResult>;
-  private responded!: (sending: PromiseLike<void> | void) => void;
-  private cancelled = false;
-  private standIn?: ServerContext;
-  private handedOver?: Promise<ServerContext>;
+  private readonly response: DirectResponse;
+  private running!: InboundCall<ToolResult>;
+  private span?: Span;
+  private context?: ServerContext;
+  private line?: Promise<ClientLine>;
+  private ended?: 'cancelled' | 'closed';
 
   constructor(
     private readonly request: DirectRequest,
+    private readonly target: ToolTarget,
     private readonly host: DirectHost,
   ) {
     ({ era: this.era, progressToken: this.progressToken } = request.message);
+    this.response = new DirectResponse(request.exchange);
   }
 
   get capabilities(): ClientCapabilities | undefined {
@@ -67,7 +65,7 @@ export class DirectCall implements Peer {
   }
 
   get takesOnlyJson(): boolean {
-    return acceptedBy(this.request.exchange) === 'json';
+    return this.response.takesOnlyJson;
   }
 
   get client(): Arrival['client'] {
@@ -75,74 +73,88 @@ export class DirectCall implements Peer {
   }
 
   get mcp(): ServerContext {
-    return (this.standIn ??= standInContext(
+    return (this.context ??= standInContext(
       this.request,
-      () => this.handOver(),
+      async () => (await this.openLine()).contextFor(this.mcp),
       () => this.running.call.signal,
     ));
   }
 
-  /** Resolves once the response has begun. */
-  run({ binding, args }: ToolTarget): Promise<void> {
-    const { message, exchange, caller, session } = this.request;
-    return new Promise((resolve, reject) => {
-      this.responded = resolve;
-      const running = new InboundCall(binding, args, caller, this, this.host.calls);
-      this.running = running;
-      this.answer = toolAnswer(running.outcome, binding.operation.definition, this);
-      // Only a protocol error rejects it, and the SDK words those.
-      this.answer
-        .then(
-          (result) => this.respond(result),
-          () => void this.handOver(),
-        )
-        .catch(reject);
+  sendProgress(notification: Notification): void {
+    const traced = this.host.tracing?.send(this.request, notification) ?? notification;
+    this.response.sendAhead({ jsonrpc: '2.0', ...traced });
+  }
 
-      const unlisten = session?.on('cancel', message.id, () => {
-        this.cancelled = true;
-        running.call.cancel();
-      });
-      exchange.onClose(() => {
-        unlisten?.();
-        running.onRequestEnd();
-      });
+  /** Resolves once the response has begun. */
+  run(): Promise<void> {
+    const { message, exchange, session } = this.request;
+    const span = (this.span = this.host.tracing?.receive(this.request));
+    (span ? span.run(() => this.answer()) : this.answer())
+      .then(
+        (result) => this.sendResult(result),
+        (error: Error) => this.sendError(error),
+      )
+      .catch((error: Error) => this.response.fail(error));
+
+    const unlisten = session?.on('cancel', message.id, () => this.end('cancelled'));
+    exchange.onClose(() => {
+      unlisten?.();
+      this.end('closed');
+    });
+    return this.response.begun;
+  }
+
+  private async answer(): Promise<ToolAnswer> {
+    const result = await this.runTool();
+    if (!isInputRequiredResult(result)) return result;
+    return (await this.openLine()).settle(result, this.mcp, (withAnswers) => {
+      this.context = withAnswers;
+      return this.runTool();
     });
   }
 
-  private respond(result: CallToolResult | InputRequiredResult): void {
-    const { exchange, message } = this.request;
-    if (this.handedOver || isInputRequiredResult(result)) return void this.handOver();
-    if (this.cancelled) return this.responded(sendNoAnswer(exchange));
-    const body = {
-      jsonrpc: '2.0',
-      id: message.id,
-      result: this.era === 'legacy' ? result : this.stamped(result),
-    };
-    this.responded(sendAnswer(exchange, JSON.stringify(body)));
+  private runTool(): Promise<ToolAnswer> {
+    const { binding, args } = this.target;
+    this.running = new InboundCall(binding, args, this.request.caller, this, this.host.serverHost);
+    return toolAnswer(this.running.outcome, binding.operation.definition, this);
   }
 
-  private stamped(result: CallToolResult): object {
+  private async openLine(): Promise<ClientLine> {
+    const line = await (this.line ??= ClientLine.open(this.request, this.response, this.host));
+    if (this.ended) await line.close();
+    return line;
+  }
+
+  /** The client has cancelled the request, or its response is over. */
+  private end(how: 'cancelled' | 'closed'): void {
+    this.ended ??= how;
+    this.span?.end({ type: how });
+    this.running.onRequestEnd();
+    if (this.line) this.openLine().catch((error: Error) => this.response.fail(error));
+  }
+
+  private sendResult(answer: ToolAnswer): void {
+    const result = this.era === 'legacy' ? answer : this.stamped(answer);
+    this.span?.end({ type: 'result', result });
+    this.response.end(this.ended ? undefined : { jsonrpc: '2.0', id: this.request.message.id, result });
+  }
+
+  private sendError(cause: Error): void {
+    const { code, data } = cause instanceof ProtocolError ? cause : { code: INTERNAL_ERROR, data: undefined };
+    const error = { code, message: cause.message, data };
+    this.span?.end({ type: 'error', error, cause });
+    const status = cause instanceof MissingRequiredClientCapabilityError ? 400 : 200;
+    this.response.end(
+      this.ended ? undefined : { jsonrpc: '2.0', id: this.request.message.id, error },
+      status,
+    );
+  }
+
+  private stamped(answer: ToolAnswer): object {
     const { stamp } = this.host;
-    if (isTaskHandle(result)) return { ...result, _meta: stamp };
-    const { content, structuredContent, isError, _meta } = result;
-    return {
-      content,
-      structuredContent,
-      isError,
-      resultType: 'complete',
-      _meta: _meta ? { ...stamp, ..._meta } : stamp,
-    };
-  }
-
-  /** Resolves to the SDK's context for the request. The SDK then sends this call's answer. */
-  private handOver(): Promise<ServerContext> {
-    const { exchange, caller } = this.request;
-    return (this.handedOver ??= new Promise((resolve) => {
-      const resume: Resume = (mcp) => {
-        resolve(mcp);
-        return this.answer;
-      };
-      this.responded(this.host.viaSdk(exchange, caller, resume));
-    }));
+    const _meta = answer._meta ? { ...stamp, ...answer._meta } : stamp;
+    if (isTaskHandle(answer) || isInputRequiredResult(answer)) return { ...answer, _meta };
+    const { content, structuredContent, isError } = answer;
+    return { content, structuredContent, isError, resultType: 'complete', _meta };
   }
 }

@@ -1,5 +1,6 @@
-import { SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
+import { INTERNAL_ERROR, SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
+import { messageOf } from '../../../support/errors.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
 import type { Revision } from '../../older-revisions.js';
@@ -7,14 +8,17 @@ import { mirrorsHeaders } from '../../served-tool.js';
 import type { ServerHost } from '../../server-host.js';
 import type { Exchange } from '../exchange.js';
 import { Session } from '../legacy/session.js';
-import { DirectCall, type DirectHost } from './direct-call.js';
+import type { SessionSettings } from '../legacy/session-settings.js';
+import { DirectCall } from './direct-call.js';
+import type { DirectHost } from './direct-host.js';
 import { ListBody } from './list-body.js';
 import { type DirectRequest, RegularRequests } from './regular-request.js';
+import { Tracing } from './tracing.js';
 
 /**
- * Answers regular `tools/call` and `tools/list` requests in one write, without the SDK's plumbing for each
+ * Answers regular `tools/call` and `tools/list` requests without the SDK's plumbing for each
  * request, which costs several times the call. It comes after the same gate, asks the same `EndpointCatalog` and
- * makes the same `InboundCall`.
+ * makes the same `InboundCall`. A request is left to the SDK before its tool starts, or not at all.
  */
 export class DirectPath {
   private readonly regular = new RegularRequests();
@@ -24,13 +28,12 @@ export class DirectPath {
   constructor(
     private readonly serverHost: ServerHost,
     private readonly catalog: EndpointCatalog,
-    viaSdk: DirectHost['viaSdk'],
+    settings: SessionSettings,
+    private readonly viaSdk: (exchange: Exchange, caller: Caller) => Promise<void>,
   ) {
-    this.host = {
-      calls: serverHost,
-      stamp: { [SERVER_INFO_META_KEY]: serverHost.app.info },
-      viaSdk,
-    };
+    const { info, openTelemetry } = serverHost.app;
+    const tracing = openTelemetry ? new Tracing(info) : undefined;
+    this.host = { serverHost, catalog, settings, stamp: { [SERVER_INFO_META_KEY]: info }, tracing };
   }
 
   /** `undefined` for a request that is not regular. */
@@ -48,7 +51,19 @@ export class DirectPath {
     return message.name === undefined ? this.list(request) : this.call(request, message.name);
   }
 
-  private async list({ message: { era, id }, exchange, caller, revision }: DirectRequest): Promise<void> {
+  private async list(request: DirectRequest): Promise<void> {
+    const span = this.host.tracing?.receive(request);
+    try {
+      const body = await (span ? span.run(() => this.listBody(request)) : this.listBody(request));
+      span?.end({ type: 'result', result: {} });
+      return body.send(request.exchange, request.message.id);
+    } catch (cause) {
+      span?.end({ type: 'error', error: { code: INTERNAL_ERROR, message: messageOf(cause) }, cause });
+      throw cause;
+    }
+  }
+
+  private async listBody({ message: { era }, caller, revision }: DirectRequest): Promise<ListBody> {
     const tools = await this.catalog.toolList(caller);
     let list = this.lists.get(revision);
     if (list?.tools !== tools) {
@@ -61,15 +76,15 @@ export class DirectPath {
       list = { tools, body: ListBody.of(tools, era, revision, { ...modern }) };
       this.lists.set(revision, list);
     }
-    return (await list.body).send(exchange, id);
+    return list.body;
   }
 
   private async call(request: DirectRequest, name: string): Promise<void> {
     const { message, exchange, caller } = request;
     const target = await this.catalog.target(name, message.args, caller);
     if (!target || (message.era === 'modern' && mirrorsHeaders(target.binding.operation.definition))) {
-      return this.host.viaSdk(exchange, caller);
+      return this.viaSdk(exchange, caller);
     }
-    return new DirectCall(request, this.host).run(target);
+    return new DirectCall(request, target, this.host).run();
   }
 }

@@ -96,9 +96,10 @@ export class RegularRequests {
   }
 
   private hasValidEnvelope(meta: JsonObject): boolean {
-    const key = JSON.stringify(
-      meta.progressToken === undefined ? meta : { ...meta, progressToken: undefined },
-    );
+    const envelope = ENVELOPE_KEYS.map((key) => meta[key]);
+    // In a list, JSON writes what is absent as null.
+    if (envelope.includes(null)) return false;
+    const key = JSON.stringify(envelope);
     let valid = this.verdicts.get(key);
     if (valid === undefined) {
       const body = { jsonrpc: '2.0', id: 0, method: 'tools/list', params: { _meta: meta } };

@@ -4,10 +4,9 @@ import {
   type JSONRPCRequest,
   type RequestId,
   Server,
-  type ServerContext,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
-import { assertInternal, assertMethods } from '../../../support/internals.js';
+import { assertMethods } from '../../../support/internals.js';
 import { BatchResponses, checkBatch } from '../../batch.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
@@ -21,25 +20,13 @@ import { toWebRequest } from '../web-standard.js';
 import { PostTransport } from './post.transport.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
+import { SessionServer } from './session.server.js';
 
 const NO_SESSION: Refusal = {
   status: 404,
   code: -32001,
   message: 'Session not found. Send initialize again.',
 };
-
-/** A server that can be told what the client said in earlier requests, which other servers answered. */
-class SessionServer extends Server {
-  async replayRequest(method: string, params: JSONRPCRequest['params'], sessionId: string): Promise<void> {
-    const handler = this._getRequestHandler(method);
-    assertInternal(
-      handler,
-      '@modelcontextprotocol/server',
-      "Server's own handlers of initialize and logging/setLevel",
-    );
-    await handler({ jsonrpc: '2.0', id: 0, method, params }, { sessionId } as ServerContext);
-  }
-}
 
 /** The 2025 revisions, with sessions but no session store: each request gets a server of its own. */
 export class LegacyHandler {
@@ -115,17 +102,10 @@ export class LegacyHandler {
   }
 
   private async restore(server: SessionServer, session: Session, requests: JSONRPCRequest[]): Promise<void> {
-    const { id, version: protocolVersion, capabilities } = session;
-    await server.replayRequest(
-      'initialize',
-      { protocolVersion, capabilities, clientInfo: { name: 'unknown', version: '' } },
-      id,
-    );
     for (const request of requests) {
       if (isSpecType.SetLevelRequest(request)) this.settings.setLogLevel(session, request.params.level);
     }
-    const level = this.settings.logLevel(session);
-    if (level) await server.replayRequest('logging/setLevel', { level }, id);
+    await server.restore(session, this.settings.logLevel(session));
   }
 
   private listen(

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type {
   JSONRPCMessage,
   JSONRPCRequest,
@@ -12,6 +11,7 @@ import { ONLY_JSON } from '../../peer.js';
 import { type Accepted, acceptedBy, sendAnswer, sendNoAnswer } from '../accept.js';
 import type { EventStream } from '../event-stream.js';
 import type { Exchange } from '../exchange.js';
+import { SessionQuestions } from './session-questions.js';
 import type { Session } from './session.js';
 
 const MAX_HELD_BYTES = 64 * 1024;
@@ -30,7 +30,7 @@ export class PostTransport implements Transport {
 
   private readonly waiting = new Set<RequestId>();
   private readonly accepted: Accepted;
-  private readonly questionIds = new Map<RequestId, string>();
+  private readonly questions: SessionQuestions;
   private readonly cleanups: (() => void)[] = [];
   private stream?: EventStream;
   private begun!: (sending?: PromiseLike<void> | void) => void;
@@ -43,6 +43,7 @@ export class PostTransport implements Transport {
   ) {
     this.sessionId = session?.id;
     this.accepted = acceptedBy(exchange);
+    this.questions = new SessionQuestions(session, (answer) => this.onmessage?.(answer));
   }
 
   async start(): Promise<void> {}
@@ -53,10 +54,11 @@ export class PostTransport implements Transport {
       this.begun = resolve;
       for (const { id } of requests) {
         this.waiting.add(id);
-        this.listen('cancel', id, () => {
+        const unlisten = this.session?.on('cancel', id, () => {
           this.onmessage?.({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: id } });
           this.settle(id);
         });
+        if (unlisten) this.cleanups.push(unlisten);
       }
       this.exchange.onClose(() => void this.close());
       void this.dispatch(requests, extra);
@@ -66,7 +68,7 @@ export class PostTransport implements Transport {
   async send(message: JSONRPCMessage): Promise<void> {
     if (this.closed) return;
     if ('method' in message) {
-      if (this.accepted !== 'json') this.open().send(this.outbound(message));
+      if (this.accepted !== 'json') this.open().send(this.questions.outbound(message));
       else if ('id' in message) throw new Error(`${message.method} cannot be sent: ${ONLY_JSON}`);
       return;
     }
@@ -87,6 +89,7 @@ export class PostTransport implements Transport {
     if (this.closed) return;
     this.closed = true;
     for (const cleanup of this.cleanups) cleanup();
+    this.questions.close();
     this.held.take();
     this.begun();
     this.onclose?.();
@@ -98,29 +101,6 @@ export class PostTransport implements Transport {
       if (request !== requests[0]) await nextTurn();
       if (!this.closed && this.waiting.has(request.id)) this.onmessage?.(request, extra);
     }
-  }
-
-  /** Each server counts its requests from 0, so on the wire they get ids that are unique and cannot be guessed. */
-  private outbound(message: Extract<JSONRPCMessage, { method: string }>): object {
-    if ('id' in message) {
-      const id = randomUUID();
-      this.questionIds.set(message.id, id);
-      this.listen<JSONRPCMessage>('answer', id, (answer) => this.onmessage?.({ ...answer, id: message.id }));
-      return { ...message, id };
-    }
-    if (message.method !== 'notifications/cancelled') return message;
-    return {
-      ...message,
-      params: { requestId: this.questionIds.get(message.params?.requestId as RequestId) },
-    };
-  }
-
-  private listen<Content>(
-    what: 'answer' | 'cancel',
-    id: RequestId,
-    listener: (content: Content) => void,
-  ): void {
-    if (this.session) this.cleanups.push(this.session.on(what, id, listener));
   }
 
   private settle(id: RequestId): void {

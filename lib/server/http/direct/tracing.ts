@@ -1,0 +1,91 @@
+import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
+import { assertMethods } from '../../../support/internals.js';
+import { MODERN_VERSION } from '../../../tool/tool-listing.js';
+import type { DirectRequest } from './regular-request.js';
+
+export type SpanOutcome =
+  | { type: 'result'; result: object }
+  | { type: 'error'; error: { code: number; message: string }; cause: unknown }
+  | { type: 'cancelled' | 'closed' | 'delivered' };
+
+export interface Span {
+  /** Runs work with this as the active span. */
+  run<Result>(work: () => Result): Result;
+  /** Only the first outcome counts. */
+  end(outcome: SpanOutcome): void;
+}
+
+/** What an SDK server makes its spans and metrics with. */
+interface Instrumentation {
+  receive(operation: object): Span;
+  send(operation: object): Span;
+}
+
+/** The spans and metrics of the direct path. The SDK's own instrumentation makes them, so both paths look the same. */
+export class Tracing {
+  private readonly instrumentation: Instrumentation;
+
+  constructor(info: Implementation) {
+    const server = new Server(info, { openTelemetry: true }) as unknown as {
+      _instrumentation: Instrumentation;
+    };
+    this.instrumentation = server._instrumentation;
+    assertMethods(this.instrumentation, '@modelcontextprotocol/server', 'Server._instrumentation', [
+      'receive',
+      'send',
+    ]);
+  }
+
+  receive(request: DirectRequest): Span | undefined {
+    const { id, name, meta } = request.message;
+    return guarded(() =>
+      this.instrumentation.receive({
+        method: name === undefined ? 'tools/list' : 'tools/call',
+        id,
+        params: { name },
+        meta,
+        knownMethod: true,
+        httpRequest: request.exchange.request,
+        sessionId: request.session?.id,
+        protocolVersion: versionOf(request),
+      }),
+    );
+  }
+
+  /** Gives a notification a span, and returns it with that span's context in its `_meta`. */
+  send(request: DirectRequest, { method, params }: Notification): Notification {
+    const carrier = {};
+    const sessionId = request.session?.id;
+    guarded(() =>
+      this.instrumentation.send({ method, params, carrier, sessionId, protocolVersion: versionOf(request) }),
+    )?.end({ type: 'delivered' });
+    return { method, params: Object.keys(carrier).length > 0 ? { ...params, _meta: carrier } : params };
+  }
+}
+
+function versionOf({ message, session }: DirectRequest): string | undefined {
+  return message.era === 'modern' ? MODERN_VERSION : session?.version;
+}
+
+/** A sampler or a span processor that throws must not fail the call. */
+function guarded(start: () => Span): Span | undefined {
+  const span = attempt(start);
+  let isOpen = true;
+  return (
+    span && {
+      run: (work) => span.run(work),
+      end(outcome) {
+        if (isOpen) attempt(() => span.end(outcome));
+        isOpen = false;
+      },
+    }
+  );
+}
+
+function attempt<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
