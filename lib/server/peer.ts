@@ -8,6 +8,7 @@ import {
 import type { Arrival } from '../call/call-events.js';
 import type { ToolProgress } from '../call/call.types.js';
 import { isObject, type JsonObject } from '../support/json.js';
+import { ignore } from '../support/waiting.js';
 import type { Era } from '../tool/tool-listing.js';
 import { lacks, type Revision } from './older-revisions.js';
 
@@ -24,7 +25,7 @@ export interface Peer extends Arrival {
   readonly takesTasks?: boolean;
   readonly progressToken?: ProgressToken;
   readonly mcp: ServerContext;
-  sendProgress(notification: Notification): void;
+  sendProgress(notification: Notification): Promise<void>;
 }
 
 /** Ends the sentence "It has to ask the user, …", for a client that cannot be asked. */
@@ -59,7 +60,7 @@ export class PeerReply implements Reply {
     if (progressToken === undefined) return;
     const params = { ...progress, progressToken };
     if (lacks(revision, 'progressMessage')) delete params.message;
-    this.peer.sendProgress({ method: 'notifications/progress', params });
+    this.peer.sendProgress({ method: 'notifications/progress', params }).catch(ignore);
   }
 
   async tell(method: Telling, args: unknown[]): Promise<void> {

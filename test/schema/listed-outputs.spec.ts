@@ -31,7 +31,7 @@ describe.each(CLIENTS)('a %s client lists every tool and takes every result', (k
   });
 
   it('over HTTP, when the SDK answers', async () => {
-    const client = await connect(kind, (await serve({ tools, openTelemetry: true })).url);
+    const client = await connect(kind, (await serve({ tools, viaSdk: true })).url);
     await expectAllTaken(client, { isModern, options: { onprogress() {} } });
   });
 

@@ -101,11 +101,11 @@ describe('a client that takes only JSON', () => {
   });
 
   it.each([false, true])(
-    'gets no body for a call that it has cancelled (traced: %s)',
-    async (openTelemetry) => {
+    'gets no body for a call that it has cancelled (through the SDK: %s)',
+    async (viaSdk) => {
       const started = deferred();
       const waits = tool('waits', (_input, { signal }) => (started.resolve(), aborted(signal)));
-      const { url } = await serve({ tools: [waits], openTelemetry });
+      const { url } = await serve({ tools: [waits], viaSdk });
       const headers = await sessionOf(url);
       const call = post(url, { headers, body: rpc(1, 'tools/call', { name: 'waits' }) }, JSON_ONLY);
       await started.promise;
@@ -184,9 +184,9 @@ class Prompts {
   }
 }
 
-describe.each(['http', 'traced http', 'stdio'])('null for what is absent, over %s', (via) => {
+describe.each(['http', 'http and the SDK', 'stdio'])('null for what is absent, over %s', (via) => {
   async function start(era) {
-    const options = { tools, providers: [Prompts], openTelemetry: via === 'traced http' };
+    const options = { tools, providers: [Prompts], viaSdk: via === 'http and the SDK' };
     const { url, moduleRef } = await (via === 'stdio' ? boot : serve)(options);
     const lines = via === 'stdio' && overLines(moduleRef);
     const exchange = async (request) =>

@@ -143,9 +143,9 @@ describe('a 2026 client that cannot be asked', () => {
   const error = { code: -32021, data: { requiredCapabilities: { elicitation: { form: {} } } } };
 
   it.each([false, true])(
-    'gets -32021 and status 400, unless the tool copes (traced: %s)',
-    async (openTelemetry) => {
-      const { url } = await serve({ tools, providers: [Content], openTelemetry });
+    'gets -32021 and status 400, unless the tool copes (through the SDK: %s)',
+    async (viaSdk) => {
+      const { url } = await serve({ tools, providers: [Content], viaSdk });
       for (const capabilities of [{}, { elicitation: { url: {} } }]) {
         const ask = (method, name) => post(url, requestOf('modern', method, { name }, { capabilities }));
         expect(await ask('tools/call', 'confirmed')).toMatchObject({ status: 400, message: { error } });

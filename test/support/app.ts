@@ -1,3 +1,4 @@
+import { APP_GUARD } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { NodeAdapter } from '@nestjs/platform-node';
 import { Test } from '@nestjs/testing';
@@ -25,6 +26,19 @@ export function recordingLogger() {
   };
 }
 
+/** Adds a parameter that means nothing to each request for tools. The direct path leaves such a request to the SDK. */
+const LEAVE_TO_SDK = {
+  provide: APP_GUARD,
+  useValue: {
+    canActivate(context) {
+      const { body } = context.switchToHttp().getRequest() ?? {};
+      const params = /^tools\//.test(body?.method) && (body.params ??= {});
+      if (typeof params === 'object') params.unknown = true;
+      return true;
+    },
+  },
+};
+
 /** A compiled testing module. What is no part of a module's metadata goes to `forRoot`. */
 export async function compile({
   providers = [],
@@ -32,12 +46,17 @@ export async function compile({
   modules = [],
   root,
   override = (builder) => builder,
+  viaSdk,
   ...options
 } = {}) {
   const log = recordingLogger();
   const imports = [root ?? McpToolsModule.forRoot({ basePackages: false, ...options }), ...modules];
   const moduleRef = await override(
-    Test.createTestingModule({ imports, providers, controllers }).setLogger(log),
+    Test.createTestingModule({
+      imports,
+      providers: viaSdk ? [...providers, LEAVE_TO_SDK] : providers,
+      controllers,
+    }).setLogger(log),
   ).compile();
   return {
     moduleRef,

@@ -52,7 +52,7 @@ export class DispatchedRequest {
       takesTasks,
       progressToken,
       mcp,
-      sendProgress: (notification) => void mcp.mcpReq.notify(notification).catch(ignore),
+      sendProgress: mcp.mcpReq.notify,
     };
   }
 

@@ -16,7 +16,7 @@ function* endless(make) {
 }
 
 export const programs = {
-  app({ platform, openTelemetry } = {}) {
+  app({ platform } = {}) {
     const gate = gateTool('stall');
     const tools = [
       gate.tool,
@@ -33,7 +33,7 @@ export const programs = {
         .getHttpServer()
         .on('request', ({ method }, response) => method === 'POST' && response.on('close', () => closed++));
     const commands = () => ({ ...gate.commands, closedResponses: () => closed });
-    return serveApp({ tools, openTelemetry }, { platform, configure, commands });
+    return serveApp({ tools }, { platform, configure, commands });
   },
 };
 
@@ -82,7 +82,8 @@ export const cases = {
     assert.ok((await flood(lab, {}, {}, 10)) > 2500);
   },
   'Calls to a stalled tool, through the SDK': (lab) =>
-    flood(lab, { openTelemetry: true, era: 'legacy' }, {}, 10),
+    // The direct path leaves a request with an unknown key of the protocol's to the SDK.
+    flood(lab, { era: 'legacy', _meta: { 'io.modelcontextprotocol/unknown': true } }, {}, 10),
   'Calls of 200 kB to a stalled tool': (lab) =>
     flood(lab, { platform: 'express' }, { text: 'x'.repeat(2e5) }, 5),
   'Calls of 100,000 empty objects to a stalled tool': (lab) =>

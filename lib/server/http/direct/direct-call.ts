@@ -80,9 +80,10 @@ export class DirectCall implements Peer {
     ));
   }
 
-  sendProgress(notification: Notification): void {
-    const traced = this.host.tracing?.send(this.request, notification) ?? notification;
-    this.response.sendAhead({ jsonrpc: '2.0', ...traced });
+  async sendProgress(notification: Notification): Promise<void> {
+    const write = (sent: Notification): void => this.response.sendAhead({ jsonrpc: '2.0', ...sent });
+    if (this.host.tracing) this.host.tracing.send(this.request, notification, write);
+    else write(notification);
   }
 
   /** Resolves once the response has begun. */

@@ -6,6 +6,7 @@ import type { DirectRequest } from './regular-request.js';
 export type SpanOutcome =
   | { type: 'result'; result: object }
   | { type: 'error'; error: { code: number; message: string }; cause: unknown }
+  | { type: 'failed'; error: unknown }
   | { type: 'cancelled' | 'closed' | 'delivered' };
 
 export interface Span {
@@ -52,14 +53,24 @@ export class Tracing {
     );
   }
 
-  /** Gives a notification a span, and returns it with that span's context in its `_meta`. */
-  send(request: DirectRequest, { method, params }: Notification): Notification {
+  /** Writes a notification under a span of its own, whose context goes into its `_meta`. */
+  send(
+    request: DirectRequest,
+    { method, params }: Notification,
+    write: (traced: Notification) => void,
+  ): void {
     const carrier = {};
     const sessionId = request.session?.id;
-    guarded(() =>
+    const span = guarded(() =>
       this.instrumentation.send({ method, params, carrier, sessionId, protocolVersion: versionOf(request) }),
-    )?.end({ type: 'delivered' });
-    return { method, params: Object.keys(carrier).length > 0 ? { ...params, _meta: carrier } : params };
+    );
+    try {
+      write({ method, params: Object.keys(carrier).length > 0 ? { ...params, _meta: carrier } : params });
+      span?.end({ type: 'delivered' });
+    } catch (error) {
+      span?.end({ type: 'failed', error });
+      throw error;
+    }
   }
 }
 
