@@ -22,13 +22,13 @@ export const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` 
  * `claimsFor` makes a token's claims from such a query. While `fault` is set, it answers in the server's place.
  */
 export async function startIssuer(claimsFor = undefined) {
-  const issuer = { asked: [], fault: undefined };
+  const issuer = { asked: [], fault: undefined, keySet };
   const server = createServer(async (request, response) => {
     response.setHeader('connection', 'close');
     if (issuer.fault) return issuer.fault(response);
     const json = (body) => response.setHeader('content-type', 'application/json').end(JSON.stringify(body));
     const { pathname, searchParams } = new URL(request.url, issuer.url);
-    if (pathname === '/keys') return json(keySet);
+    if (pathname === '/keys') return json(issuer.keySet);
     if (pathname === '/authorize') return json(String(issuer.asked.push(Object.fromEntries(searchParams))));
     if (pathname === '/token') {
       const query = issuer.asked[new URLSearchParams(await text(request)).get('code') - 1];

@@ -10,6 +10,11 @@ export interface TokenVerifier {
    * the token's audience as `resource`.
    */
   verifyAccessToken(token: string, expected: { resource: URL }): Promise<AuthInfo>;
+  /**
+   * For so long, an accepted token is let in again without asking, though never after it has expired. A token that is
+   * revoked meanwhile still works. Default: the verifier is asked for every request.
+   */
+  readonly rememberMs?: number;
 }
 
 /** The endpoints as an OAuth 2.1 resource server. */

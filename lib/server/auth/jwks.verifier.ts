@@ -1,10 +1,10 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
-import { ServiceUnavailableException } from '@nestjs/common';
 import { z } from 'zod';
 import { aFunction, checkOptions, options, texts } from '../../support/check-options.js';
-import { messageOf, withErrorPrefix } from '../../support/errors.js';
+import { withErrorPrefix } from '../../support/errors.js';
 import type { JsonObject } from '../../support/json.js';
 import type { TokenVerifier } from './auth.options.js';
+import { type SignatureCheck, signatureCheck } from './signature-check.js';
 import { clientIdIn, mayBeIdToken, scopeList } from './token-claims.js';
 
 /** The options of `JwksVerifier`. */
@@ -35,21 +35,12 @@ const verifierOptions = options({
   algorithms: texts.optional(),
 });
 
-/** The failures of a key lookup that the token is to blame for. With any other, the keys could not be had. */
-const TOKEN_FAULTS = [
-  'ERR_JWKS_NO_MATCHING_KEY',
-  'ERR_JWKS_MULTIPLE_MATCHING_KEYS',
-  'ERR_JOSE_NOT_SUPPORTED',
-];
-
-type Verify = (token: string) => Promise<{ payload: JsonObject; protectedHeader: { typ?: string } }>;
-
 /** The verifiers that take a token whichever resource it is presented to. */
 export const resourceBlindVerifiers = new WeakSet<TokenVerifier>();
 
 /** Verifies JWT access tokens against an issuer's published keys. The claims are in `auth.extra`. */
 export class JwksVerifier implements TokenVerifier {
-  private verify?: Promise<Verify>;
+  private checkSignature?: Promise<SignatureCheck>;
 
   constructor(private readonly options: JwksVerifierOptions) {
     withErrorPrefix('JwksVerifier', () => checkOptions(verifierOptions, options));
@@ -58,13 +49,13 @@ export class JwksVerifier implements TokenVerifier {
 
   async verifyAccessToken(token: string, { resource }: { resource: URL }): Promise<AuthInfo> {
     const { issuer, audience = resource.href.replace(/\/$/, ''), scopesOf } = this.options;
-    const verify = await (this.verify ??= this.load());
-    const { payload: claims, protectedHeader } = await verify(token);
+    const checkSignature = await (this.checkSignature ??= signatureCheck(this.options));
+    const { claims, type } = await checkSignature(token);
     const expiresAt = claims.exp as number;
     if (expiresAt <= Date.now() / 1000) throw new Error('The token has expired.');
     if (claims.iss !== issuer) throw new Error(`Its iss is ${String(claims.iss)}, and must be ${issuer}`);
     this.checkAudience(claims, audience);
-    if (mayBeIdToken(claims, protectedHeader.typ, audience))
+    if (mayBeIdToken(claims, type, audience))
       throw new Error(
         'It is an ID token, or has no scope or client to tell it from one. Send an access token.',
       );
@@ -83,27 +74,4 @@ export class JwksVerifier implements TokenVerifier {
     if (![claims.aud].flat().some((named) => accepted.includes(named)))
       throw new Error(`Its aud is ${String(claims.aud)}, and must be ${audience}`);
   }
-
-  /** jose is ESM only, and an app's Jest must be able to load this package without it. */
-  private async load(): Promise<Verify> {
-    const { createRemoteJWKSet, jwtVerify } = await import('jose');
-    const { jwksUri, algorithms, clockToleranceMs = 0 } = this.options;
-    const keys = createRemoteJWKSet(new URL(jwksUri));
-    const checks = {
-      algorithms: algorithms && [...algorithms],
-      clockTolerance: clockToleranceMs / 1000,
-      requiredClaims: ['exp'],
-    };
-    const keyFor = (...lookup: Parameters<typeof keys>): ReturnType<typeof keys> =>
-      keys(...lookup).catch(failKeyLookup);
-    return (token) => jwtVerify(token, keyFor, checks);
-  }
-}
-
-function failKeyLookup(error: Error & { code?: string }): never {
-  if (TOKEN_FAULTS.includes(error.code ?? '')) throw error;
-  const reason = error.cause ? `${error.message}: ${messageOf(error.cause)}` : error.message;
-  throw new ServiceUnavailableException(`The keys at jwksUri could not be fetched: ${reason}`, {
-    cause: error,
-  });
 }

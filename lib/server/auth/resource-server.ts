@@ -17,6 +17,7 @@ import { quote } from '../../support/text.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
 import { clientIn } from '../peer.js';
 import type { McpAuthOptions, TokenVerifier } from './auth.options.js';
+import { TokenMemory } from './token-memory.js';
 
 const RETRY_AFTER_SECONDS = 5;
 
@@ -25,6 +26,7 @@ export class ResourceServer {
   private readonly resource: URL;
   private readonly resourceMetadataUrl: string;
   private readonly requiredScopes: string[];
+  private readonly accepted = new TokenMemory<AuthInfo>();
   private lastWarning = '';
 
   constructor(
@@ -32,6 +34,9 @@ export class ResourceServer {
     private readonly verifier: TokenVerifier,
     private readonly log: Log,
   ) {
+    const { rememberMs = 0 } = verifier;
+    if (typeof rememberMs !== 'number' || !(rememberMs >= 0))
+      throw new Error("server.auth: the verifier's rememberMs must be a number of milliseconds, 0 or more.");
     this.resource = new URL(options.resource);
     this.resourceMetadataUrl = getOAuthProtectedResourceMetadataUrl(this.resource);
     this.requiredScopes = [...(options.scopes ?? [])];
@@ -102,10 +107,8 @@ export class ResourceServer {
   /** Whatever goes wrong in a verifier, the client learns only that the token was not accepted, or not checked. */
   private async verify(token: string): Promise<AuthInfo> {
     try {
-      const auth = await this.verifier.verifyAccessToken(token, { resource: this.resource });
-      if (!Array.isArray(auth.scopes)) throw new Error('The verifier gave no scopes array.');
-      if (!auth.resource)
-        throw new Error("The verifier gave no resource. Return the token's audience as resource.");
+      const { rememberMs } = this.verifier;
+      const auth = await (rememberMs ? this.recallOrAsk(token, rememberMs) : this.askVerifier(token));
       const prefix = this.options.scopePrefix;
       if (!prefix) return auth;
       // Cognito issues a scope with its prefix, and Entra ID without.
@@ -125,6 +128,24 @@ export class ResourceServer {
           )
         : new OAuthError(OAuthErrorCode.InvalidToken, 'The access token was not accepted');
     }
+  }
+
+  private async askVerifier(token: string): Promise<AuthInfo> {
+    const auth = await this.verifier.verifyAccessToken(token, { resource: this.resource });
+    if (!Array.isArray(auth.scopes)) throw new Error('The verifier gave no scopes array.');
+    if (!auth.resource)
+      throw new Error("The verifier gave no resource. Return the token's audience as resource.");
+    return auth;
+  }
+
+  private async recallOrAsk(token: string, rememberMs: number): Promise<AuthInfo> {
+    let auth = this.accepted.recall(token);
+    if (!auth) {
+      auth = await this.askVerifier(token);
+      this.accepted.remember(token, auth, auth.expiresAt ?? 0, rememberMs);
+    }
+    // A copy, so that what a guard adds for one request does not hold for the next.
+    return { ...auth, scopes: [...auth.scopes], extra: auth.extra && { ...auth.extra } };
   }
 }
 
