@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { Pool } from 'undici';
+import { CLIENT_INFO, ENVELOPE } from './servers/workload.js';
 
 export const ROUNDS = Number(process.env.ROUNDS ?? 31);
 export const TURN_MS = Number(process.env.TURN_MS ?? 300);
@@ -36,7 +37,7 @@ export async function freePort() {
 }
 
 /** A contender's server, and a client of one era for it. Every answer is checked. */
-export async function contender({ name, platform, era, tools = 10, env }) {
+export async function contender({ name, platform, era, tools = 10, env, token, prefix = '', reports }) {
   const server = await start('./servers/main.js', [name, platform, tools], {
     ...env,
     PORT: await freePort(),
@@ -46,13 +47,9 @@ export async function contender({ name, platform, era, tools = 10, env }) {
     'content-type': 'application/json',
     accept: 'application/json, text/event-stream',
     'mcp-protocol-version': era === 'modern' ? '2026-07-28' : '2025-11-25',
+    ...(token && { authorization: `Bearer ${token}` }),
   };
-  const clientInfo = { name: 'bench', version: '1' };
-  const _meta = {
-    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
-    'io.modelcontextprotocol/clientInfo': clientInfo,
-    'io.modelcontextprotocol/clientCapabilities': {},
-  };
+  const _meta = reports ? { ...ENVELOPE, progressToken: 1 } : ENVELOPE;
   let ids = 0;
 
   const post = async (body, headers, signal, path = '/mcp') => {
@@ -65,7 +62,8 @@ export async function contender({ name, platform, era, tools = 10, env }) {
     });
     if (response.headers['mcp-session-id']) shared['mcp-session-id'] = response.headers['mcp-session-id'];
     const text = await response.body.text();
-    return text && JSON.parse(text.startsWith('{') ? text : /^data: (\{.*)$/m.exec(text)[1]);
+    if (reports && !text.includes('notifications/progress')) throw new Error(`${name} reported no progress`);
+    return text && JSON.parse(text.startsWith('{') ? text : text.slice(text.lastIndexOf('data: {') + 6));
   };
   const request = async (method, params, signal) => {
     const modern = era === 'modern';
@@ -80,7 +78,7 @@ export async function contender({ name, platform, era, tools = 10, env }) {
     return answer.result;
   };
   if (era === 'legacy') {
-    await request('initialize', { protocolVersion: '2025-11-25', capabilities: {}, clientInfo });
+    await request('initialize', { protocolVersion: '2025-11-25', capabilities: {}, clientInfo: CLIENT_INFO });
     await post({ jsonrpc: '2.0', method: 'notifications/initialized' });
   }
 
@@ -90,9 +88,9 @@ export async function contender({ name, platform, era, tools = 10, env }) {
     stop: () => pool.destroy().then(server.stop),
     async call() {
       const input = { a: ++ids, b: 1 };
-      const { content } = await (name === 'route'
+      const { content } = await (!era
         ? post(input)
-        : request('tools/call', { name: `add${ids % tools}`, arguments: input }));
+        : request('tools/call', { name: `${prefix}add${ids % tools}`, arguments: input }));
       if (content[0].text !== String(input.a + 1)) throw new Error(`${name} gave a wrong sum`);
     },
     async callRoute() {
@@ -135,16 +133,16 @@ async function turn(runner, work) {
   };
 }
 
-/** Warms all up, lets them take turns, and gives each one's medians. */
+/** Warms all up, lets them take turns, and gives each one's medians. A spec may name a `work` of its own. */
 export async function race(specs, work, warmUp = 20_000) {
   const runners = [];
   for (const spec of specs) runners.push({ spec, turns: [], ...(await contender(spec)) });
   for (const runner of runners) {
     const deadline = performance.now() + WARM_UP_MS;
-    await load(runner[work], (done) => done < warmUp && performance.now() < deadline);
+    await load(runner[runner.spec.work ?? work], (done) => done < warmUp && performance.now() < deadline);
   }
   for (let round = 0; round < ROUNDS; round++) {
-    for (const runner of runners) runner.turns.push(await turn(runner, work));
+    for (const runner of runners) runner.turns.push(await turn(runner, runner.spec.work ?? work));
   }
   await Promise.all(runners.map((runner) => runner.stop()));
   return runners.map(({ spec, turns }) => ({

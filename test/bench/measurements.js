@@ -1,5 +1,6 @@
 import { findAll } from '../load/support/cases.js';
 import { contender, load, median, race, ROUNDS, start } from './harness.js';
+import { setUps } from './set-ups.js';
 import { taskCost, taskWorkers } from './tasks.js';
 
 const ERAS = ['legacy', 'modern'];
@@ -129,6 +130,7 @@ async function growth(work) {
 export const MEASUREMENTS = {
   fastify: () => calls('fastify'),
   express: () => calls('express'),
+  setUps,
   scale: () =>
     race(
       [10, 10_000].map((tools) => ({ name: 'ours', platform: 'fastify', era: 'modern', tools })),

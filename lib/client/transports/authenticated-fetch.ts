@@ -20,6 +20,7 @@ import { rateLimitOf } from './http-refusal.js';
 import { LargeDownloads } from './large-downloads.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
 import type { PendingCall } from './pending-calls.js';
+import { fetchForCalls } from './quick-post.js';
 import { keysInPath, queryValuesOf, withoutSecrets, withPlainEscapes } from './secrets.js';
 import { SessionCookies } from './session-cookies.js';
 import { type Hide, tidyMessage } from './tidy-message.js';
@@ -93,10 +94,11 @@ export class AuthenticatedFetch {
       const isMcp = this.isMcpRequest(url, init);
       const headers = isMcp ? (pending ? pending.headers : await this.connectionHeaders()) : undefined;
       const hide: Hide = (text) => this.hide(text, credentialsIn(init?.headers, headers));
+      const sender = pending && url === this.url && init?.method === 'POST' ? fetchForCalls() : fetch;
       const send = async (request: RequestInit): Promise<Response> => {
         await noticeClosedSockets();
         const cookies = isMcp ? this.cookies : undefined;
-        const response = await (cookies?.fetch(url, request) ?? fetch(url, request));
+        const response = await (cookies?.fetch(sender, url, request) ?? sender(url, request));
         return capResponse(response, limit, id, hide, this.downloads);
       };
       const request = headers ? { ...init, headers: withHeaders(init?.headers, headers) } : (init ?? {});

@@ -1,3 +1,5 @@
+import type { FetchLike } from '@modelcontextprotocol/client';
+
 const MAX_COOKIES = 16;
 
 /**
@@ -10,8 +12,8 @@ export class SessionCookies {
   constructor(private readonly url: URL) {}
 
   /** Sends a request to the server's own origin, and notes the cookies of its response. */
-  async fetch(url: string | URL, init: RequestInit): Promise<Response> {
-    const response = await fetch(url, this.pairs.size > 0 ? this.withCookies(url, init) : init);
+  async fetch(send: FetchLike, url: string | URL, init: RequestInit): Promise<Response> {
+    const response = await send(url, this.pairs.size > 0 ? this.withCookies(url, init) : init);
     for (const cookie of response.headers.getSetCookie()) {
       const [pair = ''] = cookie.split(';');
       const name = nameOf(pair);

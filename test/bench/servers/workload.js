@@ -9,13 +9,29 @@ export function toolsOf(count) {
   }));
 }
 
+export const RESOURCE = 'https://bench.example/mcp';
+export const CLIENT_INFO = { name: 'bench', version: '1' };
+/** What each request of protocol 2026-07-28 has in its `_meta`. */
+export const ENVELOPE = {
+  'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+  'io.modelcontextprotocol/clientInfo': CLIENT_INFO,
+  'io.modelcontextprotocol/clientCapabilities': {},
+};
+
 export const add = ({ a, b }) => String(a + b);
 export const asResult = (text) => ({ content: [{ type: 'text', text }] });
 
 /** What TypeScript does for a decorated method. */
-export function addMethod(type, name, method, decorators, parameters = []) {
+export function addMethod(
+  type,
+  name,
+  method,
+  decorators,
+  parameters = [],
+  types = Array(method.length).fill(Object),
+) {
   const { prototype } = type;
-  Reflect.defineMetadata('design:paramtypes', Array(method.length).fill(Object), prototype, name);
+  Reflect.defineMetadata('design:paramtypes', types, prototype, name);
   prototype[name] = method;
   parameters.forEach((decorator, index) => decorator(prototype, name, index));
   const descriptor = Object.getOwnPropertyDescriptor(prototype, name);

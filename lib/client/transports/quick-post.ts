@@ -1,0 +1,70 @@
+import { pipeline, type Readable, type Transform } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import type { FetchLike } from '@modelcontextprotocol/client';
+import { ignore } from '../../support/waiting.js';
+import loadHttpPackages from './http-packages.cjs';
+import { SMALL_MESSAGE_BYTES } from './large-downloads.js';
+
+/** What `fetch` would add. Some firewalls refuse a request without a user agent. */
+const USUAL_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
+const DECODERS = new Map<unknown, () => Transform>([
+  ['gzip', createUnzip],
+  ['x-gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
+const WITHOUT_BODY = [204, 205, 304];
+
+let undici: ReturnType<typeof loadHttpPackages> | undefined;
+
+/** What to post a call's messages with. An app that has replaced `fetch`, as mocks and some proxies do, keeps it. */
+export function fetchForCalls(): FetchLike {
+  return String(fetch).includes("require('internal/deps/undici/undici')") ? quickPost : fetch;
+}
+
+/**
+ * A POST through undici's own interface, which costs a fraction of `fetch`. It uses the same dispatcher, and so the same
+ * sockets and proxy. It follows no redirect, since the SDK does that itself.
+ */
+const quickPost: FetchLike = async (url, init = {}) => {
+  const sent: Record<string, string> = { ...USUAL_HEADERS };
+  for (const [name, value] of init.headers as Headers) if (name !== 'host') sent[name] = value;
+  const answer = await (undici ??= loadHttpPackages()).request(url, {
+    method: 'POST',
+    headers: sent,
+    body: init.body as string,
+    signal: init.signal,
+    // The call has a timeout of its own.
+    headersTimeout: 0,
+    bodyTimeout: 0,
+  });
+  const { statusCode: status, body } = answer;
+  body.on('error', ignore);
+  const headers = new Headers();
+  for (const [name, values = []] of Object.entries(answer.headers))
+    for (const value of typeof values === 'string' ? [values] : values) headers.append(name, value);
+
+  const encoding = headers.get('content-encoding')?.toLowerCase();
+  const isSmall = !encoding && Number(headers.get('content-length') ?? NaN) <= SMALL_MESSAGE_BYTES;
+  if (status === 200 && isSmall && headers.get('content-type')?.startsWith('application/json')) {
+    // The usual answer needs no web stream, and the SDK reads no more of it than this.
+    const text = await body.text();
+    return { ok: true, status, headers, body: null, text: () => Promise.resolve(text) } as Response;
+  }
+  const decoder = DECODERS.get(encoding)?.();
+  const stream = webStreamOf(decoder ? pipeline(body, decoder, ignore) : body);
+  return new Response(WITHOUT_BODY.includes(status) ? null : stream, { status, headers });
+};
+
+/** On Node 20, `Readable.toWeb` throws an uncaught error when data arrives after a cancellation. */
+function webStreamOf(source: Readable): ReadableStream<Uint8Array> {
+  const chunks = source[Symbol.asyncIterator]() as AsyncIterator<Uint8Array>;
+  return new ReadableStream({
+    async pull(controller) {
+      const next = await chunks.next();
+      if (next.done) controller.close();
+      else controller.enqueue(next.value);
+    },
+    cancel: () => void source.destroy(),
+  });
+}

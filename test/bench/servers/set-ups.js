@@ -1,0 +1,95 @@
+// The set-ups that real apps have, and what each is compared with.
+import { Agent, request } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { Body } from '@nestjs/common';
+import { z } from 'zod';
+import { controller, mcpNest, nest, ours } from './apps.js';
+import { addEnhancers, dtoOf, ordersControllers } from './orders-app.js';
+import { add, asResult, ENVELOPE, RESOURCE } from './workload.js';
+
+const FIELDS = ['a', 'b', 'c', 'd'];
+const withDtos = (tools, schema) => tools.map((tool) => ({ ...tool, schema, dto: dtoOf(FIELDS) }));
+
+/** Records every span, and drops it where it would be exported. */
+async function recordSpans() {
+  const { BatchSpanProcessor, NodeTracerProvider } = await import('@opentelemetry/sdk-trace-node');
+  const exporter = { export: (_spans, done) => done({ code: 0 }), shutdown: async () => {} };
+  new NodeTracerProvider({ spanProcessors: [new BatchSpanProcessor(exporter)] }).register();
+}
+
+/** The least that passing a call on can cost. */
+function forward(agent, input) {
+  const params = { name: 'add0', arguments: input, _meta: ENVELOPE };
+  const headers = {
+    'content-type': 'application/json',
+    accept: 'application/json, text/event-stream',
+    'mcp-protocol-version': '2026-07-28',
+    'mcp-method': 'tools/call',
+    'mcp-name': params.name,
+  };
+  return new Promise((resolve, reject) => {
+    request(process.env.REMOTE, { method: 'POST', agent, headers }, (response) => resolve(json(response)))
+      .on('error', reject)
+      .end(JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params }));
+  }).then(({ result }) => result);
+}
+
+export const SET_UPS = {
+  'rest route': (platform) => nest(platform, { controllers: ordersControllers(10) }, addEnhancers),
+
+  async 'route tool'(platform) {
+    const { McpToolsModule, RouteTool } = await import('nestjs-mcp-tools');
+    const controllers = ordersControllers(10, (name) => RouteTool({ name }));
+    return nest(
+      platform,
+      { imports: [McpToolsModule.forRoot({ basePackages: false })], controllers },
+      addEnhancers,
+    );
+  },
+
+  'ours, enhancers': (platform, tools) =>
+    ours(platform, withDtos(tools), { run: ({ a, b }) => ({ sum: a + b }), prepare: addEnhancers }),
+
+  // It lists no DTO, so it also needs the schema.
+  'mcp-nest, enhancers': (platform, tools) =>
+    mcpNest(
+      platform,
+      withDtos(tools, z.object(Object.fromEntries(FIELDS.map((field) => [field, z.int()])))),
+      {
+        run: ({ a, b }) => ({
+          ...asResult(JSON.stringify({ sum: a + b })),
+          structuredContent: { sum: a + b },
+        }),
+        prepare: addEnhancers,
+      },
+    ),
+
+  'ours, progress': (platform, tools) =>
+    ours(platform, tools, { run: (input, { progress }) => (progress(1, 2), add(input)) }),
+
+  'mcp-nest, progress': (platform, tools) =>
+    mcpNest(platform, tools, {
+      run: (input, context) =>
+        context.reportProgress({ progress: 1, total: 2 }).then(() => asResult(add(input))),
+    }),
+
+  'ours, traced': (platform, tools) => ours(platform, tools, { openTelemetry: true }),
+
+  'ours, recorded': (platform, tools) =>
+    recordSpans().then(() => ours(platform, tools, { openTelemetry: true })),
+
+  async 'ours, token'(platform, tools) {
+    const { JwksVerifier } = await import('nestjs-mcp-tools');
+    const issuer = process.env.ISSUER;
+    const verifier = new JwksVerifier({ issuer, jwksUri: issuer });
+    return ours(platform, tools, { server: { auth: { issuer, resource: RESOURCE, verifier } } });
+  },
+
+  'forwarding route'(platform) {
+    const agent = new Agent({ keepAlive: true });
+    return nest(platform, { controllers: [controller((body) => forward(agent, body), [Body()])] });
+  },
+
+  'ours, gateway': (platform) =>
+    ours(platform, [], { mcpServers: { far: { url: process.env.REMOTE, expose: true } } }),
+};

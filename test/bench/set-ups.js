@@ -1,0 +1,48 @@
+// One 2026 call on Fastify in each of the set-ups that real apps have. All take turns in one race.
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { exportJWK, generateKeyPair, SignJWT } from 'jose';
+import { race, start } from './harness.js';
+import { RESOURCE } from './servers/workload.js';
+
+/** A server of keys on loopback, and a token that it has signed. */
+async function startIssuer() {
+  const { publicKey, privateKey } = await generateKeyPair('RS256');
+  const keySet = JSON.stringify({ keys: [await exportJWK(publicKey)] });
+  const server = createServer((_request, response) => response.end(keySet)).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  const claims = {
+    iss: url,
+    aud: RESOURCE,
+    sub: 'user-1',
+    client_id: 'bench',
+    scope: 'orders:read orders:write',
+  };
+  const token = await new SignJWT(claims)
+    .setProtectedHeader({ alg: 'RS256' })
+    .setExpirationTime('1h')
+    .sign(privateKey);
+  return { url, token, stop: () => server.close() };
+}
+
+/** The CPU time of a call, by the contender's name. `ONLY` is a pattern for the names, for work on a few. */
+export async function setUps() {
+  const issuer = await startIssuer();
+  const remote = await start('./servers/main.js', ['ours', 'fastify', 10]);
+  const env = { ISSUER: issuer.url, REMOTE: remote.first };
+  const routes = [{ name: 'route' }, { name: 'rest route', work: 'callRoute' }, { name: 'forwarding route' }];
+  const tools = [
+    ...['ours', 'mcp-nest', 'ours, traced', 'ours, recorded'].map((name) => ({ name })),
+    ...['ours, enhancers', 'mcp-nest, enhancers', 'route tool'].map((name) => ({ name, work: 'callRoute' })),
+    ...['ours, progress', 'mcp-nest, progress'].map((name) => ({ name, reports: true })),
+    { name: 'ours, token', token: issuer.token },
+    { name: 'ours, gateway', prefix: 'far__' },
+  ];
+  const specs = [...routes, ...tools.map((spec) => ({ ...spec, era: 'modern' }))]
+    .filter(({ name }) => new RegExp(process.env.ONLY ?? '').test(name))
+    .map((spec) => ({ ...spec, platform: 'fastify', env }));
+  const rows = await race(specs, 'call');
+  await Promise.all([issuer.stop(), remote.stop()]);
+  return Object.fromEntries(rows.map(({ name, cpu }) => [name, cpu]));
+}
