@@ -129,6 +129,19 @@ describe('the boot', () => {
     await expect(serve()).rejects.toThrow(complaint(dependency, `${owner}.${name}`));
   });
 
+  it('stops a traced app when the SDK keeps its instrumentation somewhere else', async () => {
+    Object.defineProperty(Server.prototype, '_serverInfo', {
+      configurable: true,
+      set() {
+        Object.defineProperty(this, '_instrumentation', { get() {}, set() {} });
+      },
+    });
+    afterTest(() => delete Server.prototype._serverInfo);
+    await expect(serve({ openTelemetry: true })).rejects.toThrow(
+      complaint('@modelcontextprotocol/server', 'Server._instrumentation.receive'),
+    );
+  });
+
   it("stops when Nest keeps a tool's guards somewhere else", async () => {
     @Injectable()
     class Guard {

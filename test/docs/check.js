@@ -6,6 +6,7 @@ import ts from 'typescript';
 const FOLDER = '.tmp/examples';
 const PAGES = [
   'README.md',
+  'CHANGELOG.md',
   'CONTRIBUTING.md',
   ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
 ];
