@@ -76,7 +76,7 @@ describe('a call to an HTTP server', () => {
       const { registry } = await bootWithRemote(
         compressed('application/json', (id) => answerTo(id, 'plain')),
       );
-      expect((await failureOf(registry.call('far__t'))).message).toContain('far__t');
+      expect((await failureOf(registry.call('far__t'))).message).toContain('of server "far" failed');
     });
   });
 });
