@@ -19,49 +19,59 @@ const YEARS = { legacy: '2025', modern: '2026' };
 const labelOf = ({ name, era }) => NAMES[name] + (era ? ` (${YEARS[era]})` : '');
 const figure = (value) => Number(value.toPrecision(3)).toLocaleString('en');
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
-const verdict = (met) => (met ? 'yes' : '**no**');
+const times = (ratio) => `${ratio.toFixed(2)}×`;
 const table = (head, rows) =>
   [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 const ours = (rows, era) => rows.find((row) => row.name === 'ours' && row.era === era).cpu;
 const bestPeer = (rows, era) =>
   Math.min(...rows.filter((row) => row.name !== 'ours' && row.era === era).map(({ cpu }) => cpu));
 
-function targets({ fastify, express, scale, list, local, remote, boot, memory: [mine, theirs] }) {
-  const atLeast = (work, ratio, bound) => [
-    work,
-    `at least ${bound}× less than the best peer`,
-    `${figure(ratio)}× less`,
-    ratio >= bound,
-  ];
-  const atMost = (work, ratio, bound, of) => [
-    work,
-    `at most ${bound}× ${of}`,
-    `${figure(ratio)}×`,
-    ratio <= bound,
-  ];
-  const calls = (platform, rows, bound) =>
-    Object.entries(YEARS).flatMap(([era, year]) => [
-      atLeast(`\`tools/call\`, ${platform}, ${year}`, bestPeer(rows, era) / ours(rows, era), bound),
-      atMost('', ours(rows, era) / rows[0].cpu, 1.5, 'the plain route'),
-    ]);
-  const step = (key) => boot[2][key] / boot[1][key];
-  return [
-    ...calls('Fastify', fastify, 5),
-    ...calls('Express', express, 2.5),
-    atMost('`tools/call` among 10,000 tools', scale[1].cpu / scale[0].cpu, 1.1, 'that among 10'),
-    ...Object.entries(YEARS).map(([era, year]) =>
-      atLeast(`\`tools/list\` of 1,000 tools, ${year}`, bestPeer(list, era) / ours(list, era), 50),
+/** Each row is a set-up, our contender in it, what that is compared with, and MCP-Nest's contender. */
+const SET_UPS = [
+  ['A bare tool', 'ours', ['A plain route', 'route'], 'mcp-nest'],
+  [
+    'A guard, an interceptor and a `ValidationPipe`, with a DTO',
+    'ours, enhancers',
+    ['Such a route', 'rest route'],
+    'mcp-nest, enhancers',
+  ],
+  ['A route tool behind the same', 'route tool', ['Its route', 'rest route']],
+  ['One progress report', 'ours, progress', ['A bare tool', 'ours'], 'mcp-nest, progress'],
+  ['`openTelemetry: true`', 'ours, traced', ['A bare tool', 'ours']],
+  ['The same, with every span recorded', 'ours, recorded', ['A bare tool', 'ours']],
+  ['`server.auth`, with a JWT that was seen before', 'ours, token', ['A bare tool', 'ours']],
+  ['An exposed remote tool, over HTTP', 'ours, gateway', ['A route that posts to it', 'forwarding route']],
+];
+
+const setUpFigures = ({ setUps: cpu }) => [
+  table(
+    ['Set-up', 'CPU, µs', 'Compared with', 'Its CPU, µs', 'Ratio', 'MCP-Nest, µs'],
+    SET_UPS.map(([label, name, [floorLabel, floor], peer]) => [
+      label,
+      figure(cpu[name]),
+      floorLabel,
+      figure(cpu[floor]),
+      times(cpu[name] / cpu[floor]),
+      peer ? figure(cpu[peer]) : '',
+    ]),
+  ),
+];
+
+const summary = ({ fastify, express, list }) =>
+  table(
+    ['Work', 'Our CPU, against the plain route', "The best peer's CPU, against ours"],
+    [
+      ['`tools/call` on Fastify', fastify],
+      ['`tools/call` on Express', express],
+      ['`tools/list` of 1,000 tools', list],
+    ].flatMap(([work, rows]) =>
+      Object.entries(YEARS).map(([era, year]) => [
+        `${work}, ${year}`,
+        times(ours(rows, era) / rows[0].cpu),
+        `${figure(bestPeer(rows, era) / ours(rows, era))}×`,
+      ]),
     ),
-    atMost('`registry.call`, local', local / fastify[0].cpu, 0.1, 'the plain Fastify route'),
-    ...remote.map(({ transport, era, ours, sdk }) =>
-      atMost(`\`registry.call\`, ${transport}, ${YEARS[era]}`, ours / sdk, 1.15, 'a bare SDK client'),
-    ),
-    atMost('Boot time with 10,000 tools', step('ms'), 10, 'that with 1,000'),
-    atMost('Boot heap with 10,000 tools', step('heap'), 10, 'that with 1,000'),
-    ['Heap after 200,000 calls', 'grows by less than 5 MB', megabytes(mine.growth), mine.growth < 5e6],
-    atMost('Resident memory after them', mine.rss / theirs.rss, 1, "MCP-Nest's"),
-  ].map(([work, target, measured, met]) => [work, target, measured, verdict(met)]);
-}
+  );
 
 const raceTable = (rows) =>
   table(
@@ -72,10 +82,11 @@ const raceTable = (rows) =>
   );
 
 function performanceFigures(results) {
-  const { fastify, express, list, local, remote, boot, memory } = results;
+  const { fastify, express, scale, list, local, remote, boot, memory } = results;
   writeFileSync(inDocs('performance.svg'), chart({ Fastify: fastify, Express: express }, labelOf));
   return [
-    table(['Work', 'Target', 'Measured', 'Met'], targets(results)),
+    summary(results),
+    `A call among 10,000 tools costs ${times(scale[1].cpu / scale[0].cpu)} as much as one among 10.`,
     ...[
       ['`tools/call` on Fastify', fastify],
       ['`tools/call` on Express', express],
@@ -104,51 +115,34 @@ function performanceFigures(results) {
 
 const loadFigures = ({ load, growth }) => [
   table(
-    ['Ten times as many as', 'Time, ms', 'Grows by', 'Memory', 'Grows by', 'At most 12×'],
+    ['Ten times as many as', 'Time, ms', 'Grows by', 'Memory', 'Grows by'],
     growth.map(({ name, ms, bytes, tenfoldMs, tenfoldBytes }) => {
       const [time, memory] = [tenfoldMs / ms, tenfoldBytes / bytes];
-      return [
-        name,
-        figure(ms),
-        `${time.toFixed(1)}×`,
-        megabytes(bytes),
-        `${memory.toFixed(1)}×`,
-        verdict(Math.max(time, memory) <= 12),
-      ];
+      return [name, figure(ms), `${time.toFixed(1)}×`, megabytes(bytes), `${memory.toFixed(1)}×`];
     }),
   ),
   table(
-    ['Case', 'A plain route waits, ms', 'Parsing JSON, ms', 'The rest is under 100 ms'],
+    ['Case', 'A plain route waits, ms', 'Parsing JSON, ms'],
     // A case with no HTTP has no route.
     load
       .filter(({ waitMs }) => waitMs > 0)
-      .map(({ name, waitMs, parseMs }) => {
-        const rest = /\d valid items/.test(name) ? 'The rest is validation' : verdict(waitMs - parseMs < 100);
-        return [name, Math.round(waitMs), Math.round(parseMs), rest];
-      }),
+      .map(({ name, waitMs, parseMs }) => [name, Math.round(waitMs), Math.round(parseMs)]),
   ),
 ];
 
-const compared = (work, plain, ours, bound) => [
-  work,
-  figure(plain),
-  figure(ours),
-  `${(ours / plain).toFixed(2)}×`,
-  `${bound}×`,
-  verdict(ours / plain <= bound),
-];
+const compared = (work, plain, ours) => [work, figure(plain), figure(ours), times(ours / plain)];
 
 const routeFigures = ({ routes, routeBoot }) => [
   table(
-    ['', 'Route', 'Tool', 'Ratio', 'Target', 'Met'],
+    ['', 'Route', 'Tool', 'Ratio'],
     [
       ...routes.flatMap((row) =>
         Object.entries(YEARS).map(([era, year]) =>
-          compared(`CPU of a call, µs, ${row.platform}, ${year}`, row.rest, row[era], 2.2),
+          compared(`CPU of a call, µs, ${row.platform}, ${year}`, row.rest, row[era]),
         ),
       ),
-      compared('Start with 500 routes, ms', routeBoot.process.unmarked, routeBoot.process.marked, 1.5),
-      compared('The same, less loading the packages', routeBoot.nest.unmarked, routeBoot.nest.marked, 1.5),
+      compared('Start with 500 routes, ms', routeBoot.process.unmarked, routeBoot.process.marked),
+      compared('The same, less loading the packages', routeBoot.nest.unmarked, routeBoot.nest.marked),
     ],
   ),
 ];
@@ -156,12 +150,9 @@ const routeFigures = ({ routes, routeBoot }) => [
 const userFigures = ({ userCalls, openUsers }) => [
   table(
     ['CPU of a call, µs', 'Shared', 'Per user', 'Ratio'],
-    userCalls.map(({ transport, era, shared, user }) => [
-      `${transport}, ${YEARS[era]}`,
-      figure(shared),
-      figure(user),
-      `${(user / shared).toFixed(2)}×`,
-    ]),
+    userCalls.map(({ transport, era, shared, user }) =>
+      compared(`${transport}, ${YEARS[era]}`, shared, user),
+    ),
   ),
   table(
     [
@@ -176,25 +167,26 @@ const userFigures = ({ userCalls, openUsers }) => [
 
 const taskFigures = ({ taskCost, taskWorkers: { jobs, ms, one, two } }) => [
   table(
-    ['CPU of an empty job, µs', 'BullMQ', 'Task', 'Ratio', 'Target', 'Met'],
+    ['CPU of an empty job, µs', 'BullMQ', 'Task', 'Ratio'],
     taskCost.map(({ mode, bare, ours }) =>
-      compared({ queued: 'Queued and run', awaited: 'Also waited for' }[mode], bare, ours, 2),
+      compared({ queued: 'Queued and run', awaited: 'Also waited for' }[mode], bare, ours),
     ),
   ),
   table(
-    [`${figure(jobs)} waiting jobs of ${ms} ms`, 'One worker', 'Two', 'Faster by', 'Target', 'Met'],
-    [['Time, ms', figure(one), figure(two), `${(one / two).toFixed(2)}×`, '1.8×', verdict(one / two >= 1.8)]],
+    [`${figure(jobs)} waiting jobs of ${ms} ms`, 'One worker', 'Two', 'Faster by'],
+    [['Time, ms', figure(one), figure(two), times(one / two)]],
   ),
 ];
 
 const searchFigures = ({ search }) => [
   table(
     ['CPU among 10,000 tools, ms', 'MiniSearch', 'Ours', 'Ratio'],
-    search.map(({ work, bare, ours }) => [work, figure(bare), figure(ours), `${(ours / bare).toFixed(2)}×`]),
+    search.map(({ work, bare, ours }) => compared(work, bare, ours)),
   ),
 ];
 
 const BLOCKS = [
+  ['performance.md', 'set-ups', setUpFigures, ['setUps']],
   ['performance.md', 'search', searchFigures, ['search']],
   ['performance.md', 'tasks', taskFigures, ['taskCost', 'taskWorkers']],
   ['performance.md', 'users', userFigures, ['userCalls', 'openUsers']],
