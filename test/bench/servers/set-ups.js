@@ -90,6 +90,6 @@ export const SET_UPS = {
     return nest(platform, { controllers: [controller((body) => forward(agent, body), [Body()])] });
   },
 
-  'ours, gateway': (platform) =>
-    ours(platform, [], { mcpServers: { far: { url: process.env.REMOTE, expose: true } } }),
+  'ours, gateway': (platform, tools) =>
+    ours(platform, tools, { mcpServers: { far: { url: process.env.REMOTE, expose: true } } }),
 };
