@@ -35,7 +35,8 @@ export class CallClock {
 
   stop(): void {
     this.stopped = true;
-    clearTimeout(this.idleTimer);
+    // Node keeps its list of timers of this length only if the last one was unreferenced, and a new list is costly.
+    clearTimeout(this.idleTimer?.unref());
     clearTimeout(this.totalTimer);
   }
 

@@ -31,6 +31,8 @@ export interface OperationInfo {
 /** The MCP request behind a call. */
 export interface McpRequestHandle extends Arrival {
   readonly mcp: ServerContext;
+  /** The request's `_meta`, which is cheaper to get than `mcp`. */
+  readonly meta?: object;
   /** The client supports the tasks extension. */
   readonly takesTasks?: boolean;
   /** Why the client cannot be asked a question, if it cannot. */

@@ -43,6 +43,7 @@ export function scopeRefusal(
   { definition, displayName }: OperationInfo,
   { auth }: Caller,
 ): ToolError | undefined {
+  if (definition.scopes.length === 0) return undefined;
   const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
   const missing = definition.scopes.filter((scope) => !granted.includes(scope));
   if (missing.length === 0) return undefined;

@@ -37,7 +37,7 @@ export class LoopGuard {
   /** The `_meta` to send a client's call on with. Throws if it has been here before, as it can while lists are stale. */
   metaFor({ options, operation }: Call): JsonObject | undefined {
     if (!options.mcpRequest) return undefined;
-    const meta = options.mcpRequest.mcp.mcpReq._meta;
+    const { meta } = options.mcpRequest;
     if (!this.mark.isIn(meta)) return this.mark.onward(meta);
     this.warn();
     throw new ToolError(

@@ -82,6 +82,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     return this.peer.client;
   }
 
+  get meta(): object | undefined {
+    return this.peer.meta;
+  }
+
   get takesTasks(): boolean | undefined {
     return this.peer.takesTasks;
   }

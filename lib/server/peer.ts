@@ -24,6 +24,7 @@ export interface Peer extends Arrival {
   /** Both sides support the tasks extension. */
   readonly takesTasks?: boolean;
   readonly progressToken?: ProgressToken;
+  readonly meta?: object;
   readonly mcp: ServerContext;
   sendProgress(notification: Notification): Promise<void>;
 }

@@ -51,6 +51,22 @@ export function nestsDeeperThan(value: unknown, depth: number): boolean {
   return false;
 }
 
+/** Whether two parsed values are equal. `isDeepStrictEqual` takes too long to be asked for every request. */
+export function isSameJson(one: unknown, other: unknown): boolean {
+  if (Array.isArray(one))
+    return (
+      Array.isArray(other) &&
+      one.length === other.length &&
+      one.every((item, index) => isSameJson(item, other[index]))
+    );
+  if (!isObject(one) || !isObject(other)) return one === other;
+  const keys = Object.keys(one);
+  return (
+    keys.length === Object.keys(other).length &&
+    keys.every((key) => Object.hasOwn(other, key) && isSameJson(one[key], other[key]))
+  );
+}
+
 /** Whether plain data takes more than `bytes` as JSON. Cheap bounds spare most values from being serialized. */
 export function isLargerThan(value: unknown, bytes: number): boolean {
   // An escaped character takes six bytes, and a number at most 32.

@@ -1,3 +1,4 @@
+import type { IncomingHttpHeaders } from 'node:http';
 import { pipeline, type Readable, type Transform } from 'node:stream';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { FetchLike } from '@modelcontextprotocol/client';
@@ -38,23 +39,31 @@ const quickPost: FetchLike = async (url, init = {}) => {
     headersTimeout: 0,
     bodyTimeout: 0,
   });
-  const { statusCode: status, body } = answer;
+  const { statusCode: status, headers: given, body } = answer;
   body.on('error', ignore);
-  const headers = new Headers();
-  for (const [name, values = []] of Object.entries(answer.headers))
-    for (const value of typeof values === 'string' ? [values] : values) headers.append(name, value);
+  const isSmall = !given['content-encoding'] && Number(given['content-length']) <= SMALL_MESSAGE_BYTES;
+  if (status === 200 && isSmall && String(given['content-type']).startsWith('application/json'))
+    return usualResponse(given, await body.text());
 
-  const encoding = headers.get('content-encoding')?.toLowerCase();
-  const isSmall = !encoding && Number(headers.get('content-length') ?? NaN) <= SMALL_MESSAGE_BYTES;
-  if (status === 200 && isSmall && headers.get('content-type')?.startsWith('application/json')) {
-    // The usual answer needs no web stream, and the SDK reads no more of it than this.
-    const text = await body.text();
-    return { ok: true, status, headers, body: null, text: () => Promise.resolve(text) } as Response;
-  }
-  const decoder = DECODERS.get(encoding)?.();
+  const headers = new Headers();
+  for (const name in given) for (const value of valuesOf(given[name])) headers.append(name, value);
+  const decoder = DECODERS.get(headers.get('content-encoding')?.toLowerCase())?.();
   const stream = webStreamOf(decoder ? pipeline(body, decoder, ignore) : body);
   return new Response(WITHOUT_BODY.includes(status) ? null : stream, { status, headers });
 };
+
+/** A small JSON answer needs neither a web stream nor `Headers`, and the SDK reads no more of it than this. */
+function usualResponse(given: IncomingHttpHeaders, text: string): Response {
+  const headers = {
+    get: (name: string) => valuesOf(given[name]).join(', ') || null,
+    getSetCookie: () => valuesOf(given['set-cookie']),
+  };
+  return { ok: true, status: 200, headers, body: null, text: () => Promise.resolve(text) } as Response;
+}
+
+function valuesOf(header: string | string[] = []): string[] {
+  return typeof header === 'string' ? [header] : header;
+}
 
 /** On Node 20, `Readable.toWeb` throws an uncaught error when data arrives after a cancellation. */
 function webStreamOf(source: Readable): ReadableStream<Uint8Array> {

@@ -17,10 +17,20 @@ export function tidyHandshake(result: JsonObject): JsonObject {
 }
 
 function readServerInfo(given: unknown): JsonObject {
+  if (isPlainInfo(given)) return given;
   const info = { name: '', version: '', ...(isObject(given) && withoutNulls(given)) };
-  const isPlain = Object.values(info).every((value) => typeof value === 'string') && !('icons' in info);
-  // Every result of the 2026 era has this, so the usual kind is spared the SDK's check.
-  return isPlain || isSpecType.Implementation(info) ? info : { name: '', version: '' };
+  return isPlainInfo(info) || isSpecType.Implementation(info) ? info : { name: '', version: '' };
+}
+
+/** Every result of the 2026 era has the server's info, so the usual kind is spared the SDK's check. */
+function isPlainInfo(info: unknown): info is JsonObject {
+  return (
+    isObject(info) &&
+    'name' in info &&
+    'version' in info &&
+    !('icons' in info) &&
+    Object.values(info).every((value) => typeof value === 'string')
+  );
 }
 
 /** A capability in another shape, such as `true` or a list, counts as declared with no details. */

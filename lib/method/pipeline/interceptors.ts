@@ -19,27 +19,29 @@ export function intercept(
 
   const level = (index: number): Observable<unknown> => {
     const interceptor: NestInterceptor | undefined = interceptors[index];
-    // Bound now, so that an `AsyncLocalStorage` entered around `next.handle()` reaches the tool.
-    const inner = AsyncResource.bind(async () =>
-      interceptor
-        ? interceptor.intercept(context, { handle: () => level(index + 1) })
-        : handled(handle(), call),
-    );
-    return defer(inner).pipe(
+    // Made now, so that an `AsyncLocalStorage` entered around `next.handle()` reaches the tool. `AsyncResource.bind`
+    // would do the same, but on Node 20 it costs as much as validating a DTO.
+    const scope = new AsyncResource('McpInterceptor');
+    if (!interceptor) return defer(() => scope.runInAsyncScope(innermost));
+    const run = async (): Promise<Observable<unknown>> =>
+      interceptor.intercept(context, { handle: () => level(index + 1) });
+    return defer(() => scope.runInAsyncScope(run)).pipe(
       mergeAll(),
-      tap({
-        next: (value) => {
-          if (interceptor && value !== last && index < globalInterceptors) {
-            (call.reshapedBy ??= new Set()).add(interceptor.constructor.name);
-          }
-          last = value;
-        },
-        error: (error: unknown) => {
-          if (!interceptor) forCaller = error instanceof ToolError ? error : undefined;
-        },
+      tap((value) => {
+        if (value !== last && index < globalInterceptors)
+          (call.reshapedBy ??= new Set()).add(interceptor.constructor.name);
+        last = value;
       }),
     );
   };
+
+  const innermost = (): Observable<unknown> =>
+    handled(handle(), call).pipe(
+      tap({
+        next: (value) => (last = value),
+        error: (error: unknown) => (forCaller = error instanceof ToolError ? error : undefined),
+      }),
+    );
 
   // An interceptor that makes a 500 of every error it does not know would hide argument problems from the model.
   return lastValueFrom(level(0)).catch((error: unknown) => {

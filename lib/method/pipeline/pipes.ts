@@ -4,6 +4,7 @@ import { propertyNamed } from '../../schema/dto.schema.js';
 import { zodSchemaIn } from '../../schema/zod.schema.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Parameter } from '../parameter.types.js';
+import { repeatsSchema } from './repeated-validation.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
 /** Runs one parameter's value through its pipes. */
@@ -14,11 +15,16 @@ export async function transform(
   context: ToolExecutionContext,
   args: unknown,
 ): Promise<unknown> {
-  const validatesAgain = readPlain && pipes.some((pipe) => parsesAgain(pipe, metadata?.metatype));
+  const type = metadata?.metatype;
+  const [first, ...rest] = pipes;
+  const buildsDto = (pipe: PipeTransform): boolean => parsesAgain(pipe, type);
+  const skipsFirst = readPlain && first && repeatsSchema(first, type, parsed, args) && !rest.some(buildsDto);
+  const needed = skipsFirst ? rest : pipes;
+  const validatesAgain = readPlain && needed.some(buildsDto);
   const given = validatesAgain ? readPlain(args, parsed) : parsed;
   let value = given;
   try {
-    for (const pipe of pipes) value = await pipe.transform(value, metadata as ArgumentMetadata);
+    for (const pipe of needed) value = await pipe.transform(value, metadata as ArgumentMetadata);
   } catch (error) {
     if ([400, 422].includes(clientErrorStatus(error) ?? 0)) context.refusedByPipe = error;
     throw error;

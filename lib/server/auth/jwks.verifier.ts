@@ -71,7 +71,8 @@ export class JwksVerifier implements TokenVerifier {
       );
     }
     const accepted: unknown[] = this.options.audience ? [audience] : [audience, `${audience}/`];
-    if (![claims.aud].flat().some((named) => accepted.includes(named)))
+    const named: unknown[] = Array.isArray(claims.aud) ? claims.aud : [claims.aud];
+    if (!named.some((one) => accepted.includes(one)))
       throw new Error(`Its aud is ${String(claims.aud)}, and must be ${audience}`);
   }
 }

@@ -52,6 +52,7 @@ export class DispatchedRequest {
       takesTasks,
       progressToken,
       mcp,
+      meta: mcp.mcpReq._meta,
       sendProgress: mcp.mcpReq.notify,
     };
   }

@@ -31,6 +31,7 @@ export class DirectCall implements Peer {
   readonly via = 'http';
   readonly era: Era;
   readonly progressToken?: ProgressToken;
+  readonly meta?: object;
 
   private readonly response: DirectResponse;
   private running!: InboundCall<ToolResult>;
@@ -44,7 +45,7 @@ export class DirectCall implements Peer {
     private readonly target: ToolTarget,
     private readonly host: DirectHost,
   ) {
-    ({ era: this.era, progressToken: this.progressToken } = request.message);
+    ({ era: this.era, progressToken: this.progressToken, meta: this.meta } = request.message);
     this.response = new DirectResponse(request.exchange);
   }
 

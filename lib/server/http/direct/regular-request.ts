@@ -8,7 +8,7 @@ import {
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
-import { isObject, type JsonObject } from '../../../support/json.js';
+import { isObject, isSameJson, type JsonObject } from '../../../support/json.js';
 import { type Era, MODERN_VERSION } from '../../../tool/tool-listing.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
 import type { Revision } from '../../older-revisions.js';
@@ -24,8 +24,8 @@ export const ENVELOPE_KEYS: readonly string[] = [
 const MESSAGE_KEYS = ['jsonrpc', 'id', 'method', 'params'];
 const CALL_KEYS = ['name', 'arguments', '_meta'];
 const LIST_KEYS = ['_meta'];
-const MAX_VERDICTS = 256;
-const MAX_KEY_LENGTH = 2048;
+const MAX_ENVELOPES = 64;
+const MAX_ENVELOPE_LENGTH = 2048;
 
 /** A `tools/call`, or without a name a `tools/list`, that has nothing unusual about it. */
 export interface RegularRequest {
@@ -48,8 +48,8 @@ export interface DirectRequest {
 
 /** Picks out regular requests. It refuses nothing: what it is not sure of is left to the SDK. */
 export class RegularRequests {
-  /** The SDK's verdicts on envelopes, which a client repeats with every request. */
-  private readonly verdicts = new Map<string, boolean>();
+  /** The envelopes that the SDK has found valid, latest first. A client repeats its own with every request. */
+  private readonly valid: unknown[][] = [];
 
   read(exchange: Exchange): RegularRequest | undefined {
     const { method: httpMethod, body } = exchange.request;
@@ -97,19 +97,17 @@ export class RegularRequests {
 
   private hasValidEnvelope(meta: JsonObject): boolean {
     const envelope = ENVELOPE_KEYS.map((key) => meta[key]);
-    // In a list, JSON writes what is absent as null.
-    if (envelope.includes(null)) return false;
-    const key = JSON.stringify(envelope);
-    let valid = this.verdicts.get(key);
-    if (valid === undefined) {
-      const body = { jsonrpc: '2.0', id: 0, method: 'tools/list', params: { _meta: meta } };
-      valid =
-        classifyInboundRequest({ httpMethod: 'POST', protocolVersionHeader: MODERN_VERSION, body }).kind ===
-        'modern';
-      if (this.verdicts.size >= MAX_VERDICTS) this.verdicts.clear();
-      if (key.length <= MAX_KEY_LENGTH) this.verdicts.set(key, valid);
-    }
-    return valid;
+    if (this.valid.some((known) => isSameJson(known, envelope))) return true;
+    const body = { jsonrpc: '2.0', id: 0, method: 'tools/list', params: { _meta: meta } };
+    const { kind } = classifyInboundRequest({
+      httpMethod: 'POST',
+      protocolVersionHeader: MODERN_VERSION,
+      body,
+    });
+    if (kind !== 'modern') return false;
+    if (JSON.stringify(envelope).length <= MAX_ENVELOPE_LENGTH) this.valid.unshift(structuredClone(envelope));
+    this.valid.splice(MAX_ENVELOPES);
+    return true;
   }
 }
 
