@@ -32,8 +32,9 @@ const LEAVE_TO_SDK = {
   useValue: {
     canActivate(context) {
       const { body } = context.switchToHttp().getRequest() ?? {};
-      const params = /^tools\//.test(body?.method) && (body.params ??= {});
-      if (typeof params === 'object') params.unknown = true;
+      if (body?.method === 'tools/list') body.params ??= {};
+      if (/^tools\//.test(body?.method) && body.params && typeof body.params === 'object')
+        body.params.unknown = true;
       return true;
     },
   },
