@@ -29,6 +29,7 @@ const bestPeer = (rows, era) =>
 /** Each row is a set-up, our contender in it, what that is compared with, and MCP-Nest's contender. */
 const SET_UPS = [
   ['A bare tool', 'ours', ['A plain route', 'route'], 'mcp-nest'],
+  ['The same', 'ours', ['A route with the same JSON-RPC messages', 'json-rpc route']],
   [
     'A guard, an interceptor and a `ValidationPipe`, with a DTO',
     'ours, enhancers',

@@ -2,8 +2,11 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
-import { race, start } from './harness.js';
+import { median, race, start } from './harness.js';
 import { RESOURCE } from './servers/workload.js';
+
+/** Two processes that run the same code differ by up to a tenth, so each contender is started several times. */
+const STARTS = Number(process.env.STARTS ?? 3);
 
 /** A server of keys on loopback, and a token that it has signed. */
 async function startIssuer() {
@@ -33,7 +36,7 @@ export async function setUps() {
   const env = { ISSUER: issuer.url, REMOTE: remote.first };
   const routes = [{ name: 'route' }, { name: 'rest route', work: 'callRoute' }, { name: 'forwarding route' }];
   const tools = [
-    ...['ours', 'mcp-nest', 'ours, traced', 'ours, recorded'].map((name) => ({ name })),
+    ...['json-rpc route', 'ours', 'mcp-nest', 'ours, traced', 'ours, recorded'].map((name) => ({ name })),
     ...['ours, enhancers', 'mcp-nest, enhancers', 'route tool'].map((name) => ({ name, work: 'callRoute' })),
     ...['ours, progress', 'mcp-nest, progress'].map((name) => ({ name, reports: true })),
     { name: 'ours, token', token: issuer.token },
@@ -42,7 +45,10 @@ export async function setUps() {
   const specs = [...routes, ...tools.map((spec) => ({ ...spec, era: 'modern' }))]
     .filter(({ name }) => new RegExp(process.env.ONLY ?? '').test(name))
     .map((spec) => ({ ...spec, platform: 'fastify', env }));
-  const rows = await race(specs, 'call');
+  const races = [];
+  while (races.length < STARTS) races.push(await race(specs, 'call'));
   await Promise.all([issuer.stop(), remote.stop()]);
-  return Object.fromEntries(rows.map(({ name, cpu }) => [name, cpu]));
+  return Object.fromEntries(
+    specs.map(({ name }, index) => [name, median(races.map((rows) => rows[index].cpu))]),
+  );
 }

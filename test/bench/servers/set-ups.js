@@ -7,6 +7,7 @@ import { controller, mcpNest, nest, ours } from './apps.js';
 import { addEnhancers, dtoOf, ordersControllers } from './orders-app.js';
 import { add, asResult, ENVELOPE, RESOURCE } from './workload.js';
 
+const STAMP = { 'io.modelcontextprotocol/serverInfo': { name: 'nestjs-mcp-tools', version: '0.2.0' } };
 const FIELDS = ['a', 'b', 'c', 'd'];
 const withDtos = (tools, schema) => tools.map((tool) => ({ ...tool, schema, dto: dtoOf(FIELDS) }));
 
@@ -34,7 +35,21 @@ function forward(agent, input) {
   }).then(({ result }) => result);
 }
 
+/** The least that the protocol's larger messages can cost. It checks nothing but the arguments. */
+const answer = ({ id, params }, schema) => ({
+  jsonrpc: '2.0',
+  id,
+  result: {
+    content: asResult(add(schema.parse(params.arguments))).content,
+    resultType: 'complete',
+    _meta: STAMP,
+  },
+});
+
 export const SET_UPS = {
+  'json-rpc route': (platform, [{ schema }]) =>
+    nest(platform, { controllers: [controller((body) => answer(body, schema), [Body()])] }),
+
   'rest route': (platform) => nest(platform, { controllers: ordersControllers(10) }, addEnhancers),
 
   async 'route tool'(platform) {
