@@ -8,7 +8,7 @@ export {
 } from './mcp-tools.options.js';
 
 export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
-export type { StandardSchema, ToolSchema } from './schema/schema.types.js';
+export type { JsonSchema, StandardSchema, ToolSchema } from './schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export { textOf } from './tool/result-text.js';
 export type { ToolChange } from './tool/tool-change.js';
@@ -20,7 +20,9 @@ export type {
   Caller,
   CallOptions,
   Definition,
+  Elicited,
   ElicitHandler,
+  TaskMode,
   ToolContext,
   ToolMiddleware,
   ToolProgress,
@@ -67,6 +69,7 @@ export type {
   PerUserServerEntry,
   StdioServerEntry,
 } from './client/server-entry.js';
+export type { McpServerState } from './client/supervisor/supervisor.js';
 
 export type { TokenVerifier } from './server/auth/auth.options.js';
 export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';

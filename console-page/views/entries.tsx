@@ -60,6 +60,7 @@ export function Entries({ section, chosen, catalog, listings }: Props): ReactNod
       </div>
     );
   const served = entries.filter(({ whyHidden }) => !whyHidden);
+  const share = `${served.length.toLocaleString('en')} of ${counted(entries.length, noun)}`;
   const bytes = served.reduce((sum, one) => sum + (one.bytes ?? 0), 0);
   return (
     <div className={chosen ? 'split has-choice' : 'split'}>
@@ -82,8 +83,9 @@ export function Entries({ section, chosen, catalog, listings }: Props): ReactNod
               </Empty>
             ) : (
               <Empty title={`Choose a ${noun} to try it`}>
-                The endpoints serve you {served.length.toLocaleString('en')} of{' '}
-                {counted(entries.length, noun)}, in {size(bytes)} of definitions. Press / to search.
+                {faults.length === 0 &&
+                  `The endpoints serve you ${share}, in ${size(bytes)} of definitions. `}
+                Press / to search.
               </Empty>
             )}
           </>

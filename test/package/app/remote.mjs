@@ -7,5 +7,9 @@ serveStdio(() => {
   server.registerTool('shout', { inputSchema: z.object({ text: z.string() }) }, ({ text }) => ({
     content: [{ type: 'text', text: text.toUpperCase() }],
   }));
+  server.registerTool('count', { outputSchema: z.object({ count: z.number() }) }, () => ({
+    content: [],
+    structuredContent: { count: 1 },
+  }));
   return server;
 });
