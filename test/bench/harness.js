@@ -121,9 +121,16 @@ export async function load(work, more) {
   return latencies;
 }
 
+/** On loopback, the write that wakes a sleeping client pays for that, which would count against every slower server. */
+function stayAwake(isRunning) {
+  if (isRunning()) setImmediate(stayAwake, isRunning);
+}
+
 async function turn(runner, work) {
   const [before, startedAt] = [await runner.usage(), performance.now()];
-  const latencies = await load(runner[work], () => performance.now() - startedAt < TURN_MS);
+  const isRunning = () => performance.now() - startedAt < TURN_MS;
+  stayAwake(isRunning);
+  const latencies = await load(runner[work], isRunning);
   const [seconds, after] = [(performance.now() - startedAt) / 1000, await runner.usage()];
   return {
     cpu: (after.cpu - before.cpu) / latencies.length,

@@ -50,7 +50,9 @@ export async function signatureCheck(options: {
 
 /** Each request gets claims of its own, which the app may change. */
 function claimsIn(token: string): JsonObject {
-  return JSON.parse(Buffer.from(token.split('.')[1] as string, 'base64url').toString()) as JsonObject;
+  const start = token.indexOf('.') + 1;
+  const payload = token.slice(start, token.indexOf('.', start));
+  return JSON.parse(Buffer.from(payload, 'base64url').toString()) as JsonObject;
 }
 
 function failKeyLookup(error: Error & { code?: string }): never {

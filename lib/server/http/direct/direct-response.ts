@@ -12,7 +12,10 @@ export class DirectResponse {
   private isOver = false;
 
   constructor(private readonly exchange: Exchange) {
-    this.begun = new Promise((resolve, reject) => ([this.begin, this.reject] = [resolve, reject]));
+    this.begun = new Promise((resolve, reject) => {
+      this.begin = resolve;
+      this.reject = reject;
+    });
   }
 
   get takesOnlyJson(): boolean {
