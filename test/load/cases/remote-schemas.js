@@ -1,7 +1,7 @@
 // Remote servers whose schemas are many, or costly to compile or to check.
 import assert from 'node:assert/strict';
 import { McpConnections, ToolRegistry } from 'nestjs-mcp-tools';
-import { call, times } from '../support/client.js';
+import { call, times, until } from '../support/client.js';
 import { serveApp, serveRemote } from '../support/programs.js';
 
 const BACKTRACKING = '^(\\w+\\s?)+$';
@@ -93,9 +93,15 @@ export const programs = {
 const entriesFor = ({ url }, count = 1) =>
   Object.fromEntries(times(count, (index) => [`r${index}`, { url, protocol: 'legacy', expose: true }]));
 
+/** `add` and the boot stop waiting after `connectTimeoutMs`, so on a slow machine the tools arrive later. */
+const toolsArrive = (app, count) => until(async () => (await app.ask('count')) >= count, 100);
+
 async function connect(lab, remotes, tools) {
   const [remote, app] = await Promise.all([lab.start('ordinary', tools), lab.start('gateway', {})]);
-  await lab.measure(app, () => app.ask('connect', entriesFor(remote, remotes)));
+  await lab.measure(app, async () => {
+    await app.ask('connect', entriesFor(remote, remotes));
+    await toolsArrive(app, remotes * tools);
+  });
   assert.equal(await app.ask('count'), remotes * tools);
   assert.equal((await call(app, 'r0__tool_7', { value: 'word' })).text, 'ok');
   assert.match((await call(app, 'r0__tool_7', { value: '?' })).text, /value: must match pattern/);
@@ -129,6 +135,7 @@ export const cases = {
   '50 remotes of 100 tools': (lab) => connect(lab, 50, 100),
   async 'A boot with a remote of 10,000 tools'(lab) {
     const app = await lab.start('gateway', entriesFor(await lab.start('ordinary', 10_000)));
+    await toolsArrive(app, 10_000);
     const { value } = await lab.measure(app, () => call(app, 'r0__tool_9999', { value: 'word' }));
     assert.equal(value.text, 'ok');
   },
