@@ -28,6 +28,8 @@ import { withErrorPrefix } from './support/errors.js';
 import { AppTasks } from './tasks/app-tasks.js';
 import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
+import { AppEnhancers } from './method/pipeline/app-enhancers.js';
+import { countCallsOnce } from './method/pipeline/throttler.js';
 
 const NAMES_IN_LOG = 20;
 
@@ -47,6 +49,7 @@ export class McpToolsLifecycle
     private readonly explorer: ToolExplorer,
     private readonly routes: RouteExplorer,
     private readonly policy: AppPolicy,
+    private readonly enhancers: AppEnhancers,
     private readonly remotes: RemoteServers,
     private readonly tasks: AppTasks,
     private readonly serverHost: ServerHost,
@@ -64,6 +67,7 @@ export class McpToolsLifecycle
         if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
       }
       if (!this.serverHost.started) followCalls(this.registry, this.singletons(), this.runtime.log);
+      for (const guard of this.enhancers.guardCandidates()) countCallsOnce(guard);
       await this.policy.prepare();
       await this.serverHost.start();
       this.endpoints.start((token) => this.verifierAt(token));
@@ -162,7 +166,14 @@ export class McpToolsLifecycle
       const more = names.length > NAMES_IN_LOG ? ` and ${names.length - NAMES_IN_LOG} more` : '';
       return names.slice(0, NAMES_IN_LOG).join(', ') + more || 'none';
     };
-    for (const { path } of this.endpoints.mounted) log.log(`MCP endpoint: ${path}`);
+    for (const { path, tags, exceptTags = [] } of this.endpoints.mounted) {
+      const leftOut =
+        tags || exceptTags.length === 0
+          ? ''
+          : `, without the tags of restricted endpoints: ${exceptTags.join(', ')}`;
+      log.log(`MCP endpoint: ${path}${leftOut}`);
+    }
+    for (const line of this.explorer.leftOut()) log.log(line);
     log.log(`Local tools: ${toolsOf(LOCAL)}`);
     for (const [name, { shared }] of this.remotes.byName) {
       const tools = shared

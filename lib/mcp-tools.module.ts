@@ -14,15 +14,27 @@ import {
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { endpointController } from './server/http/endpoint.controller.js';
-import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
 @Module({})
 export class McpToolsModule {
   /** @internal */
-  constructor(@Optional() @Inject(ToolCallbackProvider) configured?: unknown) {
-    if (!configured)
+  private readonly interceptor: McpToolsInterceptor;
+
+  /** @internal */
+  constructor(@Optional() @Inject(McpToolsInterceptor) interceptor?: McpToolsInterceptor) {
+    if (!interceptor)
       throw new Error('McpToolsModule is imported bare. Import McpToolsModule.forRoot() instead.');
+    this.interceptor = interceptor;
+  }
+
+  /**
+   * Nest's hook for middleware is its only one between `main.ts` and the mounting of the routes.
+   * @internal
+   */
+  configure(): void {
+    this.interceptor.install();
   }
 
   /** A path, or an array of them, is short for `{ basePackages }`. */

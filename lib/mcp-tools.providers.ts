@@ -24,6 +24,7 @@ import { AppTasks } from './tasks/app-tasks.js';
 import { QueueIntake } from './tasks/queue-intake.js';
 import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
+import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
 
@@ -78,8 +79,8 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     AppEnhancers,
     { provide: APP_FILTER, useClass: BuiltMarker },
     factory(Runtime, [MCP_TOOLS_OPTIONS], (settings: unknown) => {
-      const limits = { ...DEFAULT_LIMITS, ...withoutUndefined(checkSettings(settings).limits ?? {}) };
-      return new Runtime(limits, new Logger('McpTools'));
+      const { limits = {}, server } = checkSettings(settings);
+      return new Runtime({ ...DEFAULT_LIMITS, ...withoutUndefined(limits) }, new Logger('McpTools'), server);
     }),
     factory(
       AppPolicy,
@@ -130,6 +131,7 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       (serverHost: ServerHost, host: HttpAdapterHost, config: ApplicationConfig) =>
         new HttpEndpoints(endpoints, serverHost, host, config),
     ),
+    McpToolsInterceptor,
     McpToolsLifecycle,
   ];
 }

@@ -48,7 +48,7 @@ describe('the sample', () => {
   it('logs what it serves, and answers every kind of client over HTTP', async () => {
     const { sample, url } = await startSample();
     expect(sample.stdout).toContain('MCP endpoint: /mcp');
-    const [page] = await sample.printed(/http:\S+\/mcp-console/);
+    const [page] = await sample.printed(/http:\S+\/mcp-console\?key=[\w-]+/);
     expect(await (await fetch(page)).text()).toContain('<title>MCP console</title>');
     expect(sample.stdout).toContain(`Local tools: ${TOOLS.join(', ')}`);
     expect(sample.stdout).toContain('Tools of "files" (ready): files__list_directory, files__read_text_file');

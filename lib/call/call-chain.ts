@@ -1,15 +1,17 @@
-import { Call, type InternalCallOptions } from './call.js';
+import { forOneCall, forCheck, afterAnswer } from './call-options.js';
+import { InternalCallOptions } from './call-origin.js';
+import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { askToConfirm } from './confirmation.js';
 import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
 import { withinSize } from './result-size.js';
-import { checkScopes, limitResultSize, mapResult, noteAdmission } from './steps.js';
+import { admit, checkScopes, limitResultSize, lookAhead, mapResult, readValues } from './steps.js';
 import { asTask } from './task-step.js';
 import { type ToolError, toolNotFound } from './tool.error.js';
 
-/** Who calls: the app's own code, or somebody outside whom the app serves. */
+/** Who calls: the app's own code for itself, or anybody else. */
 export type Use = 'in-process' | 'served';
 
 /** An operation bound to an app's policy. */
@@ -18,10 +20,19 @@ export interface Binding<Result = unknown> {
   readonly policy: Policy;
   /** The steps that decide whether the caller may call. */
   readonly access: readonly Step[];
+  /** Whether its calls run the app's interceptors, so that an endpoint must not run them too. */
+  readonly runsInterceptors?: boolean;
   /** All steps, and then the operation. */
   readonly invoke: Invoker;
   /** If set, every call is made as this caller, whatever its options say. */
   readonly caller?: Caller;
+}
+
+/** What the scopes and guards have made of a caller. */
+export interface Verdict {
+  readonly refusal?: ToolError;
+  /** With the user whom they have signed in. */
+  readonly caller: Caller;
 }
 
 /**
@@ -33,25 +44,36 @@ export function bind<Bound extends Operation>(
   policy: Policy,
   use: Use,
 ): Binding<Awaited<ReturnType<Bound['finish']>>> & { readonly operation: Bound } {
-  const { kind, definition, confirm, decorators, bypassInterceptors, runsOwnEnhancers } = operation;
+  const { kind, definition, confirm, decorators, interceptors, askOwnGuards } = operation;
   // The app's own code is trusted with a remote tool, whose server has guards of its own, unless the app adds some.
   const isGuarded = definition.source === LOCAL || use === 'served' || decorators !== undefined;
-  const enhancers = isGuarded && !runsOwnEnhancers ? policy.enhancersOf(operation) : undefined;
-
-  const access = [definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
+  const enhancers = isGuarded && !askOwnGuards ? policy.enhancersOf(operation) : undefined;
+  const middleware = kind === 'tool' ? policy.middleware : [];
   const confirmation = confirm ? askToConfirm(confirm) : undefined;
+
+  const access = [readValues, definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
+  const ownGuards = askOwnGuards && lookAhead(askOwnGuards);
+  // A route's guards come when it is entered. They are asked earlier only if something would run before that.
+  const startsEarlier = Boolean(definition.task || middleware.length > 0 || confirmation);
   const steps = [
     ...access,
-    noteAdmission,
+    ownGuards ? startsEarlier && ownGuards : admit,
     definition.task && asTask(policy, chain([enhancers?.filters, confirmation].filter(isStep), readInput)),
     limitResultSize,
-    ...(kind === 'tool' ? policy.middleware : []),
+    ...middleware,
     mapResult(operation),
     enhancers?.filters,
     confirmation,
-    !bypassInterceptors && enhancers?.interceptors,
+    interceptors !== 'inside' && enhancers?.interceptors,
   ].filter(isStep);
-  return { operation: operation as never, policy, access, invoke: chain(steps, operation.invoke) };
+  return {
+    operation: operation as never,
+    policy,
+    access: ownGuards ? [...access, ownGuards] : access,
+    runsInterceptors:
+      interceptors === 'inside' || (!policy.standalone && enhancers && interceptors !== 'endpoint'),
+    invoke: chain(steps, operation.invoke),
+  };
 }
 
 /** A served binding for an exit that has no lookup of its own, and so has to ask at each call what is hidden. */
@@ -60,7 +82,7 @@ export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
   const { shows } = policy;
   if (!shows) return binding;
   const checkVisible: Step = async (call, args, next) => {
-    if (!(await shows(operation, call.options))) throw toolNotFound(operation.definition.name);
+    if (!(await shows(operation, call.caller))) throw toolNotFound(operation.definition.name);
     return next(call, args);
   };
   return { ...binding, invoke: chain([checkVisible], binding.invoke) };
@@ -68,11 +90,11 @@ export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
 
 /** Makes one call, and for a tool emits its one event. It rejects with a `ToolError`, and with nothing else. */
 export function perform<Result>(
-  { operation, policy, invoke, caller }: Binding<Result>,
+  binding: Binding<Result>,
   args: unknown,
   options: InternalCallOptions = {},
 ): Promise<Result> {
-  const { runtime } = policy;
+  const { operation, policy, invoke, caller } = binding;
   return new Promise((resolve, reject) => {
     const succeed = (result: unknown): void => {
       emitEvent(call);
@@ -83,32 +105,34 @@ export function perform<Result>(
       emitEvent(call, error);
       reject(failureOfTool(operation.definition.name, error));
     };
-    const call = new Call(operation, runtime, args ?? {}, caller ? { ...options, ...caller } : options, fail);
+    const given = forOneCall(operation, caller ? { ...options, ...caller } : options);
+    const call = new Call(operation, policy.runtime, args ?? {}, given, fail);
+    call.checkAgain = async () => (await checkAccess(binding, call.args, afterAnswer(call))).refusal;
     run(call, invoke, succeed, fail);
   });
 }
 
-/** Runs some steps for a caller, and no operation. Resolves to their refusal, if there is one. It emits no event. */
-export function refusalBy(
-  steps: readonly Step[],
-  { operation, policy }: Pick<Binding, 'operation' | 'policy'>,
+/** Asks a binding's scopes and guards, and runs nothing else. It emits no event, and no rate limit counts it. */
+export function checkAccess(
+  { operation, policy, access }: Pick<Binding, 'operation' | 'policy' | 'access'>,
   args: unknown,
   options: InternalCallOptions,
-): Promise<ToolError | undefined> {
+): Promise<Verdict> {
   return new Promise((resolve) => {
-    const call = new Call(operation, policy.runtime, args ?? {}, options, resolve);
+    const end = (refusal?: ToolError): void => resolve({ refusal, caller: call.caller });
+    const call = new Call(operation, policy.runtime, args ?? {}, forCheck(options), end);
     run(
       call,
-      chain(steps, async () => undefined),
-      () => resolve(undefined),
-      resolve,
+      chain(access, async () => undefined),
+      () => end(),
+      end,
     );
   });
 }
 
 /** Whether the scopes and guards let a caller through. */
 export async function admits(binding: Binding, args: unknown, caller: Caller): Promise<boolean> {
-  return !(await refusalBy(binding.access, binding, args, caller));
+  return !(await checkAccess(binding, args, caller)).refusal;
 }
 
 function run(
@@ -125,11 +149,13 @@ function run(
   );
 }
 
-function emitEvent({ operation, runtime, args, options, clock, superseded }: Call, error?: ToolError): void {
-  if (!runtime.events.observed || operation.kind !== 'tool' || superseded || options.job) return;
+function emitEvent(call: Call, error?: ToolError): void {
+  const { operation, runtime, options, sentArgs: args, caller, admittedAs: identity } = call;
+  if (!runtime.events.observed || operation.kind !== 'tool' || call.superseded || options.job) return;
   const { name, source } = operation.definition;
+  const { startedAt } = call.clock;
   runtime.events.report(
-    { name, source, args, caller: options, arrival: options.mcpRequest, startedAt: clock.startedAt },
+    { name, source, args, caller, identity, arrival: options.mcpRequest, startedAt },
     error,
   );
 }

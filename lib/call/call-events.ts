@@ -3,6 +3,8 @@ import { ForgivingObservable } from '../support/forgiving-observable.js';
 import { type Log, logFailure } from '../support/log.js';
 import type { Caller } from './call.types.js';
 import type { ToolError, ToolErrorCode } from './tool.error.js';
+import { callerIn } from './caller.js';
+import { Identity, Identities } from './identity.js';
 
 /** One finished call to a tool, whatever came of it. */
 export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
@@ -10,6 +12,8 @@ export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>
   readonly name: string;
   /** `'local'`, or the name of the remote server. It is `undefined` when no tool has the name. */
   readonly source: string | undefined;
+  /** Who called, as in `ToolContext`. */
+  readonly callerId?: string;
   /** How the call came in. The app's own code and the bridges are `'process'`. */
   readonly via: 'http' | 'stdio' | 'process';
   /** What the MCP client says that it is, where the protocol tells. Nothing vouches for it. */
@@ -32,6 +36,8 @@ export interface CallFacts {
   readonly source: string | undefined;
   readonly args: unknown;
   readonly caller: Caller;
+  /** Missing if the caller was not let in. */
+  readonly identity?: Identity;
   /** Default: from within the process. */
   readonly arrival?: Arrival;
   /** By `performance.now()`. Default: this moment. */
@@ -43,7 +49,10 @@ export class CallEvents {
   readonly stream: Observable<ToolCallEvent>;
   private readonly subject = new Subject<ToolCallEvent>();
 
-  constructor(log: Log) {
+  constructor(
+    log: Log,
+    private readonly identities: Identities,
+  ) {
     this.stream = new ForgivingObservable(this.subject, (error) =>
       logFailure(log, 'A subscriber of registry.calls$ failed', error),
     );
@@ -54,10 +63,13 @@ export class CallEvents {
     return this.subject.observed;
   }
 
-  report({ name, source, args, caller, arrival, startedAt }: CallFacts, error?: ToolError): void {
+  report({ name, source, args, identity, arrival, startedAt, ...facts }: CallFacts, error?: ToolError): void {
+    if (!this.observed) return;
+    const caller = callerIn(facts.caller);
     this.subject.next({
       name,
       source,
+      callerId: identity ? identity.id : this.idOf(caller),
       via: arrival?.via ?? 'process',
       request: caller.request,
       auth: caller.auth,
@@ -71,5 +83,14 @@ export class CallEvents {
 
   complete(): void {
     this.subject.complete();
+  }
+
+  /** A call that has failed because of a faulty `server.identify` still has its event. */
+  private idOf(caller: Caller): string | undefined {
+    try {
+      return this.identities.of(caller).id;
+    } catch {
+      return undefined;
+    }
   }
 }

@@ -1,14 +1,13 @@
-import type { InputRequiredResult, ServerContext } from '@modelcontextprotocol/server';
+import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
-import { messageOf } from '../support/errors.js';
 import { watchSignal } from '../support/waiting.js';
-import { CallClock, type Deadlines } from './call-clock.js';
-import type { Arrival } from './call-events.js';
-import type { CallOptions, Definition, TaskMode, ToolProgress } from './call.types.js';
-import { RoundEnded } from './restarts.js';
+import { CallClock } from './call-clock.js';
+import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
 import type { Runtime } from './runtime.js';
-import { standInRequest } from './stand-in-request.js';
 import { ToolError } from './tool.error.js';
+import { Identity } from './identity.js';
+import { standInRequest } from './requests.js';
+import { InternalCallOptions, tellProgress } from './call-origin.js';
 
 /** What a call knows of the operation that it runs. */
 export interface OperationInfo {
@@ -26,39 +25,27 @@ export interface OperationInfo {
   readonly maxResultBytes?: number;
   /** It does nothing but call another tool, whose failures are therefore its own. */
   readonly isAlias?: boolean;
-}
-
-/** The MCP request behind a call. */
-export interface McpRequestHandle extends Arrival {
-  readonly mcp: ServerContext;
-  /** The request's `_meta`, which is cheaper to get than `mcp`. */
-  readonly meta?: object;
-  /** The client supports the tasks extension. */
-  readonly takesTasks?: boolean;
-  /** Why the client cannot be asked a question, if it cannot. */
-  readonly whyNoQuestions?: string;
-  /** The task that the call has queued. A call that starts again with an answer has it from the beginning. */
-  taskId?: string;
-  /** Hands over the call, to be aborted directly: an `AbortSignal` costs more than a whole simple call. */
-  attach?(call: Call): void;
-  /** The scopes and guards have let the caller through. */
-  onAdmitted?(): void;
-  /** The call is over, even if it never settles. */
-  onEnded?(): void;
-}
-
-export interface InternalCallOptions extends CallOptions {
-  mcpRequest?: McpRequestHandle;
   /**
-   * Marks a worker's call, and gives its time. The guards and `confirm` were passed before the task was queued, and
-   * the event is emitted when its outcome is stored.
+   * Where the app's interceptors run, if not around the operation with a say in its value.
+   * - `'around'`: around it, but its result is finished, and stays as it is.
+   * - `'endpoint'`: around the request to the endpoint, as for a remote server's tool.
+   * - `'inside'`: the operation runs them itself, as a route does.
    */
-  job?: Deadlines & Pick<McpRequestHandle, 'attach'>;
+  readonly interceptors?: 'around' | 'endpoint' | 'inside';
+  /** The failure that a value that it returns stands for, as an `isError` result does. */
+  failureIn?(value: unknown, call: Call): ToolError | undefined;
 }
 
 /** The life of one call: its clock, and every way that it can be cut short. */
 export class Call {
   readonly clock: CallClock;
+  /** The arguments, with text read as values once the first step has run. */
+  args: unknown;
+  /** Who the caller was when the guards let it through. */
+  admittedAs?: Identity;
+  isCounted: boolean;
+  /** Asks the scopes and guards again, and resolves to their refusal. */
+  checkAgain?: () => Promise<ToolError | undefined>;
   /** Why the call was cut short. */
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
@@ -70,6 +57,9 @@ export class Call {
   /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
   confirmed?: { readonly args: unknown; readonly input: unknown };
 
+  private knownCaller: Caller;
+  /** While a route's guards are at work, it gives the caller with what they have added so far. */
+  private callerInGuards?: () => Caller;
   private slot = -1;
   private ended = false;
   /** The last progress that was passed on for an inner call. It is `Infinity` once the tool reports its own. */
@@ -82,11 +72,14 @@ export class Call {
   constructor(
     readonly operation: OperationInfo,
     readonly runtime: Runtime,
-    readonly args: unknown,
+    readonly sentArgs: unknown,
     readonly options: InternalCallOptions,
     private readonly reject: (error: ToolError) => void,
   ) {
-    const { job, timeoutMs = operation.timeoutMs } = options;
+    const { job, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
+    this.args = sentArgs;
+    this.knownCaller = { request, auth, skipGuards };
+    this.isCounted = options.isCounted === true;
     this.clock = job ? new CallClock(this, job) : new CallClock(this, runtime.limits, timeoutMs);
   }
 
@@ -100,10 +93,20 @@ export class Call {
     return this.controller.signal;
   }
 
+  /** The caller as tool middleware, events and ownership see it. */
+  get caller(): Caller {
+    return this.callerInGuards?.() ?? this.knownCaller;
+  }
+
   /** The caller's request, or a stand-in for a caller without one. */
   get request(): object {
-    const { request, auth } = this.options;
+    const { request, auth } = this.caller;
     return (request as object | undefined) ?? (this.standIn ??= standInRequest({ auth }));
+  }
+
+  /** Until the guards have run, it is worked out anew each time, since any of them may name the user. */
+  get identity(): Identity {
+    return this.admittedAs ?? this.runtime.identities.of(this.caller);
   }
 
   /** What is left of the timeout. It holds only while no progress has restarted that. */
@@ -121,6 +124,19 @@ export class Call {
     return !this.ended;
   }
 
+  /** The call has reached guards that work on a request of their own, as a route's do. */
+  enterGuards(caller: () => Caller): void {
+    this.callerInGuards = caller;
+    this.admittedAs = undefined;
+  }
+
+  /** The guards have let the caller through, which settles who that is. */
+  admit(): void {
+    this.knownCaller = this.caller;
+    this.callerInGuards = undefined;
+    this.admittedAs = this.runtime.identities.of(this.caller);
+  }
+
   /** Returns false when the call had ended already. */
   end(): boolean {
     if (this.ended) return false;
@@ -135,7 +151,6 @@ export class Call {
   /** The caller no longer wants the result. */
   cancel(reason?: unknown): void {
     if (this.ended) return;
-    if (reason instanceof RoundEnded) return this.abort(reason);
     this.abort(
       new ToolError(`${this.operation.displayName} was aborted.`, { code: 'ABORTED', cause: reason }),
     );
@@ -144,7 +159,7 @@ export class Call {
   abort(error: ToolError): void {
     if (!this.end()) return;
     this.failure = error;
-    if (!(error instanceof RoundEnded)) this.reject(error);
+    this.reject(error);
     this.controller?.abort(error);
     for (const listener of this.abortListeners ?? []) listener(error);
   }
@@ -194,17 +209,6 @@ export class Call {
   private restartTimeout(report?: ToolProgress): void {
     if (this.ended) return;
     this.clock.restart();
-    if (!report) return;
-    const warn = (error: unknown): void =>
-      this.runtime.log.warn(
-        `${this.operation.displayName}: the caller's onProgress threw ${messageOf(error)}`,
-      );
-    // The caller's callback may throw, or be async and reject.
-    try {
-      const returned: unknown = this.options.onProgress?.(report);
-      if (returned) Promise.resolve(returned).catch(warn);
-    } catch (error) {
-      warn(error);
-    }
+    if (report) tellProgress(report, this.options, this.operation.displayName, this.runtime.log);
   }
 }

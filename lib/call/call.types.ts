@@ -58,7 +58,7 @@ export interface Caller {
   /** What guards, `REQUEST` and parameter decorators see: the Express or Fastify request, or a stand-in. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `getRequest()`
   request?: any;
-  /** The verified access token. */
+  /** The verified access token. Default: the one in `request.auth`. */
   auth?: AuthInfo;
   /** Runs no Nest guard, for callers that you trust. `scopes` are still checked. */
   skipGuards?: boolean;
@@ -80,7 +80,14 @@ export interface ToolContext extends Readonly<Caller> {
   readonly signal: AbortSignal;
   /** The tool, resource or prompt being called. */
   readonly definition: Definition;
-  /** The arguments as they were sent, before validation. */
+  /**
+   * Who is calling: what `server.identify` gave, or without that option the token's subject, or else the id of
+   * `request.user`. It is never a credential.
+   */
+  readonly callerId?: string;
+  /** Set in a pass through the guards that will not run the tool. A guard should use nothing up in one. */
+  readonly isCheck?: boolean;
+  /** The arguments before validation. Text such as `"true"` has been read as the value that the schema wants. */
   readonly arguments: unknown;
   /** The MCP SDK's request context, when the caller is an MCP client. */
   readonly mcp?: ServerContext;
@@ -106,4 +113,13 @@ export type Confirmation<Input> =
   boolean | string | ((input: Input, context: ToolContext) => boolean | string | Promise<boolean | string>);
 
 /** The members of a context that are no call options. Whoever takes a context as options has to allow them. */
-export const CONTEXT_ONLY_KEYS = ['definition', 'arguments', 'mcp', 'progress', 'confirm', 'elicit'] as const;
+export const CONTEXT_ONLY_KEYS = [
+  'definition',
+  'callerId',
+  'isCheck',
+  'arguments',
+  'mcp',
+  'progress',
+  'confirm',
+  'elicit',
+] as const;

@@ -1,3 +1,4 @@
+import { withoutExcluded } from '../schema/excluded-fields.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { logFailure } from '../support/log.js';
 import type { Call } from './call.js';
@@ -97,5 +98,5 @@ export function responseText(response: unknown): string {
     const messages = [response.message].flat();
     if (messages.every((message) => typeof message === 'string')) return messages.join('; ');
   }
-  return toJsonText(response);
+  return toJsonText(withoutExcluded(response));
 }

@@ -1,3 +1,4 @@
+import { withoutExcluded } from '../schema/excluded-fields.js';
 import { isObject, toJson } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
 import { contextOf } from './call-context.js';
@@ -28,7 +29,7 @@ export function middlewareStep(
       );
     if (result.isError)
       throw new ToolError(`${call.operation.displayName} failed.`, { content: result.content });
-    return (result as unknown) === inner ? result : toJson(result);
+    return (result as unknown) === inner ? result : toJson(withoutExcluded(result));
   };
 }
 

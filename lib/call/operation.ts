@@ -8,10 +8,8 @@ import { ToolError } from './tool.error.js';
 
 /** Something to call: a tool, a resource, a prompt or a completion. */
 export interface Operation<Result = unknown> extends OperationInfo {
-  /** The handler gives a finished result, which interceptors must leave alone. */
-  readonly bypassInterceptors?: boolean;
-  /** It is a route, in which the app's enhancers run anyway. They are not put around it as well. */
-  readonly runsOwnEnhancers?: boolean;
+  /** Asks the guards that the operation runs itself, and rejects with their refusal. The app's are then not put around it. */
+  readonly askOwnGuards?: Invoker;
   readonly confirm?: Confirmation<never>;
   /** Groups of Nest decorators, for an operation with no method to carry them. It is then guarded for every caller. */
   readonly decorators?: readonly Decorators[];
@@ -28,7 +26,7 @@ export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 /** What the code behind an operation contributes to it, whatever kind it is. */
 export type OperationParts = Pick<
   Operation,
-  'codeLocation' | 'routeLabel' | 'input' | 'invoke' | 'ownEnhancers' | 'runsOwnEnhancers'
+  'codeLocation' | 'routeLabel' | 'input' | 'invoke' | 'ownEnhancers' | 'interceptors' | 'askOwnGuards'
 >;
 
 export type Invoker = (call: Call, args: unknown) => Promise<unknown>;
@@ -56,15 +54,17 @@ export function invoking(handler: (input: unknown, call: Call) => unknown): Invo
 export async function readInput(call: Call, args: unknown): Promise<unknown> {
   const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
-  const { maxDepth } = runtime.limits;
-  // The endpoint has checked the depth of a client's own arguments.
-  const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
-  const parsed =
-    !isChecked && nestsDeeperThan(args, maxDepth)
-      ? { issues: [{ message: `nested more than ${maxDepth} levels deep` }] }
-      : await operation.input.parse(args);
+  const parsed = nestsTooDeeply(call, args)
+    ? { issues: [{ message: `nested more than ${runtime.limits.maxDepth} levels deep` }] }
+    : await operation.input.parse(args);
   if (!parsed.issues) return parsed.value;
   throw invalidArguments(call, parsed.issues);
+}
+
+export function nestsTooDeeply(call: Call, args: unknown): boolean {
+  // The endpoint has checked the depth of a client's own arguments.
+  const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
+  return !isChecked && nestsDeeperThan(args, call.runtime.limits.maxDepth);
 }
 
 export function invalidArguments({ operation }: Call, issues: readonly SchemaIssue[]): ToolError {

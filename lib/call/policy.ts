@@ -1,7 +1,6 @@
 import { STDERR_LOG } from '../support/log.js';
 import { mapInTurns } from '../support/turns.js';
 import type { Caller } from './call.types.js';
-import { identityOf } from './identity.js';
 import { DEFAULT_LIMITS } from './limits.js';
 import type { EnhancerSteps, Operation, Step } from './operation.js';
 import { Runtime } from './runtime.js';
@@ -15,13 +14,10 @@ export interface Policy {
   /** Outermost first. */
   readonly middleware: readonly Step[];
   /** Whether an operation exists for a caller. It never rejects, and is missing when all callers see everything. */
-  readonly shows?: (operation: Operation, caller: Caller) => Promise<boolean>;
+  readonly shows?: (operation: Operation, caller: Caller) => boolean | Promise<boolean>;
   /** Without it, a task tool runs where it is called. */
   readonly tasks?: TaskIntake;
-  /** Who owns a question, a task or a session. `''` is "no identity". */
-  readonly identify: (caller: Caller) => string;
   enhancersOf(operation: Operation): EnhancerSteps | undefined;
-  hasGlobalGuards(): boolean;
 }
 
 /** A policy for tools outside any app: the default limits, and only the enhancers that a tool declares itself. */
@@ -30,23 +26,19 @@ export function standalonePolicy(): Policy {
     runtime: new Runtime(DEFAULT_LIMITS, STDERR_LOG),
     standalone: true,
     middleware: [],
-    identify: identityOf,
     enhancersOf: (operation) => operation.ownEnhancers,
-    hasGlobalGuards: () => false,
   };
 }
 
 export const STANDALONE = standalonePolicy();
 
 /** For a tool that stands for a request of the protocol: an app's limits, and none of its enhancers or middleware. */
-export function barePolicy({ runtime, identify }: Policy): Policy {
+export function barePolicy({ runtime }: Policy): Policy {
   return {
     runtime,
-    identify,
     standalone: false,
     middleware: [],
     enhancersOf: () => undefined,
-    hasGlobalGuards: () => false,
   };
 }
 

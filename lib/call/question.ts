@@ -2,9 +2,7 @@ import { type ElicitResult, inputRequired, isSpecType } from '@modelcontextproto
 import { describeIssues } from '../schema/schema-issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
-import { never } from '../support/waiting.js';
 import type { Call } from './call.js';
-import { RoundEnded } from './restarts.js';
 import type { Elicited, ElicitHandler } from './call.types.js';
 import { ToolError } from './tool.error.js';
 
@@ -19,20 +17,27 @@ export async function ask(
   handler = call.options.onElicit,
 ): Promise<ElicitResult> {
   const { displayName } = call.operation;
-  if (call.failure instanceof RoundEnded) return never();
   if (!handler) throw new ToolError(`${displayName} has to ask the user, ${NOBODY_TO_ASK}`);
   const answer = await call.whilePaused(
     () =>
       new Promise<unknown>((resolve, reject) => {
-        const fail = (error: unknown): void => {
-          if (!(call.failure instanceof RoundEnded)) reject(error);
-        };
-        call.onAbort(fail);
-        Promise.resolve(handler(question, { signal: call.signal })).then(resolve, fail);
+        call.onAbort(reject);
+        Promise.resolve(handler(question, { signal: call.signal })).then(resolve, reject);
       }),
   );
+  await checkAfterWait(call);
   if (isSpecType.ElicitResult(answer)) return answer as ElicitResult;
   throw invalidAnswer(call, 'its action must be "accept", "decline" or "cancel", and its content flat');
+}
+
+/** The caller may have lost access while the user thought. The call then ends, whatever its tool would catch. */
+async function checkAfterWait(call: Call): Promise<void> {
+  const { job, mcpRequest } = call.options;
+  // A guard that asks has not given its verdict yet. A job's answer is checked on the request that brings it.
+  if (!call.admittedAs || job || mcpRequest?.checksAnswers) return;
+  const refusal = await call.checkAgain?.();
+  if (refusal) call.abort(refusal);
+  call.throwIfAborted();
 }
 
 export async function confirm(call: Call, message: string): Promise<boolean> {

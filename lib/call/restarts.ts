@@ -1,9 +1,6 @@
 import { ToolError } from './tool.error.js';
 
-/**
- * Drops a call that cannot be suspended for its question, and that the client will start again with the answer.
- * Such a call, and any that it started, never settles, so no `catch` in a tool runs ahead of the answer.
- */
+/** Ends a call whose tool has asked in the SDK's own way. The client starts it again with the answer. */
 export class RoundEnded extends ToolError {
   constructor() {
     super('The call waits for an answer from the user, and will start again with it.', { code: 'ABORTED' });

@@ -3,6 +3,7 @@ import type { Log } from '../support/log.js';
 import { Slots } from '../support/slots.js';
 import { settlesWithin } from '../support/waiting.js';
 import { CallEvents } from './call-events.js';
+import { Identities } from './identity.js';
 import type { Limits } from './limits.js';
 import { ToolError } from './tool.error.js';
 
@@ -16,13 +17,16 @@ export class Runtime {
   readonly calls = new Slots<Abortable>();
   readonly events: CallEvents;
   readonly log: BootLog;
+  readonly identities: Identities;
 
   constructor(
     readonly limits: Limits,
     log: Log,
+    callers: ConstructorParameters<typeof Identities>[0] = {},
   ) {
     this.log = new BootLog(log);
-    this.events = new CallEvents(log);
+    this.identities = new Identities(callers, this.log);
+    this.events = new CallEvents(log, this.identities);
   }
 
   /** Waits for the running calls, and aborts those that outlast `ms`. */

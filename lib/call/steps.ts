@@ -3,11 +3,20 @@ import { isLargerThan } from '../support/json.js';
 import type { OperationInfo } from './call.js';
 import { RoundEnded } from './restarts.js';
 import type { Caller } from './call.types.js';
-import type { Operation, Step } from './operation.js';
+import { Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 import { ToolError } from './tool.error.js';
 
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
+
+/** Reads text such as `"true"` as the value that the tool will get, so that no guard approves one and lets another in. */
+export const readValues: Step = async (call, args, next) => {
+  const { input } = call.operation;
+  if (!input.read || nestsTooDeeply(call, args)) return next(call, args);
+  const read = input.read(args);
+  call.args = read instanceof Promise ? await read : read;
+  return next(call, call.args);
+};
 
 export const checkScopes: Step = async (call, args, next) => {
   const refusal = scopeRefusal(call.operation, call.options);
@@ -15,9 +24,18 @@ export const checkScopes: Step = async (call, args, next) => {
   return next(call, args);
 };
 
-/** Lets an MCP request note who its caller is, now that the guards have had their say. */
-export const noteAdmission: Step = (call, args, next) => {
-  call.options.mcpRequest?.onAdmitted?.();
+/** The step that asks an operation's own guards before anything else runs. */
+export function lookAhead(askOwnGuards: Invoker): Step {
+  return async (call, args, next) => {
+    if (!call.options.job) await askOwnGuards(call, args);
+    call.isCounted = true;
+    return admit(call, args, next);
+  };
+}
+
+export const admit: Step = async (call, args, next) => {
+  call.throwIfAborted();
+  call.admit();
   return next(call, args);
 };
 

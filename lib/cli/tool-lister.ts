@@ -1,6 +1,5 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import type { Caller } from '../call/call.types.js';
-import { identifier } from '../call/identity.js';
 import { DEFAULT_LIMITS } from '../call/limits.js';
 import { standalonePolicy } from '../call/policy.js';
 import { Runtime } from '../call/runtime.js';
@@ -40,8 +39,11 @@ export class ToolLister {
     const { info } = appearanceOf(settings);
     const policy = {
       ...standalonePolicy(),
-      runtime: new Runtime({ ...DEFAULT_LIMITS, ...withoutUndefined(settings.limits ?? {}) }, LOG),
-      identify: identifier(settings.server?.identify, LOG),
+      runtime: new Runtime(
+        { ...DEFAULT_LIMITS, ...withoutUndefined(settings.limits ?? {}) },
+        LOG,
+        settings.server,
+      ),
     };
     const mark = new GatewayMark(info.name, settings.server?.stateSecret);
     this.app = { info, openTelemetry: false, policy, mark };

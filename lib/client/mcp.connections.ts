@@ -7,6 +7,7 @@ import type { RemoteServer } from './remote-server.js';
 import type { RemoteServers } from './remote-servers.js';
 import type { McpServerEntry, PerUserServerEntry } from './server-entry.js';
 import type { McpServerState } from './supervisor/supervisor.js';
+import { callerIn } from '../call/caller.js';
 
 /** How one remote server is doing. It holds no URL, header or stderr, so it is safe on a health page. */
 export type McpServerStatus = {
@@ -96,7 +97,7 @@ export class McpConnections {
   ): Promise<void> {
     const { shared, users } = this.servers.get(name);
     const params = new URLSearchParams(query);
-    await (shared ? shared.finishAuth(params) : users?.finishAuth(caller, params));
+    await (shared ? shared.finishAuth(params) : users?.finishAuth(callerIn(caller), params));
   }
 }
 

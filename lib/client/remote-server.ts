@@ -11,6 +11,7 @@ import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry
 import { serverLog } from './server-log.js';
 import { ToolFactory, type ToolSource } from './tools/tool-factory.js';
 import { UserPool } from './users/user-pool.js';
+import { callerIn } from '../call/caller.js';
 
 /** One entry of `mcpServers` at run time. It has one client for all callers, or a pool with one for each user. */
 export class RemoteServer implements ClientHost {
@@ -42,7 +43,7 @@ export class RemoteServer implements ClientHost {
           tool,
           needsTask,
         };
-        return this.withClient(call.options, (client) => client.send(request, call));
+        return this.withClient(call.caller, (client) => client.send(request, call));
       },
     } satisfies ToolSource;
     this.tools = new ToolFactory(source, this.log);
@@ -61,7 +62,7 @@ export class RemoteServer implements ClientHost {
 
   /** See `WithClient`. */
   withClient<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
-    return this.shared ? work(this.shared) : (this.users as UserPool).use(caller, work);
+    return this.shared ? work(this.shared) : (this.users as UserPool).use(callerIn(caller), work);
   }
 
   /** Waits up to `connectTimeoutMs` for the first attempt. Rejects only if the server is `required`. */

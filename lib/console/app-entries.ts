@@ -7,7 +7,7 @@ import { servedTool } from '../server/served-tool.js';
 import { cut, quote } from '../support/text.js';
 import { mapInTurns } from '../support/turns.js';
 import { bindTool } from '../tool/tool-callback.js';
-import { hasAnyTag } from '../tool/tool-filter.js';
+import { fitsTags } from '../tool/tool-filter.js';
 import { isForModels, pageOf } from '../tool/tool-ui.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import type { Details, EndpointInfo, Entry, EntryKind } from './console.types.js';
@@ -68,7 +68,7 @@ export class AppEntries {
   private entry(kind: EntryKind, key: string, operation: Operation, listed: object): Entry {
     const { definition, codeLocation, routeLabel } = operation;
     const endpoints = this.endpoints
-      .filter(({ tags }) => hasAnyTag(definition, tags))
+      .filter((endpoint) => fitsTags(definition, endpoint))
       .map(({ path }) => path);
     const local = routeLabel ? `${routeLabel()} (${codeLocation})` : codeLocation;
     return {

@@ -1,14 +1,13 @@
 import type { ToolCallEvent } from '../call/call-events.js';
 import { isMasked } from '../call/failure.js';
 import { ConnectionError } from '../client/connection.error.js';
-import { isObject, toJsonText } from '../support/json.js';
+import { toJsonText } from '../support/json.js';
 import { traceOf } from '../support/log.js';
 import { cut } from '../support/text.js';
 import { type CallRecord, MAX_CALLS } from './console.types.js';
 
 const MAX_LABEL = 128;
 const MAX_TEXT = 8000;
-const NAME_FIELDS = ['username', 'id', 'sub', 'userId', 'email'];
 
 /** The last calls, as text. It holds on to no request, token or result. */
 export class CallLog {
@@ -19,12 +18,13 @@ export class CallLog {
 
   add(event: ToolCallEvent): void {
     const { name, via, client, outcome, durationMs, error } = event;
+    const caller = event.callerId ?? event.auth?.clientId;
     const id = ++this.count;
     this.ring[id % MAX_CALLS] = {
       id,
       endedAt: Date.now(),
       name: kept(String(name), MAX_LABEL),
-      caller: callerOf(event),
+      caller: caller ? kept(caller, MAX_LABEL) : undefined,
       via,
       client: client && kept(`${client.name} ${client.version}`, MAX_LABEL),
       outcome,
@@ -48,18 +48,6 @@ function kept(text: string, length: number): string {
 
 function isConnectionError(error: unknown): boolean {
   return error instanceof ConnectionError;
-}
-
-/** Never the app's own identity of a caller, which may be a credential. */
-function callerOf({ auth, request }: ToolCallEvent): string | undefined {
-  const user = (request as { user?: unknown } | undefined)?.user;
-  const names = [
-    auth?.extra?.sub,
-    ...NAME_FIELDS.map((field) => isObject(user) && user[field]),
-    auth?.clientId,
-  ];
-  const name = names.find((one) => (typeof one === 'string' && one !== '') || typeof one === 'number');
-  return name === undefined ? undefined : kept(String(name), MAX_LABEL);
 }
 
 function argumentsOf(event: ToolCallEvent): string {

@@ -8,7 +8,7 @@ import { digest } from '../support/text.js';
 import { AppEntries } from './app-entries.js';
 import { CallLog } from './call-log.js';
 import type { Catalog, Details, EndpointInfo, LiveState } from './console.types.js';
-import { secretsOf } from './entry-secrets.js';
+import { secretsOf, withFreeTextMasked } from './entry-secrets.js';
 import { problemOf } from './problems.js';
 import { reportOf, warningsOf } from './server-reports.js';
 
@@ -77,14 +77,29 @@ export class ConsoleData {
     return supervisor !== undefined;
   }
 
-  /** Everything that goes to the page goes through here. */
+  /** Everything that goes to the page goes through here. Names and paths stay as they are, since the page works by them. */
   serialize(data: object): string {
-    const secrets = [...this.watched.remotes.byName.values()].flatMap(({ entry }) => secretsOf(entry));
     const json = JSON.stringify(data);
-    if (withoutSecrets(json, secrets, '') === json) return json;
-    // Text by text, since a secret may also be a run of digits in a number.
-    return JSON.stringify(data, (_key, value: unknown) =>
-      typeof value === 'string' ? withoutSecrets(value, secrets, '[secret]') : value,
-    );
+    const found = [...this.watched.remotes.byName.values()]
+      .flatMap(({ entry }) => secretsOf(entry))
+      .filter((secret) => withoutSecrets(json, [secret], '') !== json);
+    if (found.length === 0) return json;
+    const names = this.names();
+    const secrets = found.filter((secret) => !names.has(secret));
+    return JSON.stringify(withFreeTextMasked(JSON.parse(json), secrets));
+  }
+
+  /** A value in an entry's URL may be the name of a tool or a part of a path, and is then no secret in a text either. */
+  private names(): Set<string> {
+    const { registry, remotes, endpoints } = this.watched;
+    const servers = [...remotes.byName.values()];
+    return new Set([
+      ...registry.getToolCallbacks().map(({ name }) => name),
+      ...servers.flatMap(({ name, clients }) => [
+        name,
+        ...clients.flatMap(({ catalog }) => [...catalog.list.listed.keys()]),
+      ]),
+      ...endpoints.flatMap(({ path }) => path.split('/')),
+    ]);
   }
 }

@@ -22,6 +22,11 @@ const NOT_DIRECT: Denial = {
   message:
     'The console answers only requests that come straight from this machine to localhost. To reach it from elsewhere, or into a container, set allowRemote and a guard.',
 };
+export const NO_KEY: Denial = {
+  status: 403,
+  message:
+    'The console needs its key. Open the link that the app has written to its log as it started, in the line "MCP console: …?key=…".',
+};
 const OTHER_SITE: Denial = { status: 403, message: "This is for the console's own page." };
 
 export function unlessDirect({ headers, socket }: PlatformRequest): Denial | undefined {

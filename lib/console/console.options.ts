@@ -10,7 +10,7 @@ export interface McpConsoleOptions {
   decorators?: readonly (MethodDecorator | ClassDecorator)[];
   /** Modules that those guards inject from. */
   imports?: ModuleMetadata['imports'];
-  /** Also answers other machines, requests through a proxy, and in production. It needs a guard among the `decorators`. */
+  /** Also answers other machines, requests through a proxy, and in production. A guard among the `decorators` takes the place of the key. */
   allowRemote?: boolean;
   /** Keeps each call's arguments for the list of calls. They may hold users' data. Default: `false`. */
   recordArguments?: boolean;

@@ -1,5 +1,6 @@
+import type { Server } from 'node:net';
 import type { OnApplicationBootstrap, OnModuleInit, Type } from '@nestjs/common';
-import type { ApplicationConfig, ModuleRef } from '@nestjs/core';
+import { HttpAdapterHost, type ApplicationConfig, type ModuleRef } from '@nestjs/core';
 import { McpConnections } from '../client/mcp.connections.js';
 import { RemoteServers } from '../client/remote-servers.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
@@ -14,9 +15,10 @@ import { HttpEndpoints } from '../server/http/http-endpoints.js';
 import { RequestGate } from '../server/http/request-gate.js';
 import { ServerHost } from '../server/server-host.js';
 import { ConsoleData } from './console-data.js';
-import { type Denial, unlessDirect, unlessFromPage } from './console-gate.js';
+import { type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-gate.js';
 import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
 import { PRIVATE, sendFile, sendPage } from './page-files.js';
+import { ConsoleKey } from './console-key.js';
 
 const NOT_FOUND: Denial = { status: 404, message: 'Not found.' };
 
@@ -27,6 +29,8 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
   private gate!: RequestGate;
   /** Missing where the console is off, so that it then costs nothing and keeps nothing. */
   private data?: ConsoleData;
+  /** Missing where `allowRemote` has put a guard in its place. */
+  private key?: ConsoleKey;
 
   constructor(
     private readonly options: McpConsoleOptions,
@@ -45,13 +49,15 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
       registry: this.part(ToolRegistry),
       remotes: this.part(RemoteServers),
       connections: this.part(McpConnections),
-      endpoints: this.endpoints.mounted.map(({ path, tags, search }) => ({
+      endpoints: this.endpoints.mounted.map(({ path, tags, exceptTags, search }) => ({
         path,
         tags,
+        exceptTags: tags || !exceptTags?.length ? undefined : exceptTags,
         searches: Boolean(search),
       })),
     };
     this.data = new ConsoleData(watched, recordArguments);
+    if (!allowRemote) this.key = new ConsoleKey();
     if (allowRemote && !watched.app.options.allowedHosts)
       watched.app.runtime.log.warn(
         "The console has allowRemote, and answers under any host name, so another site could get past a guard that goes by the caller's address. List your host names in server.allowedHosts.",
@@ -59,7 +65,14 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
   }
 
   onApplicationBootstrap(): void {
-    if (this.data && this.endpoints.hasHttp) this.serverHost.app.runtime.log.log(`MCP console: ${this.path}`);
+    if (!this.data || !this.endpoints.hasHttp) return;
+    const { log } = this.serverHost.app.runtime;
+    const link = this.key ? `${this.path}?key=${this.key.value}` : this.path;
+    log.log(`MCP console: ${link}`);
+    // The port is known only then, and an app that another server wraps never listens.
+    const server = this.part(HttpAdapterHost).httpAdapter.getHttpServer() as Server;
+    if (this.key)
+      server.once('listening', () => log.log(`Open the MCP console at ${originOf(server)}${link}`));
   }
 
   async handle(request: PlatformRequest, reply: PlatformReply): Promise<void> {
@@ -69,9 +82,14 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
     const denial = this.options.allowRemote ? this.gate.checkHost(exchange) : unlessDirect(request);
     if (denial) return deny(exchange, denial);
 
-    const query = new URLSearchParams(request.url.split('?')[1]);
+    const [path = '', search] = (request.originalUrl ?? request.url).split('?');
+    const query = new URLSearchParams(search);
+    const { key } = this;
+    const cookie = query.getAll('key').some((given) => key?.is(given)) ? key?.cookieFor(path) : undefined;
+    if (key && !cookie && !key.isInCookieOf(request)) return deny(exchange, NO_KEY);
+
     const part = query.get('part');
-    if (request.method === 'GET' && part === null) return sendPage(exchange);
+    if (request.method === 'GET' && part === null) return sendPage(exchange, cookie);
     if (request.method === 'GET' && (part === 'script' || part === 'style')) return sendFile(exchange, part);
     const foreign = unlessFromPage(request);
     if (foreign) return deny(exchange, foreign);
@@ -113,6 +131,14 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
       });
     }
   }
+}
+
+/** Empty for a server on a socket file. */
+function originOf(server: Server): string {
+  const address = server.address();
+  if (typeof address !== 'object' || !address) return '';
+  const host = address.address.startsWith('127.') ? address.address : 'localhost';
+  return `${'setSecureContext' in server ? 'https' : 'http'}://${host}:${address.port}`;
 }
 
 function deny(exchange: Exchange, { status, message }: Denial): PromiseLike<void> | void {

@@ -32,6 +32,7 @@ export interface Details {
 export interface EndpointInfo {
   readonly path: string;
   readonly tags?: readonly string[];
+  readonly exceptTags?: readonly string[];
   readonly searches: boolean;
 }
 

@@ -9,7 +9,7 @@ import { ConsoleService } from './console.service.js';
 /** A page for developers, on which to see every tool, try it, and find out why a call failed. */
 @Module({})
 export class McpConsoleModule {
-  /** Without `allowRemote`, it answers only direct requests from this machine, and never in production. */
+  /** Without `allowRemote`, it answers only requests from this machine that have the key from the log, and never in production. */
   static forRoot(options: McpConsoleOptions = {}): DynamicModule {
     return withErrorPrefix('McpConsoleModule.forRoot', () => {
       checkOptions(consoleOptions, options);

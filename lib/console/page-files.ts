@@ -11,18 +11,23 @@ export const PRIVATE = {
   'cache-control': 'no-store',
   'content-security-policy': POLICY,
   'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
   'x-content-type-options': 'nosniff',
 };
 
 const TYPES = { script: 'text/javascript', style: 'text/css' };
 
 /** Its links are only queries, which hold under any prefix. */
-export function sendPage(exchange: Exchange): PromiseLike<void> | void {
+export function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void {
   const { hash } = loadBuiltPage();
   const markup = `<link rel="stylesheet" href="?part=style&amp;v=${hash}">
 <script type="module" src="?part=script&amp;v=${hash}"></script>
 <div id="root"></div>`;
-  return exchange.send(200, htmlPage('MCP console', markup), { ...PRIVATE, ...HTML_TYPE });
+  return exchange.send(200, htmlPage('MCP console', markup), {
+    ...PRIVATE,
+    ...HTML_TYPE,
+    ...(cookie && { 'set-cookie': cookie }),
+  });
 }
 
 export function sendFile(exchange: Exchange, part: keyof typeof TYPES): PromiseLike<void> | void {

@@ -17,6 +17,8 @@ export class ScannedClasses {
   placed = false;
   /** The scanned classes that are left out, each with a tool class that extends it. */
   readonly bases = new Map<Type, Type>();
+  /** The scanned classes that are left out, each with the file of a module that lists it and that the app does not have. */
+  readonly ofOtherModules = new Map<Type, string>();
 
   constructor(readonly result: ScanResult) {}
 }
@@ -74,9 +76,12 @@ function completeModules(container: NestContainer): void {
     ),
   );
   const heirs = heirsAmong([...scanned.result.classes, ...listed]);
-  for (const type of scanned.result.classes.filter((type) => !listed.has(type))) {
-    const heir = heirs.get(type);
-    if (heir) scanned.bases.set(type, heir);
+  const unlisted = scanned.result.classes.filter((type) => !listed.has(type));
+  const listings = unlisted.length > 0 ? scanned.result.listings?.() : undefined;
+  for (const type of unlisted) {
+    const [heir, file] = [heirs.get(type), listings?.get(type.name)];
+    if (file) scanned.ofOtherModules.set(type, file);
+    else if (heir) scanned.bases.set(type, heir);
     else container.addProvider(type, host.token);
   }
   for (const imported of ours.imports)

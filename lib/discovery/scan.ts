@@ -7,11 +7,14 @@ import { loadFile } from './load-file.js';
 import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
 import { readSource } from './source-text.js';
 import { staleOutputs } from './stale-output.js';
+import { moduleListings } from './module-listings.js';
 
 export interface ScanResult {
   readonly classes: Type[];
   /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
   readonly unmarked: Map<string, string>;
+  /** By the name of a class, the file of a module that lists it, whether the app has that module or not. */
+  listings?(): Map<string, string>;
   /** The loaded files whose source is gone, each with the path of that source. */
   readonly stale?: Map<string, string>;
 }
@@ -34,7 +37,8 @@ export async function scan(
   const classes = new Set<Type>();
   const loaded: string[] = [];
   const unmarked = new Map<string, string>();
-  for (const file of withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller)) {
+  const scanned = withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller);
+  for (const file of scanned) {
     const { toolClasses, startsApp, unmarkedClasses } = readSource(readFileSync(file, 'utf8'));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
@@ -44,7 +48,10 @@ export async function scan(
       else unmarked.set((type as Type).name, file);
     }
   }
-  return { classes: [...classes], unmarked, stale: staleOutputs(loaded, caller) };
+  // A module is often beside the folder of its tools, and so outside `basePackages`.
+  const listings = (): Map<string, string> =>
+    moduleListings(withoutTwins([...scanned, ...sourceFiles('.', base, '**/*[.-]module.*')], caller));
+  return { classes: [...classes], listings, unmarked, stale: staleOutputs(loaded, caller) };
 }
 
 /**

@@ -6,11 +6,11 @@ const SOURCE = /\.[cm]?[jt]s$/;
 const NEVER = /\.d\.[cm]?ts$|\.(\w+-)?(spec|test)\.[cm]?[jt]s$/;
 const SKIPPED_FOLDERS = ['**/node_modules/**', '**/__tests__/**', '**/__mocks__/**'];
 
-/** The source files that one `basePackages` entry names, by their real paths. */
-export function sourceFiles(entry: string, base: string): string[] {
+/** The source files that one `basePackages` entry names, by their real paths. `pattern` chooses among a folder's. */
+export function sourceFiles(entry: string, base: string, pattern = '**'): string[] {
   const found = rootsOf(entry, base).flatMap((root) =>
     statSync(root).isDirectory()
-      ? globSync('**', { cwd: root, absolute: true, ignore: SKIPPED_FOLDERS })
+      ? globSync(pattern, { cwd: root, absolute: true, ignore: SKIPPED_FOLDERS })
       : [root],
   );
   return found.filter((file) => SOURCE.test(file) && !NEVER.test(file)).map((file) => realpathSync(file));

@@ -15,9 +15,7 @@ export function readSource(text: string): SourceFacts {
   const facts: SourceFacts = { toolClasses: 0, startsApp: false, unmarkedClasses: [] };
   if (!/\b(Enable)?Tool\b/.test(text)) return facts;
 
-  const tokens = [...jsTokens(text)]
-    .filter(({ type }) => !/Comment|WhiteSpace|LineTerminator/.test(type))
-    .map(({ value }) => value);
+  const tokens = tokensOf(text);
   const names = new Set(['EnableTool']);
   const open: string[] = [];
   const classes = new Set<string>();
@@ -45,4 +43,10 @@ export function readSource(text: string): SourceFacts {
   });
   if (usesTool && !tokens.includes('EnableTool')) facts.unmarkedClasses = [...classes];
   return facts;
+}
+
+export function tokensOf(text: string): string[] {
+  return [...jsTokens(text)]
+    .filter(({ type }) => !/Comment|WhiteSpace|LineTerminator/.test(type))
+    .map(({ value }) => value);
 }

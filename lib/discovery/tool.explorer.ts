@@ -81,6 +81,15 @@ export class ToolExplorer extends ToolCallbackProvider {
     ];
   }
 
+  /** Says which scanned classes are not served, because the module that lists them is not in the app. */
+  leftOut(): string[] {
+    return Array.from(
+      this.scanned.ofOtherModules,
+      ([{ name }, file]) =>
+        `${name} is left out, because ${file} lists it in a module, and no module of this app does. To serve it, import that module, or list ${name} in providers.`,
+    );
+  }
+
   /** The app's providers and controllers. */
   records(): ProviderRecord[] {
     return [...this.discovery.getProviders(), ...this.discovery.getControllers()];

@@ -1,6 +1,5 @@
 import type { Type } from '@nestjs/common';
 import type { ToolMiddleware } from '../call/call.types.js';
-import { identifier, type Identify, trueToTaskOwner } from '../call/identity.js';
 import { middlewareStep } from '../call/middleware.js';
 import type { EnhancerSteps, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
@@ -20,7 +19,7 @@ export type MiddlewareEntry = Type<ToolMiddleware> | ToolMiddleware | ToolMiddle
 export interface PolicySettings {
   readonly middleware?: readonly MiddlewareEntry[];
   readonly skipInterceptors?: readonly Type[];
-  readonly server?: VisibilityRules & { readonly identify?: Identify };
+  readonly server?: VisibilityRules;
 }
 
 /** The policy of a Nest app: its limits, its log, its enhancers, its middleware and what it hides. */
@@ -28,7 +27,6 @@ export class AppPolicy implements Policy {
   readonly standalone = false;
   readonly middleware: readonly Step[];
   readonly shows: Policy['shows'];
-  readonly identify: Policy['identify'];
   /** Set once the registry exists, in which a worker finds its tools. */
   tasks: Policy['tasks'];
   /** The classes whose methods have become tools, in whichever way. */
@@ -46,11 +44,6 @@ export class AppPolicy implements Policy {
     const visibility = hides ? new Visibility(server, enhancers, this) : undefined;
     this.middleware = middleware.map((entry, index) => this.stepOf(entry, `middleware.${index}`));
     this.shows = visibility?.shows.bind(visibility);
-    this.identify = trueToTaskOwner(identifier(server.identify, runtime.log));
-  }
-
-  hasGlobalGuards(): boolean {
-    return this.enhancers.hasGlobalGuards();
   }
 
   enhancersOf(operation: Operation): EnhancerSteps {

@@ -106,6 +106,7 @@ function declaredOperation(
     );
     const handler = handlerOf(declaration);
     checkOverride(type, declaration, handler);
+    if (kind === 'tool' && declared.outputSchema === undefined) checkNoResolver(handler);
     const target: MethodTarget = {
       type,
       key,
@@ -133,4 +134,12 @@ function checkOverride(type: Type, { key, isStatic }: Declaration, declared: Met
       'it overrides a tool and has decorators of its own, which would be skipped. Repeat @Tool() on it.',
     );
   }
+}
+
+/** GraphQL sends only the fields of its type, so a resolver may return a whole entity and count on that. */
+function checkNoResolver(handler: Method): void {
+  if (!Reflect.hasMetadata('graphql:resolver_type', handler)) return;
+  throw new Error(
+    'it is a GraphQL resolver, and as a tool it would also send the fields that its GraphQL type leaves out. List those that clients may have, as in @Tool({ outputSchema: z.object({ id: z.string() }) }).',
+  );
 }

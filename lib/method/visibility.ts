@@ -1,5 +1,4 @@
 import type { Type } from '@nestjs/common';
-import { refusalBy } from '../call/call-chain.js';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
@@ -8,6 +7,7 @@ import { logFailure } from '../support/log.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
 import { targetsOf } from './pipeline/operation-targets.js';
 import { guardsOnly } from './pipeline/pipeline.js';
+import { checkAccess } from '../call/call-chain.js';
 
 /** The app's two ways to hide something from a caller. */
 export interface VisibilityRules {
@@ -25,23 +25,28 @@ export class Visibility {
     private readonly policy: Policy,
   ) {}
 
-  async shows(operation: Operation, { request, auth, skipGuards }: Caller): Promise<boolean> {
-    const { visible, visibilityGuards = [] } = this.rules;
+  /** It gives a promise only if a rule does. */
+  shows(operation: Operation, { request, auth, skipGuards }: Caller): boolean | Promise<boolean> {
+    const { visibilityGuards = [] } = this.rules;
     const caller = withoutUndefined({ request, auth, skipGuards });
+    if (visibilityGuards.length === 0 || skipGuards) return this.askVisible(operation, caller);
     // The guards come first, since one of them may put the user on the request.
-    if (visibilityGuards.length > 0 && !skipGuards) {
-      for (const step of this.stepsFor(operation, visibilityGuards))
-        if (await refusalBy([step], { operation, policy: this.policy }, {}, caller)) return false;
-    }
-    try {
-      return !visible || Boolean(await visible(operation.definition, caller));
-    } catch (error) {
-      logFailure(
-        this.policy.runtime.log,
-        `server.visible failed, so "${operation.definition.name}" is hidden`,
-        error,
-      );
+    const access = this.stepsFor(operation, visibilityGuards);
+    return checkAccess({ operation, policy: this.policy, access }, {}, caller).then(
+      ({ refusal }) => !refusal && this.askVisible(operation, caller),
+    );
+  }
+
+  private askVisible({ definition }: Operation, caller: Caller): boolean | Promise<boolean> {
+    const hide = (error: unknown): false => {
+      logFailure(this.policy.runtime.log, `server.visible failed, so "${definition.name}" is hidden`, error);
       return false;
+    };
+    try {
+      const verdict = this.rules.visible ? this.rules.visible(definition, caller) : true;
+      return typeof verdict === 'boolean' ? verdict : Promise.resolve(verdict).then(Boolean, hide);
+    } catch (error) {
+      return hide(error);
     }
   }
 

@@ -1,8 +1,7 @@
 import { concatMap, filter, merge, type Observable, share } from 'rxjs';
-import { perform, withVisibility } from '../call/call-chain.js';
+import { withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
-import type { Operation } from '../call/operation.js';
-import { type Policy, visibleTo } from '../call/policy.js';
+import { type Policy } from '../call/policy.js';
 import type { ToolSearchOptions } from '../search/search.options.js';
 import { SEARCH, type ToolSearch } from '../search/tool-search.js';
 import type { PerUserTools } from '../tool/per-user-tools.js';
@@ -14,14 +13,13 @@ import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
-
-export type Execute = (tool: ToolCallback, args?: unknown, options?: CallOptions) => Promise<ToolResult>;
+import { ToolAccess } from '../tool/tool-access.js';
 
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {
   readonly policy: Policy;
   readonly [SEARCH]: ToolSearch;
-  callWith(execute: Execute, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult>;
+  callThrough(access: ToolAccess, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult>;
 }
 
 /**
@@ -38,7 +36,8 @@ export class ToolRegistryView extends ToolCallbackProvider {
   private constructor(
     private readonly registry: ViewedRegistry,
     private readonly caller: Caller,
-    private readonly perUser?: PerUserTools,
+    private readonly access: ToolAccess,
+    perUser?: PerUserTools,
   ) {
     super();
     const ownChanges = perUser
@@ -57,10 +56,11 @@ export class ToolRegistryView extends ToolCallbackProvider {
   /** @internal */
   static async of(
     registry: ViewedRegistry,
-    { request, auth, skipGuards }: Caller,
+    caller: Caller,
+    access: ToolAccess,
     perUser?: PerUserTools,
   ): Promise<ToolRegistryView> {
-    const view = new ToolRegistryView(registry, { request, auth, skipGuards }, perUser);
+    const view = new ToolRegistryView(registry, caller, access, perUser);
     await view.refresh();
     return view;
   }
@@ -94,8 +94,7 @@ export class ToolRegistryView extends ToolCallbackProvider {
     ...rest: ToolCallParameters<Name>
   ): Promise<ToolResultOf<Name>>;
   call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
-    const execute: Execute = (tool, ...rest) => perform(this.bindingOf(tool), ...rest);
-    return this.registry.callWith(execute, name, args, { ...options, ...this.caller });
+    return this.registry.callThrough(this.access, name, args, { ...options, ...this.caller });
   }
 
   /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
@@ -108,11 +107,7 @@ export class ToolRegistryView extends ToolCallbackProvider {
   }
 
   private async refresh(): Promise<ToolChange | undefined> {
-    const { policy } = this.registry;
-    const operationOf = (tool: ToolCallback): Operation => bindTool(tool, 'in-process', policy).operation;
-    const shared = this.registry.getToolCallbacks();
-    const all = this.perUser?.isUsed ? await this.perUser.addedTo(shared, this.caller) : shared;
-    const shown = await visibleTo(this.caller, policy, all, operationOf);
+    const shown = await this.access.list(this.caller);
     const before = this.tools;
     this.callbacks = new Map(
       shown.map((tool) => [tool, this.callbacks.get(tool) ?? callbackOf(this.bindingOf(tool))]),

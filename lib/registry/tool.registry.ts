@@ -4,7 +4,7 @@ import type { ToolCallEvent } from '../call/call-events.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { failureOfTool } from '../call/failure.js';
 import type { Policy } from '../call/policy.js';
-import type { ToolError } from '../call/tool.error.js';
+import { toolNotFound, type ToolError } from '../call/tool.error.js';
 import { MeaningIndex } from '../search/meaning-index.js';
 import type { ToolSearchOptions } from '../search/search.options.js';
 import { SEARCH, ToolSearch } from '../search/tool-search.js';
@@ -23,8 +23,10 @@ import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { type RegistryHost, standaloneHost } from './registry-host.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
 import { ToolIndex } from './tool-index.js';
-import { type Execute, ToolRegistryView } from './tool-registry.view.js';
+import { ToolRegistryView } from './tool-registry.view.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
+import { callerIn } from '../call/caller.js';
+import { ToolAccess, ToolSupply } from '../tool/tool-access.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 
@@ -38,6 +40,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     (tool) => this.adopt(tool),
     (message) => this.policy.runtime.log.warn(message),
   );
+  private access = this.accessFor({ isAppsOwn: true });
   /** A provider whose tools may still be incomplete, because Nest is building the app. */
   private unsettled?: ToolCallbackProvider;
 
@@ -48,8 +51,9 @@ export class ToolRegistry extends ToolCallbackProvider {
   static forApp(host: RegistryHost, discovered: ToolCallbackProvider): ToolRegistry {
     const registry = new ToolRegistry();
     const meaning = host.search?.embed && new MeaningIndex(host.search.embed, host.policy.runtime.log);
+    registry.host = host;
     return Object.assign(registry, {
-      host,
+      access: registry.accessFor({ isAppsOwn: true }),
       unsettled: discovered,
       [SEARCH]: new ToolSearch(registry, meaning),
     });
@@ -83,19 +87,19 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.current().all();
   }
 
-  /** Calls a tool through its guards, on `options.request`. Rejects with a `ToolError`. */
+  /** Calls a tool through its guards. A remote tool meets them if the options name a caller. Rejects with a `ToolError`. */
   call<Name extends string>(
     name: Name | keyof RemoteToolTypes,
     ...rest: ToolCallParameters<Name>
   ): Promise<ToolResultOf<Name>>;
   call(name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
-    return this.callWith(this.execute, name, args, options);
+    return this.callThrough(this.access, name, args, options);
   }
 
   /** What one caller may use, remote tools included. Calls through it are made as that caller, behind the guards. */
   async for(caller: Caller): Promise<ToolRegistryView> {
     checkCaller(caller);
-    return ToolRegistryView.of(this, caller, this.host.perUser);
+    return ToolRegistryView.of(this, callerIn(caller), this.accessFor({}), this.host.perUser);
   }
 
   /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
@@ -131,9 +135,27 @@ export class ToolRegistry extends ToolCallbackProvider {
   }
 
   /** @internal */
-  callWith(execute: Execute, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult> {
-    const tool = this.get(name);
-    return tool ? execute(tool, args, options) : this.callMissing(execute, name, args, options);
+  callThrough(
+    access: ToolAccess,
+    name: string,
+    args?: unknown,
+    options: CallOptions = {},
+  ): Promise<ToolResult> {
+    const found = access.resolve(name, args, options);
+    return found && !(found instanceof Promise)
+      ? perform(found, args, options)
+      : this.callWhenFound(found, access, name, args, options);
+  }
+
+  private accessFor(rules: Pick<ToolSupply, 'isAppsOwn'>): ToolAccess {
+    const { policy, perUser } = this.host;
+    return new ToolAccess({
+      ...rules,
+      policy,
+      perUser,
+      all: () => this.getToolCallbacks(),
+      get: (name) => this.get(name),
+    });
   }
 
   /** An app puts its tools under its policy. Without one, they stay the objects that were registered. */
@@ -142,11 +164,6 @@ export class ToolRegistry extends ToolCallbackProvider {
     if (policy.standalone || bindingOf(tool)?.policy === policy) return tool;
     return callbackOf(bindTool(tool, 'in-process', policy));
   }
-
-  private readonly execute: Execute = (tool, args, options) =>
-    this.policy.standalone
-      ? perform(bindTool(tool, 'in-process', this.policy), args, options)
-      : tool.execute(args, options);
 
   private current(): ToolIndex {
     const { unsettled } = this;
@@ -158,23 +175,30 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.index;
   }
 
-  private async callMissing(
-    execute: Execute,
+  private async callWhenFound(
+    lookup: ReturnType<ToolAccess['resolve']>,
+    access: ToolAccess,
     name: string,
     args: unknown,
-    options: CallOptions = {},
+    options: CallOptions,
   ): Promise<ToolResult> {
     const startedAt = performance.now();
-    const own = await this.host.perUser?.find(name, options);
-    const error = own ? undefined : await this.host.whyMissing(name, options);
-    const arrived = own ?? this.get(name);
-    if (!arrived) {
-      this.policy.runtime.events.report({ name, source: undefined, args, caller: options, startedAt }, error);
-      throw failureOfTool(name, error as ToolError);
+    let binding = await lookup;
+    let error: ToolError | undefined;
+    if (!binding && !this.get(name)) {
+      error = await this.host.whyMissing(name, options);
+      // The server that has it may have connected meanwhile.
+      if (this.get(name)) [binding, error] = [await access.resolve(name, args, options), undefined];
+    }
+    if (!binding) {
+      error ??= toolNotFound(name);
+      const source = this.get(name)?.source;
+      this.policy.runtime.events.report({ name, source, args, caller: options, startedAt }, error);
+      throw failureOfTool(name, error);
     }
     const timeoutMs =
       options.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
-    return execute(arrived, args, timeoutMs ? { ...options, timeoutMs } : options);
+    return perform(binding, args, timeoutMs ? { ...options, timeoutMs } : options);
   }
 
   private announce(change: ToolChange | undefined): void {

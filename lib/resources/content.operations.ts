@@ -95,7 +95,7 @@ export function fixedResource(
   codeLocation: string,
 ): ContentOperations['resource'] {
   const parts = { codeLocation, input: fieldsSchema([]), invoke: async () => value };
-  return { ...resourceOperation(declared, parts), bypassInterceptors: true };
+  return { ...resourceOperation(declared, parts), interceptors: 'endpoint' };
 }
 
 export function templateOperation(

@@ -7,6 +7,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { textBlock } from '../tool/content-blocks.js';
+import { withoutExcluded } from '../schema/excluded-fields.js';
 
 type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
 
@@ -30,7 +31,7 @@ function contentsOf(value: unknown, mimeType: string | undefined): Contents | nu
     const blob = Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
     return [{ mimeType: mimeType ?? 'application/octet-stream', blob }];
   }
-  const json = toJson(value);
+  const json = toJson(withoutExcluded(value));
   if (isObject(json) && Object.keys(json).length === 1 && isSpecType.ReadResourceResult(json))
     return json.contents;
   return [{ mimeType: mimeType ?? 'application/json', text: toJsonText(json) }];
@@ -38,13 +39,13 @@ function contentsOf(value: unknown, mimeType: string | undefined): Contents | nu
 
 export function toPromptResult(value: unknown): GetPromptResult {
   if (typeof value === 'string') return { messages: [{ role: 'user', content: textBlock(value) }] };
-  const result = toJson(Array.isArray(value) ? { messages: value } : value);
+  const result = toJson(withoutExcluded(Array.isArray(value) ? { messages: value } : value));
   if (isSpecType.GetPromptResult(result)) return result as GetPromptResult;
   throw new TypeError('A @Prompt method returns a string, an array of { role, content }, or { messages }.');
 }
 
 export function toResourceList(value: unknown): Resource[] {
-  const list = toJson(value);
+  const list = toJson(withoutExcluded(value));
   if (Array.isArray(list) && list.every(isSpecType.Resource)) return list;
   throw new TypeError('A @ResourceList method returns an array of { uri, name }.');
 }

@@ -6,7 +6,7 @@ import { ToolError } from '../call/tool.error.js';
 import { assertInternal } from '../support/internals.js';
 import { unknownAdapter, USE_KNOWN_ADAPTER } from '../support/platforms.js';
 import type { Entrance } from './inner-exchange.js';
-import { journeyOf, type PlatformRequest } from './journey.js';
+import { addCaller, journeyOf, type PlatformRequest } from './journey.js';
 import { NodePlatform } from './node-platform.js';
 
 interface Fastify {
@@ -62,7 +62,7 @@ export class AppServer {
     if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
     this.fastify?.addHook('onRequest', (request, _reply, done) => {
       const journey = journeyOf(request);
-      if (journey?.auth) request.auth ??= journey.auth;
+      if (journey) addCaller(request, journey);
       journey?.query.restore(request.query);
       done();
     });

@@ -13,12 +13,12 @@ export class ArrivalGuard implements CanActivate {
     if (context.getType() !== 'http') return true;
     const request = context.getArgByIndex<PlatformRequest | undefined>(0);
     const journey = journeyOf(request);
-    // Once it has arrived, a `next()` is the handler's own doing.
-    if (!request || !journey || journey.outcome === 'arrived') return true;
+    // Once it has been let in, a `next()` is the handler's own doing.
+    if (!request || !journey || journey.outcome === 'admitted') return true;
 
     journey.outcome = isMeant(journey, context, request) ? 'arrived' : 'diverted';
     if (journey.outcome === 'diverted') return false;
-    journey.onArrival?.(request);
+    journey.onArrival(request);
     return true;
   }
 }

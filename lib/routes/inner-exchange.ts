@@ -2,14 +2,15 @@ import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { contextOf } from '../call/call-context.js';
+import { checkContextOf, contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { ChunkList } from '../support/chunk-list.js';
 import type { JsonObject } from '../support/json.js';
-import { JOURNEY, type Journey } from './journey.js';
+import { addCaller, JOURNEY, type Journey } from './journey.js';
 import { StubSocket } from './stub-socket.js';
+import { inCleanContext } from '../support/async-context.js';
 
 /** An HTTP server, and the classes of what it is handed. */
 export interface Entrance {
@@ -60,7 +61,7 @@ export function exchange(
     }) as unknown as Socket;
     const request = filled(new Request(socket), given);
     const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
-    response[TOOL_CONTEXT] = () => contextOf(call);
+    response[TOOL_CONTEXT] = () => (given.journey.isCheck ? checkContextOf(call) : contextOf(call));
     attach(response, socket);
 
     const fail = (error: unknown): void => {
@@ -81,9 +82,18 @@ export function exchange(
       process.nextTick(() => socket.destroy());
     });
     call.onAbort(fail);
-    // A scope of its own, so that a middleware's `enterWith` does not change the caller's context.
-    new AsyncResource('McpRoute').runInAsyncScope(() => server.emit('request', request, response));
+    inContextFor(call, () => server.emit('request', request, response));
   });
+}
+
+/**
+ * The request of a client or a job starts in a clean async context, as a REST request does, so it joins no transaction
+ * of the endpoint's. The app's own code keeps its context, in a scope that a middleware's `enterWith` cannot leave.
+ */
+function inContextFor({ options: { mcpRequest, job, isForClient } }: Call, work: () => void): void {
+  if (job) inCleanContext(() => job.enter(work));
+  else if (mcpRequest || isForClient) inCleanContext(work);
+  else new AsyncResource('McpRoute').runInAsyncScope(work);
 }
 
 function filled(
@@ -101,7 +111,7 @@ function filled(
   request.complete = true;
   request.push(null);
   request[JOURNEY] = journey;
-  if (journey.auth) request.auth = journey.auth;
+  addCaller(request, journey);
   if (journey.query.needsRestoring && 'query' in request) restoreQuery(request, journey);
   return request;
 }

@@ -1,4 +1,5 @@
 import type { Caller } from '../call/call.types.js';
+import { passOnJobCaller } from '../call/identity.js';
 import type { JsonObject } from '../support/json.js';
 import type { QueryString } from './query-string.js';
 import type { Route } from './route.js';
@@ -9,12 +10,17 @@ export const JOURNEY = Symbol('the route that a tool call is meant for');
 export interface Journey {
   readonly route: Route;
   readonly query: QueryString;
-  readonly auth: Caller['auth'];
+  /** Whom the request is made for. */
+  readonly caller: Caller;
+  /** It is to end once it has passed the route's guards. */
+  readonly isCheck: boolean;
   /** The path values, if the router could part them wrongly. */
   readonly params?: Readonly<Record<string, string>>;
   /** It is told when the request has reached the route's guards. */
-  readonly onArrival?: (request: PlatformRequest) => void;
-  outcome?: 'arrived' | 'diverted';
+  onArrival(request: PlatformRequest): void;
+  /** It is told when the request has passed them. */
+  onAdmission(): void;
+  outcome?: 'arrived' | 'admitted' | 'diverted';
 }
 
 /** Node's request, or on Fastify the one that wraps it. */
@@ -25,6 +31,12 @@ export interface PlatformRequest {
   readonly query: JsonObject;
   readonly session?: unknown;
   auth?: unknown;
+}
+
+/** Gives a route's request what it needs of its caller besides the headers. */
+export function addCaller(request: { auth?: unknown }, { caller }: Journey): void {
+  if (caller.auth) request.auth ??= caller.auth;
+  passOnJobCaller(caller.request, request as object);
 }
 
 /** `undefined` for a REST client's request. */

@@ -15,14 +15,16 @@ import { QueryString } from './query-string.js';
 import type { RouteAddress } from './route-address.js';
 import type { Route } from './route.js';
 import { SharedSession } from './shared-session.js';
+import { IDEMPOTENCY_KEY } from '../call/idempotency-key.js';
+import { withAdditionsOf, standInRequest } from '../call/requests.js';
 
 /** Query parsers drop the pairs after so many, and say nothing. */
 const MAX_PAIRS = 1000;
 /** No encoding keeps these from being read as steps in the path, or as no segment. */
 const NO_SEGMENTS = ['', '.', '..'];
 
-/** A route's response, and whether its own handler's guards were reached. */
-export type RouteResponse = InnerResponse & { readonly arrived: boolean };
+/** A route's response, and how far its request got. */
+export type RouteResponse = InnerResponse & Pick<Journey, 'outcome'>;
 
 /** Sends a tool's calls to its route. */
 export class RouteCaller {
@@ -35,9 +37,10 @@ export class RouteCaller {
     private readonly readings: ReadonlyMap<string, QueryReading>,
   ) {}
 
-  async send(parts: RequestParts, call: Call): Promise<RouteResponse> {
+  /** With `isCheck`, the request ends once it has passed the route's guards. */
+  async send(parts: RequestParts, call: Call, isCheck: boolean): Promise<RouteResponse> {
     const { route, method, server } = this;
-    const { request, auth } = call.options;
+    const { request } = call.options;
     call.throwIfAborted();
     const { template, values } = this.choosePath(parts.path, call);
     const query = this.queryOf(parts.query, call);
@@ -47,6 +50,7 @@ export class RouteCaller {
       throw diverted(call, values);
 
     const headers = headersOf(request);
+    if (isCheck) delete headers[IDEMPOTENCY_KEY];
     this.address.direct(headers);
     const isText = typeof parts.body === 'string';
     const body =
@@ -55,15 +59,20 @@ export class RouteCaller {
       headers['content-type'] = `${isText ? 'text/plain' : 'application/json'}; charset=utf-8`;
       headers['content-length'] = String(body.length);
     }
-    const session = SharedSession.of(request);
+    const session = isCheck ? undefined : SharedSession.of(request);
     const params = template.isAmbiguous ? values : undefined;
-    const journey: Journey = { route, query, auth, params, onArrival: session?.onArrival };
-    const response = await exchange(server.entrance, { method, url, headers, body, journey }, call);
+    const journey: Journey = { route, query, params, isCheck, ...followCaller(call, session) };
+    const response = await exchange(server.entrance, { method, url, headers, body, journey }, call).catch(
+      (error: unknown) => {
+        if (!journey.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
+        throw error;
+      },
+    );
     if (session) await session.catchUp();
 
     if (journey.outcome === 'diverted') throw diverted(call, values);
     // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
-    if (!journey.outcome && isSteered && response.status < 300) {
+    if (!journey.outcome && (isSteered || isCheck) && response.status < 300) {
       throw new ToolError(
         `${call.operation.displayName} did not reach its route. With these arguments, something else in the app answered the request, and may have acted on it.`,
       );
@@ -72,7 +81,7 @@ export class RouteCaller {
       status: response.status,
       headers: response.headers,
       body: response.body,
-      arrived: journey.outcome === 'arrived',
+      outcome: journey.outcome,
     };
   }
 
@@ -114,6 +123,32 @@ export class RouteCaller {
       `${call.operation.displayName} was not run: its global prefix has the parameter "${ofPrefix}", and the caller's request.params does not.`,
     );
   }
+}
+
+/** The user whom the route's middleware and guards sign in is the call's, also if a later guard refuses. */
+function followCaller(
+  call: Call,
+  session?: SharedSession,
+): Pick<Journey, 'caller' | 'onArrival' | 'onAdmission'> {
+  const { request, auth, skipGuards } = call.options;
+  return {
+    caller: { request, auth },
+    onArrival: (inner) => {
+      session?.onArrival(inner);
+      call.enterGuards(() => ({
+        request: withAdditionsOf(inner, request ?? standInRequest({ auth })),
+        auth,
+        skipGuards,
+      }));
+    },
+    onAdmission: () => call.admit(),
+  };
+}
+
+function warnOfHeldResource({ operation, runtime }: Call): void {
+  runtime.log.warn(
+    `${operation.displayName} timed out before its request had reached the route. If a middleware holds a transaction or a connection, it holds one for the MCP request too, and may be waiting for itself. Keep it off the endpoint, as in consumer.apply(TransactionMiddleware).exclude('mcp').`,
+  );
 }
 
 function segmentOf(name: string, given: unknown, call: Call): string {

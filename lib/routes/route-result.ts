@@ -29,7 +29,10 @@ export interface RouteOutcome {
 
 /** Reads a response by its status and its type. It throws what is no success. */
 export async function outcomeOf(response: RouteResponse, call: Call): Promise<RouteOutcome> {
-  const { status, headers, arrived } = response;
+  const { status, headers, outcome } = response;
+  // A guard may send anything, and a filter may turn its refusal into a page for signing in.
+  if (outcome === 'arrived' && status < 400)
+    throw new ToolError(`The route's guards refused the call. ${noticeOf(response)}`, { code: 'FORBIDDEN' });
   const label = fileLabelOf(headers['content-type'], headers['content-disposition']);
   const isEmpty = status === 204 || response.body.length === 0;
   const bytes = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
@@ -48,7 +51,7 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   if (status < 300)
     return isEmpty ? { data: undefined, result: { content: [] } } : { data, result: resultOf(data, text) };
 
-  const statusLine = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+  const statusLine = statusLineOf(status);
   // This is logged under a reference, and the caller gets only that.
   if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
   if (status >= 400) {
@@ -58,12 +61,21 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
       cause: new HttpException(data as string, status),
     });
   }
-  const notice = headers.location
-    ? `${statusLine}: the route redirects to ${String(headers.location)}. The redirect was not followed.`
-    : statusLine;
+  const notice = noticeOf(response);
   // Such as a middleware that sends strangers to a page for signing in.
-  if (!arrived) throw new ToolError(notice);
+  if (!outcome) throw new ToolError(notice);
   return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+function statusLineOf(status: number): string {
+  return `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+}
+
+function noticeOf({ status, headers: { location } }: RouteResponse): string {
+  const redirect = location
+    ? `: the route redirects to ${String(location)}. The redirect was not followed.`
+    : '';
+  return statusLineOf(status) + redirect;
 }
 
 /** A route that validates too little fails with a 500 on bad input. What the listing says is no secret, so it is added. */

@@ -1,7 +1,7 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { z } from 'zod';
-import { type Declaration, declarationsOf, handlerOf } from '../method/method.metadata.js';
+import { type Declaration, declarationsOf, handlerOf, Method } from '../method/method.metadata.js';
 import { NEST } from '../method/nest-metadata.js';
 import type { ModuleRecord, ProviderRecord } from '../method/pipeline/method-target.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
@@ -13,7 +13,7 @@ import { AppServer } from './app-server.js';
 import { ArrivalGuard } from './arrival.guard.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
 import { routeOperation } from './route.operation.js';
-import { routeOf } from './route.js';
+import { Route, routeOf } from './route.js';
 
 const controllerOptions = options({ prefix: z.string(), tags: texts }).partial();
 
@@ -39,6 +39,13 @@ export class RouteExplorer {
     this.server.install();
   }
 
+  /** The handlers that are tools. */
+  handlers(): Pick<Route, 'type' | 'handler'>[] {
+    return [...this.controllers.keys()].flatMap((type) =>
+      Array.from(routeMarksOf(type).keys(), (key) => ({ type, handler: type.prototype[key] as Method })),
+    );
+  }
+
   warnings(): string[] {
     const types = new Set(this.discovery.getControllers().map(({ metatype }) => metatype));
     const doubled = [...types]
@@ -50,7 +57,7 @@ export class RouteExplorer {
         `@Tool is on a route: ${doubled.join(', ')}. It calls the method directly, so middleware and the platform's hooks do not run. Use @RouteTool to call the route itself.`,
       this.controllers.size > 0 &&
         !this.server.exists &&
-        'This app has no HTTP server, so its @RouteTool tools cannot be called. For stdio, give bootstrapStdio a configure function that does all that main.ts does, its serializer too.',
+        'This app has no HTTP server, so its @RouteTool tools cannot be called. For stdio, give bootstrapStdio a configure function. In a test, use createNestApplication().',
     ].filter((warning) => warning !== false);
   }
 

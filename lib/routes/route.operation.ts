@@ -1,9 +1,9 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Call } from '../call/call.js';
-import { readInput } from '../call/operation.js';
+import { nestsTooDeeply, readInput } from '../call/operation.js';
 import { declaredEnhancers, type MethodTarget } from '../method/pipeline/method-target.js';
-import { coerce } from '../schema/coerce.js';
+import { coerce, coerceFully } from '../schema/coerce.js';
 import { branchesOf } from '../schema/json-schema-tree.js';
 import { onlyListedFields } from '../schema/listed-fields.js';
 import { inputSchemaOf } from '../schema/schema.js';
@@ -18,7 +18,7 @@ import { bodyNullRemover } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
 import { queryReadings } from './query-readings.js';
 import { RouteAddress, templatesOf } from './route-address.js';
-import { RouteCaller } from './route-caller.js';
+import { RouteCaller, RouteResponse } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
 import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
 import { type Route, swaggerMetadata } from './route.js';
@@ -59,8 +59,7 @@ export function routeOperation(
 
   let listed: Schema | undefined;
   let caller: RouteCaller | undefined;
-  const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
-    const parsed = await readInput(call, args);
+  const send = async (values: unknown, call: Call, isCheck: boolean): Promise<RouteResponse> => {
     await server.whenReady(call);
     caller ??= new RouteCaller(
       server,
@@ -70,10 +69,28 @@ export function routeOperation(
       layout.fields.path,
       queryReadings(layout, parameters),
     );
-    // The route transforms a DTO itself, and must not get one that has been transformed already.
-    const parts = layout.split((input.plain?.(args, parsed) ?? parsed) as JsonObject);
+    const parts = layout.split(values as JsonObject);
     const body = removeNulls ? await removeNulls(parts.body) : parts.body;
-    const response = await caller.send({ ...parts, body }, call);
+    return caller.send({ ...parts, body }, call, isCheck);
+  };
+  // The route transforms a DTO itself, and must not get one that has been transformed already.
+  const valuesOf = (args: unknown, parsed: unknown): unknown => input.plain?.(args, parsed) ?? parsed;
+
+  const askOwnGuards = async (call: Call, args: unknown): Promise<void> => {
+    const values = await readInput(call, args).then(
+      (parsed) => valuesOf(args, parsed),
+      (error: unknown) => {
+        if (!isObject(args) || nestsTooDeeply(call, args)) throw error;
+        // Tool middleware may yet mend the arguments, so the guards are asked about them as they are.
+        return onlyListedFields(args, input.json);
+      },
+    );
+    const response = await send(values, call, true);
+    // Any other response is an error.
+    if (response.outcome !== 'admitted') await outcomeOf(response, call);
+  };
+  const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
+    const response = await send(valuesOf(args, await readInput(call, args)), call, false);
     const outcome = outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {
@@ -97,7 +114,8 @@ export function routeOperation(
     input,
     invoke,
     target,
-    runsOwnEnhancers: true,
+    askOwnGuards,
+    interceptors: 'inside' as const,
   };
   return localTool(options, parts, async (value, call, output) => {
     const { data, result } = value as RouteOutcome;
@@ -110,6 +128,7 @@ function listedInput({ json, untyped }: InputLayout): Schema {
   return {
     json,
     untyped,
+    read: (value) => coerceFully(value, json),
     parse: (value) => (isObject(value) ? { value } : { issues: [{ message: 'expected an object' }] }),
   };
 }
@@ -124,6 +143,7 @@ function givenInput(source: unknown): Schema & { names: string[] } {
   return {
     json,
     names: fields.map(([name]) => name),
+    read: schema.read,
     plain:
       plain &&
       ((value, parsed) => onlyListedFields({ ...defaults, ...(plain(value, parsed) as object) }, json)),

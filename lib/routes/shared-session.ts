@@ -21,15 +21,19 @@ export class SharedSession {
 
   /** `undefined` for a caller without a stored session. */
   static of(request: unknown): SharedSession | undefined {
+    // A job's request has a `session` that is not enumerable, and throws when it is read.
     const isStored =
-      isObject(request) && isObject(request.session) && typeof request.session.reload === 'function';
+      isObject(request) &&
+      Object.prototype.propertyIsEnumerable.call(request, 'session') &&
+      isObject(request.session) &&
+      typeof request.session.reload === 'function';
     return isStored ? new SharedSession(request as unknown as { session: Session }) : undefined;
   }
 
-  readonly onArrival = (inner: PlatformRequest): void => {
+  onArrival(inner: PlatformRequest): void {
     this.inner = inner;
     this.before = stateOf(inner.session);
-  };
+  }
 
   /** Call it once the route has answered. */
   async catchUp(): Promise<void> {

@@ -13,7 +13,7 @@ type Native = keyof typeof NATIVE_SCHEMAS;
 
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
 /** After this many texts that look like JSON and are not, the value is past saving, and each costs a thrown error. */
-const MAX_BROKEN_TEXTS = 100;
+const MAX_BROKEN_TEXTS = 25;
 /** `limits.maxDepth` does not see into a text, and a recursive schema would follow it until the stack overflows. */
 const MAX_TEXT_DEPTH = 128;
 const MAX_READERS = 10_000;
@@ -40,6 +40,12 @@ export function markUntouched(node: JsonSchema): void {
  */
 export function coerce(value: unknown, schema: JsonSchema): unknown {
   return readValue(value, schema).value;
+}
+
+/** Like `coerce`, until nothing is left to convert. A converted tag can tell how the other fields of a union are read. */
+export function coerceFully(value: unknown, schema: JsonSchema): unknown {
+  const read = coerce(value, schema);
+  return Object.is(read, value) ? value : coerceFully(read, schema);
 }
 
 /** Like `coerce`. It also says if it has met a `null`, or an object that it did not look into. */

@@ -122,6 +122,7 @@ function outputDto(type: DtoClass, packages?: Pick<Packages, 'transformer'>): Sc
   return {
     json,
     isExact: true,
+    serializes: type,
     parse: (given) =>
       parse(packages && given instanceof type ? packages.transformer.instanceToPlain(given) : given),
   };

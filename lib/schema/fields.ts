@@ -22,6 +22,14 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
     untyped: fields.flatMap(({ name, schema }) =>
       (schema.untyped ?? []).map((path) => (path ? `${name}.${path}` : name)),
     ),
+    read: (given) => {
+      let read = given as Record<string, unknown>;
+      for (const { name, schema } of isObject(given) ? fields : []) {
+        const value = schema.read && Object.hasOwn(read, name) ? schema.read(read[name]) : read[name];
+        if (!Object.is(value, read[name])) read = { ...read, [name]: value };
+      }
+      return read;
+    },
     parse: async (given) => {
       if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
       const value: Record<string, unknown> = {};

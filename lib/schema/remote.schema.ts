@@ -2,7 +2,7 @@ import type { Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
 import { withinTime } from '../support/time-limit.js';
 import { inTurn } from '../support/turns.js';
-import { coerce } from './coerce.js';
+import { coerce, coerceFully } from './coerce.js';
 import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
 import { lenientInput } from './lenient-input.js';
 import { REMOTE_PATTERNS } from './patterns.js';
@@ -60,6 +60,11 @@ export class RemoteSchema implements Schema {
     // Only the compiler knows whether the fault is in a part that counts. A result is checked without that part.
     if (survey?.looksBroken && direction === 'input')
       this.limited(this.preparingMs, () => compileCheck(this.checked(), optionsFor('findAll')));
+  }
+
+  /** If there is no time to convert its texts, the value is left as it is, here and in `parse`. */
+  read(given: unknown): Promise<unknown> {
+    return this.walk(given, () => coerceFully(given, this.json)).catch(() => given);
   }
 
   async parse(given: unknown): Promise<Parsed> {

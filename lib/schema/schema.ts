@@ -1,5 +1,5 @@
 import { isObject, toJson } from '../support/json.js';
-import { coerce, readValue } from './coerce.js';
+import { coerce, coerceFully, readValue } from './coerce.js';
 import { dtoSchema } from './dto.schema.js';
 import { earlyRefusal } from './early-refusal.js';
 import { typesOf } from './json-schema-tree.js';
@@ -33,7 +33,11 @@ export function remoteSchemaOf(
   const listed = direction === 'input' ? listedInput(json) : listedOutput(json);
   const remote = new RemoteSchema(json, direction, warn);
   // A value is checked as JSON, in which a `Date` is text.
-  const schema: Schema = { json: listed, parse: (value) => remote.parse(toJson(value)) };
+  const schema: Schema = {
+    json: listed,
+    read: (value) => remote.read(value),
+    parse: (value) => remote.parse(toJson(value)),
+  };
   remoteSchemas[direction].set(listed, schema);
   return schema;
 }
@@ -74,6 +78,7 @@ export function valueSchemaOf(source: unknown): Schema {
 
   return {
     ...schema,
+    read: (value) => coerceFully(value, schema.enforced ?? schema.json),
     plain: schema.plain && ((value, parsed) => withoutNulls.get(parsed as object) ?? read(value)),
     parse: (given) => {
       const { value, mayHoldNull } = readValue(given, schema.enforced ?? schema.json);

@@ -43,11 +43,15 @@ export interface Schema {
   readonly enforced?: JsonSchema;
   /** `parse` checks by `json` and by nothing else. */
   readonly isExact?: boolean;
+  /** A DTO class, whose instances `parse` serializes as a route does. */
+  readonly serializes?: DtoClass;
   /** Whether a field with this schema may be left out. */
   readonly optional?: boolean;
   /** The fields whose type could not be found, for a warning at boot. */
   readonly untyped?: readonly string[];
   /** For a DTO: the input as Nest's `ValidationPipe` expects it, not yet transformed. `parsed` is what `parse` gave. */
   plain?(value: unknown, parsed: unknown): unknown;
+  /** Converts text as `parse` would, and checks nothing. `parse` converts nothing more in what it gives. */
+  read?(value: unknown): unknown;
   parse(value: unknown): Parsed | Promise<Parsed>;
 }

@@ -4,7 +4,7 @@ import { readInput } from '../call/operation.js';
 import { barePolicy, type Policy } from '../call/policy.js';
 import { ToolError, toolNotFound } from '../call/tool.error.js';
 import { leanSchema } from '../schema/lean-schema.js';
-import { nestsDeeperThan } from '../support/json.js';
+import { isObject, nestsDeeperThan } from '../support/json.js';
 import { bindingOf, refusing, type ToolBinding, type ToolTarget } from '../tool/tool-binding.js';
 import { createTool } from '../tool/tool-callback.js';
 import { selection } from '../tool/tool-selection.js';
@@ -20,7 +20,11 @@ export interface Searched {
   readonly policy: Policy;
   readonly search: ToolSearch;
   tools(caller: Caller): readonly ToolCallback[] | Promise<readonly ToolCallback[]>;
-  find(name: string, caller: Caller): ToolBinding | undefined | Promise<ToolBinding | undefined>;
+  find(
+    name: string,
+    args: unknown,
+    caller: Caller,
+  ): ToolBinding | undefined | Promise<ToolBinding | undefined>;
   /** For the event of a call to a tool that exists, but not for its caller. */
   sourceOf?(name: string): string | undefined;
 }
@@ -64,6 +68,12 @@ export class SearchTools {
     return tool === this.own.get(SEARCH_TOOLS);
   }
 
+  /** The name of the tool that a call is for, if that can be told without reading its arguments by their schema. */
+  nameMeantBy(called: string, args: unknown): unknown {
+    if (!this.own.has(called)) return called;
+    return called !== SEARCH_TOOLS && isObject(args) ? args.name : undefined;
+  }
+
   /** The call that a call to one of the three stands for, or `undefined` for any other name. */
   async targetOf(called: string, given: unknown, caller: Caller): Promise<ToolTarget | undefined> {
     const tool = this.own.get(called);
@@ -74,7 +84,7 @@ export class SearchTools {
     if (!parsed || parsed.issues) return { binding: own, args: given };
 
     const { name, arguments: args } = parsed.value as { name: string; arguments?: unknown };
-    const found = await this.searched.find(name, caller);
+    const found = await this.searched.find(name, args, caller);
     if (!found || !isForModels(found.operation.definition)) return { binding: this.missing(name, own), args };
     const { definition, displayName } = found.operation;
     if (called === CALL_READ_ONLY_TOOL && !isReadOnly(definition)) {
@@ -105,8 +115,7 @@ export class SearchTools {
   private readonly search = async (call: Call, args: unknown): Promise<object> => {
     call.superseded = true;
     const { query, limit } = (await readInput(call, args)) as { query: string; limit?: number };
-    const { request, auth, skipGuards } = call.options;
-    const tools = await this.searched.tools({ request, auth, skipGuards });
+    const tools = await this.searched.tools(call.caller);
     const found = await this.searched.search.among(tools, query, { limit });
     return found.length > 0
       ? { tools: found.map(entryOf) }

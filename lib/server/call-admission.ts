@@ -19,16 +19,14 @@ export class CallAdmission implements Holder {
   constructor(
     private readonly limits: CallLimits,
     private readonly call: Call,
-    private readonly identify: (caller: Call['options']) => string,
   ) {
     this.place = new Share(limits.calls, this);
   }
 
   /** Neither one caller nor one stalled tool may take all. */
   holderNames(): string[] {
-    const { operation, options } = this.call;
-    const identity = this.identify(options);
-    return [`operation ${operation.displayName}`, ...(identity ? [`caller ${identity}`] : [])];
+    const { operation, identity } = this.call;
+    return [`operation ${operation.displayName}`, ...(identity.name ? [`caller ${identity.name}`] : [])];
   }
 
   /** Aborts the call, before any of its steps, if there is no room. */

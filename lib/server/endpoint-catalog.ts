@@ -9,16 +9,16 @@ import type { ContentBinding, ContentCatalog } from '../resources/content.catalo
 import type { ContentKind } from '../resources/content.operations.js';
 import { SearchTools } from '../search/search-tools.js';
 import { searchOf } from '../search/tool-search.js';
-import type { SourceFilter } from '../tool/per-user-tools.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
-import { hasAnyTag } from '../tool/tool-filter.js';
+import { fitsTags, TagChoice } from '../tool/tool-filter.js';
 import { calledByPages } from '../tool/tool-ui.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import { GatewayCatalog } from './gateway-catalog.js';
 import { PageCatalog } from './page-catalog.js';
 import type { Offer, ServedApp } from './served-app.js';
 import { TaskTools } from './tasks/task-tools.js';
+import { ToolAccess } from '../tool/tool-access.js';
 
 /** Declared whatever the remote servers have, since they may be down, or differ from user to user. */
 const OF_GATEWAY = { resources: { listChanged: true }, prompts: { listChanged: true }, completions: {} };
@@ -32,26 +32,35 @@ const OF_SKILLS = {
 export class EndpointCatalog {
   readonly gateway: GatewayCatalog;
   readonly pages: PageCatalog;
-  private listed?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
+  private readonly access: ToolAccess;
+  /** What has been looked up for each request, which may ask more than once on its way. */
+  private readonly lookups = new WeakMap<Caller, Map<unknown, Promise<unknown>>>();
   private declared?: ServerCapabilities;
   private readonly taskTools?: TaskTools;
   private readonly searchTools?: SearchTools;
-  private readonly tags?: readonly string[];
 
   constructor(
     private readonly app: ServedApp,
-    { tags, search }: Offer,
+    private readonly offer: Offer & TagChoice,
   ) {
-    this.tags = tags;
-    this.gateway = new GatewayCatalog(app, tags);
-    this.pages = new PageCatalog(app.policy, () => this.offered);
+    const { policy, perUser, tools } = app;
+    const { search } = offer;
+    this.access = new ToolAccess({
+      policy,
+      perUser,
+      offers: (tool) => tool.expose && this.includes(tool),
+      all: () => tools.getToolCallbacks(),
+      get: (name) => tools.get(name),
+    });
+    this.gateway = new GatewayCatalog(app, offer);
+    this.pages = new PageCatalog(policy, () => this.access.offered);
     this.taskTools = app.tasks && new TaskTools(app.tasks);
     if (!search) return;
     this.searchTools = new SearchTools(search, {
       policy: app.policy,
       search: searchOf(app.tools),
       tools: (caller) => this.tools(caller),
-      find: (name, caller) => this.tool(name, caller),
+      find: (name, args, caller) => this.tool(name, args, caller),
       sourceOf: (name) => app.tools.get(name)?.source,
     });
   }
@@ -98,26 +107,37 @@ export class EndpointCatalog {
   async target(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
     const searched = this.searchTools && (await this.searchTools.targetOf(name, args, caller));
     if (searched) return searched;
-    const binding = await this.tool(name, caller);
+    const binding = await this.tool(name, args, caller);
     if (binding) return { binding, args };
     const meant = this.gateway.isUsed ? calledByPages(name, await this.tools(caller)) : undefined;
-    return meant && { binding: this.bindingOf(meant), args };
+    return meant && { binding: bindTool(meant, 'served', this.app.policy), args };
   }
 
   /** The app's tools that the caller may use here, whether they are listed or have to be searched for. */
-  async tools(caller: Caller): Promise<readonly ToolCallback[]> {
-    const { perUser, policy, tools } = this.app;
-    const offered = perUser?.isUsed
-      ? (await perUser.addedTo(tools.getToolCallbacks(), caller, this.offers)).filter(this.offers)
-      : this.offered;
-    return visibleTo(caller, policy, offered, (tool) => this.bindingOf(tool).operation);
+  tools(caller: Caller): Promise<readonly ToolCallback[]> {
+    return this.access.list(caller);
   }
 
-  async tool(name: string, caller: Caller): Promise<ToolBinding | undefined> {
-    const tool = this.app.tools.get(name) ?? (await this.app.perUser?.find(name, caller, this.offers));
-    if (!tool || !this.offers(tool)) return this.taskTools?.bindingOf(name);
-    const binding = this.bindingOf(tool);
-    return !this.app.policy.shows || (await this.shows(binding, caller)) ? binding : undefined;
+  async tool(name: string, args: unknown, caller: Caller): Promise<ToolBinding | undefined> {
+    const { policy, perUser } = this.app;
+    const resolve = (): ReturnType<ToolAccess['resolve']> => this.access.resolve(name, args, caller);
+    const binding = await (policy.shows || perUser?.isUsed ? this.once(caller, name, resolve) : resolve());
+    return binding ?? this.taskTools?.bindingOf(name);
+  }
+
+  /** The binding that a call is for, whoever calls, as far as that can be told at once. */
+  sharedTool(called: string, args: unknown): ToolBinding | undefined {
+    const name = this.searchTools ? this.searchTools.nameMeantBy(called, args) : called;
+    if (typeof name !== 'string') return undefined;
+    const tool = this.app.tools.get(name);
+    return tool ? bindTool(tool, 'served', this.app.policy) : this.taskTools?.bindingOf(name);
+  }
+
+  /** The scopes that anything here needs, whoever may see it. */
+  get scopes(): Set<string> {
+    const content = [...this.app.content().bindings.values()].map(({ operation }) => operation.definition);
+    const offered = [...this.access.offered, ...content.filter((definition) => this.includes(definition))];
+    return new Set([...offered.flatMap(({ scopes }) => scopes), ...(this.app.perUser?.scopes ?? [])]);
   }
 
   /** Emits the event of a call that was turned away before it began. */
@@ -161,25 +181,19 @@ export class EndpointCatalog {
     return found !== undefined && admits(found.binding, found.variables, caller);
   }
 
-  private get offered(): readonly ToolCallback[] {
-    const all = this.app.tools.getToolCallbacks();
-    if (this.listed?.all !== all) this.listed = { all, offered: Object.freeze(all.filter(this.offers)) };
-    return this.listed.offered;
-  }
-
-  private readonly offers: SourceFilter = (tool) => tool.expose && hasAnyTag(tool, this.tags);
-
-  private includes(definition: Definition): boolean {
-    return hasAnyTag(definition, this.tags);
-  }
-
-  private bindingOf(tool: ToolCallback): ToolBinding {
-    return bindTool(tool, 'served', this.app.policy);
+  private includes(item: Pick<Definition, 'tags'>): boolean {
+    return fitsTags(item, this.offer);
   }
 
   private async shows({ operation }: Binding, caller: Caller): Promise<boolean> {
-    return (
-      this.includes(operation.definition) && ((await this.app.policy.shows?.(operation, caller)) ?? true)
-    );
+    const { shows } = this.app.policy;
+    if (!this.includes(operation.definition)) return false;
+    return !shows || this.once(caller, operation, () => shows(operation, caller));
+  }
+
+  private once<Found>(caller: Caller, key: unknown, lookUp: () => Found | Promise<Found>): Promise<Found> {
+    const known = this.lookups.get(caller) ?? new Map<unknown, Promise<unknown>>();
+    if (!known.has(key)) this.lookups.set(caller, known.set(key, Promise.resolve(lookUp())));
+    return known.get(key) as Promise<Found>;
   }
 }

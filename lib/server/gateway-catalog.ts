@@ -1,10 +1,11 @@
 import { perform } from '../call/call-chain.js';
 import type { Caller } from '../call/call.types.js';
 import { type Policy, visibleTo } from '../call/policy.js';
+import { ownUri } from '../resources/gateway-uris.js';
 import type { ContentSource, RemoteAnswers, RemoteContent } from '../resources/remote-content.js';
 import { cut, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
-import { hasAnyTag } from '../tool/tool-filter.js';
+import { fitsTags, TagChoice } from '../tool/tool-filter.js';
 
 /** They go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
 const MAX_INSTRUCTIONS_LENGTH = 16_000;
@@ -13,11 +14,15 @@ const MAX_INSTRUCTIONS_LENGTH = 16_000;
 export class GatewayCatalog {
   constructor(
     private readonly app: { readonly policy: Policy; readonly remoteContent?: RemoteContent },
-    private readonly tags?: readonly string[],
+    private readonly choice: TagChoice,
   ) {}
 
   get isUsed(): boolean {
     return this.sources.length > 0;
+  }
+
+  ownsUri(uri: string): boolean {
+    return this.sources.some(({ name }) => ownUri(name, uri) !== undefined);
   }
 
   /** The servers that pass `test`, and at which the request is not hidden from the caller. */
@@ -46,6 +51,6 @@ export class GatewayCatalog {
 
   private get sources(): readonly ContentSource[] {
     const all = this.app.remoteContent?.sources ?? [];
-    return all.filter((source) => hasAnyTag(source, this.tags));
+    return all.filter((source) => fitsTags(source, this.choice));
   }
 }

@@ -7,7 +7,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { type Binding, perform } from '../call/call-chain.js';
 import type { Arrival } from '../call/call-events.js';
-import type { Call, McpRequestHandle } from '../call/call.js';
+import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
 import { NeedsTasksExtension } from '../call/task-step.js';
@@ -23,6 +23,8 @@ import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
 import { NEEDS_TASKS } from './tasks/tasks-extension.js';
+import { takeScopes } from './questions/answer-scopes.js';
+import { McpRequestHandle } from '../call/call-origin.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {
@@ -36,8 +38,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   /** Set by `attach`, before the constructor returns. */
   call!: Call;
   reply?: Reply;
-  admitted = '';
   taskId?: string;
+  scopesOfAnswer?: string[];
   private admission!: CallAdmission;
   /** Measured before the tool can change its arguments. */
   private requestMemory = 0;
@@ -65,6 +67,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       auth,
       skipGuards,
       mcpRequest: this,
+      // A call that starts again was counted where it began.
+      isCounted: state?.suspended !== undefined,
       onProgress: (progress) =>
         (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
       onElicit: (question, { signal }) => this.admission.whileAsking(() => this.ask(question, signal)),
@@ -90,6 +94,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     return this.peer.takesTasks;
   }
 
+  get checksAnswers(): boolean {
+    return this.peer.era === 'modern';
+  }
+
   get whyNoQuestions(): string | undefined {
     return whyNoQuestions(this.peer);
   }
@@ -110,14 +118,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
 
   attach(call: Call): void {
     this.call = call;
-    this.admission = new CallAdmission(this.host, call, this.binding.policy.identify);
+    this.admission = new CallAdmission(this.host, call);
     this.admission.enter();
     if (this.maySuspend)
       this.requestMemory = PendingBody.of(call.options.request)?.memory ?? memoryOf(call.args);
-  }
-
-  onAdmitted(): void {
-    if (this.maySuspend) this.admitted = this.binding.policy.identify(this.call.options);
   }
 
   onEnded(): void {
@@ -161,14 +165,14 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   private async ask(question: Question, signal: AbortSignal): Promise<ElicitResult> {
     const { peer } = this;
     const { questions } = this.host;
-    const { operation, policy } = this.binding;
+    const { operation } = this.binding;
     const why = this.whyNoQuestions;
     if (why) throw (this.cannotAsk ??= new ToolError(`${operation.displayName} has to ask the user, ${why}`));
     if (peer.era === 'modern') {
       this.admission.keepRequest(this.requestMemory);
       // Once it has been asked, a socket remembers its peer after it has closed, which it may before the answer.
       void (this.call.options.request as { socket?: Socket } | undefined)?.socket?.remoteAddress;
-      return (this.rounds ??= new QuestionRounds(this, questions, policy, this.state)).ask(question, signal);
+      return (this.rounds ??= new QuestionRounds(this, questions, this.state)).ask(question, signal);
     }
 
     const params = formFor(peer.revision, question);
@@ -181,7 +185,11 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     questions.openInRequests++;
     try {
       const request = { method: 'elicitation/create', params } as const;
-      return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
+      const { answer, scopes } = takeScopes(
+        await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS }),
+      );
+      this.scopesOfAnswer = scopes;
+      return answer;
     } catch (cause) {
       throw new ToolError(`${operation.displayName} asked the user, and the client gave no answer.`, {
         cause,

@@ -32,7 +32,7 @@ export interface ServedApp {
 
 /** What an endpoint or a connection serves of an app. */
 export interface Offer {
-  /** Serves only what has at least one of these tags. Default: everything. */
+  /** Serves only what has at least one of these tags. Default: everything, less the tags of any endpoint with its own guards or `resource`. */
   tags?: readonly string[];
   /** Lists three small tools that find and call the others. `always` has names or globs of tools to list anyway. */
   search?: SearchMode;

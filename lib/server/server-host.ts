@@ -35,7 +35,7 @@ export class ServerHost implements CallHost {
     this.replicas = new ReplicaEvents(runtime.log, options.bus);
     this.notices = new Notices(this.replicas, runtime.log);
     this.lists = new ListNotices(this.notices, app);
-    this.questions = new Questions(options, runtime.limits, this.replicas);
+    this.questions = new Questions(options.stateSecret, runtime.limits, this.replicas);
     this.calls = new SharedLimit(runtime.limits.maxCalls);
     this.pendingBytes = new SharedLimit(runtime.limits.maxPendingBytes);
   }
@@ -48,11 +48,6 @@ export class ServerHost implements CallHost {
     if (options.bus && !options.stateSecret) {
       runtime.log.warn(
         'server.bus is set without server.stateSecret, so an answer that reaches another replica will be refused. Give all replicas one secret.',
-      );
-    }
-    if (this.questions.isCutOff) {
-      runtime.log.warn(
-        'server.stateSecret is set without server.bus, so a question to a 2026 client over HTTP drops the running call. Its finally blocks never run, and a transaction or a lock that it holds is leaked. Set server.bus, or remove stateSecret if there is only one replica.',
       );
     }
     await this.replicas.start();

@@ -3,6 +3,21 @@ import { AsyncResource } from 'node:async_hooks';
 /** The async context in which this module was loaded, before there was any caller. */
 const AT_LOAD = new AsyncResource('McpShared');
 
+/** Where every version of `@opentelemetry/api` keeps what the app has registered. */
+const OPEN_TELEMETRY = Symbol.for('opentelemetry.js.api.1');
+
+interface TraceContexts {
+  active(): unknown;
+  with(context: unknown, work: () => void): void;
+}
+
+/** Runs `work` in an async context that has nothing of the present one but its trace. */
+export function inCleanContext(work: () => void): void {
+  const traces = (globalThis as { [OPEN_TELEMETRY]?: { context?: TraceContexts } })[OPEN_TELEMETRY]?.context;
+  const trace = traces?.active();
+  outsideCallers(() => (traces ? traces.with(trace, work) : work()))();
+}
+
 /**
  * Binds a function to an async context that belongs to no caller. Use it for work that callers share: a timer or
  * socket keeps the `AsyncLocalStorage` of whoever created it, so one user's store would show up in later work.

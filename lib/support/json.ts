@@ -4,6 +4,12 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** An object that is no instance of a class. It may come from another realm, as it does under Jest. */
+export function isPlainObject(value: unknown): value is JsonObject {
+  const prototype = isObject(value) ? Reflect.getPrototypeOf(value) : undefined;
+  return prototype === null || (prototype !== undefined && Reflect.getPrototypeOf(prototype) === null);
+}
+
 /** `JSON.stringify`, with a bigint as decimal text. */
 export function toJsonText(value: unknown): string {
   try {

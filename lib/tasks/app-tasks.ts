@@ -89,9 +89,9 @@ export class AppTasks {
   async start(): Promise<void> {
     for (const { name, task } of this.tools.getToolCallbacks()) {
       const operation = task && this.bindingOf(name)?.operation;
-      if (operation?.runsOwnEnhancers && !this.options?.keep)
+      if (operation?.askOwnGuards && !this.options?.keep)
         throw new Error(
-          `${operation.codeLocation}: a route that runs as a task checks its caller in the worker, which has none of the caller's headers. Name those that it needs, as in tasks: { keep: ['authorization'] }.`,
+          `${operation.codeLocation}: a route that runs as a task meets its guards again in the worker, which has none of the caller's credentials. Name the headers that it needs, as in tasks: { keep: ['authorization'] }.`,
         );
     }
     if (this.store.queue.isDurable) await this.open();

@@ -29,7 +29,6 @@ export async function followTask(
   patience: Patience,
 ): Promise<ToolResult | TaskHandle> {
   const watch = store.watchers.watch(task.id);
-  // A call that is dropped for its question never gets to the `finally`.
   call.onAbort(() => watch.stop());
   let deadline = performance.now() + patience.waitMs;
   let state: TaskState | undefined = { updatedAt: task.createdAt, questions: {} };

@@ -1,6 +1,5 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { perform } from '../call/call-chain.js';
-import type { Call } from '../call/call.js';
 import type { Caller, ToolProgress, ToolResult } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
 import { ToolError } from '../call/tool.error.js';
@@ -11,6 +10,7 @@ import { restoreCaller } from './kept-caller.js';
 import type { TaskStore } from './task-store.js';
 import type { TaskWatch } from './task-watchers.js';
 import { type Task, timeLeftOf } from './task.js';
+import { CallHandle } from '../call/call-origin.js';
 
 const NOTE_EVERY_MS = 100;
 const MAX_MESSAGE_LENGTH = 1000;
@@ -24,7 +24,7 @@ export class JobRun {
   isOver = false;
   /** The task got its outcome from somebody else while the job ran, as when it is cancelled. */
   wasEndedElsewhere = false;
-  private call?: Call;
+  private call?: CallHandle;
   private readonly watch: TaskWatch;
   private progress?: ToolProgress;
   private readonly open = new Map<string, { question: Question; answer(result: ElicitResult): void }>();
@@ -44,8 +44,8 @@ export class JobRun {
     this.hasNews = isRepeat;
   }
 
-  /** Rejects with a `ToolError`. */
-  async run(binding: ToolBinding): Promise<ToolResult> {
+  /** `enter` runs work as a part of this job, from any async context. It rejects with a `ToolError`. */
+  async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
     const { task } = this;
     const { request, auth, skipGuards } = this.caller;
     const leftMs = Math.max(timeLeftOf(task), 1);
@@ -55,7 +55,9 @@ export class JobRun {
         request,
         auth,
         skipGuards,
+        isCounted: true,
         job: {
+          enter,
           timeoutMs: binding.operation.timeoutMs ?? leftMs,
           maxTotalMs: leftMs,
           attach: (call) => (this.call = call),

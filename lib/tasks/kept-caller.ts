@@ -1,46 +1,69 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../call/call.types.js';
-import { asAuthInfo, TASK_OWNER } from '../call/identity.js';
-import { standInRequest } from '../call/stand-in-request.js';
-import type { JsonObject } from '../support/json.js';
+import { asAuthInfo } from '../call/caller.js';
+import { type KeptIdentity, markJobRequest } from '../call/identity.js';
+import { namesAddedTo, standInRequest } from '../call/requests.js';
+import { isObject, toJson, type JsonObject } from '../support/json.js';
+import { Credentials } from './credentials.js';
+import { type Gaps, KeptValues, restoreGaps } from './kept-values.js';
 
-/** What a task stores of its caller. */
+/** What a task stores of its caller. A task of version 0.2.0 has no `identity` and no `gaps`. */
 export interface KeptCaller {
   readonly auth?: Omit<AuthInfo, 'resource'> & { readonly resource?: string };
   readonly skipGuards?: boolean;
-  readonly request: {
-    readonly user?: unknown;
-    /** The claims that a middleware such as `express-jwt` has left. */
-    readonly auth?: unknown;
-    /** With `host`, they lead a route tool to its route. */
-    readonly params?: unknown;
-    readonly headers: JsonObject;
-  };
+  readonly identity?: KeptIdentity;
+  /** The headers, the parameters of the URL, and what the app has put on the request. */
+  readonly request: JsonObject;
+  readonly gaps?: Gaps;
 }
 
-/** `keep` has the names of headers, in lower case. */
-export function keepCaller({ request, auth, skipGuards }: Caller, keep: readonly string[]): KeptCaller {
-  const {
-    user,
-    auth: claims,
-    params,
-    headers = {},
-  } = (request ?? {}) as Record<string, JsonObject | undefined>;
-  const kept: JsonObject = { host: headers.host ?? headers[':authority'] };
-  for (const name in headers) if (keep.includes(name.toLowerCase())) kept[name.toLowerCase()] = headers[name];
-  const withoutToken = (info: AuthInfo | undefined): KeptCaller['auth'] =>
+/** `keep` has the names of headers and of properties of the request, in lower case. */
+export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonly string[]): KeptCaller {
+  const { auth, skipGuards } = caller;
+  const given = (caller.request ?? {}) as JsonObject;
+  const credentials = new Credentials(caller, keep);
+  const values = new KeptValues(credentials);
+  const withoutToken = (info: AuthInfo | undefined, place: string[]): KeptCaller['auth'] =>
     info && {
       ...info,
       token: keep.includes('authorization') ? info.token : '',
       resource: info.resource?.toString(),
+      extra: values.asJson(info.extra, [...place, 'extra']) as JsonObject | undefined,
     };
-  const own = claims === auth ? undefined : (withoutToken(asAuthInfo(claims)) ?? claims);
-  return { auth: withoutToken(auth), skipGuards, request: { user, auth: own, params, headers: kept } };
+  const additionsTo = (request: JsonObject, place: string[]): JsonObject => {
+    const added: JsonObject = {};
+    for (const name of namesAddedTo(request)) {
+      const path = [...place, name];
+      if (name !== 'auth') added[name] = values.ofProperty(request[name], path);
+      // The claims that a middleware such as `express-jwt` has left, or another token than the caller's.
+      else if (request.auth !== auth)
+        added.auth = withoutToken(asAuthInfo(request.auth), path) ?? values.asJson(request.auth, path);
+    }
+    return added;
+  };
+
+  const headers = (given.headers ?? {}) as JsonObject;
+  const request = {
+    ...additionsTo(given, ['request']),
+    // With the header `host`, they lead a route tool to its route.
+    params: given.params,
+    hostname: given.hostname,
+    query: isObject(given.query) ? credentials.without(given.query) : undefined,
+    headers: { host: headers[':authority'], ...credentials.without(headers, (name) => name.toLowerCase()) },
+    // On Fastify, Nest's middleware gets Node's request.
+    raw: isObject(given.raw) ? additionsTo(given.raw, ['request', 'raw']) : undefined,
+  };
+  return { auth: withoutToken(auth, ['auth']), skipGuards, identity, request, gaps: values.gaps };
 }
 
 /** The caller of a worker's call. `owner` is the digest of its identity. */
-export function restoreCaller({ auth: kept, skipGuards, request }: KeptCaller, owner: string): Caller {
+export function restoreCaller(stored: KeptCaller, owner: string): Caller {
+  const { auth: kept, skipGuards, identity, request: parts, gaps } = toJson(stored) as KeptCaller;
   const resource = kept?.resource && URL.canParse(kept.resource) ? new URL(kept.resource) : undefined;
   const auth = kept && { ...kept, resource };
-  return { auth, skipGuards, request: standInRequest({ auth, ...request, [TASK_OWNER]: owner }) };
+  const request = standInRequest({ auth, ...parts });
+  if (isObject(parts.raw)) parts.raw.headers = parts.headers;
+  if (gaps) restoreGaps({ request, auth }, gaps);
+  markJobRequest(request, { owner, kept: identity, auth });
+  return { auth, skipGuards, request };
 }

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { Call } from '../call/call.js';
-import { RoundEnded, StartsAgain } from '../call/restarts.js';
+import { StartsAgain } from '../call/restarts.js';
 import type { ToolResult } from '../call/call.types.js';
 import { NOBODY_TO_ASK } from '../call/question.js';
 import { ShutDown } from '../call/runtime.js';
 import type { TaskIntake } from '../call/task-step.js';
 import { ToolError, type ToolErrorCode } from '../call/tool.error.js';
-import { digest } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { AppTasks } from './app-tasks.js';
 import { followTask } from './follow-task.js';
@@ -57,20 +56,19 @@ export class QueueIntake implements TaskIntake {
   private async queue(call: Call, args: unknown): Promise<Task> {
     const { tasks } = this;
     const { store, settings } = tasks;
-    const { options, operation } = call;
+    const { options, operation, caller, identity, runtime } = call;
     const { mcpRequest } = options;
-    const identity = tasks.policy.identify(options);
-    // Its guards have not run yet, so anybody could fill the queue, and anybody with the id could read the result.
-    if (!identity && tasks.bindingOf(operation.definition.name)?.operation.runsOwnEnhancers) {
-      const message = `${operation.displayName} runs as a task, which needs a caller who can be told from others. Send a credential, or set server.identify.`;
+    // The task would belong to the token itself, and be lost when that is renewed.
+    if (caller.auth?.token && !caller.auth.extra?.sub && !identity.isCertain) {
+      const message = `${operation.displayName} runs as a task, which needs to know whose it is, and this access token has no subject. Use a token that has one, or set server.identify.`;
       throw new ToolError(message, { code: 'FORBIDDEN' });
     }
     const task: Task = {
       id: randomUUID(),
       tool: operation.definition.name,
       args,
-      owner: digest(identity),
-      caller: keepCaller(options, settings.keep),
+      owner: identity.owner,
+      caller: keepCaller(caller, runtime.identities.keep(identity), settings.keep),
       via: mcpRequest?.via ?? 'process',
       client: mcpRequest?.client,
       whyNoQuestions: mcpRequest ? mcpRequest.whyNoQuestions : options.onElicit ? undefined : NOBODY_TO_ASK,
@@ -104,7 +102,7 @@ export class QueueIntake implements TaskIntake {
     const isServed = call.options.mcpRequest !== undefined;
     let hasEnded = false;
     const giveUp = (error: unknown): void => {
-      const comesBack = isServed && (error instanceof RoundEnded || error instanceof StartsAgain);
+      const comesBack = isServed && error instanceof StartsAgain;
       if (hasEnded || comesBack || error instanceof ShutDown || timeLeftOf(task) <= 0) return;
       hasEnded = true;
       // Nobody has the id, so nobody could fetch the result.

@@ -1,16 +1,17 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
-import { refusalBy } from '../call/call-chain.js';
-import type { Call, InternalCallOptions } from '../call/call.js';
-import type { ToolResult } from '../call/call.types.js';
+import type { Call } from '../call/call.js';
+import type { Caller, ToolResult } from '../call/call.types.js';
 import { scopeRefusal } from '../call/steps.js';
 import { ToolError } from '../call/tool.error.js';
-import { digest } from '../support/text.js';
 import type { AppTasks } from './app-tasks.js';
 import { followTask } from './follow-task.js';
 import { ENDINGS } from './task-endings.js';
 import type { TaskHandle } from './task-handle.js';
 import { faultOf } from './task-queue.js';
 import type { Task, TaskState } from './task.js';
+import { Verdict, checkAccess } from '../call/call-chain.js';
+import { callerIn } from '../call/caller.js';
+import { InternalCallOptions } from '../call/call-origin.js';
 
 export function taskNotFound(): ToolError {
   return new ToolError('Task not found. It may have expired, or belong to another user.', {
@@ -23,27 +24,27 @@ export class TaskDesk {
   constructor(private readonly tasks: AppTasks) {}
 
   /** `undefined` unless the task exists and is the caller's own. */
-  async find(
-    id: string,
-    { request, auth, skipGuards, mcpRequest }: InternalCallOptions,
-  ): Promise<Task | undefined> {
+  async find(id: string, options: InternalCallOptions): Promise<Task | undefined> {
     const { tasks } = this;
     await tasks.open();
     const task = await tasks.store.find(id).catch(explainFault);
     if (!task) return undefined;
-    const caller = { request, auth, skipGuards };
     const binding = tasks.bindingOf(task.tool);
-    const isOwner = (): boolean => digest(tasks.policy.identify(caller)) === task.owner;
-    if (binding && scopeRefusal(binding.operation, caller)) return undefined;
-    if (isOwner()) return task;
+    const owns = (caller: Caller): boolean => tasks.policy.runtime.identities.of(caller).owner === task.owner;
+    if (binding && scopeRefusal(binding.operation, options)) return undefined;
+    if (owns(callerIn(options))) return task;
 
-    // It may be the tool's own guards that name the user. They are asked only now, so that polls use up no quota.
-    const arrival = mcpRequest && { via: mcpRequest.via, client: mcpRequest.client, mcp: mcpRequest.mcp };
-    const refusal =
-      binding && (await refusalBy(binding.access, binding, task.args, { ...caller, mcpRequest: arrival }));
+    // It may be the tool's own guards that name the user.
+    const { refusal, caller } = await this.check(task, options);
     // A rate limit or a fault says nothing about whose task it is, and "not found" would make a model start another.
     if (refusal && refusal.code !== 'FORBIDDEN') throw refusal;
-    return !refusal && isOwner() ? task : undefined;
+    return !refusal && owns(caller) ? task : undefined;
+  }
+
+  /** Rejects unless the caller could still call the task's tool. It comes before an answer is taken. */
+  async admit(task: Task, options: InternalCallOptions): Promise<void> {
+    const { refusal } = await this.check(task, options);
+    if (refusal) throw refusal;
   }
 
   async stateOf(task: Task): Promise<TaskState | undefined> {
@@ -70,6 +71,13 @@ export class TaskDesk {
   /** It changes nothing if the task has ended. */
   async cancel(task: Task): Promise<void> {
     await this.tasks.store.settlement(task, ENDINGS.cancelled(task))().catch(explainFault);
+  }
+
+  private async check(task: Task, options: InternalCallOptions): Promise<Verdict> {
+    const binding = this.tasks.bindingOf(task.tool);
+    return binding
+      ? checkAccess(binding, task.args, { ...options, isForClient: true })
+      : { caller: callerIn(options) };
   }
 }
 

@@ -98,7 +98,8 @@ export class TaskWorker {
   private async within(run: JobRun, binding: ToolBinding): Promise<ToolResult> {
     this.running++;
     try {
-      return await this.currentRun.run(run, () => run.run(binding));
+      const enter = <Value>(work: () => Value): Value => this.currentRun.run(run, work);
+      return await enter(() => run.run(binding, enter));
     } finally {
       // While it is on, every promise of the app pays for it.
       if (--this.running === 0) this.currentRun.disable();

@@ -13,7 +13,10 @@ export interface McpTasksOptions {
   waitMs?: number;
   /** `false` makes a replica that queues tasks and answers for them, and runs none. Default: `true`. */
   worker?: boolean;
-  /** The request headers that a worker gets. With `'authorization'`, it also gets `auth.token`. Default: none. */
+  /**
+   * What a job gets of its request besides the plain data: headers that hold a credential, and properties that are not
+   * plain data, such as `'session'`. With `'authorization'`, it also gets `auth.token`. Default: none.
+   */
   keep?: readonly string[];
 }
 
@@ -31,7 +34,9 @@ export const tasksOptions = options({
   waitMs: milliseconds.or(z.literal(0)),
   worker: z.boolean(),
   keep: z.array(
-    z.string().regex(/^[\w!#$%&'+.^`|~-]+$/, "expected the name of a header, such as 'authorization'"),
-    "expected the names of headers, such as ['authorization']",
+    z
+      .string()
+      .regex(/^[\w!#$%&'+.^`|~-]+$/, "expected the name of a header or a property, such as 'authorization'"),
+    "expected the names of headers or properties, such as ['authorization']",
   ),
 }).partial();

@@ -13,13 +13,20 @@ export interface PerUserTools {
   readonly changes$: Observable<{ topic: string; isExposed: boolean }>;
   /** Emits when a source comes or goes, which changes every caller's topics. */
   readonly sourcesChanged$: Observable<void>;
+  /** The scopes that the sources' entries ask for. */
+  readonly scopes: readonly string[];
   topicsOf(caller: Caller): string[];
-  /** `shared` and the caller's own tools, ordered by name. A source that fails costs only its own tools. */
+  /** `shared` and the caller's own tools, ordered by name. A source that fails, or refuses the caller, costs only its own tools. */
   addedTo(
     shared: readonly ToolCallback[],
     caller: Caller,
     filter?: SourceFilter,
   ): Promise<readonly ToolCallback[]>;
   /** If the caller's tools cannot be had, it resolves to a stand-in whose call fails with the reason. */
-  find(name: string, options: CallOptions, filter?: SourceFilter): Promise<ToolCallback | undefined>;
+  find(
+    name: string,
+    args: unknown,
+    options: CallOptions,
+    filter?: SourceFilter,
+  ): Promise<ToolCallback | undefined>;
 }

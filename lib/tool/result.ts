@@ -13,17 +13,17 @@ import { describeIssues } from '../schema/schema-issues.js';
 import type { Schema } from '../schema/schema.types.js';
 import { blocksToJson, isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
 import { bytesBlock, textBlock, textOf, withBareBase64 } from './content-blocks.js';
+import { withoutExcluded } from '../schema/excluded-fields.js';
 
 const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
 
 /** Maps a tool's return value to its result. */
-export function toResult(value: unknown, call: Call, output?: Schema): ToolResult | Promise<ToolResult> {
+export function toResult(returned: unknown, call: Call, output?: Schema): ToolResult | Promise<ToolResult> {
+  // The serializer leaves them out itself, after the getters that may need them.
+  const isSerialized = output?.serializes && returned instanceof output.serializes;
+  const value = isSerialized ? returned : withoutExcluded(returned);
   const given = asMcpResult(value);
-  if (given?.isError) {
-    throw new ToolError(textOf(given.content) || `${call.operation.displayName} failed.`, {
-      content: given.content,
-    });
-  }
+  if (given?.isError) throw errorOf(given, call);
   if (output) return checkedResult(value, given, output, call);
   if (given) return successOf(given);
   if (typeof value === 'string') return { content: [textBlock(value)] };
@@ -32,6 +32,16 @@ export function toResult(value: unknown, call: Call, output?: Schema): ToolResul
   const result = dataResult(value);
   // A Date or a bigint is text.
   return typeof result.structuredContent === 'string' ? { content: result.content } : result;
+}
+
+/** The failure that a tool reports by returning an `isError` result. */
+export function failureIn(value: unknown, call: Call): ToolError | undefined {
+  const given = isObject(value) && value.isError ? asMcpResult(withoutExcluded(value)) : undefined;
+  return given && errorOf(given, call);
+}
+
+function errorOf({ content }: CallToolResult, { operation }: Call): ToolError {
+  return new ToolError(textOf(content) || `${operation.displayName} failed.`, { content });
 }
 
 function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {

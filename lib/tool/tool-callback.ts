@@ -1,6 +1,7 @@
 import { bind, perform, type Use, withVisibility } from '../call/call-chain.js';
 import { delegatedOptions } from '../call/call-context.js';
-import { LOCAL } from '../call/call.types.js';
+import { Caller, LOCAL } from '../call/call.types.js';
+import { namesCaller } from '../call/caller.js';
 import { invoking } from '../call/operation.js';
 import { type Policy, STANDALONE } from '../call/policy.js';
 import { inputSchemaOf, outputSchemaOf } from '../schema/schema.js';
@@ -8,21 +9,22 @@ import { withErrorPrefix } from '../support/errors.js';
 import { withoutUndefined } from '../support/json.js';
 import { quote } from '../support/text.js';
 import { headerMarkProblem } from './header-marks.js';
-import { toResult } from './result.js';
+import { failureIn, toResult } from './result.js';
 import { BINDING, bindingOf, type Bound, type ToolBinding, type ToolOperation } from './tool-binding.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
-/** Marks an `execute` that does nothing but run a binding. */
+/** On an `execute` that does nothing but run a binding: that binding. */
 const PERFORMS = Symbol.for('nestjs-mcp-tools.performs');
 
 const bindings = new WeakMap<Policy, Record<Use, WeakMap<ToolCallback, ToolBinding>>>();
 
 /** A callback that runs a binding. */
 export function callbackOf(binding: ToolBinding): ToolCallback {
-  const execute: ToolCallback['execute'] = (args, options) => perform(binding, args, options);
+  const execute: ToolCallback['execute'] = (args, options) =>
+    perform(bindTool(tool, useFor(options)), args, options);
   const tool: ToolCallback = {
     ...binding.operation.definition,
-    execute: Object.assign(execute, { [PERFORMS]: true }),
+    execute: Object.assign(execute, { [PERFORMS]: binding }),
   };
   const bound: Bound = {
     binding,
@@ -35,6 +37,11 @@ export function callbackOf(binding: ToolBinding): ToolCallback {
 /** A tool for the app's own code, or by default one that no app has taken over yet. */
 export function createTool(operation: ToolOperation, policy: Policy = STANDALONE): ToolCallback {
   return callbackOf(bind(operation, policy, 'in-process'));
+}
+
+/** A call that names a caller meets the guards of any tool. */
+export function useFor(options: Caller | undefined): Use {
+  return namesCaller(options) ? 'served' : 'in-process';
 }
 
 /** Binds any callback for a use, by default under the policy that it has already. */
@@ -62,14 +69,17 @@ function delegatingOperation(tool: ToolCallback): ToolOperation {
   const output =
     tool.outputSchema &&
     withErrorPrefix(`${displayName}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
+  const aliased = (tool.execute as { [PERFORMS]?: ToolBinding })[PERFORMS];
+  const isRemote = (tool.source ?? LOCAL) !== LOCAL;
   return {
     kind: 'tool',
-    isAlias: PERFORMS in tool.execute,
+    isAlias: aliased !== undefined,
     definition: toolDefinition(tool, input.json, tool.outputSchema),
     displayName,
     codeLocation: displayName,
     input,
-    bypassInterceptors: true,
+    interceptors: aliased?.runsInterceptors ? 'inside' : isRemote ? 'endpoint' : 'around',
+    failureIn,
     invoke: invoking((args, call) => tool.execute(args, delegatedOptions(call))),
     finish: (value, call) => toResult(value, call, output),
   };

@@ -23,6 +23,17 @@ export function hasAnyTag(
   return wanted === undefined || wanted.some((tag) => tags.includes(tag));
 }
 
+/** Which tags an endpoint serves. */
+export interface TagChoice {
+  readonly tags?: readonly string[];
+  /** Counts only without `tags`. */
+  readonly exceptTags?: readonly string[];
+}
+
+export function fitsTags(item: Pick<Definition, 'tags'>, { tags, exceptTags }: TagChoice): boolean {
+  return tags || !exceptTags ? hasAnyTag(item, tags) : !hasAnyTag(item, exceptTags);
+}
+
 export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: Definition) => boolean {
   const isSelected = include || exclude ? selection({ include, exclude }) : () => true;
   return (tool) =>

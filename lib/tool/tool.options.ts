@@ -8,7 +8,7 @@ import { aFunction, checkOptions, milliseconds, options, scopes, texts } from '.
 import { withErrorPrefix } from '../support/errors.js';
 import { toJson } from '../support/json.js';
 import { iconsOption } from './icons.js';
-import { toResult } from './result.js';
+import { failureIn, toResult } from './result.js';
 import type { ToolOperation } from './tool-binding.js';
 import { toolDefinition, toolDisplayName } from './tool-callback.js';
 import { TOOL_NAME } from './tool-name.js';
@@ -121,6 +121,7 @@ export function localTool(
     definition: toolDefinition(fields, parts.input.json, output?.json),
     displayName: toolDisplayName(name),
     timeoutMs: declared.timeoutMs,
+    failureIn,
     finish: (value, call) => mapValue(value, call, output),
   };
 }

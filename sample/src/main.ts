@@ -8,4 +8,3 @@ configure(app);
 app.enableShutdownHooks();
 await app.listen(process.env.PORT ?? 3000, '127.0.0.1');
 Logger.log(`Connect an MCP client to ${await app.getUrl()}/mcp`, 'TeaShop');
-Logger.log(`Try the tools at ${await app.getUrl()}/mcp-console`, 'TeaShop');

@@ -6,7 +6,7 @@ import { startNode } from '../support/processes.js';
 const browser = await launchChromium();
 try {
   const sample = startNode(['sample/dist/main.js'], { env: { PORT: '0' } });
-  const [url] = await sample.printed(/http:\S+\/mcp-console/);
+  const [url] = await sample.printed(/http:\S+\/mcp-console\?key=[\w-]+/);
   const page = await openPage(browser, { viewport: { width: 1280, height: 720 }, deviceScaleFactor: 1.5 });
   await page.goto(`${url}#/tools/teas_update`);
   await page.getByLabel('id').fill('2');

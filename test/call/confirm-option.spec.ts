@@ -36,7 +36,7 @@ describe('the confirm option', () => {
           },
         ],
       });
-      const asked = kind === 'modern' ? ['guard', 'Cancel order 7?', 'guard'] : ['guard', 'Cancel order 7?'];
+      const asked = ['guard', 'Cancel order 7?', 'guard'];
       const yes = await connect(kind, url, { onElicit: answering('accept', steps).onElicit });
       expect(textOf(await yes.call('cancel', { id: '7' }))).toBe('cancelled');
       expect(steps.splice(0)).toEqual([...asked, 'begin', 'tool']);
@@ -92,7 +92,9 @@ describe('the confirm option', () => {
       'delete_*': { confirm: 'Delete?' },
       far__read: { confirm: true },
     };
-    const { registry, log } = await boot({ mcpServers: { far: { ...far, tools } } });
+    const { registry, log } = await boot({
+      mcpServers: { far: { ...far, tools, include: ['read', 'delete_one', 'delete_all'] } },
+    });
     expect(textOf(await registry.call('far__read'))).toBe('read');
     for (const name of ['far__delete_one', 'far__delete_all'])
       expect((await failureOf(registry.call(name, {}, answering('decline')))).code).toBe('FORBIDDEN');

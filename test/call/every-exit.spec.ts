@@ -121,17 +121,13 @@ describe.each(Object.keys(SOURCES))('a tool from a %s source', (source) => {
     app.registry.calls$.subscribe((event) => events.push(event));
     const sayAs = async (user) =>
       (await EXITS[exit](app, { request: { headers: { user } } }))({ word: 'hi' });
-    // The bare registry is for the app's own code, which is trusted with remote tools.
-    const isTrusted = source === 'remote' && exit === 'registry.call';
-    // A route's guards run in the route, and so inside the middleware.
-    const admission = source === 'route' ? ['middleware', 'guard'] : ['guard', 'middleware'];
+    // A route's guards are asked ahead of the middleware, and run again when the route is entered.
+    const entry = source === 'route' ? ['guard', 'tool'] : ['tool'];
 
     expect(await sayAs('ann')).toBe('HI');
-    expect(steps.splice(0)).toEqual([...(isTrusted ? ['middleware'] : admission), 'tool']);
-    expect(await sayAs('bo')).toContain(isTrusted ? 'HI' : 'Forbidden resource');
-    expect(steps).toEqual(
-      isTrusted ? ['middleware', 'tool'] : admission.slice(0, admission.indexOf('guard') + 1),
-    );
+    expect(steps.splice(0)).toEqual(['guard', 'middleware', ...entry]);
+    expect(await sayAs('bo')).toContain('Forbidden resource');
+    expect(steps).toEqual(['guard']);
 
     const shared = {
       name: 'say',
@@ -141,8 +137,7 @@ describe.each(Object.keys(SOURCES))('a tool from a %s source', (source) => {
     };
     expect(events).toMatchObject([
       { ...shared, outcome: 'ok', request: { headers: { user: 'ann' } } },
-      { ...shared, outcome: isTrusted ? 'ok' : 'FORBIDDEN', request: { headers: { user: 'bo' } } },
+      { ...shared, outcome: 'FORBIDDEN', request: { headers: { user: 'bo' } } },
     ]);
-    expect(app.log.text()).not.toContain('run past');
   });
 });

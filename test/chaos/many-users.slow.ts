@@ -7,7 +7,12 @@ import { as, perUserEntry } from '../support/user-upstream.js';
 it('keeps the pool and the heap within bounds when 10,000 users call in turn', async () => {
   const { entry } = await realRemote('http v2');
   const { registry, connections } = await boot({
-    mcpServers: { far: perUserEntry(entry.url, { ...entry, perUser: { max: 100 } }) },
+    mcpServers: {
+      far: perUserEntry(entry.url, {
+        ...entry,
+        perUser: { key: ({ request }) => request?.user?.id, max: 100 },
+      }),
+    },
   });
   let [visitors, mostOpen] = [0, 0];
   const visit = async () => {

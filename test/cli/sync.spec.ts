@@ -140,7 +140,7 @@ describe('children', () => {
 
 it('lists a perUser server as the callers of --config, and asks for them if there are none', async () => {
   const { url } = await userUpstream();
-  const crm = `{ url: '${url}', perUser: true, headers: ({ request }) => request.headers }`;
+  const crm = `{ url: '${url}', perUser: { key: ({ request }) => request.headers.authorization }, headers: ({ request }) => request.headers }`;
   const configFor = (callers) => `export const callers = ${JSON.stringify({ crm: callers })};`;
   const project = projectWith(moduleFor(`{ mcpServers: { crm: ${crm} } }`), {
     'good.js': configFor({ sales: as('ann', 'ann.s3cret'), support: as('bob') }),

@@ -58,6 +58,7 @@ it('serves and forwards nothing unless the entry says so', async () => {
   const caller = {
     request: { headers: { authorization: 'Bearer mine' } },
     auth: { token: 'mine', scopes: [] },
+    skipGuards: true,
   };
   expect(textOf(await registry.call('far__header', {}, caller))).toBe('undefined');
 });

@@ -203,7 +203,7 @@ describe('decorators', () => {
     [UseGuards(class NoGuard {}), 'NoGuard is among its guards but has no canActivate'],
   ])('that cannot be applied stop the boot, even with no tool yet (%#)', async (decorator, message) => {
     await expect(
-      boot({ mcpServers: { crm: { command: 'x', perUser: true, decorators: [decorator] } } }),
+      boot({ mcpServers: { crm: { command: 'x', perUser: { key: () => 'ann' }, decorators: [decorator] } } }),
     ).rejects.toThrow(message);
   });
 });

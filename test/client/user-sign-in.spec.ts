@@ -256,7 +256,9 @@ describe('a stored sign-in', () => {
 it('refuses one provider for all users', async () => {
   const { startGateway, providerOf, upstream } = await oauthWorld();
   const authProvider = providerOf('everybody');
-  const mcpServers = { crm: { url: upstream.url, perUser: true, authProvider } };
+  const mcpServers = {
+    crm: { url: upstream.url, perUser: { key: ({ request }) => request?.user?.id }, authProvider },
+  };
   await expect(boot({ mcpServers })).rejects.toThrow("would give one user's tokens to another");
   const gateway = await startGateway({ authProvider: () => authProvider });
   await gateway.signIn('ann');

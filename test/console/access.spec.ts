@@ -61,6 +61,33 @@ describe.each(PLATFORMS)('the console on %s', (platform) => {
     expect((await app.ask('', { headers: { via: 'x' } })).text).toContain('set allowRemote and a guard');
   });
 
+  it('needs the key from the log, which a cookie keeps and a restart does not change', async () => {
+    const app = await serveConsole({ platform });
+    const statuses = (query, cookie) =>
+      Promise.all(
+        [...FILES, ...DATA].map(
+          async (part) =>
+            (
+              await app.ask(`${part}&${query}`, {
+                withKey: false,
+                headers: { ...FROM_PAGE, ...(cookie && { cookie }) },
+              })
+            ).status,
+        ),
+      );
+    expect(app.log.text()).toContain(`Open the MCP console at ${app.address}`);
+    expect((await app.ask('', { withKey: false })).text).toContain(
+      'Open the link that the app has written to its log',
+    );
+    const [setCookie] = (await app.ask()).headers['set-cookie'];
+    expect(setCookie).toMatch(/; Path=\/mcp-console; Max-Age=\d+; HttpOnly; SameSite=Lax$/);
+    const [cookie] = setCookie.split(';');
+    expect(new Set(await statuses('', `a=b; ${cookie}`))).toEqual(new Set([200]));
+    for (const wrong of [[''], ['key='], [`key=${app.key}x`], ['', `${cookie}x`]])
+      expect(new Set(await statuses(...wrong))).toEqual(new Set([403]));
+    expect((await serveConsole({ platform })).key).toBe(app.key);
+  });
+
   it('gives another site no data and no reconnect, even if the app allows every origin', async () => {
     const remote = await scriptedRemote();
     const app = await serveConsole({

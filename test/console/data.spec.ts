@@ -11,6 +11,7 @@ import {
   ToolError,
 } from 'nestjs-mcp-tools';
 import { connect } from '../support/clients.js';
+import { sharedBus } from '../support/bus.js';
 import { FROM_PAGE, serveConsole } from '../support/console.js';
 import { as, AUTH, Public } from '../support/existing-app.js';
 import { listed, raw, scriptedRemote } from '../support/remotes.js';
@@ -162,6 +163,27 @@ describe("the console's servers", () => {
     expect((await ask('part=reconnect&server=crm', { method: 'POST', headers: FROM_PAGE })).status).toBe(404);
   });
 
+  it("mask no name or path that is also in an entry's URL", async () => {
+    const remote = await scriptedRemote();
+    remote.tools = [listed('web_search', { description: 'Use web_search with key-0123456789' })];
+    const { read, registry } = await serveConsole({
+      mcpServers: {
+        far: { url: `${remote.url}?tools=web_search&client=coffeeshop&k=key-0123456789`, expose: true },
+      },
+      at: '/coffeeshop/mcp-console',
+      main: (app) => app.setGlobalPrefix('coffeeshop'),
+    });
+    await registry.call('far__web_search');
+    expect(await read('catalog')).toMatchObject({
+      path: '/coffeeshop/mcp-console',
+      endpoints: [{ path: '/coffeeshop/mcp' }],
+      entries: [
+        { key: 'far__web_search', endpoints: ['/coffeeshop/mcp'], summary: 'Use web_search with [secret]' },
+      ],
+    });
+    expect((await read('state')).calls).toMatchObject([{ name: 'far__web_search' }]);
+  });
+
   it('show no secret of an entry, even where a server or a tool repeats it', async () => {
     const [header, query, path, variable, argument] = [1, 2, 3, 4, 5].map((n) =>
       `s3cret"value-number-${n}`.replace('"', n === 1 ? '"' : ''),
@@ -209,7 +231,7 @@ describe("the console's problems", () => {
     const remote = await scriptedRemote();
     const { read } = await serveConsole({
       providers: [Service],
-      server: { stateSecret: 'x'.repeat(32) },
+      server: { bus: sharedBus() },
       tools: [defineTool({ name: 'mute', execute() {} })],
       mcpServers: { far: { url: remote.url, exclude: ['typo'] }, down: { command: 'no-such-program' } },
     });
@@ -218,7 +240,7 @@ describe("the console's problems", () => {
       fix: expect.stringContaining(fix),
     });
     expect((await read('state')).problems).toEqual([
-      problem('stateSecret is set without server.bus', 'Set server.bus'),
+      problem('bus is set without server.stateSecret', 'Give all replicas one secret'),
       problem('far__gone', 'Correct the name'),
       problem('no description: mute', 'Add one'),
       problem('"typo"', "Use the server's own names"),

@@ -17,6 +17,65 @@ async function namesIn(...basePackages) {
   return registry.list().map(({ name }) => name);
 }
 
+describe('a scanned class that a module lists', () => {
+  const moduleFile = (metadata, before = '') => `
+    import { Module } from '@nestjs/common';
+    import { Tools_seed } from './seed.js';
+    ${before}
+    @Module(${metadata}) export class DevModule {}`;
+  const sourceWith = (files) =>
+    folderWith({ 'shop.ts': toolFile('shop'), 'seed.ts': toolFile('seed'), ...files });
+
+  it.each([
+    ['in providers', moduleFile('{ providers: [Tools_seed] }')],
+    ['in controllers', moduleFile('{ controllers: [Other, Tools_seed] }')],
+    ['under a condition', moduleFile('{ providers: [...(isDev ? [Tools_seed] : [])] }')],
+    ['as useClass', moduleFile("{ providers: [{ provide: 'seed', inject: [A], useClass: Tools_seed }] }")],
+    ['through a constant', moduleFile('{ providers }', 'const providers: Provider[] = [Tools_seed];')],
+    ["through another file's array", moduleFile('{ providers: [...devTools] }')],
+    [
+      'under another name',
+      moduleFile('{ providers: [Seed] }', "import { Tools_seed as Seed } from './seed.js';"),
+    ],
+    [
+      'as tsc writes it',
+      'DevModule = __decorate([(0, common_1.Module)({ providers: [seed_1.Tools_seed] })], DevModule);',
+    ],
+  ])('%s is left out if the app lacks that module, which is not loaded', async (_how, text) => {
+    const folder = sourceWith({
+      'dev.ts': `${text}\n${BOMB}`,
+      'index.ts': 'export const devTools = [Tools_seed];',
+    });
+    const { registry, log } = await boot({ basePackages: folder });
+    expect(registry.list().map(({ name }) => name)).toEqual(['shop']);
+    expect(log.text()).toContain(`Tools_seed is left out, because ${join(folder, 'dev.ts')} lists it`);
+  });
+
+  it.each([
+    "{ providers: [{ provide: 'x', useFactory: (seed: Tools_seed) => seed, inject: [Tools_seed] }] }",
+    "{ providers: [{ provide: 'x', useExisting: Tools_seed }], exports: [Tools_seed] }",
+    "{ providers: [/* Tools_seed */ 'Tools_seed'] }",
+  ])('is not one that a module only mentions: %s', async (metadata) => {
+    expect(await namesIn(sourceWith({ 'dev.ts': moduleFile(metadata) }))).toEqual(['seed', 'shop']);
+  });
+
+  it('is served if the app has the module, also where that lies outside basePackages', async () => {
+    const folder = folderWith({
+      'dev/tools/seed.ts': toolFile('seed'),
+      'dev/dev.module.ts': moduleFile('{ providers: [Tools_seed] }').replace('./seed', './tools/seed'),
+      'root.ts': `
+        import { McpToolsModule } from 'nestjs-mcp-tools';
+        export { DevModule } from './dev/dev.module.js';
+        export const root = () => McpToolsModule.forRoot('./dev/tools');`,
+    });
+    const { root, DevModule } = await import(join(folder, 'root.ts'));
+    expect((await boot({ root: root() })).registry.list()).toEqual([]);
+    expect((await boot({ root: root(), modules: [DevModule] })).registry.list()).toMatchObject([
+      { name: 'seed' },
+    ]);
+  });
+});
+
 describe('the scan', () => {
   it('takes folders and globs, and runs no file that declares no tool class', async () => {
     const folder = folderWith({

@@ -92,28 +92,28 @@ describe('registry.for', () => {
 });
 
 describe('a bridge', () => {
-  it('warns once when the bare registry lets remote tools past the guards', async () => {
-    const { registry, log } = await boot({ mcpServers: { far: far() }, providers: [denyAll] });
-    const warnings = () => log.lines.filter((line) => line.includes("run past the app's global guards"));
-    toAiSdkTools(registry, { skipGuards: true });
-    toAiSdkTools(registry, { source: 'local' });
-    expect(warnings()).toEqual([]);
-    expect(textOf(await toAiSdkTools(registry).far__search.execute({}))).toBe('found');
-    toFastMCPTool('s', registry.get('far__search'));
-    expect(warnings()).toEqual([expect.stringContaining('registry.for(caller)')]);
+  it('meets the guards of a remote tool with the bare registry too, unless it has skipGuards', async () => {
+    const { registry } = await boot({ mcpServers: { far: far() }, providers: [denyAll] });
+    const viaFastMcp = async (options) =>
+      textOf(await toFastMCPTool('s', registry.get('far__search'), options).execute({}));
+    await expect(toAiSdkTools(registry).far__search.execute({})).rejects.toMatchObject({ code: 'FORBIDDEN' });
+    expect(await viaFastMcp()).toContain('Forbidden resource');
+    expect(await viaFastMcp({ asCaller: false })).toContain('Forbidden resource');
+    expect(textOf(await toAiSdkTools(registry, { skipGuards: true }).far__search.execute({}))).toBe('found');
+    expect(await viaFastMcp({ skipGuards: true })).toBe('found');
   });
 
-  it("with asCaller refuses what is hidden from each call's caller", async () => {
+  it("refuses what is hidden from each call's caller", async () => {
     const { registry } = await boot({
       tools: [whoami('t')],
       server: { visible: (_definition, { request }) => request?.user === 'ann' },
     });
-    const fast = toFastMCPTool('t', registry.get('t'), { asCaller: true });
+    const fast = toFastMCPTool('t', registry.get('t'));
     expect(textOf(await fast.execute({}, { session: 'ann' }))).toBe('ann');
     expect(textOf(await fast.execute({}, { session: 'bo' }))).toContain('no tool named');
 
     const server = new McpServer({ name: 'test', version: '1' });
-    attachTools(server, registry, { ...callerOf('bo'), asCaller: true });
+    attachTools(server, registry, callerOf('bo'));
     const [near, end] = InMemoryTransport.createLinkedPair();
     await server.connect(end);
     expect(textOf(await (await connect('v1', near)).call('t'))).toContain('no tool named');

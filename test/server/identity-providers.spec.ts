@@ -1,5 +1,5 @@
 import { defineTool, JwksVerifier } from 'nestjs-mcp-tools';
-import { identityOf } from '../../lib/call/identity.js';
+import { defaultName } from '../../lib/call/identity.js';
 import { compile, serve } from '../support/app.js';
 import { post, requestOf, textOf } from '../support/clients.js';
 import { bearer, now, sign, startIssuer } from '../support/issuer.js';
@@ -10,7 +10,7 @@ const API = '7be40f18-2c65-4d9a-b3f7-e1a08c5d6294';
 const tools = [
   defineTool({
     name: 'me',
-    execute: (_input, context) => JSON.stringify({ ...context.auth, identity: identityOf(context) }),
+    execute: (_input, context) => JSON.stringify({ ...context.auth, identity: defaultName(context) }),
   }),
   defineTool({ name: 'write', scopes: ['orders.write'], execute: () => 'written' }),
 ];

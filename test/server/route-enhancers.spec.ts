@@ -1,9 +1,9 @@
 // The endpoint has begun its response by the time that the app's interceptors and filters see the route's result.
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { CacheInterceptor, CacheModule } from '@nestjs/cache-manager';
-import { Catch } from '@nestjs/common';
+import { Catch, UseInterceptors } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
-import { defineTool, getToolContext } from 'nestjs-mcp-tools';
+import { defineTool } from 'nestjs-mcp-tools';
 import { map, mergeMap } from 'rxjs';
 import { PLATFORMS, serve } from '../support/app.js';
 import { connect, ERAS, textOf } from '../support/clients.js';
@@ -24,11 +24,9 @@ describe.each(PLATFORMS.flatMap((platform) => ERAS.map((era) => [platform, era])
     async function callThrough(afterHandler, ...filters) {
       let turns = 0;
       const intercept = (context, next) =>
-        getToolContext(context)
-          ? next.handle()
-          : next
-              .handle()
-              .pipe(mergeMap(async (value) => (await nextTurn(), turns++, afterHandler(context, value))));
+        next
+          .handle()
+          .pipe(mergeMap(async (value) => (await nextTurn(), turns++, afterHandler(context, value))));
       const slow = async (_input, context) => {
         const before = turns;
         context.progress(1);
@@ -42,7 +40,11 @@ describe.each(PLATFORMS.flatMap((platform) => ERAS.map((era) => [platform, era])
           defineTool({ name: 'plain', execute: () => 'plain' }),
           defineTool({ name: 'slow', execute: slow }),
         ],
-        main: (app) => app.useGlobalInterceptors({ intercept }).useGlobalFilters(...filters),
+        endpoints: [{ decorators: [UseInterceptors({ intercept })] }],
+        main: (app) =>
+          app
+            .useGlobalInterceptors({ intercept: (_context, next) => next.handle() })
+            .useGlobalFilters(...filters),
       });
       const client = await connect(era, url);
       expect(textOf(await client.call('plain'))).toBe('plain');

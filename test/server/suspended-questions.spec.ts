@@ -179,13 +179,23 @@ describe('a suspended call', () => {
     expect(textOf((await callOnce(url, 'impatient', answer)).result)).toBe('gave up');
   });
 
-  it('is dropped as before, with a warning, where replicas share a secret and no bus', async () => {
+  it('keeps its call with a secret and no bus, so one yes counts once however often it is sent', async () => {
+    const { url, steps, outcomes } = await shop({ server: { stateSecret } });
+    const answer = answerTo(await callOnce(url, 'pay'));
+    expect(textOf((await callOnce(url, 'pay', answer)).result)).toBe('done');
+    expect((await callOnce(url, 'pay', answer)).error.code).toBe(-32602);
+    expect([steps, outcomes]).toEqual([
+      ['begin', 'paid', 'release'],
+      ['ok', 'INVALID_ARGUMENTS'],
+    ]);
+  });
+
+  it('starts again after a restart with the same secret and no bus', async () => {
     const [a, b] = [await shop({ server: { stateSecret } }), await shop({ server: { stateSecret } })];
-    expect(a.log.text()).toMatch(/finally blocks never run.*Set server.bus/);
-    expect(textOf((await callOnce(b.url, 'pay', answerTo(await callOnce(a.url, 'pay')))).result)).toBe(
-      'done',
-    );
-    expect([a.steps, a.outcomes]).toEqual([['begin'], []]);
+    const answer = answerTo(await callOnce(a.url, 'pay'));
+    await a.close();
+    expect(textOf((await callOnce(b.url, 'pay', answer)).result)).toBe('done');
+    expect([a.steps, a.outcomes]).toEqual([['begin', 'ABORTED', 'release'], ['ABORTED']]);
     expect([b.steps, b.outcomes]).toEqual([['begin', 'paid', 'release'], ['ok']]);
   });
 });

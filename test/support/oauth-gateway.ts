@@ -85,7 +85,15 @@ export async function oauthWorld() {
     const gateway = await serve({
       controllers: [CrmController],
       providers: [{ provide: APP_GUARD, useClass: SignInGuard }],
-      mcpServers: { crm: { url: upstream.url, perUser: true, expose: true, authProvider, ...entry } },
+      mcpServers: {
+        crm: {
+          url: upstream.url,
+          expose: true,
+          authProvider,
+          ...entry,
+          perUser: { key: ({ request }) => request?.user?.id, ...entry?.perUser },
+        },
+      },
       ...options,
     });
     const get = (user, path) => fetch(gateway.origin + path, { headers: as(user).request.headers });

@@ -1,8 +1,11 @@
 import 'reflect-metadata';
+import { join } from 'node:path';
 import fc from 'fast-check';
-import { runCleanups } from './cleanup.js';
+import { ROOT, runCleanups } from './cleanup.js';
 import { until } from './waiting.js';
 
+// Where the console keeps its key.
+process.env.XDG_CACHE_HOME = join(ROOT, '.tmp', 'cache');
 fc.configureGlobal({ seed: 20260728 });
 afterEach(runCleanups);
 

@@ -33,11 +33,12 @@ const signIn = {
   },
 };
 
-/** Tokens of one OAuth client, which have no subject. */
+/** Tokens of one OAuth client, such as `ann.reports` for Ann with that scope. */
 const oneOAuthClient = (app) =>
   app.use((request, _response, next) => {
     const token = request.headers.authorization.slice('Bearer '.length);
-    request.auth = { token, clientId: 'desktop', scopes: token.split('.').slice(1), extra: { plan: 'gold' } };
+    const [sub, ...scopes] = token.split('.');
+    request.auth = { token, clientId: 'desktop', scopes, extra: { sub, plan: 'gold' } };
     next();
   });
 
@@ -395,25 +396,29 @@ export function describeQueue(newQueue) {
     });
 
     it.each([
-      [undefined, { token: '', headers: ['host'] }],
-      [
-        ['Authorization', 'x-tenant'],
-        { token: 'ann.reports', headers: ['authorization', 'host', 'x-tenant'] },
-      ],
-    ])('gets the claims, and with keep: %j no more than that', async (keep, expected) => {
-      const { tool, run } = heldTool();
-      const { url } = await start({ tools: [tool], main: oneOAuthClient, tasks: { keep } });
-      await taskClient(url, { ...as('ann.reports'), 'x-tenant': 'acme', cookie: 'sid=1' }).call('held');
-      const { context, finish } = await run();
-      expect(context.auth).toMatchObject({
-        token: expected.token,
-        scopes: ['reports'],
-        extra: { plan: 'gold' },
-      });
-      expect(context.request.auth).toBe(context.auth);
-      expect(Object.keys(context.request.headers).sort()).toEqual(expected.headers);
-      finish();
-    });
+      [undefined, { token: '', secrets: [] }],
+      [['Authorization', 'x-api-key'], { token: 'ann.reports', secrets: ['authorization', 'x-api-key'] }],
+    ])(
+      'gets the claims and the headers, and of the credentials only those in keep: %j',
+      async (keep, expected) => {
+        const { tool, run } = heldTool();
+        const secrets = { ...as('ann.reports'), 'x-api-key': 'k', 'x-csrf-token': 't', cookie: 'sid=1' };
+        const { url } = await start({ tools: [tool], main: oneOAuthClient, tasks: { keep } });
+        await taskClient(url, { ...secrets, 'x-tenant': 'acme' }).call('held');
+        const { context, finish } = await run();
+        expect(context.auth).toMatchObject({
+          token: expected.token,
+          scopes: ['reports'],
+          extra: { plan: 'gold' },
+        });
+        expect(context.request.auth).toBe(context.auth);
+        expect(context.request.headers).toMatchObject({ host: new URL(url).host, 'x-tenant': 'acme' });
+        expect(Object.keys(secrets).filter((name) => name in context.request.headers)).toEqual(
+          expected.secrets,
+        );
+        finish();
+      },
+    );
 
     it('runs a route with its own guards and pipes, for a caller with a credential', async () => {
       @Controller('reports')
@@ -428,10 +433,9 @@ export function describeQueue(newQueue) {
       const { url, client } = await start({ controllers: [Reports], tasks: { keep: ['authorization'] } });
       const run = async (user) => (await taskClient(url, as(user)).run('report', { year: 2026 })).result;
       expect((await run('ann')).structuredContent).toEqual({ year: 2026, authorization: 'Bearer ann' });
-      expect(textOf(await run('bob'))).toMatch(/^403/);
-      expect(textOf(await client.call('report', { year: 2026 }))).toMatch(
-        /needs a caller who can be told from others/,
-      );
+      // A refusal is the call's own result, since nothing was queued.
+      for (const stranger of [taskClient(url, as('bob')), client])
+        expect(textOf(await stranger.call('report', { year: 2026 }))).toMatch(/^403/);
     });
 
     it('runs no more jobs at once than its concurrency, and outside the async context of any caller', async () => {

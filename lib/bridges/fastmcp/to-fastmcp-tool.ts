@@ -2,8 +2,6 @@ import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server
 import type { ContentResult, Context } from 'fastmcp';
 import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo } from '../../call/identity.js';
-import { standInRequest } from '../../call/stand-in-request.js';
 import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
@@ -16,8 +14,9 @@ import { optionsCheck } from '../../tool/tool-filter.js';
 import { withObjectFields } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
-import { warnOfUnguardedRemotes } from '../unguarded-remotes.js';
 import { contentWithData } from '../with-data.js';
+import { FOR_CALLER, callerIn, asAuthInfo } from '../../call/caller.js';
+import { requestForCall } from '../../call/requests.js';
 
 type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>> & {
   session?: unknown;
@@ -26,11 +25,13 @@ type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'repor
 /** Who calls a tool that FastMCP serves. */
 export interface FastMCPToolOptions extends Caller {
   /**
-   * Treats each call as `registry.for` would: what is hidden is refused, and a remote tool meets the global
-   * guards. Unless you give a `request`, its `user` is the session that FastMCP's `authenticate` returned.
+   * What is hidden from the caller is refused, and unless you give a `request`, its `user` is the session that
+   * FastMCP's `authenticate` returned. The guards run in any case, unless you pass `skipGuards`. Default: `true`.
    */
   asCaller?: boolean;
 }
+
+const FOR_CLIENT = { [FOR_CALLER]: true, isForClient: true };
 
 const checkCaller = optionsCheck('its options', { asCaller: z.boolean() });
 
@@ -100,9 +101,7 @@ async function askApproval(message: string, { elicit, signal }: FastContext): Pr
 
 function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOptions = {}): FastMCPTool {
   checkCaller(options);
-  const { asCaller, ...caller } = options;
-  if (!asCaller && !caller.skipGuards)
-    warnOfUnguardedRemotes([tool], 'toFastMCPTool', 'Pass asCaller: true.');
+  const { asCaller = true, ...caller } = options;
   // A callback written by hand belongs to no app, and so has no further rules to meet.
   const execute = (asCaller && boundOf(tool)?.executeAsCaller) || ((...call) => tool.execute(...call));
 
@@ -116,6 +115,7 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
       const thinned = new ThinnedProgress((progress) => void reportProgress?.(progress).catch(ignore));
       try {
         const { content, structuredContent } = await execute(args, {
+          ...FOR_CLIENT,
           ...(asCaller ? callerOf(session, caller) : caller),
           signal,
           onProgress: thinned.report,
@@ -136,13 +136,13 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
   };
 }
 
-/** Each call gets a request of its own, since guards write to it. */
 function callerOf(session: unknown, given: Caller): Caller {
-  const auth = given.auth ?? asAuthInfo(session);
+  const auth = callerIn(given).auth ?? asAuthInfo(session);
   const headers = isObject(session) && isObject(session.headers) ? session.headers : {};
   return {
     auth,
-    request: standInRequest((given.request as object | undefined) ?? { user: session, headers, auth }),
+    skipGuards: given.skipGuards,
+    request: requestForCall((given.request as object | undefined) ?? { user: session, headers, auth }),
   };
 }
 

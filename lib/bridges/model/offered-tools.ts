@@ -1,5 +1,6 @@
 import { perform } from '../../call/call-chain.js';
 import type { CallOptions, ToolResult } from '../../call/call.types.js';
+import { namesCaller } from '../../call/caller.js';
 import { STANDALONE } from '../../call/policy.js';
 import { ToolError, toolNotFound } from '../../call/tool.error.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
@@ -7,14 +8,14 @@ import { SearchTools } from '../../search/search-tools.js';
 import { type SearchMode, searchMode } from '../../search/search.options.js';
 import { searchOf } from '../../search/tool-search.js';
 import { count } from '../../support/check-options.js';
-import { bindingOf, refusing, type ToolBinding, type ToolTarget } from '../../tool/tool-binding.js';
+import { ToolAccess } from '../../tool/tool-access.js';
+import { bindingOf, refusing, type ToolTarget } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { filterShape, matcher, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
 import { nameForModels } from '../../tool/tool-name.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { warnOfUnguardedRemotes } from '../unguarded-remotes.js';
 import { cutResult, cutText } from './cut-result.js';
 import { modelInput } from './model-schema.js';
 
@@ -53,24 +54,29 @@ export function offeredTools(
   const { source, tags, include, exclude, search, maxResultChars = Infinity, ...options } = given;
   const isChosen = matcher({ source, tags, include, exclude });
   const isOffered = (tool: ToolCallback): boolean => isChosen(tool) && isForModels(tool);
-  const current = (): ToolCallback[] => provider.getToolCallbacks().filter(isOffered);
-  const find = (name: string): ToolBinding | undefined => {
-    const tool = provider.getToolCallbacks().find((candidate) => candidate.name === name);
-    return tool && isOffered(tool) ? bindTool(tool, 'in-process') : undefined;
-  };
+  const access = new ToolAccess({
+    isAppsOwn: options.skipGuards && !namesCaller(options),
+    all: () => provider.getToolCallbacks().filter(isOffered),
+    get: (name) => provider.getToolCallbacks().find((tool) => tool.name === name && isOffered(tool)),
+  });
 
-  const tools = current();
-  if (!options.skipGuards)
-    warnOfUnguardedRemotes(tools, bridge, 'Give it `await registry.for(caller)` in place of the registry.');
+  const tools = access.listAtOnce(options);
   const policy = (tools[0] && bindingOf(tools[0])?.policy) ?? STANDALONE;
   const searchTools = search
-    ? new SearchTools(search, { policy, search: searchOf(provider), tools: current, find })
+    ? new SearchTools(search, {
+        policy,
+        search: searchOf(provider),
+        tools: (caller) => access.list(caller),
+        find: (name, args) => access.resolve(name, args, options),
+      })
     : undefined;
 
   /** A tool may have gone since the model was told of it. The call then still has its event. */
   const targetOf = async (tool: ToolCallback, args: unknown): Promise<ToolTarget> =>
     (await searchTools?.targetOf(tool.name, args, options)) ?? {
-      binding: find(tool.name) ?? refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
+      binding:
+        (await access.resolve(tool.name, args, options)) ??
+        refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
       args,
     };
 

@@ -14,7 +14,7 @@ import { toolHandler, type ToolHost } from './tool-handler.js';
 
 /** Which tools to attach, and who calls them. By default that is the MCP request's headers and token. */
 export interface AttachToolsOptions extends ToolFilter, Caller {
-  /** Refuses a call to a tool that `server.visible` or `server.visibilityGuards` hides from its caller. */
+  /** Refuses a call to a tool that `server.visible` or `server.visibilityGuards` hides from its caller. Default: `true`. */
   asCaller?: boolean;
 }
 

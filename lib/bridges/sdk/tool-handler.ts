@@ -2,8 +2,7 @@ import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
 import type { CallToolResult, ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
 import { perform, withVisibility } from '../../call/call-chain.js';
-import type { Caller, CallOptions } from '../../call/call.types.js';
-import { standInRequest } from '../../call/stand-in-request.js';
+import type { Caller } from '../../call/call.types.js';
 import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import { ignore, MAX_DELAY_MS } from '../../support/waiting.js';
@@ -11,6 +10,9 @@ import { errorResult } from '../../tool/content-blocks.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import { sentResult } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
+import { callerIn } from '../../call/caller.js';
+import { requestForCall } from '../../call/requests.js';
+import { InternalCallOptions } from '../../call/call-origin.js';
 
 export type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 export type ToolHandler = (args: unknown, extra: Extra) => Promise<CallToolResult>;
@@ -29,7 +31,7 @@ export function toolHandler(
   caller: Caller & { asCaller?: boolean },
 ): ToolHandler {
   const served = bindTool(tool, 'served');
-  const binding = caller.asCaller ? withVisibility(served) : served;
+  const binding = caller.asCaller === false ? served : withVisibility(served);
   return (args, extra) => {
     const { signal, requestId, requestInfo, authInfo, _meta: { progressToken } = {} } = extra;
     const request = caller.request ?? (requestInfo && { headers: requestInfo.headers, auth: authInfo });
@@ -39,9 +41,10 @@ export function toolHandler(
         .sendNotification({ method: 'notifications/progress', params: { ...progress, progressToken } })
         .catch(ignore);
     });
-    const options: CallOptions = {
-      request: request && standInRequest(request),
-      auth: caller.auth ?? authInfo,
+    const options: InternalCallOptions = {
+      isForClient: true,
+      request: request && requestForCall(request),
+      auth: callerIn(caller).auth ?? authInfo,
       skipGuards: caller.skipGuards,
       signal,
       onProgress: thinned.report,

@@ -9,6 +9,7 @@ import { perform } from '../../call/call-chain.js';
 import type { CallOptions } from '../../call/call.types.js';
 import type { RemoteAnswers } from '../../resources/remote-content.js';
 import type { ServerContent } from './server-content.js';
+import { useFor } from '../../tool/tool-callback.js';
 
 /**
  * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the server's own.
@@ -28,7 +29,7 @@ export function contentFor(content: ServerContent, options: CallOptions): McpSer
   const ask = async <Request extends keyof RemoteAnswers>(
     request: Request,
     params?: object,
-  ): Promise<RemoteAnswers[Request]> => perform(content.binding(request, 'in-process'), params, options);
+  ): Promise<RemoteAnswers[Request]> => perform(content.binding(request, useFor(options)), params, options);
   return {
     instructions: () => ask('instructions'),
     listResources: () => ask('listResources'),

@@ -45,13 +45,17 @@ export class ServerContent implements ContentSource {
   }
 
   served<Request extends keyof RemoteAnswers>(request: Request): Binding<RemoteAnswers[Request]> {
-    return this.binding(request, 'served');
+    return this.binding(request, 'served', this.patienceFor(request));
   }
 
-  binding<Request extends keyof RemoteAnswers>(request: Request, use: Use): Binding<RemoteAnswers[Request]> {
-    const key = `${use} ${request}`;
+  binding<Request extends keyof RemoteAnswers>(
+    request: Request,
+    use: Use,
+    timeoutMs?: number,
+  ): Binding<RemoteAnswers[Request]> {
+    const key = `${use} ${request} ${timeoutMs}`;
     if (!this.bindings.has(key))
-      this.bindings.set(key, bind(this.operationFor(request, use), this.source.policy, use));
+      this.bindings.set(key, bind(this.operationFor(request, timeoutMs), this.source.policy, use));
     return this.bindings.get(key) as Binding<RemoteAnswers[Request]>;
   }
 
@@ -63,7 +67,7 @@ export class ServerContent implements ContentSource {
     this.lastWarning = error.message;
   }
 
-  private operationFor(request: keyof RemoteAnswers, use: Use): Operation {
+  private operationFor(request: keyof RemoteAnswers, timeoutMs?: number): Operation {
     const { name, tags, source } = this;
     const { subject, what, input, ask } = CONTENT_REQUESTS[request];
     // Who may use none of the server's tools may not use the server.
@@ -76,12 +80,12 @@ export class ServerContent implements ContentSource {
       codeLocation: displayName,
       decorators: decorators.length > 0 ? decorators : undefined,
       input: inputSchemaOf(input ?? z.object({})),
-      timeoutMs: (use === 'served' ? this.patienceFor(request) : undefined) ?? source.timeoutMs,
+      timeoutMs: timeoutMs ?? source.timeoutMs,
       maxResultBytes: source.maxResultBytes,
-      bypassInterceptors: true,
+      interceptors: 'endpoint',
       invoke: async (call, given) => {
         const params = (await readInput(call, given)) as JsonObject;
-        return this.server.withClient<unknown>(call.options, (client) => ask(client, params, call));
+        return this.server.withClient<unknown>(call.caller, (client) => ask(client, params, call));
       },
       finish: (answer) => answer,
     };

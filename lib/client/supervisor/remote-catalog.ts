@@ -1,6 +1,6 @@
 import { type Observable, Subject } from 'rxjs';
 import type { Log } from '../../support/log.js';
-import { quote } from '../../support/text.js';
+import { digest, quote } from '../../support/text.js';
 import { inTurn } from '../../support/turns.js';
 import { ignore, MAX_DELAY_MS, sleep } from '../../support/waiting.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
@@ -12,7 +12,7 @@ import { isNamed } from '../tools/listed-tool.js';
 import { differencesBetween } from '../tools/tool-differences.js';
 import type { ToolFactory } from '../tools/tool-factory.js';
 import { type RemoteTool, ToolList } from '../tools/tool-list.js';
-import { unmatchedWarning } from '../tools/unmatched-patterns.js';
+import { renameSuspicion, unmatchedWarning } from '../tools/unmatched-patterns.js';
 
 const MIN_TTL_MS = 1000;
 /** The pause between two list requests, so that a flood of change notifications causes few of them. */
@@ -120,12 +120,28 @@ export class RemoteCatalog extends ToolCallbackProvider {
       if (!isCurrent()) return;
       this.unmatched = unmatchedWarning(names, factory.source);
       if (this.unmatched) warnings.add(this.unmatched);
+      const withheld = this.withholdRenamed(listed, names);
+      if (withheld) warnings.add(withheld);
       for (const warning of warnings) if (!this.lastWarnings.has(warning)) this.log.warn(warning);
       this.lastWarnings = warnings;
       if (this.hasListed) this.logChanges(listed);
       this.hasListed = true;
       this.setList(factory.listOf(listed));
     });
+  }
+
+  /** Returns the warning, if any are withheld. A user's own list may lack a tool for good reason, and a lock file names each. */
+  private withholdRenamed(listed: Map<string, RemoteTool>, names: ReadonlySet<string>): string | undefined {
+    const { source } = this.factory;
+    const whyWithheld = source.perUser || source.locked ? undefined : renameSuspicion(names, source);
+    let warning: string | undefined;
+    for (const [name, tool] of whyWithheld ? listed : []) {
+      const withheld = tool.callback && whyWithheld?.(name);
+      if (!withheld) continue;
+      listed.set(name, { digest: digest(tool.digest + withheld), withheld });
+      warning ??= `Tools such as ${quote(name)} are left out: ${withheld}`;
+    }
+    return warning;
   }
 
   private setList(list: ToolList): void {

@@ -42,6 +42,7 @@ export function ignoringArguments(input: Schema, names: readonly string[]): Sche
     fixed.has(folded(key)) && !Object.hasOwn(Object(input.json.properties), key);
   return {
     json: input.json,
+    read: (value) => input.read?.(isObject(value) && !value.toJSON ? without(value, isFixed) : value),
     // As JSON first, since a `toJSON` could bring the keys back.
     parse: (value) => {
       const given = toJson(value);

@@ -55,6 +55,7 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly namePrefix?: string;
   readonly timeoutMs?: number;
   readonly tools?: ToolOverrides;
+  readonly perUser?: unknown;
   /** With a `lockFile`, the only tools that are let in. */
   readonly locked?: LockedTools;
   /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
@@ -67,6 +68,7 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
 export class ToolFactory {
   readonly names: ToolNames;
   private readonly rulesFor: (name?: string) => ToolRules;
+  private forList?: ToolCallback;
   private readonly lists = new WeakCache<ToolList>();
   private readonly tools = new WeakCache<RemoteTool>();
   private readonly schemas = new WeakCache<Schema>();
@@ -97,15 +99,27 @@ export class ToolFactory {
     return this.lists.get(key, () => new ToolList(tools));
   }
 
-  /** A tool whose call meets the server's scopes and guards, and then fails with `error`. */
-  standIn(name: string, error: unknown, rules = this.rulesFor()): ToolCallback {
+  /**
+   * Stands for a tool whose definition the server has yet to give. Its call meets the scopes and guards, and then fails
+   * with `error`. It claims to be read-only, so that a guard which goes by that hint refuses nobody on a guess.
+   */
+  standIn(
+    name: string,
+    error?: unknown,
+    rules = this.rulesFor(this.names.ownName(name) ?? '*'),
+  ): ToolCallback {
     const input: Schema = { json: { type: 'object' }, parse: (value) => ({ value }) };
     const operation: ToolOperation = {
-      ...this.commonTo({ name }, name, rules, input),
+      ...this.commonTo({ name, annotations: { readOnlyHint: true } }, name, rules, input),
       invoke: () => Promise.reject(error as Error),
       finish: remoteResult,
     };
     return createTool(operation, this.source.policy);
+  }
+
+  /** Stands for the server's list of tools, under the rules that hold for all of them. */
+  get listStandIn(): ToolCallback {
+    return (this.forList ??= this.standIn(`${this.source.name}__tools`, undefined, this.rulesFor('*')));
   }
 
   private build(entry: ListEntry): { listed: Tool; callback: ToolCallback } {
@@ -137,7 +151,7 @@ export class ToolFactory {
   }
 
   private commonTo(
-    fields: Pick<Tool, 'name'>,
+    fields: Pick<Tool, 'name' | 'annotations'>,
     shownName: string,
     { scopes, decorators }: ToolRules,
     input: Schema,
@@ -158,7 +172,7 @@ export class ToolFactory {
       input,
       timeoutMs,
       maxResultBytes,
-      bypassInterceptors: true,
+      interceptors: 'endpoint',
     };
   }
 

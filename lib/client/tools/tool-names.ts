@@ -33,6 +33,13 @@ export class ToolNames {
     return name;
   }
 
+  /** The server's own name for a tool of the registry, unless that had to be altered. */
+  ownName(name: string): string | undefined {
+    for (const [own, given] of this.given) if (given === name) return own;
+    const own = name.slice(this.prefix?.length);
+    return this.wantedName(own) === name ? own : undefined;
+  }
+
   /** Whether a tool of this server could have the name, going by the entry alone. */
   couldBe(name: string): boolean {
     const { prefix = '' } = this;

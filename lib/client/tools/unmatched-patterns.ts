@@ -1,5 +1,7 @@
+import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
 import { type Selection, selection } from '../../tool/tool-selection.js';
+import { ToolOverrides } from './tool-overrides.js';
 
 /** For an `include` or `exclude` list, the patterns in it that need not match any of the server's tools. */
 const sharedPatterns = new WeakMap<readonly string[], readonly string[]>();
@@ -7,6 +9,23 @@ const sharedPatterns = new WeakMap<readonly string[], readonly string[]>();
 /** Notes which patterns of a list were written for all servers of a config file, and for its host's own tools. */
 export function markShared(list: readonly string[] | undefined, patterns: readonly string[]): void {
   if (list) sharedPatterns.set(list, patterns);
+}
+
+/**
+ * Says why a tool is withheld, while a rule that restricts a tool by its exact name matches nothing. That tool may have
+ * been renamed, and any tool that the entry does not name may be it.
+ */
+export function renameSuspicion(
+  names: ReadonlySet<string>,
+  { include = [], tools = {} }: Selection & { tools?: ToolOverrides },
+): ((name: string) => string | undefined) | undefined {
+  const [lost] = Object.entries(tools).flatMap(([key, { scopes, decorators, confirm, fixed = {} }]) => {
+    const restricts = scopes?.length || decorators?.length || confirm || Object.keys(fixed).length > 0;
+    return restricts && !names.has(key) && !picomatch.scan(key).isGlob ? [key] : [];
+  });
+  if (lost === undefined) return undefined;
+  const why = `the rule for ${quote(lost)} matches no tool, and this may be that tool under a new name. Correct or remove the rule, or name this tool in include.`;
+  return (name) => (Object.hasOwn(tools, name) || include.includes(name) ? undefined : why);
 }
 
 /** Names the patterns that match none of a server's tools. A misspelt one would otherwise restrict nothing, in silence. */

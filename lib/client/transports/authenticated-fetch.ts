@@ -15,7 +15,7 @@ import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
 import { sendPastDraining } from './draining-replica.js';
-import { checkHeaders, credentialsIn, type HeaderValues, withHeaders } from './entry-headers.js';
+import { checkHeaders, type HeaderValues, withHeaders } from './entry-headers.js';
 import { rateLimitOf } from './http-refusal.js';
 import { LargeDownloads } from './large-downloads.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';
@@ -25,6 +25,7 @@ import { keysInPath, queryValuesOf, withoutSecrets, withPlainEscapes } from './s
 import { SessionCookies } from './session-cookies.js';
 import { type Hide, tidyMessage } from './tidy-message.js';
 import { TokenRenewals } from './token-renewals.js';
+import { SentCredentials } from './sent-credentials.js';
 
 type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
 
@@ -37,6 +38,7 @@ export class AuthenticatedFetch {
    */
   unauthorizedTransport?: AuthTransport;
   private readonly downloads = new LargeDownloads();
+  private readonly sent = new SentCredentials();
   private wantsScope = false;
   private readonly renewals: TokenRenewals;
   /** None if callers have headers of their own, since a cookie could then sign one in as another. */
@@ -93,7 +95,8 @@ export class AuthenticatedFetch {
     return async (url, init) => {
       const isMcp = this.isMcpRequest(url, init);
       const headers = isMcp ? (pending ? pending.headers : await this.connectionHeaders()) : undefined;
-      const hide: Hide = (text) => this.hide(text, credentialsIn(init?.headers, headers));
+      const withoutCredentials = this.sent.note(init, headers);
+      const hide: Hide = (text) => this.withoutKeysOfUrl(withoutCredentials(text));
       const sender = pending && url === this.url && init?.method === 'POST' ? fetchForCalls() : fetch;
       const send = async (request: RequestInit): Promise<Response> => {
         await noticeClosedSockets();
@@ -125,13 +128,9 @@ export class AuthenticatedFetch {
     this.unauthorizedTransport = undefined;
   }
 
-  private hide(text: string, credentials: (string | undefined)[]): string {
-    const rest = withoutSecrets(text, credentials, '[header]');
-    return withoutSecrets(
-      withoutSecrets(rest, queryValuesOf(this.url), '[query]'),
-      keysInPath(this.url),
-      '[path]',
-    );
+  private withoutKeysOfUrl(text: string): string {
+    const rest = withoutSecrets(text, queryValuesOf(this.url), '[query]');
+    return withoutSecrets(rest, keysInPath(this.url), '[path]');
   }
 
   /** The SDK also talks to authorization servers with this `fetch`, and they must not get the headers. */

@@ -28,15 +28,3 @@ export function withHeaders(given: RequestInit['headers'], added: HeaderValues):
   }
   return headers;
 }
-
-/** The header values that may be secret: the entry's and a provider's token, without a scheme such as `Bearer`. */
-export function credentialsIn(
-  given: RequestInit['headers'],
-  added: HeaderValues = {},
-): (string | undefined)[] {
-  const values = [new Headers(given).get('authorization'), ...Object.values(added)];
-  const cookies = Object.entries(added).flatMap(([name, value = '']) =>
-    name.toLowerCase() === 'cookie' ? value.split(';').map((pair) => pair.slice(pair.indexOf('=') + 1)) : [],
-  );
-  return [...values, ...cookies].map((value) => value?.replace(/^(Bearer|Basic|DPoP|Token) /i, ''));
-}

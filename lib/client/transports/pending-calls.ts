@@ -1,7 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
-import { RoundEnded } from '../../call/restarts.js';
 import { Slots } from '../../support/slots.js';
 import type { Share } from '../allowance.js';
 import type { HeaderValues } from './entry-headers.js';
@@ -57,9 +56,8 @@ export class PendingCalls extends Slots<PendingCall> {
    * Records that a caller gave up. The server may still ask a question for that call, which must not reach the
    * next user.
    */
-  noteAbandoned({ options: { onElicit, request, auth }, failure }: Call): void {
-    if ((onElicit ?? request ?? auth) && !(failure instanceof RoundEnded))
-      this.abandonedAt = performance.now();
+  noteAbandoned({ options: { onElicit, request, auth } }: Call): void {
+    if (onElicit ?? request ?? auth) this.abandonedAt = performance.now();
   }
 
   /**

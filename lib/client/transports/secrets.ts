@@ -11,6 +11,7 @@ const NAMED_SECRET = /(?:key|token|secret|password|bearer|basic)[=: ]+([^\s;&]+)
  * are skipped, as they would match ordinary words.
  */
 export function withoutSecrets(text: string, values: (string | undefined)[], label: string): string {
+  if (text.length < MIN_SECRET_LENGTH) return text;
   const forms = values
     .flatMap((value = '') => (value.length >= MIN_SECRET_LENGTH ? formsOf(value) : []))
     // One secret may be a part of another, whose rest would then stay.

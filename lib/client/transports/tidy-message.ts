@@ -10,6 +10,9 @@ export type Hide = (text: string) => string;
 const MAX_BATCH = 100;
 /** Of what the SDK validates. It makes an issue for every bad value, and a million of those fill the heap. */
 const MAX_VALUES = 10_000;
+const MAX_DEPTH = 200;
+/** Their values must stay as they are, also where a header has the same text, as `application/json`. */
+const PROTOCOL_WORDS = ['type', 'mimeType', 'resultType', 'status', 'taskId'];
 /** Where the results about resources and prompts have their data. */
 export const CONTENT_MEMBERS = ['resources', 'resourceTemplates', 'contents', 'prompts', 'messages'];
 /** The members of a result that the SDK never looks into. They may be of any size, and a `null` in them is data. */
@@ -55,7 +58,8 @@ export function tidyMessage(given: unknown, hide: Hide): unknown {
       id,
       error: { code: INTERNAL_ERROR, message: `The response has over ${MAX_VALUES} values.` },
     };
-  if (result === null || isObject(result)) return { jsonrpc, id, result: tidyResult(result ?? {}) };
+  if (result === null || isObject(result))
+    return { jsonrpc, id, result: tidyResult(withoutSecretsIfFailed(result ?? {}, hide)) };
   return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
 }
 
@@ -88,6 +92,25 @@ function tidyErrorData(data: unknown, hide: Hide): unknown {
     ...data,
     elicitations: pages.map((page) => ({ ...page, message: hidden(page.message), url: hidden(page.url) })),
   };
+}
+
+/** A failure often quotes the request that failed. It is a tool's `isError` result, or a task that has one or has failed. */
+function withoutSecretsIfFailed(result: JsonObject, hide: Hide): JsonObject {
+  const isError = (value: unknown): boolean =>
+    isObject(value) && (value.isError === true || value.isError === 'true');
+  const hasFailed =
+    isError(result) || isError(result.result) || result.status === 'failed' || result.status === 'cancelled';
+  return hasFailed ? (hideWithin(result, hide, MAX_DEPTH) as JsonObject) : result;
+}
+
+function hideWithin(value: unknown, hide: Hide, depth: number): unknown {
+  if (typeof value === 'string') return hide(value);
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth === 0) return '[nested too deeply]';
+  const holder = value as JsonObject;
+  for (const key of Object.keys(holder))
+    if (!PROTOCOL_WORDS.includes(key)) holder[key] = hideWithin(holder[key], hide, depth - 1);
+  return value;
 }
 
 function tidyResult(result: JsonObject): JsonObject {

@@ -1,6 +1,5 @@
 import { Subject } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
-import { identifier } from '../../call/identity.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
@@ -11,11 +10,15 @@ import { type ClientHost, RemoteClient } from '../remote-client.js';
 import type { PerUserServerEntry } from '../server-entry.js';
 import { ConnectionUser, isInteractive } from './connection-user.js';
 import { entryFor, isSameEnv, type Resolved } from './user-entry.js';
+import { Identities } from '../../call/identity.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };
 const OWN_PROVIDER =
   "would give one user's tokens to another. Make it a function that gives each user a provider of their own.";
+
+const NO_KEY =
+  "nothing says who its users are, and a guess could give one user's account to another. Add a key, with the tenant in it if ids repeat between tenants: perUser: { key: ({ request }) => request?.user?.id }. Setting server.identify or server.auth does it for all servers.";
 
 interface Member {
   readonly key: string;
@@ -45,7 +48,7 @@ export class UserPool {
   private readonly byKey = new SetMap<string, Member>();
   private readonly closing = new Set<Promise<void>>();
   private readonly providerOwners = new WeakMap<object, string>();
-  private readonly keyOf: (caller: Caller) => string;
+  private readonly identities: Identities;
   private readonly idleMs: number;
   private readonly max: number;
 
@@ -55,11 +58,10 @@ export class UserPool {
   ) {
     if ('authProvider' in entry && isInteractive(entry.authProvider))
       throw new Error(`its authProvider ${OWN_PROVIDER}`);
-    const { policy } = server.app;
     const { key, idleMs, max } = entry.perUser === true ? ({} as Record<string, undefined>) : entry.perUser;
-    this.keyOf = key
-      ? identifier(key, policy.runtime.log, `perUser.key of ${quote(server.name)}`)
-      : policy.identify;
+    this.identities = server.app.policy.runtime.identities;
+    if (!key && !this.identities.canBeCertain) throw new Error(`MCP server ${quote(server.name)}: ${NO_KEY}`);
+    this.identities.setKeyRule(server.name, key);
     this.idleMs = idleMs ?? DEFAULT_IDLE_MS;
     this.max = max ?? ('command' in entry ? DEFAULT_MAX.children : DEFAULT_MAX.connections);
     this.add = outsideCallers(this.add.bind(this));
@@ -77,7 +79,7 @@ export class UserPool {
 
   /** A tool that one of the caller's open clients lists. Nothing is opened, and no function of the entry but `key` runs. */
   knownTool(caller: Caller, name: string): ToolCallback | undefined {
-    for (const { client } of this.byKey.get(this.keyOf(caller))) {
+    for (const { client } of this.byKey.get(this.keyOf(caller) ?? '')) {
       const tool = client.catalog.list.get(name);
       if (tool) return tool;
     }
@@ -104,6 +106,7 @@ export class UserPool {
   }
 
   async close(): Promise<void> {
+    if (!this.isClosed) this.identities.setKeyRule(this.server.name, undefined);
     this.isClosed = true;
     for (const member of this.members) this.remove(member);
     await Promise.all(this.closing);
@@ -200,6 +203,10 @@ export class UserPool {
     const closed = client.close().finally(() => this.closing.delete(closed));
     this.closing.add(closed);
     this.sizeChanged.next();
+  }
+
+  private keyOf(caller: Caller): string | undefined {
+    return this.identities.of(caller).keyFor(this.server.name);
   }
 
   private topicFor(key: string): string {

@@ -9,6 +9,8 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteServer } from '../remote-server.js';
 import { overloaded } from '../tools/remote-failure.js';
+import { checkAccess } from '../../call/call-chain.js';
+import { bindTool, useFor } from '../../tool/tool-callback.js';
 
 /** The tools of all `perUser` servers, as the registry and the endpoints ask for them. */
 export class UserTools implements PerUserTools {
@@ -21,6 +23,11 @@ export class UserTools implements PerUserTools {
 
   get isUsed(): boolean {
     return this.servers.length > 0;
+  }
+
+  get scopes(): string[] {
+    const rules = this.servers.flatMap(({ entry }) => [entry, ...Object.values(entry.tools ?? {})]);
+    return rules.flatMap(({ scopes = [] }) => scopes);
   }
 
   add(server: RemoteServer): void {
@@ -50,12 +57,18 @@ export class UserTools implements PerUserTools {
     return [...byName.keys()].sort().map((name) => byName.get(name) as ToolCallback);
   }
 
-  async find(name: string, options: CallOptions, filter?: SourceFilter): Promise<ToolCallback | undefined> {
+  async find(
+    name: string,
+    args: unknown,
+    options: CallOptions,
+    filter?: SourceFilter,
+  ): Promise<ToolCallback | undefined> {
     let standIn: ToolCallback | undefined;
     for (const server of this.chosen(filter)) {
       if (!server.tools.names.couldBe(name)) continue;
       try {
-        const tool = server.users?.knownTool(options, name) ?? (await this.lookUp(server, name, options));
+        const tool =
+          server.users?.knownTool(options, name) ?? (await this.lookUp(server, name, args, options));
         if (tool) return tool;
       } catch (error) {
         standIn ??= server.tools.standIn(name, error);
@@ -64,11 +77,13 @@ export class UserTools implements PerUserTools {
     return standIn;
   }
 
-  private lookUp(
+  private async lookUp(
     server: RemoteServer,
     name: string,
+    args: unknown,
     options: CallOptions,
   ): Promise<ToolCallback | undefined> {
+    await passGuards(server.tools.standIn(name), args, options);
     return server.withClient(options, async (client) => {
       const { catalog, supervisor } = client;
       const known = catalog.list.get(name);
@@ -89,6 +104,7 @@ export class UserTools implements PerUserTools {
 
   private async toolsOf(server: RemoteServer, caller: Caller): Promise<readonly ToolCallback[]> {
     try {
+      await passGuards(server.tools.listStandIn, {}, caller);
       return await server.withClient(caller, async (client) => {
         if (!client.catalog.hasListed) await this.awaitList(client, {}, 'Its tool list');
         return client.catalog.getToolCallbacks();
@@ -113,4 +129,10 @@ export class UserTools implements PerUserTools {
     await untilAborted(client.awaitConnection(timeoutMs).finally(share.release), signal);
     if (performance.now() - began >= 0.95 * client.connectTimeoutMs) this.slow.add(client);
   }
+}
+
+/** Comes before a connection is opened, so that a caller who is refused cannot take the place of one who is not. */
+async function passGuards(standIn: ToolCallback, args: unknown, caller: CallOptions): Promise<void> {
+  const { refusal } = await checkAccess(bindTool(standIn, useFor(caller)), args, caller);
+  if (refusal) throw refusal;
 }

@@ -6,9 +6,14 @@ import {
   type PipeTransform,
   type Type,
 } from '@nestjs/common';
-import { ApplicationConfig, type ContextId, DiscoveryService, ModuleRef } from '@nestjs/core';
+import {
+  ApplicationConfig,
+  type ContextId,
+  DiscoveryService,
+  ModuleRef,
+  ModulesContainer,
+} from '@nestjs/core';
 import { ToolError } from '../../call/tool.error.js';
-import { cachesByUrl } from './interceptors.js';
 import { byKind, type MethodTarget, type Resolved, type Resolver } from './method-target.js';
 import { enterContext, enterDurableContext } from './request-context.js';
 import {
@@ -19,6 +24,7 @@ import {
   type Supplier,
   supplierOf,
 } from './suppliers.js';
+import { countCallsOnce } from './throttler.js';
 
 /**
  * A global filter that catches nothing. Nest installs the `APP_` enhancers in one go after it has created
@@ -38,6 +44,7 @@ export class AppEnhancers {
     private readonly config: ApplicationConfig,
     private readonly moduleRef: ModuleRef,
     private readonly discovery: DiscoveryService,
+    private readonly modules: ModulesContainer,
   ) {}
 
   isBuilt(): boolean {
@@ -69,10 +76,6 @@ export class AppEnhancers {
     };
   }
 
-  hasGlobalGuards(): boolean {
-    return globalSuppliers(this.config, 'guards').length > 0;
-  }
-
   /** Gives those of a target's guards, global or declared, that are of one of the classes. */
   guardsAmong(types: readonly Type[], target: MethodTarget): (request: object) => Promise<CanActivate[]> {
     const isAmong = (guard: unknown): boolean => types.some((type) => isOfClass(guard, type));
@@ -99,6 +102,15 @@ export class AppEnhancers {
       ...this.config.getGlobalRequestGuards().map(({ metatype }) => metatype),
       ...targets.flatMap(({ enhancers }) => enhancers.guards),
     ].some((guard) => isOfClass(guard, type));
+  }
+
+  /** The global guards, and every class that Nest has made or will make. A guard may call another that it injects. */
+  guardCandidates(): unknown[] {
+    const records = [...this.modules.values()].flatMap(({ providers, injectables }) => [
+      ...providers.values(),
+      ...injectables.values(),
+    ]);
+    return [...this.config.getGlobalGuards(), ...records.map(({ metatype }) => metatype)];
   }
 
   /** Finds a class among the app's providers, or else creates it. */
@@ -145,17 +157,17 @@ export class AppEnhancers {
         ),
       ) as Promise<Instance[]>;
 
-    const resolved: Resolved = { ...byKind(() => []), globalInterceptors: 0, parameterPipes: [] };
+    const resolved: Resolved = { ...byKind(() => []), globalInterceptors: [], parameterPipes: [] };
     try {
       // Filters first, since they also get what a request-scoped provider throws as it is made.
       for (const kind of ['filters', 'guards', 'pipes'] as const) {
         resolved[kind] = await supply<never>([...globalSuppliers(config, kind), ...declared[kind]]);
       }
+      resolved.guards.forEach(countCallsOnce);
       const globals = (await supply<NestInterceptor>(globalSuppliers(config, 'interceptors'))).filter(
-        (interceptor) =>
-          !cachesByUrl(interceptor) && !skipInterceptors.some((type) => interceptor instanceof type),
+        (interceptor) => !skipInterceptors.some((type) => interceptor instanceof type),
       );
-      resolved.globalInterceptors = globals.length;
+      resolved.globalInterceptors = globals;
       resolved.interceptors = [...globals, ...(await supply<NestInterceptor>(declared.interceptors))];
       resolved.parameterPipes = await Promise.all(declared.parameterPipes.map(supply<PipeTransform>));
 

@@ -49,8 +49,8 @@ export interface MethodTarget {
 /** A target with everything instantiated, for one call or for all. */
 export interface Resolved extends Enhancers {
   instance?: object;
-  /** How many of `interceptors` are global. They come first. */
-  globalInterceptors: number;
+  /** Those of `interceptors` that are global. */
+  globalInterceptors: NestInterceptor[];
   parameterPipes: PipeTransform[][];
   /** Something could not be made for this call. Only the filters are then of use. */
   failure?: { error: unknown };

@@ -1,4 +1,4 @@
-import { type CanActivate, type ExecutionContext, ForbiddenException } from '@nestjs/common';
+import { type CanActivate, ForbiddenException } from '@nestjs/common';
 import type { Call } from '../../call/call.js';
 import { clientErrorStatus, explainFailure } from '../../call/failure.js';
 import { lastValue } from '../../call/last-value.js';
@@ -6,10 +6,11 @@ import { type EnhancerSteps, type Invoker, readInput, type Step } from '../../ca
 import { ToolError } from '../../call/tool.error.js';
 import type { Method } from '../method.metadata.js';
 import { filterFailure } from './filters.js';
-import { intercept } from './interceptors.js';
+import { intercept, UNWRAPPED } from './interceptors.js';
 import type { MethodTarget, Resolved, Resolver } from './method-target.js';
 import { transform } from './pipes.js';
 import { ToolExecutionContext } from './tool-execution-context.js';
+import { isCache, withoutUrlCaches } from './url-caches.js';
 
 /** What the guards' step has looked up, for the steps after it. */
 interface Enhanced {
@@ -48,10 +49,18 @@ const filters: Step = (call, args, next) =>
 
 const interceptors: Step = (call, args, next) => {
   const { context, resolved } = enhancedOf(call);
-  return resolved.interceptors.length === 0
-    ? next(call, args)
-    : intercept(resolved, context, () => next(call, args), call);
+  const handle = (): Promise<unknown> => next(call, args);
+  if (resolved.interceptors.length === 0 || isWrappedByEndpoint(call)) return handle();
+  if (!resolved.interceptors.some(isCache)) return intercept(resolved, context, handle, call);
+  return withoutUrlCaches(resolved.interceptors, context).then((interceptors) =>
+    intercept({ ...resolved, interceptors }, context, handle, call),
+  );
 };
+
+/** A remote tool's call leaves the interceptors to the endpoint, which has none for a batch that has a local call too. */
+function isWrappedByEndpoint({ operation, options, request }: Call): boolean {
+  return operation.interceptors === 'endpoint' && !(options.mcpRequest && UNWRAPPED in request);
+}
 
 function enhancedOf(call: EnhancedCall): Enhanced {
   return call[ENHANCED] as Enhanced;
@@ -65,27 +74,34 @@ async function throwFiltered(error: unknown, call: Call): Promise<never> {
 
 /** The step that asks only some guards, for whether a tool is visible. No filter sees their refusal. */
 export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Promise<CanActivate[]>): Step {
-  return async (call) => {
+  return async (call, args, next) => {
     const context = new ToolExecutionContext(call, target);
     try {
       await askGuards(await guardsFor(call), context, call);
     } finally {
       context.finish();
     }
+    return next(call, args);
   };
 }
 
-async function askGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
+/** A guard that sends a response has refused, whatever it returns. Passport's redirects and never returns at all. */
+async function askGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
   for (const guard of guards) {
     const verdict = guard.canActivate(context);
     // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
-    const passed = typeof verdict === 'boolean' ? verdict : await lastValue(await verdict, call);
-    if (!passed) throw new ForbiddenException('Forbidden resource');
+    const passed =
+      typeof verdict === 'boolean' ? verdict : await context.untilResponse(lastVerdict(verdict, call));
+    if (!passed || context.hasResponded) throw new ForbiddenException('Forbidden resource');
   }
 }
 
+async function lastVerdict(verdict: unknown, call: Call): Promise<unknown> {
+  return lastValue(await verdict, call);
+}
+
 /** A refusal of a call that has no request says how to give it one. */
-async function passGuards(guards: CanActivate[], context: ExecutionContext, call: Call): Promise<void> {
+async function passGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
   try {
     await askGuards(guards, context, call);
   } catch (error) {

@@ -14,7 +14,10 @@ export class ResponseRecorder extends EventEmitter {
   readonly locals: object;
   private readonly recordedHeaders: Record<string, unknown> = {};
 
-  constructor(readonly req: { res?: { locals?: object } }) {
+  constructor(
+    readonly req: { res?: { locals?: object } },
+    private readonly onSent: () => void,
+  ) {
     super();
     this.locals = req.res?.locals ?? {};
   }
@@ -36,8 +39,12 @@ export class ResponseRecorder extends EventEmitter {
     return this;
   }
 
+  sendStatus(statusCode: number): this {
+    return this.status(statusCode).sendWithoutText();
+  }
+
   write(body?: unknown): this {
-    this.headersSent = true;
+    this.sendWithoutText();
     if (body === undefined || body === null) return this;
     this.written += typeof body === 'string' || Buffer.isBuffer(body) ? body.toString() : toJsonText(body);
     return this;
@@ -68,13 +75,20 @@ export class ResponseRecorder extends EventEmitter {
     this.emit('close');
   }
 
+  private sendWithoutText(): this {
+    this.headersSent = true;
+    this.onSent();
+    return this;
+  }
+
   private accept(): this {
     return this;
   }
 
   static {
     const aliases = {
-      status: ['code', 'writeHead', 'sendStatus'],
+      status: ['code', 'writeHead'],
+      sendWithoutText: ['redirect', 'render'],
       write: ['send', 'json', 'jsonp', 'end'],
       setHeader: ['header', 'headers', 'set', 'append'],
       getHeader: ['get'],
@@ -87,8 +101,6 @@ export class ResponseRecorder extends EventEmitter {
         'setCookie',
         'clearCookie',
         'location',
-        'redirect',
-        'render',
       ],
     };
     const methods = this.prototype as unknown as Record<string, unknown>;

@@ -16,7 +16,7 @@ export function withoutApp(target: MethodTarget): Resolver {
     (resolved ??= {
       ...byKind((kind) => target.enhancers[kind].map((enhancer) => instantiate(kind, enhancer))),
       instance: target.owner.instance,
-      globalInterceptors: 0,
+      globalInterceptors: [],
       parameterPipes: target.parameters.map(({ pipes = [] }) =>
         pipes.map((pipe) => instantiate('pipes', pipe)),
       ),

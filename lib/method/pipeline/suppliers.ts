@@ -19,7 +19,7 @@ export interface DeclaredSuppliers extends Record<EnhancerKind, Supplier[]> {
   parameterPipes: Supplier[][];
 }
 
-/** Marks a global enhancer of this package's own, which has nothing to say of a tool. */
+/** Marks an enhancer of this package's own, which has nothing to say of a tool. */
 export const ROUTES_ONLY = Symbol('routes only');
 
 export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): Supplier[] {
@@ -29,8 +29,12 @@ export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): 
     pipes: [config.getGlobalPipes(), config.getGlobalRequestPipes()] as const,
     filters: [config.getGlobalFilters(), config.getGlobalRequestFilters()] as const,
   }[kind];
-  const applying = shared.filter((enhancer) => !(ROUTES_ONLY in Object(enhancer)));
+  const applying = shared.filter(appliesToTools);
   return [...applying.map((enhancer) => ({ shared: enhancer })), ...scoped.map(supplierOf)];
+}
+
+function appliesToTools(enhancer: unknown): boolean {
+  return !(ROUTES_ONLY in Object(enhancer));
 }
 
 /** Looks up what a target's decorators name, in its module or else through `fallback`. */
@@ -48,7 +52,7 @@ export async function declaredSuppliers(
     return supplier;
   };
   const find = (kind: EnhancerKind, all: readonly unknown[]): Promise<Supplier[]> =>
-    Promise.all(all.map((enhancer) => findOne(kind, enhancer)));
+    Promise.all(all.filter(appliesToTools).map((enhancer) => findOne(kind, enhancer)));
 
   try {
     const found: DeclaredSuppliers = { ...byKind(() => []), parameterPipes: [] };

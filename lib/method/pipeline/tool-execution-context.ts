@@ -31,6 +31,7 @@ export class ToolExecutionContext implements ExecutionContext {
   /** The 400 that a pipe threw, which is about the arguments, unlike one that the tool throws. */
   refusedByPipe?: unknown;
   private recorder?: ResponseRecorder;
+  private onResponse?: () => void;
 
   constructor(
     private readonly call: Call,
@@ -44,9 +45,22 @@ export class ToolExecutionContext implements ExecutionContext {
   get response(): ResponseRecorder {
     if (this.recorder) return this.recorder;
     this.call.onAbort(() => this.finish());
-    return (this.recorder = Object.assign(new ResponseRecorder(this.request), {
+    return (this.recorder = Object.assign(new ResponseRecorder(this.request, () => this.onResponse?.()), {
       [TOOL_CONTEXT]: () => contextOf(this.call),
     }));
+  }
+
+  get hasResponded(): boolean {
+    return this.recorder?.headersSent ?? false;
+  }
+
+  /** Waits for an enhancer, or gives `undefined` once that has sent a response and has had its turn to settle. */
+  untilResponse(outcome: Promise<unknown>): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      this.onResponse = () => void setImmediate(resolve, undefined);
+      if (this.hasResponded) this.onResponse();
+      outcome.then(resolve, reject);
+    });
   }
 
   /** Ends the response, if an enhancer has asked for it. */

@@ -81,7 +81,9 @@ export class ResourceServer {
       catalog.reportRefusal(target.definition.name, asked.args, caller, arrival, refusal);
     }
     // An SDK v1 client asks for exactly these, and would lose what it got in an earlier step.
-    const held = await scopesInUse(catalog, caller);
+    // Its other scopes may be roles, which a client cannot ask for.
+    const inUse = catalog.scopes;
+    const held = caller.auth?.scopes.filter((scope) => inUse.has(scope)) ?? [];
     return this.refuse(new OAuthError(OAuthErrorCode.InsufficientScope, 'Insufficient scope'), [
       ...new Set([...this.requiredScopes, ...held, ...target.definition.scopes]),
     ]);
@@ -152,18 +154,6 @@ export class ResourceServer {
 function isServerFault(error: unknown): boolean {
   const exception = error as Partial<HttpException> | null | undefined;
   return typeof exception?.getStatus === 'function' && exception.getStatus() >= 500;
-}
-
-/** The caller's scopes that something here needs. The others may be roles, which a client cannot ask for. */
-async function scopesInUse(catalog: EndpointCatalog, caller: Caller): Promise<string[]> {
-  const kinds = ['resource', 'template', 'prompt'] as const;
-  const content = await Promise.all(kinds.map((kind) => catalog.all(kind, caller)));
-  const offered = [
-    ...(await catalog.tools(caller)),
-    ...content.flat().map(({ operation }) => operation.definition),
-  ];
-  const needed = new Set(offered.flatMap(({ scopes }) => scopes));
-  return caller.auth?.scopes.filter((scope) => needed.has(scope)) ?? [];
 }
 
 async function askedFor(

@@ -5,11 +5,10 @@ import {
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server';
-import { type Binding, refusalBy } from '../../call/call-chain.js';
+import { checkAccess, type Binding } from '../../call/call-chain.js';
 import type { Caller } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { messageOf } from '../../support/errors.js';
-import { digest } from '../../support/text.js';
 import { ignore, watchSignal } from '../../support/waiting.js';
 import { InboundCall } from '../inbound-call.js';
 import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
@@ -84,11 +83,10 @@ export class DispatchedRequest {
   ): Promise<Started<Result> | undefined> {
     if (!suspended) return undefined;
     const { caller, peer } = this;
+    const verdict = await checkAccess(binding, args, { ...caller, mcpRequest: peer });
     const isOwner = (): boolean =>
-      [askedUser, suspended.admitted].includes(digest(binding.policy.identify(caller)));
-    const refusal =
-      (await refusalBy(binding.access, binding, args, { ...caller, mcpRequest: peer })) ??
-      (isOwner() ? undefined : askedAnotherUser(binding.operation));
+      [askedUser, suspended.admitted].includes(binding.policy.runtime.identities.of(verdict.caller).owner);
+    const refusal = verdict.refusal ?? (isOwner() ? undefined : askedAnotherUser(binding.operation));
 
     let reply!: Reply;
     const outcome = new Promise<Result>((resolve, reject) => {
@@ -96,7 +94,7 @@ export class DispatchedRequest {
     });
     outcome.catch(ignore);
     if (refusal) {
-      this.reportRefusal(binding, args, refusal);
+      this.reportRefusal(binding, args, refusal, verdict.caller);
       reply.reject(refusal);
       return { outcome };
     }
@@ -110,8 +108,8 @@ export class DispatchedRequest {
     return fate === 'resumed' ? { outcome } : undefined;
   }
 
-  private reportRefusal({ operation }: Binding, args: unknown, error: ToolError): void {
+  private reportRefusal({ operation }: Binding, args: unknown, error: ToolError, caller = this.caller): void {
     if (operation.kind !== 'tool') return;
-    this.connection.catalog.reportRefusal(operation.definition.name, args, this.caller, this.peer, error);
+    this.connection.catalog.reportRefusal(operation.definition.name, args, caller, this.peer, error);
   }
 }

@@ -3,13 +3,22 @@ import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
 import { ownController } from './own-controller.js';
 
+const endpoints = new WeakMap<Type, McpEndpointOptions>();
+
 /** The route of one endpoint. */
 export function endpointController(endpoint: McpEndpointOptions): Type {
-  return ownController({
+  const controller = ownController({
     name: 'McpController',
     path: endpoint.path ?? DEFAULT_PATH,
     decorators: endpoint.decorators,
     service: HttpEndpoints,
-    handle: (endpoints, request, reply) => endpoints.handle(endpoint, request, reply),
+    handle: (service, request, reply) => service.handle(endpoint, request, reply),
   });
+  endpoints.set(controller, endpoint);
+  return controller;
+}
+
+/** `undefined` for any other controller. */
+export function endpointOf(controller: Type): McpEndpointOptions | undefined {
+  return endpoints.get(controller);
 }

@@ -23,7 +23,7 @@ export const endpointsOption = z
   .array(
     options({
       path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
-      tags: texts.min(1, 'list at least one tag, or leave tags out to serve everything'),
+      tags: texts.min(1, 'list at least one tag, or leave tags out'),
       search: searchMode,
       decorators: z.array(aFunction),
       resource: httpUrl,

@@ -18,6 +18,8 @@ export interface PlatformRequest {
   readonly headers: IncomingHttpHeaders;
   readonly ip?: string;
   readonly socket?: { readonly remoteAddress?: string };
+  /** On Fastify, Node's request. */
+  readonly raw?: { auth?: unknown };
   body?: unknown;
   auth?: unknown;
 }

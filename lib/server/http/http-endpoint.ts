@@ -1,6 +1,5 @@
-import { classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
+import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo } from '../../call/identity.js';
 import { logFailure } from '../../support/log.js';
 import { nextTurn } from '../../support/turns.js';
 import type { Era } from '../../tool/tool-listing.js';
@@ -11,13 +10,16 @@ import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
 import { DirectPath } from './direct/direct-path.js';
 import type { OpenStreams } from './event-stream.js';
-import type { Exchange } from './exchange.js';
+import type { Exchange, PlatformRequest } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
 import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
 import { PendingBody } from './pending-body.js';
 import { RequestGate } from './request-gate.js';
 import { sendWebResponse } from './web-standard.js';
+import { asAuthInfo } from '../../call/caller.js';
+import { TagChoice } from '../../tool/tool-filter.js';
+import { runsInterceptors } from './runs-interceptors.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
 
@@ -28,10 +30,12 @@ export class HttpEndpoint {
   private readonly modern: ModernHandler;
   private readonly legacy: LegacyHandler;
   private readonly direct: DirectPath;
+  /** What has come of each request's token, by Node's request. */
+  private readonly tokens = new WeakMap<object, AuthInfo | Response>();
 
   constructor(
     private readonly serverHost: ServerHost,
-    offer: Offer,
+    offer: Offer & TagChoice,
     streams: OpenStreams,
     settings: SessionSettings,
     private readonly auth?: ResourceServer,
@@ -41,6 +45,25 @@ export class HttpEndpoint {
     this.modern = new ModernHandler(serverHost, streams);
     this.legacy = new LegacyHandler(serverHost, streams, settings);
     this.direct = new DirectPath(serverHost, this.catalog, settings, (...args) => this.viaSdk(...args));
+  }
+
+  /**
+   * Verifies a request's token ahead of the app's middleware and guards, which then find it in `request.auth`. A bad one
+   * is refused only in `handle`, so that the refusal has the app's CORS headers and its rate limit counts it.
+   */
+  async readToken(request: PlatformRequest): Promise<void> {
+    const auth = await this.auth?.authenticate(request.headers.authorization);
+    if (!auth) return;
+    this.tokens.set(request.raw ?? request, auth);
+    if (!(auth instanceof Response))
+      for (const holder of [request, request.raw ?? request]) holder.auth ??= auth;
+  }
+
+  /** Whether a request has anything in it that runs the app's interceptors itself. */
+  runsInterceptors({ body }: PlatformRequest): boolean {
+    const runs = (message: unknown): boolean =>
+      runsInterceptors(message, this.catalog, this.serverHost.app.content());
+    return Array.isArray(body) ? body.some(runs) : runs(body);
   }
 
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
@@ -72,7 +95,9 @@ export class HttpEndpoint {
 
   private async authorize(server: ResourceServer, exchange: Exchange): Promise<Caller | Response> {
     const { request } = exchange;
-    const auth = await server.authenticate(exchange.header('authorization'));
+    const auth =
+      this.tokens.get(request.raw ?? request) ??
+      (await server.authenticate(exchange.header('authorization')));
     if (auth instanceof Response) return auth;
     request.auth ??= auth;
     const caller = this.callerOf(exchange, auth);
@@ -83,7 +108,8 @@ export class HttpEndpoint {
   private callerOf(exchange: Exchange, auth = asAuthInfo(exchange.request.auth)): Caller {
     const caller = { request: exchange.request, auth };
     // Now, before a tool's own guards add to the request: a posted answer or cancellation never meets those.
-    if (exchange.header('mcp-session-id')) exchange.identity = this.serverHost.app.policy.identify(caller);
+    if (exchange.header('mcp-session-id'))
+      exchange.identity = this.serverHost.app.runtime.identities.of(caller).name;
     return caller;
   }
 

@@ -13,11 +13,14 @@ import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
 import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 import { ignoreTrailingSlash } from './trailing-slash.js';
+import { TagChoice } from '../../tool/tool-filter.js';
+import { reservedTags } from './reserved-tags.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {
   private readonly streams: OpenStreams;
   private readonly paths: EndpointPath[];
+  private readonly exceptTags: readonly string[];
   private readonly endpoints = new Map<McpEndpointOptions, HttpEndpoint>();
 
   constructor(
@@ -28,6 +31,7 @@ export class HttpEndpoints {
   ) {
     this.streams = new OpenStreams(serverHost.app.runtime);
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
+    this.exceptTags = reservedTags(declared);
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
     const install = (): void => {
       if (!this.adapter) return;
@@ -36,6 +40,7 @@ export class HttpEndpoints {
         limit: serverHost.app.runtime.limits.maxRequestBytes,
         pool: serverHost.pendingBytes,
       });
+      if (serverHost.app.options.auth) this.readTokensFirst(this.adapter);
     };
     // A testing module gets its adapter later.
     if (host.httpAdapter) install();
@@ -47,8 +52,11 @@ export class HttpEndpoints {
   }
 
   /** Each with its whole path. None in an app without HTTP. */
-  get mounted(): (McpEndpointOptions & { path: string })[] {
-    return this.hasHttp ? this.paths.map(({ full }, index) => ({ ...this.declared[index], path: full })) : [];
+  get mounted(): (McpEndpointOptions & TagChoice & { path: string })[] {
+    const { declared, exceptTags } = this;
+    return this.hasHttp
+      ? this.paths.map(({ full }, index) => ({ ...declared[index], exceptTags, path: full }))
+      : [];
   }
 
   private get adapter(): HttpServer | undefined {
@@ -63,7 +71,10 @@ export class HttpEndpoints {
     const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.lists);
     for (const endpoint of this.declared) {
       const auth = resources?.servers.get(endpoint);
-      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, endpoint, streams, settings, auth));
+      this.endpoints.set(
+        endpoint,
+        new HttpEndpoint(serverHost, { ...endpoint, exceptTags: this.exceptTags }, streams, settings, auth),
+      );
     }
     const idle = new IdleSockets(adapter.getHttpServer());
     serverHost.onClose(async (msLeft) => {
@@ -81,8 +92,32 @@ export class HttpEndpoints {
     return (this.endpoints.get(endpoint) as HttpEndpoint).handle(this.exchangeOf(request, reply));
   }
 
+  runsInterceptors(endpoint: McpEndpointOptions, request: PlatformRequest): boolean {
+    return (this.endpoints.get(endpoint) as HttpEndpoint).runsInterceptors(request);
+  }
+
   exchangeOf(request: PlatformRequest, reply: PlatformReply): Exchange {
     return new Exchange(request, reply, this.streams);
+  }
+
+  private readTokensFirst(adapter: HttpServer): void {
+    const mcpTokenReader = (
+      request: PlatformRequest,
+      _reply: unknown,
+      next: (error?: unknown) => void,
+    ): void => {
+      const [path = ''] = request.url.split('?', 1);
+      const declared = this.declared.filter((_endpoint, index) => this.paths[index]?.matches(path));
+      // Where the paths of two endpoints fit, only the router knows whose audience the token must have.
+      const endpoint = declared.length === 1 && this.endpoints.get(declared[0] as McpEndpointOptions);
+      if (endpoint && request.headers.authorization) endpoint.readToken(request).then(() => next(), next);
+      else next();
+    };
+    if (adapter.getType() !== 'fastify') return void adapter.use(mcpTokenReader);
+    (adapter.getInstance() as { addHook(name: string, hook: unknown): void }).addHook(
+      'onRequest',
+      mcpTokenReader,
+    );
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {

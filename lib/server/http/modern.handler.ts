@@ -38,7 +38,7 @@ export class ModernHandler {
     const { body } = exchange.request;
     const { method, params } = isObject(body) ? body : ({} as JsonObject);
     if (method === 'subscriptions/listen') return this.listening.serve(exchange, connection, params);
-    const called = method === 'tools/call' && isObject(params) ? params.name : undefined;
+    const called = method === 'tools/call' && isObject(params) ? params : undefined;
     const request = toWebRequest(exchange);
     this.factories.set(request, () => this.serverFor(connection, method, called));
     const handler = acceptedBy(exchange) === 'json' ? this.jsonHandler : this.handler;
@@ -55,13 +55,16 @@ export class ModernHandler {
   private async serverFor(
     connection: Connection,
     method: unknown,
-    called: unknown,
+    called: JsonObject | undefined,
   ): Promise<Server | McpServer> {
     const { serverHost } = this;
     const { catalog, caller } = connection;
     const instructions = method === 'server/discover' ? await catalog.instructions(caller()) : undefined;
     const options = serverHost.serverOptions(connection, instructions);
-    const binding = typeof called === 'string' ? await catalog.tool(called, caller()) : undefined;
+    const binding =
+      typeof called?.name === 'string'
+        ? await catalog.tool(called.name, called.arguments, caller())
+        : undefined;
     const tool = binding?.operation.definition;
     // The SDK compares mirrored headers only for an `McpServer`, which it asks for the tool's schema.
     const mirrored = tool && mirrorsHeaders(tool) ? tool.inputSchema : undefined;

@@ -9,6 +9,8 @@ const ENHANCER_KEYS = Object.entries({ UseGuards, UseInterceptors, UsePipes, Use
   ([name, use]) => keysWrittenBy(`@${name}`, use(class {} as never)),
 );
 
+export const [GUARDS_KEY] = keysWrittenBy('@UseGuards', UseGuards(class {} as never));
+
 /** The form of the compiler's keys, and of those of Nest's other decorators, such as `@Header`. */
 const RESERVED_KEY = /^(__\w+__|design:\w+)$/;
 

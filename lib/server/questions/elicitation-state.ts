@@ -34,7 +34,7 @@ export interface QuestionState {
   byPolicy?: true;
   /** The task whose question this is. A call that starts again waits for it, and queues no other. */
   task?: string;
-  /** Where the call waits. Without it, the call was dropped and has to start again. */
+  /** Where the call waits. A state of version 0.1.0 has none, and its call starts again. */
   suspended?: {
     /** The replica. */
     owner: string;

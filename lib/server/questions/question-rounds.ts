@@ -1,9 +1,6 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import type { Call } from '../../call/call.js';
-import { RoundEnded } from '../../call/restarts.js';
 import { explainFailure } from '../../call/failure.js';
-import { identityOf } from '../../call/identity.js';
-import type { Policy } from '../../call/policy.js';
 import type { Question } from '../../call/question.js';
 import type { ToolError } from '../../call/tool.error.js';
 import { digest } from '../../support/text.js';
@@ -12,6 +9,7 @@ import type { Peer, Reply } from '../peer.js';
 import { askedAnotherUser, callDigest, type QuestionState } from './elicitation-state.js';
 import type { Questions } from './questions.js';
 import type { SuspendedCall } from './suspended-calls.js';
+import { defaultName } from '../../call/identity.js';
 
 /** The call whose questions these are. */
 export interface AskingCall {
@@ -19,8 +17,6 @@ export interface AskingCall {
   readonly peer: Peer;
   /** The response that is open. There is none between a question and its answer. */
   reply?: Reply;
-  /** Who the caller was right after the guards. */
-  readonly admitted: string;
   readonly taskId?: string;
   /** Sends the call's outcome, if it has one and a response is open. */
   deliver(): void;
@@ -44,17 +40,16 @@ export class QuestionRounds implements SuspendedCall {
   constructor(
     private readonly asking: AskingCall,
     private readonly questions: Questions,
-    private readonly policy: Policy,
     private readonly state?: QuestionState,
   ) {
     this.answers = { ...state?.answers };
   }
 
   ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
-    const { operation, options } = this.asking.call;
+    const { operation, caller, identity } = this.asking.call;
     const { state } = this;
     // The caller is checked only now, because the tool's own guards may be the ones that identify it.
-    if (state && state.caller !== digest((state.byPolicy ? this.policy.identify : identityOf)(options)))
+    if (state && state.caller !== (state.byPolicy ? identity.owner : digest(defaultName(caller))))
       throw askedAnotherUser(operation);
 
     // An answer belongs to a question's text, so a run that takes another branch cannot reuse it.
@@ -99,26 +94,24 @@ export class QuestionRounds implements SuspendedCall {
   }
 
   private sendNext(): void {
-    const { asking, questions, policy } = this;
-    const { call, reply, peer } = asking;
+    const { asking, questions } = this;
+    const { call, reply } = asking;
     const [next] = this.open;
     if (!next || !reply) return;
 
+    const { owner } = call.identity;
+    const suspended = { ...questions.suspended.add(this), admitted: owner };
     const state: QuestionState = {
-      call: callDigest(call.operation, call.args),
-      caller: digest(policy.identify(call.options)),
+      call: callDigest(call.operation, call.sentArgs),
+      caller: owner,
       byPolicy: true,
       answers: this.answers,
       asked: next.key,
       task: asking.taskId,
+      suspended,
     };
     asking.reply = undefined;
-    // Over stdio, the answer can only come to this process.
-    if (questions.isCutOff && peer.via === 'http') call.abort(new RoundEnded());
-    else {
-      state.suspended = { ...questions.suspended.add(this), admitted: digest(asking.admitted) };
-      this.suspension = { id: state.suspended.id, key: next.key };
-    }
+    this.suspension = { id: suspended.id, key: next.key };
     questions.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
       const failure = explainFailure(error, call);
       this.unwind(failure);

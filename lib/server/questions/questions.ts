@@ -1,7 +1,6 @@
 import type { OperationInfo } from '../../call/call.js';
 import type { Limits } from '../../call/limits.js';
 import { ToolError } from '../../call/tool.error.js';
-import type { McpBus } from '../bus.js';
 import type { ReplicaEvents } from '../replica-events.js';
 import { AnswerRouter } from './answer-router.js';
 import { ElicitationState } from './elicitation-state.js';
@@ -12,20 +11,17 @@ export class Questions {
   readonly states: ElicitationState;
   readonly suspended: SuspendedCalls;
   readonly router: AnswerRouter;
-  /** Replicas with one secret and no bus take each other's states, but cannot reach each other's calls. */
-  readonly isCutOff: boolean;
   /** The questions to 2025 clients, whose requests stay open meanwhile. */
   openInRequests = 0;
 
   constructor(
-    { stateSecret, bus }: { stateSecret?: string; bus?: McpBus },
+    stateSecret: string | undefined,
     private readonly limits: Limits,
     replicas: ReplicaEvents,
   ) {
     this.states = new ElicitationState(stateSecret, limits.maxTotalMs);
     this.suspended = new SuspendedCalls(replicas);
     this.router = new AnswerRouter(replicas);
-    this.isCutOff = stateSecret !== undefined && !bus;
   }
 
   /** Throws if no more questions may be open. */

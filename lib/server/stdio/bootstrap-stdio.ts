@@ -1,10 +1,11 @@
 import type { INestApplication, INestApplicationContext, NestApplicationOptions } from '@nestjs/common';
-import { type AbstractHttpAdapter, NestFactory } from '@nestjs/core';
+import { type AbstractHttpAdapter, DiscoveryService, NestFactory } from '@nestjs/core';
 import { logFailure } from '../../support/log.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { ServerHost } from '../server-host.js';
 import { LineTransport } from './line.transport.js';
 import { type ConnectionOptions, serveConnection } from './serve-connection.js';
+import { OWN_ROUTE } from '../http/route-order.js';
 
 type Create = Parameters<typeof NestFactory.createApplicationContext>;
 
@@ -12,7 +13,7 @@ type Create = Parameters<typeof NestFactory.createApplicationContext>;
 export interface StdioOptions extends ConnectionOptions, NestApplicationOptions {
   /**
    * What `main.ts` does before `listen`, such as adding pipes and a serializer. With it, the app gets an HTTP server
-   * that never listens, which route tools need.
+   * that never listens. An app with controllers needs it, even if it does nothing.
    */
   configure?(app: INestApplication): unknown;
   /** The platform of that server, such as `new FastifyAdapter()`. Default: Express. */
@@ -33,6 +34,7 @@ export async function bootstrapStdio(
   const write = reserveStdout();
   const app = await createApp(module, appOptions);
   const serverHost = serverHostOf(app);
+  if (!options.configure) await refuseControllers(app);
   const { limits, log } = serverHost.app.runtime;
   const transport = new LineTransport(process.stdin, write, limits, serverHost.pendingBytes);
   app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
@@ -73,6 +75,20 @@ async function createApp(
     throw error;
   }
   return app.init();
+}
+
+/** An app with controllers has a `main.ts`, whose guards, pipes and serializer would be missing without a word. */
+async function refuseControllers(app: INestApplicationContext): Promise<void> {
+  const types = app
+    .get(DiscoveryService, { strict: false })
+    .getControllers()
+    .map(({ metatype }) => metatype);
+  const appsOwn = types.find((type) => !Reflect.hasMetadata(OWN_ROUTE, type?.prototype.handle ?? {}));
+  if (!appsOwn) return;
+  await app.close();
+  throw new Error(
+    `This app has controllers, such as ${appsOwn.name}, and what main.ts sets up for them does not apply over stdio. Pass the same set-up, as in bootstrapStdio(AppModule, { configure: (app) => app.useGlobalPipes(new ValidationPipe()) }). If main.ts sets up nothing, pass configure: () => {}.`,
+  );
 }
 
 export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerHost {

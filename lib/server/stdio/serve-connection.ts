@@ -8,7 +8,6 @@ import {
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
-import { standInRequest } from '../../call/stand-in-request.js';
 import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
@@ -16,6 +15,8 @@ import { EndpointCatalog } from '../endpoint-catalog.js';
 import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
 import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
+import { callerIn } from '../../call/caller.js';
+import { standInRequest } from '../../call/requests.js';
 
 const MAX_WATCHED = 50_000;
 
@@ -28,7 +29,7 @@ export function serveConnection(
   transport: Transport,
   options: ConnectionOptions,
 ): void {
-  const { request, auth, skipGuards } = options;
+  const { request, auth, skipGuards } = callerIn(options);
   const catalog = new EndpointCatalog(serverHost.app, options);
   // A request for each call, as over HTTP: request scope hangs on it, and guards write to it.
   const caller = (): Caller => ({

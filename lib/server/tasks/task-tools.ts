@@ -63,20 +63,29 @@ function makeTools(tasks: AppTasks): readonly ToolCallback[] {
   const policy = barePolicy(tasks.policy);
   const input = inputSchemaOf(z.object({ taskId: z.string().describe('The taskId that the tool gave.') }));
 
+  const taskFor = async (call: Call, args: unknown): Promise<Task> => {
+    const { taskId } = (await readInput(call, args)) as { taskId: string };
+    const task = await desk.find(taskId, call.options);
+    if (!task) throw taskNotFound();
+    return task;
+  };
+  // The request that brings an answer has to pass the guards of the task's own tool.
+  const askOwnGuards = async (call: Call, args: unknown): Promise<void> =>
+    desk.admit(await taskFor(call, args), call.options);
+
   const tool = (
     options: ToolOptions & { name: string },
     work: (task: Task, call: Call) => Promise<object>,
   ): ToolCallback => {
     const invoke = async (call: Call, args: unknown): Promise<object> => {
       call.superseded = true;
-      const { taskId } = (await readInput(call, args)) as { taskId: string };
-      const task = await desk.find(taskId, call.options);
-      if (!task) throw taskNotFound();
+      const task = await taskFor(call, args);
+      call.admit();
       return work(task, call);
     };
     const operation = localTool(
       options,
-      { codeLocation: options.name, input, invoke },
+      { codeLocation: options.name, input, invoke, askOwnGuards, interceptors: 'inside' },
       (result) => result as ToolResult,
     );
     return createTool(operation, policy);

@@ -51,6 +51,7 @@ export function tasksExtension(tasks: AppTasks, caller: () => Caller): TasksExte
     const invalid = answers.find(([, response]) => !isSpecType.ElicitResult(response));
     if (invalid)
       throw new ProtocolError(INVALID_PARAMS, `inputResponses["${invalid[0]}"] is no answer to a form.`);
+    if (answers.length > 0) await desk.admit(task, caller());
     for (const [key, response] of answers) await desk.answer(task, key, response as ElicitResult);
     return true;
   };

@@ -16,7 +16,7 @@ prototype.compile = function (...args) {
   return compile.apply(this, args);
 };
 
-const far = { url, protocol, headers, perUser: { max: users + 1 } };
+const far = { url, protocol, headers, perUser: { key: ({ request }) => request?.user?.id, max: users + 1 } };
 const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far } })];
 const app = await NestFactory.createApplicationContext(
   { module: class AppModule {}, imports },

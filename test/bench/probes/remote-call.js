@@ -27,7 +27,11 @@ const callers = {
   ours: () => callerThrough({ required: true }),
   // These two both hand the caller's token on, as far as they can.
   shared: () => callerThrough(url === 'stdio' ? {} : { headers }, callerOf(1)),
-  user: () => callerThrough({ perUser: true, ...(url === 'stdio' ? { env } : { headers }) }, callerOf(1)),
+  user: () =>
+    callerThrough(
+      { perUser: { key: ({ request }) => request?.user?.id }, ...(url === 'stdio' ? { env } : { headers }) },
+      callerOf(1),
+    ),
   async sdk() {
     const client = new Client(
       { name: 'bench', version: '1' },

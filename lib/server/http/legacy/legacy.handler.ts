@@ -21,6 +21,7 @@ import { PostTransport } from './post.transport.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 import { SessionServer } from './session.server.js';
+import { withScopes } from '../../questions/answer-scopes.js';
 
 const NO_SESSION: Refusal = {
   status: 404,
@@ -66,7 +67,8 @@ export class LegacyHandler {
   ): Promise<void> {
     const requests: JSONRPCRequest[] = [];
     for (const message of messages) {
-      if (!('method' in message)) session?.tell('answer', message.id, message);
+      if (!('method' in message))
+        session?.tell('answer', message.id, withScopes(message, connection.caller()));
       else if ('id' in message) requests.push(message);
       else if (message.method === 'notifications/cancelled')
         session?.tell('cancel', idOf(message.params?.requestId));

@@ -3,7 +3,9 @@ import { NestFactory } from '@nestjs/core';
 
 /** Prints what the app's own endpoint answers. */
 export async function serveAndCall(module: Type) {
-  const app = await NestFactory.create(module, { logger: ['warn', 'error'] });
+  let link = '';
+  const log = (line: string) => void (link = /^MCP console: (.*)/.exec(line)?.[1] ?? link);
+  const app = await NestFactory.create(module, { logger: { log, warn: console.log, error: console.error } });
   await app.enableVersioning().listen(0, '127.0.0.1');
   const calls = [
     { name: 'greet', arguments: { name: 'ann' } },
@@ -17,7 +19,7 @@ export async function serveAndCall(module: Type) {
     });
     console.log(await response.text());
   }
-  const script = await (await fetch(`${await app.getUrl()}/mcp-console?part=script`)).text();
+  const script = await (await fetch(`${await app.getUrl()}${link}&part=script`)).text();
   if (!script.includes('Copy as curl')) throw new Error(`The console has no script: ${script.slice(0, 200)}`);
   await app.close();
 }

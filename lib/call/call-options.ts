@@ -1,0 +1,47 @@
+import { InternalCallOptions } from './call-origin.js';
+import type { Call, OperationInfo } from './call.js';
+import { callerIn } from './caller.js';
+import { hasIdempotencyKey, withKey, withKeyForCall } from './idempotency-key.js';
+
+/** The options that a call runs with: its caller's token, and an `Idempotency-Key` that no other call has. */
+export function forOneCall({ definition }: OperationInfo, options: InternalCallOptions): InternalCallOptions {
+  const { request, auth } = callerIn(options);
+  if (hasIdempotencyKey(request) && !hasRequestToItself(options))
+    return { ...options, auth, request: withKeyForCall(request, definition.name) };
+  return auth === options.auth ? options : { ...options, auth };
+}
+
+/** The options of a pass through the guards. It can neither end the request that it is made for nor use up its key. */
+export function forCheck(options: InternalCallOptions): InternalCallOptions {
+  const { request, auth, skipGuards } = callerIn(options);
+  const { mcpRequest: from, signal, isForClient } = options;
+  return {
+    request: hasIdempotencyKey(request) ? withKey(request) : request,
+    auth,
+    skipGuards,
+    signal,
+    isForClient,
+    isCheck: true,
+    isCounted: true,
+    mcpRequest: from && {
+      via: from.via,
+      client: from.client,
+      get mcp() {
+        return from.mcp;
+      },
+    },
+  };
+}
+
+/** The options with which a call's caller is checked again. The token may have lost a scope while the user thought. */
+export function afterAnswer({ options, signal }: Call): InternalCallOptions {
+  const { auth, mcpRequest } = options;
+  const held = mcpRequest?.scopesOfAnswer;
+  const scopes = held && auth?.scopes.filter((scope) => held.includes(scope));
+  return { ...options, signal, auth: auth && scopes ? { ...auth, scopes } : auth };
+}
+
+/** A request of an MCP client is one call, unless it is a batch. A job has the key of the call that queued it. */
+function hasRequestToItself({ mcpRequest, job, request }: InternalCallOptions): boolean {
+  return job !== undefined || (mcpRequest !== undefined && !Array.isArray(request.body));
+}

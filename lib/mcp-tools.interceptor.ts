@@ -1,0 +1,97 @@
+import {
+  type CallHandler,
+  type ExecutionContext,
+  Injectable,
+  type NestInterceptor,
+  type Type,
+} from '@nestjs/common';
+import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
+import { from, mergeAll, type Observable } from 'rxjs';
+import type { Method } from './method/method.metadata.js';
+import { AppEnhancers } from './method/pipeline/app-enhancers.js';
+import { nested, UNWRAPPED } from './method/pipeline/interceptors.js';
+import { byKind, declaredEnhancers, type Resolved, type Resolver } from './method/pipeline/method-target.js';
+import { ROUTES_ONLY } from './method/pipeline/suppliers.js';
+import { ADMISSION, interceptFirst } from './routes/admission.interceptor.js';
+import { RouteExplorer } from './routes/route.explorer.js';
+import { endpointOf } from './server/http/endpoint.controller.js';
+import type { McpEndpointOptions } from './server/http/endpoint.options.js';
+import type { PlatformRequest } from './server/http/exchange.js';
+import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { assertInternal } from './support/internals.js';
+
+/**
+ * Goes ahead of the app's global interceptors, and keeps them off a request to an endpoint whose call will run them
+ * itself. Run twice, a transaction would commit the writes of a failed call, and a pool would wait for itself.
+ */
+@Injectable()
+export class McpToolsInterceptor implements NestInterceptor {
+  readonly [ROUTES_ONLY] = true;
+  private readonly controllers = new Map<Type, { endpoint: McpEndpointOptions; resolve: Resolver }>();
+
+  constructor(
+    private readonly config: ApplicationConfig,
+    private readonly discovery: DiscoveryService,
+    private readonly enhancers: AppEnhancers,
+    private readonly endpoints: HttpEndpoints,
+    private readonly routes: RouteExplorer,
+  ) {}
+
+  /**
+   * Call it after `main.ts` has added its interceptors, and before Nest mounts the routes. An app without global ones
+   * gets none from us, since the first makes every route slower.
+   */
+  install(): void {
+    const { config } = this;
+    const globals = config.getGlobalInterceptors();
+    if (globals.length + config.getGlobalRequestInterceptors().length === 0)
+      return this.routes.handlers().forEach(interceptFirst);
+    globals.unshift(this);
+    assertInternal(
+      config.getGlobalInterceptors()[0] === this,
+      '@nestjs/core',
+      'the list of global interceptors',
+    );
+
+    for (const provider of this.discovery.getControllers()) {
+      const type = provider.metatype as Type;
+      const endpoint = endpointOf(type);
+      if (!endpoint) continue;
+      const handler = type.prototype.handle as Method;
+      const enhancers = { ...byKind(() => []), interceptors: declaredEnhancers(type, handler).interceptors };
+      const target = {
+        type,
+        handler,
+        key: 'handle',
+        owner: { provider, module: provider.host },
+        parameters: [],
+        enhancers,
+      };
+      this.controllers.set(type, { endpoint, resolve: this.enhancers.resolverFor(target, []).resolve });
+    }
+  }
+
+  intercept(context: ExecutionContext, next: CallHandler): ReturnType<NestInterceptor['intercept']> {
+    const controller = this.controllers.get(context.getClass());
+    if (!controller) return ADMISSION.intercept(context, next);
+    const request = context.getArgByIndex<PlatformRequest & { [UNWRAPPED]?: true }>(0);
+    if (!this.endpoints.runsInterceptors(controller.endpoint, request)) return next.handle();
+    request[UNWRAPPED] = true;
+    const resolved = controller.resolve(() => request);
+    return resolved instanceof Promise
+      ? from(resolved.then((ready) => handleWithOwnInterceptors(ready, context))).pipe(mergeAll())
+      : handleWithOwnInterceptors(resolved, context);
+  }
+}
+
+/** Those in an endpoint's `decorators` wrap every request to it. */
+function handleWithOwnInterceptors(
+  { instance, interceptors, globalInterceptors, failure }: Resolved,
+  context: ExecutionContext,
+): Observable<unknown> {
+  if (failure) throw failure.error;
+  const handler = (): Observable<unknown> =>
+    from(Promise.resolve(Reflect.apply(context.getHandler(), instance, context.getArgs())));
+  const own = interceptors.slice(globalInterceptors.length);
+  return own.length > 0 ? nested(own, context, handler) : handler();
+}

@@ -1,0 +1,27 @@
+/// <reference types="reflect-metadata" />
+import { decorateMethod } from '../../support/decorate-method.js';
+import type { McpEndpointOptions } from './endpoint.options.js';
+import { GUARDS_KEY, isNestKey } from './route-metadata.js';
+
+/** The metadata of decorators that open a route, or that have nothing to do with who may use it. */
+const RESTRICTS_NOBODY = /public|skip|anonym|unprotected|no.?auth|^THROTTLER:|^swagger\/|^cache_module:/i;
+
+/** The tags of the endpoints that let in fewer callers than the rest. An endpoint without `tags` leaves them out. */
+export function reservedTags(endpoints: readonly McpEndpointOptions[]): string[] {
+  return [
+    ...new Set(
+      endpoints.flatMap((endpoint) => (endpoint.tags && isRestricted(endpoint) ? endpoint.tags : [])),
+    ),
+  ];
+}
+
+/** Metadata counts as well as a guard, since `Roles('admin')` is how a global guard is told to restrict a route. */
+function isRestricted({ resource, decorators = [] }: McpEndpointOptions): boolean {
+  class Probe {
+    handle(): void {}
+  }
+  decorateMethod(Probe, 'handle', decorators);
+  const restricts = (key: unknown): boolean =>
+    key === GUARDS_KEY || !(isNestKey(key) || RESTRICTS_NOBODY.test(String(key)));
+  return resource !== undefined || Reflect.getOwnMetadataKeys(Probe.prototype.handle).some(restricts);
+}
