@@ -2,6 +2,10 @@ import { readFileSync } from 'node:fs';
 import { Controller, Get, Injectable } from '@nestjs/common';
 import { defineTool, RouteTool, ToolRegistry } from 'nestjs-mcp-tools';
 import { BullMqQueue } from 'nestjs-mcp-tools/bullmq';
+import { Identities } from '../../lib/call/identity.js';
+import { digest } from '../../lib/support/text.js';
+import { restoreCaller } from '../../lib/tasks/kept-caller.js';
+import { Seal } from '../../lib/tasks/seal.js';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { fixture, typescript } from '../support/processes.js';
@@ -110,5 +114,33 @@ describe('stored tasks of format 1', () => {
     expect(await get(tasks.failed)).toMatchObject({ status: 'failed', error: { code: -32603 } });
     expect(await get(tasks.asking)).toMatchObject({ status: 'working' });
     expect(await get(tasks.completed, 'bob')).toBeUndefined();
+  });
+
+  /** The caller that a worker makes of a stored record, in an app whose rule for the server `crm` gives everybody one key. */
+  function jobCallerOf(stateSecret, id, record) {
+    const { caller: kept, owner } = new Seal(stateSecret).open(`${id}/record`, record);
+    const identities = new Identities({}, console);
+    identities.setKeyRule('crm', () => 'a guess');
+    const caller = restoreCaller(kept, owner);
+    return { ...caller, identity: identities.of(caller) };
+  }
+
+  it('give a job its identity and its data, if they have them', () => {
+    const { stateSecret, id, record } = JSON.parse(
+      readFileSync(fixture('formats/task-v1-with-identity.json'), 'utf8'),
+    );
+    const { request, identity } = jobCallerOf(stateSecret, id, record);
+    expect([identity.id, identity.keyFor('crm')]).toEqual(['acme/ann', digest('key-of-ann')]);
+    expect(request).toMatchObject({
+      headers: { 'x-region': 'eu' },
+      tenant: { id: 'acme', since: new Date(0) },
+    });
+    expect(() => request.db).toThrow('was not kept');
+  });
+
+  it("give a job no key for a user's server, if they have none", () => {
+    const { stateSecret, tasks } = JSON.parse(readFileSync(fixture('formats/tasks-v1.json'), 'utf8'));
+    const { request, identity } = jobCallerOf(stateSecret, tasks.asking.id, tasks.asking.fields.record);
+    expect([request.headers.host, identity.keyFor('crm')]).toEqual([expect.any(String), undefined]);
   });
 });

@@ -7,7 +7,7 @@ import { controller, mcpNest, nest, ours } from './apps.js';
 import { addEnhancers, dtoOf, ordersControllers } from './orders-app.js';
 import { add, asResult, ENVELOPE, RESOURCE } from './workload.js';
 
-const STAMP = { 'io.modelcontextprotocol/serverInfo': { name: 'nestjs-mcp-tools', version: '0.2.0' } };
+const STAMP = { 'io.modelcontextprotocol/serverInfo': { name: 'nestjs-mcp-tools', version: '0.3.0' } };
 const FIELDS = ['a', 'b', 'c', 'd'];
 const withDtos = (tools, schema) => tools.map((tool) => ({ ...tool, schema, dto: dtoOf(FIELDS) }));
 

@@ -8,7 +8,11 @@ const far = { command: process.execPath, args: ['remote.mjs'], required: true, c
 
 @Module({
   imports: [
-    McpToolsModule.forRoot({ basePackages: './tools', mcpServers: { far } }),
+    McpToolsModule.forRoot({
+      basePackages: './tools',
+      mcpServers: { far },
+      middleware: [(_call, next) => next()],
+    }),
     McpConsoleModule.forRoot(),
   ],
   controllers: [EchoController],
