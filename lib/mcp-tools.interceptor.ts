@@ -6,7 +6,7 @@ import {
   type Type,
 } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
-import { from, mergeAll, type Observable } from 'rxjs';
+import { from, type Observable } from 'rxjs';
 import type { Method } from './method/method.metadata.js';
 import { AppEnhancers } from './method/pipeline/app-enhancers.js';
 import { nested, UNWRAPPED } from './method/pipeline/interceptors.js';
@@ -45,7 +45,7 @@ export class McpToolsInterceptor implements NestInterceptor {
     const { config } = this;
     const globals = config.getGlobalInterceptors();
     if (globals.length + config.getGlobalRequestInterceptors().length === 0)
-      return this.routes.handlers().forEach(interceptFirst);
+      return this.routes.types.forEach(interceptFirst);
     globals.unshift(this);
     assertInternal(
       config.getGlobalInterceptors()[0] === this,
@@ -75,12 +75,16 @@ export class McpToolsInterceptor implements NestInterceptor {
     const controller = this.controllers.get(context.getClass());
     if (!controller) return ADMISSION.intercept(context, next);
     const request = context.getArgByIndex<PlatformRequest & { [UNWRAPPED]?: true }>(0);
-    if (!this.endpoints.runsInterceptors(controller.endpoint, request)) return next.handle();
-    request[UNWRAPPED] = true;
-    const resolved = controller.resolve(() => request);
-    return resolved instanceof Promise
-      ? from(resolved.then((ready) => handleWithOwnInterceptors(ready, context))).pipe(mergeAll())
-      : handleWithOwnInterceptors(resolved, context);
+    const handle = (runsThemItself: boolean): ReturnType<NestInterceptor['intercept']> => {
+      if (!runsThemItself) return next.handle();
+      request[UNWRAPPED] = true;
+      const resolved = controller.resolve(() => request);
+      return resolved instanceof Promise
+        ? resolved.then((ready) => handleWithOwnInterceptors(ready, context))
+        : handleWithOwnInterceptors(resolved, context);
+    };
+    const verdict = this.endpoints.runsInterceptors(controller.endpoint, request);
+    return typeof verdict === 'boolean' ? handle(verdict) : verdict.then(handle);
   }
 }
 

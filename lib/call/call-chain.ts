@@ -1,5 +1,5 @@
 import { forOneCall, forCheck, afterAnswer } from './call-options.js';
-import { InternalCallOptions } from './call-origin.js';
+import { type InternalCallOptions } from './call-origin.js';
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { askToConfirm } from './confirmation.js';
@@ -88,6 +88,16 @@ export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
   return { ...binding, invoke: chain([checkVisible], binding.invoke) };
 }
 
+/** A binding whose next call has been counted already, by the check that began it. */
+export function afterFirstCheck<Bound extends Binding>(binding: Bound): Bound {
+  let calls = 0;
+  const noteCounted: Step = (call, args, next) => {
+    call.isCounted ||= calls++ === 0;
+    return next(call, args);
+  };
+  return { ...binding, invoke: chain([noteCounted], binding.invoke) };
+}
+
 /** Makes one call, and for a tool emits its one event. It rejects with a `ToolError`, and with nothing else. */
 export function perform<Result>(
   binding: Binding<Result>,
@@ -112,15 +122,16 @@ export function perform<Result>(
   });
 }
 
-/** Asks a binding's scopes and guards, and runs nothing else. It emits no event, and no rate limit counts it. */
+/** Asks a binding's scopes and guards, and runs nothing else. It emits no event. A rate limit counts it only if it `beginsCall`. */
 export function checkAccess(
   { operation, policy, access }: Pick<Binding, 'operation' | 'policy' | 'access'>,
   args: unknown,
   options: InternalCallOptions,
+  beginsCall = false,
 ): Promise<Verdict> {
   return new Promise((resolve) => {
     const end = (refusal?: ToolError): void => resolve({ refusal, caller: call.caller });
-    const call = new Call(operation, policy.runtime, args ?? {}, forCheck(options), end);
+    const call = new Call(operation, policy.runtime, args ?? {}, forCheck(options, !beginsCall), end);
     run(
       call,
       chain(access, async () => undefined),

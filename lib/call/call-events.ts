@@ -4,7 +4,7 @@ import { type Log, logFailure } from '../support/log.js';
 import type { Caller } from './call.types.js';
 import type { ToolError, ToolErrorCode } from './tool.error.js';
 import { callerIn } from './caller.js';
-import { Identity, Identities } from './identity.js';
+import { type Identity, type Identities } from './identity.js';
 
 /** One finished call to a tool, whatever came of it. */
 export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {

@@ -1,7 +1,9 @@
-import { InternalCallOptions } from './call-origin.js';
+import { type InternalCallOptions } from './call-origin.js';
 import type { Call, OperationInfo } from './call.js';
+import { type Caller } from './call.types.js';
 import { callerIn } from './caller.js';
 import { hasIdempotencyKey, withKey, withKeyForCall } from './idempotency-key.js';
+import { originalOf } from './requests.js';
 
 /** The options that a call runs with: its caller's token, and an `Idempotency-Key` that no other call has. */
 export function forOneCall({ definition }: OperationInfo, options: InternalCallOptions): InternalCallOptions {
@@ -12,7 +14,7 @@ export function forOneCall({ definition }: OperationInfo, options: InternalCallO
 }
 
 /** The options of a pass through the guards. It can neither end the request that it is made for nor use up its key. */
-export function forCheck(options: InternalCallOptions): InternalCallOptions {
+export function forCheck(options: InternalCallOptions, isCounted: boolean): InternalCallOptions {
   const { request, auth, skipGuards } = callerIn(options);
   const { mcpRequest: from, signal, isForClient } = options;
   return {
@@ -22,7 +24,7 @@ export function forCheck(options: InternalCallOptions): InternalCallOptions {
     signal,
     isForClient,
     isCheck: true,
-    isCounted: true,
+    isCounted,
     mcpRequest: from && {
       via: from.via,
       client: from.client,
@@ -33,12 +35,26 @@ export function forCheck(options: InternalCallOptions): InternalCallOptions {
   };
 }
 
-/** The options with which a call's caller is checked again. The token may have lost a scope while the user thought. */
+/** What is known of the request that has brought an answer. Another replica can tell only its scopes. */
+interface Answerer {
+  readonly request?: object;
+  readonly scopes?: readonly string[];
+}
+
+/** By the request that was asked, which the calls that a call has made share with it. */
+const answerers = new WeakMap<object, Answerer>();
+
+export function noteAnswerer({ request }: Caller, answerer: Answerer): void {
+  if (request) answerers.set(originalOf(request as object), answerer);
+}
+
+/** The options with which a call's caller is checked again. The request that was asked has its session and user of then. */
 export function afterAnswer({ options, signal }: Call): InternalCallOptions {
-  const { auth, mcpRequest } = options;
-  const held = mcpRequest?.scopesOfAnswer;
+  const { request = options.request as object | undefined, scopes: held } =
+    answerers.get(originalOf((options.request ?? {}) as object)) ?? {};
+  const { auth } = options;
   const scopes = held && auth?.scopes.filter((scope) => held.includes(scope));
-  return { ...options, signal, auth: auth && scopes ? { ...auth, scopes } : auth };
+  return { ...options, signal, request, auth: auth && scopes ? { ...auth, scopes } : auth };
 }
 
 /** A request of an MCP client is one call, unless it is a batch. A job has the key of the call that queued it. */

@@ -4,7 +4,7 @@ import type { Arrival } from './call-events.js';
 import type { CallOptions, ToolProgress } from './call.types.js';
 import type { ToolError } from './tool.error.js';
 import { messageOf } from '../support/errors.js';
-import { Log } from '../support/log.js';
+import { type Log } from '../support/log.js';
 
 /** A running call, as whoever has started it can end it. */
 export interface CallHandle {
@@ -23,8 +23,6 @@ export interface McpRequestHandle extends Arrival {
   readonly whyNoQuestions?: string;
   /** Each answer comes in a request that has passed the scopes and guards. */
   readonly checksAnswers?: boolean;
-  /** The scopes of the token that brought the last answer, if that came in a request of its own. */
-  readonly scopesOfAnswer?: readonly string[];
   /** The task that the call has queued. A call that starts again with an answer has it from the beginning. */
   taskId?: string;
   /** Hands over the call, to be aborted directly: an `AbortSignal` costs more than a whole simple call. */

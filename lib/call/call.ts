@@ -5,9 +5,9 @@ import { CallClock } from './call-clock.js';
 import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
 import type { Runtime } from './runtime.js';
 import { ToolError } from './tool.error.js';
-import { Identity } from './identity.js';
+import { type Identity } from './identity.js';
 import { standInRequest } from './requests.js';
-import { InternalCallOptions, tellProgress } from './call-origin.js';
+import { type InternalCallOptions, tellProgress } from './call-origin.js';
 
 /** What a call knows of the operation that it runs. */
 export interface OperationInfo {

@@ -5,9 +5,9 @@ import type { Log } from '../support/log.js';
 import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
-
-/** Where apps keep the id of a user, the likeliest first. */
-export const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
+import { Credentials } from './credentials.js';
+import { isSameUser, idOf } from './request-user.js';
+import { peek } from './requests.js';
 
 /** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
 export type Identify = (caller: Caller) => string | number | null | undefined;
@@ -36,18 +36,17 @@ export interface KeptIdentity extends Pick<Identity, 'id' | 'isCertain'> {
 interface JobCaller {
   readonly owner: string;
   readonly kept?: KeptIdentity;
-  readonly auth: Caller['auth'];
+  /** What the rules made of the job's request when it began. Other answers mean that the job has changed its caller. */
+  readonly atStart: { readonly name: string; readonly keys: KeptIdentity['keys']; readonly user: unknown };
 }
 
 /** On a job's request. It is enumerable, so a copy of the request has it too. */
 const JOB_CALLER = Symbol.for('nestjs-mcp-tools.job-caller');
-/** On a job's request, and on no copy of it. */
-const IS_ORIGINAL = Symbol.for('nestjs-mcp-tools.job-request');
 
-type JobRequest = { [JOB_CALLER]?: JobCaller; [IS_ORIGINAL]?: true };
+type JobRequest = { [JOB_CALLER]?: JobCaller };
 
-/** Gives `''` for a caller that it cannot name. */
-type Rule = (caller: Caller) => string;
+/** Gives `''` for a caller that it cannot name. It is expected to throw on a part of a request, and is quiet then. */
+type Rule = (caller: Caller, isPartial: boolean) => string;
 
 /** The rules by which one app tells its callers apart. */
 export class Identities {
@@ -71,21 +70,20 @@ export class Identities {
   }
 
   of(caller: Caller): Identity {
-    const request = caller.request as JobRequest | undefined;
-    const job = request?.[JOB_CALLER];
-    if (!job) return this.workOut(caller);
-    const { owner, kept, auth } = job;
-    const keptKey = (server: string): string | undefined => kept?.keys[server];
-    if (kept && request[IS_ORIGINAL] && (caller.auth ?? auth) === auth)
-      return new CallerIdentity(kept.id, owner, kept.isCertain, this.keyRules, keptKey, owner);
+    const job = (caller.request as JobRequest | undefined)?.[JOB_CALLER];
+    return job ? this.ofJob(caller, job) : this.workOut(caller, false);
+  }
 
-    // Code in a job has changed the caller. A rule may miss something in what the job has kept, and then give many
-    // users one name, so its answer counts only if it is the one that it gave for the whole request.
-    const found = this.workOut(caller);
-    const keyOf = (server: string): string | undefined =>
-      found.keyFor(server) === keptKey(server) ? keptKey(server) : undefined;
-    const { id, name = '', isCertain = false } = found.owner === owner ? found : ({} as Partial<Identity>);
-    return new CallerIdentity(id, name, isCertain, this.keyRules, keyOf);
+  /** Says whom a job's request stands for, so that nobody works that out again from the part that was kept. */
+  markJob(caller: Caller, owner: string, kept: KeptIdentity | undefined): void {
+    const found = this.workOut(caller, true);
+    const user = peek(caller.request, 'user');
+    const atStart = {
+      name: found.name,
+      keys: this.keep(found).keys,
+      user: isObject(user) ? { ...user } : user,
+    };
+    (caller.request as JobRequest)[JOB_CALLER] = { owner, kept, atStart };
   }
 
   keep(identity: Identity): KeptIdentity {
@@ -93,31 +91,66 @@ export class Identities {
     return { id: identity.id, isCertain: identity.isCertain, keys: Object.fromEntries(keys) };
   }
 
-  private workOut(caller: Caller): Identity {
+  /**
+   * On a part of a request, a rule could give many users one name. So a job has the identity that was stored, or, once
+   * its code has put another caller in that place, none.
+   */
+  private ofJob(caller: Caller, { owner, kept, atStart }: JobCaller): Identity {
+    const found = this.workOut(caller, true);
+    const isUnchanged =
+      kept &&
+      found.name === atStart.name &&
+      isSameUser(atStart.user, peek(caller.request, 'user') ?? atStart.user);
+    const known = isUnchanged ? kept : found.owner === owner ? found : undefined;
+    const keyOf = (server: string): string | undefined => {
+      const [key, stored] = [found.keyFor(server), kept?.keys[server]];
+      return key === stored || (isUnchanged && key === atStart.keys[server]) ? stored : undefined;
+    };
+    if (!known) return new CallerIdentity(() => undefined, '', false, this.keyRules, keyOf);
+    return new CallerIdentity(() => known.id, owner, known.isCertain, this.keyRules, keyOf, owner);
+  }
+
+  private workOut(caller: Caller, isPartial: boolean): Identity {
     const { identify, keyRules } = this;
     const keyOf = (server: string): string | undefined => {
-      const key = keyRules.get(server)?.(caller);
+      const key = keyRules.get(server)?.(caller, isPartial);
       return key ? digest(key) : undefined;
     };
     if (identify) {
-      const id = identify(caller);
-      return new CallerIdentity(shownId(id, caller), id && `identified ${id}`, id !== '', keyRules, keyOf);
+      const id = identify(caller, isPartial);
+      return new CallerIdentity(
+        () => shownId(id, caller),
+        id && `identified ${id}`,
+        id !== '',
+        keyRules,
+        keyOf,
+      );
     }
     const subject: unknown = caller.auth?.extra?.sub;
-    const id = shownId(subject || userIdOf(caller), caller);
-    return new CallerIdentity(id, defaultName(caller), Boolean(subject), keyRules, keyOf);
+    const id = subject || idOf(userOf(caller));
+    return new CallerIdentity(
+      () => shownId(id, caller),
+      defaultName(caller),
+      Boolean(subject),
+      keyRules,
+      keyOf,
+    );
   }
 }
 
 class CallerIdentity implements Identity {
   constructor(
-    readonly id: string | undefined,
+    private readonly findId: () => string | undefined,
     readonly name: string,
     readonly isCertain: boolean,
     private readonly keyRules: ReadonlyMap<string, Rule>,
     private readonly keyByRule: Identity['keyFor'],
     private digested?: string,
   ) {}
+
+  get id(): string | undefined {
+    return this.findId();
+  }
 
   get owner(): string {
     return (this.digested ??= digest(this.name));
@@ -129,17 +162,9 @@ class CallerIdentity implements Identity {
   }
 }
 
-/** Says whom a job's request stands for, so that nobody works that out again from the part that was kept. */
-export function markJobRequest(request: JobRequest, caller: JobCaller): void {
-  request[JOB_CALLER] = caller;
-  Object.defineProperty(request, IS_ORIGINAL, { value: true, configurable: true });
-}
-
 /** A request that is made for a job's caller, as for a route, stands for that caller too. */
 export function passOnJobCaller(from: JobRequest | undefined, to: JobRequest): void {
-  const caller = from?.[JOB_CALLER];
-  if (caller && from[IS_ORIGINAL]) markJobRequest(to, caller);
-  else if (caller) to[JOB_CALLER] = caller;
+  if (from?.[JOB_CALLER]) to[JOB_CALLER] = from[JOB_CALLER];
 }
 
 /**
@@ -150,9 +175,9 @@ export function defaultName(caller: Caller): string {
   const { auth, request } = caller;
   if (auth?.extra?.sub) return `subject ${String(auth.extra.sub)} of ${auth.clientId}`;
   if (auth?.token) return `token ${auth.token}`;
-  const id = userIdOf(caller);
-  if (id !== undefined) return `user ${toJsonText(id)}`;
   const known = userOf(caller);
+  const id = idOf(known);
+  if (id !== undefined) return `user ${toJsonText(id)}`;
   const headers = request?.headers as JsonObject | undefined;
   const credential = headers?.authorization ?? headers?.['x-api-key'] ?? (known && headers?.cookie);
   if (credential) return `credential ${String(credential)}`;
@@ -161,33 +186,25 @@ export function defaultName(caller: Caller): string {
 
 /** The user, or else the claims that a middleware such as `express-jwt` has left. */
 function userOf({ auth, request }: Caller): unknown {
-  return request?.user ?? request?.auth ?? auth;
-}
-
-function userIdOf(caller: Caller): unknown {
-  const user = userOf(caller);
-  return isObject(user) ? user[ID_FIELDS.find((name) => (user[name] ?? '') !== '') ?? ''] : user;
+  return peek(request, 'user') ?? peek(request, 'auth') ?? auth;
 }
 
 /** An id as text. Some apps name a caller by its API key, and such an id is replaced by its digest. */
-function shownId(given: unknown, { auth, request }: Caller): string | undefined {
+function shownId(given: unknown, caller: Caller): string | undefined {
   if (given === undefined || given === '' || typeof given === 'boolean') return undefined;
   const value = typeof given === 'object' ? toJson(given) : given;
   const id = typeof value === 'object' ? toJsonText(value) : String(value);
-  const { authorization, 'x-api-key': apiKey } = (request?.headers ?? {}) as JsonObject;
-  const holds = (secret: unknown, shortest: number): boolean =>
-    typeof secret === 'string' && secret.length >= shortest && id.includes(secret);
-  const token = auth?.token || (typeof authorization === 'string' && authorization.split(' ')[1]);
-  return holds(authorization, 8) || holds(apiKey, 8) || holds(token, 16) ? digest(id) : id;
+  return new Credentials(caller).areInId(id) ? digest(id) : id;
 }
 
 function ruleOf(identify: Identify, option: string, log: Log): Rule {
   let warned = false;
-  return (caller) => {
+  return (caller, isPartial) => {
     let id: unknown;
     try {
       id = identify(caller) ?? '';
     } catch (error) {
+      if (isPartial) return '';
       if (!warned) log.warn(`${option} threw, so such callers have no identity: ${quote(messageOf(error))}`);
       warned = true;
       return '';

@@ -1,6 +1,8 @@
 import { IncomingMessage } from 'node:http';
 import { isObject, isPlainObject, type JsonObject } from '../support/json.js';
 
+const ORIGINAL = Symbol.for('nestjs-mcp-tools.original-request');
+
 /** What Node, the platforms, their body parsers and Passport put on every request. */
 const OF_THE_PLATFORM = new Set([
   ...Object.keys(new IncomingMessage(null as never)),
@@ -17,7 +19,7 @@ const OF_THE_PLATFORM = new Set([
     'ips',
   ],
   ...['res', 'next', 'route', 'baseUrl', '_parsedUrl', '_parsedOriginalUrl', 'parser', 'get', 'header'],
-  ...['_eventsCount', 'raw', 'id', 'log', 'hostname', 'protocol'],
+  ...['_eventsCount', '_passport', '_sessionManager', 'raw', 'log', 'hostname', 'protocol'],
   ...['login', 'logIn', 'logout', 'logOut', 'isAuthenticated', 'isUnauthenticated'],
 ]);
 
@@ -47,14 +49,32 @@ export function requestForCall(given: object): object {
 
 /** The names of what the app's middleware and guards have put on a request. */
 export function namesAddedTo(request: object): string[] {
-  return Object.keys(request).filter((name) => !OF_THE_PLATFORM.has(name));
+  // Node's `client` is its socket, and an app may put its own in that place.
+  const isPlatforms = (name: string): boolean =>
+    name === 'client' ? peek(request, name) === peek(request, 'socket') : OF_THE_PLATFORM.has(name);
+  return Object.getOwnPropertyNames(request).filter((name) => !isPlatforms(name));
+}
+
+/** Reads a property that a job's request may have left out, and would throw for. */
+export function peek(request: unknown, name: string): unknown {
+  try {
+    return (request as JsonObject | undefined)?.[name];
+  } catch {
+    return undefined;
+  }
+}
+
+/** The request behind one of `withValues`. */
+export function originalOf(request: object): object {
+  return (request as { [ORIGINAL]?: object })[ORIGINAL] ?? request;
 }
 
 /** The same request with some other values. Whatever is written to the rest of it reaches the request itself. */
 export function withValues(request: object, values: JsonObject): object {
   const holderOf = (key: PropertyKey): object => (Object.hasOwn(values, key) ? values : request);
   return new Proxy(request, {
-    get: (_request, key, view): unknown => Reflect.get(holderOf(key), key, view),
+    get: (_request, key, view): unknown =>
+      key === ORIGINAL ? originalOf(request) : Reflect.get(holderOf(key), key, view),
     set: (_request, key, value) => Reflect.set(holderOf(key), key, value),
     has: (_request, key) => key in holderOf(key),
     ownKeys: () => [...new Set([...Reflect.ownKeys(request), ...Object.keys(values)])],
@@ -66,7 +86,9 @@ export function withValues(request: object, values: JsonObject): object {
 export function withAdditionsOf(other: object, request: object): object {
   const [from, own] = [other as JsonObject, request as JsonObject];
   const added: JsonObject = {};
-  for (const name of namesAddedTo(from)) if ((from[name] ?? null) !== null) added[name] = from[name];
+  // Fastify gives each request an `id` of its own.
+  for (const name of namesAddedTo(from))
+    if (name !== 'id' && (from[name] ?? null) !== null) added[name] = from[name];
   // On Fastify, Nest's middleware gets Node's request.
   if (isObject(from.raw) && namesAddedTo(from.raw).length > 0)
     added.raw = withAdditionsOf(from.raw, isObject(own.raw) ? own.raw : {});

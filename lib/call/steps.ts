@@ -3,7 +3,7 @@ import { isLargerThan } from '../support/json.js';
 import type { OperationInfo } from './call.js';
 import { RoundEnded } from './restarts.js';
 import type { Caller } from './call.types.js';
-import { Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';
+import { type Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 import { ToolError } from './tool.error.js';
 

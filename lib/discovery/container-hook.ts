@@ -76,10 +76,9 @@ function completeModules(container: NestContainer): void {
     ),
   );
   const heirs = heirsAmong([...scanned.result.classes, ...listed]);
-  const unlisted = scanned.result.classes.filter((type) => !listed.has(type));
-  const listings = unlisted.length > 0 ? scanned.result.listings?.() : undefined;
-  for (const type of unlisted) {
-    const [heir, file] = [heirs.get(type), listings?.get(type.name)];
+  const listedNames = new Set([...listed].map((token) => typeof token === 'function' && token.name));
+  for (const type of scanned.result.classes.filter((type) => !listed.has(type))) {
+    const [heir, file] = [heirs.get(type), scanned.result.listerOf?.(type, listedNames.has(type.name))];
     if (file) scanned.ofOtherModules.set(type, file);
     else if (heir) scanned.bases.set(type, heir);
     else container.addProvider(type, host.token);

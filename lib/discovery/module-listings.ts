@@ -1,91 +1,103 @@
-import { readFileSync } from 'node:fs';
-import { SetMap } from '../support/set-map.js';
-import { tokensOf } from './source-text.js';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { dirname, extname, join, resolve } from 'node:path';
+import { type SourceNames, namesIn } from './source-names.js';
 
 const MODULE_LISTS = ['providers', 'controllers'];
-/** In a provider's own object, these name what it needs, and not what it provides. */
-const NEEDS = ['inject', 'useExisting', 'useFactory', 'useValue'];
-const [OPENING, CLOSING] = [/^[([{]$/, /^[)\]}]$/];
+const EXTENSION = /(\/index)?\.[cm]?[jt]s$|\/index$/;
 
-/** By the name of a variable or a property, the names that its value mentions. */
-type Mentions = SetMap<string, string>;
+/** A class that the scan has found. */
+export interface FoundClass {
+  readonly name: string;
+  readonly file: string;
+}
 
 /**
- * Which file of the source has a module that lists a class, by the class's name. It reads their text, since to load a
- * module that the app has left out would run that module's set-up.
+ * Tells which modules of the source list a class. It reads their text, since to load a module that the app has left out
+ * would run that module's set-up.
  */
-export function moduleListings(files: readonly string[]): Map<string, string> {
-  const read = files.flatMap((file) => {
-    const text = readFileSync(file, 'utf8');
-    const isModule = /\bModule\)?\s*\(/.test(text);
-    // A module may take its providers from an array that another file exports.
-    return isModule || /=\s*\[/.test(text) ? [{ file, text, isModule }] : [];
-  });
-  const parsed = new Map<string, Mentions>();
-  const mentionsOf = ({ file, text }: (typeof read)[number]): Mentions =>
-    parsed.get(file) ?? (parsed.set(file, mentionsIn(tokensOf(text))).get(file) as Mentions);
-  const elsewhere = (name: string): string[] => {
-    const defines = new RegExp(`\\b${name.replaceAll('$', '\\$')}\\s*(:[^=\\n]*)?=\\s*\\[`);
-    return read.flatMap((other) =>
-      !other.isModule && other.text.includes(name) && defines.test(other.text)
-        ? [...mentionsOf(other).get(name)]
-        : [],
-    );
-  };
+export class ModuleListings {
+  private readonly texts = new Map<string, string>();
+  private readonly parsed = new Map<string, SourceNames>();
+  private readonly modules: { file: string; names: Set<string> }[];
 
-  const listings = new Map<string, string>();
-  for (const source of read.filter(({ isModule }) => isModule)) {
-    const own = mentionsOf(source);
-    const names = new Set(MODULE_LISTS.flatMap((list) => [...own.get(list)]));
+  constructor(files: readonly string[]) {
+    for (const file of files) this.texts.set(file, readFileSync(file, 'utf8'));
+    this.modules = files
+      .filter(
+        (file) =>
+          /\b(providers|controllers)\b/.test(this.textOf(file)) &&
+          /Module\b|\bmodule\s*:/.test(this.textOf(file)),
+      )
+      .map((file) => ({ file, names: this.listedIn(file) }));
+  }
+
+  /** The file of a module that lists the class. `hasNamesake` says that the app has another class of that name. */
+  listerOf(found: FoundClass, hasNamesake: boolean): string | undefined {
+    const declares = (file: string): boolean => this.namesOf(file).classes.has(found.name);
+    return this.modules.find(({ file, names }) => {
+      const imported = this.importsOf(file, this.namesOf(file).specifiers);
+      if (names.has(found.name))
+        return (
+          [file, ...imported].includes(found.file) || !(hasNamesake || [file, ...imported].some(declares))
+        );
+      // A default export, or all that a file exports, as in `Object.values(tools)`.
+      const whole = [...this.namesOf(file).bindings].flatMap(([name, specifier]) =>
+        names.has(name) ? [specifier] : [],
+      );
+      return this.importsOf(file, whole).some((target) => this.passesOn(target, found.file));
+    })?.file;
+  }
+
+  /** The names in a module's lists, and in the constants that those name. */
+  private listedIn(file: string): Set<string> {
+    const { mentions, specifiers } = this.namesOf(file);
+    // What it imports may lie outside the scanned folders.
+    for (const imported of this.importsOf(file, specifiers)) this.textOf(imported);
+    const names = new Set(MODULE_LISTS.flatMap((list) => [...mentions.get(list)]));
     // A set's iterator also visits what is added on the way.
     for (const name of names) {
-      const local = [...own.get(name)];
-      for (const mentioned of local.length > 0 ? local : elsewhere(name)) names.add(mentioned);
-      listings.set(name, source.file);
+      const own = [...mentions.get(name)];
+      for (const mentioned of own.length > 0 ? own : this.mentionedElsewhere(name)) names.add(mentioned);
     }
+    return names;
   }
-  return listings;
-}
 
-function mentionsIn(tokens: readonly string[]): Mentions {
-  const mentions: Mentions = new SetMap();
-  tokens.forEach((token, index) => {
-    const [next, after = ''] = [tokens[index + 1], tokens[index + 2]];
-    if (next === 'as' && /^[A-Z]/.test(token)) mentions.add(after, token);
-    const start = MODULE_LISTS.includes(token) && next === ':' ? index + 2 : valueOfVariableAt(tokens, index);
-    if (start !== undefined) for (const name of namesFrom(tokens, start)) mentions.add(token, name);
-    // As in `providers.push(SeedTools)`.
-    if (next === '.' && after === 'push')
-      for (const name of namesFrom(tokens, index + 3)) mentions.add(token, name);
-  });
-  return mentions;
-}
-
-/** Where the value starts, if the token is a variable that is given one with an array in it. */
-function valueOfVariableAt(tokens: readonly string[], index: number): number | undefined {
-  const isDeclared =
-    ['const', 'let', 'var'].includes(tokens[index - 1] ?? '') || tokens[index - 2] === 'exports';
-  if (!isDeclared) return undefined;
-  const start = index + 1 + tokens.slice(index, index + 12).indexOf('=');
-  const head = tokens.slice(start, start + 24);
-  const first = head.find((token) => ['[', '{', '(', ';', 'class', 'exports'].includes(token));
-  return start > index && first === '[' ? start : undefined;
-}
-
-/** The names in the expression that starts at `start`. */
-function namesFrom(tokens: readonly string[], start: number): string[] {
-  const names: string[] = [];
-  let depth = 0;
-  let skipsFrom = Infinity;
-  for (let index = start; index < tokens.length; index++) {
-    const token = tokens[index] as string;
-    if (OPENING.test(token)) depth++;
-    else if (CLOSING.test(token) && --depth < 0) break;
-    else if (depth === 0 && [',', ';', 'const', 'let', 'export', '@'].includes(token)) break;
-    if (depth < skipsFrom || (depth === skipsFrom && token === ',')) skipsFrom = Infinity;
-    const isKey = tokens[index + 1] === ':' && ['{', ','].includes(tokens[index - 1] ?? '');
-    if (isKey && NEEDS.includes(token)) skipsFrom = Math.min(depth, skipsFrom);
-    if (skipsFrom === Infinity && !isKey && /^[A-Za-z_$][\w$]*$/.test(token)) names.push(token);
+  private mentionedElsewhere(name: string): string[] {
+    if (MODULE_LISTS.includes(name)) return [];
+    const defines = new RegExp(`\\b${name.replaceAll('$', '\\$')}\\s*(:[^=\\n]*)?=\\s*[[{]`);
+    return [...this.texts].flatMap(([file, text]) =>
+      text.includes(name) && defines.test(text) ? [...this.namesOf(file).mentions.get(name)] : [],
+    );
   }
-  return names;
+
+  /** Whether a file is the wanted one, or a barrel that leads to it. */
+  private passesOn(file: string, wanted: string, seen = new Set<string>()): boolean {
+    if (file === wanted) return true;
+    const { classes, specifiers } = this.namesOf(file);
+    if (seen.has(file) || classes.size > 0) return false;
+    seen.add(file);
+    return this.importsOf(file, specifiers).some((next) => this.passesOn(next, wanted, seen));
+  }
+
+  private importsOf(file: string, specifiers: readonly string[]): string[] {
+    return specifiers.flatMap((specifier) => {
+      const stem = resolve(dirname(file), specifier.replace(EXTENSION, ''));
+      const candidates = [extname(file), '.js', '.ts', '.mjs', '.cjs'].flatMap((extension) => [
+        stem + extension,
+        join(stem, `index${extension}`),
+      ]);
+      const target = candidates.find((path) => existsSync(path));
+      return target ? realpathSync(target) : [];
+    });
+  }
+
+  private textOf(file: string): string {
+    if (!this.texts.has(file)) this.texts.set(file, readFileSync(file, 'utf8'));
+    return this.texts.get(file) as string;
+  }
+
+  private namesOf(file: string): SourceNames {
+    if (!this.parsed.has(file)) this.parsed.set(file, namesIn(this.textOf(file), MODULE_LISTS));
+    return this.parsed.get(file) as SourceNames;
+  }
 }

@@ -4,17 +4,17 @@ import type { Type } from '@nestjs/common';
 import { declarationsOf, isMarkedItself } from '../method/method.metadata.js';
 import { messageOf } from '../support/errors.js';
 import { loadFile } from './load-file.js';
-import { isEntryFile, sourceFiles, withoutTwins } from './source-files.js';
+import { isEntryFile, moduleFiles, sourceFiles, withoutTwins } from './source-files.js';
 import { readSource } from './source-text.js';
 import { staleOutputs } from './stale-output.js';
-import { moduleListings } from './module-listings.js';
+import { ModuleListings } from './module-listings.js';
 
 export interface ScanResult {
   readonly classes: Type[];
   /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
   readonly unmarked: Map<string, string>;
-  /** By the name of a class, the file of a module that lists it, whether the app has that module or not. */
-  listings?(): Map<string, string>;
+  /** The file of a module that lists a class, whether the app has that module or not. */
+  listerOf?(type: Type, hasNamesake: boolean): string | undefined;
   /** The loaded files whose source is gone, each with the path of that source. */
   readonly stale?: Map<string, string>;
 }
@@ -34,7 +34,7 @@ export async function scan(
     );
   });
 
-  const classes = new Set<Type>();
+  const classes = new Map<Type, string>();
   const loaded: string[] = [];
   const unmarked = new Map<string, string>();
   const scanned = withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller);
@@ -44,14 +44,16 @@ export async function scan(
     for (const name of unmarkedClasses) unmarked.set(name, file);
     if (toolClasses > 0) loaded.push(file);
     for (const type of toolClasses > 0 ? await exportedClasses(file, toolClasses, load) : []) {
-      if (isMarkedItself(type)) classes.add(type);
+      if (isMarkedItself(type)) classes.set(type, file);
       else unmarked.set((type as Type).name, file);
     }
   }
-  // A module is often beside the folder of its tools, and so outside `basePackages`.
-  const listings = (): Map<string, string> =>
-    moduleListings(withoutTwins([...scanned, ...sourceFiles('.', base, '**/*[.-]module.*')], caller));
-  return { classes: [...classes], listings, unmarked, stale: staleOutputs(loaded, caller) };
+  let listings: ModuleListings | undefined;
+  const listerOf = (type: Type, hasNamesake: boolean): string | undefined => {
+    listings ??= new ModuleListings(withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller));
+    return listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake);
+  };
+  return { classes: [...classes.keys()], listerOf, unmarked, stale: staleOutputs(loaded, caller) };
 }
 
 /**

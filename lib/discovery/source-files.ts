@@ -1,18 +1,42 @@
 import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
-import { extname, isAbsolute, resolve } from 'node:path';
+import { dirname, relative, extname, isAbsolute, resolve } from 'node:path';
 import { globSync, isDynamicPattern } from 'tinyglobby';
 
 const SOURCE = /\.[cm]?[jt]s$/;
 const NEVER = /\.d\.[cm]?ts$|\.(\w+-)?(spec|test)\.[cm]?[jt]s$/;
+const MODULE = '*[.-]module.*';
 const SKIPPED_FOLDERS = ['**/node_modules/**', '**/__tests__/**', '**/__mocks__/**'];
 
-/** The source files that one `basePackages` entry names, by their real paths. `pattern` chooses among a folder's. */
-export function sourceFiles(entry: string, base: string, pattern = '**'): string[] {
+/** The source files that one `basePackages` entry names, by their real paths. */
+export function sourceFiles(entry: string, base: string): string[] {
   const found = rootsOf(entry, base).flatMap((root) =>
     statSync(root).isDirectory()
-      ? globSync(pattern, { cwd: root, absolute: true, ignore: SKIPPED_FOLDERS })
+      ? globSync('**', { cwd: root, absolute: true, ignore: SKIPPED_FOLDERS })
       : [root],
   );
+  return sourcesAmong(found);
+}
+
+/**
+ * The files that are named like modules, below `base` and in the folders that lead from there to the tools' files. A
+ * module is often beside the folder of its tools, and so outside `basePackages`.
+ */
+export function moduleFiles(base: string, toolFiles: readonly string[]): string[] {
+  const folders = new Set<string>();
+  for (const file of toolFiles) {
+    let folder = file;
+    do folders.add((folder = dirname(folder)));
+    while (relative(folder, base).startsWith('..'));
+  }
+  const find = (cwd: string, pattern: string): string[] =>
+    globSync(pattern, { cwd, absolute: true, ignore: SKIPPED_FOLDERS });
+  return sourcesAmong([
+    ...find(base, `**/${MODULE}`),
+    ...[...folders].flatMap((folder) => find(folder, MODULE)),
+  ]);
+}
+
+function sourcesAmong(found: string[]): string[] {
   return found.filter((file) => SOURCE.test(file) && !NEVER.test(file)).map((file) => realpathSync(file));
 }
 

@@ -13,7 +13,7 @@ import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
-import { ToolAccess } from '../tool/tool-access.js';
+import { type ToolAccess } from '../tool/tool-access.js';
 
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {

@@ -26,7 +26,7 @@ import { ToolIndex } from './tool-index.js';
 import { ToolRegistryView } from './tool-registry.view.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
 import { callerIn } from '../call/caller.js';
-import { ToolAccess, ToolSupply } from '../tool/tool-access.js';
+import { ToolAccess, type ToolSupply } from '../tool/tool-access.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 

@@ -1,11 +1,15 @@
-import { ServerResponse } from 'node:http';
-import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { map, NEVER, type Observable } from 'rxjs';
+import type { ServerResponse } from 'node:http';
+import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
+import { NEVER, type Observable } from 'rxjs';
 import { listAt, NEST } from '../method/nest-metadata.js';
 import { ROUTES_ONLY } from '../method/pipeline/suppliers.js';
 import { withoutExcluded } from '../schema/excluded-fields.js';
 import { journeyOf, type PlatformRequest } from './journey.js';
-import type { Route } from './route.js';
+
+/** Fastify's holds Node's response. */
+type Reply = ServerResponse & { raw?: ServerResponse } & Partial<
+    Record<'send' | 'json', (body?: unknown) => unknown>
+  >;
 
 /** "Precondition Required". It is no success, so no log or middleware takes a check for the action itself. */
 const CHECK_STATUS = 428;
@@ -22,23 +26,34 @@ export const ADMISSION: NestInterceptor & { [ROUTES_ONLY]: true } = {
     const journey = journeyOf(request);
     if (journey?.outcome !== 'arrived') return next.handle();
 
-    const reply = context.getArgByIndex<ServerResponse & { raw?: ServerResponse }>(1);
+    const reply = context.getArgByIndex<Reply>(1);
     const response = reply.raw ?? reply;
     // A guard has answered, and the caller is told of a refusal, so the handler must not act after all.
     if (response.headersSent) return NEVER;
     journey.outcome = 'admitted';
     journey.onAdmission();
-    if (!journey.isCheck) return next.handle().pipe(map(withoutExcluded));
+    if (!journey.isCheck) return (sendWithoutExcluded(reply), next.handle());
+    // Through the platform, so that a middleware or a hook that holds something lets go of it.
     response.statusCode = CHECK_STATUS;
-    // Past any middleware that wraps `end`, so that no cache keeps this as the route's answer.
-    Reflect.apply(ServerResponse.prototype.end, response, []);
+    response.setHeader('cache-control', 'no-store');
+    if (reply.raw) reply.send?.();
+    else response.end();
     return NEVER;
   },
 };
 
-/** Puts `ADMISSION` ahead of a route's own interceptors, for an app that has no global ones. */
-export function interceptFirst({ type, handler }: Pick<Route, 'type' | 'handler'>): void {
-  const holder = listAt(NEST.interceptors, type).length > 0 ? type : handler;
-  const others = listAt(NEST.interceptors, holder).filter((interceptor) => interceptor !== ADMISSION);
-  Reflect.defineMetadata(NEST.interceptors, [ADMISSION, ...others], holder);
+/** Covers what a handler returns, what it sends itself, and the body of an error. */
+function sendWithoutExcluded(reply: Reply): void {
+  const name = reply.raw ? 'send' : 'json';
+  const send = reply[name];
+  reply[name] = (body) => send?.call(reply, withoutExcluded(body));
+}
+
+/**
+ * Puts `ADMISSION` ahead of a controller's own interceptors, for an app that has no global ones. On a handler it could
+ * be lost, since a constructor may replace that with a bound copy.
+ */
+export function interceptFirst(controller: Type): void {
+  const others = listAt(NEST.interceptors, controller).filter((interceptor) => interceptor !== ADMISSION);
+  Reflect.defineMetadata(NEST.interceptors, [ADMISSION, ...others], controller);
 }

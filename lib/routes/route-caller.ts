@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { maxHeaderSize } from 'node:http';
 import type { Call } from '../call/call.js';
 import { invalidArguments } from '../call/operation.js';
@@ -15,11 +16,13 @@ import { QueryString } from './query-string.js';
 import type { RouteAddress } from './route-address.js';
 import type { Route } from './route.js';
 import { SharedSession } from './shared-session.js';
-import { IDEMPOTENCY_KEY } from '../call/idempotency-key.js';
-import { withAdditionsOf, standInRequest } from '../call/requests.js';
+import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../call/idempotency-key.js';
+import { withAdditionsOf, standInRequest, originalOf } from '../call/requests.js';
 
 /** Query parsers drop the pairs after so many, and say nothing. */
 const MAX_PAIRS = 1000;
+/** The statuses with which a request is refused for a header that it lacks. */
+const LACKS_HEADER = [400, 412, 422, 428];
 /** No encoding keeps these from being read as steps in the path, or as no segment. */
 const NO_SEGMENTS = ['', '.', '..'];
 
@@ -37,8 +40,18 @@ export class RouteCaller {
     private readonly readings: ReadonlyMap<string, QueryReading>,
   ) {}
 
-  /** With `isCheck`, the request ends once it has passed the route's guards. */
-  async send(parts: RequestParts, call: Call, isCheck: boolean): Promise<RouteResponse> {
+  /** Sends a request that ends once it has passed the route's guards. It must not use up the call's `Idempotency-Key`. */
+  async check(parts: RequestParts, call: Call): Promise<RouteResponse> {
+    const response = await this.send(parts, call, {});
+    if (response.outcome === 'admitted' || !LACKS_HEADER.includes(response.status)) return response;
+    if (!hasIdempotencyKey(originalOf(call.request))) return response;
+    // A middleware or a guard may insist on a key, so it gets one that means nothing.
+    call.isCounted ||= response.outcome === 'arrived';
+    return this.send(parts, call, { key: randomUUID() });
+  }
+
+  async send(parts: RequestParts, call: Call, check?: { key?: string }): Promise<RouteResponse> {
+    const isCheck = check !== undefined;
     const { route, method, server } = this;
     const { request } = call.options;
     call.throwIfAborted();
@@ -51,6 +64,8 @@ export class RouteCaller {
 
     const headers = headersOf(request);
     if (isCheck) delete headers[IDEMPOTENCY_KEY];
+    if (isCheck)
+      Object.assign(headers, { 'cache-control': 'no-cache' }, check.key && { [IDEMPOTENCY_KEY]: check.key });
     this.address.direct(headers);
     const isText = typeof parts.body === 'string';
     const body =
@@ -74,7 +89,7 @@ export class RouteCaller {
     // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
     if (!journey.outcome && (isSteered || isCheck) && response.status < 300) {
       throw new ToolError(
-        `${call.operation.displayName} did not reach its route. With these arguments, something else in the app answered the request, and may have acted on it.`,
+        `${call.operation.displayName} did not reach its route. With these arguments, something else in the app, such as a cache in middleware, answered the request ahead of the route's guards, and may have acted on it.`,
       );
     }
     return {

@@ -1,7 +1,7 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { z } from 'zod';
-import { type Declaration, declarationsOf, handlerOf, Method } from '../method/method.metadata.js';
+import { type Declaration, declarationsOf, handlerOf } from '../method/method.metadata.js';
 import { NEST } from '../method/nest-metadata.js';
 import type { ModuleRecord, ProviderRecord } from '../method/pipeline/method-target.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
@@ -13,7 +13,7 @@ import { AppServer } from './app-server.js';
 import { ArrivalGuard } from './arrival.guard.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
 import { routeOperation } from './route.operation.js';
-import { Route, routeOf } from './route.js';
+import { routeOf } from './route.js';
 
 const controllerOptions = options({ prefix: z.string(), tags: texts }).partial();
 
@@ -39,11 +39,9 @@ export class RouteExplorer {
     this.server.install();
   }
 
-  /** The handlers that are tools. */
-  handlers(): Pick<Route, 'type' | 'handler'>[] {
-    return [...this.controllers.keys()].flatMap((type) =>
-      Array.from(routeMarksOf(type).keys(), (key) => ({ type, handler: type.prototype[key] as Method })),
-    );
+  /** The controllers that have tools. */
+  get types(): Type[] {
+    return [...this.controllers.keys()];
   }
 
   warnings(): string[] {

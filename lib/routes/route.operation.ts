@@ -18,7 +18,7 @@ import { bodyNullRemover } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
 import { queryReadings } from './query-readings.js';
 import { RouteAddress, templatesOf } from './route-address.js';
-import { RouteCaller, RouteResponse } from './route-caller.js';
+import { RouteCaller, type RouteResponse } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
 import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
 import { type Route, swaggerMetadata } from './route.js';
@@ -71,26 +71,35 @@ export function routeOperation(
     );
     const parts = layout.split(values as JsonObject);
     const body = removeNulls ? await removeNulls(parts.body) : parts.body;
-    return caller.send({ ...parts, body }, call, isCheck);
+    return isCheck ? caller.check({ ...parts, body }, call) : caller.send({ ...parts, body }, call);
   };
   // The route transforms a DTO itself, and must not get one that has been transformed already.
   const valuesOf = (args: unknown, parsed: unknown): unknown => input.plain?.(args, parsed) ?? parsed;
 
-  const askOwnGuards = async (call: Call, args: unknown): Promise<void> => {
-    const values = await readInput(call, args).then(
-      (parsed) => valuesOf(args, parsed),
-      (error: unknown) => {
-        if (!isObject(args) || nestsTooDeeply(call, args)) throw error;
-        // Tool middleware may yet mend the arguments, so the guards are asked about them as they are.
-        return onlyListedFields(args, input.json);
-      },
-    );
+  const askGuardsAbout = async (values: unknown, call: Call): Promise<void> => {
     const response = await send(values, call, true);
     // Any other response is an error.
     if (response.outcome !== 'admitted') await outcomeOf(response, call);
   };
+  /** For arguments that the tool's own schema has refused. */
+  const askGuardsAboutInvalid = async (args: unknown, call: Call, error: unknown): Promise<void> => {
+    if (!isObject(args) || nestsTooDeeply(call, args)) throw error;
+    await askGuardsAbout(onlyListedFields(args, input.json), call);
+  };
+
+  const askOwnGuards = (call: Call, args: unknown): Promise<void> =>
+    readInput(call, args).then(
+      (parsed) => askGuardsAbout(valuesOf(args, parsed), call),
+      // Tool middleware may yet mend them.
+      (error: unknown) => askGuardsAboutInvalid(args, call, error),
+    );
   const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
-    const response = await send(valuesOf(args, await readInput(call, args)), call, false);
+    const parsed = await readInput(call, args).catch(async (error: unknown) => {
+      // A check of the schema's may say what only those who pass the guards should know, such as that a name is taken.
+      if (!call.admittedAs) await askGuardsAboutInvalid(args, call, error);
+      throw error;
+    });
+    const response = await send(valuesOf(args, parsed), call, false);
     const outcome = outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {

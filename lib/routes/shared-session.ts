@@ -1,3 +1,4 @@
+import { peek } from '../call/requests.js';
 import { isObject, toJsonText } from '../support/json.js';
 import type { PlatformRequest } from './journey.js';
 
@@ -21,12 +22,8 @@ export class SharedSession {
 
   /** `undefined` for a caller without a stored session. */
   static of(request: unknown): SharedSession | undefined {
-    // A job's request has a `session` that is not enumerable, and throws when it is read.
-    const isStored =
-      isObject(request) &&
-      Object.prototype.propertyIsEnumerable.call(request, 'session') &&
-      isObject(request.session) &&
-      typeof request.session.reload === 'function';
+    const session = peek(request, 'session');
+    const isStored = isObject(session) && typeof session.reload === 'function';
     return isStored ? new SharedSession(request as unknown as { session: Session }) : undefined;
   }
 

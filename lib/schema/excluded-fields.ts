@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
-import { isObject, isPlainObject, type JsonObject } from '../support/json.js';
+import { types } from 'node:util';
+import { isPlainObject, type JsonObject } from '../support/json.js';
 import { assertMarks } from './dto-fields.js';
 import loadDtoPackages from './dto-packages.cjs';
 
@@ -8,84 +9,74 @@ type IsKept = (key: string) => boolean;
 /** By prototype. `undefined` for a class that excludes nothing. */
 const rules = new WeakMap<object, IsKept | undefined>();
 
-class Circular extends Error {}
-
 /**
  * A value without the fields that class-transformer's `@Exclude()` marks, at any depth. Nothing else of a serializer
- * is done, and only what holds such a field is copied.
+ * is done, and a value that has no such class in it is not copied.
  */
 export function withoutExcluded(value: unknown): unknown {
-  try {
-    return strip(value, []);
-  } catch (error) {
-    // It cannot be written as JSON, so none of it leaves.
-    if (error instanceof Circular) return value;
-    throw error;
+  return isWalked(value) && holdsExcluded(value, new Set()) ? copyOf(value, new Map()) : value;
+}
+
+/** Bytes and dates have no fields. A route may send a stream, which leads to half of the process. */
+function isWalked(value: unknown): value is JsonObject {
+  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || types.isDate(value))
+    return false;
+  return !(value instanceof EventEmitter) || ruleOf(value) !== undefined;
+}
+
+function holdsExcluded(value: JsonObject, seen: Set<object>): boolean {
+  if (seen.has(value)) return false;
+  seen.add(value);
+  if (ruleOf(value)) return true;
+  const written = writtenAs(value);
+  const parts = written === value ? Object.values(value) : [written];
+  return parts.some((part) => isWalked(part) && holdsExcluded(part, seen));
+}
+
+/** What JSON would make of a value. */
+function writtenAs(value: JsonObject): unknown {
+  return typeof value.toJSON === 'function' ? value.toJSON() : value;
+}
+
+/** `copies` keeps a circle a circle, which an output schema may yet cut. */
+function copyOf(value: unknown, copies: Map<object, unknown>): unknown {
+  if (!isWalked(value)) return value;
+  if (copies.has(value)) return copies.get(value);
+  const written = writtenAs(value);
+  const isInstance = !Array.isArray(value) && !isPlainObject(value);
+  // Such as an id, a `Map` or a decimal, which a copy would break.
+  if (!isWalked(written) || (isInstance && !holdsExcluded(value, new Set()))) return value;
+
+  const isKept = (key: string): boolean => ruleOf(value)?.(key) !== false && ruleOf(written)?.(key) !== false;
+  const copy = (Array.isArray(written) ? new Array(written.length) : {}) as JsonObject;
+  copies.set(value, copy);
+  for (const key of Object.keys(written).filter((own) => isKept(own) && own !== 'toJSON'))
+    Object.defineProperty(copy, key, {
+      value: copyOf(written[key], copies),
+      enumerable: true,
+      writable: true,
+      configurable: true,
+    });
+  if (isInstance && written === value) {
+    // An output schema may read a getter of the class, and that may need an excluded or a private field.
+    for (const key of gettersOf(value).filter((own) => !Object.hasOwn(copy, own)))
+      Object.defineProperty(copy, key, { get: () => (isKept(key) ? copyOf(value[key], copies) : undefined) });
+    Object.setPrototypeOf(copy, Reflect.getPrototypeOf(value));
   }
+  return copy;
 }
 
-function strip(value: unknown, ancestors: object[]): unknown {
-  if (typeof value !== 'object' || value === null || !mayHoldFields(value)) return value;
-  if (ancestors.includes(value)) throw new Circular();
-  ancestors.push(value);
-  const isKept = Array.isArray(value) || isPlainObject(value) ? undefined : ruleOf(value);
-  const { toJSON } = value as { toJSON?: unknown };
-  const written: unknown = typeof toJSON === 'function' ? toJSON.call(value) : value;
-  const stripped = Array.isArray(written)
-    ? stripItems(written, ancestors)
-    : isObject(written)
-      ? stripFields(written, written === value ? isKept : bothOf(isKept, ruleOf(written)), ancestors)
-      : written;
-  ancestors.pop();
-  return stripped === written ? value : stripped;
-}
-
-/** A route may return bytes, a stream, or the platform's own response. */
-function mayHoldFields(value: object): boolean {
-  return !(
-    ArrayBuffer.isView(value) ||
-    value instanceof Date ||
-    value instanceof EventEmitter ||
-    isReply(value)
+function gettersOf(instance: object): string[] {
+  const prototype = Reflect.getPrototypeOf(instance);
+  if (!prototype || !Reflect.getPrototypeOf(prototype)) return [];
+  const own = Object.entries(Object.getOwnPropertyDescriptors(prototype)).flatMap(([key, { get }]) =>
+    get ? [key] : [],
   );
-}
-
-function isReply(value: { raw?: unknown }): boolean {
-  return value.raw instanceof EventEmitter;
-}
-
-function stripItems(items: unknown[], ancestors: object[]): unknown[] {
-  let copy: unknown[] | undefined;
-  for (let index = 0; index < items.length; index++) {
-    const item = strip(items[index], ancestors);
-    if (!Object.is(item, items[index])) (copy ??= [...items])[index] = item;
-  }
-  return copy ?? items;
-}
-
-function stripFields(fields: JsonObject, isKept: IsKept | undefined, ancestors: object[]): JsonObject {
-  let copy: JsonObject | undefined;
-  for (const key of Object.keys(fields)) {
-    const given = fields[key];
-    const field = isKept?.(key) === false ? undefined : strip(given, ancestors);
-    if (Object.is(field, given)) continue;
-    copy ??= { ...fields };
-    if (field === undefined) delete copy[key];
-    else copy[key] = field;
-  }
-  // An output schema may read the getters of its class.
-  const keepsClass = copy && !('toJSON' in fields);
-  return keepsClass
-    ? (Object.setPrototypeOf(copy, Reflect.getPrototypeOf(fields)) as JsonObject)
-    : (copy ?? fields);
-}
-
-function bothOf(first: IsKept | undefined, second: IsKept | undefined): IsKept | undefined {
-  return first && second ? (key) => first(key) && second(key) : (first ?? second);
+  return [...new Set([...own, ...gettersOf(prototype)])];
 }
 
 function ruleOf(instance: object): IsKept | undefined {
-  if (isPlainObject(instance)) return undefined;
+  if (Array.isArray(instance) || isPlainObject(instance)) return undefined;
   const prototype = Reflect.getPrototypeOf(instance) as object;
   if (!rules.has(prototype)) rules.set(prototype, readRule(prototype.constructor));
   return rules.get(prototype);

@@ -11,7 +11,7 @@ import { SearchTools } from '../search/search-tools.js';
 import { searchOf } from '../search/tool-search.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
-import { fitsTags, TagChoice } from '../tool/tool-filter.js';
+import { fitsTags, type TagChoice } from '../tool/tool-filter.js';
 import { calledByPages } from '../tool/tool-ui.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import { GatewayCatalog } from './gateway-catalog.js';
@@ -34,7 +34,7 @@ export class EndpointCatalog {
   readonly pages: PageCatalog;
   private readonly access: ToolAccess;
   /** What has been looked up for each request, which may ask more than once on its way. */
-  private readonly lookups = new WeakMap<Caller, Map<unknown, Promise<unknown>>>();
+  private readonly lookups = new WeakMap<object, Map<unknown, Promise<unknown>>>();
   private declared?: ServerCapabilities;
   private readonly taskTools?: TaskTools;
   private readonly searchTools?: SearchTools;
@@ -120,17 +120,33 @@ export class EndpointCatalog {
 
   async tool(name: string, args: unknown, caller: Caller): Promise<ToolBinding | undefined> {
     const { policy, perUser } = this.app;
-    const resolve = (): ReturnType<ToolAccess['resolve']> => this.access.resolve(name, args, caller);
+    const resolve = (): ReturnType<ToolAccess['resolve']> =>
+      this.access.resolve(
+        name,
+        args,
+        perUser?.isUsed ? { ...caller, isAnswer: bringsAnswer(caller) } : caller,
+      );
     const binding = await (policy.shows || perUser?.isUsed ? this.once(caller, name, resolve) : resolve());
     return binding ?? this.taskTools?.bindingOf(name);
   }
 
-  /** The binding that a call is for, whoever calls, as far as that can be told at once. */
+  /** The shared tool that a call is for, as far as that can be told at once. It may yet be hidden from the caller. */
   sharedTool(called: string, args: unknown): ToolBinding | undefined {
     const name = this.searchTools ? this.searchTools.nameMeantBy(called, args) : called;
     if (typeof name !== 'string') return undefined;
     const tool = this.app.tools.get(name);
-    return tool ? bindTool(tool, 'served', this.app.policy) : this.taskTools?.bindingOf(name);
+    return tool?.expose && this.includes(tool)
+      ? bindTool(tool, 'served', this.app.policy)
+      : this.taskTools?.bindingOf(name);
+  }
+
+  /** Whether something exists here for a caller. The request's own lookup then has the same answer. */
+  has(binding: Binding, caller: Caller): boolean | Promise<boolean> {
+    const { kind, definition } = binding.operation;
+    if (!this.app.policy.shows) return kind === 'tool' || this.includes(definition);
+    return kind === 'tool'
+      ? this.tool(definition.name, {}, caller).then(Boolean)
+      : this.shows(binding, caller);
   }
 
   /** The scopes that anything here needs, whoever may see it. */
@@ -192,8 +208,13 @@ export class EndpointCatalog {
   }
 
   private once<Found>(caller: Caller, key: unknown, lookUp: () => Found | Promise<Found>): Promise<Found> {
-    const known = this.lookups.get(caller) ?? new Map<unknown, Promise<unknown>>();
-    if (!known.has(key)) this.lookups.set(caller, known.set(key, Promise.resolve(lookUp())));
+    const request = (caller.request ?? caller) as object;
+    const known = this.lookups.get(request) ?? new Map<unknown, Promise<unknown>>();
+    if (!known.has(key)) this.lookups.set(request, known.set(key, Promise.resolve(lookUp())));
     return known.get(key) as Promise<Found>;
   }
+}
+
+function bringsAnswer({ request }: Caller): boolean {
+  return request?.body?.params?.requestState !== undefined;
 }

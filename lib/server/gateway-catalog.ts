@@ -5,7 +5,7 @@ import { ownUri } from '../resources/gateway-uris.js';
 import type { ContentSource, RemoteAnswers, RemoteContent } from '../resources/remote-content.js';
 import { cut, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
-import { fitsTags, TagChoice } from '../tool/tool-filter.js';
+import { fitsTags, type TagChoice } from '../tool/tool-filter.js';
 
 /** They go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
 const MAX_INSTRUCTIONS_LENGTH = 16_000;

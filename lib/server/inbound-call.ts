@@ -23,8 +23,8 @@ import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
 import { NEEDS_TASKS } from './tasks/tasks-extension.js';
-import { takeScopes } from './questions/answer-scopes.js';
-import { McpRequestHandle } from '../call/call-origin.js';
+import { type McpRequestHandle } from '../call/call-origin.js';
+import { takeSender } from './questions/answer-sender.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {
@@ -39,7 +39,6 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
   call!: Call;
   reply?: Reply;
   taskId?: string;
-  scopesOfAnswer?: string[];
   private admission!: CallAdmission;
   /** Measured before the tool can change its arguments. */
   private requestMemory = 0;
@@ -185,11 +184,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     questions.openInRequests++;
     try {
       const request = { method: 'elicitation/create', params } as const;
-      const { answer, scopes } = takeScopes(
+      return takeSender(
         await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS }),
+        this.call.options,
       );
-      this.scopesOfAnswer = scopes;
-      return answer;
     } catch (cause) {
       throw new ToolError(`${operation.displayName} asked the user, and the client gave no answer.`, {
         cause,

@@ -6,11 +6,10 @@ import { ToolError } from '../call/tool.error.js';
 import { cut, digest } from '../support/text.js';
 import { ignore, watchSignal } from '../support/waiting.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
-import { restoreCaller } from './kept-caller.js';
 import type { TaskStore } from './task-store.js';
 import type { TaskWatch } from './task-watchers.js';
 import { type Task, timeLeftOf } from './task.js';
-import { CallHandle } from '../call/call-origin.js';
+import { type CallHandle } from '../call/call-origin.js';
 
 const NOTE_EVERY_MS = 100;
 const MAX_MESSAGE_LENGTH = 1000;
@@ -39,7 +38,7 @@ export class JobRun {
     private readonly whileAsking: WhileAsking,
     isRepeat: boolean,
   ) {
-    this.caller = restoreCaller(task.caller, task.owner);
+    this.caller = store.callerOf(task);
     this.watch = store.watchers.watch(task.id);
     this.hasNews = isRepeat;
   }

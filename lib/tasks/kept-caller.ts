@@ -1,11 +1,11 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../call/call.types.js';
 import { asAuthInfo } from '../call/caller.js';
-import { type KeptIdentity, markJobRequest } from '../call/identity.js';
-import { namesAddedTo, standInRequest } from '../call/requests.js';
+import { type Identities, type KeptIdentity } from '../call/identity.js';
+import { namesAddedTo, peek, standInRequest } from '../call/requests.js';
 import { isObject, toJson, type JsonObject } from '../support/json.js';
-import { Credentials } from './credentials.js';
 import { type Gaps, KeptValues, restoreGaps } from './kept-values.js';
+import { Credentials } from '../call/credentials.js';
 
 /** What a task stores of its caller. A task of version 0.2.0 has no `identity` and no `gaps`. */
 export interface KeptCaller {
@@ -34,36 +34,46 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     const added: JsonObject = {};
     for (const name of namesAddedTo(request)) {
       const path = [...place, name];
-      if (name !== 'auth') added[name] = values.ofProperty(request[name], path);
+      const value = peek(request, name);
+      if (name !== 'auth') added[name] = values.ofProperty(request, path);
       // The claims that a middleware such as `express-jwt` has left, or another token than the caller's.
-      else if (request.auth !== auth)
-        added.auth = withoutToken(asAuthInfo(request.auth), path) ?? values.asJson(request.auth, path);
+      else if (value !== auth)
+        added.auth = withoutToken(asAuthInfo(value), path) ?? values.ofProperty(request, path);
     }
     return added;
   };
 
-  const headers = (given.headers ?? {}) as JsonObject;
+  const sent = Object.entries((given.headers ?? {}) as JsonObject);
+  const {
+    host,
+    ':authority': authority,
+    ...headers
+  } = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
   const request = {
     ...additionsTo(given, ['request']),
     // With the header `host`, they lead a route tool to its route.
     params: given.params,
     hostname: given.hostname,
-    query: isObject(given.query) ? credentials.without(given.query) : undefined,
-    headers: { host: headers[':authority'], ...credentials.without(headers, (name) => name.toLowerCase()) },
+    query: isObject(given.query) ? values.ofFields(given.query, ['request', 'query']) : undefined,
+    headers: { host: host ?? authority, ...values.ofFields(headers, ['request', 'headers']) },
     // On Fastify, Nest's middleware gets Node's request.
     raw: isObject(given.raw) ? additionsTo(given.raw, ['request', 'raw']) : undefined,
   };
   return { auth: withoutToken(auth, ['auth']), skipGuards, identity, request, gaps: values.gaps };
 }
 
-/** The caller of a worker's call. `owner` is the digest of its identity. */
-export function restoreCaller(stored: KeptCaller, owner: string): Caller {
+/** The caller of a worker's call. */
+export function restoreCaller(
+  { caller: stored, owner }: { caller: KeptCaller; owner: string },
+  identities: Identities,
+): Caller {
   const { auth: kept, skipGuards, identity, request: parts, gaps } = toJson(stored) as KeptCaller;
   const resource = kept?.resource && URL.canParse(kept.resource) ? new URL(kept.resource) : undefined;
   const auth = kept && { ...kept, resource };
   const request = standInRequest({ auth, ...parts });
   if (isObject(parts.raw)) parts.raw.headers = parts.headers;
   if (gaps) restoreGaps({ request, auth }, gaps);
-  markJobRequest(request, { owner, kept: identity, auth });
-  return { auth, skipGuards, request };
+  const caller = { auth, skipGuards, request };
+  identities.markJob(caller, owner, identity);
+  return caller;
 }

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import { ID_FIELDS } from '../call/identity.js';
 import { isPlainObject, type JsonObject, toJson } from '../support/json.js';
-import type { Credentials } from './credentials.js';
+import { type Credentials } from '../call/credentials.js';
+import { ID_FIELDS } from '../call/request-user.js';
 
 /** The keys that lead from a caller to a value, such as `['request', 'tenant', 'id']`. */
 type Path = readonly string[];
@@ -21,23 +21,41 @@ export class KeptValues {
   constructor(private readonly credentials: Credentials) {}
 
   /** A property of the request. The user, and any that `keep` names, need not be plain data. */
-  ofProperty(value: unknown, path: Path): unknown {
+  ofProperty(request: JsonObject, path: Path): unknown {
     const name = path.at(-1) as string;
+    let value: unknown;
+    try {
+      value = request[name];
+    } catch {
+      return this.leaveOut(path);
+    }
     if (this.credentials.isKept(name)) return this.json(value, path);
     if (this.credentials.isSecretProperty(name)) return this.leaveOut(path);
-    if (name === 'user') return this.asJson(value, path);
-    // Libraries keep their private state under such names, and test whether it is there.
-    if (name.startsWith('_') && typeof value === 'object' && !isPlainObject(value)) return undefined;
+    if (name === 'user' || name === 'auth') return this.asJson(value, path);
     return this.copy(value, path, []);
   }
 
-  /** A user, or a token's claims. Its id stays in any case, also where a cookie has the same text. */
+  /** Headers or a query. A field that is named like a credential is simply absent, as it is for a caller without one. */
+  ofFields(fields: JsonObject, path: Path): JsonObject {
+    const { credentials } = this;
+    const kept = Object.entries(fields).filter(([name]) => !credentials.isSecretField(name));
+    return Object.fromEntries(
+      kept.map(([name, value]) => [
+        name,
+        credentials.isKept(name) ? value : this.copy(value, [...path, name], []),
+      ]),
+    );
+  }
+
+  /** A user, or a token's claims. */
   asJson(value: unknown, path: Path): unknown {
     const json = this.json(value, path);
     if (!isPlainObject(json)) return this.copy(json, path, []);
     const field = ([key, item]: [string, unknown]): [string, unknown] => [
       key,
-      ID_FIELDS.includes(key) ? item : this.copy(item, [...path, key], []),
+      ID_FIELDS.includes(key) && !this.credentials.areInId(String(item))
+        ? item
+        : this.copy(item, [...path, key], []),
     ];
     return Object.fromEntries(Object.entries(json).map(field));
   }
@@ -51,7 +69,7 @@ export class KeptValues {
   }
 
   private copy(value: unknown, path: Path, ancestors: unknown[]): unknown {
-    if (this.credentials.isIn(value) || ancestors.includes(value)) return this.leaveOut(path);
+    if (this.credentials.areIn(value) || ancestors.includes(value)) return this.leaveOut(path);
     if (value === undefined || value === null || typeof value === 'string' || typeof value === 'boolean')
       return value;
     if (Number.isFinite(value)) return value;
@@ -89,7 +107,10 @@ export function restoreGaps(caller: object, { missing, dates }: Gaps): void {
 }
 
 function missingAt(path: Path): PropertyDescriptor {
-  const name = path[0] === 'auth' ? 'authorization' : path[path[1] === 'raw' ? 2 : 1];
+  const name =
+    path[0] === 'auth'
+      ? 'authorization'
+      : path[['raw', 'headers', 'query'].includes(path[1] as string) ? 2 : 1];
   return {
     configurable: true,
     enumerable: false,

@@ -9,9 +9,9 @@ import { ENDINGS } from './task-endings.js';
 import type { TaskHandle } from './task-handle.js';
 import { faultOf } from './task-queue.js';
 import type { Task, TaskState } from './task.js';
-import { Verdict, checkAccess } from '../call/call-chain.js';
+import { type Verdict, checkAccess } from '../call/call-chain.js';
 import { callerIn } from '../call/caller.js';
-import { InternalCallOptions } from '../call/call-origin.js';
+import { type InternalCallOptions } from '../call/call-origin.js';
 
 export function taskNotFound(): ToolError {
   return new ToolError('Task not found. It may have expired, or belong to another user.', {

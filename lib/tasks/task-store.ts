@@ -100,6 +100,10 @@ export class TaskStore {
     };
   }
 
+  callerOf(task: Task): Caller {
+    return restoreCaller(task, this.runtime.identities);
+  }
+
   report(task: Task, { error }: Ending, caller?: Caller): void {
     const { events } = this.runtime;
     if (!events.observed) return;
@@ -107,7 +111,7 @@ export class TaskStore {
       name: task.tool,
       source: LOCAL,
       args: task.args,
-      caller: caller ?? restoreCaller(task.caller, task.owner),
+      caller: caller ?? this.callerOf(task),
       arrival: task,
       startedAt: performance.now() - (Date.now() - task.createdAt),
     };

@@ -1,6 +1,7 @@
 import type { Observable } from 'rxjs';
 import type { Caller, CallOptions } from '../call/call.types.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
+import { type ToolError } from '../call/tool.error.js';
 
 /** Chooses among servers, by what all of a server's tools have in common. The others are not connected to. */
 export type SourceFilter = (source: Pick<ToolDefinition, 'source' | 'tags' | 'expose'>) => boolean;
@@ -22,11 +23,24 @@ export interface PerUserTools {
     caller: Caller,
     filter?: SourceFilter,
   ): Promise<readonly ToolCallback[]>;
-  /** If the caller's tools cannot be had, it resolves to a stand-in whose call fails with the reason. */
   find(
     name: string,
     args: unknown,
-    options: CallOptions,
+    options: LookupOptions,
     filter?: SourceFilter,
-  ): Promise<ToolCallback | undefined>;
+  ): Promise<UsersTool | undefined>;
+}
+
+export interface LookupOptions extends CallOptions {
+  /** The request brings the answer for a call that has begun, perhaps on another replica. */
+  readonly isAnswer?: boolean;
+}
+
+export interface UsersTool {
+  /** If the caller's tools cannot be had, it is a stand-in whose call fails with the reason. */
+  readonly tool: ToolCallback;
+  /** The guards have been asked on the way to it, and a rate limit has counted the call. */
+  readonly isCounted?: boolean;
+  /** Their refusal. */
+  readonly refusal?: ToolError;
 }

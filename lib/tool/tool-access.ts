@@ -1,9 +1,10 @@
+import { afterFirstCheck } from '../call/call-chain.js';
 import type { Caller, CallOptions } from '../call/call.types.js';
 import { callerIn, FOR_CALLER, namesCaller } from '../call/caller.js';
 import type { Policy } from '../call/policy.js';
 import { mapInTurns } from '../support/turns.js';
-import type { PerUserTools, SourceFilter } from './per-user-tools.js';
-import { bindingOf, type ToolBinding } from './tool-binding.js';
+import type { LookupOptions, PerUserTools, SourceFilter } from './per-user-tools.js';
+import { bindingOf, refusing, type ToolBinding } from './tool-binding.js';
 import { bindTool, useFor } from './tool-callback.js';
 import type { ToolCallback } from './tool.types.js';
 
@@ -56,13 +57,15 @@ export class ToolAccess {
   }
 
   /** `undefined` if the caller has no such tool. It gives a promise only if there is something to wait for. */
-  resolve(name: string, args: unknown, options: CallOptions): Resolved | Promise<Resolved> {
+  resolve(name: string, args: unknown, options: LookupOptions): Resolved | Promise<Resolved> {
     const { perUser, offers } = this.supply;
     const shared = this.supply.get(name);
     if (shared || !perUser?.isUsed) return this.bind(shared, options);
-    return perUser
-      .find(name, args, { ...options, ...this.callerOf(options) }, offers)
-      .then((own) => this.bind(own, options));
+    return perUser.find(name, args, { ...options, ...this.callerOf(options) }, offers).then(async (own) => {
+      const binding = await this.bind(own?.tool, options);
+      if (binding && own?.refusal) return refusing(binding, own.refusal);
+      return binding && own?.isCounted ? afterFirstCheck(binding) : binding;
+    });
   }
 
   private bind(tool: ToolCallback | undefined, options: CallOptions): Resolved | Promise<Resolved> {

@@ -44,6 +44,11 @@ export function boundOf(tool: ToolCallback): Bound | undefined {
   return (tool as { [BINDING]?: Bound })[BINDING];
 }
 
+/** The same on the `execute` of such a callback, where a copy such as `{ ...tool, name }` still has it. */
+export function originalOfCopy(tool: ToolCallback): Bound | undefined {
+  return (tool.execute as { [BINDING]?: Bound })[BINDING];
+}
+
 export function bindingOf(tool: ToolCallback): ToolBinding | undefined {
   return boundOf(tool)?.binding;
 }

@@ -1,6 +1,6 @@
 import { bind, perform, type Use, withVisibility } from '../call/call-chain.js';
 import { delegatedOptions } from '../call/call-context.js';
-import { Caller, LOCAL } from '../call/call.types.js';
+import { type Caller, LOCAL } from '../call/call.types.js';
 import { namesCaller } from '../call/caller.js';
 import { invoking } from '../call/operation.js';
 import { type Policy, STANDALONE } from '../call/policy.js';
@@ -10,11 +10,15 @@ import { withoutUndefined } from '../support/json.js';
 import { quote } from '../support/text.js';
 import { headerMarkProblem } from './header-marks.js';
 import { failureIn, toResult } from './result.js';
-import { BINDING, bindingOf, type Bound, type ToolBinding, type ToolOperation } from './tool-binding.js';
+import {
+  BINDING,
+  bindingOf,
+  originalOfCopy,
+  type Bound,
+  type ToolBinding,
+  type ToolOperation,
+} from './tool-binding.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
-
-/** On an `execute` that does nothing but run a binding: that binding. */
-const PERFORMS = Symbol.for('nestjs-mcp-tools.performs');
 
 const bindings = new WeakMap<Policy, Record<Use, WeakMap<ToolCallback, ToolBinding>>>();
 
@@ -24,12 +28,13 @@ export function callbackOf(binding: ToolBinding): ToolCallback {
     perform(bindTool(tool, useFor(options)), args, options);
   const tool: ToolCallback = {
     ...binding.operation.definition,
-    execute: Object.assign(execute, { [PERFORMS]: binding }),
+    execute,
   };
   const bound: Bound = {
     binding,
     executeAsCaller: (args, options) => perform(withVisibility(bindTool(tool, 'served')), args, options),
   };
+  Object.assign(execute, { [BINDING]: bound });
   // Not enumerable, since a spread copy with another name or `execute` is another tool.
   return Object.defineProperty(tool, BINDING, { value: bound });
 }
@@ -56,20 +61,29 @@ export function bindTool(tool: ToolCallback, use: Use, policy?: Policy): ToolBin
   if (binding) return binding;
   // A tool of another app stays under that app's policy too, and one of a caller's view stays that caller's.
   const isRebindable = own && !own.caller && (own.policy.standalone || own.policy === wanted);
-  binding = bind(isRebindable ? own.operation : delegatingOperation(tool), wanted, use);
+  binding = bind(
+    isRebindable ? own.operation : delegatingOperation(tool, use === 'served' && wanted.standalone),
+    wanted,
+    use,
+  );
   bindings.set(wanted, known);
   known[use].set(tool, binding);
   return binding;
 }
 
-/** The operation of a callback that has to be called as it is, such as one written by hand. */
-function delegatingOperation(tool: ToolCallback): ToolOperation {
+/**
+ * The operation of a callback that has to be called as it is, such as one written by hand. `isUnguarded` says that it is
+ * served with no app's rules around it, so a copy of an app's tool has to meet those of the original.
+ */
+function delegatingOperation(tool: ToolCallback, isUnguarded: boolean): ToolOperation {
   const displayName = toolDisplayName(tool.name);
   const input = withErrorPrefix(`${displayName}: inputSchema`, () => inputSchemaOf(tool.inputSchema));
   const output =
     tool.outputSchema &&
     withErrorPrefix(`${displayName}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
-  const aliased = (tool.execute as { [PERFORMS]?: ToolBinding })[PERFORMS];
+  const aliased = originalOfCopy(tool);
+  const execute: ToolCallback['execute'] =
+    (isUnguarded && aliased?.executeAsCaller) || ((...call) => tool.execute(...call));
   const isRemote = (tool.source ?? LOCAL) !== LOCAL;
   return {
     kind: 'tool',
@@ -78,9 +92,9 @@ function delegatingOperation(tool: ToolCallback): ToolOperation {
     displayName,
     codeLocation: displayName,
     input,
-    interceptors: aliased?.runsInterceptors ? 'inside' : isRemote ? 'endpoint' : 'around',
+    interceptors: aliased?.binding.runsInterceptors ? 'inside' : isRemote ? 'endpoint' : 'around',
     failureIn,
-    invoke: invoking((args, call) => tool.execute(args, delegatedOptions(call))),
+    invoke: invoking((args, call) => execute(args, delegatedOptions(call))),
     finish: (value, call) => toResult(value, call, output),
   };
 }

@@ -21,7 +21,7 @@ import { ACCEPT, answerTo, callOnce } from '../support/questions.js';
 import { scriptedRemote } from '../support/remotes.js';
 import { SECRET, taskClient } from '../support/tasks.js';
 import { throttled, ThrottlerGuard } from '../support/throttler.js';
-import { failureOf, never } from '../support/waiting.js';
+import { failureOf, never, until } from '../support/waiting.js';
 
 const as = (user) => ({ authorization: `Bearer ${user}` });
 const onElicit = () => ACCEPT;
@@ -118,6 +118,57 @@ describe.each(PLATFORMS)("a route's own guards on %s", (platform) => {
     expect(textOf((await taskClient(url, as('boss.renewed')).ended(task)).result)).toBe('report');
     expect(await taskClient(url, as('intern')).get(task)).toBeUndefined();
     expect(steps.filter((step) => step === 'job')).toHaveLength(1);
+  });
+
+  it('are asked without running a handler that its constructor has bound', async () => {
+    let runs = 0;
+    @Controller('bound')
+    class BoundController {
+      constructor() {
+        const { wipe } = this;
+        this.wipe = wipe.bind(this);
+        for (const key of Reflect.getMetadataKeys(wipe).filter((one) => !/interceptors/.test(one)))
+          Reflect.defineMetadata(key, Reflect.getMetadata(key, wipe), this.wipe);
+      }
+      @Post() @RouteTool({ name: 'wipe', confirm: true }) wipe() {
+        return ++runs;
+      }
+    }
+    const { registry } = await serve({ platform, controllers: [BoundController] });
+    await expect(registry.call('wipe', {}, { onElicit: () => ({ action: 'decline' }) })).rejects.toThrow(
+      'declined',
+    );
+    expect([runs, textOf(await registry.call('wipe', {}, { onElicit }))]).toEqual([0, '1']);
+  });
+
+  it('are asked past a middleware that holds something until the end, and insists on an Idempotency-Key', async () => {
+    const [held, keys] = [new Set(), []];
+    const strict = (request, response, next) => {
+      const { end } = response;
+      held.add(response);
+      response.end = (...given) => (held.delete(response), end.apply(response, given));
+      keys.push(request.headers['idempotency-key']);
+      if (keys.at(-1)) return next();
+      response.statusCode = 400;
+      response.end();
+    };
+    const { url } = await staffApp({ middleware: [passOn], main: (app) => app.use('/staff', strict) });
+    const client = await connect('modern', url, { headers: { ...as('boss'), 'idempotency-key': 'k' } });
+    expect(textOf(await client.call('pay'))).toBe('98765');
+    expect([keys, held.size]).toEqual([[undefined, expect.stringMatching(/^.{36}$/), 'k'], 0]);
+  });
+
+  it("come before what the tool's own schema has to say", async () => {
+    const inputSchema = z.object({ email: z.string().refine(() => false, 'has an account') });
+    @Controller('users')
+    @UseGuards({ canActivate: (context) => requestIn(context).headers.authorization === 'Bearer boss' })
+    class UsersController {
+      @Post() @RouteTool({ name: 'invite', inputSchema }) invite() {}
+    }
+    const { registry } = await serve({ platform, controllers: [UsersController] });
+    const invite = (user) => registry.call('invite', { email: 'a' }, { request: { headers: as(user) } });
+    await expect(invite('intern')).rejects.toThrow(/^403/);
+    await expect(invite('boss')).rejects.toThrow('has an account');
   });
 
   it('are asked with arguments that tool middleware has yet to complete', async () => {
@@ -288,6 +339,35 @@ describe('a user who loses access while a question is open', () => {
     expect(ran).toEqual([true]);
   });
 
+  it.each(ERAS)(
+    'cannot answer as a %s client once middleware loads it without its role, for a nested call either',
+    async (era) => {
+      let role = 'admin';
+      @EnableTool()
+      class Tools {
+        @Tool({ confirm: true })
+        @UseGuards({ canActivate: (context) => requestIn(context).user.role === 'admin' })
+        wipe() {
+          return 'wiped';
+        }
+      }
+      const { url, registry } = await serve({
+        providers: [Tools],
+        tools: [
+          defineTool({ name: 'outer', execute: (_input, context) => registry.call('wipe', {}, context) }),
+        ],
+        main: (nest) =>
+          nest.use((request, _response, next) => ((request.user = { id: 'ann', role }), next())),
+      });
+      for (const name of ['wipe', 'outer']) {
+        role = 'admin';
+        expect(textOf(await (await connect(era, url, { onElicit })).call(name))).toBe('wiped');
+        const client = await connect(era, url, { onElicit: () => ((role = 'guest'), ACCEPT) });
+        expect(textOf(await client.call(name))).toBe('Forbidden resource');
+      }
+    },
+  );
+
   it.each(ERAS)('cannot answer with a token that has lost the scope, as a %s client', async (era) => {
     let scopes = ['wipe'];
     const { url } = await serve({
@@ -414,6 +494,40 @@ describe('a per-user server', () => {
       expect((await failureOf(registry.call('notes__t', {}, caller))).code).toBe('FORBIDDEN');
     }
     expect([remote.count('initialize'), connections.status().notes.users]).toEqual([1, 1]);
+  });
+
+  it('opens none for a call that is throttled, whose guards cannot be tried without limit', async () => {
+    const remote = await scriptedRemote();
+    let tries = 0;
+    const knowsCode = {
+      canActivate: (context) => ++tries > 0 && requestIn(context).headers.code === 'right',
+    };
+    const notes = { url: remote.url, perUser: { key: () => 'ann' }, decorators: [UseGuards(knowsCode)] };
+    const { registry } = await boot(throttled(3, { mcpServers: { notes } }));
+    for (const code of [...'abcdefghi', 'right'])
+      await failureOf(registry.call('notes__t', {}, { request: { headers: { code }, ip: '127.0.0.1' } }));
+    expect([tries, remote.count('initialize')]).toEqual([3, 0]);
+  });
+
+  it('counts no answer that reaches a replica where the user has no connection yet', async () => {
+    const remote = await scriptedRemote();
+    const options = {
+      server: { bus: sharedBus(), stateSecret: SECRET },
+      mcpServers: {
+        notes: {
+          url: remote.url,
+          perUser: { key: () => 'ann', idleMs: 1 },
+          expose: true,
+          tools: { t: { confirm: true } },
+        },
+      },
+    };
+    const [a, b] = [await serve(throttled(1, options)), await serve(throttled(1, options))];
+    await callOnce(b.url, 'notes__t');
+    await until(() => b.connections.status().notes.users === 0);
+    expect(
+      textOf((await callOnce(b.url, 'notes__t', answerTo(await callOnce(a.url, 'notes__t')))).result),
+    ).toBe('t');
   });
 
   it('takes the user whom only its own guard names, and counts the first call once', async () => {

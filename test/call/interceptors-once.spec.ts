@@ -5,13 +5,15 @@ import {
   Controller,
   Get,
   Headers,
+  Inject,
   Injectable,
+  UseGuards,
   Post,
   Req,
   Scope,
   UseInterceptors,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR } from '@nestjs/core';
+import { APP_INTERCEPTOR, REQUEST } from '@nestjs/core';
 import { context as traceContext, createContextKey } from '@opentelemetry/api';
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node';
 import {
@@ -124,6 +126,23 @@ describe.each(PLATFORMS)('a global interceptor on %s', (platform) => {
       (name, id) => requestOf('legacy', 'tools/call', { name }, { id }).body,
     );
     expect((await runsOf(() => post(url, { body }))).sort()).toEqual(['far__t', 'method']);
+  });
+
+  it('runs for a hidden name as for an unknown one, and for a list that a cancellation comes with', async () => {
+    const { url, runsOf } = await countingApp({
+      platform,
+      server: { visible: ({ name }) => !['method', 'greet'].includes(name) },
+    });
+    const list = requestOf('legacy', 'tools/list').body;
+    for (const request of [
+      ...['method', 'unknown'].map((name) => requestOf('modern', 'tools/call', { name })),
+      ...['greet', 'unknown'].map((name) => requestOf('modern', 'prompts/get', { name })),
+      { body: [list, { jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId: 9 } }] },
+    ])
+      expect(await runsOf(() => post(url, request))).toEqual(['endpoint']);
+    expect(await runsOf(() => post(url, requestOf('modern', 'tools/call', { name: 'route' })))).toEqual([
+      'route',
+    ]);
   });
 
   it('runs once if it is request-scoped, and not at all for a local tool if it is skipped', async () => {
@@ -351,6 +370,24 @@ describe.each(PLATFORMS)('an Idempotency-Key on %s', (platform) => {
     expect(new Set(['first', ...keys, ...(await keysFor({ 'idempotency-key': 'second' }))]).size).toBe(11);
     for (const key of keys)
       expect(key).toMatch(/^[\da-f]{8}-[\da-f]{4}-4[\da-f]{3}-8[\da-f]{3}-[\da-f]{12}$/);
+  });
+
+  it('stays on REQUEST after a check, which has none', async () => {
+    @Injectable({ scope: Scope.REQUEST })
+    class KeyGuard {
+      constructor(@Inject(REQUEST) readonly request) {}
+      canActivate = () => true;
+    }
+    @EnableTool()
+    @UseGuards(KeyGuard)
+    class Tools {
+      constructor(@Inject(REQUEST) private readonly request) {}
+      @Tool() key() {
+        return this.request.headers['idempotency-key'];
+      }
+    }
+    const { url } = await serve({ platform, providers: [Tools], server: { visibilityGuards: [KeyGuard] } });
+    expect(textOf(await (await connect('modern', url, { headers })).call('key'))).toBe('first');
   });
 
   it('becomes another for each call of a batch', async () => {

@@ -1,6 +1,15 @@
-import { Controller, Post, Req } from '@nestjs/common';
+import { Controller, Post, Req, UseGuards } from '@nestjs/common';
 import session from 'express-session';
-import { defineTool, RouteTool, toModelTools, ToolRegistry } from 'nestjs-mcp-tools';
+import {
+  defineTool,
+  EnableTool,
+  Tool,
+  ToolCtx,
+  RouteTool,
+  toModelTools,
+  ToolRegistry,
+} from 'nestjs-mcp-tools';
+import { toFastMCPTool } from 'nestjs-mcp-tools/fastmcp';
 import { fakeMcpServer } from 'nestjs-mcp-tools/testing';
 import { z } from 'zod';
 import { boot, PLATFORMS, serve } from '../support/app.js';
@@ -130,13 +139,71 @@ describe("a user's own connection", () => {
     for (const name of ['context', 'request', 'route', 'copy']) {
       for (const tenant of ['acme', 'globex']) {
         const request = { headers: { 'x-api-key': `key-of-${tenant}`, 'x-name': tenant } };
-        // A copy would be "undefined:1" in every tenant.
-        expect(await outcomeOf(registry.call(name, {}, { request }))).toBe(
-          name === 'copy' ? 'FORBIDDEN' : `token-of-${tenant}`,
-        );
+        expect(await outcomeOf(registry.call(name, {}, { request }))).toBe(`token-of-${tenant}`);
       }
     }
   });
+});
+
+describe.each([false, true])('where a tenant is a part of the user, with task: %p', (task) => {
+  async function start(execute) {
+    const upstream = await userUpstream();
+    const signIn = globalGuard(async (context) => Boolean((requestIn(context).user = { id: 1 })));
+    const addTenant = {
+      canActivate: (context) =>
+        Boolean((requestIn(context).user.tenant = requestIn(context).headers['x-tenant'])),
+    };
+    @EnableTool()
+    class Tools {
+      @Tool({ task }) @UseGuards(addTenant) outer(@ToolCtx() context) {
+        return execute(context, (name = 'crm__whoami') => outcomeOf(app.registry.call(name, {}, context)));
+      }
+    }
+    const authProvider = ({ request: { user } }) => ({
+      clientMetadata: {},
+      clientInformation() {},
+      tokens: () => ({ access_token: user.tenant }),
+    });
+    const app = await serve({
+      providers: [Tools, signIn],
+      tools: [whoami('inner')],
+      server: { identify: ({ request }) => `${request.user.tenant}/${request.user.id}` },
+      mcpServers: { crm: { url: upstream.url, perUser: true, authProvider } },
+    });
+    return async (tenant) =>
+      textOf(await (await connect('legacy', app.url, { headers: { 'x-tenant': tenant } })).call('outer'));
+  }
+
+  it('nested calls keep it, though a global guard signs the user in again for each', async () => {
+    const callAs = await start(async (_context, call) =>
+      [...(await Promise.all([call(), call('inner'), call()])), await call()].join(),
+    );
+    for (const tenant of ['acme', 'globex'])
+      expect(await callAs(tenant)).toBe(`${tenant},${tenant}/1,${tenant},${tenant}`);
+  });
+
+  it("a tool that puts another user on the request never brings that user's account onto its caller's connection", async () => {
+    let isSwitching = true;
+    const callAs = await start((context, call) => {
+      if (isSwitching) context.request.user = { id: 1, tenant: 'globex' };
+      return call();
+    });
+    expect(await callAs('acme')).toBe(task ? 'FORBIDDEN' : 'globex');
+    isSwitching = false;
+    expect(await callAs('acme')).toBe('acme');
+  });
+});
+
+it.each([
+  [({ headers }) => headers['x-auth-token'], { headers: { 'x-auth-token': 'short-key' } }],
+  [({ query }) => query.api_key, { query: { api_key: 'short-key' } }],
+  [({ cookies }) => `user ${cookies.sid}`, { cookies: { sid: 'short-key-of-a-session' } }],
+])('callerId is never a credential (%#)', async (pick, request) => {
+  const { registry } = await boot({
+    tools: [whoami('t')],
+    server: { identify: (caller) => pick(caller.request) },
+  });
+  expect(textOf(await registry.call('t', {}, { request }))).toMatch(/^[\w-]{27}$/);
 });
 
 it('a token with no subject gets no task, unless identify names it', async () => {
@@ -219,9 +286,66 @@ describe("a job's request", () => {
         Object.getOwnPropertyNames(request)
           .filter((name) => !standIn.includes(name))
           .sort(),
-      ).toEqual(['can', 'db', 'hostname', ...(request.raw ? [] : ['region']), 'tenant', 'tokens', 'user']);
+      ).toEqual([
+        'can',
+        'db',
+        'hostname',
+        ...(request.raw ? ['id'] : ['region']),
+        'tenant',
+        'tokens',
+        'user',
+      ]);
     },
   );
+
+  it('keeps what only looks like a credential, and loses nothing without a word', async () => {
+    const { tool, run } = heldTool();
+    const oauth = { accessToken: 'a-token-in-the-session', account: 'acme-corporation' };
+    const { registry } = await boot({ tools: [tool] });
+    const given = {
+      headers: {
+        host: 'acme-corporation.example',
+        cookie: 'last_org=acme-corporation',
+        authorization: `Basic ${btoa('ann:her-password')}`,
+        'x-auth-request-groups': 'administrators',
+        'x-copy': 'her-password',
+      },
+      user: { id: 1, tenant: 'acme-corporation', groups: ['administrators'], password: 'her-password' },
+      session: { oauth },
+      auth: () => 'a function',
+      ...{
+        oauth,
+        id: 'request-1',
+        client: { name: 'web' },
+        _tenant: new Connection(),
+        seen: { 'her-password': 1 },
+      },
+    };
+    const outcome = registry.call(
+      'held',
+      {},
+      { request: Object.defineProperty(given, 'hidden', { value: 'eu' }) },
+    );
+    const { context, finish } = await run();
+    const { request } = context;
+    finish();
+    await outcome;
+    expect({ ...request.user }).toEqual({ id: 1, tenant: 'acme-corporation', groups: ['administrators'] });
+    expect(request).toMatchObject({
+      id: 'request-1',
+      client: { name: 'web' },
+      hidden: 'eu',
+      headers: { host: given.headers.host },
+    });
+    expect(JSON.stringify(request)).not.toMatch(/her-password|a-token/);
+    for (const read of [
+      () => request.auth,
+      () => request._tenant,
+      () => request.oauth.accessToken,
+      () => request.headers['x-copy'],
+    ])
+      expect(read).toThrow('was not kept');
+  });
 
   it('has the session, a credential or an instance only if keep names it', async () => {
     const main = (app) => app.use(session({ secret: 's', resave: false, saveUninitialized: false }));
@@ -284,6 +408,18 @@ describe('every way to a remote tool', () => {
     expect(await outcomeOf(registry.call('run', { tool: tool.name }))).toBe('FORBIDDEN');
     expect(await outcomeOf(registry.call('run', { tool: tool.name }, { skipGuards: true }))).toBe('deleted');
     expect((await failureOf(connections.get('far', { request: {} }).listResources())).code).toBe('FORBIDDEN');
+  });
+
+  it('meets them on a bridge as a copy too, and is as hidden as its original', async () => {
+    for (const [server, code] of [
+      [{}, 'FORBIDDEN'],
+      [{ visible: () => false }, 'TOOL_NOT_FOUND'],
+    ]) {
+      const { registry } = await start(server);
+      const copy = { ...registry.get('far__delete_all'), description: 'Better' };
+      expect(await outcomeOf(toModelTools({ getToolCallbacks: () => [copy] })[0].execute({}))).toBe(code);
+      expect((await toFastMCPTool('copy', copy).execute({})).isError).toBe(true);
+    }
   });
 
   it.each([

@@ -77,6 +77,17 @@ describe('a credential that a remote quotes', () => {
     },
   );
 
+  it("is not another caller's header that only names a user", async () => {
+    const { registry } = await bootWithRemote(
+      { 'tools/call': () => failure('No such member: ann@example.test') },
+      { headers: ({ request }) => ({ 'X-On-Behalf-Of': request?.user }) },
+    );
+    const failureFor = async (user) =>
+      (await failureOf(registry.call('far__t', {}, { request: { user } }))).message;
+    await failureFor('ann@example.test');
+    expect(await failureFor('bob@example.test')).toBe('No such member: ann@example.test');
+  });
+
   it('stays in a result that is no error', async () => {
     const { registry } = await bootWithRemote(
       { 'tools/call': () => ({ content: [{ type: 'text', text: KEY }] }) },

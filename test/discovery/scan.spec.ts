@@ -38,12 +38,26 @@ describe('a scanned class that a module lists', () => {
       moduleFile('{ providers: [Seed] }', "import { Tools_seed as Seed } from './seed.js';"),
     ],
     [
+      'in an object of its own',
+      moduleFile('{ providers: [seed] }', 'const seed = { provide: 1, useClass: Tools_seed };'),
+    ],
+    [
+      'with all of a barrel',
+      moduleFile('{ providers: Object.values(all) }', "import * as all from './barrel.js';"),
+    ],
+    [
+      'as a default export',
+      `const seed_1 = __importDefault(require('./seed')); Module({ providers: [seed_1.default] });`,
+    ],
+    ['with no decorator', 'export const forDev = () => ({ module: Dev, providers: [Tools_seed] });'],
+    [
       'as tsc writes it',
       'DevModule = __decorate([(0, common_1.Module)({ providers: [seed_1.Tools_seed] })], DevModule);',
     ],
   ])('%s is left out if the app lacks that module, which is not loaded', async (_how, text) => {
     const folder = sourceWith({
       'dev.ts': `${text}\n${BOMB}`,
+      'barrel.ts': `export * from './seed.js';`,
       'index.ts': 'export const devTools = [Tools_seed];',
     });
     const { registry, log } = await boot({ basePackages: folder });
@@ -57,6 +71,14 @@ describe('a scanned class that a module lists', () => {
     "{ providers: [/* Tools_seed */ 'Tools_seed'] }",
   ])('is not one that a module only mentions: %s', async (metadata) => {
     expect(await namesIn(sourceWith({ 'dev.ts': moduleFile(metadata) }))).toEqual(['seed', 'shop']);
+  });
+
+  it('is not one that has the name of a class which a module lists', async () => {
+    const folder = sourceWith({
+      'other/seed.ts': 'export class Tools_seed {}',
+      'other/dev.ts': moduleFile('{ providers: [Tools_seed] }'),
+    });
+    expect(await namesIn(folder)).toEqual(['seed', 'shop']);
   });
 
   it('is served if the app has the module, also where that lies outside basePackages', async () => {

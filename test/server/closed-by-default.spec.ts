@@ -1,4 +1,5 @@
-import { Controller, Get, SetMetadata, UseGuards } from '@nestjs/common';
+import { EventEmitter } from 'node:events';
+import { ConflictException, Controller, Get, Res, SetMetadata, UseGuards } from '@nestjs/common';
 import { Field, Mutation, ObjectType, Query, Resolver } from '@nestjs/graphql';
 import { Exclude, Expose } from 'class-transformer';
 import { IsBoolean } from 'class-validator';
@@ -94,6 +95,12 @@ describe('a field with @Exclude()', () => {
       @Get() @RouteTool({ name: 'route' }) route() {
         return page();
       }
+      @Get('own') @RouteTool({ name: 'sends' }) sends(@Res() response) {
+        response.send(page());
+      }
+      @Get('taken') @RouteTool({ name: 'throws' }) throws() {
+        throw new ConflictException({ existing: new User() });
+      }
       @Tool() plain() {
         return page();
       }
@@ -114,12 +121,42 @@ describe('a field with @Exclude()', () => {
       }
     }
     const client = await connect('legacy', (await serve({ platform, controllers: [Users] })).url);
-    for (const name of ['route', 'plain', 'job', 'loose', 'json', 'finished']) {
+    for (const name of ['route', 'sends', 'plain', 'job', 'loose', 'json', 'finished']) {
       const result = await client.call(name);
       expect([name, result.structuredContent]).toEqual([name, SHOWN]);
       expect(JSON.stringify(result)).not.toContain('HASH');
     }
+    expect(textOf(await client.call('throws'))).toBe('409 Conflict: {"existing":{"name":"Ann"}}');
     expect(JSON.parse((await client.readResource({ uri: 'shop://users' })).contents[0].text)).toEqual(SHOWN);
+  });
+
+  it('is left out within a circle, of an emitter and as a getter, while the other getters still work', async () => {
+    class Member extends EventEmitter {
+      #level = 3;
+      @Exclude() hash = 'HASH';
+      team;
+      @Exclude() get pin() {
+        return 'HASH';
+      }
+      get summary() {
+        return `${this.#level} ${Boolean(this.hash)}`;
+      }
+    }
+    const member = new Member();
+    member.team = { members: [member], owner: new User() };
+    const optional = z.string().optional();
+    const outputSchema = z.object({
+      hash: optional,
+      pin: optional,
+      summary: z.string(),
+      team: z.object({ owner: z.looseObject({}) }),
+    });
+    const { structuredContent } = await defineTool({
+      name: 't',
+      outputSchema,
+      execute: () => member,
+    }).execute();
+    expect(structuredContent).toEqual({ summary: '3 true', team: { owner: { name: 'Ann' } } });
   });
 
   it('stays in the object itself, and is there for the getters of an output DTO', async () => {

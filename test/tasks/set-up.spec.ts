@@ -118,10 +118,10 @@ describe('stored tasks of format 1', () => {
 
   /** The caller that a worker makes of a stored record, in an app whose rule for the server `crm` gives everybody one key. */
   function jobCallerOf(stateSecret, id, record) {
-    const { caller: kept, owner } = new Seal(stateSecret).open(`${id}/record`, record);
+    const task = new Seal(stateSecret).open(`${id}/record`, record);
     const identities = new Identities({}, console);
     identities.setKeyRule('crm', () => 'a guess');
-    const caller = restoreCaller(kept, owner);
+    const caller = restoreCaller(task, identities);
     return { ...caller, identity: identities.of(caller) };
   }
 

@@ -9,7 +9,7 @@ import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import { isObject, toJsonText } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
 import { errorResult, textBlock } from '../../tool/content-blocks.js';
-import { boundOf } from '../../tool/tool-binding.js';
+import { originalOfCopy } from '../../tool/tool-binding.js';
 import { optionsCheck } from '../../tool/tool-filter.js';
 import { withObjectFields } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
@@ -103,7 +103,7 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
   checkCaller(options);
   const { asCaller = true, ...caller } = options;
   // A callback written by hand belongs to no app, and so has no further rules to meet.
-  const execute = (asCaller && boundOf(tool)?.executeAsCaller) || ((...call) => tool.execute(...call));
+  const execute = (asCaller && originalOfCopy(tool)?.executeAsCaller) || ((...call) => tool.execute(...call));
 
   return {
     name,

@@ -12,7 +12,7 @@ import { sentResult } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { callerIn } from '../../call/caller.js';
 import { requestForCall } from '../../call/requests.js';
-import { InternalCallOptions } from '../../call/call-origin.js';
+import { type InternalCallOptions } from '../../call/call-origin.js';
 
 export type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 export type ToolHandler = (args: unknown, extra: Extra) => Promise<CallToolResult>;

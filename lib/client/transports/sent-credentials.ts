@@ -1,3 +1,4 @@
+import { isSecretName, secretsInHeader, cookiesIn } from '../../support/secret-names.js';
 import { withoutSecrets } from './secrets.js';
 
 /** Enough for the callers who have a call in flight, with a token that was renewed a moment ago. */
@@ -25,14 +26,20 @@ export class SentCredentials {
     added: Record<string, string | undefined> = {},
   ): (text: string) => string {
     const { headers, body } = init ?? {};
-    const own = [
-      (headers instanceof Headers ? headers : new Headers(headers)).get('authorization'),
-      ...Object.values(added),
-      ...(body instanceof URLSearchParams ? SECRET_PARAMETERS.map((name) => body.get(name)) : []),
-    ].filter((value) => typeof value === 'string');
-    for (const value of own) this.remember(value);
+    const parameters =
+      body instanceof URLSearchParams ? SECRET_PARAMETERS.map((name) => ['secret', body.get(name)]) : [];
+    const authorization = (headers instanceof Headers ? headers : new Headers(headers)).get('authorization');
+    const own = [['authorization', authorization], ...Object.entries(added), ...parameters].filter(
+      (field): field is [string, string] => typeof field[1] === 'string',
+    );
+    // Another header may name a user, and to mask it for others would tell them who has called.
+    for (const [name, value] of own) if (isSecretName(name)) this.remember(value);
     return (text) =>
-      withoutSecrets(text, [...new Set([...own, ...this.values])].flatMap(partsOf), '[header]');
+      withoutSecrets(
+        text,
+        [...new Set([...own.map(([, value]) => value), ...this.values])].flatMap(partsOf),
+        '[header]',
+      );
   }
 
   private remember(value: string): void {
@@ -43,15 +50,9 @@ export class SentCredentials {
   }
 }
 
-/** A header's value without a scheme such as `Bearer`, the password of `Basic`, and the value of each cookie. */
 function partsOf(value: string): string[] {
-  const bare = value.replace(/^(Bearer|Basic|DPoP|Token) /i, '');
-  const password = /^Basic /i.test(value)
-    ? [
-        Buffer.from(bare, 'base64')
-          .toString()
-          .replace(/^[^:]*:/, ''),
-      ]
-    : [];
-  return [bare, ...password, ...bare.split(';').map((pair) => pair.slice(pair.indexOf('=') + 1))];
+  return [
+    ...secretsInHeader(value),
+    ...(value.includes('=') ? cookiesIn(value).map(([, cookie]) => cookie) : []),
+  ];
 }

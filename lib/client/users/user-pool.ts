@@ -10,7 +10,7 @@ import { type ClientHost, RemoteClient } from '../remote-client.js';
 import type { PerUserServerEntry } from '../server-entry.js';
 import { ConnectionUser, isInteractive } from './connection-user.js';
 import { entryFor, isSameEnv, type Resolved } from './user-entry.js';
-import { Identities } from '../../call/identity.js';
+import { type Identities } from '../../call/identity.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };

@@ -4,7 +4,7 @@ import { ToolError } from '../../call/tool.error.js';
 import { logFailure } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { untilAborted } from '../../support/waiting.js';
-import type { PerUserTools, SourceFilter } from '../../tool/per-user-tools.js';
+import type { LookupOptions, PerUserTools, SourceFilter, UsersTool } from '../../tool/per-user-tools.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteServer } from '../remote-server.js';
@@ -60,30 +60,35 @@ export class UserTools implements PerUserTools {
   async find(
     name: string,
     args: unknown,
-    options: CallOptions,
+    options: LookupOptions,
     filter?: SourceFilter,
-  ): Promise<ToolCallback | undefined> {
-    let standIn: ToolCallback | undefined;
+  ): Promise<UsersTool | undefined> {
+    let failed: UsersTool | undefined;
+    let isCounted = false;
     for (const server of this.chosen(filter)) {
       if (!server.tools.names.couldBe(name)) continue;
       try {
-        const tool =
-          server.users?.knownTool(options, name) ?? (await this.lookUp(server, name, args, options));
-        if (tool) return tool;
+        let tool = server.users?.knownTool(options, name);
+        if (!tool) {
+          const standIn = server.tools.standIn(name);
+          const refusal = await refusalOf(standIn, args, options, !isCounted && !options.isAnswer);
+          isCounted = !options.isAnswer;
+          if (refusal) failed ??= { tool: standIn, refusal };
+          else tool = await this.lookUp(server, name, options);
+        }
+        if (tool) return { tool, isCounted };
       } catch (error) {
-        standIn ??= server.tools.standIn(name, error);
+        failed ??= { tool: server.tools.standIn(name, error), isCounted };
       }
     }
-    return standIn;
+    return failed;
   }
 
-  private async lookUp(
+  private lookUp(
     server: RemoteServer,
     name: string,
-    args: unknown,
     options: CallOptions,
   ): Promise<ToolCallback | undefined> {
-    await passGuards(server.tools.standIn(name), args, options);
     return server.withClient(options, async (client) => {
       const { catalog, supervisor } = client;
       const known = catalog.list.get(name);
@@ -104,7 +109,7 @@ export class UserTools implements PerUserTools {
 
   private async toolsOf(server: RemoteServer, caller: Caller): Promise<readonly ToolCallback[]> {
     try {
-      await passGuards(server.tools.listStandIn, {}, caller);
+      if (await refusalOf(server.tools.listStandIn, {}, caller)) return [];
       return await server.withClient(caller, async (client) => {
         if (!client.catalog.hasListed) await this.awaitList(client, {}, 'Its tool list');
         return client.catalog.getToolCallbacks();
@@ -132,7 +137,11 @@ export class UserTools implements PerUserTools {
 }
 
 /** Comes before a connection is opened, so that a caller who is refused cannot take the place of one who is not. */
-async function passGuards(standIn: ToolCallback, args: unknown, caller: CallOptions): Promise<void> {
-  const { refusal } = await checkAccess(bindTool(standIn, useFor(caller)), args, caller);
-  if (refusal) throw refusal;
+async function refusalOf(
+  standIn: ToolCallback,
+  args: unknown,
+  caller: Caller,
+  beginsCall = false,
+): Promise<ToolError | undefined> {
+  return (await checkAccess(bindTool(standIn, useFor(caller)), args, caller, beginsCall)).refusal;
 }

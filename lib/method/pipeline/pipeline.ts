@@ -11,6 +11,7 @@ import type { MethodTarget, Resolved, Resolver } from './method-target.js';
 import { transform } from './pipes.js';
 import { ToolExecutionContext } from './tool-execution-context.js';
 import { isCache, withoutUrlCaches } from './url-caches.js';
+import { keepUserFields } from '../../call/request-user.js';
 
 /** What the guards' step has looked up, for the steps after it. */
 interface Enhanced {
@@ -87,12 +88,17 @@ export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Prom
 
 /** A guard that sends a response has refused, whatever it returns. Passport's redirects and never returns at all. */
 async function askGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
-  for (const guard of guards) {
-    const verdict = guard.canActivate(context);
-    // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
-    const passed =
-      typeof verdict === 'boolean' ? verdict : await context.untilResponse(lastVerdict(verdict, call));
-    if (!passed || context.hasResponded) throw new ForbiddenException('Forbidden resource');
+  const release = keepUserFields(context.request);
+  try {
+    for (const guard of guards) {
+      const verdict = guard.canActivate(context);
+      // No `await` for a boolean, as on a route: it would lose what the next guard sets with `enterWith`.
+      const passed =
+        typeof verdict === 'boolean' ? verdict : await context.untilResponse(lastVerdict(verdict, call));
+      if (!passed || context.hasResponded) throw new ForbiddenException('Forbidden resource');
+    }
+  } finally {
+    release();
   }
 }
 

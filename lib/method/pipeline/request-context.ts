@@ -1,5 +1,6 @@
 import { type ContextId, ContextIdFactory, type ModuleRef } from '@nestjs/core';
 import { assertInternal } from '../../support/internals.js';
+import { originalOf } from '../../call/requests.js';
 
 /** The key under which a request carries its context. Nest does not export it, but asks a request for it first. */
 const CONTEXT_ID = ((): PropertyKey => {
@@ -13,7 +14,9 @@ const CONTEXT_ID = ((): PropertyKey => {
 })();
 
 /** Gives a request its context as the router does, so that all who ask for it share its providers. */
-export function enterContext(request: object, moduleRef: ModuleRef): ContextId {
+export function enterContext(given: object, moduleRef: ModuleRef): ContextId {
+  // The providers outlive a call, and so must not keep the form that the request has for that one.
+  const request = originalOf(given);
   const contextId = ContextIdFactory.getByRequest(request);
   Reflect.defineProperty(request, CONTEXT_ID, { value: contextId });
   moduleRef.registerRequestByContextId(Object.assign(request, contextId.payload), contextId);

@@ -15,6 +15,8 @@ import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
 import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
 import { declaresTasks } from '../tasks/tasks-extension.js';
 import { type Connection, revisionOf } from './connection.js';
+import { isObject } from 'node:util';
+import { withSender } from '../questions/answer-sender.js';
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
 interface Started<Result> {
@@ -98,12 +100,11 @@ export class DispatchedRequest {
       reply.reject(refusal);
       return { outcome };
     }
-    const fate = await this.connection.host.questions.router.deliver(
-      suspended,
-      answers[asked],
-      reply,
-      peer.mcp.mcpReq.signal,
-    );
+    const answer = answers[asked];
+    const sent = answer && isObject(answer) ? withSender(answer, caller) : undefined;
+    const fate = await this.connection.host.questions.router
+      .deliver(suspended, sent?.marked ?? answer, reply, peer.mcp.mcpReq.signal)
+      .finally(sent?.forget);
     if (fate === 'refused') throw staleState('has had its answer already, or its call has ended');
     return fate === 'resumed' ? { outcome } : undefined;
   }

@@ -18,7 +18,7 @@ import { PendingBody } from './pending-body.js';
 import { RequestGate } from './request-gate.js';
 import { sendWebResponse } from './web-standard.js';
 import { asAuthInfo } from '../../call/caller.js';
-import { TagChoice } from '../../tool/tool-filter.js';
+import { type TagChoice } from '../../tool/tool-filter.js';
 import { runsInterceptors } from './runs-interceptors.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
@@ -31,7 +31,7 @@ export class HttpEndpoint {
   private readonly legacy: LegacyHandler;
   private readonly direct: DirectPath;
   /** What has come of each request's token, by Node's request. */
-  private readonly tokens = new WeakMap<object, AuthInfo | Response>();
+  private readonly tokens = new WeakMap<object, { authorization?: string; auth: AuthInfo | Response }>();
 
   constructor(
     private readonly serverHost: ServerHost,
@@ -51,19 +51,25 @@ export class HttpEndpoint {
    * Verifies a request's token ahead of the app's middleware and guards, which then find it in `request.auth`. A bad one
    * is refused only in `handle`, so that the refusal has the app's CORS headers and its rate limit counts it.
    */
-  async readToken(request: PlatformRequest): Promise<void> {
-    const auth = await this.auth?.authenticate(request.headers.authorization);
-    if (!auth) return;
-    this.tokens.set(request.raw ?? request, auth);
-    if (!(auth instanceof Response))
-      for (const holder of [request, request.raw ?? request]) holder.auth ??= auth;
+  async readToken(request: PlatformRequest): Promise<AuthInfo | Response> {
+    const raw = request.raw ?? request;
+    const { authorization } = request.headers;
+    let known = this.tokens.get(raw);
+    // A middleware may have supplied the header since, as from a cookie.
+    if (!known || known.authorization !== authorization) {
+      known = { authorization, auth: await (this.auth as ResourceServer).authenticate(authorization) };
+      this.tokens.set(raw, known);
+    }
+    if (!(known.auth instanceof Response)) for (const holder of [request, raw]) holder.auth ??= known.auth;
+    return known.auth;
   }
 
-  /** Whether a request has anything in it that runs the app's interceptors itself. */
-  runsInterceptors({ body }: PlatformRequest): boolean {
-    const runs = (message: unknown): boolean =>
-      runsInterceptors(message, this.catalog, this.serverHost.app.content());
-    return Array.isArray(body) ? body.some(runs) : runs(body);
+  /** Whether a request has anything in it that runs the app's interceptors itself. One without a good token has nothing. */
+  runsInterceptors(request: PlatformRequest): boolean | Promise<boolean> {
+    const runsFor = (auth: AuthInfo | Response | undefined): boolean | Promise<boolean> =>
+      !(auth instanceof Response) &&
+      runsInterceptors({ request, auth }, this.catalog, this.serverHost.app.content());
+    return this.auth ? this.readToken(request).then(runsFor) : runsFor(asAuthInfo(request.auth));
   }
 
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
@@ -95,11 +101,8 @@ export class HttpEndpoint {
 
   private async authorize(server: ResourceServer, exchange: Exchange): Promise<Caller | Response> {
     const { request } = exchange;
-    const auth =
-      this.tokens.get(request.raw ?? request) ??
-      (await server.authenticate(exchange.header('authorization')));
+    const auth = await this.readToken(request);
     if (auth instanceof Response) return auth;
-    request.auth ??= auth;
     const caller = this.callerOf(exchange, auth);
     return (await server.stepUp(request.body, this.catalog, caller)) ?? caller;
   }

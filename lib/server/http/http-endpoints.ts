@@ -13,7 +13,7 @@ import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
 import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 import { ignoreTrailingSlash } from './trailing-slash.js';
-import { TagChoice } from '../../tool/tool-filter.js';
+import { type TagChoice } from '../../tool/tool-filter.js';
 import { reservedTags } from './reserved-tags.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
@@ -92,7 +92,7 @@ export class HttpEndpoints {
     return (this.endpoints.get(endpoint) as HttpEndpoint).handle(this.exchangeOf(request, reply));
   }
 
-  runsInterceptors(endpoint: McpEndpointOptions, request: PlatformRequest): boolean {
+  runsInterceptors(endpoint: McpEndpointOptions, request: PlatformRequest): boolean | Promise<boolean> {
     return (this.endpoints.get(endpoint) as HttpEndpoint).runsInterceptors(request);
   }
 

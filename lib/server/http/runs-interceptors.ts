@@ -1,25 +1,39 @@
 import type { Binding } from '../../call/call-chain.js';
+import { type Caller } from '../../call/call.types.js';
 import type { ContentCatalog } from '../../resources/content.catalog.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
+import { MAX_BATCH } from '../refusal.js';
 
 /** A call that is waiting for one of these may hold what an interceptor would wait for, such as a pool's last connection. */
 const FOR_A_RUNNING_CALL: unknown[] = ['notifications/cancelled', 'tasks/update', 'tasks/cancel'];
 
 /**
- * Whether a message is for something that runs the app's interceptors itself. It goes by names alone, since it is asked
- * before the request has been checked.
+ * Whether a request is for something that runs the app's interceptors itself. It is asked before the request has been
+ * checked. What is hidden from the caller counts as unknown, or an interceptor's header would tell that it exists.
  */
 export function runsInterceptors(
-  message: unknown,
+  caller: Caller,
   catalog: EndpointCatalog,
   content: ContentCatalog,
-): boolean {
-  if (!isObject(message)) return false;
-  const { method, params } = message;
-  const isAnswer = !method && ('result' in message || 'error' in message);
-  if (isAnswer || FOR_A_RUNNING_CALL.includes(method)) return true;
-  return bindingFor(method, isObject(params) ? params : {}, catalog, content)?.runsInterceptors === true;
+): boolean | Promise<boolean> {
+  const { body } = caller.request as { body: unknown };
+  const messages = (Array.isArray(body) ? body : [body]).filter(isObject);
+  if (messages.length === 0 || messages.length > MAX_BATCH) return false;
+  if (messages.every(isForRunningCall)) return true;
+  const verdicts = messages.map(({ method, params }) => {
+    const binding = bindingFor(method, isObject(params) ? params : {}, catalog, content);
+    if (!binding?.runsInterceptors) return false;
+    return method === 'resources/list' || catalog.has(binding, caller);
+  });
+  if (verdicts.every((verdict) => typeof verdict === 'boolean')) return verdicts.includes(true);
+  return Promise.all(verdicts).then((all) => all.includes(true));
+}
+
+function isForRunningCall(message: JsonObject): boolean {
+  return message.method
+    ? FOR_A_RUNNING_CALL.includes(message.method)
+    : 'result' in message || 'error' in message;
 }
 
 function bindingFor(

@@ -10,6 +10,7 @@ import { askedAnotherUser, callDigest, type QuestionState } from './elicitation-
 import type { Questions } from './questions.js';
 import type { SuspendedCall } from './suspended-calls.js';
 import { defaultName } from '../../call/identity.js';
+import { takeSender } from './answer-sender.js';
 
 /** The call whose questions these are. */
 export interface AskingCall {
@@ -67,7 +68,8 @@ export class QuestionRounds implements SuspendedCall {
     });
   }
 
-  resume(answer: ElicitResult | undefined, reply: Reply): void {
+  resume(marked: ElicitResult | undefined, reply: Reply): void {
+    const answer = marked && takeSender(marked, this.asking.call.options);
     const key = this.suspension?.key ?? '';
     this.release();
     this.asking.reply = reply;

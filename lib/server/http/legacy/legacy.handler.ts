@@ -1,7 +1,9 @@
 import {
   isSpecType,
   type JSONRPCMessage,
+  type ElicitResult,
   type JSONRPCRequest,
+  type JSONRPCResponse,
   type RequestId,
   Server,
   SUPPORTED_PROTOCOL_VERSIONS,
@@ -21,7 +23,8 @@ import { PostTransport } from './post.transport.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 import { SessionServer } from './session.server.js';
-import { withScopes } from '../../questions/answer-scopes.js';
+import { type Caller } from '../../../call/call.types.js';
+import { withSender } from '../../questions/answer-sender.js';
 
 const NO_SESSION: Refusal = {
   status: 404,
@@ -67,8 +70,7 @@ export class LegacyHandler {
   ): Promise<void> {
     const requests: JSONRPCRequest[] = [];
     for (const message of messages) {
-      if (!('method' in message))
-        session?.tell('answer', message.id, withScopes(message, connection.caller()));
+      if (!('method' in message)) passOnAnswer(message, connection.caller(), session);
       else if ('id' in message) requests.push(message);
       else if (message.method === 'notifications/cancelled')
         session?.tell('cancel', idOf(message.params?.requestId));
@@ -143,6 +145,14 @@ function check(exchange: Exchange, messages: JSONRPCMessage[], initializes: bool
     );
   }
   return checkBatch(messages);
+}
+
+function passOnAnswer(message: JSONRPCResponse, caller: Caller, session?: Session): void {
+  if (!('result' in message) || !isSpecType.ElicitResult(message.result))
+    return session?.tell('answer', message.id, message);
+  const { marked, forget } = withSender(message.result as ElicitResult, caller);
+  session?.tell('answer', message.id, { ...message, result: marked });
+  forget();
 }
 
 function idOf(value: unknown): RequestId | undefined {

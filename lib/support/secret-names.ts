@@ -1,0 +1,27 @@
+const SECRET_NAME =
+  /authoriz|authenticat|auth$|cookie|sess|sid$|key|token|refresh|secret|passw|credential|signature|jwt|assertion|csrf|xsrf/i;
+
+/** Whether a header, a cookie, a parameter or a field is named like one that holds a credential. */
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(name) && !/^idempotency-key$/i.test(name);
+}
+
+/** A header's value without a scheme such as `Bearer`, and the password in one of `Basic`. */
+export function secretsInHeader(value: string): string[] {
+  const bare = value.replace(/^(Bearer|Basic|DPoP|Token|ApiKey) /i, '');
+  return /^Basic /i.test(value)
+    ? [
+        bare,
+        Buffer.from(bare, 'base64')
+          .toString()
+          .replace(/^[^:]*:/, ''),
+      ]
+    : [bare];
+}
+
+/** The names and values in a `Cookie` header. */
+export function cookiesIn(header: string): [name: string, value: string][] {
+  return header
+    .split(/;\s*/)
+    .map((pair) => [pair.split('=', 1)[0] as string, pair.slice(pair.indexOf('=') + 1)]);
+}
