@@ -65,6 +65,19 @@ export default [
     },
   },
   {
+    files: ['lib/{call,method,routes}/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'AssignmentExpression[left.type="MemberExpression"][right.type=/FunctionExpression$/]',
+          message:
+            'V8 puts a function that is written into a property in its old generation, where it keeps the whole call alive until a full collection. Give it a name first.',
+        },
+      ],
+    },
+  },
+  {
     files: ['console-page/**'],
     languageOptions: { globals: globals.browser },
     rules: { 'max-lines': ['error', 220] },

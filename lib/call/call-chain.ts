@@ -116,8 +116,9 @@ export function perform<Result>(
       reject(failureOfTool(operation.definition.name, error));
     };
     const given = forOneCall(operation, caller ? { ...options, ...caller } : options);
-    const call = new Call(operation, policy.runtime, args ?? {}, given, fail);
-    call.checkAgain = async () => (await checkAccess(binding, call.args, afterAnswer(call))).refusal;
+    const checkAgain = async (): Promise<ToolError | undefined> =>
+      (await checkAccess(binding, call.args, afterAnswer(call))).refusal;
+    const call = new Call(operation, policy.runtime, args ?? {}, given, fail, checkAgain);
     run(call, invoke, succeed, fail);
   });
 }

@@ -44,8 +44,6 @@ export class Call {
   /** Who the caller was when the guards let it through. */
   admittedAs?: Identity;
   isCounted: boolean;
-  /** Asks the scopes and guards again, and resolves to their refusal. */
-  checkAgain?: () => Promise<ToolError | undefined>;
   /** Why the call was cut short. */
   failure?: ToolError;
   /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
@@ -75,6 +73,8 @@ export class Call {
     readonly sentArgs: unknown,
     readonly options: InternalCallOptions,
     private readonly reject: (error: ToolError) => void,
+    /** Asks the scopes and guards again, and resolves to their refusal. */
+    readonly checkAgain?: () => Promise<ToolError | undefined>,
   ) {
     const { job, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
     this.args = sentArgs;

@@ -46,7 +46,8 @@ export const ADMISSION: NestInterceptor & { [ROUTES_ONLY]: true } = {
 function sendWithoutExcluded(reply: Reply): void {
   const name = reply.raw ? 'send' : 'json';
   const send = reply[name];
-  reply[name] = (body) => send?.call(reply, withoutExcluded(body));
+  const sendRest = (body: unknown): unknown => send?.call(reply, withoutExcluded(body));
+  reply[name] = sendRest;
 }
 
 /**

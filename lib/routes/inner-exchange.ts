@@ -4,6 +4,7 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerR
 import type { Socket } from 'node:net';
 import { checkContextOf, contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
+import type { ToolContext } from '../call/call.types.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { ChunkList } from '../support/chunk-list.js';
@@ -61,7 +62,8 @@ export function exchange(
     }) as unknown as Socket;
     const request = filled(new Request(socket), given);
     const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
-    response[TOOL_CONTEXT] = () => (given.journey.isCheck ? checkContextOf(call) : contextOf(call));
+    const toolContext = (): ToolContext => (given.journey.isCheck ? checkContextOf(call) : contextOf(call));
+    response[TOOL_CONTEXT] = toolContext;
     attach(response, socket);
 
     const fail = (error: unknown): void => {

@@ -38,7 +38,7 @@ export async function validateWithLimit(
   const executor = new (packages.Executor as ExecutorClass)(new packages.validator.Validator(), options);
   const check = executor.performValidations.bind(executor);
   let problems = 0;
-  executor.performValidations = (...args) => {
+  const checkUpToLimit: typeof check = (...args) => {
     if (problems >= MAX_COLLECTED_ISSUES) return;
     const waiting = executor.awaitingPromises.length;
     check(...args);
@@ -49,6 +49,7 @@ export async function validateWithLimit(
       problems++;
     else if (children.length === 0 && executor.awaitingPromises.length === waiting) entries.pop();
   };
+  executor.performValidations = checkUpToLimit;
   const errors: ValidationError[] = [];
   executor.execute(instance, undefined, errors);
   await Promise.all(executor.awaitingPromises);

@@ -57,8 +57,9 @@ export class ToolExecutionContext implements ExecutionContext {
   /** Waits for an enhancer, or gives `undefined` once that has sent a response and has had its turn to settle. */
   untilResponse(outcome: Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      this.onResponse = () => void setImmediate(resolve, undefined);
-      if (this.hasResponded) this.onResponse();
+      const resolveSoon = (): void => void setImmediate(resolve, undefined);
+      this.onResponse = resolveSoon;
+      if (this.hasResponded) resolveSoon();
       outcome.then(resolve, reject);
     });
   }
