@@ -74,18 +74,23 @@ export class McpToolsInterceptor implements NestInterceptor {
   intercept(context: ExecutionContext, next: CallHandler): ReturnType<NestInterceptor['intercept']> {
     const controller = this.controllers.get(context.getClass());
     if (!controller) return ADMISSION.intercept(context, next);
-    const request = context.getArgByIndex<PlatformRequest & { [UNWRAPPED]?: true }>(0);
-    const handle = (runsThemItself: boolean): ReturnType<NestInterceptor['intercept']> => {
-      if (!runsThemItself) return next.handle();
-      request[UNWRAPPED] = true;
-      const resolved = controller.resolve(() => request);
-      return resolved instanceof Promise
-        ? resolved.then((ready) => handleWithOwnInterceptors(ready, context))
-        : handleWithOwnInterceptors(resolved, context);
-    };
-    const verdict = this.endpoints.runsInterceptors(controller.endpoint, request);
-    return typeof verdict === 'boolean' ? handle(verdict) : verdict.then(handle);
+    const verdict = this.endpoints.runsInterceptors(controller.endpoint, context.getArgByIndex(0));
+    if (typeof verdict === 'boolean')
+      return verdict ? handleUnwrapped(controller.resolve, context) : next.handle();
+    return verdict.then((runs) => (runs ? handleUnwrapped(controller.resolve, context) : next.handle()));
   }
+}
+
+function handleUnwrapped(
+  resolve: Resolver,
+  context: ExecutionContext,
+): Observable<unknown> | Promise<Observable<unknown>> {
+  const request = context.getArgByIndex<PlatformRequest & { [UNWRAPPED]?: true }>(0);
+  request[UNWRAPPED] = true;
+  const resolved = resolve(() => request);
+  return resolved instanceof Promise
+    ? resolved.then((ready) => handleWithOwnInterceptors(ready, context))
+    : handleWithOwnInterceptors(resolved, context);
 }
 
 /** Those in an endpoint's `decorators` wrap every request to it. */

@@ -15,6 +15,8 @@ import { RemoteServers } from './client/remote-servers.js';
 import { classOf } from './discovery/container-hook.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
 import { AppPolicy } from './method/app-policy.js';
+import { AppEnhancers } from './method/pipeline/app-enhancers.js';
+import { countCallsOnce } from './method/pipeline/throttler.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
 import { followCalls, followTools } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';
@@ -28,8 +30,6 @@ import { withErrorPrefix } from './support/errors.js';
 import { AppTasks } from './tasks/app-tasks.js';
 import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
-import { AppEnhancers } from './method/pipeline/app-enhancers.js';
-import { countCallsOnce } from './method/pipeline/throttler.js';
 
 const NAMES_IN_LOG = 20;
 

@@ -5,6 +5,7 @@ import { callerFile } from './discovery/caller-file.js';
 import { installContainerHook, ScannedClasses } from './discovery/container-hook.js';
 import { LazyPromise } from './discovery/lazy-promise.js';
 import { scan } from './discovery/scan.js';
+import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import {
   MCP_TOOLS_OPTIONS,
   type McpToolsAsyncOptions,
@@ -14,7 +15,6 @@ import {
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { endpointController } from './server/http/endpoint.controller.js';
-import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
 @Module({})

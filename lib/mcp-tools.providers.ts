@@ -7,6 +7,7 @@ import { readLock } from './client/lock/lock-file.js';
 import { McpConnections } from './client/mcp.connections.js';
 import { RemoteServers } from './client/remote-servers.js';
 import { ToolExplorer } from './discovery/tool.explorer.js';
+import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
 import { AppPolicy } from './method/app-policy.js';
@@ -24,7 +25,6 @@ import { AppTasks } from './tasks/app-tasks.js';
 import { QueueIntake } from './tasks/queue-intake.js';
 import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
-import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
 

@@ -1,5 +1,5 @@
-import { forOneCall, forCheck, afterAnswer } from './call-options.js';
-import { type InternalCallOptions } from './call-origin.js';
+import { afterAnswer, forCheck, forOneCall } from './call-options.js';
+import type { InternalCallOptions } from './call-origin.js';
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { askToConfirm } from './confirmation.js';

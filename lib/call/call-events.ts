@@ -2,9 +2,9 @@ import { type Observable, Subject } from 'rxjs';
 import { ForgivingObservable } from '../support/forgiving-observable.js';
 import { type Log, logFailure } from '../support/log.js';
 import type { Caller } from './call.types.js';
-import type { ToolError, ToolErrorCode } from './tool.error.js';
 import { callerIn } from './caller.js';
-import { type Identity, type Identities } from './identity.js';
+import type { Identities, Identity } from './identity.js';
+import type { ToolError, ToolErrorCode } from './tool.error.js';
 
 /** One finished call to a tool, whatever came of it. */
 export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {

@@ -1,6 +1,6 @@
-import { type InternalCallOptions } from './call-origin.js';
+import type { InternalCallOptions } from './call-origin.js';
 import type { Call, OperationInfo } from './call.js';
-import { type Caller } from './call.types.js';
+import type { Caller } from './call.types.js';
 import { callerIn } from './caller.js';
 import { hasIdempotencyKey, withKey, withKeyForCall } from './idempotency-key.js';
 import { originalOf } from './requests.js';

@@ -1,10 +1,10 @@
 import type { ServerContext } from '@modelcontextprotocol/server';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
 import type { Deadlines } from './call-clock.js';
 import type { Arrival } from './call-events.js';
 import type { CallOptions, ToolProgress } from './call.types.js';
 import type { ToolError } from './tool.error.js';
-import { messageOf } from '../support/errors.js';
-import { type Log } from '../support/log.js';
 
 /** A running call, as whoever has started it can end it. */
 export interface CallHandle {

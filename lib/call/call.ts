@@ -2,12 +2,12 @@ import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { watchSignal } from '../support/waiting.js';
 import { CallClock } from './call-clock.js';
+import { type InternalCallOptions, tellProgress } from './call-origin.js';
 import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
+import type { Identity } from './identity.js';
+import { standInRequest } from './requests.js';
 import type { Runtime } from './runtime.js';
 import { ToolError } from './tool.error.js';
-import { type Identity } from './identity.js';
-import { standInRequest } from './requests.js';
-import { type InternalCallOptions, tellProgress } from './call-origin.js';
 
 /** What a call knows of the operation that it runs. */
 export interface OperationInfo {

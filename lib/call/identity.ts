@@ -6,7 +6,7 @@ import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 import { Credentials } from './credentials.js';
-import { isSameUser, idOf } from './request-user.js';
+import { idOf, isSameUser } from './request-user.js';
 import { peek } from './requests.js';
 
 /** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
@@ -102,54 +102,46 @@ export class Identities {
       found.name === atStart.name &&
       isSameUser(atStart.user, peek(caller.request, 'user') ?? atStart.user);
     const known = isUnchanged ? kept : found.owner === owner ? found : undefined;
-    const keyOf = (server: string): string | undefined => {
-      const [key, stored] = [found.keyFor(server), kept?.keys[server]];
-      return key === stored || (isUnchanged && key === atStart.keys[server]) ? stored : undefined;
+    return {
+      id: known?.id,
+      name: known ? owner : '',
+      owner: known ? owner : digest(''),
+      isCertain: known?.isCertain ?? false,
+      keyFor: (server) => {
+        if (!this.keyRules.has(server)) return known?.isCertain ? owner : undefined;
+        const [key, stored] = [found.keyFor(server), kept?.keys[server]];
+        return key === stored || (isUnchanged && key === atStart.keys[server]) ? stored : undefined;
+      },
     };
-    if (!known) return new CallerIdentity(() => undefined, '', false, this.keyRules, keyOf);
-    return new CallerIdentity(() => known.id, owner, known.isCertain, this.keyRules, keyOf, owner);
   }
 
   private workOut(caller: Caller, isPartial: boolean): Identity {
     const { identify, keyRules } = this;
-    const keyOf = (server: string): string | undefined => {
-      const key = keyRules.get(server)?.(caller, isPartial);
-      return key ? digest(key) : undefined;
-    };
     if (identify) {
       const id = identify(caller, isPartial);
-      return new CallerIdentity(
-        () => shownId(id, caller),
-        id && `identified ${id}`,
-        id !== '',
-        keyRules,
-        keyOf,
-      );
+      return new CallerIdentity(id && `identified ${id}`, id !== '', id, caller, keyRules, isPartial);
     }
     const subject: unknown = caller.auth?.extra?.sub;
     const id = subject || idOf(userOf(caller));
-    return new CallerIdentity(
-      () => shownId(id, caller),
-      defaultName(caller),
-      Boolean(subject),
-      keyRules,
-      keyOf,
-    );
+    return new CallerIdentity(defaultName(caller), Boolean(subject), id, caller, keyRules, isPartial);
   }
 }
 
+/** Every call has one, and most never look at it, so whatever takes work is done on demand. */
 class CallerIdentity implements Identity {
+  private digested?: string;
+
   constructor(
-    private readonly findId: () => string | undefined,
     readonly name: string,
     readonly isCertain: boolean,
+    private readonly givenId: unknown,
+    private readonly caller: Caller,
     private readonly keyRules: ReadonlyMap<string, Rule>,
-    private readonly keyByRule: Identity['keyFor'],
-    private digested?: string,
+    private readonly isPartial: boolean,
   ) {}
 
   get id(): string | undefined {
-    return this.findId();
+    return shownId(this.givenId, this.caller);
   }
 
   get owner(): string {
@@ -157,8 +149,10 @@ class CallerIdentity implements Identity {
   }
 
   keyFor(server: string): string | undefined {
-    if (this.keyRules.has(server)) return this.keyByRule(server);
-    return this.isCertain ? this.owner : undefined;
+    const rule = this.keyRules.get(server);
+    if (!rule) return this.isCertain ? this.owner : undefined;
+    const key = rule(this.caller, this.isPartial);
+    return key ? digest(key) : undefined;
   }
 }
 

@@ -47,12 +47,10 @@ export function requestForCall(given: object): object {
   return isPlainObject(given) ? standInRequest(given) : given;
 }
 
-/** The names of what the app's middleware and guards have put on a request. */
-export function namesAddedTo(request: object): string[] {
+/** Whether a property of a request is one that the app's middleware or guards have put there. */
+export function isAdded(request: object, name: string): boolean {
   // Node's `client` is its socket, and an app may put its own in that place.
-  const isPlatforms = (name: string): boolean =>
-    name === 'client' ? peek(request, name) === peek(request, 'socket') : OF_THE_PLATFORM.has(name);
-  return Object.getOwnPropertyNames(request).filter((name) => !isPlatforms(name));
+  return name === 'client' ? peek(request, name) !== peek(request, 'socket') : !OF_THE_PLATFORM.has(name);
 }
 
 /** Reads a property that a job's request may have left out, and would throw for. */
@@ -84,13 +82,20 @@ export function withValues(request: object, values: JsonObject): object {
 
 /** A request as it would be if the middleware and guards that have run on `other` had run on it. */
 export function withAdditionsOf(other: object, request: object): object {
-  const [from, own] = [other as JsonObject, request as JsonObject];
-  const added: JsonObject = {};
-  // Fastify gives each request an `id` of its own.
-  for (const name of namesAddedTo(from))
-    if (name !== 'id' && (from[name] ?? null) !== null) added[name] = from[name];
+  const added = additionsTo(other as JsonObject);
   // On Fastify, Nest's middleware gets Node's request.
-  if (isObject(from.raw) && namesAddedTo(from.raw).length > 0)
-    added.raw = withAdditionsOf(from.raw, isObject(own.raw) ? own.raw : {});
-  return Object.keys(added).length > 0 ? withValues(request, added) : request;
+  const { raw } = other as JsonObject;
+  const addedToRaw = isObject(raw) && additionsTo(raw);
+  if (addedToRaw)
+    return withValues(request, { ...added, raw: withValues(Object(peek(request, 'raw')), addedToRaw) });
+  return added ? withValues(request, added) : request;
+}
+
+function additionsTo(request: JsonObject): JsonObject | undefined {
+  let added: JsonObject | undefined;
+  // Fastify gives each request an `id` of its own.
+  for (const name of Object.keys(request))
+    if (name !== 'id' && isAdded(request, name) && (request[name] ?? null) !== null)
+      (added ??= {})[name] = request[name];
+  return added;
 }

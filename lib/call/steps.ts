@@ -1,9 +1,9 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
 import { isLargerThan } from '../support/json.js';
 import type { OperationInfo } from './call.js';
-import { RoundEnded } from './restarts.js';
 import type { Caller } from './call.types.js';
 import { type Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';
+import { RoundEnded } from './restarts.js';
 import { maxResultBytes, resultTooLarge } from './result-size.js';
 import { ToolError } from './tool.error.js';
 

@@ -1,5 +1,6 @@
 import { distinctUntilChanged, map, type Observable, startWith } from 'rxjs';
 import type { Caller, CallOptions } from '../call/call.types.js';
+import { callerIn } from '../call/caller.js';
 import { ToolError } from '../call/tool.error.js';
 import { quote } from '../support/text.js';
 import { contentFor, type McpServerContent } from './content/mcp-server-content.js';
@@ -7,7 +8,6 @@ import type { RemoteServer } from './remote-server.js';
 import type { RemoteServers } from './remote-servers.js';
 import type { McpServerEntry, PerUserServerEntry } from './server-entry.js';
 import type { McpServerState } from './supervisor/supervisor.js';
-import { callerIn } from '../call/caller.js';
 
 /** How one remote server is doing. It holds no URL, header or stderr, so it is safe on a health page. */
 export type McpServerStatus = {

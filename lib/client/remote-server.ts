@@ -1,6 +1,7 @@
 import type { Caller } from '../call/call.types.js';
-import { quote } from '../support/text.js';
+import { callerIn } from '../call/caller.js';
 import type { Log } from '../support/log.js';
+import { quote } from '../support/text.js';
 import { withPrefix } from '../tool/tool-name.js';
 import { explainToDeveloper } from './connection.error.js';
 import { ServerContent } from './content/server-content.js';
@@ -11,7 +12,6 @@ import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry
 import { serverLog } from './server-log.js';
 import { ToolFactory, type ToolSource } from './tools/tool-factory.js';
 import { UserPool } from './users/user-pool.js';
-import { callerIn } from '../call/caller.js';
 
 /** One entry of `mcpServers` at run time. It has one client for all callers, or a pool with one for each user. */
 export class RemoteServer implements ClientHost {

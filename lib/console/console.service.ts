@@ -1,6 +1,6 @@
 import type { Server } from 'node:net';
 import type { OnApplicationBootstrap, OnModuleInit, Type } from '@nestjs/common';
-import { HttpAdapterHost, type ApplicationConfig, type ModuleRef } from '@nestjs/core';
+import { type ApplicationConfig, HttpAdapterHost, type ModuleRef } from '@nestjs/core';
 import { McpConnections } from '../client/mcp.connections.js';
 import { RemoteServers } from '../client/remote-servers.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
@@ -16,9 +16,9 @@ import { RequestGate } from '../server/http/request-gate.js';
 import { ServerHost } from '../server/server-host.js';
 import { ConsoleData } from './console-data.js';
 import { type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-gate.js';
+import { ConsoleKey } from './console-key.js';
 import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
 import { PRIVATE, sendFile, sendPage } from './page-files.js';
-import { ConsoleKey } from './console-key.js';
 
 const NOT_FOUND: Denial = { status: 404, message: 'Not found.' };
 

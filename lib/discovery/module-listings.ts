@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
-import { type SourceNames, namesIn } from './source-names.js';
+import { namesIn, type SourceNames } from './source-names.js';
 
 const MODULE_LISTS = ['providers', 'controllers'];
 const EXTENSION = /(\/index)?\.[cm]?[jt]s$|\/index$/;

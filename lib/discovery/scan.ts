@@ -4,10 +4,10 @@ import type { Type } from '@nestjs/common';
 import { declarationsOf, isMarkedItself } from '../method/method.metadata.js';
 import { messageOf } from '../support/errors.js';
 import { loadFile } from './load-file.js';
+import { ModuleListings } from './module-listings.js';
 import { isEntryFile, moduleFiles, sourceFiles, withoutTwins } from './source-files.js';
 import { readSource } from './source-text.js';
 import { staleOutputs } from './stale-output.js';
-import { ModuleListings } from './module-listings.js';
 
 export interface ScanResult {
   readonly classes: Type[];

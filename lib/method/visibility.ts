@@ -1,4 +1,5 @@
 import type { Type } from '@nestjs/common';
+import { checkAccess } from '../call/call-chain.js';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
@@ -7,7 +8,6 @@ import { logFailure } from '../support/log.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
 import { targetsOf } from './pipeline/operation-targets.js';
 import { guardsOnly } from './pipeline/pipeline.js';
-import { checkAccess } from '../call/call-chain.js';
 
 /** The app's two ways to hide something from a caller. */
 export interface VisibilityRules {

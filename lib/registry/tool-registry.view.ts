@@ -1,10 +1,11 @@
 import { concatMap, filter, merge, type Observable, share } from 'rxjs';
 import { withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
-import { type Policy } from '../call/policy.js';
+import type { Policy } from '../call/policy.js';
 import type { ToolSearchOptions } from '../search/search.options.js';
 import { SEARCH, type ToolSearch } from '../search/tool-search.js';
 import type { PerUserTools } from '../tool/per-user-tools.js';
+import type { ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
@@ -13,7 +14,6 @@ import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import { streamCall, type ToolEvent } from './stream-call.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
-import { type ToolAccess } from '../tool/tool-access.js';
 
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {

@@ -2,13 +2,15 @@ import { type Observable, Subject } from 'rxjs';
 import { perform } from '../call/call-chain.js';
 import type { ToolCallEvent } from '../call/call-events.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
+import { callerIn } from '../call/caller.js';
 import { failureOfTool } from '../call/failure.js';
 import type { Policy } from '../call/policy.js';
-import { toolNotFound, type ToolError } from '../call/tool.error.js';
+import { type ToolError, toolNotFound } from '../call/tool.error.js';
 import { MeaningIndex } from '../search/meaning-index.js';
 import type { ToolSearchOptions } from '../search/search.options.js';
 import { SEARCH, ToolSearch } from '../search/tool-search.js';
 import { messageOf } from '../support/errors.js';
+import { ToolAccess, type ToolSupply } from '../tool/tool-access.js';
 import { bindingOf } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import {
@@ -25,8 +27,6 @@ import { streamCall, type ToolEvent } from './stream-call.js';
 import { ToolIndex } from './tool-index.js';
 import { ToolRegistryView } from './tool-registry.view.js';
 import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
-import { callerIn } from '../call/caller.js';
-import { ToolAccess, type ToolSupply } from '../tool/tool-access.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 

@@ -1,9 +1,4 @@
-import {
-  type Icon,
-  type Prompt,
-  type Resource,
-  type ResourceTemplateType,
-} from '@modelcontextprotocol/server';
+import type { Icon, Prompt, Resource, ResourceTemplateType } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { LOCAL } from '../call/call.types.js';
 import type { Operation, OperationParts } from '../call/operation.js';
@@ -11,7 +6,7 @@ import { fieldsSchema } from '../schema/fields.js';
 import { checkOptions, options } from '../support/check-options.js';
 import { isObject, withoutUndefined } from '../support/json.js';
 import { quote } from '../support/text.js';
-import { commonOptions, type CommonOptions } from '../tool/tool.options.js';
+import { type CommonOptions, commonOptions } from '../tool/tool.options.js';
 import type {
   CompletionOptions,
   PromptOptions,

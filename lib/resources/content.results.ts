@@ -5,9 +5,9 @@ import {
   type ReadResourceResult,
   type Resource,
 } from '@modelcontextprotocol/server';
+import { withoutExcluded } from '../schema/excluded-fields.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { textBlock } from '../tool/content-blocks.js';
-import { withoutExcluded } from '../schema/excluded-fields.js';
 
 type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
 

@@ -7,11 +7,11 @@ import type { Call } from '../call/call.js';
 import type { ToolContext } from '../call/call.types.js';
 import { maxResultBytes, resultTooLarge } from '../call/result-size.js';
 import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
+import { inCleanContext } from '../support/async-context.js';
 import { ChunkList } from '../support/chunk-list.js';
 import type { JsonObject } from '../support/json.js';
-import { addCaller, JOURNEY, type Journey } from './journey.js';
+import { addCaller, type Journey, JOURNEY } from './journey.js';
 import { StubSocket } from './stub-socket.js';
-import { inCleanContext } from '../support/async-context.js';
 
 /** An HTTP server, and the classes of what it is handed. */
 export interface Entrance {
@@ -33,14 +33,6 @@ export interface InnerResponse {
   readonly headers: OutgoingHttpHeaders;
   readonly body: Buffer;
 }
-
-/** Node works them out from a count that only its parser can set. */
-const DISTINCT: PropertyDescriptor = {
-  configurable: true,
-  get(this: IncomingMessage) {
-    return Object.fromEntries(Object.entries(this.headers).map(([name, value]) => [name, [value].flat()]));
-  },
-};
 
 type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
 
@@ -107,8 +99,13 @@ function filled(
   request.method = method;
   request.url = url;
   request.headers = headers;
-  for (const name in headers) request.rawHeaders.push(name, String(headers[name]));
-  Object.defineProperty(request, 'headersDistinct', DISTINCT);
+  // Node would work these out from a count that only its parser can set.
+  const distinct = request.headersDistinct;
+  for (const name in headers) {
+    const value = headers[name] as string | string[];
+    request.rawHeaders.push(name, String(value));
+    distinct[name] = Array.isArray(value) ? value : [value];
+  }
   if (body) request.push(body);
   request.complete = true;
   request.push(null);

@@ -1,23 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import { maxHeaderSize } from 'node:http';
 import type { Call } from '../call/call.js';
+import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../call/idempotency-key.js';
 import { invalidArguments } from '../call/operation.js';
+import { originalOf, standInRequest, withAdditionsOf } from '../call/requests.js';
 import { ToolError } from '../call/tool.error.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import { quote } from '../support/text.js';
 import type { AppServer } from './app-server.js';
-import type { Journey } from './journey.js';
 import { headersOf } from './caller-headers.js';
 import { exchange, type InnerResponse } from './inner-exchange.js';
 import type { RequestParts } from './input-layout.js';
+import type { Journey } from './journey.js';
 import type { PathTemplate } from './path-template.js';
 import { type QueryReading, spell } from './query-spelling.js';
 import { QueryString } from './query-string.js';
 import type { RouteAddress } from './route-address.js';
 import type { Route } from './route.js';
 import { SharedSession } from './shared-session.js';
-import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../call/idempotency-key.js';
-import { withAdditionsOf, standInRequest, originalOf } from '../call/requests.js';
 
 /** Query parsers drop the pairs after so many, and say nothing. */
 const MAX_PAIRS = 1000;
@@ -57,10 +57,9 @@ export class RouteCaller {
     call.throwIfAborted();
     const { template, values } = this.choosePath(parts.path, call);
     const query = this.queryOf(parts.query, call);
-    const url = urlOf(template, values, query, call);
+    const { path, url } = urlOf(template, values, query, call);
     const isSteered = template.names.length > 0;
-    if (isSteered && server.isTaken(method, url.split('?', 1)[0] as string, () => template.fill()))
-      throw diverted(call, values);
+    if (isSteered && server.isTaken(method, path, () => template.fill())) throw diverted(call, values);
 
     const headers = headersOf(request);
     if (isCheck) delete headers[IDEMPOTENCY_KEY];
@@ -76,7 +75,8 @@ export class RouteCaller {
     }
     const session = isCheck ? undefined : SharedSession.of(request);
     const params = template.isAmbiguous ? values : undefined;
-    const journey: Journey = { route, query, params, isCheck, ...followCaller(call, session) };
+    const { caller, onArrival, onAdmission } = followCaller(call, session);
+    const journey: Journey = { route, query, params, isCheck, caller, onArrival, onAdmission };
     const response = await exchange(server.entrance, { method, url, headers, body, journey }, call).catch(
       (error: unknown) => {
         if (!journey.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
@@ -179,14 +179,15 @@ function urlOf(
   values: Record<string, string>,
   query: QueryString,
   call: Call,
-): string {
-  let url: string;
+): { path: string; url: string } {
+  let path: string, url: string;
   try {
-    url = template.fill(values) + query.toString();
+    path = template.fill(values);
+    url = path + query.toString();
   } catch {
     throw invalidArguments(call, [{ message: 'some text has half of a Unicode character' }]);
   }
-  if (url.length <= maxHeaderSize && query.pairs.length <= MAX_PAIRS) return url;
+  if (url.length <= maxHeaderSize && query.pairs.length <= MAX_PAIRS) return { path, url };
   const message = `they do not fit in a URL, which holds ${maxHeaderSize} characters and ${MAX_PAIRS} values. Send fewer`;
   throw invalidArguments(call, [{ message }]);
 }

@@ -12,8 +12,8 @@ import { withPrefix } from '../tool/tool-name.js';
 import { AppServer } from './app-server.js';
 import { ArrivalGuard } from './arrival.guard.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
-import { routeOperation } from './route.operation.js';
 import { routeOf } from './route.js';
+import { routeOperation } from './route.operation.js';
 
 const controllerOptions = options({ prefix: z.string(), tags: texts }).partial();
 

@@ -71,7 +71,8 @@ export function routeOperation(
     );
     const parts = layout.split(values as JsonObject);
     const body = removeNulls ? await removeNulls(parts.body) : parts.body;
-    return isCheck ? caller.check({ ...parts, body }, call) : caller.send({ ...parts, body }, call);
+    const sent = { path: parts.path, query: parts.query, body };
+    return isCheck ? caller.check(sent, call) : caller.send(sent, call);
   };
   // The route transforms a DTO itself, and must not get one that has been transformed already.
   const valuesOf = (args: unknown, parsed: unknown): unknown => input.plain?.(args, parsed) ?? parsed;
@@ -94,11 +95,14 @@ export function routeOperation(
       (error: unknown) => askGuardsAboutInvalid(args, call, error),
     );
   const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
-    const parsed = await readInput(call, args).catch(async (error: unknown) => {
+    let parsed: unknown;
+    try {
+      parsed = await readInput(call, args);
+    } catch (error) {
       // A check of the schema's may say what only those who pass the guards should know, such as that a name is taken.
       if (!call.admittedAs) await askGuardsAboutInvalid(args, call, error);
       throw error;
-    });
+    }
     const response = await send(valuesOf(args, parsed), call, false);
     const outcome = outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;

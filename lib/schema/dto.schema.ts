@@ -1,9 +1,9 @@
 import type { ValidationError } from 'class-validator';
-import loadDtoPackages from './dto-packages.cjs';
 import { isObject } from '../support/json.js';
 import { assertMarks, jsonNameOf, type Packages, rulesOf } from './dto-fields.js';
 import { dtoJsonSchema } from './dto-json-schema.js';
 import { assertExecutor, hasTooManyKeys, MAX_KEYS, validateWithLimit } from './dto-limits.js';
+import loadDtoPackages from './dto-packages.cjs';
 import { earlyRefusal } from './early-refusal.js';
 import { jsonSchema } from './json.schema.js';
 import { untypedPaths } from './listed-keywords.js';

@@ -9,6 +9,7 @@ import type { ContentBinding, ContentCatalog } from '../resources/content.catalo
 import type { ContentKind } from '../resources/content.operations.js';
 import { SearchTools } from '../search/search-tools.js';
 import { searchOf } from '../search/tool-search.js';
+import { ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
 import { fitsTags, type TagChoice } from '../tool/tool-filter.js';
@@ -18,7 +19,6 @@ import { GatewayCatalog } from './gateway-catalog.js';
 import { PageCatalog } from './page-catalog.js';
 import type { Offer, ServedApp } from './served-app.js';
 import { TaskTools } from './tasks/task-tools.js';
-import { ToolAccess } from '../tool/tool-access.js';
 
 /** Declared whatever the remote servers have, since they may be down, or differ from user to user. */
 const OF_GATEWAY = { resources: { listChanged: true }, prompts: { listChanged: true }, completions: {} };

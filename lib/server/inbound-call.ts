@@ -7,6 +7,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { type Binding, perform } from '../call/call-chain.js';
 import type { Arrival } from '../call/call-events.js';
+import type { McpRequestHandle } from '../call/call-origin.js';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
@@ -19,12 +20,11 @@ import { CallAdmission, type CallLimits } from './call-admission.js';
 import { PendingBody } from './http/pending-body.js';
 import { formFor } from './older-revisions.js';
 import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from './peer.js';
+import { takeSender } from './questions/answer-sender.js';
 import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
 import { NEEDS_TASKS } from './tasks/tasks-extension.js';
-import { type McpRequestHandle } from '../call/call-origin.js';
-import { takeSender } from './questions/answer-sender.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {

@@ -1,7 +1,6 @@
 import type { McpServerOptions, Server } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
 import { SharedLimit } from '../support/shared-limit.js';
-import type { ServedApp } from './served-app.js';
 import type { Connection } from './handlers/connection.js';
 import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
 import { serveSkills } from './handlers/skill.handlers.js';
@@ -11,6 +10,7 @@ import { ListNotices } from './list-notices.js';
 import { Notices } from './notices.js';
 import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
+import type { ServedApp } from './served-app.js';
 import { tasksExtension } from './tasks/tasks-extension.js';
 
 /** It gets what is left of `limits.shutdownMs`, for sending the last results. */

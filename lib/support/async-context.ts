@@ -14,8 +14,8 @@ interface TraceContexts {
 /** Runs `work` in an async context that has nothing of the present one but its trace. */
 export function inCleanContext(work: () => void): void {
   const traces = (globalThis as { [OPEN_TELEMETRY]?: { context?: TraceContexts } })[OPEN_TELEMETRY]?.context;
-  const trace = traces?.active();
-  outsideCallers(() => (traces ? traces.with(trace, work) : work()))();
+  if (traces) cleanScope().runInAsyncScope(traces.with, traces, traces.active(), work);
+  else cleanScope().runInAsyncScope(work);
 }
 
 /**
@@ -24,8 +24,11 @@ export function inCleanContext(work: () => void): void {
  */
 export function outsideCallers<F extends (...args: never[]) => unknown>(fn: F): F {
   return function (this: unknown, ...args: never[]) {
-    // A resource for each run, so that an `enterWith` inside `fn` cannot leave its store on the shared one.
-    const scope = AT_LOAD.runInAsyncScope(() => new AsyncResource('McpShared'));
-    return scope.runInAsyncScope(() => fn.apply(this, args));
+    return cleanScope().runInAsyncScope(() => fn.apply(this, args));
   } as F;
+}
+
+/** A resource for each run, so that an `enterWith` in it cannot leave its store on the shared one. */
+function cleanScope(): AsyncResource {
+  return AT_LOAD.runInAsyncScope(() => new AsyncResource('McpShared'));
 }

@@ -1,6 +1,8 @@
 /** A map with a fixed capacity. When it is full, the entry that was used least recently goes. */
 export class RecentMap<Key, Value> {
   private readonly entries = new Map<Key, Value>();
+  /** It is at the end already, and to move an entry makes the map rebuild its table every so often. */
+  private newest?: Key;
 
   /** `onDropped` gets each value that leaves, whether it is pushed out, replaced or removed. */
   constructor(
@@ -14,7 +16,7 @@ export class RecentMap<Key, Value> {
 
   get(key: Key): Value | undefined {
     const value = this.entries.get(key);
-    if (value !== undefined && this.entries.delete(key)) this.entries.set(key, value);
+    if (value !== undefined && key !== this.newest && this.entries.delete(key)) this.append(key, value);
     return value;
   }
 
@@ -22,7 +24,7 @@ export class RecentMap<Key, Value> {
   set(key: Key, value: Value | undefined): void {
     const { entries } = this;
     this.drop(key);
-    if (value !== undefined) entries.set(key, value);
+    if (value !== undefined) this.append(key, value);
     if (entries.size > this.capacity) this.drop(entries.keys().next().value as Key);
   }
 
@@ -30,7 +32,13 @@ export class RecentMap<Key, Value> {
     for (const key of this.entries.keys()) this.drop(key);
   }
 
+  private append(key: Key, value: Value): void {
+    this.entries.set(key, value);
+    this.newest = key;
+  }
+
   private drop(key: Key): void {
+    if (key === this.newest) this.newest = undefined;
     const value = this.entries.get(key);
     if (this.entries.delete(key)) this.onDropped?.(value as Value);
   }

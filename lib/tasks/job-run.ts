@@ -1,5 +1,6 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { perform } from '../call/call-chain.js';
+import type { CallHandle } from '../call/call-origin.js';
 import type { Caller, ToolProgress, ToolResult } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
 import { ToolError } from '../call/tool.error.js';
@@ -9,7 +10,6 @@ import type { ToolBinding } from '../tool/tool-binding.js';
 import type { TaskStore } from './task-store.js';
 import type { TaskWatch } from './task-watchers.js';
 import { type Task, timeLeftOf } from './task.js';
-import { type CallHandle } from '../call/call-origin.js';
 
 const NOTE_EVERY_MS = 100;
 const MAX_MESSAGE_LENGTH = 1000;

@@ -1,11 +1,11 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../call/call.types.js';
 import { asAuthInfo } from '../call/caller.js';
-import { type Identities, type KeptIdentity } from '../call/identity.js';
-import { namesAddedTo, peek, standInRequest } from '../call/requests.js';
-import { isObject, toJson, type JsonObject } from '../support/json.js';
-import { type Gaps, KeptValues, restoreGaps } from './kept-values.js';
 import { Credentials } from '../call/credentials.js';
+import type { Identities, KeptIdentity } from '../call/identity.js';
+import { isAdded, peek, standInRequest } from '../call/requests.js';
+import { isObject, type JsonObject, toJson } from '../support/json.js';
+import { type Gaps, KeptValues, restoreGaps } from './kept-values.js';
 
 /** What a task stores of its caller. A task of version 0.2.0 has no `identity` and no `gaps`. */
 export interface KeptCaller {
@@ -32,7 +32,7 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     };
   const additionsTo = (request: JsonObject, place: string[]): JsonObject => {
     const added: JsonObject = {};
-    for (const name of namesAddedTo(request)) {
+    for (const name of Object.getOwnPropertyNames(request).filter((own) => isAdded(request, own))) {
       const path = [...place, name];
       const value = peek(request, name);
       if (name !== 'auth') added[name] = values.ofProperty(request, path);

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import { isPlainObject, type JsonObject, toJson } from '../support/json.js';
-import { type Credentials } from '../call/credentials.js';
+import type { Credentials } from '../call/credentials.js';
 import { ID_FIELDS } from '../call/request-user.js';
+import { isPlainObject, type JsonObject, toJson } from '../support/json.js';
 
 /** The keys that lead from a caller to a value, such as `['request', 'tenant', 'id']`. */
 type Path = readonly string[];

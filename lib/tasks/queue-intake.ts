@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Call } from '../call/call.js';
-import { StartsAgain } from '../call/restarts.js';
 import type { ToolResult } from '../call/call.types.js';
 import { NOBODY_TO_ASK } from '../call/question.js';
+import { StartsAgain } from '../call/restarts.js';
 import { ShutDown } from '../call/runtime.js';
 import type { TaskIntake } from '../call/task-step.js';
 import { ToolError, type ToolErrorCode } from '../call/tool.error.js';

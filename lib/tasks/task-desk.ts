@@ -1,6 +1,9 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
+import { checkAccess, type Verdict } from '../call/call-chain.js';
+import type { InternalCallOptions } from '../call/call-origin.js';
 import type { Call } from '../call/call.js';
 import type { Caller, ToolResult } from '../call/call.types.js';
+import { callerIn } from '../call/caller.js';
 import { scopeRefusal } from '../call/steps.js';
 import { ToolError } from '../call/tool.error.js';
 import type { AppTasks } from './app-tasks.js';
@@ -9,9 +12,6 @@ import { ENDINGS } from './task-endings.js';
 import type { TaskHandle } from './task-handle.js';
 import { faultOf } from './task-queue.js';
 import type { Task, TaskState } from './task.js';
-import { type Verdict, checkAccess } from '../call/call-chain.js';
-import { callerIn } from '../call/caller.js';
-import { type InternalCallOptions } from '../call/call-origin.js';
 
 export function taskNotFound(): ToolError {
   return new ToolError('Task not found. It may have expired, or belong to another user.', {

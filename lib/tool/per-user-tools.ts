@@ -1,7 +1,7 @@
 import type { Observable } from 'rxjs';
 import type { Caller, CallOptions } from '../call/call.types.js';
+import type { ToolError } from '../call/tool.error.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
-import { type ToolError } from '../call/tool.error.js';
 
 /** Chooses among servers, by what all of a server's tools have in common. The others are not connected to. */
 export type SourceFilter = (source: Pick<ToolDefinition, 'source' | 'tags' | 'expose'>) => boolean;

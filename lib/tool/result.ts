@@ -9,11 +9,11 @@ import type { Call } from '../call/call.js';
 import type { ToolResult } from '../call/call.types.js';
 import { maskFailure } from '../call/failure.js';
 import { ToolError } from '../call/tool.error.js';
+import { withoutExcluded } from '../schema/excluded-fields.js';
 import { describeIssues } from '../schema/schema-issues.js';
 import type { Schema } from '../schema/schema.types.js';
 import { blocksToJson, isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
 import { bytesBlock, textBlock, textOf, withBareBase64 } from './content-blocks.js';
-import { withoutExcluded } from '../schema/excluded-fields.js';
 
 const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
 

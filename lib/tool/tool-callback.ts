@@ -13,8 +13,8 @@ import { failureIn, toResult } from './result.js';
 import {
   BINDING,
   bindingOf,
-  originalOfCopy,
   type Bound,
+  originalOfCopy,
   type ToolBinding,
   type ToolOperation,
 } from './tool-binding.js';

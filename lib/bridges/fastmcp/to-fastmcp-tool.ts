@@ -2,6 +2,8 @@ import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server
 import type { ContentResult, Context } from 'fastmcp';
 import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
+import { asAuthInfo, callerIn, FOR_CALLER } from '../../call/caller.js';
+import { requestForCall } from '../../call/requests.js';
 import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
@@ -15,8 +17,6 @@ import { withObjectFields } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
 import { contentWithData } from '../with-data.js';
-import { FOR_CALLER, callerIn, asAuthInfo } from '../../call/caller.js';
-import { requestForCall } from '../../call/requests.js';
 
 type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>> & {
   session?: unknown;

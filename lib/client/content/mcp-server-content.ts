@@ -8,8 +8,8 @@ import type {
 import { perform } from '../../call/call-chain.js';
 import type { CallOptions } from '../../call/call.types.js';
 import type { RemoteAnswers } from '../../resources/remote-content.js';
-import type { ServerContent } from './server-content.js';
 import { useFor } from '../../tool/tool-callback.js';
+import type { ServerContent } from './server-content.js';
 
 /**
  * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the server's own.

@@ -1,7 +1,7 @@
 import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
-import { type Selection, selection } from '../../tool/tool-selection.js';
-import { type ToolOverrides } from './tool-overrides.js';
+import { selection, type Selection } from '../../tool/tool-selection.js';
+import type { ToolOverrides } from './tool-overrides.js';
 
 /** For an `include` or `exclude` list, the patterns in it that need not match any of the server's tools. */
 const sharedPatterns = new WeakMap<readonly string[], readonly string[]>();

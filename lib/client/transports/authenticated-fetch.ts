@@ -22,10 +22,10 @@ import { capResponse, ENVELOPE_BYTES } from './oversized.js';
 import type { PendingCall } from './pending-calls.js';
 import { fetchForCalls } from './quick-post.js';
 import { keysInPath, queryValuesOf, withoutSecrets, withPlainEscapes } from './secrets.js';
+import { SentCredentials } from './sent-credentials.js';
 import { SessionCookies } from './session-cookies.js';
 import { type Hide, tidyMessage } from './tidy-message.js';
 import { TokenRenewals } from './token-renewals.js';
-import { SentCredentials } from './sent-credentials.js';
 
 type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
 

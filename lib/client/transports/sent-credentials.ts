@@ -1,4 +1,4 @@
-import { isSecretName, secretsInHeader, cookiesIn } from '../../support/secret-names.js';
+import { cookiesIn, isSecretName, secretsInHeader } from '../../support/secret-names.js';
 import { withoutSecrets } from './secrets.js';
 
 /** Enough for the callers who have a call in flight, with a token that was renewed a moment ago. */

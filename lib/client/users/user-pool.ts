@@ -1,5 +1,6 @@
 import { Subject } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
+import type { Identities } from '../../call/identity.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
@@ -10,7 +11,6 @@ import { type ClientHost, RemoteClient } from '../remote-client.js';
 import type { PerUserServerEntry } from '../server-entry.js';
 import { ConnectionUser, isInteractive } from './connection-user.js';
 import { entryFor, isSameEnv, type Resolved } from './user-entry.js';
-import { type Identities } from '../../call/identity.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };

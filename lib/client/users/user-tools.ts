@@ -1,16 +1,16 @@
 import { Subject } from 'rxjs';
+import { checkAccess } from '../../call/call-chain.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { logFailure } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { untilAborted } from '../../support/waiting.js';
 import type { LookupOptions, PerUserTools, SourceFilter, UsersTool } from '../../tool/per-user-tools.js';
+import { bindTool, useFor } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteServer } from '../remote-server.js';
 import { overloaded } from '../tools/remote-failure.js';
-import { checkAccess } from '../../call/call-chain.js';
-import { bindTool, useFor } from '../../tool/tool-callback.js';
 
 /** The tools of all `perUser` servers, as the registry and the endpoints ask for them. */
 export class UserTools implements PerUserTools {

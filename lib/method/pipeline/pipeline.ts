@@ -3,6 +3,7 @@ import type { Call } from '../../call/call.js';
 import { clientErrorStatus, explainFailure } from '../../call/failure.js';
 import { lastValue } from '../../call/last-value.js';
 import { type EnhancerSteps, type Invoker, readInput, type Step } from '../../call/operation.js';
+import { keepUserFields } from '../../call/request-user.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Method } from '../method.metadata.js';
 import { filterFailure } from './filters.js';
@@ -11,7 +12,6 @@ import type { MethodTarget, Resolved, Resolver } from './method-target.js';
 import { transform } from './pipes.js';
 import { ToolExecutionContext } from './tool-execution-context.js';
 import { isCache, withoutUrlCaches } from './url-caches.js';
-import { keepUserFields } from '../../call/request-user.js';
 
 /** What the guards' step has looked up, for the steps after it. */
 interface Enhanced {

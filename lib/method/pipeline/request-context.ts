@@ -1,6 +1,6 @@
 import { type ContextId, ContextIdFactory, type ModuleRef } from '@nestjs/core';
-import { assertInternal } from '../../support/internals.js';
 import { originalOf } from '../../call/requests.js';
+import { assertInternal } from '../../support/internals.js';
 
 /** The key under which a request carries its context. Nest does not export it, but asks a request for it first. */
 const CONTEXT_ID = ((): PropertyKey => {

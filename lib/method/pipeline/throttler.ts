@@ -25,9 +25,10 @@ export function countCallsOnce(guard: unknown): void {
 
   assertMethods(base, '@nestjs/throttler', 'ThrottlerGuard', ['canActivate']);
   const { canActivate } = base;
-  base[COUNTS_ONCE] = true;
-  base.canActivate = async function (context) {
+  async function unlessCounted(this: Throttler, context: ExecutionContext): Promise<boolean> {
     const call = getToolContext(context) as { [IS_COUNTED]?: boolean } | undefined;
     return call?.[IS_COUNTED] === true || canActivate.call(this, context);
-  };
+  }
+  base[COUNTS_ONCE] = true;
+  base.canActivate = unlessCounted;
 }

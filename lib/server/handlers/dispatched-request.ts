@@ -5,18 +5,18 @@ import {
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server';
-import { checkAccess, type Binding } from '../../call/call-chain.js';
+import { type Binding, checkAccess } from '../../call/call-chain.js';
 import type { Caller } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
 import { ignore, watchSignal } from '../../support/waiting.js';
 import { InboundCall } from '../inbound-call.js';
 import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
+import { withSender } from '../questions/answer-sender.js';
 import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
 import { declaresTasks } from '../tasks/tasks-extension.js';
 import { type Connection, revisionOf } from './connection.js';
-import { isObject } from 'node:util';
-import { withSender } from '../questions/answer-sender.js';
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
 interface Started<Result> {

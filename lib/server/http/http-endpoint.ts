@@ -1,7 +1,9 @@
 import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
+import { asAuthInfo } from '../../call/caller.js';
 import { logFailure } from '../../support/log.js';
 import { nextTurn } from '../../support/turns.js';
+import type { TagChoice } from '../../tool/tool-filter.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
@@ -16,10 +18,8 @@ import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
 import { PendingBody } from './pending-body.js';
 import { RequestGate } from './request-gate.js';
-import { sendWebResponse } from './web-standard.js';
-import { asAuthInfo } from '../../call/caller.js';
-import { type TagChoice } from '../../tool/tool-filter.js';
 import { runsInterceptors } from './runs-interceptors.js';
+import { sendWebResponse } from './web-standard.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
 

@@ -1,5 +1,6 @@
 import type { HttpServer, InjectionToken } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import type { TagChoice } from '../../tool/tool-filter.js';
 import type { TokenVerifier } from '../auth/auth.options.js';
 import { ProtectedResources } from '../auth/protected-resources.js';
 import type { ServerHost } from '../server-host.js';
@@ -11,10 +12,9 @@ import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from '.
 import { HttpEndpoint } from './http-endpoint.js';
 import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
+import { reservedTags } from './reserved-tags.js';
 import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 import { ignoreTrailingSlash } from './trailing-slash.js';
-import { type TagChoice } from '../../tool/tool-filter.js';
-import { reservedTags } from './reserved-tags.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {

@@ -1,5 +1,5 @@
 import type { Binding } from '../../call/call-chain.js';
-import { type Caller } from '../../call/call.types.js';
+import type { Caller } from '../../call/call.types.js';
 import type { ContentCatalog } from '../../resources/content.catalog.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';

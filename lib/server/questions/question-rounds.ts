@@ -1,16 +1,16 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import type { Call } from '../../call/call.js';
 import { explainFailure } from '../../call/failure.js';
+import { defaultName } from '../../call/identity.js';
 import type { Question } from '../../call/question.js';
 import type { ToolError } from '../../call/tool.error.js';
 import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
 import type { Peer, Reply } from '../peer.js';
+import { takeSender } from './answer-sender.js';
 import { askedAnotherUser, callDigest, type QuestionState } from './elicitation-state.js';
 import type { Questions } from './questions.js';
 import type { SuspendedCall } from './suspended-calls.js';
-import { defaultName } from '../../call/identity.js';
-import { takeSender } from './answer-sender.js';
 
 /** The call whose questions these are. */
 export interface AskingCall {

@@ -2,10 +2,10 @@ import type { INestApplication, INestApplicationContext, NestApplicationOptions 
 import { type AbstractHttpAdapter, DiscoveryService, NestFactory } from '@nestjs/core';
 import { logFailure } from '../../support/log.js';
 import { settlesWithin } from '../../support/waiting.js';
+import { OWN_ROUTE } from '../http/route-order.js';
 import { ServerHost } from '../server-host.js';
 import { LineTransport } from './line.transport.js';
 import { type ConnectionOptions, serveConnection } from './serve-connection.js';
-import { OWN_ROUTE } from '../http/route-order.js';
 
 type Create = Parameters<typeof NestFactory.createApplicationContext>;
 

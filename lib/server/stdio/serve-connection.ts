@@ -8,6 +8,8 @@ import {
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
+import { callerIn } from '../../call/caller.js';
+import { standInRequest } from '../../call/requests.js';
 import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
@@ -15,8 +17,6 @@ import { EndpointCatalog } from '../endpoint-catalog.js';
 import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
 import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
-import { callerIn } from '../../call/caller.js';
-import { standInRequest } from '../../call/requests.js';
 
 const MAX_WATCHED = 50_000;
 

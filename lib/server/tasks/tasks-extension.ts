@@ -1,12 +1,13 @@
 import {
   type ClientCapabilities,
+  type ElicitResult,
   INTERNAL_ERROR,
   INVALID_PARAMS,
   isSpecType,
-  type ElicitResult,
   ProtocolError,
 } from '@modelcontextprotocol/server';
 import { TASKS_EXTENSION_ID, TasksExtension, type TaskStore } from '@modelcontextprotocol/server/ext/tasks';
+import type { Caller } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { logFailure } from '../../support/log.js';
 import type { AppTasks } from '../../tasks/app-tasks.js';
@@ -14,7 +15,6 @@ import { TaskDesk } from '../../tasks/task-desk.js';
 import { summaryOf } from '../../tasks/task-handle.js';
 import { errorOf, type Task, type TaskState } from '../../tasks/task.js';
 import { errorResult } from '../../tool/content-blocks.js';
-import type { Caller } from '../../call/call.types.js';
 
 type Details = NonNullable<Awaited<ReturnType<TaskStore['get']>>>;
 

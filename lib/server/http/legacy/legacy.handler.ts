@@ -1,18 +1,20 @@
 import {
+  type ElicitResult,
   isSpecType,
   type JSONRPCMessage,
-  type ElicitResult,
   type JSONRPCRequest,
   type JSONRPCResponse,
   type RequestId,
   Server,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
+import type { Caller } from '../../../call/call.types.js';
 import { assertMethods } from '../../../support/internals.js';
 import { BatchResponses, checkBatch } from '../../batch.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
-import { type Refusal, refusal } from '../../refusal.js';
+import { withSender } from '../../questions/answer-sender.js';
+import { refusal, type Refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import { acceptedBy } from '../accept.js';
 import type { OpenStreams } from '../event-stream.js';
@@ -23,8 +25,6 @@ import { PostTransport } from './post.transport.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 import { SessionServer } from './session.server.js';
-import { type Caller } from '../../../call/call.types.js';
-import { withSender } from '../../questions/answer-sender.js';
 
 const NO_SESSION: Refusal = {
   status: 404,
