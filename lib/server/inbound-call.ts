@@ -20,7 +20,6 @@ import { CallAdmission, type CallLimits } from './call-admission.js';
 import { PendingBody } from './http/pending-body.js';
 import { formFor } from './older-revisions.js';
 import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from './peer.js';
-import { takeSender } from './questions/answer-sender.js';
 import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
@@ -184,10 +183,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     questions.openInRequests++;
     try {
       const request = { method: 'elicitation/create', params } as const;
-      return takeSender(
-        await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS }),
-        this.call.options,
-      );
+      return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
     } catch (cause) {
       throw new ToolError(`${operation.displayName} asked the user, and the client gave no answer.`, {
         cause,

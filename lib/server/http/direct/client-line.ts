@@ -61,8 +61,8 @@ export class ClientLine extends SessionServer {
   }
 }
 
-function transportFor({ session }: DirectRequest, response: DirectResponse): Transport {
-  const questions = new SessionQuestions(session, (answer) => transport.onmessage?.(answer));
+function transportFor({ session, caller }: DirectRequest, response: DirectResponse): Transport {
+  const questions = new SessionQuestions(session, caller, (answer) => transport.onmessage?.(answer));
   const transport: Transport = {
     sessionId: session?.id,
     async start() {},

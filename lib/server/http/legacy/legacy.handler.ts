@@ -1,19 +1,15 @@
 import {
-  type ElicitResult,
   isSpecType,
   type JSONRPCMessage,
   type JSONRPCRequest,
-  type JSONRPCResponse,
   type RequestId,
   Server,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
-import type { Caller } from '../../../call/call.types.js';
 import { assertMethods } from '../../../support/internals.js';
 import { BatchResponses, checkBatch } from '../../batch.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
-import { withSender } from '../../questions/answer-sender.js';
 import { refusal, type Refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import { acceptedBy } from '../accept.js';
@@ -22,6 +18,7 @@ import type { Exchange } from '../exchange.js';
 import { holderOf } from '../pending-body.js';
 import { toWebRequest } from '../web-standard.js';
 import { PostTransport } from './post.transport.js';
+import { passOnAnswer } from './session-questions.js';
 import type { SessionSettings } from './session-settings.js';
 import { Session } from './session.js';
 import { SessionServer } from './session.server.js';
@@ -145,14 +142,6 @@ function check(exchange: Exchange, messages: JSONRPCMessage[], initializes: bool
     );
   }
   return checkBatch(messages);
-}
-
-function passOnAnswer(message: JSONRPCResponse, caller: Caller, session?: Session): void {
-  if (!('result' in message) || !isSpecType.ElicitResult(message.result))
-    return session?.tell('answer', message.id, message);
-  const { marked, forget } = withSender(message.result as ElicitResult, caller);
-  session?.tell('answer', message.id, { ...message, result: marked });
-  forget();
 }
 
 function idOf(value: unknown): RequestId | undefined {

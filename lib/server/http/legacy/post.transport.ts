@@ -43,7 +43,9 @@ export class PostTransport implements Transport {
   ) {
     this.sessionId = session?.id;
     this.accepted = acceptedBy(exchange);
-    this.questions = new SessionQuestions(session, (answer) => this.onmessage?.(answer));
+    this.questions = new SessionQuestions(session, { request: exchange.request }, (answer) =>
+      this.onmessage?.(answer),
+    );
   }
 
   async start(): Promise<void> {}

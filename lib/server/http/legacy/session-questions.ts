@@ -1,10 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import type {
-  JSONRPCMessage,
-  JSONRPCNotification,
-  JSONRPCRequest,
-  RequestId,
+import {
+  type ElicitResult,
+  isSpecType,
+  type JSONRPCMessage,
+  type JSONRPCNotification,
+  type JSONRPCRequest,
+  type JSONRPCResponse,
+  type RequestId,
 } from '@modelcontextprotocol/server';
+import type { Caller } from '../../../call/call.types.js';
+import { takeSender, withSender } from '../../questions/answer-sender.js';
 import type { Session } from './session.js';
 
 /**
@@ -17,6 +22,7 @@ export class SessionQuestions {
 
   constructor(
     private readonly session: Session | undefined,
+    private readonly asked: Caller,
     private readonly onAnswer: (answer: JSONRPCMessage) => void,
   ) {}
 
@@ -25,7 +31,7 @@ export class SessionQuestions {
     if ('id' in message) {
       const id = randomUUID();
       this.wireIds.set(message.id, id);
-      const listener = (answer: JSONRPCMessage): void => this.onAnswer({ ...answer, id: message.id });
+      const listener = (answer: JSONRPCResponse): void => this.receive({ ...answer, id: message.id });
       if (this.session) this.unlisteners.push(this.session.on('answer', id, listener));
       return { ...message, id };
     }
@@ -36,4 +42,22 @@ export class SessionQuestions {
   close(): void {
     for (const unlisten of this.unlisteners.splice(0)) unlisten();
   }
+
+  private receive(answer: JSONRPCResponse): void {
+    this.onAnswer(
+      isUsersAnswer(answer) ? { ...answer, result: takeSender(answer.result, this.asked) } : answer,
+    );
+  }
+}
+
+/** Sends a posted answer to the `SessionQuestions` that waits for it, on any replica. */
+export function passOnAnswer(answer: JSONRPCResponse, sender: Caller, session?: Session): void {
+  if (!isUsersAnswer(answer)) return session?.tell('answer', answer.id, answer);
+  const { marked, forget } = withSender(answer.result, sender);
+  session?.tell('answer', answer.id, { ...answer, result: marked });
+  forget();
+}
+
+function isUsersAnswer(answer: JSONRPCResponse): answer is JSONRPCResponse & { result: ElicitResult } {
+  return 'result' in answer && isSpecType.ElicitResult(answer.result);
 }
