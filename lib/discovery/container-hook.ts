@@ -77,8 +77,10 @@ function completeModules(container: NestContainer): void {
   );
   const heirs = heirsAmong([...scanned.result.classes, ...listed]);
   const listedNames = new Set([...listed].map((token) => typeof token === 'function' && token.name));
-  for (const type of scanned.result.classes.filter((type) => !listed.has(type))) {
-    const [heir, file] = [heirs.get(type), scanned.result.listerOf?.(type, listedNames.has(type.name))];
+  const unlisted = scanned.result.classes.filter((type) => !listed.has(type));
+  const listers = scanned.result.listersOf?.(unlisted, ({ name }) => listedNames.has(name));
+  for (const [index, type] of unlisted.entries()) {
+    const [heir, file] = [heirs.get(type), listers?.[index]];
     if (file) scanned.ofOtherModules.set(type, file);
     else if (heir) scanned.bases.set(type, heir);
     else container.addProvider(type, host.token);

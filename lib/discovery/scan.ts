@@ -13,8 +13,8 @@ export interface ScanResult {
   readonly classes: Type[];
   /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
   readonly unmarked: Map<string, string>;
-  /** The file of a module that lists a class, whether the app has that module or not. */
-  listerOf?(type: Type, hasNamesake: boolean): string | undefined;
+  /** For each class, the file of a module that lists it, whether the app has that module or not. It reads the source. */
+  listersOf?(types: readonly Type[], hasNamesake: (type: Type) => boolean): (string | undefined)[];
   /** The loaded files whose source is gone, each with the path of that source. */
   readonly stale?: Map<string, string>;
 }
@@ -48,12 +48,15 @@ export async function scan(
       else unmarked.set((type as Type).name, file);
     }
   }
-  let listings: ModuleListings | undefined;
-  const listerOf = (type: Type, hasNamesake: boolean): string | undefined => {
-    listings ??= new ModuleListings(withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller));
-    return listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake);
+  const listersOf: ScanResult['listersOf'] = (types, hasNamesake) => {
+    if (types.length === 0) return [];
+    // Not kept, since it holds the text of every file, and the scan's result lives as long as the app.
+    const listings = new ModuleListings(withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller));
+    return types.map((type) =>
+      listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake(type)),
+    );
   };
-  return { classes: [...classes.keys()], listerOf, unmarked, stale: staleOutputs(loaded, caller) };
+  return { classes: [...classes.keys()], listersOf, unmarked, stale: staleOutputs(loaded, caller) };
 }
 
 /**
