@@ -166,11 +166,10 @@ export class McpToolsLifecycle
       const more = names.length > NAMES_IN_LOG ? ` and ${names.length - NAMES_IN_LOG} more` : '';
       return names.slice(0, NAMES_IN_LOG).join(', ') + more || 'none';
     };
-    for (const { path, tags, exceptTags = [] } of this.endpoints.mounted) {
-      const leftOut =
-        tags || exceptTags.length === 0
-          ? ''
-          : `, without the tags of restricted endpoints: ${exceptTags.join(', ')}`;
+    for (const { path, exceptTags } of this.endpoints.mounted) {
+      const leftOut = exceptTags
+        ? `, without the tags of restricted endpoints: ${exceptTags.join(', ')}`
+        : '';
       log.log(`MCP endpoint: ${path}${leftOut}`);
     }
     for (const line of this.explorer.leftOut()) log.log(line);

@@ -52,7 +52,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
       endpoints: this.endpoints.mounted.map(({ path, tags, exceptTags, search }) => ({
         path,
         tags,
-        exceptTags: tags || !exceptTags?.length ? undefined : exceptTags,
+        exceptTags,
         searches: Boolean(search),
       })),
     };

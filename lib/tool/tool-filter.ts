@@ -16,22 +16,19 @@ export interface ToolFilter {
   exclude?: readonly string[];
 }
 
-export function hasAnyTag(
-  { tags }: Pick<Definition, 'tags'>,
-  wanted: readonly string[] | undefined,
-): boolean {
+function hasAnyTag({ tags }: Pick<Definition, 'tags'>, wanted: readonly string[] | undefined): boolean {
   return wanted === undefined || wanted.some((tag) => tags.includes(tag));
 }
 
 /** Which tags an endpoint serves. */
 export interface TagChoice {
   readonly tags?: readonly string[];
-  /** Counts only without `tags`. */
+  /** What has one of these is left out. */
   readonly exceptTags?: readonly string[];
 }
 
 export function fitsTags(item: Pick<Definition, 'tags'>, { tags, exceptTags }: TagChoice): boolean {
-  return tags || !exceptTags ? hasAnyTag(item, tags) : !hasAnyTag(item, exceptTags);
+  return hasAnyTag(item, tags) && !(exceptTags && hasAnyTag(item, exceptTags));
 }
 
 export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: Definition) => boolean {

@@ -12,7 +12,7 @@ import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from '.
 import { HttpEndpoint } from './http-endpoint.js';
 import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
-import { reservedTags } from './reserved-tags.js';
+import { withReservedTags } from './reserved-tags.js';
 import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
 import { ignoreTrailingSlash } from './trailing-slash.js';
 
@@ -20,7 +20,8 @@ import { ignoreTrailingSlash } from './trailing-slash.js';
 export class HttpEndpoints {
   private readonly streams: OpenStreams;
   private readonly paths: EndpointPath[];
-  private readonly exceptTags: readonly string[];
+  /** In the order of `declared`. */
+  private readonly offers: (McpEndpointOptions & TagChoice)[];
   private readonly endpoints = new Map<McpEndpointOptions, HttpEndpoint>();
 
   constructor(
@@ -31,7 +32,7 @@ export class HttpEndpoints {
   ) {
     this.streams = new OpenStreams(serverHost.app.runtime);
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
-    this.exceptTags = reservedTags(declared);
+    this.offers = withReservedTags(declared);
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
     const install = (): void => {
       if (!this.adapter) return;
@@ -53,10 +54,7 @@ export class HttpEndpoints {
 
   /** Each with its whole path. None in an app without HTTP. */
   get mounted(): (McpEndpointOptions & TagChoice & { path: string })[] {
-    const { declared, exceptTags } = this;
-    return this.hasHttp
-      ? this.paths.map(({ full }, index) => ({ ...declared[index], exceptTags, path: full }))
-      : [];
+    return this.hasHttp ? this.paths.map(({ full }, index) => ({ ...this.offers[index], path: full })) : [];
   }
 
   private get adapter(): HttpServer | undefined {
@@ -69,12 +67,9 @@ export class HttpEndpoints {
     if (!adapter) return;
     const resources = this.protect(resolve);
     const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.lists);
-    for (const endpoint of this.declared) {
-      const auth = resources?.servers.get(endpoint);
-      this.endpoints.set(
-        endpoint,
-        new HttpEndpoint(serverHost, { ...endpoint, exceptTags: this.exceptTags }, streams, settings, auth),
-      );
+    for (const [index, endpoint] of this.declared.entries()) {
+      const [offer = endpoint, auth] = [this.offers[index], resources?.servers.get(endpoint)];
+      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, offer, streams, settings, auth));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
     serverHost.onClose(async (msLeft) => {
