@@ -3,6 +3,7 @@ import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { PlatformRequest } from '../server/http/exchange.js';
+import { cookiesIn } from '../support/secret-names.js';
 import { digest } from '../support/text.js';
 
 const KEY = /^[\w-]{43}$/;
@@ -20,10 +21,9 @@ export class ConsoleKey {
   }
 
   isInCookieOf({ headers }: PlatformRequest): boolean {
-    const start = `${this.cookieName}=`;
-    return (headers.cookie ?? '')
-      .split(/;\s*/)
-      .some((pair) => pair.startsWith(start) && this.is(pair.slice(start.length)));
+    return cookiesIn(headers.cookie ?? '').some(
+      ([name, value]) => name === this.cookieName && this.is(value),
+    );
   }
 
   /** The value of `Set-Cookie`. The browser sends it only to `path`, so the app's other routes never see the key. */

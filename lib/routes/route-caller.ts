@@ -62,9 +62,11 @@ export class RouteCaller {
     if (isSteered && server.isTaken(method, path, () => template.fill())) throw diverted(call, values);
 
     const headers = headersOf(request);
-    if (isCheck) delete headers[IDEMPOTENCY_KEY];
-    if (isCheck)
-      Object.assign(headers, { 'cache-control': 'no-cache' }, check.key && { [IDEMPOTENCY_KEY]: check.key });
+    if (check) {
+      headers['cache-control'] = 'no-cache';
+      if (check.key) headers[IDEMPOTENCY_KEY] = check.key;
+      else delete headers[IDEMPOTENCY_KEY];
+    }
     this.address.direct(headers);
     const isText = typeof parts.body === 'string';
     const body =

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../support/json.js';
+import { isPlainObject, type JsonObject } from '../support/json.js';
 import { keysOf } from './schema-issues.js';
 import type { SchemaIssue } from './schema.types.js';
 import { SMALL_SIZE } from './value-size.js';
@@ -73,7 +73,5 @@ export class Excerpt {
 
 /** An instance of a class is not copied, since it would lose its getters. */
 function isContainer(value: unknown): value is JsonObject | unknown[] {
-  if (!isObject(value)) return Array.isArray(value);
-  const prototype = Reflect.getPrototypeOf(value);
-  return prototype === null || Reflect.getPrototypeOf(prototype) === null;
+  return Array.isArray(value) || isPlainObject(value);
 }

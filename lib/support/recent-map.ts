@@ -14,6 +14,10 @@ export class RecentMap<Key, Value> {
     return this.entries.size;
   }
 
+  keys(): Iterable<Key> {
+    return this.entries.keys();
+  }
+
   get(key: Key): Value | undefined {
     const value = this.entries.get(key);
     if (value !== undefined && key !== this.newest && this.entries.delete(key)) this.append(key, value);

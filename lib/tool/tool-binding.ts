@@ -40,7 +40,7 @@ export interface Bound {
   readonly executeAsCaller: ToolCallback['execute'];
 }
 
-export function boundOf(tool: ToolCallback): Bound | undefined {
+function boundOf(tool: ToolCallback): Bound | undefined {
   return (tool as { [BINDING]?: Bound })[BINDING];
 }
 

@@ -1,3 +1,4 @@
+import { RecentMap } from '../../support/recent-map.js';
 import { cookiesIn, isSecretName, secretsInHeader } from '../../support/secret-names.js';
 import { withoutSecrets } from './secrets.js';
 
@@ -18,7 +19,7 @@ const SECRET_PARAMETERS = [
  * does over HTTP+SSE, or in the error of a task.
  */
 export class SentCredentials {
-  private readonly values = new Set<string>();
+  private readonly values = new RecentMap<string, true>(MAX_REMEMBERED);
 
   /** Notes those of a request, and returns the function that takes them and the earlier ones out of a text. */
   note(
@@ -33,20 +34,13 @@ export class SentCredentials {
       (field): field is [string, string] => typeof field[1] === 'string',
     );
     // Another header may name a user, and to mask it for others would tell them who has called.
-    for (const [name, value] of own) if (isSecretName(name)) this.remember(value);
+    for (const [name, value] of own) if (isSecretName(name)) this.values.set(value, true);
     return (text) =>
       withoutSecrets(
         text,
-        [...new Set([...own.map(([, value]) => value), ...this.values])].flatMap(partsOf),
+        [...new Set([...own.map(([, value]) => value), ...this.values.keys()])].flatMap(partsOf),
         '[header]',
       );
-  }
-
-  private remember(value: string): void {
-    const { values } = this;
-    values.delete(value);
-    values.add(value);
-    if (values.size > MAX_REMEMBERED) values.delete(values.values().next().value as string);
   }
 }
 
