@@ -16,6 +16,7 @@ import { readAllPages, type RemoteList, toolList } from './list-pages.js';
 import type { Lock } from './lock/lock-file.js';
 import type { LoopGuard } from './loop-guard.js';
 import type { RemoteRequest } from './remote-request.js';
+import { finalAnswer, type TaskChannel } from './remote-tasks/awaited-task.js';
 import {
   DEFAULT_CONNECT_TIMEOUT_MS,
   DEFAULT_MAX_CONCURRENT,
@@ -24,7 +25,6 @@ import {
 } from './server-entry.js';
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
-import { finalAnswer, type TaskChannel } from './remote-tasks/awaited-task.js';
 import { overloaded, unavailable } from './tools/remote-failure.js';
 import type { ToolFactory } from './tools/tool-factory.js';
 import type { ConnectionUser } from './users/connection-user.js';

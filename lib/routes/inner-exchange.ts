@@ -10,7 +10,7 @@ import { TOOL_CONTEXT } from '../method/pipeline/tool-execution-context.js';
 import { inCleanContext } from '../support/async-context.js';
 import { ChunkList } from '../support/chunk-list.js';
 import type { JsonObject } from '../support/json.js';
-import { addCaller, type Journey, JOURNEY } from './journey.js';
+import { addCaller, JOURNEY, type Journey } from './journey.js';
 import { StubSocket } from './stub-socket.js';
 
 /** An HTTP server, and the classes of what it is handed. */

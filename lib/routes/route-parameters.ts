@@ -1,7 +1,7 @@
 import { Body, Param, Query, UploadedFile, UploadedFiles } from '@nestjs/common';
 import { NEST, type RouteArgument } from '../method/nest-metadata.js';
 import { decoratorType } from '../method/route-arguments.js';
-import { type Listing, listedType, type SwaggerOptions } from '../schema/listed-type.js';
+import { listedType, type Listing, type SwaggerOptions } from '../schema/listed-type.js';
 import { valueSchemaOf } from '../schema/schema.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { withoutUndefined } from '../support/json.js';

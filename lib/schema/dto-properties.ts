@@ -1,6 +1,5 @@
 /// <reference types="reflect-metadata" />
 import type { TypeOptions } from 'class-transformer';
-import loadDtoPackages from './dto-packages.cjs';
 import {
   assertMarks,
   discriminatorOf,
@@ -12,6 +11,7 @@ import {
   rulesOf,
   typedPropertiesOf,
 } from './dto-fields.js';
+import loadDtoPackages from './dto-packages.cjs';
 import type { DtoClass } from './schema.types.js';
 import {
   type AnyClass,

@@ -1,5 +1,5 @@
-import loadDtoPackages from './dto-packages.cjs';
 import { assertMarks, isTransformed } from './dto-fields.js';
+import loadDtoPackages from './dto-packages.cjs';
 import { propertyNamed } from './dto.schema.js';
 import type { DtoClass } from './schema.types.js';
 

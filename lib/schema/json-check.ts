@@ -1,7 +1,7 @@
 import { Ajv, type ErrorObject, type Options } from 'ajv';
+import formats from 'ajv-formats';
 import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import formats from 'ajv-formats';
 import { messageOf } from '../support/errors.js';
 import { MULTIPLE_OF, UNIQUE_ITEMS } from './ajv-keywords.js';
 import { dialectOf, pointerSteps } from './json-schema-tree.js';

@@ -1,7 +1,7 @@
 import type { Ajv, ErrorObject, FuncKeywordDefinition, ValidateFunction } from 'ajv';
 import { forEachSchema } from './json-schema-tree.js';
-import type { JsonSchema } from './schema.types.js';
 import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import type { JsonSchema } from './schema.types.js';
 
 type KeywordCheck = ReturnType<NonNullable<FuncKeywordDefinition['compile']>>;
 

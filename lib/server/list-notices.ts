@@ -2,8 +2,8 @@ import type { ServerEvent } from '@modelcontextprotocol/server';
 import { Subscription } from 'rxjs';
 import type { Caller } from '../call/call.types.js';
 import { pageOf } from '../tool/tool-ui.js';
-import type { ServedApp } from './served-app.js';
 import type { NoticeListener, Notices } from './notices.js';
+import type { ServedApp } from './served-app.js';
 
 const LISTS = ['tools', 'resources', 'prompts'] as const;
 const SUBJECTS = LISTS.map((list) => subjectOf(list));

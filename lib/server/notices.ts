@@ -2,9 +2,9 @@ import type { Notification, ServerCapabilities, ServerEvent } from '@modelcontex
 import { outsideCallers } from '../support/async-context.js';
 import { isObject } from '../support/json.js';
 import { type Log, logFailure } from '../support/log.js';
-import { nextTurn, shouldYield } from '../support/turns.js';
 import { SetMap } from '../support/set-map.js';
 import { digest } from '../support/text.js';
+import { nextTurn, shouldYield } from '../support/turns.js';
 import type { ReplicaEvents } from './replica-events.js';
 
 export type NoticeListener = (event: ServerEvent) => void;

@@ -5,7 +5,7 @@ import { STANDALONE } from '../../call/policy.js';
 import { ToolError, toolNotFound } from '../../call/tool.error.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { SearchTools } from '../../search/search-tools.js';
-import { searchMode, type SearchMode } from '../../search/search.options.js';
+import { type SearchMode, searchMode } from '../../search/search.options.js';
 import { searchOf } from '../../search/tool-search.js';
 import { count } from '../../support/check-options.js';
 import { ToolAccess } from '../../tool/tool-access.js';

@@ -7,9 +7,9 @@ import { ToolError } from '../../call/tool.error.js';
 import type { RemoteAnswers } from '../../resources/remote-content.js';
 import { isObject, type JsonObject, withoutNulls, withoutUndefined } from '../../support/json.js';
 import { mapInTurns } from '../../support/turns.js';
+import { readAllPages } from '../list-pages.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteRequest } from '../remote-request.js';
-import { readAllPages } from '../list-pages.js';
 import { readBlock } from '../tools/remote-result.js';
 
 /** How one kind of request is made, and its answer read. */

@@ -1,6 +1,6 @@
 import { quote } from '../../support/text.js';
 import { couldStartWith, looksAltered, modelSafeName } from '../../tool/tool-name.js';
-import { selection, type Selection } from '../../tool/tool-selection.js';
+import { type Selection, selection } from '../../tool/tool-selection.js';
 import type { ToolOverrides } from './tool-overrides.js';
 
 /** How the names that a server has for its tools become names in the registry. */

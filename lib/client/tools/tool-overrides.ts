@@ -4,9 +4,9 @@ import type { Confirmation } from '../../call/call.types.js';
 import type { Decorators } from '../../call/operation.js';
 import { aFunction, options } from '../../support/check-options.js';
 import { quote } from '../../support/text.js';
+import { selection } from '../../tool/tool-selection.js';
 import { commonOptions, confirmOption, toolName } from '../../tool/tool.options.js';
 import type { FixedArguments } from './fixed-arguments.js';
-import { selection } from '../../tool/tool-selection.js';
 
 /** The app's own rules for a remote server's tools, by the server's names for them or by globs. */
 export type ToolOverrides = Readonly<Record<string, ToolOverride>>;

@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
-import { selection, type Selection } from '../../tool/tool-selection.js';
+import { type Selection, selection } from '../../tool/tool-selection.js';
 import type { ToolOverrides } from './tool-overrides.js';
 
 /** For an `include` or `exclude` list, the patterns in it that need not match any of the server's tools. */

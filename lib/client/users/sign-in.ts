@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { OAuthError, type OAuthClientProvider } from '@modelcontextprotocol/client';
+import { type OAuthClientProvider, OAuthError } from '@modelcontextprotocol/client';
 import { ToolError } from '../../call/tool.error.js';
 import type { Log } from '../../support/log.js';
 import { digest, quote } from '../../support/text.js';

@@ -5,8 +5,8 @@ import {
   type ServerEventBus,
 } from '@modelcontextprotocol/server';
 import { isObject, type JsonObject } from '../../support/json.js';
-import { mapInTurns } from '../../support/turns.js';
 import { Share } from '../../support/shared-limit.js';
+import { mapInTurns } from '../../support/turns.js';
 import { ignore } from '../../support/waiting.js';
 import type { Connection } from '../handlers/connection.js';
 import { resourceSubject } from '../notices.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ElicitResult } from '@modelcontextprotocol/server';
-import { StartsAgain } from '../../call/restarts.js';
 import { clientErrorStatus } from '../../call/failure.js';
+import { StartsAgain } from '../../call/restarts.js';
 import { ShutDown } from '../../call/runtime.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Reply } from '../peer.js';

@@ -1,9 +1,9 @@
-import {
-  type InputRequiredResult,
-  type JSONRPCNotification,
-  type JSONRPCRequest,
-  type ServerContext,
-  type Transport,
+import type {
+  InputRequiredResult,
+  JSONRPCNotification,
+  JSONRPCRequest,
+  ServerContext,
+  Transport,
 } from '@modelcontextprotocol/server';
 import { MODERN_VERSION } from '../../../tool/tool-listing.js';
 import { ONLY_JSON } from '../../peer.js';

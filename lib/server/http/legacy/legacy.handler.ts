@@ -10,7 +10,7 @@ import { assertMethods } from '../../../support/internals.js';
 import { BatchResponses, checkBatch } from '../../batch.js';
 import type { Connection } from '../../handlers/connection.js';
 import { notificationOf } from '../../notices.js';
-import { refusal, type Refusal } from '../../refusal.js';
+import { type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import { acceptedBy } from '../accept.js';
 import type { OpenStreams } from '../event-stream.js';
