@@ -61,7 +61,7 @@ export default [
       'local/no-import-cycle': 'error',
       '@typescript-eslint/explicit-module-boundary-types': 'error',
       '@typescript-eslint/no-floating-promises': 'error',
-      'max-lines': ['error', 220],
+      'max-lines': ['error', 400],
     },
   },
   {

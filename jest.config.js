@@ -14,7 +14,7 @@ export default {
     '^nestjs-mcp-tools$': '<rootDir>/lib/index.ts',
     '^nestjs-mcp-tools/(ai-sdk|fastmcp|sdk)$': '<rootDir>/lib/bridges/$1/index.ts',
     '^nestjs-mcp-tools/(bullmq|console|redis|testing)$': '<rootDir>/lib/$1/index.ts',
-    '^(\\./(?:\\w+-packages|built-page))\\.cjs$': '$1.cts',
+    '^(\\..*/(?:\\w+-packages|built-page))\\.cjs$': '$1.cts',
     '/console-page\\.json$': '<rootDir>/dist/console-page.json',
   },
   resolver: '<rootDir>/test/support/resolver.cjs',

@@ -39,8 +39,18 @@ rmSync(`${copy}/lib/cli`, { recursive: true });
 cpSync('tsconfig.json', `${copy}/tsconfig.json`);
 writeFileSync(`${copy}/package.json`, commonJs);
 
+/** Jest runs `import()` only under a flag, so the CommonJS build loads its own files with `require`. */
+function requireLateLoads() {
+  for (const name of readdirSync('dist/cjs', { recursive: true }).filter((name) => name.endsWith('.js'))) {
+    const code = readFileSync(`dist/cjs/${name}`, 'utf8');
+    const late = code.replace(/\bimport\(('\.[^']+')\)/g, 'Promise.resolve().then(() => require($1))');
+    if (late !== code) writeFileSync(`dist/cjs/${name}`, late);
+  }
+}
+
 try {
   await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs', '--noCheck')]);
+  requireLateLoads();
   await buildConsole();
   writeFileSync('dist/cjs/package.json', commonJs);
   writeFileSync(stampFile, stamp);

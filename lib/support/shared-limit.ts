@@ -22,7 +22,8 @@ export class Share {
 
   constructor(
     private readonly pool: SharedLimit,
-    private readonly holder: Holder,
+    /** Without one, the share may take whatever is left. */
+    private readonly holder?: Holder,
   ) {}
 
   /** Returns false, and changes nothing, if there is no room. The only share of a pool always has room. */
@@ -30,7 +31,7 @@ export class Share {
     const { used, limit, held } = this.pool;
     const others = used - this.amount;
     if (amount > this.amount && others > 0 && others + amount > limit / 2) {
-      const names = this.names ?? this.holder.holderNames();
+      const names = this.names ?? this.holder?.holderNames() ?? [];
       const most = Math.max(0, ...names.map((name) => held.get(name) ?? 0)) - (this.names ? this.amount : 0);
       if (most + amount > limit - others) return false;
       this.resize(0);
