@@ -41,10 +41,10 @@ export {
   Tool,
   ToolCtx,
   ToolParam,
-} from './method/decorators.js';
-export { MethodToolCallbackProvider } from './method/method-tool-callback.provider.js';
-export { getToolContext } from './method/pipeline/tool-execution-context.js';
-export { RouteTool, type RouteToolOptions } from './routes/route-tool.decorator.js';
+} from './nest/decorators.js';
+export { MethodToolCallbackProvider } from './nest/method-tool-callback.provider.js';
+export { getToolContext } from './nest/pipeline/tool-execution-context.js';
+export { RouteTool, type RouteToolOptions } from './features/routes/route-tool.decorator.js';
 
 export type { ModelToolsOptions } from './bridges/model/offered-tools.js';
 export { type ModelTool, toModelTools } from './bridges/model/to-model-tools.js';

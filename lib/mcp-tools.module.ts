@@ -1,10 +1,6 @@
 import { type DynamicModule, Inject, Module, Optional, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
-import { callerFile } from './discovery/caller-file.js';
-import { installContainerHook, ScannedClasses } from './discovery/container-hook.js';
-import { LazyPromise } from './discovery/lazy-promise.js';
-import { scan } from './discovery/scan.js';
 import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import {
   MCP_TOOLS_OPTIONS,
@@ -14,6 +10,10 @@ import {
   type McpToolsShape,
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
+import { callerFile } from './nest/discovery/caller-file.js';
+import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
+import { LazyPromise } from './nest/discovery/lazy-promise.js';
+import { scan } from './nest/discovery/scan.js';
 import { endpointController } from './server/http/endpoint.controller.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */

@@ -1,7 +1,7 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
 import type { Limits } from './call/limits.js';
 import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
-import type { MiddlewareEntry } from './method/app-policy.js';
+import type { MiddlewareEntry } from './nest/app-policy.js';
 import type { McpSearchOptions } from './search/search.options.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';

@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
-import type { ProviderRecord } from '../method/pipeline/method-target.js';
+import type { ProviderRecord } from '../nest/pipeline/method-target.js';
 import { messageOf } from '../support/errors.js';
 import { assertMethods } from '../support/internals.js';
 

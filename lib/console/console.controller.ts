@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import { NEST } from '../method/nest-metadata.js';
+import { NEST } from '../nest/nest-metadata.js';
 import { ownController } from '../server/http/own-controller.js';
 import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
 import { ConsoleService } from './console.service.js';

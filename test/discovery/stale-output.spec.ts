@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { staleOutputs } from '../../lib/discovery/stale-output.js';
+import { staleOutputs } from '../../lib/nest/discovery/stale-output.js';
 import { boot } from '../support/app.js';
 import { folderWith } from '../support/cleanup.js';
 

@@ -1,0 +1,204 @@
+import { randomUUID } from 'node:crypto';
+import { maxHeaderSize } from 'node:http';
+import type { Call } from '../../call/call.js';
+import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../../call/idempotency-key.js';
+import { invalidArguments } from '../../call/operation.js';
+import { originalOf, standInRequest, withAdditionsOf } from '../../call/requests.js';
+import { ToolError } from '../../call/tool.error.js';
+import { isObject, type JsonObject, toJson, toJsonText } from '../../support/json.js';
+import { quote } from '../../support/text.js';
+import type { AppServer } from './app-server.js';
+import { headersOf } from './caller-headers.js';
+import { exchange, type InnerResponse } from './inner-exchange.js';
+import type { RequestParts } from './input-layout.js';
+import type { Journey } from './journey.js';
+import type { PathTemplate } from './path-template.js';
+import { type QueryReading, spell } from './query-spelling.js';
+import { QueryString } from './query-string.js';
+import type { RouteAddress } from './route-address.js';
+import type { Route } from './route.js';
+import { SharedSession } from './shared-session.js';
+
+/** Query parsers drop the pairs after so many, and say nothing. */
+const MAX_PAIRS = 1000;
+/** The statuses with which a request is refused for a header that it lacks. */
+const LACKS_HEADER = [400, 412, 422, 428];
+/** No encoding keeps these from being read as steps in the path, or as no segment. */
+const NO_SEGMENTS = ['', '.', '..'];
+
+/** A route's response, and how far its request got. */
+export type RouteResponse = InnerResponse & Pick<Journey, 'outcome'>;
+
+/** Sends a tool's calls to its route. */
+export class RouteCaller {
+  constructor(
+    private readonly server: AppServer,
+    private readonly route: Route,
+    private readonly method: string,
+    private readonly address: RouteAddress,
+    private readonly pathFields: ReadonlyMap<string, unknown>,
+    private readonly readings: ReadonlyMap<string, QueryReading>,
+  ) {}
+
+  /** Sends a request that ends once it has passed the route's guards. It must not use up the call's `Idempotency-Key`. */
+  async check(parts: RequestParts, call: Call): Promise<RouteResponse> {
+    const response = await this.send(parts, call, {});
+    if (response.outcome === 'admitted' || !LACKS_HEADER.includes(response.status)) return response;
+    if (!hasIdempotencyKey(originalOf(call.request))) return response;
+    // A middleware or a guard may insist on a key, so it gets one that means nothing.
+    call.isCounted ||= response.outcome === 'arrived';
+    return this.send(parts, call, { key: randomUUID() });
+  }
+
+  async send(parts: RequestParts, call: Call, check?: { key?: string }): Promise<RouteResponse> {
+    const isCheck = check !== undefined;
+    const { route, method, server } = this;
+    const { request } = call.options;
+    call.throwIfAborted();
+    const { template, values } = this.choosePath(parts.path, call);
+    const query = this.queryOf(parts.query, call);
+    const { path, url } = urlOf(template, values, query, call);
+    const isSteered = template.names.length > 0;
+    if (isSteered && server.isTaken(method, path, () => template.fill())) throw diverted(call, values);
+
+    const headers = headersOf(request);
+    if (check) {
+      headers['cache-control'] = 'no-cache';
+      if (check.key) headers[IDEMPOTENCY_KEY] = check.key;
+      else delete headers[IDEMPOTENCY_KEY];
+    }
+    this.address.direct(headers);
+    const isText = typeof parts.body === 'string';
+    const body =
+      parts.body === undefined ? undefined : Buffer.from(isText ? parts.body : toJsonText(parts.body));
+    if (body) {
+      headers['content-type'] = `${isText ? 'text/plain' : 'application/json'}; charset=utf-8`;
+      headers['content-length'] = String(body.length);
+    }
+    const session = isCheck ? undefined : SharedSession.of(request);
+    const params = template.isAmbiguous ? values : undefined;
+    const { caller, onArrival, onAdmission } = followCaller(call, session);
+    const journey: Journey = { route, query, params, isCheck, caller, onArrival, onAdmission };
+    const response = await exchange(server.entrance, { method, url, headers, body, journey }, call).catch(
+      (error: unknown) => {
+        if (!journey.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
+        throw error;
+      },
+    );
+    if (session) await session.catchUp();
+
+    if (journey.outcome === 'diverted') throw diverted(call, values);
+    // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
+    if (!journey.outcome && (isSteered || isCheck) && response.status < 300) {
+      throw new ToolError(
+        `${call.operation.displayName} did not reach its route. With these arguments, something else in the app, such as a cache in middleware, answered the request ahead of the route's guards, and may have acted on it.`,
+      );
+    }
+    return {
+      status: response.status,
+      headers: response.headers,
+      body: response.body,
+      outcome: journey.outcome,
+    };
+  }
+
+  private queryOf(values: JsonObject, call: Call): QueryString {
+    const fields = Object.keys(values).map((name) => {
+      const field = spell(name, values[name], this.readings.get(name));
+      if (field) return field;
+      const message = 'the route cannot read this value from a URL. A comma in an item may be why';
+      throw invalidArguments(call, [{ path: [name], message }]);
+    });
+    return new QueryString(fields);
+  }
+
+  /** The longest form of the path for which there are values. */
+  private choosePath(
+    given: JsonObject,
+    call: Call,
+  ): { template: PathTemplate; values: Record<string, string> } {
+    // A parameter of the global prefix, such as a tenant, is the caller's own. No argument can set it.
+    const { request } = call.options;
+    const callers = isObject(request) && isObject(request.params) ? request.params : {};
+    const valueOf = (name: string): unknown =>
+      (this.pathFields.has(name) ? given : callers)[name] ?? undefined;
+    const { templates } = this.address;
+    const template = templates.find(({ names }) => names.every((name) => valueOf(name) !== undefined));
+    if (template) {
+      const values: Record<string, string> = {};
+      for (const name of template.names) values[name] = segmentOf(name, valueOf(name), call);
+      return { template, values };
+    }
+    const missing = templates.at(-1)?.names.filter((name) => valueOf(name) === undefined) ?? [];
+    const ofPrefix = missing.find((name) => !this.pathFields.has(name));
+    if (!ofPrefix)
+      throw invalidArguments(
+        call,
+        missing.map((name) => ({ path: [name], message: 'is required' })),
+      );
+    throw new ToolError(
+      `${call.operation.displayName} was not run: its global prefix has the parameter "${ofPrefix}", and the caller's request.params does not.`,
+    );
+  }
+}
+
+/** The user whom the route's middleware and guards sign in is the call's, also if a later guard refuses. */
+function followCaller(
+  call: Call,
+  session?: SharedSession,
+): Pick<Journey, 'caller' | 'onArrival' | 'onAdmission'> {
+  const { request, auth, skipGuards } = call.options;
+  return {
+    caller: { request, auth },
+    onArrival: (inner) => {
+      session?.onArrival(inner);
+      call.enterGuards(() => ({
+        request: withAdditionsOf(inner, request ?? standInRequest({ auth })),
+        auth,
+        skipGuards,
+      }));
+    },
+    onAdmission: () => call.admit(),
+  };
+}
+
+function warnOfHeldResource({ operation, runtime }: Call): void {
+  runtime.log.warn(
+    `${operation.displayName} timed out before its request had reached the route. If a middleware holds a transaction or a connection, it holds one for the MCP request too, and may be waiting for itself. Keep it off the endpoint, as in consumer.apply(TransactionMiddleware).exclude('mcp').`,
+  );
+}
+
+function segmentOf(name: string, given: unknown, call: Call): string {
+  const value = typeof given === 'object' ? toJson(given) : given;
+  if (typeof value !== 'object' && !NO_SEGMENTS.includes(String(value))) return String(value);
+  const message = 'is part of a URL, so it must be a number, or text other than "", "." and ".."';
+  throw invalidArguments(call, [{ path: [name], message }]);
+}
+
+/** It is held to what a client on the network could send. */
+function urlOf(
+  template: PathTemplate,
+  values: Record<string, string>,
+  query: QueryString,
+  call: Call,
+): { path: string; url: string } {
+  let path: string, url: string;
+  try {
+    path = template.fill(values);
+    url = path + query.toString();
+  } catch {
+    throw invalidArguments(call, [{ message: 'some text has half of a Unicode character' }]);
+  }
+  if (url.length <= maxHeaderSize && query.pairs.length <= MAX_PAIRS) return { path, url };
+  const message = `they do not fit in a URL, which holds ${maxHeaderSize} characters and ${MAX_PAIRS} values. Send fewer`;
+  throw invalidArguments(call, [{ message }]);
+}
+
+function diverted(call: Call, values: Record<string, string>): ToolError {
+  const issues = Object.entries(values).map(([name, value]) => ({
+    path: [name],
+    message: `with ${quote(value)}, the request leads to something other than this tool's route`,
+  }));
+  if (issues.length > 0) return invalidArguments(call, issues);
+  return new ToolError(`${call.operation.displayName} was not run: another route takes its requests.`);
+}

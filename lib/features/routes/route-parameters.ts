@@ -1,0 +1,115 @@
+import { Body, Param, Query, UploadedFile, UploadedFiles } from '@nestjs/common';
+import { NEST, type RouteArgument } from '../../nest/nest-metadata.js';
+import { decoratorType } from '../../nest/route-arguments.js';
+import { listedType, type Listing, type SwaggerOptions } from '../../schema/listed-type.js';
+import { valueSchemaOf } from '../../schema/schema.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { withoutUndefined } from '../../support/json.js';
+import { hintsOf } from './pipe-hints.js';
+import { type Route, swaggerMetadata } from './route.js';
+
+export type Place = 'path' | 'query' | 'body';
+
+/** A part of a request that a route reads: one named value, or without a name all of its place. */
+export interface RouteParameter extends Listing {
+  readonly place: Place;
+  readonly name?: string;
+  readonly required: boolean;
+  /** As the handler declares it. */
+  readonly type: unknown;
+  readonly pipes: readonly unknown[];
+  /** Nest 12's option of that name. */
+  readonly schema?: unknown;
+  /** A parameter of the handler gets it. Otherwise only Swagger knows of it. */
+  readonly isRead?: boolean;
+}
+
+/** What `@ApiParam`, `@ApiQuery` and `@ApiBody` store. */
+type Documented = SwaggerOptions & { in: string; name?: string };
+
+const PLACES: Record<string, Place | undefined> = {
+  [decoratorType('@Param', Param())]: 'path',
+  [decoratorType('@Query', Query())]: 'query',
+  [decoratorType('@Body', Body())]: 'body',
+};
+const UPLOADS = [
+  decoratorType('@UploadedFile', UploadedFile()),
+  decoratorType('@UploadedFiles', UploadedFiles()),
+];
+
+/** What a route takes, by its parameter decorators and by what Swagger has been told. Throws for an upload. */
+export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
+  const stored = (Reflect.getMetadata(NEST.routeArguments, type, key) ?? {}) as Record<string, RouteArgument>;
+  const decorated = Object.entries(stored)
+    .map(([slot, argument]) => ({ kind: slot.split(':')[0] ?? '', ...argument }))
+    .sort((a, b) => a.index - b.index);
+  const consumes = swaggerMetadata<string[]>('apiConsumes', handler) ?? [];
+  const takesOnlyForms = consumes.length > 0 && consumes.every((one) => one.startsWith('multipart/'));
+  if (takesOnlyForms || decorated.some(({ kind }) => UPLOADS.includes(kind))) {
+    throw new Error(
+      'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
+    );
+  }
+
+  const types = (Reflect.getMetadata(NEST.parameterTypes, type.prototype as object, key) ?? []) as unknown[];
+  const documented = [handler, type]
+    .flatMap((target) => swaggerMetadata<Documented[]>('apiParameters', target) ?? [])
+    .filter((one) => ['path', 'query', 'body'].includes(one.in));
+  const extraModels = [handler, type].flatMap(
+    (target) => swaggerMetadata<unknown[]>('apiExtraModels', target) ?? [],
+  );
+  const read = decorated.flatMap(({ kind, index, data, pipes = [], schema }): RouteParameter[] => {
+    const place = PLACES[kind];
+    if (!place) return [];
+    const name = typeof data === 'string' && data ? data : undefined;
+    const notes = documented.find((one) => one.in === place && (one.name || undefined) === name);
+    const options = merged(hintsOf(pipes), notes, extraModels);
+    const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(types[index], options, schema));
+    const required = listing.required ?? options.required === true;
+    return [{ ...listing, place, name, required, type: types[index], pipes, schema, isRead: true }];
+  });
+
+  // What only Swagger knows of, since the route reads it from `@Req()` or from a whole `@Query()`.
+  const unread = documented
+    .filter((one) => !read.some(({ place, name }) => one.in === place && (one.name || undefined) === name))
+    .map((one): RouteParameter => {
+      const options = merged({}, one, extraModels);
+      const where = { place: one.in as Place, name: one.name || undefined };
+      return {
+        ...listedType(undefined, options),
+        ...where,
+        required: one.required === true,
+        type: one.type,
+        pipes: [],
+      };
+    });
+  return [...read, ...unread];
+}
+
+/** A pipe is what refuses a value, so its word on the type counts for more than Swagger's. */
+function merged(
+  hints: SwaggerOptions,
+  notes: Documented | undefined,
+  extraModels: unknown[],
+): SwaggerOptions {
+  const { in: place, name: _name, ...options } = withoutUndefined(notes ?? { in: '' });
+  if (extraModels.length > 0) options.extraModels = extraModels;
+  // `@ApiBody` stores `String` when it is given no type, and `isArray` only when it is given one.
+  if (place === 'body' && options.type === String && options.isArray === undefined) delete options.type;
+  const itemsAreUnknown = hints.isArray && hints.type === Object && options.type;
+  return { ...options, ...withoutUndefined(hints), ...(itemsAreUnknown ? { type: options.type } : {}) };
+}
+
+function listingOf(
+  type: unknown,
+  options: SwaggerOptions,
+  schema: unknown,
+): Listing & { required?: boolean } {
+  if (!schema) return listedType(type, options);
+  const { json, optional } = valueSchemaOf(schema);
+  return {
+    json: withoutUndefined({ description: options.description, ...json }),
+    untyped: [],
+    required: !optional,
+  };
+}

@@ -1,0 +1,121 @@
+import { STATUS_CODES } from 'node:http';
+import { promisify, TextDecoder } from 'node:util';
+import { brotliDecompress, unzip } from 'node:zlib';
+import { HttpException } from '@nestjs/common';
+import type { Call } from '../../call/call.js';
+import type { ToolResult } from '../../call/call.types.js';
+import { codeForStatus, explainFailure, responseText } from '../../call/failure.js';
+import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
+import { ToolError } from '../../call/tool.error.js';
+import { describeIssues } from '../../schema/schema-issues.js';
+import type { Schema } from '../../schema/schema.types.js';
+import { fileLabelOf } from '../../support/file-label.js';
+import { parseJson } from '../../support/json.js';
+import { cut, quote } from '../../support/text.js';
+import { fileBlock, textBlock } from '../../tool/content-blocks.js';
+import type { RouteResponse } from './route-caller.js';
+
+const UTF_8 = new TextDecoder();
+const JSON_TYPE = /[/+]json$/;
+const TEXT_TYPE = /^text\/|[/+](xml|yaml|javascript|x-ndjson|x-www-form-urlencoded)$/;
+/** An error page of a proxy or a framework can be long, and has its point at the start. */
+const MAX_PAGE_LENGTH = 4000;
+
+/** What a route answered: data for the `outputSchema` if there is one, and otherwise a finished result. */
+export interface RouteOutcome {
+  readonly data: unknown;
+  readonly result: ToolResult;
+}
+
+/** Reads a response by its status and its type. It throws what is no success. */
+export async function outcomeOf(response: RouteResponse, call: Call): Promise<RouteOutcome> {
+  const { status, headers, outcome } = response;
+  // A guard may send anything, and a filter may turn its refusal into a page for signing in.
+  if (outcome === 'arrived' && status < 400)
+    throw new ToolError(`The route's guards refused the call. ${noticeOf(response)}`, { code: 'FORBIDDEN' });
+  const label = fileLabelOf(headers['content-type'], headers['content-disposition']);
+  const isEmpty = status === 204 || response.body.length === 0;
+  const bytes = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
+  const isJson = JSON_TYPE.test(label.type ?? '');
+  const decoder = decoderFor(label.charset);
+  const isText = decoder && label.type !== 'image/svg+xml' && (isJson || TEXT_TYPE.test(label.type ?? ''));
+  const isFile = label.isDownload || !isText;
+  if (status < 300 && !isEmpty && isFile) {
+    const block = fileBlock(bytes, call.operation.definition.name, label);
+    return { data: undefined, result: { content: [block] } };
+  }
+
+  const text = isEmpty ? '' : (decoder ?? UTF_8).decode(bytes);
+  const parsed = isJson ? parseJson(text) : undefined;
+  const data = parsed === undefined ? text : parsed;
+  if (status < 300)
+    return isEmpty ? { data: undefined, result: { content: [] } } : { data, result: resultOf(data, text) };
+
+  const statusLine = statusLineOf(status);
+  // This is logged under a reference, and the caller gets only that.
+  if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
+  if (status >= 400) {
+    const detail = parsed === undefined ? cut(text, MAX_PAGE_LENGTH) : responseText(parsed);
+    throw new ToolError(detail ? `${statusLine}: ${detail}` : statusLine, {
+      code: status === 400 || status === 422 ? 'INVALID_ARGUMENTS' : codeForStatus(status),
+      cause: new HttpException(data as string, status),
+    });
+  }
+  const notice = noticeOf(response);
+  // Such as a middleware that sends strangers to a page for signing in.
+  if (!outcome) throw new ToolError(notice);
+  return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+function statusLineOf(status: number): string {
+  return `${status} ${STATUS_CODES[status] ?? ''}`.trim();
+}
+
+function noticeOf({ status, headers: { location } }: RouteResponse): string {
+  const redirect = location
+    ? `: the route redirects to ${String(location)}. The redirect was not followed.`
+    : '';
+  return statusLineOf(status) + redirect;
+}
+
+/** A route that validates too little fails with a 500 on bad input. What the listing says is no secret, so it is added. */
+export async function withMisfits(
+  error: unknown,
+  listed: Schema,
+  args: unknown,
+  call: Call,
+): Promise<unknown> {
+  const { issues } = await listed.parse(args);
+  if (!issues) return error;
+  const { message } = explainFailure(error, call);
+  return new ToolError(
+    `${message}. Its arguments do not fit its schema, which may be why: ${describeIssues(issues)}`,
+    { cause: error },
+  );
+}
+
+/** `undefined` for a charset that Node does not know. */
+function decoderFor(charset = 'utf-8'): TextDecoder | undefined {
+  try {
+    return charset === 'utf-8' ? UTF_8 : new TextDecoder(charset);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The text stays the route's own, in which a large integer is still whole. */
+function resultOf(data: unknown, text: string): ToolResult {
+  if (typeof data === 'string') return { content: [textBlock(data)] };
+  return { content: [textBlock(text)], structuredContent: data };
+}
+
+/** The request asks for no compression, but a route may send what it has stored compressed. */
+async function decompress({ headers, body }: RouteResponse, call: Call): Promise<Buffer> {
+  const encoding = headers['content-encoding'];
+  if (encoding === 'identity') return body;
+  const options = { maxOutputLength: maxResultBytes(call) };
+  const expand = encoding === 'br' ? promisify(brotliDecompress) : promisify(unzip);
+  return expand(body, options).catch((error: unknown) => {
+    throw (error as { code?: string }).code === 'ERR_BUFFER_TOO_LARGE' ? resultTooLarge(call) : error;
+  });
+}
