@@ -8,24 +8,21 @@ import { isLarge, SMALL_SIZE } from './value-size.js';
 /** A validator names only so many problems at a time, and each round costs a whole validation. */
 const MAX_ROUNDS = 5;
 
-/** Gives the value without the nulls that the issues are about, or the same value if there are none. */
-export type NullRemover = (value: unknown, issues: readonly SchemaIssue[]) => unknown;
-
 /**
- * Models and other languages write `null` for what they leave out. This takes a value that has been refused, and
- * parses it again without such nulls. `given` is what was parsed last.
+ * Models and other languages write `null` for a field that they leave out. This takes a value that `schema` has
+ * refused, and parses it again without such nulls. `given` is what was parsed last.
  */
 export async function parseWithoutNulls(
   refused: unknown,
   refusal: Parsed,
-  parse: Schema['parse'],
-  remove: NullRemover,
+  schema: Schema,
+  remove = withoutRefusedNulls,
 ): Promise<{ given: unknown; parsed: Parsed }> {
   let [given, parsed] = [refused, refusal];
   for (let round = 0; parsed.issues && round < MAX_ROUNDS; round++) {
-    const rest = await remove(given, parsed.issues);
+    const rest = await remove(given, parsed.issues, schema);
     if (rest === given) break;
-    parsed = await parse((given = rest));
+    parsed = await schema.parse((given = rest));
   }
   return { given, parsed };
 }
@@ -37,7 +34,7 @@ export async function parseWithoutNulls(
 export function withoutRefusedNulls(
   value: unknown,
   issues: readonly SchemaIssue[],
-  { json, enforced = json, isExact }: Pick<Schema, 'json' | 'enforced' | 'isExact'>,
+  { json, enforced = json, isExact }: Schema,
 ): unknown {
   const isPartial = issues.length >= MAX_COLLECTED_ISSUES || isLarge(value);
   const plainly = isPartial && isExact ? withoutUnlistedNulls(value, enforced) : value;

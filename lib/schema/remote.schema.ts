@@ -7,12 +7,7 @@ import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
 import { lenientInput } from './lenient-input.js';
 import { REMOTE_PATTERNS } from './patterns.js';
 import { portableSchema } from './portable-schema.js';
-import {
-  type NullRemover,
-  parseWithoutNulls,
-  withoutRefusedNulls,
-  withoutUnlistedNulls,
-} from './refused-nulls.js';
+import { parseWithoutNulls, withoutRefusedNulls, withoutUnlistedNulls } from './refused-nulls.js';
 import { surveySchema } from './schema-survey.js';
 import type { Direction, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 import { isLarge, sizeOf } from './value-size.js';
@@ -74,14 +69,15 @@ export class RemoteSchema implements Schema {
       if (!issues) throw new Error(TOO_SLOW);
       return issues.length > 0 ? { issues } : { value };
     };
-    const remove: NullRemover = (refused, issues) =>
+    const remove: typeof withoutRefusedNulls = (refused, issues) =>
       this.walk(refused, () => withoutRefusedNulls(refused, issues, this));
     try {
       // If there was no time to convert its texts, a check would refuse them.
       const read =
         this.direction === 'input' ? await this.walk(given, () => coerce(given, this.json)) : given;
       const parsed = await check(read);
-      return parsed.issues ? (await parseWithoutNulls(read, parsed, check, remove)).parsed : parsed;
+      if (!parsed.issues) return parsed;
+      return (await parseWithoutNulls(read, parsed, { json: this.json, parse: check }, remove)).parsed;
     } catch (error) {
       // The schema does not compile, a pattern is too large, or references lead in a circle.
       this.skip(messageOf(error));

@@ -5,7 +5,7 @@ import { earlyRefusal } from './early-refusal.js';
 import { typesOf } from './json-schema-tree.js';
 import { jsonSchema } from './json.schema.js';
 import { checkerOf, noteChecker, portableSchema } from './portable-schema.js';
-import { parseWithoutNulls, withoutRefusedNulls } from './refused-nulls.js';
+import { parseWithoutNulls } from './refused-nulls.js';
 import { RemoteSchema } from './remote.schema.js';
 import type { Direction, DtoClass, JsonSchema, Parsed, Schema, StandardSchema } from './schema.types.js';
 import { isLarge } from './value-size.js';
@@ -69,9 +69,7 @@ export function valueSchemaOf(source: unknown): Schema {
   const withoutNulls = new WeakMap<object, unknown>();
 
   async function parseAgain(refused: unknown, refusal: Parsed): Promise<Parsed> {
-    const { given, parsed } = await parseWithoutNulls(refused, refusal, schema.parse, (value, issues) =>
-      withoutRefusedNulls(value, issues, schema),
-    );
+    const { given, parsed } = await parseWithoutNulls(refused, refusal, schema);
     if (schema.plain && !parsed.issues && isObject(parsed.value)) withoutNulls.set(parsed.value, given);
     return parsed;
   }

@@ -1,5 +1,5 @@
 import { objectOf } from '../../schema/fields.js';
-import { parseWithoutNulls, withoutRefusedNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
+import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { convert } from '../../schema/schema.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod.schema.js';
@@ -27,20 +27,16 @@ export function bodyNullRemover(
       for (const schema of schemas) {
         // The route validates anyway, so its schema runs here only if there is such a null.
         if (withoutUnlistedNulls(body, schema.json) === body) continue;
-        ({ given: body } = await parseWithoutNulls(
-          body,
-          await schema.parse(body),
-          schema.parse,
-          (value, issues) => withoutRefusedNulls(value, issues, schema),
-        ));
+        ({ given: body } = await parseWithoutNulls(body, await schema.parse(body), schema));
       }
     } catch {
-      // A schema that cannot be listed, or a check that throws, is for the route to answer.
+      // If the schema cannot be listed, or a check throws, the route gets the body as it is and reports that itself.
     }
     return body;
   };
 }
 
+/** The schema of the whole body, for a parameter that takes one field of it, as `@Body('name')` does. */
 function asBody(name: string | undefined, schema: Schema): Schema {
   if (name === undefined) return schema;
   return {
