@@ -1,8 +1,8 @@
 import type { Tool } from '@modelcontextprotocol/server';
+import { type Revision, toolFor } from '../protocol/revisions.js';
 import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-marks.js';
 import { type Era, listedTool } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
-import { type Revision, toolFor } from './older-revisions.js';
 import { orStillRunning } from './tasks/task-fallback.js';
 
 type Marks = 'none' | 'valid' | 'invalid';

@@ -6,11 +6,11 @@ import {
 } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
+import { toolResultFor } from '../protocol/revisions.js';
 import { isTaskHandle } from '../tasks/task-handle.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
-import { toolResultFor } from './older-revisions.js';
 import type { Peer } from './peer.js';
 import { stillRunning } from './tasks/task-fallback.js';
 

@@ -36,6 +36,7 @@ export function headerMarkProblem(root: JsonSchema): string | undefined {
   return undefined;
 }
 
+/** A copy of an input schema that asks for no headers. */
 export function withoutHeaderMarks<Schema extends JsonSchema>(root: Schema): Schema {
   const copy = toJson(root) as Schema;
   for (const node of markedIn(copy)) delete node[MARK];

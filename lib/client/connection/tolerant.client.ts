@@ -8,12 +8,12 @@ import {
   type RequestOptions,
   type Tool,
 } from '@modelcontextprotocol/client';
+import { CONTENT_MEMBERS } from '../../protocol/repair-server-message.js';
 import { assertMethods } from '../../support/internals.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { remoteErrorOf } from '../connection.error.js';
 import type { RemoteRequest } from '../remote-request.js';
 import { isNamed } from '../tools/listed-tool.js';
-import { CONTENT_MEMBERS } from '../transports/tidy-message.js';
 import { initialize } from './handshake.js';
 
 // On import, since an error while connecting would pass for a fault of the server's, and be retried.

@@ -11,6 +11,7 @@ import {
 import type { Call } from '../../call/call.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/result-size.js';
+import { type Hide, tidyMessage } from '../../protocol/repair-server-message.js';
 import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
@@ -24,7 +25,6 @@ import { fetchForCalls } from './quick-post.js';
 import { keysInPath, queryValuesOf, withoutSecrets, withPlainEscapes } from './secrets.js';
 import { SentCredentials } from './sent-credentials.js';
 import { SessionCookies } from './session-cookies.js';
-import { type Hide, tidyMessage } from './tidy-message.js';
 import { TokenRenewals } from './token-renewals.js';
 
 type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;

@@ -3,6 +3,12 @@ import { existsSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { stripVTControlCharacters } from 'node:util';
 import type { JSONRPCMessage, Transport, TransportSendOptions } from '@modelcontextprotocol/client';
+import {
+  type Hide,
+  parseMessage,
+  tidyMessage,
+  withinBatchLimit,
+} from '../../protocol/repair-server-message.js';
 import { isObject } from '../../support/json.js';
 import { LineSplitter } from '../../support/line-splitter.js';
 import { quote } from '../../support/text.js';
@@ -13,7 +19,6 @@ import { oversizedResponse } from './oversized.js';
 import { ProcessTree } from './process-tree.js';
 import { ReadPace } from './read-pace.js';
 import { secretsWithin, withoutSecrets } from './secrets.js';
-import { type Hide, parseMessage, tidyMessage, withinBatchLimit } from './tidy-message.js';
 import type { Traffic } from './traffic.js';
 
 const TAIL_LENGTH = 4000;

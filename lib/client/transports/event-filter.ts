@@ -1,8 +1,8 @@
 import type { RequestId } from '@modelcontextprotocol/client';
+import { type Hide, parseMessage, tidyMessage } from '../../protocol/repair-server-message.js';
 import { isObject } from '../../support/json.js';
 import { LineSplitter } from '../../support/line-splitter.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
-import { type Hide, parseMessage, tidyMessage } from './tidy-message.js';
 
 const CARRIAGE_RETURN = 13;
 /** A server that ends each stream at once and says `retry: 0` would otherwise be asked again without a pause. */

@@ -4,10 +4,10 @@ import {
   METHOD_NOT_FOUND,
   type RequestId,
 } from '@modelcontextprotocol/client';
+import { errorText, tidyError } from '../../protocol/repair-server-message.js';
 import { isObject, parseJson } from '../../support/json.js';
 import { ConnectionError, connectionErrorOf, remoteErrorOf } from '../connection.error.js';
 import { saysUnknownSession } from '../unknown-session.js';
-import { errorText, tidyError } from './tidy-message.js';
 
 /**
  * The error to report for a failed POST. It is `unsent` if the server says outright that it does not know the

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import type { JSONRPCErrorResponse, RequestId } from '@modelcontextprotocol/client';
+import type { Hide } from '../../protocol/repair-server-message.js';
 import { EventFilter } from './event-filter.js';
 import { type DownloadMeter, LargeDownloads, SMALL_MESSAGE_BYTES } from './large-downloads.js';
 import { NEWLINE, ReadPace } from './read-pace.js';
-import type { Hide } from './tidy-message.js';
 
 /** The code of the error that a transport substitutes for a response over the size limit. */
 export const OVERSIZED = -31413;

@@ -1,6 +1,6 @@
+import { Definitions, fieldsIn, isObjectSchema, type ListedField, objectWith } from '../../schema/compose.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject } from '../../support/json.js';
-import { Definitions, fieldsIn, isObjectSchema, type ListedField, objectWith } from './object-listing.js';
 import type { PathTemplate } from './path-template.js';
 import type { Place, RouteParameter } from './route-parameters.js';
 

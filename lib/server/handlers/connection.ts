@@ -1,10 +1,10 @@
 import type { Server } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../call/call-events.js';
 import type { Caller } from '../../call/call.types.js';
+import type { Revision } from '../../protocol/revisions.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
 import type { CallHost } from '../inbound-call.js';
-import type { Revision } from '../older-revisions.js';
 
 /** What an SDK server answers from: one HTTP request, or one stdio connection. */
 export interface Connection {

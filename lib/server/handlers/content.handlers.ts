@@ -7,10 +7,10 @@ import {
   type Server,
 } from '@modelcontextprotocol/server';
 import { admits } from '../../call/call-chain.js';
+import { entryFor, promptResultFor } from '../../protocol/revisions.js';
 import type { ContentBinding } from '../../resources/content.catalog.js';
 import { completionKey } from '../../resources/content.operations.js';
 import { quote } from '../../support/text.js';
-import { entryFor, promptResultFor } from '../older-revisions.js';
 import { type Connection, revisionOf } from './connection.js';
 import { outcomeOf } from './content-outcome.js';
 import { DispatchedRequest } from './dispatched-request.js';

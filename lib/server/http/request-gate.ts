@@ -4,8 +4,8 @@ import {
   validateHostHeader,
   validateOriginHeader,
 } from '@modelcontextprotocol/server';
+import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
 import { isObject } from '../../support/json.js';
-import { dropAbsentNulls } from '../absent-nulls.js';
 import {
   checkShape,
   CLOSING,

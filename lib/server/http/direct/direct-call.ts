@@ -11,11 +11,11 @@ import {
 } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../../call/call-events.js';
 import type { ToolResult } from '../../../call/call.types.js';
+import type { Revision } from '../../../protocol/revisions.js';
 import { isTaskHandle } from '../../../tasks/task-handle.js';
 import type { ToolTarget } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import { InboundCall } from '../../inbound-call.js';
-import type { Revision } from '../../older-revisions.js';
 import { clientIn, type Peer } from '../../peer.js';
 import { declaresTasks } from '../../tasks/tasks-extension.js';
 import { type ToolAnswer, toolAnswer } from '../../tool-answer.js';

@@ -1,9 +1,9 @@
 import { INTERNAL_ERROR, SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
+import type { Revision } from '../../../protocol/revisions.js';
 import { messageOf } from '../../../support/errors.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
-import type { Revision } from '../../older-revisions.js';
 import { mirrorsHeaders } from '../../served-tool.js';
 import type { ServerHost } from '../../server-host.js';
 import type { Exchange } from '../exchange.js';

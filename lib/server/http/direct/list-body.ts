@@ -1,8 +1,8 @@
 import type { RequestId } from '@modelcontextprotocol/server';
+import type { Revision } from '../../../protocol/revisions.js';
 import { mapInTurns } from '../../../support/turns.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
-import type { Revision } from '../../older-revisions.js';
 import { servedTool } from '../../served-tool.js';
 import { sendAnswer } from '../accept.js';
 import type { Exchange } from '../exchange.js';

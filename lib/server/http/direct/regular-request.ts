@@ -8,10 +8,10 @@ import {
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
+import type { Revision } from '../../../protocol/revisions.js';
 import { isObject, isSameJson, type JsonObject } from '../../../support/json.js';
 import { type Era, MODERN_VERSION } from '../../../tool/tool-listing.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
-import type { Revision } from '../../older-revisions.js';
 import { acceptedBy } from '../accept.js';
 import type { Exchange } from '../exchange.js';
 import type { Session } from '../legacy/session.js';

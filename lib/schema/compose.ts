@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { forEachSchema } from '../../schema/json-schema-tree.js';
-import type { JsonSchema } from '../../schema/schema.types.js';
-import { isObject } from '../../support/json.js';
+import { isObject } from '../support/json.js';
+import { forEachSchema } from './json-schema-tree.js';
+import type { JsonSchema } from './schema.types.js';
 
 /** One field of an object. Its `$ref`s point into the `$defs` of a `Definitions`. */
 export interface ListedField {

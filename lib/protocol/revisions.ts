@@ -5,7 +5,7 @@ import { textBlock } from '../tool/content-blocks.js';
 /** The protocol version that a client speaks. One that has named none gets the newest shapes of its era. */
 export type Revision = string | undefined;
 
-/** The first revision with each thing. Revisions are dates, so they compare as text. */
+/** The revision that introduced each feature. Revisions are dates, so they compare as text. */
 const SINCE = {
   audio: '2025-03-26',
   progressMessage: '2025-03-26',
@@ -17,11 +17,12 @@ const SINCE = {
   richForms: '2025-11-25',
 };
 
+/** Whether a revision is older than a feature. */
 export function lacks(revision: Revision, feature: keyof typeof SINCE): boolean {
   return revision !== undefined && revision < SINCE[feature];
 }
 
-/** An entry of a list, or a link. Its `_meta` is the app's own, and stays. */
+/** A list entry or a resource link, without the members that the revision lacks. The app's own `_meta` stays. */
 export function entryFor<Entry extends object>(revision: Revision, entry: Entry): Entry {
   if (!lacks(revision, 'icons')) return entry;
   const older = { ...entry } as JsonObject;
@@ -32,6 +33,7 @@ export function entryFor<Entry extends object>(revision: Revision, entry: Entry)
   return older as Entry;
 }
 
+/** A listed tool for a revision. One that has no `title` gets it in the annotations. */
 export function toolFor(revision: Revision, tool: Tool): Tool {
   const older = entryFor(revision, tool);
   if (lacks(revision, 'structuredContent')) delete older.outputSchema;
@@ -40,6 +42,7 @@ export function toolFor(revision: Revision, tool: Tool): Tool {
   return older;
 }
 
+/** A tool's result for a revision. One that has no `structuredContent` gets the data as text. */
 export function toolResultFor(revision: Revision, result: CallToolResult): CallToolResult {
   if (!lacks(revision, 'icons')) return result;
   const older = { ...result, content: result.content.map((block) => blockFor(revision, block)) };
@@ -60,6 +63,7 @@ function holdsAsText(content: ContentBlock[], data: unknown): boolean {
   );
 }
 
+/** A prompt's messages, in the block types that a revision knows. */
 export function promptResultFor(revision: Revision, result: GetPromptResult): GetPromptResult {
   const messages = result.messages.map((message) => ({
     ...message,

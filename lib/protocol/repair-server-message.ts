@@ -1,17 +1,15 @@
-import { INTERNAL_ERROR, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
-import { hasMoreValues } from '../../support/json-weight.js';
-import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../../support/json.js';
-import type { RemoteError } from '../connection.error.js';
-import { tidyHandshake } from './tidy-handshake.js';
+import { INTERNAL_ERROR, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
+import { hasMoreValues } from '../support/json-weight.js';
+import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../support/json.js';
 
 /** Takes secrets out of an error's text, which goes to the log and to the caller. */
 export type Hide = (text: string) => string;
 
 const MAX_BATCH = 100;
-/** Of what the SDK validates. It makes an issue for every bad value, and a million of those fill the heap. */
+/** The most values that the SDK gets to validate. It makes an issue for each bad one, and a million fill the heap. */
 const MAX_VALUES = 10_000;
 const MAX_DEPTH = 200;
-/** Their values must stay as they are, also where a header has the same text, as `application/json`. */
+/** No secret is hidden in these members. A secret header may have the same text, such as `application/json`. */
 const PROTOCOL_WORDS = ['type', 'mimeType', 'resultType', 'status', 'taskId'];
 /** Where the results about resources and prompts have their data. */
 export const CONTENT_MEMBERS = ['resources', 'resourceTemplates', 'contents', 'prompts', 'messages'];
@@ -20,7 +18,7 @@ const DATA_MEMBERS = ['tools', 'content', 'structuredContent', 'result', '_meta'
 
 /**
  * Parses text that may be a message or a batch. Servers print banners and logs between their messages, and the
- * error that `JSON.parse` throws for each would cost far more than this look.
+ * error that `JSON.parse` throws for each would cost far more than this check.
  */
 export function parseMessage(text: string): unknown {
   if (!text.includes('"jsonrpc"')) return undefined;
@@ -28,7 +26,7 @@ export function parseMessage(text: string): unknown {
   return ['{}', '[]'].includes(`${trimmed[0]}${trimmed.at(-1)}`) ? parseJson(trimmed) : undefined;
 }
 
-/** The messages of a batch are handled in one go, so a flood of them is cut down to its responses and its end. */
+/** A batch is handled without a pause, so a huge one is cut to its last requests and its first responses. */
 export function withinBatchLimit(batch: unknown[]): unknown[] {
   if (batch.length <= MAX_BATCH) return batch;
   const messages = batch.filter(isObject);
@@ -74,7 +72,8 @@ function hasTooManyValues(result: JsonObject): boolean {
   return hasMoreValues([result, info], MAX_VALUES, data);
 }
 
-export function tidyError(error: unknown, hide: Hide): RemoteError {
+/** Makes a valid JSON-RPC error, without secrets, of whatever a server has sent as one. */
+export function tidyError(error: unknown, hide: Hide): { code: number; message: string; data?: unknown } {
   const { code, message = toJsonText(error), data } = isObject(error) ? error : ({} as JsonObject);
   return {
     code: Number.isInteger(code) ? (code as number) : INTERNAL_ERROR,
@@ -94,7 +93,7 @@ function tidyErrorData(data: unknown, hide: Hide): unknown {
   };
 }
 
-/** A failure often quotes the request that failed. It is a tool's `isError` result, or a task that has one or has failed. */
+/** An `isError` result, or a task that has one or has failed, often quotes the request with its credentials. */
 function withoutSecretsIfFailed(result: JsonObject, hide: Hide): JsonObject {
   const isError = (value: unknown): boolean =>
     isObject(value) && (value.isError === true || value.isError === 'true');
@@ -120,4 +119,44 @@ function tidyResult(result: JsonObject): JsonObject {
     else if (isObject(value) && !DATA_MEMBERS.includes(member)) result[member] = withoutNulls(value);
   }
   return tidyHandshake(result);
+}
+
+/**
+ * Repairs what a server says about itself in a result, above all in that of `initialize` or `server/discover`. The
+ * SDK would refuse the connection for one odd member, even of a feature that is never used.
+ */
+function tidyHandshake(result: JsonObject): JsonObject {
+  const { _meta: meta, protocolVersion, supportedVersions } = result;
+  if (isObject(meta) && SERVER_INFO_META_KEY in meta)
+    meta[SERVER_INFO_META_KEY] = readServerInfo(meta[SERVER_INFO_META_KEY]);
+  const isLegacy = typeof protocolVersion === 'string';
+  if (isLegacy) result.serverInfo = readServerInfo(result.serverInfo);
+  if (isLegacy || Array.isArray(supportedVersions))
+    result.capabilities = readCapabilities(result.capabilities);
+  return result;
+}
+
+function readServerInfo(given: unknown): JsonObject {
+  if (isPlainInfo(given)) return given;
+  const info = { name: '', version: '', ...(isObject(given) && withoutNulls(given)) };
+  return isPlainInfo(info) || isSpecType.Implementation(info) ? info : { name: '', version: '' };
+}
+
+/** Every result of the 2026 era has the server's info, so the usual kind is spared the SDK's check. */
+function isPlainInfo(info: unknown): info is JsonObject {
+  return (
+    isObject(info) &&
+    'name' in info &&
+    'version' in info &&
+    !('icons' in info) &&
+    Object.values(info).every((value) => typeof value === 'string')
+  );
+}
+
+/** A capability in another shape, such as `true` or a list, counts as declared with no details. */
+function readCapabilities(given: unknown): JsonObject {
+  const declared = Object.entries(isObject(given) ? given : {}).filter(([, value]) => value);
+  return Object.fromEntries(
+    declared.map(([name, value]) => [name, isSpecType.ServerCapabilities({ [name]: value }) ? value : {}]),
+  );
 }
