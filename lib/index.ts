@@ -53,9 +53,9 @@ export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
 export type { ToolCallEvent } from './call/call-events.js';
 export type { ToolRegistryView } from './registry/tool-registry.view.js';
 export type { OnToolCall, OnToolsChanged } from './registry/registry-hooks.js';
-export type { ToolEvent } from './registry/stream-call.js';
+export type { ToolEvent } from './registry/registry-calls.js';
 export { ToolRegistry } from './registry/tool.registry.js';
-export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './registry/typed-calls.js';
+export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './registry/registry-calls.js';
 
 export type { McpClientLike } from './client/adapter/client-like.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';

@@ -7,13 +7,12 @@ import {
 } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
 import { from, type Observable } from 'rxjs';
-import { ADMISSION, interceptFirst } from './features/routes/admission.interceptor.js';
+import { ADMISSION, interceptFirst } from './features/routes/route-call.js';
 import { RouteExplorer } from './features/routes/route.explorer.js';
-import type { Method } from './nest/method.metadata.js';
-import { AppEnhancers } from './nest/pipeline/app-enhancers.js';
+import type { Method } from './nest/decorators.js';
+import { AppEnhancers, ROUTES_ONLY } from './nest/pipeline/app-enhancers.js';
 import { nested, UNWRAPPED } from './nest/pipeline/interceptors.js';
 import { byKind, declaredEnhancers, type Resolved, type Resolver } from './nest/pipeline/method-target.js';
-import { ROUTES_ONLY } from './nest/pipeline/suppliers.js';
 import { endpointOf } from './server/http/endpoint.controller.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { PlatformRequest } from './server/http/exchange.js';

@@ -17,7 +17,7 @@ import { AppPolicy } from './nest/app-policy.js';
 import { classOf } from './nest/discovery/container-hook.js';
 import { ToolExplorer } from './nest/discovery/tool.explorer.js';
 import { AppEnhancers } from './nest/pipeline/app-enhancers.js';
-import { countCallsOnce } from './nest/pipeline/throttler.js';
+import { countCallsOnce } from './nest/pipeline/pipeline.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
 import { followCalls, followTools } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';

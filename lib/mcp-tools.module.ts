@@ -10,9 +10,8 @@ import {
   type McpToolsShape,
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
-import { callerFile } from './nest/discovery/caller-file.js';
 import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
-import { LazyPromise } from './nest/discovery/lazy-promise.js';
+import { callerFile, LazyPromise } from './nest/discovery/deferred-scan.js';
 import { scan } from './nest/discovery/scan.js';
 import { endpointController } from './server/http/endpoint.controller.js';
 

@@ -20,7 +20,7 @@ import { defineTool, EnableTool, Tool, ToolRegistry } from 'nestjs-mcp-tools';
 import { attachTools } from 'nestjs-mcp-tools/sdk';
 import { ChildTransport } from '../lib/client/transports/child.transport.js';
 import { listedType } from '../lib/schema/listed-type.js';
-import { mountAheadOfPatterns } from '../lib/server/http/route-order.js';
+import { mountAheadOfPatterns } from '../lib/nest/own-route.js';
 import { linkedPair } from '../lib/testing/linked-pair.js';
 import { boot, recordingLogger, serve } from './support/app.js';
 import { afterTest } from './support/cleanup.js';

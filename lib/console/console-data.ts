@@ -1,16 +1,28 @@
 import { randomUUID } from 'node:crypto';
-import type { McpConnections } from '../client/mcp.connections.js';
+import type { ToolCallEvent } from '../call/call-events.js';
+import { isMasked } from '../call/failure.js';
+import { ConnectionError } from '../client/connection.error.js';
+import type { McpConnections, McpServerStatus } from '../client/mcp.connections.js';
+import type { RemoteServer } from '../client/remote-server.js';
 import type { RemoteServers } from '../client/remote-servers.js';
-import { withoutSecrets } from '../client/transports/secrets.js';
+import type { ServerEntry } from '../client/server-entry.js';
+import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/transports/secrets.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
 import type { ServedApp } from '../server/served-app.js';
-import { digest } from '../support/text.js';
+import { isObject, toJsonText } from '../support/json.js';
+import { traceOf } from '../support/log.js';
+import { cut, digest, quote } from '../support/text.js';
 import { AppEntries } from './app-entries.js';
-import { CallLog } from './call-log.js';
-import type { Catalog, Details, EndpointInfo, LiveState } from './console.types.js';
-import { secretsOf, withFreeTextMasked } from './entry-secrets.js';
-import { problemOf } from './problems.js';
-import { reportOf, warningsOf } from './server-reports.js';
+import {
+  type CallRecord,
+  type Catalog,
+  type Details,
+  type EndpointInfo,
+  type LiveState,
+  MAX_CALLS,
+  type Problem,
+  type ServerReport,
+} from './console.types.js';
 
 /** The parts of `McpToolsModule` that the console looks at. */
 export interface Watched {
@@ -102,4 +114,157 @@ export class ConsoleData {
       ...endpoints.flatMap(({ path }) => path.split('/')),
     ]);
   }
+}
+
+const MAX_WITHHELD = 200;
+
+export function reportOf(
+  { name, entry, shared, clients }: RemoteServer,
+  status: McpServerStatus,
+): ServerReport {
+  const { state, tools, protocol, error, withheld = {} } = status;
+  return {
+    name,
+    transport: 'command' in entry ? 'stdio' : 'url' in entry ? (entry.type ?? 'http') : 'custom',
+    state,
+    tools,
+    protocol,
+    lastError: error ?? shared?.supervisor.lastFault?.message,
+    retryInMs: shared?.supervisor.retryInMs,
+    withheld: Object.entries(withheld).slice(0, MAX_WITHHELD),
+    users: shared
+      ? undefined
+      : { open: clients.length, ready: clients.filter(({ supervisor }) => supervisor.connection).length },
+  };
+}
+
+/** What is wrong with a server now, each as a sentence and then its fix. Its log may quote a child, and is not used. */
+export function warningsOf(
+  { name, shared }: RemoteServer,
+  { state, error, withheld = {} }: McpServerStatus,
+): string[] {
+  const server = `MCP server ${quote(name)}`;
+  const count = Object.keys(withheld).length;
+  const down =
+    state === 'unauthorized'
+      ? `${server} waits for a sign-in. Complete that with McpConnections.finishAuth.`
+      : `${server} is not available: ${error}. Check its entry in mcpServers. The app's log has the details.`;
+  return [
+    error !== undefined && down,
+    count > 0 &&
+      `${server} has ${count} withheld ${count === 1 ? 'tool' : 'tools'}. Deal with the reasons, which are under Servers.`,
+    shared?.catalog.unmatched && `${server}: ${shared.catalog.unmatched}`,
+  ].filter((warning) => typeof warning === 'string');
+}
+
+/** A warning says what is wrong in its first sentence, and in the others what to do. */
+export function problemOf(warning: string): Problem {
+  const [, what = warning, fix = ''] = /^(.*?\.) ([A-Z].*)$/s.exec(warning) ?? [];
+  return { what, fix };
+}
+
+const MAX_LABEL = 128;
+const MAX_TEXT = 8000;
+
+/** The last calls, as text. It holds on to no request, token or result. */
+export class CallLog {
+  private readonly ring: CallRecord[] = [];
+  private count = 0;
+
+  constructor(private readonly recordsArguments: boolean) {}
+
+  add(event: ToolCallEvent): void {
+    const { name, via, client, outcome, durationMs, error } = event;
+    const caller = event.callerId ?? event.auth?.clientId;
+    const id = ++this.count;
+    this.ring[id % MAX_CALLS] = {
+      id,
+      endedAt: Date.now(),
+      name: kept(String(name), MAX_LABEL),
+      caller: caller ? kept(caller, MAX_LABEL) : undefined,
+      via,
+      client: client && kept(`${client.name} ${client.version}`, MAX_LABEL),
+      outcome,
+      durationMs,
+      error: error && kept(error.message, MAX_TEXT),
+      // What lies behind a connection's error, such as a child's stderr, is for the app's log alone.
+      cause: error && isMasked(error) ? kept(traceOf(error.cause, isConnectionError), MAX_TEXT) : undefined,
+      arguments: this.recordsArguments ? argumentsOf(event) : undefined,
+    };
+  }
+
+  after(id: number): CallRecord[] {
+    return this.ring.filter((call) => call.id > id).sort((a, b) => a.id - b.id);
+  }
+}
+
+/** A copy, since a slice would keep the whole of a large text in memory. */
+function kept(text: string, length: number): string {
+  return text.length > length ? Buffer.from(cut(text, length)).toString() : text;
+}
+
+function isConnectionError(error: unknown): boolean {
+  return error instanceof ConnectionError;
+}
+
+function argumentsOf(event: ToolCallEvent): string {
+  try {
+    return kept(toJsonText(event.arguments), MAX_TEXT);
+  } catch {
+    return 'They cannot be written as JSON.';
+  }
+}
+
+/** Other variables and headers, such as `NODE_ENV` or `Accept`, have values that ordinary text has too. */
+const SECRET_NAME = /auth|key|token|secret|pass|cookie|credential|session|dsn/i;
+
+/** What a server's entry says that must not reach the page, even if the server or a tool's error repeats it. */
+export function secretsOf(entry: ServerEntry): string[] {
+  const {
+    url,
+    headers,
+    env,
+    args = [],
+  } = entry as { url?: string; headers?: unknown; env?: unknown; args?: string[] };
+  const named = [headers, env].filter(isObject).flatMap((values) => Object.entries(values));
+  const texts = named.flatMap(([name, value]) => (typeof value === 'string' ? [[name, value] as const] : []));
+  const address = url === undefined ? undefined : new URL(url);
+  return [
+    ...texts.flatMap(([name, value]) =>
+      SECRET_NAME.test(name) ? [value, ...value.split(' ')] : secretsWithin(value),
+    ),
+    ...secretsWithin(args.join(' ')),
+    ...(address ? [address.password, ...queryValuesOf(address), ...keysInPath(address)] : []),
+  ];
+}
+
+/** The members of the page's data that hold names and paths, or lists of them. */
+const NAMES = [
+  'name',
+  'key',
+  'path',
+  'origin',
+  'endpoints',
+  'tags',
+  'exceptTags',
+  'scopes',
+  'required',
+  'uri',
+  'uriTemplate',
+  '$ref',
+];
+
+export function withFreeTextMasked(value: unknown, secrets: string[], key = ''): unknown {
+  if (typeof value === 'string')
+    return NAMES.includes(key) ? value : withoutSecrets(value, secrets, '[secret]');
+  if (Array.isArray(value)) {
+    // A withheld tool is a pair of its name and the reason.
+    const keyAt = (index: number): string =>
+      key === 'withheld' && index === 0 && typeof value[0] === 'string' ? 'name' : key;
+    return value.map((item, index) => withFreeTextMasked(item, secrets, keyAt(index)));
+  }
+  if (!isObject(value)) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, item]) => [name, withFreeTextMasked(item, secrets, name)]),
+  );
 }

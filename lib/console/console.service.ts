@@ -1,24 +1,25 @@
 import type { Server } from 'node:net';
+import { gunzipSync } from 'node:zlib';
 import type { OnApplicationBootstrap, OnModuleInit, Type } from '@nestjs/common';
 import { type ApplicationConfig, HttpAdapterHost, type ModuleRef } from '@nestjs/core';
 import { McpConnections } from '../client/mcp.connections.js';
 import { RemoteServers } from '../client/remote-servers.js';
+import { EndpointPath } from '../nest/own-route.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
-import { EndpointPath } from '../server/http/endpoint-path.js';
 import {
   type Exchange,
   JSON_TYPE,
   type PlatformReply,
   type PlatformRequest,
 } from '../server/http/exchange.js';
+import { HTML_TYPE, htmlPage } from '../server/http/html-page.js';
 import { HttpEndpoints } from '../server/http/http-endpoints.js';
 import { RequestGate } from '../server/http/request-gate.js';
 import { ServerHost } from '../server/server-host.js';
+import loadBuiltPage from './built-page.cjs';
+import { ConsoleKey, type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-access.js';
 import { ConsoleData } from './console-data.js';
-import { type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-gate.js';
-import { ConsoleKey } from './console-key.js';
 import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
-import { PRIVATE, sendFile, sendPage } from './page-files.js';
 
 const NOT_FOUND: Denial = { status: 404, message: 'Not found.' };
 
@@ -143,4 +144,43 @@ function originOf(server: Server): string {
 
 function deny(exchange: Exchange, { status, message }: Denial): PromiseLike<void> | void {
   return exchange.send(status, message, { ...PRIVATE, 'content-type': 'text/plain; charset=utf-8' });
+}
+
+/** It replaces the app's own policy on this route. Images and sounds come only as data, in a tool's result. */
+const POLICY =
+  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+export const PRIVATE = {
+  'cache-control': 'no-store',
+  'content-security-policy': POLICY,
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+};
+
+const TYPES = { script: 'text/javascript', style: 'text/css' };
+
+/** Its links are only queries, which hold under any prefix. */
+export function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void {
+  const { hash } = loadBuiltPage();
+  const markup = `<link rel="stylesheet" href="?part=style&amp;v=${hash}">
+<script type="module" src="?part=script&amp;v=${hash}"></script>
+<div id="root"></div>`;
+  return exchange.send(200, htmlPage('MCP console', markup), {
+    ...PRIVATE,
+    ...HTML_TYPE,
+    ...(cookie && { 'set-cookie': cookie }),
+  });
+}
+
+export function sendFile(exchange: Exchange, part: keyof typeof TYPES): PromiseLike<void> | void {
+  const zipped = Buffer.from(loadBuiltPage()[part], 'base64');
+  const headers = {
+    ...PRIVATE,
+    'content-type': `${TYPES[part]}; charset=utf-8`,
+    'cache-control': 'private, max-age=31536000, immutable',
+  };
+  return exchange.header('accept-encoding')?.includes('gzip')
+    ? exchange.send(200, zipped, { ...headers, 'content-encoding': 'gzip' })
+    : exchange.send(200, gunzipSync(zipped), headers);
 }

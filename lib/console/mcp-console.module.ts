@@ -1,9 +1,10 @@
-import { type DynamicModule, Module } from '@nestjs/common';
+import { type DynamicModule, Module, type Type } from '@nestjs/common';
 import { ApplicationConfig, ModuleRef } from '@nestjs/core';
+import { NEST } from '../nest/nest-metadata.js';
+import { ownController } from '../nest/own-route.js';
 import { checkOptions } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
-import { consoleController } from './console.controller.js';
-import { consoleOptions, type McpConsoleOptions } from './console.options.js';
+import { consoleOptions, DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
 import { ConsoleService } from './console.service.js';
 
 /** A page for developers, on which to see every tool, try it, and find out why a call failed. */
@@ -23,4 +24,21 @@ export class McpConsoleModule {
       };
     });
   }
+}
+
+/** The page, its script and its data are one route, so that none of them can be less protected than another. */
+export function consoleController({ path = DEFAULT_PATH, decorators, allowRemote }: McpConsoleOptions): Type {
+  const controller = ownController({
+    name: 'McpConsoleController',
+    path,
+    decorators,
+    service: ConsoleService,
+    handle: (service, request, reply) => service.handle(request, reply),
+  });
+  const guards = Reflect.getMetadata(NEST.guards, controller.prototype.handle) as unknown[] | undefined;
+  if (allowRemote && !guards?.length)
+    throw new Error(
+      "allowRemote shows every tool, and the errors of all users' calls, to the network. Add a guard that lets only your developers in, as in decorators: [UseGuards(AdminGuard)].",
+    );
+  return controller;
 }

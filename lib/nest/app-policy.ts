@@ -5,11 +5,9 @@ import type { EnhancerSteps, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
 import { messageOf } from '../support/errors.js';
-import type { AppEnhancers } from './pipeline/app-enhancers.js';
-import type { MethodTarget } from './pipeline/method-target.js';
-import { targetsOf } from './pipeline/operation-targets.js';
+import type { AppEnhancers, Supplier } from './pipeline/app-enhancers.js';
+import { type MethodTarget, targetsOf } from './pipeline/method-target.js';
 import { enhancerSteps } from './pipeline/pipeline.js';
-import type { Supplier } from './pipeline/suppliers.js';
 import { Visibility, type VisibilityRules } from './visibility.js';
 
 /** One entry of the `middleware` option: a provider's class, an object, or a function. */

@@ -23,12 +23,11 @@ import {
   handlerOf,
   isMarkedItself,
   type Method,
-} from './method.metadata.js';
+} from './decorators.js';
 import { NEST } from './nest-metadata.js';
 import { planParameters } from './parameters.js';
-import { declaredEnhancers, type MethodTarget, type Owner } from './pipeline/method-target.js';
+import { declaredEnhancers, type MethodTarget, type Owner, withoutApp } from './pipeline/method-target.js';
 import { enhancerSteps, methodInvoker } from './pipeline/pipeline.js';
-import { withoutApp } from './pipeline/standalone-enhancers.js';
 
 const BUILDERS: Record<
   Declaration['kind'],

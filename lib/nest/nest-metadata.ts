@@ -1,4 +1,5 @@
-import { UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
+/// <reference types="reflect-metadata" />
+import { All, UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import * as constants from '@nestjs/common/constants.js';
 import { assertInternal } from '../support/internals.js';
 
@@ -52,4 +53,63 @@ function enhancerKey(name: keyof typeof constants, use: (enhancer: never) => Cla
   const stored: unknown = Reflect.getMetadata(key(name), Probe);
   assertInternal(Array.isArray(stored) && stored[0] === Probe, '@nestjs/common', `the list under ${name}`);
   return key(name);
+}
+
+/** What marks a controller's method as a route. */
+const ROUTE_KEYS = keysWrittenBy('@All', All());
+
+const ENHANCER_KEYS = Object.entries({ UseGuards, UseInterceptors, UsePipes, UseFilters }).flatMap(
+  ([name, use]) => keysWrittenBy(`@${name}`, use(class {} as never)),
+);
+
+export const [GUARDS_KEY] = keysWrittenBy('@UseGuards', UseGuards(class {} as never));
+
+/** The form of the compiler's keys, and of those of Nest's other decorators, such as `@Header`. */
+const RESERVED_KEY = /^(__\w+__|design:\w+)$/;
+
+export function isControllerRoute(handler: object): boolean {
+  return ROUTE_KEYS.every((key) => Reflect.hasMetadata(key, handler));
+}
+
+/** Whether a metadata key is Nest's own, and not one that an app has set. */
+export function isNestKey(key: unknown): boolean {
+  return (
+    ROUTE_KEYS.includes(key) ||
+    ENHANCER_KEYS.includes(key) ||
+    (typeof key === 'string' && RESERVED_KEY.test(key))
+  );
+}
+
+/** Tries the decorator out, so that no copy of its keys can go stale. */
+function keysWrittenBy(name: string, decorator: MethodDecorator): unknown[] {
+  const holder = { method(): void {} };
+  decorator(holder, 'method', { value: holder.method });
+  const keys: unknown[] = Reflect.getOwnMetadataKeys(holder.method);
+  assertInternal(keys.length > 0, '@nestjs/common', `the metadata that ${name} puts on a method`);
+  return keys;
+}
+
+/**
+ * Applies decorators from an option to a method, in the order listed. Their metadata is put on the class too, since an
+ * app's guard may look for its `@Public()` in either place.
+ */
+export function decorateMethod(
+  type: { prototype: object },
+  name: string,
+  decorators: readonly (MethodDecorator | ClassDecorator)[],
+  staysOnMethod: (key: unknown) => boolean = () => false,
+): void {
+  const { prototype } = type;
+  const descriptor = Object.getOwnPropertyDescriptor(prototype, name) as PropertyDescriptor;
+  // Reversed, since `Reflect.decorate` starts with the last.
+  const decorated = Reflect.decorate(
+    [...decorators].reverse() as MethodDecorator[],
+    prototype,
+    name,
+    descriptor,
+  );
+  Object.defineProperty(prototype, name, decorated);
+  const method = decorated.value as object;
+  for (const key of Reflect.getOwnMetadataKeys(method) as unknown[])
+    if (!staysOnMethod(key)) Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), type);
 }

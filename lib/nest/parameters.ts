@@ -1,6 +1,19 @@
-import type { Type } from '@nestjs/common';
+import {
+  type ArgumentMetadata,
+  Body,
+  createParamDecorator,
+  type ExecutionContext,
+  Headers,
+  HostParam,
+  Ip,
+  Req,
+  Session,
+  type Type,
+} from '@nestjs/common';
+import jsTokens from 'js-tokens';
 import { z } from 'zod';
 import { contextOf } from '../call/call-context.js';
+import type { Call } from '../call/call.js';
 import { isDto } from '../schema/dto.schema.js';
 import { type Field, fieldsSchema } from '../schema/fields.js';
 import { branchesOf } from '../schema/json-schema-tree.js';
@@ -8,12 +21,10 @@ import { inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
 import type { Schema } from '../schema/schema.types.js';
 import { zodSchemaIn } from '../schema/zod.schema.js';
 import { withErrorPrefix } from '../support/errors.js';
+import { assertInternal } from '../support/internals.js';
 import type { JsonObject } from '../support/json.js';
-import { type Declaration, parameterMarksOf } from './method.metadata.js';
-import { NEST } from './nest-metadata.js';
-import { type WrittenParameter, writtenParameters } from './parameter-names.js';
-import type { Parameter, Role } from './parameter.types.js';
-import { routeRoles } from './route-arguments.js';
+import { type Declaration, type Method, parameterMarksOf } from './decorators.js';
+import { NEST, type RouteArgument } from './nest-metadata.js';
 
 const PRIMITIVES = new Map<unknown, Schema>(
   (
@@ -136,5 +147,109 @@ function noSchema(index: number, name: string | undefined, hasInputSchema: boole
   }
   return new Error(
     `parameter ${index + 1} has no schema. Add inputSchema to @Tool, or decorate it with @ToolParam('${name ?? 'name'}', schema). A string, number or boolean needs only its type written out. For the context, use @ToolCtx().`,
+  );
+}
+
+/** Where one argument of a method comes from. */
+export interface Parameter {
+  read(input: unknown, call: Call, context: ExecutionContext): unknown;
+  /** For a DTO: the value for a `ValidationPipe`, which would otherwise transform it a second time. */
+  readPlain?(args: unknown, parsed: unknown): unknown;
+  /** Present when pipes apply. */
+  readonly metadata?: ArgumentMetadata;
+  readonly pipes?: readonly unknown[];
+}
+
+/** What a decorator says that a parameter is. */
+export type Role =
+  | { context: true }
+  | { whole: true; schema?: unknown; pipes: unknown[] }
+  | { name: string; schema?: unknown; pipes: unknown[] }
+  | Parameter;
+
+export interface WrittenParameter {
+  /** Missing for a destructured or rest parameter. */
+  name?: string;
+  hasDefault: boolean;
+}
+
+/** A method's parameters as its source text has them. Types carry no names at run time. */
+export function writtenParameters(method: Method): WrittenParameter[] {
+  const parameters: WrittenParameter[] = [];
+  let current: WrittenParameter | undefined;
+  let depth = 0;
+  for (const { type, value } of jsTokens(Function.prototype.toString.call(method))) {
+    if (/Comment|WhiteSpace|LineTerminator/.test(type)) continue;
+    const sign = type === 'Punctuator' ? value : ' ';
+    if (')]}'.includes(sign) && --depth === 0) break;
+    if (depth === 1 && sign === ',') current = undefined;
+    else if (depth === 1 && !current) {
+      current = { name: type === 'IdentifierName' ? value : undefined, hasDefault: false };
+      parameters.push(current);
+    } else if (depth === 1 && current && sign === '=') current.hasDefault = true;
+    if ('([{'.includes(sign)) depth++;
+  }
+  return parameters;
+}
+
+type Request = Record<string, Record<string, unknown> | undefined>;
+
+const BODY = decoratorType('@Body', Body('name'), ({ data }) => data === 'name');
+decoratorType('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
+  factory?.(undefined, undefined),
+);
+
+const FROM_REQUEST: Record<string, (request: Request, key?: string) => unknown> = {
+  [decoratorType('@Req', Req())]: (request) => request,
+  [decoratorType('@Headers', Headers())]: ({ headers }, key) =>
+    key ? headers?.[key.toLowerCase()] : headers,
+  [decoratorType('@Session', Session())]: ({ session }) => session,
+  [decoratorType('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
+  [decoratorType('@Ip', Ip())]: ({ ip }) => ip,
+};
+
+/** The roles that Nest's own parameter decorators, and those made with `createParamDecorator`, give. */
+export function routeRoles({ routeArguments }: Declaration): [number, Role][] {
+  return Object.entries(routeArguments).map(([key, argument]) => [
+    argument.index,
+    roleOf(key.split(':')[0] ?? '', argument),
+  ]);
+}
+
+/** The type under which Nest stores a decorator. Its numbers are private, so the decorator is tried out. */
+export function decoratorType(
+  name: string,
+  decorator: ParameterDecorator,
+  isIntact: (argument: RouteArgument) => unknown = () => true,
+): string {
+  class Probe {}
+  decorator(Probe.prototype, 'method', 1);
+  const stored = Reflect.getMetadata(NEST.routeArguments, Probe, 'method') as
+    Declaration['routeArguments'] | undefined;
+  const [key = '', argument] = Object.entries(stored ?? {})[0] ?? [];
+  const [type, index] = key.split(':');
+  assertInternal(
+    type && index === '1' && argument?.index === 1 && isIntact(argument),
+    '@nestjs/common',
+    `the metadata of ${name}`,
+  );
+  return type;
+}
+
+function roleOf(type: string, { index, data, pipes = [], schema, factory }: RouteArgument): Role {
+  if (factory) {
+    const metadata = { type: 'custom', data, schema } as ArgumentMetadata;
+    return { read: (_input, _call, context) => factory(data, context), metadata, pipes };
+  }
+  if (type === BODY)
+    return typeof data === 'string' ? { name: data, schema, pipes } : { whole: true, schema, pipes };
+  const read = FROM_REQUEST[type];
+  if (read) {
+    return {
+      read: (_input, _call, context) => read(context.switchToHttp().getRequest(), data as string | undefined),
+    };
+  }
+  throw new Error(
+    `parameter ${index + 1} has a decorator that only a route can fill, such as @Res, @Param or @Query. Use @ToolParam for input, or read it from @Req().`,
   );
 }

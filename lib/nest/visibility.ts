@@ -6,7 +6,7 @@ import type { Policy } from '../call/policy.js';
 import { withoutUndefined } from '../support/json.js';
 import { logFailure } from '../support/log.js';
 import type { AppEnhancers } from './pipeline/app-enhancers.js';
-import { targetsOf } from './pipeline/operation-targets.js';
+import { targetsOf } from './pipeline/method-target.js';
 import { guardsOnly } from './pipeline/pipeline.js';
 
 /** The app's two ways to hide something from a caller. */

@@ -1,7 +1,7 @@
 import { Inject } from '@nestjs/common';
 import type { ToolDefinition } from '../tool/tool.types.js';
+import type { ToolCallParameters, ToolResultOf } from './registry-calls.js';
 import { ToolRegistry } from './tool.registry.js';
-import type { ToolCallParameters, ToolResultOf } from './typed-calls.js';
 
 /** A tool by name. It stays valid while its server goes down and comes back. `Name` gives it a synced tool's types. */
 export interface ToolRef<Name extends string = string> {

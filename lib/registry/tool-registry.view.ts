@@ -12,8 +12,13 @@ import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { changeBetween, type ToolChange } from '../tool/tool-change.js';
 import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
-import { streamCall, type ToolEvent } from './stream-call.js';
-import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
+import {
+  type RemoteToolTypes,
+  streamCall,
+  type ToolCallParameters,
+  type ToolEvent,
+  type ToolResultOf,
+} from './registry-calls.js';
 
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {

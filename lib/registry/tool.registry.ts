@@ -22,11 +22,16 @@ import {
 import type { ToolChange } from '../tool/tool-change.js';
 import { listMatching, optionsCheck, type ToolFilter } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
+import {
+  type RemoteToolTypes,
+  streamCall,
+  type ToolCallParameters,
+  type ToolEvent,
+  type ToolResultOf,
+} from './registry-calls.js';
 import { type RegistryHost, standaloneHost } from './registry-host.js';
-import { streamCall, type ToolEvent } from './stream-call.js';
 import { ToolIndex } from './tool-index.js';
 import { ToolRegistryView } from './tool-registry.view.js';
-import type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './typed-calls.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 

@@ -3,7 +3,7 @@ import { Controller, Get, Inject, Injectable, Module, UseGuards } from '@nestjs/
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { McpConsoleModule } from 'nestjs-mcp-tools/console';
-import { unlessDirect } from '../../lib/console/console-gate.js';
+import { unlessDirect } from '../../lib/console/console-access.js';
 import { PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { FROM_PAGE, serveConsole } from '../support/console.js';

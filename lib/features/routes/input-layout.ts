@@ -1,7 +1,7 @@
 import { Definitions, fieldsIn, isObjectSchema, type ListedField, objectWith } from '../../schema/compose.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject } from '../../support/json.js';
-import type { PathTemplate } from './path-template.js';
+import type { PathTemplate } from './route-address.js';
 import type { Place, RouteParameter } from './route-parameters.js';
 
 type Fields = Map<string, ListedField>;

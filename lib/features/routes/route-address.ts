@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { RequestMethod, VersioningType } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
+import type { Route } from '../../nest/controller-route.js';
 import { NEST, RoutePathFactory } from '../../nest/nest-metadata.js';
-import { PathTemplate } from './path-template.js';
-import type { Route } from './route.js';
+import { quote } from '../../support/text.js';
 
 type PathParts = Parameters<RoutePathFactory['create']>[0];
 
@@ -70,4 +70,65 @@ export class RouteAddress {
     headers.host = hosts[0] as string;
     delete headers['x-forwarded-host'];
   }
+}
+
+/** `:name` or `:"name"`, with the regular expression that Fastify allows after it. `::` and `\:` are a plain colon. */
+const TOKEN =
+  /\\(.)|::|:(?:([\p{ID_Start}$_][\p{ID_Continue}$]*)|"([^"]+)")(\((?:\\.|[^/])*?\)(?=[-./]|$))?|(\*)/gu;
+/** Express writes an optional part in braces, and Fastify puts `?` after the last parameter. */
+const OPTIONAL = /\{(?![\d,]+\})([^{}]*)\}|(\/:\w+)\?$/;
+
+/** One form of a route's path, with no optional part left in it. */
+export class PathTemplate {
+  readonly names: string[] = [];
+  /** Several values share a segment, as in `:name.:type`, so the router may part them elsewhere than was meant. */
+  readonly isAmbiguous: boolean;
+  /** The text around the values. */
+  private readonly texts: string[] = [''];
+
+  private constructor(readonly path: string) {
+    let end = 0;
+    const addText = (text: string): void => void this.texts.push(`${this.texts.pop()}${text}`);
+    for (const { 0: token, 1: escaped, 2: name, 3: quoted, 5: star, index } of path.matchAll(TOKEN)) {
+      if (star) {
+        throw new Error(
+          `its path ${quote(path)} has a wildcard, through which an argument could reach other routes. Give the route named parameters, or write a @Tool.`,
+        );
+      }
+      addText(path.slice(end, index));
+      end = index + token.length;
+      if (name ?? quoted) {
+        this.names.push((name ?? quoted) as string);
+        this.texts.push('');
+      } else addText(escaped ?? ':');
+    }
+    addText(path.slice(end));
+    this.isAmbiguous = this.texts.slice(1, -1).some((between) => !between.includes('/'));
+    this.texts = this.texts.map((text) => text.replace(/[^!-~]+/g, encodeURI));
+  }
+
+  /** Every form that the paths can take, those with the most parameters first. */
+  static allOf(paths: readonly string[]): PathTemplate[] {
+    return paths
+      .flatMap(withAndWithoutOptionals)
+      .map((path) => new PathTemplate(path))
+      .sort((a, b) => b.names.length - a.names.length);
+  }
+
+  /** Each value stays one piece of text within its segment. Without values, it gives a path that no app has a use for. */
+  fill(values?: Readonly<Record<string, string>>): string {
+    return this.names.reduce(
+      (path, name, index) => path + encodeSegment(values?.[name] ?? '\0') + this.texts[index + 1],
+      this.texts[0] as string,
+    );
+  }
+}
+
+function withAndWithoutOptionals(path: string): string[] {
+  if (!OPTIONAL.test(path)) return [path.replace(/(?<=.)\/$/, '') || '/'];
+  return [path.replace(OPTIONAL, '$1$2'), path.replace(OPTIONAL, '')].flatMap(withAndWithoutOptionals);
+}
+
+function encodeSegment(value: string): string {
+  return encodeURIComponent(value).replaceAll('*', '%2A');
 }

@@ -1,23 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { maxHeaderSize } from 'node:http';
+import { type IncomingHttpHeaders, maxHeaderSize } from 'node:http';
 import type { Call } from '../../call/call.js';
 import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../../call/idempotency-key.js';
 import { invalidArguments } from '../../call/operation.js';
-import { originalOf, standInRequest, withAdditionsOf } from '../../call/requests.js';
+import { originalOf, peek, standInRequest, withAdditionsOf } from '../../call/requests.js';
 import { ToolError } from '../../call/tool.error.js';
+import type { Route } from '../../nest/controller-route.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-import type { AppServer } from './app-server.js';
-import { headersOf } from './caller-headers.js';
-import { exchange, type InnerResponse } from './inner-exchange.js';
+import { type AppServer, exchange, type InnerResponse } from './app-server.js';
 import type { RequestParts } from './input-layout.js';
-import type { Journey } from './journey.js';
-import type { PathTemplate } from './path-template.js';
-import { type QueryReading, spell } from './query-spelling.js';
-import { QueryString } from './query-string.js';
-import type { RouteAddress } from './route-address.js';
-import type { Route } from './route.js';
-import { SharedSession } from './shared-session.js';
+import { type QueryReading, QueryString, spell } from './query-string.js';
+import type { PathTemplate, RouteAddress } from './route-address.js';
+import type { Journey, RouteRequest } from './route-call.js';
 
 /** Query parsers drop the pairs after so many, and say nothing. */
 const MAX_PAIRS = 1000;
@@ -201,4 +196,66 @@ function diverted(call: Call, values: Record<string, string>): ToolError {
   }));
   if (issues.length > 0) return invalidArguments(call, issues);
   return new ToolError(`${call.operation.displayName} was not run: another route takes its requests.`);
+}
+
+/** They describe the MCP message, its response or its connection, and would be false of the route's request. */
+const OF_THE_MESSAGE =
+  /^(:|mcp-|content-|if-|(accept|accept-encoding|connection|digest|expect|keep-alive|last-event-id|range|te|trailer|transfer-encoding|upgrade|x-http-method|x-http-method-override|x-method-override)$)/i;
+
+/** The headers with which a caller's request enters a route. */
+export function headersOf(request: unknown): IncomingHttpHeaders {
+  const given = isObject(request) && isObject(request.headers) ? request.headers : {};
+  const headers: IncomingHttpHeaders = { host: String(given[':authority'] ?? 'localhost') };
+  for (const key in given) {
+    const value = given[key];
+    if (value === undefined || value === null || OF_THE_MESSAGE.test(key)) continue;
+    headers[key.toLowerCase()] = Array.isArray(value) ? value.map(String) : String(value);
+  }
+  headers.accept = 'application/json, */*;q=0.8';
+  return headers;
+}
+
+type Done = (error?: unknown) => void;
+
+/** What `express-session` and `@fastify/session` have in common. */
+interface Session {
+  reload(done: Done): void;
+  save(done?: Done): void;
+}
+
+/**
+ * The caller's request and the route's each load the same session, and the caller's is saved last. That would undo
+ * what the route has done to it, such as signing the user out.
+ */
+export class SharedSession {
+  private inner?: RouteRequest;
+  private before?: string;
+
+  private constructor(private readonly outer: { session: Session }) {}
+
+  /** `undefined` for a caller without a stored session. */
+  static of(request: unknown): SharedSession | undefined {
+    const session = peek(request, 'session');
+    const isStored = isObject(session) && typeof session.reload === 'function';
+    return isStored ? new SharedSession(request as unknown as { session: Session }) : undefined;
+  }
+
+  onArrival(inner: RouteRequest): void {
+    this.inner = inner;
+    this.before = stateOf(inner.session);
+  }
+
+  /** Call it once the route has answered. */
+  async catchUp(): Promise<void> {
+    if (!this.inner || stateOf(this.inner.session) === this.before) return;
+    const { session } = this.outer;
+    const isGone = await new Promise((resolve) => session.reload(resolve));
+    if (isGone) Object.defineProperty(session, 'save', { value: (done?: Done) => done?.() });
+  }
+}
+
+/** The cookie's expiry moves with every request. */
+function stateOf(session: unknown): string {
+  const { cookie: _cookie, ...data } = Object(session) as Record<string, unknown>;
+  return toJsonText([Object(session).id ?? Object(session).sessionId, data]);
 }

@@ -1,12 +1,11 @@
 import { Body, Param, Query, UploadedFile, UploadedFiles } from '@nestjs/common';
+import { hintsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { NEST, type RouteArgument } from '../../nest/nest-metadata.js';
-import { decoratorType } from '../../nest/route-arguments.js';
+import { decoratorType } from '../../nest/parameters.js';
 import { listedType, type Listing, type SwaggerOptions } from '../../schema/listed-type.js';
 import { valueSchemaOf } from '../../schema/schema.js';
 import { withErrorPrefix } from '../../support/errors.js';
 import { withoutUndefined } from '../../support/json.js';
-import { hintsOf } from './pipe-hints.js';
-import { type Route, swaggerMetadata } from './route.js';
 
 export type Place = 'path' | 'query' | 'body';
 

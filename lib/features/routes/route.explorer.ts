@@ -1,7 +1,8 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { z } from 'zod';
-import { type Declaration, declarationsOf, handlerOf } from '../../nest/method.metadata.js';
+import { routeOf } from '../../nest/controller-route.js';
+import { type Declaration, declarationsOf, handlerOf } from '../../nest/decorators.js';
 import { NEST } from '../../nest/nest-metadata.js';
 import type { ModuleRecord, ProviderRecord } from '../../nest/pipeline/method-target.js';
 import { checkOptions, options, texts } from '../../support/check-options.js';
@@ -10,9 +11,8 @@ import { isObject } from '../../support/json.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { withPrefix } from '../../tool/tool-name.js';
 import { AppServer } from './app-server.js';
-import { ArrivalGuard } from './arrival.guard.js';
+import { ArrivalGuard } from './route-call.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
-import { routeOf } from './route.js';
 import { routeOperation } from './route.operation.js';
 
 const controllerOptions = options({ prefix: z.string(), tags: texts }).partial();

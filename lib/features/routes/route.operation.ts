@@ -2,6 +2,7 @@ import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Call } from '../../call/call.js';
 import { nestsTooDeeply, readInput } from '../../call/operation.js';
+import { type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method-target.js';
 import { coerce, coerceFully } from '../../schema/coerce.js';
 import { branchesOf } from '../../schema/json-schema-tree.js';
@@ -16,12 +17,11 @@ import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { AppServer } from './app-server.js';
 import { bodyNullRemover } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
-import { queryReadings } from './query-readings.js';
+import { queryReadings } from './query-string.js';
 import { RouteAddress, templatesOf } from './route-address.js';
 import { RouteCaller, type RouteResponse } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
 import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
-import { type Route, swaggerMetadata } from './route.js';
 
 const READS: ToolAnnotations = { readOnlyHint: true };
 const HINTS: Record<string, ToolAnnotations | undefined> = {

@@ -1,15 +1,14 @@
 import type { Type } from '@nestjs/common';
-import { DiscoveryModule, NestContainer } from '@nestjs/core';
+import { ApplicationConfig, DiscoveryModule, HttpAdapterHost, NestContainer } from '@nestjs/core';
+import { ReplaySubject } from 'rxjs';
 import { assertInternal, assertMethods } from '../../support/internals.js';
-import { classOptionsOf, declarationsOf, handlerOf, parameterMarksOf } from '../method.metadata.js';
+import { classOptionsOf, declarationsOf, handlerOf, parameterMarksOf } from '../decorators.js';
 import {
   declaredEnhancers,
   ENHANCER_KINDS,
   type ModuleRecord,
   type ProviderRecord,
 } from '../pipeline/method-target.js';
-import { backportAdapterEvent } from './adapter-event.js';
-import { checkContainerClasses, checkModuleRecord, checkProviderRecord } from './container-checks.js';
 import type { ScanResult } from './scan.js';
 
 /** A scan's result, as a provider of the module. The hook finds the module by it. */
@@ -128,4 +127,60 @@ function addEnhancers(container: NestContainer, module: ModuleRecord): void {
       }
     }
   }
+}
+
+const CORE = '@nestjs/core';
+
+/** Nest exports these two classes, but documents none of their methods. */
+export function checkContainerClasses(): void {
+  const adding = ['bindGlobalScope', 'getModules', 'addProvider', 'addInjectable'];
+  assertMethods(NestContainer.prototype, CORE, 'NestContainer', adding);
+  const globals = ['Guards', 'Interceptors', 'Pipes', 'Filters'].flatMap((kind) => [
+    `getGlobal${kind}`,
+    `getGlobalRequest${kind}`,
+  ]);
+  assertMethods(ApplicationConfig.prototype, CORE, 'ApplicationConfig', globals);
+}
+
+export function checkModuleRecord(module: ModuleRecord): void {
+  assertMethods(module, CORE, 'Module', ['getProviderByKey', 'addImport']);
+  for (const name of ['providers', 'controllers', 'injectables', 'imports'] as const)
+    assertMethods(module[name], CORE, `Module.${name}`, ['has', 'values']);
+}
+
+/** A flag that is gone would read as false, and a transient guard would then be shared by all calls. */
+export function checkProviderRecord(record: ProviderRecord): void {
+  assertMethods(record, CORE, 'InstanceWrapper', ['isDependencyTreeStatic', 'isDependencyTreeDurable']);
+  for (const name of ['isTransient', 'isAlias', 'host', 'token', 'instance'] as const)
+    assertInternal(record[name] !== undefined, CORE, `InstanceWrapper.${name}`);
+}
+
+/**
+ * Gives Nest before 11.1.4 the `HttpAdapterHost.init$` of later versions. A testing module gets its adapter after its
+ * providers are made, and no hook comes between that and the app's own body parsers.
+ */
+export function backportAdapterEvent(): void {
+  const { prototype } = HttpAdapterHost;
+  if (Reflect.has(prototype, 'init$')) return;
+  Object.defineProperty(prototype, 'init$', {
+    configurable: true,
+    get(this: HttpAdapterHost) {
+      const init$ = new ReplaySubject<void>();
+      const announce = (): void => {
+        init$.next();
+        init$.complete();
+      };
+      if (this.httpAdapter) announce();
+      return Object.defineProperties(this, {
+        init$: { value: init$.asObservable() },
+        httpAdapter: {
+          get: () => Reflect.get(prototype, 'httpAdapter', this),
+          set: (adapter: unknown) => {
+            Reflect.set(prototype, 'httpAdapter', adapter, this);
+            announce();
+          },
+        },
+      }).init$;
+    },
+  });
 }

@@ -1,12 +1,14 @@
-import { readFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import type { Type } from '@nestjs/common';
+import jsTokens from 'js-tokens';
 import { messageOf } from '../../support/errors.js';
-import { declarationsOf, isMarkedItself } from '../method.metadata.js';
-import { loadFile } from './load-file.js';
+import { assertInternal } from '../../support/internals.js';
+import { declarationsOf, isMarkedItself } from '../decorators.js';
 import { ModuleListings } from './module-listings.js';
 import { isEntryFile, moduleFiles, sourceFiles, withoutTwins } from './source-files.js';
-import { readSource } from './source-text.js';
 import { staleOutputs } from './stale-output.js';
 
 export interface ScanResult {
@@ -80,4 +82,84 @@ async function exportedClasses(
   throw new Error(
     `${file} has an @EnableTool class that it does not export. Export it, so that it can become a provider.`,
   );
+}
+
+/** What the scan learns from a file's text, without running it. */
+export interface SourceFacts {
+  /** How many top-level classes it decorates with `@EnableTool`. */
+  toolClasses: number;
+  /** It starts an app, so loading it would start another. */
+  startsApp: boolean;
+  /** Its classes, if it uses `@Tool` but not `@EnableTool`. */
+  unmarkedClasses: string[];
+}
+
+/** Reads TypeScript source, or its output from tsc, SWC or esbuild. Comments and strings are ignored. */
+export function readSource(text: string): SourceFacts {
+  const facts: SourceFacts = { toolClasses: 0, startsApp: false, unmarkedClasses: [] };
+  if (!/\b(Enable)?Tool\b/.test(text)) return facts;
+
+  const tokens = tokensOf(text);
+  const names = new Set(['EnableTool']);
+  const open: string[] = [];
+  const classes = new Set<string>();
+  let usesTool = false;
+
+  tokens.forEach((token, index) => {
+    const next = tokens[index + 1];
+    // Compiled to CommonJS, a call reads `(0, library.EnableTool)(…)`.
+    const called = next === '(' || (next === ')' && tokens[index + 2] === '(');
+    const decorates = (): boolean =>
+      called &&
+      (tokens[index - 1] === '@' ||
+        tokens[index - 3] === '@' ||
+        open.findLast((sign) => sign !== '(') === '[');
+
+    if (token === '{' || token === '[' || token === '(') open.push(token);
+    else if (token === '}' || token === ']' || token === ')') open.pop();
+    else if (token === 'EnableTool' && (next === 'as' || next === ':')) names.add(tokens[index + 2] ?? token);
+    else if (names.has(token) && !open.includes('{') && decorates()) facts.toolClasses++;
+    else if (token === 'Tool' && decorates()) usesTool = true;
+    else if (token === 'class' && next && tokens[index - 1] !== 'abstract' && /^[A-Z]/.test(next))
+      classes.add(next);
+    else if ((token === 'NestFactory' && next === '.') || (token === 'bootstrapStdio' && called))
+      facts.startsApp = true;
+  });
+  if (usesTool && !tokens.includes('EnableTool')) facts.unmarkedClasses = [...classes];
+  return facts;
+}
+
+export function tokensOf(text: string): string[] {
+  return [...jsTokens(text)]
+    .filter(({ type }) => !/Comment|WhiteSpace|LineTerminator/.test(type))
+    .map(({ value }) => value);
+}
+
+interface Vitest {
+  importActual(path: string): Promise<unknown>;
+}
+
+/** Loads a file as the app's own imports do. Any other way yields a second copy of its classes. */
+export async function loadFile(file: string): Promise<unknown> {
+  const { __vitest_mocker__: mocker } = globalThis as {
+    __vitest_mocker__?: { importActual(path: string, importer: string): Promise<unknown> };
+  };
+  const vitest = (globalThis as { vi?: Vitest }).vi;
+  if (vitest) return vitest.importActual(file);
+  if (mocker || '__vitest_worker__' in globalThis) {
+    const part = "__vitest_mocker__.importActual (unless Vitest's globals option is on)";
+    assertInternal(typeof mocker?.importActual === 'function', 'vitest', part);
+    return mocker.importActual(file, file);
+  }
+  if (!isEsModule(file)) return createRequire(file)(file);
+  return import(/* webpackIgnore: true */ /* @vite-ignore */ pathToFileURL(file).href);
+}
+
+function isEsModule(file: string): boolean {
+  if (/\.[cm][jt]s$/.test(file)) return /\.m[jt]s$/.test(file);
+  for (let folder = dirname(file); ; folder = dirname(folder)) {
+    const manifest = join(folder, 'package.json');
+    if (existsSync(manifest)) return /"type"\s*:\s*"module"/.test(readFileSync(manifest, 'utf8'));
+    if (folder === dirname(folder)) return false;
+  }
 }

@@ -8,7 +8,7 @@ import { createTool } from '../../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { AppPolicy } from '../app-policy.js';
-import { declarationsOf } from '../method.metadata.js';
+import { declarationsOf } from '../decorators.js';
 import { operationsOf } from '../method.operations.js';
 import { NEST } from '../nest-metadata.js';
 import { AppEnhancers } from '../pipeline/app-enhancers.js';

@@ -1,8 +1,9 @@
 import type { CanActivate, ExceptionFilter, NestInterceptor, PipeTransform, Type } from '@nestjs/common';
 import type { DiscoveryService } from '@nestjs/core';
-import type { Method } from '../method.metadata.js';
-import { listAt, NEST } from '../nest-metadata.js';
-import type { Parameter } from '../parameter.types.js';
+import type { Decorators, Operation } from '../../call/operation.js';
+import type { Method } from '../decorators.js';
+import { decorateMethod, listAt, NEST } from '../nest-metadata.js';
+import type { Parameter } from '../parameters.js';
 
 export type ProviderRecord = ReturnType<DiscoveryService['getProviders']>[number];
 export type ModuleRecord = NonNullable<ProviderRecord['host']>;
@@ -80,4 +81,88 @@ export function checkEnhancer<Enhancer>(
   if (typeof (enhancer as Record<string, unknown> | undefined)?.[method] === 'function') return enhancer;
   const name = typeof declared === 'function' ? declared.name : String(declared?.constructor.name);
   throw new Error(`${name} is among its ${kind} but has no ${method} method. Add one, or remove it.`);
+}
+
+/** Enhancers for a method outside any app. One that needs injection fails the call: it is never skipped. */
+export function withoutApp(target: MethodTarget): Resolver {
+  let resolved: Resolved | undefined;
+  return () =>
+    (resolved ??= {
+      ...byKind((kind) => target.enhancers[kind].map((enhancer) => instantiate(kind, enhancer))),
+      instance: target.owner.instance,
+      globalInterceptors: [],
+      parameterPipes: target.parameters.map(({ pipes = [] }) =>
+        pipes.map((pipe) => instantiate('pipes', pipe)),
+      ),
+    } as Resolved);
+}
+
+function instantiate(kind: EnhancerKind, enhancer: unknown): unknown {
+  if (typeof enhancer !== 'function') return checkEnhancer(kind, enhancer);
+  const optional = listAt(NEST.optionalDependencies, enhancer).length;
+  if (enhancer.length > optional || listAt(NEST.propertyDependencies, enhancer).length > 0) {
+    throw new Error(
+      `${enhancer.name} has dependencies, and there is no app to inject them. Use an instance of it, or register the provider in a Nest app.`,
+    );
+  }
+  return checkEnhancer(kind, new (enhancer as Type)());
+}
+
+class FunctionTool {}
+
+type Targets = readonly [MethodTarget, ...MethodTarget[]];
+
+const decorated = new WeakMap<Operation, Targets>();
+
+/**
+ * What an operation's guards are asked about: its method, or else a stand-in. A handler holds one value for a key, so
+ * where several groups of decorators set the same one, as `Roles(…)` does, each gets a stand-in, and all have to pass.
+ */
+export function targetsOf(operation: Operation & { target?: MethodTarget }): Targets {
+  const { target, decorators: groups } = operation;
+  if (target) return [target];
+  if (!groups) return [standIn(operation, FunctionTool)];
+  let targets = decorated.get(operation);
+  if (!targets) {
+    const metadata = groups.map((group) => metadataOf(decoratedStandIn(operation, group)));
+    const rivals = metadata.filter((own) =>
+      metadata.some((other) => other !== own && [...own.keys()].some((key) => other.has(key))),
+    );
+    const withOwnValues = (own: Map<unknown, unknown> = new Map()): MethodTarget => {
+      const made = decoratedStandIn(operation, groups.flat());
+      for (const [key, value] of own)
+        for (const holder of [made.type, made.handler]) Reflect.defineMetadata(key, value, holder);
+      return made;
+    };
+    targets = [withOwnValues(rivals[0]), ...rivals.slice(1).map(withOwnValues)];
+    decorated.set(operation, targets);
+  }
+  return targets;
+}
+
+/** Its handler is named after the tool, since a throttler counts by that name. */
+function standIn({ definition, codeLocation }: Operation, type: MethodTarget['type']): MethodTarget {
+  const handler = Object.defineProperty(() => undefined, 'name', { value: definition.name });
+  return { type, handler, displayName: codeLocation, owner: {}, parameters: [], enhancers: byKind(() => []) };
+}
+
+function decoratedStandIn(operation: Operation, decorators: Decorators): MethodTarget {
+  const plain = standIn(operation, class RemoteTool {});
+  const prototype = plain.type.prototype as { call: Method };
+  prototype.call = plain.handler;
+  decorateMethod(plain.type, 'call', decorators);
+  const enhancers = byKind((kind) => listAt(NEST[kind], prototype.call));
+  if (enhancers.interceptors.length + enhancers.pipes.length === 0)
+    return { ...plain, handler: prototype.call, enhancers };
+  throw new Error(
+    `${operation.codeLocation}: interceptors and pipes do not apply to a remote tool. Use the middleware option.`,
+  );
+}
+
+/** Enhancers are left out, since those add up by themselves. */
+function metadataOf({ handler }: MethodTarget): Map<unknown, unknown> {
+  const keys = (Reflect.getOwnMetadataKeys(handler) as unknown[]).filter(
+    (key) => !ENHANCER_KINDS.some((kind) => NEST[kind] === key),
+  );
+  return new Map(keys.map((key) => [key, Reflect.getOwnMetadata(key, handler)]));
 }

@@ -1,17 +1,24 @@
-import { type CanActivate, ForbiddenException } from '@nestjs/common';
+import {
+  type CanActivate,
+  type ExceptionFilter,
+  type ExecutionContext,
+  ForbiddenException,
+  type Type,
+} from '@nestjs/common';
+import { IS_COUNTED } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
-import { clientErrorStatus, explainFailure } from '../../call/failure.js';
+import { clientErrorStatus, codeForStatus, explainFailure, isMeantForCaller } from '../../call/failure.js';
 import { lastValue } from '../../call/last-value.js';
 import { type EnhancerSteps, type Invoker, readInput, type Step } from '../../call/operation.js';
 import { keepUserFields } from '../../call/request-user.js';
 import { ToolError } from '../../call/tool.error.js';
-import type { Method } from '../method.metadata.js';
-import { filterFailure } from './filters.js';
-import { intercept, UNWRAPPED } from './interceptors.js';
+import { assertMethods } from '../../support/internals.js';
+import type { Method } from '../decorators.js';
+import { listAt, NEST } from '../nest-metadata.js';
+import { intercept, isCache, UNWRAPPED, withoutUrlCaches } from './interceptors.js';
 import type { MethodTarget, Resolved, Resolver } from './method-target.js';
 import { transform } from './pipes.js';
-import { ToolExecutionContext } from './tool-execution-context.js';
-import { isCache, withoutUrlCaches } from './url-caches.js';
+import { getToolContext, ToolExecutionContext } from './tool-execution-context.js';
 
 /** What the guards' step has looked up, for the steps after it. */
 interface Enhanced {
@@ -140,4 +147,72 @@ export function methodInvoker({ parameters, key = '' }: MethodTarget): Invoker {
     const method = (instance as Record<string, Method>)[key] as Method;
     return lastValue(await method.apply(instance, values), call);
   };
+}
+
+/** Gives an error to the nearest filter that catches it. What the filter writes becomes the tool's error. */
+export async function filterFailure(
+  filters: ExceptionFilter[],
+  error: unknown,
+  context: ToolExecutionContext,
+  call: Call,
+): Promise<ToolError> {
+  const code = context.refusedByPipe === error ? 'INVALID_ARGUMENTS' : undefined;
+  const explain = (): ToolError => explainFailure(error, call, code);
+  const filter = filters.findLast((candidate) => catches(candidate, error));
+  if (!filter) return explain();
+  try {
+    await lastValue(await filter.catch(error, context), call);
+  } catch (thrown) {
+    const explained = explain();
+    return thrown === error ? explained : explainFailure(thrown, call);
+  }
+
+  const { written, statusCode } = context.response;
+  if (!written) return explain();
+  // A middleware may run the tool again.
+  context.response.written = '';
+  // An error of the app's own that the filter blames on the caller is no matter for the log.
+  const isCallersFault = statusCode >= 400 && statusCode < 500 && !isMeantForCaller(error);
+  const known = isCallersFault ? 'TOOL_FAILED' : explain().code;
+  return new ToolError(written, {
+    code: known === 'TOOL_FAILED' ? codeForStatus(statusCode) : known,
+    cause: error,
+  });
+}
+
+/** A catch-all filter would report a `ToolError` as an internal error, and the model could not act on it. */
+function catches(filter: ExceptionFilter, error: unknown): boolean {
+  const types = listAt<Type>(NEST.caught, filter.constructor);
+  if (error instanceof ToolError) return types.some((type) => type !== Error && error instanceof type);
+  return types.length === 0 || types.some((type) => error instanceof type);
+}
+
+const COUNTS_ONCE = Symbol.for('nestjs-mcp-tools.counts-once');
+
+interface Throttler {
+  [COUNTS_ONCE]?: true;
+  canActivate(context: ExecutionContext): Promise<boolean>;
+}
+
+/**
+ * Makes `@nestjs/throttler` count a call once, however often the guards are asked about it. It takes any guard or
+ * class, and does nothing unless that descends from `ThrottlerGuard`. The base class is what changes, since Nest runs
+ * a route's guards itself, and a subclass may do more than count.
+ */
+export function countCallsOnce(guard: unknown): void {
+  let level: unknown = typeof guard === 'function' ? guard.prototype : guard;
+  let base: Throttler | undefined;
+  for (; typeof level === 'object' && level !== null; level = Reflect.getPrototypeOf(level))
+    if (Object.hasOwn(level, 'handleRequest') && Object.hasOwn(level, 'throwThrottlingException'))
+      base = level as Throttler;
+  if (!base || base[COUNTS_ONCE]) return;
+
+  assertMethods(base, '@nestjs/throttler', 'ThrottlerGuard', ['canActivate']);
+  const { canActivate } = base;
+  async function unlessCounted(this: Throttler, context: ExecutionContext): Promise<boolean> {
+    const call = getToolContext(context) as { [IS_COUNTED]?: boolean } | undefined;
+    return call?.[IS_COUNTED] === true || canActivate.call(this, context);
+  }
+  base[COUNTS_ONCE] = true;
+  base.canActivate = unlessCounted;
 }

@@ -1,12 +1,13 @@
+import { EventEmitter } from 'node:events';
 import type { ArgumentsHost, ContextType, ExecutionContext, Type } from '@nestjs/common';
 import { contextOf } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolContext } from '../../call/call.types.js';
 import { reportLateFailure } from '../../call/failure.js';
+import { toJsonText } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
-import type { Method } from '../method.metadata.js';
+import type { Method } from '../decorators.js';
 import type { MethodTarget } from './method-target.js';
-import { ResponseRecorder } from './response-recorder.js';
 
 // On the response, which survives when an enhancer builds a context of its own from `getArgs()`.
 export const TOOL_CONTEXT = Symbol.for('nestjs-mcp-tools.context');
@@ -111,5 +112,113 @@ export class ToolExecutionContext implements ExecutionContext {
       getData: () => this.getArgByIndex(1),
       getPattern: () => '',
     };
+  }
+}
+
+/**
+ * The response that enhancers get. It takes what Express, Fastify and Node take, and sends nothing, so a
+ * filter cannot break the MCP response around the call.
+ */
+export class ResponseRecorder extends EventEmitter {
+  statusCode = 200;
+  headersSent = false;
+  writableEnded = false;
+  /** The body, once an enhancer has sent one. */
+  written = '';
+  readonly locals: object;
+  private readonly recordedHeaders: Record<string, unknown> = {};
+
+  constructor(
+    readonly req: { res?: { locals?: object } },
+    private readonly onSent: () => void,
+  ) {
+    super();
+    this.locals = req.res?.locals ?? {};
+  }
+
+  get raw(): this {
+    return this;
+  }
+
+  get request(): object {
+    return this.req;
+  }
+
+  get sent(): boolean {
+    return this.headersSent;
+  }
+
+  status(statusCode: number): this {
+    this.statusCode = statusCode;
+    return this;
+  }
+
+  sendStatus(statusCode: number): this {
+    return this.status(statusCode).sendWithoutText();
+  }
+
+  write(body?: unknown): this {
+    this.sendWithoutText();
+    if (body === undefined || body === null) return this;
+    this.written += typeof body === 'string' || Buffer.isBuffer(body) ? body.toString() : toJsonText(body);
+    return this;
+  }
+
+  setHeader(name: string | object, value?: unknown): this {
+    if (typeof name === 'string') this.recordedHeaders[name.toLowerCase()] = value;
+    return this;
+  }
+
+  getHeader(name: string): unknown {
+    return this.recordedHeaders[name.toLowerCase()];
+  }
+
+  hasHeader(name: string): boolean {
+    return this.getHeader(name) !== undefined;
+  }
+
+  getHeaders(): object {
+    return this.recordedHeaders;
+  }
+
+  /** An enhancer may wait for the end of the response, to release a lock or to write its log line. */
+  finish(): void {
+    if (this.writableEnded) return;
+    this.writableEnded = true;
+    this.emit('finish');
+    this.emit('close');
+  }
+
+  private sendWithoutText(): this {
+    this.headersSent = true;
+    this.onSent();
+    return this;
+  }
+
+  private accept(): this {
+    return this;
+  }
+
+  static {
+    const aliases = {
+      status: ['code', 'writeHead'],
+      sendWithoutText: ['redirect', 'render'],
+      write: ['send', 'json', 'jsonp', 'end'],
+      setHeader: ['header', 'headers', 'set', 'append'],
+      getHeader: ['get'],
+      accept: [
+        'type',
+        'contentType',
+        'removeHeader',
+        'vary',
+        'cookie',
+        'setCookie',
+        'clearCookie',
+        'location',
+      ],
+    };
+    const methods = this.prototype as unknown as Record<string, unknown>;
+    for (const [method, names] of Object.entries(aliases))
+      for (const name of names) methods[name] = methods[method];
   }
 }

@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
+import { ownController } from '../../nest/own-route.js';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { HttpEndpoints } from './http-endpoints.js';
-import { ownController } from './own-controller.js';
 
 const endpoints = new WeakMap<Type, McpEndpointOptions>();
 

@@ -1,10 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import type { Limits } from '../../call/limits.js';
 import type { Runtime } from '../../call/runtime.js';
+import { sealResponse } from '../../nest/own-route.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
 import { isClosed } from './response-close.js';
-import { sealResponse } from './seal-response.js';
 import { UnsentOutput } from './unsent-output.js';
 
 const KEEP_ALIVE_MS = 15_000;

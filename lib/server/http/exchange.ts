@@ -1,10 +1,9 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
-import { USE_KNOWN_ADAPTER } from '../../support/platforms.js';
+import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { EventStream, type OpenStreams } from './event-stream.js';
 import { HTML_TYPE } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
-import { sealResponse } from './seal-response.js';
 import type { Backlog } from './unsent-output.js';
 import { pageInPlaceOf } from './visitor-page.js';
 

@@ -1,11 +1,11 @@
 import type { HttpServer, InjectionToken } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { EndpointPath, ignoreTrailingSlash, mountAheadOfPatterns, OWN_ROUTE } from '../../nest/own-route.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import type { TokenVerifier } from '../auth/auth.options.js';
 import { ProtectedResources } from '../auth/protected-resources.js';
 import type { ServerHost } from '../server-host.js';
 import { installBodyParsing } from './body-parsing.js';
-import { EndpointPath } from './endpoint-path.js';
 import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { OpenStreams } from './event-stream.js';
 import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from './exchange.js';
@@ -13,8 +13,6 @@ import { HttpEndpoint } from './http-endpoint.js';
 import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
 import { withReservedTags } from './reserved-tags.js';
-import { mountAheadOfPatterns, OWN_ROUTE } from './route-order.js';
-import { ignoreTrailingSlash } from './trailing-slash.js';
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {

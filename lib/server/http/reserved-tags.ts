@@ -1,8 +1,7 @@
 /// <reference types="reflect-metadata" />
-import { decorateMethod } from '../../support/decorate-method.js';
+import { decorateMethod, GUARDS_KEY, isNestKey } from '../../nest/nest-metadata.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import type { McpEndpointOptions } from './endpoint.options.js';
-import { GUARDS_KEY, isNestKey } from './route-metadata.js';
 
 /** The metadata of decorators that open a route, or that have nothing to do with who may use it. */
 const RESTRICTS_NOBODY = /public|skip|anonym|unprotected|no.?auth|^THROTTLER:|^swagger\/|^cache_module:/i;

@@ -1,8 +1,8 @@
 import type { INestApplication, INestApplicationContext, NestApplicationOptions } from '@nestjs/common';
 import { type AbstractHttpAdapter, DiscoveryService, NestFactory } from '@nestjs/core';
+import { OWN_ROUTE } from '../../nest/own-route.js';
 import { logFailure } from '../../support/log.js';
 import { settlesWithin } from '../../support/waiting.js';
-import { OWN_ROUTE } from '../http/route-order.js';
 import { ServerHost } from '../server-host.js';
 import { LineTransport } from './line.transport.js';
 import { type ConnectionOptions, serveConnection } from './serve-connection.js';

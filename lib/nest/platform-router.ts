@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { assertInternal, assertMethods } from '../../support/internals.js';
+import { assertInternal, assertMethods } from '../support/internals.js';
 
 const PLATFORM = '@nestjs/platform-node';
 

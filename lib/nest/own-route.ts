@@ -1,0 +1,206 @@
+/// <reference types="reflect-metadata" />
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import {
+  All,
+  Controller,
+  type HttpServer,
+  Inject,
+  Req,
+  RequestMethod,
+  Res,
+  SetMetadata,
+  StreamableFile,
+  type Type,
+  VERSION_NEUTRAL,
+} from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { PlatformReply, PlatformRequest } from '../server/http/exchange.js';
+import { assertInternal, assertMethods, changedInternal } from '../support/internals.js';
+import type { Log } from '../support/log.js';
+import { decorateMethod, isControllerRoute, isNestKey } from './nest-metadata.js';
+
+interface OwnRoute<Service> {
+  /** The name of the class, which the app's guards and Nest's log see. */
+  readonly name: string;
+  readonly path: string;
+  readonly decorators?: readonly (MethodDecorator | ClassDecorator)[];
+  readonly service: Type<Service>;
+  handle(service: Service, request: PlatformRequest, reply: PlatformReply): Promise<void>;
+}
+
+/** A route of ours. It is behind the app's middleware and enhancers, and writes its own response. */
+export function ownController<Service>(route: OwnRoute<Service>): Type {
+  @Controller({ path: route.path, version: VERSION_NEUTRAL })
+  class OwnController {
+    constructor(@Inject(route.service) private readonly service: Service) {}
+
+    @All()
+    @SetMetadata(OWN_ROUTE, true)
+    // Swagger would list it once for each HTTP method.
+    @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
+    // For a cache that keeps the value below all the same, because another interceptor has wrapped it.
+    @SetMetadata('cache_module:cache_ttl', 1)
+    async handle(@Req() request: PlatformRequest, @Res() reply: PlatformReply): Promise<object> {
+      await route.handle(this.service, request, reply);
+      // It is not sent, but an interceptor may read a field of it. If a global `CacheInterceptor` kept it, later
+      // requests would get no answer, and that never keeps a file.
+      return request.method === 'GET' ? new StreamableFile(Buffer.alloc(0)) : {};
+    }
+  }
+
+  Object.defineProperty(OwnController, 'name', { value: route.name });
+  // A guard would run twice if it were on the class as well.
+  decorateMethod(OwnController, 'handle', route.decorators ?? [], isNestKey);
+  return OwnController;
+}
+
+function unchanged(this: ServerResponse): ServerResponse {
+  return this;
+}
+
+const SEALED = Object.fromEntries(
+  ['setHeader', 'appendHeader', 'removeHeader', 'writeHead', 'write', 'end'].map((name) => [name, unchanged]),
+);
+
+/**
+ * A route's interceptors and filters still run once our response has begun, and expect it not to have. A header that
+ * they set would throw, and their answer to that would cut a stream or crash the process. So nothing more gets through.
+ */
+export function sealResponse(response: ServerResponse): void {
+  if (!response.headersSent) return;
+  Object.assign(response, SEALED);
+  // Nest destroys an open response after an error.
+  if (!response.writableEnded) response.destroy = unchanged;
+}
+
+/** Where an endpoint is, once the app's global prefix has had its say. `main.ts` sets that after the module is made. */
+export class EndpointPath {
+  private known?: { prefix: string; full: string; pattern: RegExp };
+
+  constructor(
+    private readonly path: string,
+    private readonly config: ApplicationConfig,
+  ) {}
+
+  get full(): string {
+    return this.current().full;
+  }
+
+  /** As leniently as Express does. */
+  matches(path: string): boolean {
+    return this.current().pattern.test(path);
+  }
+
+  private current(): NonNullable<EndpointPath['known']> {
+    const prefix = this.config.getGlobalPrefix();
+    if (this.known?.prefix === prefix) return this.known;
+    const own = joined(this.path);
+    const excluded = this.config
+      .getGlobalPrefixOptions()
+      .exclude?.some(
+        ({ pathRegex, requestMethod }) =>
+          [RequestMethod.ALL, -1].includes(requestMethod) && pathRegex.test(own),
+      );
+    const full = excluded ? own : joined(prefix, own);
+    const source = full.replace(/[.*+?^${}()|[\]\\]/g, '\\$&').replace(/:\w+/g, '[^/]+');
+    return (this.known = { prefix, full, pattern: new RegExp(`^${source}/?$`, 'i') });
+  }
+}
+
+export function joined(...paths: string[]): string {
+  return `/${paths.join('/').split('/').filter(Boolean).join('/')}`;
+}
+
+/** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
+export const OWN_ROUTE = 'nestjs-mcp-tools:route';
+
+interface ExpressLayer {
+  readonly route?: { readonly path: string; readonly stack?: readonly { handle: object }[] };
+  match(path: string): boolean;
+}
+
+/**
+ * Express takes the first route that matches, so an app's `:slug` or `*path` would hide ours. This moves
+ * them ahead of such routes, which is how the other platforms rank them. Middleware is mounted earlier, and stays ahead.
+ */
+export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
+  const unknown = unknownAdapter(adapter.getType());
+  // Not an error, since one that imitates Express serves the endpoint well.
+  if (unknown)
+    log.warn(`${unknown} The MCP endpoint works only if it behaves as Express does. ${USE_KNOWN_ADAPTER}.`);
+  if (adapter.getType() !== 'express') return;
+  const stack = (adapter.getInstance() as { router?: { stack?: ExpressLayer[] } }).router?.stack;
+  assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
+  const ours = stack.filter((layer) => hasHandler(layer, isOwnRoute));
+  // Not an error, since a tracing agent that wraps every handler has the same effect, and most apps need no move.
+  if (!ours.some((layer) => hasHandler(layer, isControllerRoute))) {
+    const changed = changedInternal('express', "the metadata of a route's handler in app.router.stack");
+    log.warn(
+      `${changed} Until then, a route such as :slug may hide the MCP endpoint. A tracing agent that wraps handlers also causes this.`,
+    );
+  }
+  for (const own of ours) {
+    assertMethods(own, 'express', 'Layer', ['match']);
+    assertInternal(own.route?.path, 'express', 'Route.path');
+    const { path } = own.route;
+    const place = stack.indexOf(own);
+    const earlier = stack.slice(0, place).filter((layer) => hasHandler(layer, isControllerRoute));
+    const rival = earlier.find((layer) => layer.match(path));
+    if (!rival) continue;
+    // Moving ours must not hide one of the app's in turn.
+    const victim = earlier.slice(earlier.indexOf(rival)).find(({ route }) => own.match(route?.path ?? ''));
+    if (victim) {
+      log.warn(
+        `A controller has a route at ${rival.route?.path}, which hides that of McpToolsModule at ${path}. Give one of them another path.`,
+      );
+    } else {
+      stack.splice(place, 1);
+      stack.splice(stack.indexOf(rival), 0, own);
+    }
+  }
+}
+
+function isOwnRoute(handler: object): boolean {
+  return Reflect.hasMetadata(OWN_ROUTE, handler);
+}
+
+function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean): boolean {
+  const handler = route?.stack?.[0]?.handle;
+  return handler !== undefined && test(handler);
+}
+
+interface Fastify {
+  addConstraintStrategy(strategy: object): void;
+}
+
+/**
+ * Lets `/mcp/` reach the route `/mcp` on Fastify, as it does on Express. A second route would get past every hook
+ * that looks for the endpoint's URL, so the slash is taken off before routing. Once Fastify has been created, only a
+ * constraint sees a request that early. This one constrains nothing.
+ */
+export function ignoreTrailingSlash(adapter: HttpServer, isEndpoint: (path: string) => boolean): void {
+  if (adapter.getType() !== 'fastify') return;
+  (adapter.getInstance() as Fastify).addConstraintStrategy({
+    name: 'mcpTrailingSlash',
+    // Without this, the router asks only those constraints that some route has.
+    mustMatchWhenDerived: true,
+    storage: () => new Map(),
+    deriveConstraint(request: IncomingMessage): undefined {
+      const { url = '' } = request;
+      const query = url.indexOf('?');
+      const end = query < 0 ? url.length : query;
+      if (end > 1 && url[end - 1] === '/' && isEndpoint(url.slice(0, end)))
+        request.url = url.slice(0, end - 1) + url.slice(end);
+    },
+  });
+}
+
+const KNOWN_TYPES = ['express', 'fastify', 'node'];
+
+/** What to say of an HTTP adapter whose `getType()` is none that we know. Otherwise `undefined`. */
+export function unknownAdapter(type: string): string | undefined {
+  return KNOWN_TYPES.includes(type) ? undefined : `The HTTP adapter "${type}" is not supported.`;
+}
+
+export const USE_KNOWN_ADAPTER =
+  'Use @nestjs/platform-express, @nestjs/platform-fastify or @nestjs/platform-node';
