@@ -1,6 +1,7 @@
 import { findAll } from '../load/support/cases.js';
 import { contender, load, median, race, ROUNDS, start } from './harness.js';
 import { setUps } from './set-ups.js';
+import { startUp } from './start-up.js';
 import { taskCost, taskWorkers } from './tasks.js';
 
 const ERAS = ['legacy', 'modern'];
@@ -147,6 +148,7 @@ export const MEASUREMENTS = {
   remote: () => inTurn(WAYS, remoteCall),
   userCalls: () => inTurn(WAYS, userCall),
   openUsers: () => inTurn(ERAS, openUsers),
+  startUp,
   boot: () => inTurn([100, 1000, 10_000], boot),
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
   routes: () => inTurn(['fastify', 'express'], routeTool),

@@ -186,7 +186,15 @@ const searchFigures = ({ search }) => [
   ),
 ];
 
+const startUpFigures = ({ startUp: { plain, ours } }) => [
+  table(
+    ['CPU, ms', 'Without the module', 'With three tools', 'Ratio'],
+    [compared('From the start of the process to its first answer', plain, ours)],
+  ),
+];
+
 const BLOCKS = [
+  ['performance.md', 'start-up', startUpFigures, ['startUp']],
   ['performance.md', 'set-ups', setUpFigures, ['setUps']],
   ['performance.md', 'search', searchFigures, ['search']],
   ['performance.md', 'tasks', taskFigures, ['taskCost', 'taskWorkers']],
