@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { checkEntry } from './client/check-entry.js';
+import { checkEntry } from './client/server-entry.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
 import { searchSettings } from './search/search.options.js';
 import { endpointsOption } from './server/http/endpoint.options.js';

@@ -57,9 +57,9 @@ export type { ToolEvent } from './registry/registry-calls.js';
 export { ToolRegistry } from './registry/tool.registry.js';
 export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './registry/registry-calls.js';
 
-export type { McpClientLike } from './client/adapter/client-like.js';
-export { McpToolAdapter, type McpToolAdapterOptions } from './client/adapter/mcp-tool.adapter.js';
-export { readMcpServers } from './client/config/read-mcp-servers.js';
+export type { McpClientLike } from './client/tools/adapted-client.js';
+export { McpToolAdapter, type McpToolAdapterOptions } from './client/mcp-tool.adapter.js';
+export { readMcpServers } from './features/host-config/read-mcp-servers.js';
 export type { McpServerContent } from './client/content/mcp-server-content.js';
 export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
 export type {

@@ -11,7 +11,7 @@ import { ModuleRef } from '@nestjs/core';
 import { LOCAL } from './call/call.types.js';
 import type { Operation } from './call/operation.js';
 import { Runtime } from './call/runtime.js';
-import { RemoteServers } from './client/remote-servers.js';
+import { RemoteServers } from './client/mcp.connections.js';
 import { RouteExplorer } from './features/routes/route.explorer.js';
 import { AppPolicy } from './nest/app-policy.js';
 import { classOf } from './nest/discovery/container-hook.js';

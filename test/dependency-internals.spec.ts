@@ -91,13 +91,24 @@ describe('the CommonJS build, where a missing export is only undefined', () => {
       'its ContextId',
       `require('@nestjs/core').ContextIdFactory.getByRequest = () => ({ id: 1 })`,
     ],
-    [CLIENT, 'Client._onresponse', `require('${CLIENT}').Client.prototype._onresponse = undefined`],
-    [CLIENT, '_authProvider.token', `change('${CLIENT}', { SSEClientTransport: class {} })`],
     ['zod', '_zod.optout', `change('zod', { z: { ...require('zod').z, optional: (inner) => inner } })`],
   ])('does not load when %s changes %s', async (dependency, part, fault) => {
     const child = load(fault);
     expect(await child.exited).toBe(1);
     expect(child.stderr).toContain(complaint(dependency, part));
+  });
+
+  it.each([
+    ['Client._onresponse', `require('${CLIENT}').Client.prototype._onresponse = undefined`],
+    ['_authProvider.token', `change('${CLIENT}', { SSEClientTransport: class {} })`],
+  ])('boots no app with a remote server when the client changes %s', async (part, fault) => {
+    const boot = `const { McpToolsModule } = require('./dist/cjs/index.js');
+      const mcpServers = { far: { transport() {} } };
+      const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers })];
+      require('@nestjs/core').NestFactory.createApplicationContext({ module: class App {}, imports })`;
+    const child = load(fault, boot);
+    expect(await child.exited).toBe(1);
+    expect(child.stderr).toContain(complaint(CLIENT, part));
   });
 
   it('does not take a file that has moved in class-transformer for a missing package', async () => {

@@ -1,4 +1,4 @@
-import type { Lock, LockedServer } from '../client/lock/lock-file.js';
+import type { Lock, LockedServer } from '../client/lock-file.js';
 import { LockedTools } from '../client/lock/locked-tools.js';
 import { quote } from '../support/text.js';
 

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import type { Caller } from '../call/call.types.js';
-import { checkEntry } from '../client/check-entry.js';
-import { isPerUser, type ServerEntry } from '../client/server-entry.js';
+import { checkEntry, isPerUser, type ServerEntry } from '../client/server-entry.js';
 import type { McpToolsSettings } from '../mcp-tools.options.js';
 import { checkOptions, options } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { type Lock, type LockedServer, lockToJson, readLock } from '../client/lock/lock-file.js';
+import { type Lock, type LockedServer, lockToJson, readLock } from '../client/lock-file.js';
 import { isPerUser } from '../client/server-entry.js';
 import { messageOf } from '../support/errors.js';
 import { readAppSettings } from './app-settings.js';

@@ -5,7 +5,7 @@ import { standalonePolicy } from '../call/policy.js';
 import { Runtime } from '../call/runtime.js';
 import { ToolError } from '../call/tool.error.js';
 import { explainToDeveloper } from '../client/connection.error.js';
-import type { LockedServer } from '../client/lock/lock-file.js';
+import type { LockedServer } from '../client/lock-file.js';
 import type { ClientApp } from '../client/remote-client.js';
 import { RemoteServer } from '../client/remote-server.js';
 import { canonicalTool } from '../client/tools/tool-differences.js';

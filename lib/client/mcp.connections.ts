@@ -1,13 +1,24 @@
-import { distinctUntilChanged, map, type Observable, startWith } from 'rxjs';
+import { distinctUntilChanged, map, merge, type Observable, startWith, Subject } from 'rxjs';
 import type { Caller, CallOptions } from '../call/call.types.js';
 import { callerIn } from '../call/caller.js';
-import { ToolError } from '../call/tool.error.js';
+import { ToolError, toolNotFound } from '../call/tool.error.js';
+import { outsideCallers } from '../support/async-context.js';
+import { withErrorPrefix } from '../support/errors.js';
 import { quote } from '../support/text.js';
-import { contentFor, type McpServerContent } from './content/mcp-server-content.js';
+import { untilAborted } from '../support/waiting.js';
+import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import { ExposedContent } from './content/exposed-content.js';
+import type { McpServerContent } from './content/mcp-server-content.js';
+import type { ClientApp } from './remote-client.js';
 import type { RemoteServer } from './remote-server.js';
-import type { RemoteServers } from './remote-servers.js';
-import type { McpServerEntry, PerUserServerEntry } from './server-entry.js';
+import {
+  checkEntry,
+  type McpServerEntry,
+  type PerUserServerEntry,
+  type ServerEntry,
+} from './server-entry.js';
 import type { McpServerState } from './supervisor/supervisor.js';
+import { UserTools } from './users/user-tools.js';
 
 /** How one remote server is doing. It holds no URL, header or stderr, so it is safe on a health page. */
 export type McpServerStatus = {
@@ -47,7 +58,7 @@ export class McpConnections {
 
   /** A server's instructions, resources and prompts, as a caller gets them. A `perUser` server needs the caller. */
   get(name: string, caller: CallOptions = {}): McpServerContent {
-    return contentFor(this.servers.get(name).content, caller);
+    return this.servers.get(name).content.forCaller(caller);
   }
 
   /** Resolves once the server is ready or its first attempt is over. If it is `required`, a failure rejects. */
@@ -57,6 +68,7 @@ export class McpConnections {
 
   /** Takes its tools from the registry, and ends its connection or process. */
   async remove(name: string): Promise<void> {
+    if (this.servers.loading) await this.servers.loading;
     await this.servers.remove(this.servers.get(name));
   }
 
@@ -65,6 +77,7 @@ export class McpConnections {
    * server it lists the caller's tools.
    */
   async refresh(name: string, caller: Caller = {}): Promise<void> {
+    if (this.servers.loading) await this.servers.loading;
     await this.servers.get(name).withClient(caller, (client) => client.refresh());
   }
 
@@ -113,4 +126,122 @@ function statusOf({ shared, users, clients }: RemoteServer): McpServerStatus {
   return connection
     ? { status: 'up', ...common, protocol: connection.client.getNegotiatedProtocolVersion() }
     : { status: 'down', ...common, error: fault.message };
+}
+
+let RemoteServerClass: typeof RemoteServer | undefined;
+let clientImport: Promise<void> | undefined;
+
+/** Loads the rest of this folder, and the SDK's client with it. What they set up on import must belong to no caller. */
+const importClient = outsideCallers(async () => {
+  RemoteServerClass = (await import('./remote-server.js')).RemoteServer;
+});
+
+/** All of an app's remote servers. Every app has this object, so the client is loaded only by the first `add`. */
+export class RemoteServers {
+  readonly byName = new Map<string, RemoteServer>();
+  /** Emits when a server comes or goes, or its state or its tools change. */
+  readonly changes = new Subject<void>();
+  readonly perUser = new UserTools();
+  readonly content = new ExposedContent();
+  /** Set while an `add` waits for the client to load. Its server is in `byName` once this has resolved. */
+  loading?: Promise<void>;
+  private readonly pendingCloses = new Set<Promise<void>>();
+  private closed = false;
+
+  /** `register` is called with the tool provider of each server that is added. */
+  constructor(
+    private readonly app: ClientApp,
+    private readonly register: (tools: ToolCallbackProvider) => unknown,
+  ) {}
+
+  async add(name: string, entry: ServerEntry): Promise<void> {
+    if (!RemoteServerClass) await (this.loading = clientImport ??= importClient());
+    this.loading = undefined;
+    withErrorPrefix(`MCP server ${quote(String(name))}`, () => {
+      checkEntry(name, entry);
+      if (this.closed) throw new Error('the app has closed.');
+      if (this.byName.has(name)) throw new Error('there is one of that name already. Remove it first.');
+    });
+    const server = new (RemoteServerClass as typeof RemoteServer)(name, entry, this.app);
+    this.byName.set(name, server);
+    this.updateMark();
+    if (entry.expose === 'all') this.content.add(server);
+    const { shared, users } = server;
+    if (shared) {
+      this.register(shared.catalog);
+      merge(shared.catalog.changes$, shared.supervisor.state$).subscribe(() => this.changes.next());
+    } else {
+      this.perUser.add(server);
+      users?.sizeChanged.subscribe(() => this.changes.next());
+      this.changes.next();
+    }
+    await server.start().catch(async (error: unknown) => {
+      await this.remove(server);
+      throw error;
+    });
+  }
+
+  get(name: string): RemoteServer {
+    const server = this.byName.get(name);
+    if (server) return server;
+    throw new Error(
+      `There is no MCP server ${quote(String(name))}. There are: ${[...this.byName.keys()].join(', ') || 'none'}.`,
+    );
+  }
+
+  async remove(server: RemoteServer): Promise<void> {
+    if (this.byName.get(server.name) === server) this.byName.delete(server.name);
+    this.updateMark();
+    if (server.users) this.perUser.remove(server);
+    if (server.entry.expose === 'all') this.content.remove(server);
+    const closed = server.close();
+    this.changes.next();
+    this.pendingCloses.add(closed);
+    await closed.finally(() => this.pendingCloses.delete(closed));
+  }
+
+  suppliersOf(toolName: string): RemoteServer[] {
+    return [...this.byName.values()].filter((server) => server.tools.names.couldBe(toolName));
+  }
+
+  /**
+   * The error for a tool that the registry lacks. A disconnected server may have that tool, so this waits for it
+   * to connect, and reports `UNAVAILABLE` if it does not.
+   */
+  async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
+    if (this.loading) await this.loading;
+    const disconnected = this.suppliersOf(toolName).flatMap(({ name, entry, shared: client }) => {
+      const displayName = `Tool ${quote(toolName)} of server ${quote(name)}`;
+      const limitMs = timeoutMs ?? entry.timeoutMs ?? this.app.policy.runtime.limits.timeoutMs;
+      return client && !client.supervisor.connection ? [{ client, displayName, limitMs }] : [];
+    });
+    const shares = disconnected.map(({ client }) => client.calls.take(0));
+    const full = disconnected[shares.indexOf(undefined)];
+    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    const waited = Promise.all(
+      full ? [] : disconnected.map(({ client, limitMs }) => client.awaitConnection(limitMs)),
+    ).finally(() => shares.forEach((share) => share?.release()));
+    if (full) return full.client.overloaded(full.displayName);
+    await untilAborted(waited, signal);
+    if (signal?.aborted && disconnected.length > 0) {
+      return new ToolError(`Tool ${quote(toolName)} was aborted.`, { code: 'ABORTED', cause: signal.reason });
+    }
+    const down = disconnected.find(({ client }) => !client.supervisor.connection);
+    return down ? down.client.whyDown(down.displayName) : toolNotFound(toolName);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all([
+      ...this.pendingCloses,
+      ...[...this.byName.values()].map((server) => server.disconnect()),
+    ]);
+    this.changes.complete();
+    this.perUser.changes$.complete();
+    this.perUser.sourcesChanged$.complete();
+  }
+
+  private updateMark(): void {
+    this.app.mark.setServers([...this.byName.values()].flatMap(({ loops }) => loops.description ?? []));
+  }
 }

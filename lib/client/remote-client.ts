@@ -2,7 +2,7 @@ import { filter, merge, mergeMap, type Observable, Subject } from 'rxjs';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
-import type { ToolError } from '../call/tool.error.js';
+import { ToolError } from '../call/tool.error.js';
 import type { ContentChange } from '../resources/remote-content.js';
 import { memoryOf } from '../support/json-weight.js';
 import type { Log } from '../support/log.js';
@@ -13,7 +13,7 @@ import { Connector } from './connection/connector.js';
 import type { RemoteConnection, RemoteConnectionOptions, Sending } from './connection/remote-connection.js';
 import { deliver } from './delivery.js';
 import { readAllPages, type RemoteList, toolList } from './list-pages.js';
-import type { Lock } from './lock/lock-file.js';
+import type { Lock } from './lock-file.js';
 import type { LoopGuard } from './loop-guard.js';
 import type { RemoteRequest } from './remote-request.js';
 import { finalAnswer, type TaskChannel } from './remote-tasks/awaited-task.js';
@@ -25,7 +25,7 @@ import {
 } from './server-entry.js';
 import { RemoteCatalog } from './supervisor/remote-catalog.js';
 import { Supervisor } from './supervisor/supervisor.js';
-import { overloaded, unavailable } from './tools/remote-failure.js';
+import { unavailable } from './tools/remote-failure.js';
 import type { ToolFactory } from './tools/tool-factory.js';
 import type { ConnectionUser } from './users/connection-user.js';
 
@@ -130,6 +130,15 @@ export class RemoteClient {
     return this.user?.explain(error) ?? error;
   }
 
+  /** The error for something that `calls` has no room for. */
+  overloaded(displayName: string): ToolError {
+    const what = this.calls.hasMaxCount
+      ? 'too many calls (maxConcurrent)'
+      : 'too much data (maxPendingBytes)';
+    const message = `${displayName} is unavailable: its server has ${what} in flight. It did not run, and is safe to retry.`;
+    return new ToolError(message, { code: 'UNAVAILABLE' });
+  }
+
   async refresh(): Promise<void> {
     const { supervisor } = this;
     const what = `The tool list of server ${quote(this.server.name)}`;
@@ -161,7 +170,7 @@ export class RemoteClient {
   /** Resolves to the server's answer, unchecked. */
   async send(request: RemoteRequest, call: Call): Promise<unknown> {
     const share = this.calls.take(memoryOf(request.params.arguments ?? request.params));
-    if (!share) throw overloaded(call.operation.displayName, this.calls);
+    if (!share) throw this.overloaded(call.operation.displayName);
     try {
       const meta = this.server.loops.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));

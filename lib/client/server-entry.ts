@@ -1,8 +1,34 @@
+import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { AuthProvider, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
-import type { Caller, CallOptions, ElicitHandler } from '../call/call.types.js';
-import type { RemoteToolOptions } from './tools/tool-factory.js';
-import type { AccessRules, ToolOverrides } from './tools/tool-overrides.js';
-import type { HeaderValues } from './transports/entry-headers.js';
+import picomatch from 'picomatch';
+import { z } from 'zod';
+import {
+  type Caller,
+  type CallOptions,
+  type Confirmation,
+  type ElicitHandler,
+  LOCAL,
+  type ToolContext,
+} from '../call/call.types.js';
+import type { Decorators } from '../call/operation.js';
+import { aFunction, checkOptions, count, milliseconds, options, texts } from '../support/check-options.js';
+import { isObject } from '../support/json.js';
+import { quote } from '../support/text.js';
+import { commonOptions, confirmOption, toolName } from '../tool/tool.options.js';
+
+/** Which of a remote server's tools the app takes, and how. */
+export interface RemoteToolOptions {
+  /** Takes only these tools: names or globs, as the server has them. Default: all. */
+  include?: readonly string[];
+  /** Leaves these tools out, whatever `include` says. */
+  exclude?: readonly string[];
+  /** Overrides `limits.maxResultBytes`. */
+  maxResultBytes?: number;
+  /** Serves the tools onward to this app's MCP clients, behind its guards. Default: `false`. */
+  expose?: boolean;
+  /** Given to each of the tools, for `registry.list` and endpoints. */
+  tags?: readonly string[];
+}
 
 interface CommonEntry extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   /**
@@ -87,6 +113,37 @@ export type PerUserServerEntry =
   | With<HttpServerEntry, { authProvider?: ForCaller<HttpServerEntry['authProvider']> }>
   | With<CustomServerEntry, { transport(caller: Caller): Transport | Promise<Transport> }>;
 
+/** The app's own rules for a remote server's tools, by the server's names for them or by globs. */
+export type ToolOverrides = Readonly<Record<string, ToolOverride>>;
+
+/** Who may use a remote server, or one of its tools. They hold for every caller, the app's own code included. */
+export interface AccessRules {
+  /** OAuth scopes that a caller must hold, all of them. */
+  scopes?: readonly string[];
+  /** As on a tool's method, such as `UseGuards(RolesGuard)` and `Roles('sales')`. The global guards then run too. */
+  decorators?: Decorators;
+}
+
+/** The app's own rules for one remote tool. */
+export interface ToolOverride extends AccessRules {
+  /** Its whole name in the registry, with no prefix added. */
+  name?: string;
+  description?: string;
+  /** Arguments that the app sets: values, or functions of the call's context. Callers neither see nor set them. */
+  fixed?: FixedArguments;
+  /** Asks the user first, as for `@Tool`. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- a remote's input has no type
+  confirm?: Confirmation<any>;
+}
+
+type FixedValue = string | number | boolean | object | null | undefined;
+
+/** Arguments that the app sets itself, by name. A function may be async. */
+export type FixedArguments = Readonly<Record<string, ((context: ToolContext) => unknown) | FixedValue>>;
+
+/** HTTP headers. One that is `undefined` is left out. */
+export type HeaderValues = Record<string, string | undefined>;
+
 export type ServerEntry = McpServerEntry | PerUserServerEntry;
 
 export const DEFAULT_CONNECT_TIMEOUT_MS = 5000;
@@ -95,4 +152,144 @@ export const DEFAULT_MAX_PENDING_BYTES = 32 * 1024 * 1024;
 
 export function isPerUser(entry: ServerEntry): entry is PerUserServerEntry {
   return 'perUser' in entry && Boolean(entry.perUser);
+}
+
+/**
+ * For an `include` or `exclude` list that was read from a host's config file, the patterns that the file applies to
+ * every server. They may be meant for another server, so there is no warning if they match none of this one's tools.
+ */
+export const fileWidePatterns = new WeakMap<readonly string[], readonly string[]>();
+
+/** Built on first use, since an app without remote servers would pay for them at every start. */
+let schemas: ReturnType<typeof buildSchemas> | undefined;
+
+/** Throws an error that names what is wrong with an entry of `mcpServers`. */
+export function checkEntry(name: string, entry: unknown): void {
+  schemas ??= buildSchemas();
+  checkOptions(schemas.name, name);
+  const given = isObject(entry) ? entry : {};
+  const [kind, other] = (['command', 'url'] as const).filter((key) => given[key] !== undefined);
+  if (other) throw new Error('it has both command and url. Keep one of them.');
+  if (!kind && !given.transport) throw new Error('it has neither command nor url. Give it one of them.');
+  const ofCaller = ['env', 'authProvider'].filter((key) => typeof given[key] === 'function');
+  if (ofCaller[0] && !given.perUser)
+    throw new Error(`its ${ofCaller[0]} is a function, but all callers share one connection. Add perUser.`);
+  if (given.perUser && given.required)
+    throw new Error('it is perUser, so nothing connects at boot. Remove required.');
+  // What those functions give is checked when they are called.
+  checkOptions(schemas[kind ?? 'transport'], {
+    ...given,
+    ...Object.fromEntries(ofCaller.map((key) => [key, undefined])),
+  });
+  if (isObject(given.headers)) checkHeaders(given.headers as HeaderValues);
+}
+
+/** The same for the options of `McpToolAdapter`. */
+export function checkAdapterOptions(given: unknown): void {
+  checkOptions((schemas ??= buildSchemas()).adapter, given);
+}
+
+/** Throws for an invalid header, naming it. Node's own error would repeat the value, which is often a token. */
+export function checkHeaders(headers: HeaderValues = {}): HeaderValues {
+  for (const [name, value] of Object.entries(headers)) {
+    try {
+      validateHeaderName(name);
+      if (value !== undefined) validateHeaderValue(name, value);
+    } catch {
+      throw new Error(
+        `the header ${quote(name)} has a character that HTTP does not allow, such as a line break or one outside Latin-1.`,
+      );
+    }
+  }
+  return headers;
+}
+
+function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'transport', z.ZodType> {
+  const name = z.string().refine((given) => given.trim() !== '' && !given.includes('__') && given !== LOCAL, {
+    error: `a server's name is not empty, has no "__" and is not "${LOCAL}". Rename it`,
+  });
+  const text = z.string().refine((value) => !value.includes('\0'), 'expected text without a NUL character');
+  const selection = {
+    include: texts,
+    exclude: texts,
+    maxResultBytes: count,
+    expose: z.boolean(),
+    tags: texts,
+  };
+  const access = { scopes: commonOptions.scopes, decorators: z.array(aFunction).optional() };
+  const override = options({
+    ...access,
+    name: toolName,
+    description: z.string(),
+    fixed: z.record(z.string(), z.unknown()),
+    confirm: confirmOption,
+  }).partial();
+  const common = options({
+    ...selection,
+    expose: z.literal([true, false, 'all'], "expected true, false or 'all'"),
+    prefix: z.string(),
+    required: z.boolean(),
+    protocol: z.enum(['auto', 'modern', 'legacy']),
+    timeoutMs: milliseconds,
+    connectTimeoutMs: milliseconds,
+    heartbeatMs: milliseconds,
+    onElicit: aFunction,
+    ...access,
+    perUser: z.union(
+      [z.boolean(), options({ key: aFunction, idleMs: milliseconds, max: count }).partial()],
+      'expected true, or { key, idleMs, max }',
+    ),
+    tools: z.record(z.string().min(1), override).superRefine(checkNewNames),
+    maxConcurrent: count,
+    maxPendingBytes: count,
+    maxListBytes: count,
+  }).partial().shape;
+  return {
+    name,
+    adapter: options({ ...selection, name }).partial(),
+    command: options({
+      type: z.literal('stdio').optional(),
+      command: text.min(1),
+      args: z.array(text).optional(),
+      env: z.record(z.string(), text.optional()).optional(),
+      cwd: text.optional(),
+      ...common,
+    }),
+    url: options({
+      type: z.enum(['http', 'sse']).optional(),
+      url: z
+        .url({ protocol: /^https?$/, error: 'expected an http or https URL', abort: true })
+        .refine(
+          (url) => !new URL(url).username && !new URL(url).password,
+          'move the user and password to an Authorization header',
+        ),
+      headers: z
+        .union(
+          [aFunction, z.record(z.string(), z.string().optional())],
+          'expected an object of strings, or a function',
+        )
+        .optional(),
+      authProvider: z
+        .custom(
+          (value) => isObject(value) && ('token' in value || 'tokens' in value),
+          'expected an OAuth provider, or an object with token()',
+        )
+        .optional(),
+      ...common,
+    }),
+    transport: options({ transport: aFunction, ...common }),
+  };
+}
+
+function checkNewNames(overrides: Record<string, { name?: string }>, context: z.RefinementCtx): void {
+  const taken = new Set<string>();
+  for (const [key, { name }] of Object.entries(overrides)) {
+    if (name === undefined) continue;
+    const refuse = (message: string): void =>
+      context.addIssue({ code: 'custom', path: [key, 'name'], message });
+    if (picomatch.scan(key).isGlob)
+      refuse("a glob may match several tools. Give the name under one tool's own");
+    else if (taken.has(name)) refuse(`another tool has the name ${quote(name)} already. Change one`);
+    taken.add(name);
+  }
 }

@@ -1,7 +1,6 @@
 import { type Definition, LOCAL } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
-import type { McpServerStatus } from '../client/mcp.connections.js';
-import type { RemoteServers } from '../client/remote-servers.js';
+import type { McpServerStatus, RemoteServers } from '../client/mcp.connections.js';
 import type { ServedApp } from '../server/served-app.js';
 import { servedTool } from '../server/served-tool.js';
 import { cut, quote } from '../support/text.js';

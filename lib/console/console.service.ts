@@ -2,8 +2,7 @@ import type { Server } from 'node:net';
 import { gunzipSync } from 'node:zlib';
 import type { OnApplicationBootstrap, OnModuleInit, Type } from '@nestjs/common';
 import { type ApplicationConfig, HttpAdapterHost, type ModuleRef } from '@nestjs/core';
-import { McpConnections } from '../client/mcp.connections.js';
-import { RemoteServers } from '../client/remote-servers.js';
+import { McpConnections, RemoteServers } from '../client/mcp.connections.js';
 import { EndpointPath } from '../nest/own-route.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
 import {

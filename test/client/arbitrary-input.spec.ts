@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { jest } from '@jest/globals';
 import fc from 'fast-check';
 import { readMcpServers } from 'nestjs-mcp-tools';
-import { checkEntry } from '../../lib/client/check-entry.js';
+import { checkEntry } from '../../lib/client/server-entry.js';
 import { capResponse, oversizedResponse } from '../../lib/client/transports/oversized.js';
 import { LineSplitter } from '../../lib/support/line-splitter.js';
 import { folderWith } from '../support/cleanup.js';

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { bind, type Binding, type Use } from '../../call/call-chain.js';
+import { bind, type Binding, perform, type Use } from '../../call/call-chain.js';
+import type { CallOptions } from '../../call/call.types.js';
 import { type Operation, readInput } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentSource, RemoteAnswers } from '../../resources/remote-content.js';
@@ -7,11 +8,13 @@ import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
+import { useFor } from '../../tool/tool-callback.js';
 import type { RemoteClient, WithClient } from '../remote-client.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS } from '../server-entry.js';
 import type { ToolSource } from '../tools/tool-factory.js';
 import { rulesOf } from '../tools/tool-overrides.js';
 import { CONTENT_REQUESTS } from './content-requests.js';
+import type { McpServerContent } from './mcp-server-content.js';
 
 /** A client's handshake waits for the instructions, and some clients give it little more than this. */
 const INSTRUCTIONS_MS = 1000;
@@ -42,6 +45,21 @@ export class ServerContent implements ContentSource {
   get isDown(): boolean {
     const { shared } = this.server;
     return shared !== undefined && !shared.supervisor.connection;
+  }
+
+  forCaller(options: CallOptions): McpServerContent {
+    const ask = async <Request extends keyof RemoteAnswers>(
+      request: Request,
+      params?: object,
+    ): Promise<RemoteAnswers[Request]> => perform(this.binding(request, useFor(options)), params, options);
+    return {
+      instructions: () => ask('instructions'),
+      listResources: () => ask('listResources'),
+      listResourceTemplates: () => ask('listResourceTemplates'),
+      readResource: (uri) => ask('readResource', { uri }),
+      listPrompts: () => ask('listPrompts'),
+      getPrompt: (name, args) => ask('getPrompt', { name, arguments: args }),
+    };
   }
 
   served<Request extends keyof RemoteAnswers>(request: Request): Binding<RemoteAnswers[Request]> {

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import { withoutUndefined } from '../../support/json.js';
+import type { LockedServer } from '../lock-file.js';
 import { differencesBetween } from '../tools/tool-differences.js';
-import type { LockedServer } from './lock-file.js';
 
 /** The tools of one server that a team has reviewed. A server that the lock file lacks has none. */
 export class LockedTools {

@@ -1,15 +1,10 @@
 import { contextOf } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
-import type { ToolContext } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-
-type FixedValue = string | number | boolean | object | null | undefined;
-
-/** Arguments that the app sets itself, by name. A function may be async. */
-export type FixedArguments = Readonly<Record<string, ((context: ToolContext) => unknown) | FixedValue>>;
+import type { FixedArguments } from '../server-entry.js';
 
 /** The keywords whose schemas describe the same object as the schema that holds them. */
 const SAME_OBJECT = ['allOf', 'anyOf', 'oneOf', 'then', 'else'];

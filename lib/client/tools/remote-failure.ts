@@ -6,7 +6,6 @@ import { ToolError } from '../../call/tool.error.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { cut, quote } from '../../support/text.js';
-import type { Allowance } from '../allowance.js';
 import {
   type ConnectionError,
   connectionErrorOf,
@@ -79,12 +78,6 @@ function faultError(displayName: string, fault: ConnectionError): ToolError {
 export function unavailable(displayName: string, fault: ConnectionError): ToolError {
   const message = `${displayName} is unavailable (${fault.message}). It did not run.`;
   return new ToolError(message, { code: 'UNAVAILABLE', cause: causeOf(fault) });
-}
-
-export function overloaded(displayName: string, calls: Allowance): ToolError {
-  const what = calls.hasMaxCount ? 'too many calls (maxConcurrent)' : 'too much data (maxPendingBytes)';
-  const message = `${displayName} is unavailable: its server has ${what} in flight. It did not run, and is safe to retry.`;
-  return new ToolError(message, { code: 'UNAVAILABLE' });
 }
 
 function causeOf(fault: ConnectionError): Error {

@@ -1,12 +1,10 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
 import { metaThroughGateway } from '../../resources/gateway-uris.js';
 import { remoteSchemaOf } from '../../schema/schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
-import { count, texts } from '../../support/check-options.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
@@ -18,34 +16,13 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import type { LockedTools } from '../lock/locked-tools.js';
 import type { CalledTool } from '../remote-request.js';
 import { needsTask } from '../remote-tasks/remote-task.js';
+import type { AccessRules, RemoteToolOptions, ToolOverrides } from '../server-entry.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
 import { type ListEntry, readListedTool } from './listed-tool.js';
 import { remoteResult } from './remote-result.js';
 import { type RemoteTool, ToolList } from './tool-list.js';
 import { ToolNames } from './tool-names.js';
-import { type AccessRules, rulesOf, type ToolOverrides, type ToolRules } from './tool-overrides.js';
-
-/** Which of a remote server's tools the app takes, and how. */
-export interface RemoteToolOptions {
-  /** Takes only these tools: names or globs, as the server has them. Default: all. */
-  include?: readonly string[];
-  /** Leaves these tools out, whatever `include` says. */
-  exclude?: readonly string[];
-  /** Overrides `limits.maxResultBytes`. */
-  maxResultBytes?: number;
-  /** Serves the tools onward to this app's MCP clients, behind its guards. Default: `false`. */
-  expose?: boolean;
-  /** Given to each of the tools, for `registry.list` and endpoints. */
-  tags?: readonly string[];
-}
-
-export const remoteToolOptions = {
-  include: texts,
-  exclude: texts,
-  maxResultBytes: count,
-  expose: z.boolean(),
-  tags: texts,
-};
+import { rulesOf, type ToolRules } from './tool-overrides.js';
 
 /** A server, as its tools see it. */
 export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRules {

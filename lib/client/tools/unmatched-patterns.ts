@@ -1,15 +1,7 @@
 import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
 import { type Selection, selection } from '../../tool/tool-selection.js';
-import type { ToolOverrides } from './tool-overrides.js';
-
-/** For an `include` or `exclude` list, the patterns in it that need not match any of the server's tools. */
-const sharedPatterns = new WeakMap<readonly string[], readonly string[]>();
-
-/** Notes which patterns of a list were written for all servers of a config file, and for its host's own tools. */
-export function markShared(list: readonly string[] | undefined, patterns: readonly string[]): void {
-  if (list) sharedPatterns.set(list, patterns);
-}
+import { fileWidePatterns, type ToolOverrides } from '../server-entry.js';
 
 /**
  * Says why a tool is withheld, while a rule that restricts a tool by its exact name matches nothing. That tool may have
@@ -39,7 +31,7 @@ export function unmatchedWarning(
   const sentences = Object.entries({ include, exclude, tools: Object.keys(tools) }).flatMap(
     ([option, patterns]) => {
       const unmatched = patterns.filter(
-        (pattern) => !sharedPatterns.get(patterns)?.includes(pattern) && !matches(pattern),
+        (pattern) => !fileWidePatterns.get(patterns)?.includes(pattern) && !matches(pattern),
       );
       const listed = unmatched.map(quote).join(', ');
       return listed ? [`Its ${option} option has ${listed}, which matches none of its tools.`] : [];

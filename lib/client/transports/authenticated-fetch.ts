@@ -14,9 +14,14 @@ import { maxResultBytes } from '../../call/result-size.js';
 import { type Hide, tidyMessage } from '../../protocol/repair-server-message.js';
 import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, type HttpServerEntry } from '../server-entry.js';
+import {
+  checkHeaders,
+  DEFAULT_CONNECT_TIMEOUT_MS,
+  type HeaderValues,
+  type HttpServerEntry,
+} from '../server-entry.js';
 import { sendPastDraining } from './draining-replica.js';
-import { checkHeaders, type HeaderValues, withHeaders } from './entry-headers.js';
+import { withHeaders } from './entry-headers.js';
 import { rateLimitOf } from './http-refusal.js';
 import { LargeDownloads } from './large-downloads.js';
 import { capResponse, ENVELOPE_BYTES } from './oversized.js';

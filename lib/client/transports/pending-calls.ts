@@ -3,7 +3,7 @@ import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcont
 import type { Call } from '../../call/call.js';
 import { Slots } from '../../support/slots.js';
 import type { Share } from '../allowance.js';
-import type { HeaderValues } from './entry-headers.js';
+import type { HeaderValues } from '../server-entry.js';
 
 /** How long a server is assumed to keep working on a call that its caller gave up. */
 const ABANDONED_CALL_MS = 30_000;

@@ -1,7 +1,6 @@
 import { withErrorPrefix } from '../../support/errors.js';
 import { quote } from '../../support/text.js';
-import { checkEntry } from '../check-entry.js';
-import type { McpServerEntry, PerUserServerEntry } from '../server-entry.js';
+import { checkEntry, type McpServerEntry, type PerUserServerEntry } from '../server-entry.js';
 import type { AnyAuthProvider, ConnectionUser } from './connection-user.js';
 
 /** What an entry's functions have given for one user. */

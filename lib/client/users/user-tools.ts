@@ -10,7 +10,6 @@ import { bindTool, useFor } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteServer } from '../remote-server.js';
-import { overloaded } from '../tools/remote-failure.js';
 
 /** The tools of all `perUser` servers, as the registry and the endpoints ask for them. */
 export class UserTools implements PerUserTools {
@@ -128,7 +127,7 @@ export class UserTools implements PerUserTools {
   ): Promise<void> {
     if (this.slow.has(client) && !client.catalog.hasListed) return;
     const share = client.calls.take(0);
-    if (!share) throw overloaded(displayName, client.calls);
+    if (!share) throw client.overloaded(displayName);
     const began = performance.now();
     // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
     await untilAborted(client.awaitConnection(timeoutMs).finally(share.release), signal);

@@ -2,11 +2,21 @@ import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import type { ToolProgress } from '../../call/call.types.js';
 import type { JsonObject } from '../../support/json.js';
+import { STDERR_LOG } from '../../support/log.js';
+import { quote } from '../../support/text.js';
+import { inTurn } from '../../support/turns.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import { readAllPages, toolList } from '../list-pages.js';
 import type { CalledTool } from '../remote-request.js';
 import { finalAnswer } from '../remote-tasks/awaited-task.js';
-import { remoteFailure } from '../tools/remote-failure.js';
-import { passProgress } from '../tools/remote-result.js';
+import type { RemoteToolOptions } from '../server-entry.js';
+import { serverLog } from '../server-log.js';
+import { isNamed } from './listed-tool.js';
+import { remoteFailure } from './remote-failure.js';
+import { passProgress } from './remote-result.js';
+import { ToolFactory, type ToolSource } from './tool-factory.js';
+import { unmatchedWarning } from './unmatched-patterns.js';
 
 /** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */
 export interface McpClientLike {
@@ -28,8 +38,50 @@ interface Requester {
 
 const ANY_RESULT = z.looseObject({});
 
+/** Lists a client's tools, and makes a callback of each. `expect` throws unless the adapter is in that state. */
+export async function adaptTools(
+  client: McpClientLike,
+  options: RemoteToolOptions & { name: string },
+  expect: (state: 'initializing' | 'ready') => void,
+): Promise<Map<string, ToolCallback>> {
+  const { entries } = await readAllPages(async (cursor) => {
+    expect('initializing');
+    return cursor === undefined ? client.listTools() : client.listTools({ cursor });
+  }, toolList());
+  expect('initializing');
+  return toolsOf(entries, {
+    ...options,
+    send: async (target, args, call) => {
+      try {
+        expect('ready');
+        return await callToolOn(client, target, args, call);
+      } catch (error) {
+        throw remoteFailure(error, call);
+      }
+    },
+  });
+}
+
+async function toolsOf(entries: unknown[], source: ToolSource): Promise<Map<string, ToolCallback>> {
+  const names = new Set<string>();
+  const tools = new Map<string, ToolCallback>();
+  const log = serverLog(source.name, STDERR_LOG, false);
+  const factory = new ToolFactory(source, log);
+  for (const [index, entry] of entries.entries()) {
+    if (!isNamed(entry)) throw new Error(`entry ${index + 1} of its list has no name.`);
+    if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
+    names.add(entry.name);
+    if (!factory.names.isSelected(entry.name)) continue;
+    const { callback } = await inTurn(() => factory.toolFor(entry));
+    if (callback) tools.set(entry.name, callback);
+  }
+  const warning = unmatchedWarning(names, source);
+  if (warning) log.warn(warning);
+  return tools;
+}
+
 /** SDK v1 takes its options third, and drops them in silence anywhere else. */
-export function callToolOn(
+function callToolOn(
   client: McpClientLike,
   { tool: { name }, needsTask }: CalledTool,
   args: JsonObject,

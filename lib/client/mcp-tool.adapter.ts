@@ -1,27 +1,14 @@
 import { type Observable, Subject } from 'rxjs';
-import type { CallOptions, ToolResult } from '../../call/call.types.js';
-import { ToolError, toolNotFound } from '../../call/tool.error.js';
-import { checkOptions, options as optionsOf, withMethods } from '../../support/check-options.js';
-import { messageOf, withErrorPrefix } from '../../support/errors.js';
-import { STDERR_LOG } from '../../support/log.js';
-import { quote } from '../../support/text.js';
-import { inTurn } from '../../support/turns.js';
-import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import type { ToolChange } from '../../tool/tool-change.js';
-import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
-import { serverName } from '../check-entry.js';
-import { readAllPages, toolList } from '../list-pages.js';
-import { serverLog } from '../server-log.js';
-import { isNamed } from '../tools/listed-tool.js';
-import { remoteFailure } from '../tools/remote-failure.js';
-import {
-  type RemoteToolOptions,
-  remoteToolOptions,
-  ToolFactory,
-  type ToolSource,
-} from '../tools/tool-factory.js';
-import { unmatchedWarning } from '../tools/unmatched-patterns.js';
-import { callToolOn, type McpClientLike } from './client-like.js';
+import type { CallOptions, ToolResult } from '../call/call.types.js';
+import { ToolError, toolNotFound } from '../call/tool.error.js';
+import { checkOptions, withMethods } from '../support/check-options.js';
+import { messageOf, withErrorPrefix } from '../support/errors.js';
+import { quote } from '../support/text.js';
+import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import type { ToolChange } from '../tool/tool-change.js';
+import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
+import { checkAdapterOptions, type RemoteToolOptions } from './server-entry.js';
+import type { McpClientLike } from './tools/adapted-client.js';
 
 /** The options of `McpToolAdapter`. */
 export interface McpToolAdapterOptions extends RemoteToolOptions {
@@ -29,15 +16,13 @@ export interface McpToolAdapterOptions extends RemoteToolOptions {
   name?: string;
 }
 
-const adapterOptions = optionsOf({ ...remoteToolOptions, name: serverName }).partial();
-
 /** The tools of an MCP client that you have connected yourself. It lists once, and does not reconnect. */
 export class McpToolAdapter extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   /** Emits once, when `close` takes the tools away. */
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
 
-  private readonly source: ToolSource;
+  private readonly options: RemoteToolOptions & { name: string };
   private phase: McpToolAdapter['state'] = 'new';
   private tools = new Map<string, ToolCallback>();
   private initializing?: Promise<this>;
@@ -50,20 +35,9 @@ export class McpToolAdapter extends ToolCallbackProvider {
     super();
     withErrorPrefix('McpToolAdapter', () => {
       checkOptions(withMethods('a client with listTools and callTool', 'listTools', 'callTool'), client);
-      checkOptions(adapterOptions, options);
+      checkAdapterOptions(options);
     });
-    this.source = {
-      ...options,
-      name: options.name ?? 'remote',
-      send: async (target, args, call) => {
-        try {
-          this.expect('ready');
-          return await callToolOn(client, target, args, call);
-        } catch (error) {
-          throw remoteFailure(error, call);
-        }
-      },
-    };
+    this.options = { ...options, name: options.name ?? 'remote' };
   }
 
   get state(): 'new' | 'initializing' | 'ready' | 'closed' {
@@ -110,12 +84,9 @@ export class McpToolAdapter extends ToolCallbackProvider {
   private async load(): Promise<this> {
     this.phase = 'initializing';
     try {
-      const { entries } = await readAllPages(async (cursor) => {
-        this.expect('initializing');
-        return cursor === undefined ? this.client.listTools() : this.client.listTools({ cursor });
-      }, toolList());
-      this.expect('initializing');
-      const tools = await this.toolsOf(entries);
+      // Imported here, since it loads the SDK's client, which an app without an adapter has no use for.
+      const { adaptTools } = await import('./tools/adapted-client.js');
+      const tools = await adaptTools(this.client, this.options, (state) => this.expect(state));
       this.expect('initializing');
       this.tools = tools;
       this.phase = 'ready';
@@ -124,28 +95,10 @@ export class McpToolAdapter extends ToolCallbackProvider {
       if (this.closing) throw this.notReady();
       this.phase = 'new';
       this.initializing = undefined;
-      throw new Error(`Server ${quote(this.source.name)} gave no usable tools: ${messageOf(error)}`, {
+      throw new Error(`Server ${quote(this.options.name)} gave no usable tools: ${messageOf(error)}`, {
         cause: error,
       });
     }
-  }
-
-  private async toolsOf(entries: unknown[]): Promise<Map<string, ToolCallback>> {
-    const names = new Set<string>();
-    const tools = new Map<string, ToolCallback>();
-    const log = serverLog(this.source.name, STDERR_LOG, false);
-    const factory = new ToolFactory(this.source, log);
-    for (const [index, entry] of entries.entries()) {
-      if (!isNamed(entry)) throw new Error(`entry ${index + 1} of its list has no name.`);
-      if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
-      names.add(entry.name);
-      if (!factory.names.isSelected(entry.name)) continue;
-      const { callback } = await inTurn(() => factory.toolFor(entry));
-      if (callback) tools.set(entry.name, callback);
-    }
-    const warning = unmatchedWarning(names, this.source);
-    if (warning) log.warn(warning);
-    return tools;
   }
 
   private async shutDown(): Promise<void> {

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { isSpecType, type Tool } from '@modelcontextprotocol/client';
+import { isSpecType, type Tool } from '@modelcontextprotocol/server';
 import { z } from 'zod';
-import { checkOptions } from '../../support/check-options.js';
-import { messageOf } from '../../support/errors.js';
-import { isObject } from '../../support/json.js';
-import { quote } from '../../support/text.js';
+import { checkOptions } from '../support/check-options.js';
+import { messageOf } from '../support/errors.js';
+import { isObject } from '../support/json.js';
+import { quote } from '../support/text.js';
 
 /** What the lock file holds for one server. Nothing in it comes from the server's entry. */
 export interface LockedServer {
@@ -21,17 +21,6 @@ export type Lock = ReadonlyMap<string, LockedServer>;
 /** Teams commit these files, so every version that was ever written has to stay readable. */
 const VERSION = 1;
 const SYNC = '"npx nestjs-mcp-tools sync dist/app.module.js"';
-
-const format = z.object({
-  version: z.literal(VERSION),
-  servers: z.record(
-    z.string(),
-    z.object({
-      callers: z.array(z.string()).optional(),
-      tools: z.array(z.custom((tool) => isSpecType.Tool(tool), 'expected a tool')),
-    }),
-  ),
-});
 
 /** Throws, with the cause and the fix, if the file is missing, broken or of a newer format. */
 export function readLock(path: string): Lock {
@@ -57,6 +46,16 @@ export function readLock(path: string): Lock {
       `${file} has format version ${content.version}, and this nestjs-mcp-tools reads version ${VERSION}. Update the package.`,
     );
   }
+  const format = z.object({
+    version: z.literal(VERSION),
+    servers: z.record(
+      z.string(),
+      z.object({
+        callers: z.array(z.string()).optional(),
+        tools: z.array(z.custom((tool) => isSpecType.Tool(tool), 'expected a tool')),
+      }),
+    ),
+  });
   try {
     checkOptions(format, content);
   } catch (error) {

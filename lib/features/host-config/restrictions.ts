@@ -1,6 +1,10 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject } from '../../support/json.js';
-import { at, entriesOf } from './layouts.js';
-import { type ToolRule, underPrefix } from './tool-rules.js';
+import { quote } from '../../support/text.js';
+import { selection } from '../../tool/tool-selection.js';
+import { at, entriesOf, type Host, readJson } from './config-file.js';
 
 /** An entry's lists of the only tools to take, and of tools to leave out. */
 export const INCLUDE_KEYS = ['includeTools', 'enabledTools', 'enabled_tools', 'tools'];
@@ -145,4 +149,132 @@ function safeName(name: string): string {
 
 function textOr(value: unknown, fallback: string): string {
   return typeof value === 'string' ? value : fallback;
+}
+
+/** A host's verdict on the tools that match a glob. Of several rules, the last that matches decides. */
+export type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];
+
+export interface ToolFilter {
+  include?: string[];
+  exclude?: string[];
+}
+
+/**
+ * Turns a rule on a host's full names, such as `mcp__shop__drop_*`, into rules on the names that follow `prefix`.
+ * A rule for another server gives none.
+ */
+export function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
+  const orSkipStar = (rest: string): string[] => (rest.startsWith('*') ? [rest, rest.slice(1)] : [rest]);
+  let rests = [pattern.replace(/\*+/g, '*')];
+  for (const character of prefix) {
+    const next = rests.flatMap(orSkipStar).flatMap((rest) => {
+      if (rest.startsWith('*')) return [rest];
+      return rest.startsWith(character) || rest.startsWith('?') ? [rest.slice(character.length)] : [];
+    });
+    rests = [...new Set(next)];
+  }
+  return rests.filter(Boolean).map((rest) => [rest, effect]);
+}
+
+/** An exception to a narrower glob than `*` cannot be said with `include` and `exclude`, so it stays excluded. */
+export function filterOf(rules: readonly ToolRule[]): ToolFilter {
+  let include: Set<string> | undefined;
+  const exclude = new Set<string>();
+  for (const [pattern, effect] of rules) {
+    if (pattern === '*') {
+      include = effect === 'deny' ? new Set() : undefined;
+      exclude.clear();
+    } else if (effect === 'deny') {
+      exclude.add(pattern);
+    } else {
+      include?.add(pattern);
+      exclude.delete(pattern);
+    }
+  }
+  return { include: include && [...include], exclude: exclude.size > 0 ? [...exclude] : undefined };
+}
+
+/** Whether the host would ask its user before it runs some tool. A rule for `*` overrides all before it. */
+export function asksFirst(rules: readonly ToolRule[]): boolean {
+  return rules.reduce((asks, [pattern, effect]) => effect === 'ask' || (asks && pattern !== '*'), false);
+}
+
+/** Lets through no tool that one of the filters keeps out. A glob stays only if every `include` has it. */
+export function allOf(filters: readonly ToolFilter[]): ToolFilter {
+  const includes = filters.flatMap(({ include }) => (include ? [include] : []));
+  const excludes = filters.flatMap(({ exclude }) => (exclude ? [exclude] : []));
+  const inAll = (item: string): boolean =>
+    includes.every(
+      (include) =>
+        include.includes(item) ||
+        include.includes('*') ||
+        (!/[*?[{(]/.test(item) && selection({ include })(item)),
+    );
+  return {
+    include: includes.length > 0 ? [...new Set(includes.flat())].filter(inAll) : undefined,
+    exclude: excludes.length > 0 ? [...new Set(excludes.flat())] : undefined,
+  };
+}
+
+/** Hosts keep adding keys, so one that is not read is judged by its name. The first match gives the advice. */
+const ADVICE: [RegExp, string][] = [
+  [/sandbox/i, "The server runs with all the app's rights. To confine it, make its command a container."],
+  [
+    /auth(?!ors?$)|token|secret|passw|credential|key$|header|cert|serviceaccount|^env|^settings$/i,
+    'Give the entry its credentials with env, headers or authProvider.',
+  ],
+  [
+    /allow|den(y|ied)|block|[ie][nx]clude|disabled.|permission|polic|scope|read_?only|approval|confirm|trust.|tools|decorators|peruser/i,
+    'If it restricts the server, say so in code, as with include, exclude or tools.',
+  ],
+];
+
+/** These are read elsewhere, or only spare the user a question. */
+const HANDLED = new Set([
+  ...INCLUDE_KEYS,
+  ...EXCLUDE_KEYS,
+  ...['env', 'envFile', 'headers', 'include', 'exclude', 'alwaysAllow'],
+]);
+
+/** Keys outside the entries that restrict every server. */
+const FILE_KEYS = ['sandbox', 'tools.sandbox', 'allowedMcpServers', 'deniedMcpServers', 'policyPaths'];
+
+/** Whether a value says anything, unlike `false`, `''`, `[]` and `{}`. */
+export function isSet(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return Boolean(value);
+  return Object.keys(value).length > 0 && at(value, 'enabled') !== false;
+}
+
+/** A warning for each key that restricts a server or supplies a secret, and that is not honoured. */
+export function ignoredKeys(config: unknown, given: JsonObject): string[] {
+  const unread = (key: string): boolean => !HANDLED.has(key) || (key === 'tools' && isObject(given.tools));
+  const keys = [
+    ...Object.keys(given).filter((key) => unread(key) && isSet(given[key])),
+    ...FILE_KEYS.filter((key) => isSet(at(config, ...key.split('.')))),
+  ];
+  return keys.flatMap((key) => {
+    if (key.endsWith('sandbox') && (given.url || given.sandboxEnabled === false)) return [];
+    const [, advice] = ADVICE.find(([pattern]) => pattern.test(key)) ?? [];
+    return advice ? [`${quote(key)} is ignored. ${advice}`] : [];
+  });
+}
+
+/** The host's other settings are often one developer's own, so they do not decide what the app runs. */
+export function ignoredSettings(host: Host, name: string): string[] {
+  const files = (host.settingsFiles ?? []).filter((file) => existsSync(resolve(host.workspace, file)));
+  return files.flatMap((file) => {
+    try {
+      const settings = readJson(resolve(host.workspace, file));
+      const restricts =
+        isSwitchedOff(settings, name, {}) ||
+        toolRulesFor(settings, name, {}).flat().length > 0 ||
+        at(settings, 'allowedMcpServers') !== undefined ||
+        isSet(at(settings, 'deniedMcpServers'));
+      return restricts
+        ? [`${file} restricts it, and is not applied. Say so in its entry, as with exclude.`]
+        : [];
+    } catch (error) {
+      return [`${file} may restrict it, and cannot be read: ${messageOf(error)}`];
+    }
+  });
 }
