@@ -11,8 +11,7 @@ import {
 } from './mcp-tools.options.js';
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
-import { callerFile, LazyPromise } from './nest/discovery/deferred-scan.js';
-import { scan } from './nest/discovery/scan.js';
+import { callerFile, LazyPromise, scan } from './nest/discovery/deferred-scan.js';
 import { endpointController } from './server/http/endpoint.controller.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */

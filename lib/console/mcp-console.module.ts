@@ -1,7 +1,7 @@
 import { type DynamicModule, Module, type Type } from '@nestjs/common';
 import { ApplicationConfig, ModuleRef } from '@nestjs/core';
-import { NEST } from '../nest/nest-metadata.js';
 import { ownController } from '../nest/own-route.js';
+import { declaredEnhancers } from '../nest/pipeline/method-target.js';
 import { checkOptions } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { consoleOptions, DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
@@ -35,8 +35,7 @@ export function consoleController({ path = DEFAULT_PATH, decorators, allowRemote
     service: ConsoleService,
     handle: (service, request, reply) => service.handle(request, reply),
   });
-  const guards = Reflect.getMetadata(NEST.guards, controller.prototype.handle) as unknown[] | undefined;
-  if (allowRemote && !guards?.length)
+  if (allowRemote && declaredEnhancers(controller, controller.prototype.handle).guards.length === 0)
     throw new Error(
       "allowRemote shows every tool, and the errors of all users' calls, to the network. Add a guard that lets only your developers in, as in decorators: [UseGuards(AdminGuard)].",
     );

@@ -1,9 +1,16 @@
 import * as common from '@nestjs/common';
 import { RequestMethod, type Type } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
 import type { SwaggerOptions } from '../schema/listed-type.js';
 import { isObject } from '../support/json.js';
 import type { Method } from './decorators.js';
-import { NEST } from './nest-metadata.js';
+import {
+  decoratorKind,
+  NEST,
+  type RouteArgument,
+  routeArgumentsOf,
+  RoutePathFactory,
+} from './nest-metadata.js';
 import type { ModuleRecord } from './pipeline/method-target.js';
 
 /** One method of a controller, and where Nest's decorators have put it. */
@@ -15,8 +22,6 @@ export interface Route {
   /** `ALL` too. */
   readonly verb: string;
   readonly modulePath?: string;
-  readonly controllerPaths: readonly string[];
-  readonly methodPaths: readonly string[];
 }
 
 /** Throws if the method is no route, or one whose response cannot be a result. */
@@ -29,19 +34,68 @@ export function routeOf(type: Type, key: string, module: ModuleRecord, applicati
       'an @Sse route has no one result, so it cannot be a tool. Write a @Tool that reports progress instead.',
     );
   }
-  const pathsOf = (target: object): string[] => [Reflect.getMetadata(NEST.path, target) as string].flat();
   const modulePath = (Reflect.getMetadata(NEST.modulePath + applicationId, module.metatype) ??
     Reflect.getMetadata(NEST.modulePath, module.metatype)) as string | undefined;
-  return {
-    type,
-    key,
-    handler,
-    module,
-    verb,
-    modulePath,
-    controllerPaths: pathsOf(type),
-    methodPaths: pathsOf(handler),
-  };
+  return { type, key, handler, module, verb, modulePath };
+}
+
+/** A route's paths, as Nest's router builds them. Without `outer`, they lack the global prefix and the version. */
+export function pathsOf(
+  { type, handler, verb, modulePath }: Route,
+  config: ApplicationConfig,
+  outer?: Parameters<RoutePathFactory['create']>[0],
+): string[] {
+  const factory = new RoutePathFactory(config);
+  const method = RequestMethod[verb as keyof typeof RequestMethod];
+  const declaredOn = (target: object): string[] =>
+    [Reflect.getMetadata(NEST.path, target) as string]
+      .flat()
+      .map((path) => path.replace(/^(?!\/|\{\/)/, '/'));
+  return declaredOn(type).flatMap((ctrlPath) =>
+    declaredOn(handler).flatMap((methodPath) =>
+      factory.create({ ...outer, modulePath, ctrlPath, methodPath }, method),
+    ),
+  );
+}
+
+/** One of a route's versions, since all lead to the same handler. `undefined` if it is neutral or has none. */
+export function versionOf({ type, handler }: Route, config: ApplicationConfig): string | undefined {
+  const declared: unknown =
+    Reflect.getMetadata(NEST.version, handler) ??
+    Reflect.getMetadata(NEST.version, type) ??
+    config.getVersioning()?.defaultVersion;
+  return [declared].flat().findLast((one) => typeof one === 'string');
+}
+
+/** The `host` option of a route's controller: texts or regular expressions. */
+export function hostsOf({ type }: Route): unknown[] {
+  return [Reflect.getMetadata(NEST.host, type) || []].flat();
+}
+
+/** A parameter through which a route's handler takes input. */
+export interface HandlerParameter extends RouteArgument {
+  readonly place: 'path' | 'query' | 'body' | 'upload';
+  /** Its TypeScript type, if the compiler has recorded that. */
+  readonly type: unknown;
+}
+
+const PLACES: Record<string, HandlerParameter['place'] | undefined> = {
+  [decoratorKind('@Body', common.Body())]: 'body',
+  [decoratorKind('@Param', common.Param())]: 'path',
+  [decoratorKind('@Query', common.Query())]: 'query',
+  [decoratorKind('@UploadedFile', common.UploadedFile())]: 'upload',
+  [decoratorKind('@UploadedFiles', common.UploadedFiles())]: 'upload',
+};
+
+/** In the order of the handler's signature. */
+export function handlerParametersOf({ type, key }: Route): HandlerParameter[] {
+  const types = (Reflect.getMetadata(NEST.parameterTypes, type.prototype as object, key) ?? []) as unknown[];
+  return routeArgumentsOf(type, key)
+    .sort((a, b) => a.index - b.index)
+    .flatMap((argument) => {
+      const place = PLACES[argument.kind];
+      return place ? { ...argument, place, type: types[argument.index] } : [];
+    });
 }
 
 /** What a decorator of `@nestjs/swagger` has said of a route, such as `apiOperation`. It needs no import of that package. */
@@ -72,7 +126,7 @@ export function hintsOf(pipes: readonly unknown[]): SwaggerOptions {
   const hints: SwaggerOptions = {};
   for (const pipe of pipes) {
     const made: BuiltInPipe = isObject(pipe) ? pipe : {};
-    const parser = PARSERS.get(classOf(pipe));
+    const parser = PARSERS.get(pipeClassOf(pipe));
     if (parser) Object.assign(hints, parser(made), { required: hints.required ?? !made.options?.optional });
     if (pipe instanceof common.DefaultValuePipe)
       Object.assign(hints, { default: made.defaultValue, required: false });
@@ -83,9 +137,9 @@ export function hintsOf(pipes: readonly unknown[]): SwaggerOptions {
 /** Whether one of the pipes is the app's own, and so may read its value in any way. */
 export function hasOwnPipe(pipes: readonly unknown[]): boolean {
   const isNests = (type: unknown): boolean => Reflect.get(common, (type as { name: string }).name) === type;
-  return pipes.some((pipe) => !isNests(classOf(pipe)) && !(pipe instanceof common.ValidationPipe));
+  return pipes.some((pipe) => !isNests(pipeClassOf(pipe)) && !(pipe instanceof common.ValidationPipe));
 }
 
-function classOf(pipe: unknown): unknown {
+function pipeClassOf(pipe: unknown): unknown {
   return typeof pipe === 'function' ? pipe : Object(pipe).constructor;
 }

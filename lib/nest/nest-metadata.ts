@@ -1,9 +1,9 @@
 /// <reference types="reflect-metadata" />
-import { All, UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
+import { All, type NestInterceptor, UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import * as constants from '@nestjs/common/constants.js';
 import { assertInternal } from '../support/internals.js';
 
-/** What Nest's router puts a route's path together with. Swagger uses it too. */
+/** Builds the path of a route from its parts, for Nest's router and for Swagger. */
 export { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 
 /** The keys under which Nest's own decorators store what they know. */
@@ -26,47 +26,34 @@ export const NEST = {
   modulePath: key('MODULE_PATH'),
 } as const;
 
-/** What a parameter decorator of Nest's stores. Its key is `<type>:<index>`. */
-export interface RouteArgument {
-  index: number;
-  data?: unknown;
-  pipes?: unknown[];
-  schema?: unknown;
-  factory?: (data: unknown, context: unknown) => unknown;
-}
+export const GUARDS_KEY = NEST.guards;
 
-export function listAt<Item = unknown>(key: string, target: object): Item[] {
-  return (Reflect.getMetadata(key, target) as Item[] | undefined) ?? [];
-}
+/** The keys whose values are lists of enhancers. */
+export const ENHANCER_KEYS: readonly unknown[] = [NEST.guards, NEST.interceptors, NEST.pipes, NEST.filters];
 
-/** In CommonJS a missing export is `undefined`, and nothing is ever stored under that. */
-function key(name: keyof typeof constants): string {
-  const value: unknown = constants[name];
-  assertInternal(typeof value === 'string', '@nestjs/common', `the constant ${name}`);
-  return value;
-}
-
-/** Tries the decorator out. Guards that Nest kept anywhere else would read as no guards. */
-function enhancerKey(name: keyof typeof constants, use: (enhancer: never) => ClassDecorator): string {
-  class Probe {}
-  use(Probe as never)(Probe);
-  const stored: unknown = Reflect.getMetadata(key(name), Probe);
-  assertInternal(Array.isArray(stored) && stored[0] === Probe, '@nestjs/common', `the list under ${name}`);
-  return key(name);
-}
-
-/** What marks a controller's method as a route. */
+/** The keys that mark a controller's method as a route. */
 const ROUTE_KEYS = keysWrittenBy('@All', All());
-
-const ENHANCER_KEYS = Object.entries({ UseGuards, UseInterceptors, UsePipes, UseFilters }).flatMap(
-  ([name, use]) => keysWrittenBy(`@${name}`, use(class {} as never)),
-);
-
-export const [GUARDS_KEY] = keysWrittenBy('@UseGuards', UseGuards(class {} as never));
 
 /** The form of the compiler's keys, and of those of Nest's other decorators, such as `@Header`. */
 const RESERVED_KEY = /^(__\w+__|design:\w+)$/;
 
+/** What one of Nest's parameter decorators has stored. */
+export interface RouteArgument {
+  /** Which decorator it was. Compare it with the result of `decoratorKind`. */
+  readonly kind: string;
+  readonly index: number;
+  readonly data?: unknown;
+  readonly pipes?: unknown[];
+  readonly schema?: unknown;
+  readonly factory?: (data: unknown, context: unknown) => unknown;
+}
+
+/** The list under a metadata key, or an empty one. */
+export function listAt<Item = unknown>(key: string, target: object): Item[] {
+  return (Reflect.getMetadata(key, target) as Item[] | undefined) ?? [];
+}
+
+/** Whether a method has `@Get()`, `@Post()` or the like. */
 export function isControllerRoute(handler: object): boolean {
   return ROUTE_KEYS.every((key) => Reflect.hasMetadata(key, handler));
 }
@@ -80,13 +67,34 @@ export function isNestKey(key: unknown): boolean {
   );
 }
 
-/** Tries the decorator out, so that no copy of its keys can go stale. */
-function keysWrittenBy(name: string, decorator: MethodDecorator): unknown[] {
-  const holder = { method(): void {} };
-  decorator(holder, 'method', { value: holder.method });
-  const keys: unknown[] = Reflect.getOwnMetadataKeys(holder.method);
-  assertInternal(keys.length > 0, '@nestjs/common', `the metadata that ${name} puts on a method`);
-  return keys;
+/** The decorated parameters of a method, including those that it inherits. */
+export function routeArgumentsOf(type: object, method: string): RouteArgument[] {
+  const stored = (Reflect.getMetadata(NEST.routeArguments, type, method) ?? {}) as Record<
+    string,
+    RouteArgument
+  >;
+  // Each key is `<kind>:<index>`.
+  return Object.entries(stored).map(([slot, argument]) => ({ ...argument, kind: slot.split(':')[0] ?? '' }));
+}
+
+/** The `kind` that Nest stores for a parameter decorator. The numbers are private, so this applies it to find out. */
+export function decoratorKind(
+  name: string,
+  decorator: ParameterDecorator,
+  isIntact: (argument: RouteArgument) => unknown = () => true,
+): string {
+  class Probe {}
+  decorator(Probe.prototype, 'method', 1);
+  const [argument] = routeArgumentsOf(Probe, 'method');
+  const isAsExpected = argument?.kind && argument.index === 1 && isIntact(argument);
+  assertInternal(isAsExpected, '@nestjs/common', `the metadata of ${name}`);
+  return argument.kind;
+}
+
+/** Like `@UseInterceptors` on a controller, but ahead of the interceptors that it has. */
+export function prependInterceptor(controller: object, interceptor: NestInterceptor): void {
+  const others = listAt(NEST.interceptors, controller).filter((other) => other !== interceptor);
+  Reflect.defineMetadata(NEST.interceptors, [interceptor, ...others], controller);
 }
 
 /**
@@ -112,4 +120,31 @@ export function decorateMethod(
   const method = decorated.value as object;
   for (const key of Reflect.getOwnMetadataKeys(method) as unknown[])
     if (!staysOnMethod(key)) Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), type);
+}
+
+/** In CommonJS a missing export is `undefined`, and nothing is ever stored under that. */
+function key(name: keyof typeof constants): string {
+  const value: unknown = constants[name];
+  assertInternal(typeof value === 'string', '@nestjs/common', `the constant ${name}`);
+  return value;
+}
+
+/**
+ * Checks that the decorator stores its list under the key. If Nest kept guards elsewhere, tools would run unguarded.
+ */
+function enhancerKey(name: keyof typeof constants, use: (enhancer: never) => ClassDecorator): string {
+  class Probe {}
+  use(Probe as never)(Probe);
+  const stored: unknown = Reflect.getMetadata(key(name), Probe);
+  assertInternal(Array.isArray(stored) && stored[0] === Probe, '@nestjs/common', `the list under ${name}`);
+  return key(name);
+}
+
+/** Applies a decorator to a throwaway method, and returns the keys that it wrote. */
+function keysWrittenBy(name: string, decorator: MethodDecorator): unknown[] {
+  const holder = { method(): void {} };
+  decorator(holder, 'method', { value: holder.method });
+  const keys: unknown[] = Reflect.getOwnMetadataKeys(holder.method);
+  assertInternal(keys.length > 0, '@nestjs/common', `the metadata that ${name} puts on a method`);
+  return keys;
 }

@@ -14,7 +14,6 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
-import type { PlatformReply, PlatformRequest } from '../server/http/exchange.js';
 import { assertInternal, assertMethods, changedInternal } from '../support/internals.js';
 import type { Log } from '../support/log.js';
 import { decorateMethod, isControllerRoute, isNestKey } from './nest-metadata.js';
@@ -25,7 +24,8 @@ interface OwnRoute<Service> {
   readonly path: string;
   readonly decorators?: readonly (MethodDecorator | ClassDecorator)[];
   readonly service: Type<Service>;
-  handle(service: Service, request: PlatformRequest, reply: PlatformReply): Promise<void>;
+  /** Gets the platform's request and response. They are `never` here, so that the service decides their types. */
+  handle(service: Service, request: never, reply: never): Promise<void>;
 }
 
 /** A route of ours. It is behind the app's middleware and enhancers, and writes its own response. */
@@ -40,8 +40,8 @@ export function ownController<Service>(route: OwnRoute<Service>): Type {
     @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
     // For a cache that keeps the value below all the same, because another interceptor has wrapped it.
     @SetMetadata('cache_module:cache_ttl', 1)
-    async handle(@Req() request: PlatformRequest, @Res() reply: PlatformReply): Promise<object> {
-      await route.handle(this.service, request, reply);
+    async handle(@Req() request: { method: string }, @Res() reply: object): Promise<object> {
+      await route.handle(this.service, request as never, reply as never);
       // It is not sent, but an interceptor may read a field of it. If a global `CacheInterceptor` kept it, later
       // requests would get no answer, and that never keeps a file.
       return request.method === 'GET' ? new StreamableFile(Buffer.alloc(0)) : {};
@@ -114,9 +114,23 @@ export function joined(...paths: string[]): string {
 /** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
 export const OWN_ROUTE = 'nestjs-mcp-tools:route';
 
-interface ExpressLayer {
-  readonly route?: { readonly path: string; readonly stack?: readonly { handle: object }[] };
+/** A route or a middleware in the stack of Express's router. */
+export interface ExpressLayer {
+  readonly route?: {
+    readonly path: string;
+    readonly methods: Record<string, boolean>;
+    readonly stack?: readonly { handle: object }[];
+  };
+  /** Whether it is mounted on the root. */
+  readonly slash?: boolean;
   match(path: string): boolean;
+}
+
+/** The live list of an Express app's routes and middleware, in the order in which it tries them. */
+export function expressStackOf(adapter: HttpServer): ExpressLayer[] {
+  const stack = (adapter.getInstance() as { router?: { stack?: ExpressLayer[] } }).router?.stack;
+  assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
+  return stack;
 }
 
 /**
@@ -129,8 +143,7 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   if (unknown)
     log.warn(`${unknown} The MCP endpoint works only if it behaves as Express does. ${USE_KNOWN_ADAPTER}.`);
   if (adapter.getType() !== 'express') return;
-  const stack = (adapter.getInstance() as { router?: { stack?: ExpressLayer[] } }).router?.stack;
-  assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
+  const stack = expressStackOf(adapter);
   const ours = stack.filter((layer) => hasHandler(layer, isOwnRoute));
   // Not an error, since a tracing agent that wraps every handler has the same effect, and most apps need no move.
   if (!ours.some((layer) => hasHandler(layer, isControllerRoute))) {

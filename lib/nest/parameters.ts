@@ -10,7 +10,6 @@ import {
   Session,
   type Type,
 } from '@nestjs/common';
-import jsTokens from 'js-tokens';
 import { z } from 'zod';
 import { contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
@@ -21,31 +20,69 @@ import { inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
 import type { Schema } from '../schema/schema.types.js';
 import { zodSchemaIn } from '../schema/zod.schema.js';
 import { withErrorPrefix } from '../support/errors.js';
-import { assertInternal } from '../support/internals.js';
 import type { JsonObject } from '../support/json.js';
 import { type Declaration, type Method, parameterMarksOf } from './decorators.js';
-import { NEST, type RouteArgument } from './nest-metadata.js';
+import { decoratorKind, NEST, type RouteArgument } from './nest-metadata.js';
+import sourcePackages from './source-packages.cjs';
 
-const PRIMITIVES = new Map<unknown, Schema>(
-  (
-    [
-      [String, z.string()],
-      [Number, z.number()],
-      [Boolean, z.boolean()],
-      [Date, z.date()],
-      [BigInt, z.bigint()],
-    ] as const
-  ).map(([type, schema]) => [type, valueSchemaOf(schema)]),
-);
+/** Where one argument of a method comes from. */
+export interface Parameter {
+  read(input: unknown, call: Call, context: ExecutionContext): unknown;
+  /** For a DTO: the value for a `ValidationPipe`, which would otherwise transform it a second time. */
+  readPlain?(args: unknown, parsed: unknown): unknown;
+  /** Present when pipes apply. */
+  readonly metadata?: ArgumentMetadata;
+  readonly pipes?: readonly unknown[];
+}
 
-const CONTEXT: Parameter = { read: (_input, call) => contextOf(call) };
+/** What a parameter gets: the context, the whole input, one field of it, or a value that it reads by itself. */
+type Role =
+  | { context: true }
+  | { whole: true; schema?: unknown; pipes: unknown[] }
+  | { name: string; schema?: unknown; pipes: unknown[] }
+  | Parameter;
 
 /** What is known of one parameter before any schema is chosen. */
-interface Signature extends Partial<WrittenParameter> {
+interface Signature {
   readonly index: number;
   readonly type?: Type;
   role?: Role;
 }
+
+/** A parameter as the method's source text has it. */
+interface WrittenParameter {
+  /** Missing for a destructured or rest parameter. */
+  name?: string;
+  hasDefault?: boolean;
+}
+
+type Request = Record<string, Record<string, unknown> | undefined>;
+
+const BODY = decoratorKind('@Body', Body('name'), ({ data }) => data === 'name');
+// Only as a check: a custom decorator is known by its `factory`.
+decoratorKind('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
+  factory?.(undefined, undefined),
+);
+
+const FROM_REQUEST: Record<string, (request: Request, key?: string) => unknown> = {
+  [decoratorKind('@Req', Req())]: (request) => request,
+  [decoratorKind('@Headers', Headers())]: ({ headers }, key) =>
+    key ? headers?.[key.toLowerCase()] : headers,
+  [decoratorKind('@Session', Session())]: ({ session }) => session,
+  [decoratorKind('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
+  [decoratorKind('@Ip', Ip())]: ({ ip }) => ip,
+};
+
+/** The parameter types that need no schema. Each is converted on first use, to keep the boot short. */
+const PRIMITIVES = new Map<unknown, { make(): unknown; schema?: Schema }>([
+  [String, { make: z.string }],
+  [Number, { make: z.number }],
+  [Boolean, { make: z.boolean }],
+  [Date, { make: z.date }],
+  [BigInt, { make: z.bigint }],
+]);
+
+const CONTEXT: Parameter = { read: (_input, call) => contextOf(call) };
 
 /** Works out a method's input schema, and what each of its parameters gets. */
 export function planParameters(
@@ -55,22 +92,62 @@ export function planParameters(
   const signatures = signaturesOf(declaration);
   const whole = claimWholeInput(signatures, inputSchema);
   const fields: Field[] = [];
-  const parameters = signatures.map((signature) => parameterOf(signature, whole, fields));
+  // Names and default values matter only where the parameters make up the schema.
+  const written = whole ? [] : writtenParameters(declaration.original);
+  const parameters = signatures.map((signature) =>
+    parameterOf({ ...signature, ...written[signature.index] }, whole, fields),
+  );
   return { input: whole ?? fieldsSchema(fields), parameters };
 }
 
-function signaturesOf(declaration: Declaration): Signature[] {
-  const { holder, key, original } = declaration;
+function signaturesOf({ holder, key, original, routeArguments }: Declaration): Signature[] {
   const types = (Reflect.getOwnMetadata(NEST.parameterTypes, holder, key) ?? []) as (Type | undefined)[];
-  const written = writtenParameters(original);
-  const roles = new Map<number, Role>([...routeRoles(declaration), ...parameterMarksOf(declaration)]);
-  const length = Math.max(types.length || written.length, ...[...roles.keys()].map((index) => index + 1));
-  return Array.from({ length }, (_, index) => ({
-    ...written[index],
-    index,
-    type: types[index],
-    role: roles.get(index),
-  }));
+  const roles = new Map<number, Role>([
+    ...routeArguments.map((argument) => [argument.index, roleOf(argument)] as const),
+    ...parameterMarksOf(holder, key),
+  ]);
+  const declared = types.length || writtenParameters(original).length;
+  const length = Math.max(declared, ...[...roles.keys()].map((index) => index + 1));
+  return Array.from({ length }, (_, index) => ({ index, type: types[index], role: roles.get(index) }));
+}
+
+/** The role that one of Nest's parameter decorators gives, or one from `createParamDecorator`. */
+function roleOf({ kind, index, data, pipes = [], schema, factory }: RouteArgument): Role {
+  if (factory) {
+    const metadata = { type: 'custom', data, schema } as ArgumentMetadata;
+    return { read: (_input, _call, context) => factory(data, context), metadata, pipes };
+  }
+  if (kind === BODY)
+    return typeof data === 'string' ? { name: data, schema, pipes } : { whole: true, schema, pipes };
+  const read = FROM_REQUEST[kind];
+  if (read) {
+    return {
+      read: (_input, _call, context) => read(context.switchToHttp().getRequest(), data as string | undefined),
+    };
+  }
+  throw new Error(
+    `parameter ${index + 1} has a decorator that only a route can fill, such as @Res, @Param or @Query. Use @ToolParam for input, or read it from @Req().`,
+  );
+}
+
+/** Reads a method's source text, since its type metadata has neither names nor default values. */
+function writtenParameters(method: Method): WrittenParameter[] {
+  const source = Function.prototype.toString.call(method);
+  // No need to load the tokenizer for a method without parameters.
+  if (/^[\w$ ]*\(\)/.test(source)) return [];
+  const parameters: WrittenParameter[] = [];
+  let current: WrittenParameter | undefined;
+  let depth = 0;
+  for (const token of sourcePackages.tokensOf(source)) {
+    if ([')', ']', '}'].includes(token) && --depth === 0) break;
+    if (depth === 1 && token === ',') current = undefined;
+    else if (depth === 1 && !current) {
+      current = { name: /^[\p{ID_Start}$_\\]/u.test(token) ? token : undefined };
+      parameters.push(current);
+    } else if (depth === 1 && current && token === '=') current.hasDefault = true;
+    if (['(', '[', '{'].includes(token)) depth++;
+  }
+  return parameters;
 }
 
 /**
@@ -90,9 +167,13 @@ function claimWholeInput(signatures: Signature[], inputSchema: unknown): Schema 
   return withErrorPrefix('inputSchema', () => inputSchemaOf(source === zodSchemaIn(dto) ? dto : source));
 }
 
-/** Without a `whole` schema, a named parameter adds its own to `fields`. */
-function parameterOf(signature: Signature, whole: Schema | undefined, fields: Field[]): Parameter {
-  const { index, name, hasDefault, type: metatype } = signature;
+/** Decides what one parameter gets. If the tool has no `whole` schema, a named parameter adds its own to `fields`. */
+function parameterOf(
+  signature: Signature & WrittenParameter,
+  whole: Schema | undefined,
+  fields: Field[],
+): Parameter {
+  const { index, name, hasDefault = false, type: metatype } = signature;
   const role =
     signature.role ?? (!whole && name && PRIMITIVES.has(metatype) ? { name, pipes: [] } : undefined);
   if (!role || ('whole' in role && !whole)) throw noSchema(index, name, whole !== undefined);
@@ -133,10 +214,10 @@ function fieldSchema(
   { name, schema }: { name: string; schema?: unknown },
   type: unknown,
 ): Schema | undefined {
-  const source = schema ?? (!PRIMITIVES.has(type) && isDto(type) ? type : undefined);
-  return source === undefined
-    ? PRIMITIVES.get(type)
-    : withErrorPrefix(`parameter "${name}"`, () => valueSchemaOf(source));
+  const primitive = PRIMITIVES.get(type);
+  const source = schema ?? (!primitive && isDto(type) ? type : undefined);
+  if (source !== undefined) return withErrorPrefix(`parameter "${name}"`, () => valueSchemaOf(source));
+  return primitive && (primitive.schema ??= valueSchemaOf(primitive.make()));
 }
 
 function noSchema(index: number, name: string | undefined, hasInputSchema: boolean): Error {
@@ -147,109 +228,5 @@ function noSchema(index: number, name: string | undefined, hasInputSchema: boole
   }
   return new Error(
     `parameter ${index + 1} has no schema. Add inputSchema to @Tool, or decorate it with @ToolParam('${name ?? 'name'}', schema). A string, number or boolean needs only its type written out. For the context, use @ToolCtx().`,
-  );
-}
-
-/** Where one argument of a method comes from. */
-export interface Parameter {
-  read(input: unknown, call: Call, context: ExecutionContext): unknown;
-  /** For a DTO: the value for a `ValidationPipe`, which would otherwise transform it a second time. */
-  readPlain?(args: unknown, parsed: unknown): unknown;
-  /** Present when pipes apply. */
-  readonly metadata?: ArgumentMetadata;
-  readonly pipes?: readonly unknown[];
-}
-
-/** What a decorator says that a parameter is. */
-export type Role =
-  | { context: true }
-  | { whole: true; schema?: unknown; pipes: unknown[] }
-  | { name: string; schema?: unknown; pipes: unknown[] }
-  | Parameter;
-
-export interface WrittenParameter {
-  /** Missing for a destructured or rest parameter. */
-  name?: string;
-  hasDefault: boolean;
-}
-
-/** A method's parameters as its source text has them. Types carry no names at run time. */
-export function writtenParameters(method: Method): WrittenParameter[] {
-  const parameters: WrittenParameter[] = [];
-  let current: WrittenParameter | undefined;
-  let depth = 0;
-  for (const { type, value } of jsTokens(Function.prototype.toString.call(method))) {
-    if (/Comment|WhiteSpace|LineTerminator/.test(type)) continue;
-    const sign = type === 'Punctuator' ? value : ' ';
-    if (')]}'.includes(sign) && --depth === 0) break;
-    if (depth === 1 && sign === ',') current = undefined;
-    else if (depth === 1 && !current) {
-      current = { name: type === 'IdentifierName' ? value : undefined, hasDefault: false };
-      parameters.push(current);
-    } else if (depth === 1 && current && sign === '=') current.hasDefault = true;
-    if ('([{'.includes(sign)) depth++;
-  }
-  return parameters;
-}
-
-type Request = Record<string, Record<string, unknown> | undefined>;
-
-const BODY = decoratorType('@Body', Body('name'), ({ data }) => data === 'name');
-decoratorType('createParamDecorator', createParamDecorator(() => true)(), ({ factory }) =>
-  factory?.(undefined, undefined),
-);
-
-const FROM_REQUEST: Record<string, (request: Request, key?: string) => unknown> = {
-  [decoratorType('@Req', Req())]: (request) => request,
-  [decoratorType('@Headers', Headers())]: ({ headers }, key) =>
-    key ? headers?.[key.toLowerCase()] : headers,
-  [decoratorType('@Session', Session())]: ({ session }) => session,
-  [decoratorType('@HostParam', HostParam())]: ({ hosts = {} }, key) => (key ? hosts[key] : hosts),
-  [decoratorType('@Ip', Ip())]: ({ ip }) => ip,
-};
-
-/** The roles that Nest's own parameter decorators, and those made with `createParamDecorator`, give. */
-export function routeRoles({ routeArguments }: Declaration): [number, Role][] {
-  return Object.entries(routeArguments).map(([key, argument]) => [
-    argument.index,
-    roleOf(key.split(':')[0] ?? '', argument),
-  ]);
-}
-
-/** The type under which Nest stores a decorator. Its numbers are private, so the decorator is tried out. */
-export function decoratorType(
-  name: string,
-  decorator: ParameterDecorator,
-  isIntact: (argument: RouteArgument) => unknown = () => true,
-): string {
-  class Probe {}
-  decorator(Probe.prototype, 'method', 1);
-  const stored = Reflect.getMetadata(NEST.routeArguments, Probe, 'method') as
-    Declaration['routeArguments'] | undefined;
-  const [key = '', argument] = Object.entries(stored ?? {})[0] ?? [];
-  const [type, index] = key.split(':');
-  assertInternal(
-    type && index === '1' && argument?.index === 1 && isIntact(argument),
-    '@nestjs/common',
-    `the metadata of ${name}`,
-  );
-  return type;
-}
-
-function roleOf(type: string, { index, data, pipes = [], schema, factory }: RouteArgument): Role {
-  if (factory) {
-    const metadata = { type: 'custom', data, schema } as ArgumentMetadata;
-    return { read: (_input, _call, context) => factory(data, context), metadata, pipes };
-  }
-  if (type === BODY)
-    return typeof data === 'string' ? { name: data, schema, pipes } : { whole: true, schema, pipes };
-  const read = FROM_REQUEST[type];
-  if (read) {
-    return {
-      read: (_input, _call, context) => read(context.switchToHttp().getRequest(), data as string | undefined),
-    };
-  }
-  throw new Error(
-    `parameter ${index + 1} has a decorator that only a route can fill, such as @Res, @Param or @Query. Use @ToolParam for input, or read it from @Req().`,
   );
 }

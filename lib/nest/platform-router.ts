@@ -1,54 +1,117 @@
-import type { IncomingMessage } from 'node:http';
+import { IncomingMessage, ServerResponse } from 'node:http';
+import type { HttpServer } from '@nestjs/common';
 import { assertInternal, assertMethods } from '../support/internals.js';
+import { type ExpressLayer, expressStackOf } from './own-route.js';
 
-const PLATFORM = '@nestjs/platform-node';
+/** What it takes to send a request into an app's router from inside the process. */
+export interface PlatformRouter {
+  /** The classes of the request and the response that the platform expects. */
+  readonly Request: typeof IncomingMessage;
+  readonly Response: typeof ServerResponse<IncomingMessage>;
+  /**
+   * Whether a handler is mounted on this very path, as `/users/me` is beside `/users/:id`. It may be one of the
+   * platform's own, which meets no Nest guard. `other` gives the path with other values: what matches that too is
+   * mounted on all of them, and does not count.
+   */
+  isTaken(method: string, path: string, other: () => string): boolean;
+}
 
-/** Either a block of routes, or one middleware. */
-interface Layer {
+/** Call it once the app has its routes. The adapter must be one that `unknownAdapter` accepts. */
+export function platformRouterOf(adapter: HttpServer): PlatformRouter {
+  const type = adapter.getType();
+  return type === 'express'
+    ? expressRouter(adapter)
+    : type === 'fastify'
+      ? fastifyRouter(adapter)
+      : nodeRouter(adapter);
+}
+
+function expressRouter(adapter: HttpServer): PlatformRouter {
+  const app = adapter.getInstance() as { request: object; response: object };
+  let layers: ReturnType<typeof expressLayers> | undefined;
+  return {
+    Request: withPrototype(IncomingMessage, app.request),
+    Response: withPrototype(ServerResponse, app.response),
+    isTaken(method, path, other) {
+      const { routes, mounts } = (layers ??= expressLayers(adapter));
+      return (
+        [method, '_all'].some((verb) => routes.has(`${verb} ${path}`.toLowerCase())) ||
+        mounts.some((layer) => layer.match(path) && !layer.match(other()))
+      );
+    },
+  };
+}
+
+/** Each route is its verb and path, in lower case and with no slash at the end, as Express compares them by default. */
+function expressLayers(adapter: HttpServer): { routes: Set<string>; mounts: ExpressLayer[] } {
+  const stack = expressStackOf(adapter);
+  const routes = stack.flatMap(({ route }) =>
+    Object.keys(route?.methods ?? {}).flatMap((verb) =>
+      [route?.path].flat().map((path) => `${verb} ${String(path).replace(/\/$/, '')}`.toLowerCase()),
+    ),
+  );
+  return { routes: new Set(routes), mounts: stack.filter(({ route, slash }) => !route && !slash) };
+}
+
+/** Express sets the prototype of each request and response, which is slow unless they have that one from the start. */
+function withPrototype<Base extends new (argument: never) => object>(base: Base, prototype: object): Base {
+  // `Reflect.construct` would be just as slow.
+  function Made(this: object, argument: unknown): void {
+    Reflect.apply(base, this, [argument]);
+  }
+  Made.prototype = prototype;
+  return Made as unknown as Base;
+}
+
+interface Fastify {
+  findRoute(route: { method: string; url: string }): { params: object } | null;
+}
+
+function fastifyRouter(adapter: HttpServer): PlatformRouter {
+  const app = adapter.getInstance() as Fastify;
+  return {
+    Request: IncomingMessage,
+    Response: ServerResponse,
+    isTaken(method, url) {
+      const found = app.findRoute({ method, url });
+      return found !== null && Object.keys(found.params).length === 0;
+    },
+  };
+}
+
+/** In the router of `@nestjs/platform-node`: either a table of routes, or one middleware. */
+interface NodeLayer {
   readonly table?: { lookup(method: string, path: string): { handlers: unknown[]; params: object } | null };
   /** `null` for middleware on the root. */
   readonly matcher?: ((path: string) => unknown) | null;
-  /** It is mounted on a path and on all below it. */
+  /** Whether it is mounted on a path and on all below it. */
   readonly isMount?: boolean;
 }
 
-interface NodeAdapter {
-  readonly requestClass?: typeof IncomingMessage;
-  getInstance(): { stack?: Layer[] };
-}
-
-/** What route tools need to know of Nest's `NodeAdapter`. Make it once the app has its routes. */
-export class NodePlatform {
-  /** It knows the adapter's query parser and trusted proxies. */
-  readonly Request: typeof IncomingMessage;
-  private readonly stack: readonly Layer[];
-
-  constructor(adapter: NodeAdapter) {
-    const { requestClass } = adapter;
-    const { stack } = adapter.getInstance();
-    assertInternal(requestClass && 'path' in requestClass.prototype, PLATFORM, 'NodeAdapter.requestClass');
-    assertInternal(Array.isArray(stack), PLATFORM, 'NodeRouter.stack');
-    for (const { table, matcher, isMount } of stack) {
-      if (table) assertMethods(table, PLATFORM, 'RouteTable', ['lookup']);
-      else assertInternal(matcher !== undefined && isMount !== undefined, PLATFORM, "a layer's matcher");
-    }
-    this.Request = requestClass;
-    this.stack = stack;
+function nodeRouter(adapter: HttpServer): PlatformRouter {
+  const platform = '@nestjs/platform-node';
+  // This class knows the adapter's query parser and trusted proxies.
+  const { requestClass } = adapter as { requestClass?: typeof IncomingMessage };
+  const { stack } = adapter.getInstance() as { stack?: NodeLayer[] };
+  assertInternal(requestClass && 'path' in requestClass.prototype, platform, 'NodeAdapter.requestClass');
+  assertInternal(Array.isArray(stack), platform, 'NodeRouter.stack');
+  for (const { table, matcher, isMount } of stack) {
+    if (table) assertMethods(table, platform, 'RouteTable', ['lookup']);
+    else assertInternal(matcher !== undefined && isMount !== undefined, platform, "a layer's matcher");
   }
-
-  /** See `AppServer.isTaken`. */
-  isTaken(method: string, url: string, other: () => string): boolean {
-    const path = this.routingPath(url);
-    return this.stack.some(({ table, matcher, isMount }) => {
-      if (!table) return isMount && matcher?.(path) && !matcher(this.routingPath(other()));
-      const found = table.lookup(method, path);
-      // A value that is too long for the router gives a match with no handler.
-      return found !== null && found.handlers.length > 0 && Object.keys(found.params).length === 0;
-    });
-  }
-
-  /** The router matches a path that is partly decoded, which a request has as its `path`. */
-  private routingPath(url: string): string {
-    return Reflect.get(this.Request.prototype, 'path', { url }) as string;
-  }
+  // The router matches a partly decoded path, which the request's getter `path` computes.
+  const routingPath = (url: string): string => Reflect.get(requestClass.prototype, 'path', { url }) as string;
+  return {
+    Request: requestClass,
+    Response: ServerResponse,
+    isTaken(method, url, other) {
+      const path = routingPath(url);
+      return stack.some(({ table, matcher, isMount }) => {
+        if (!table) return isMount && matcher?.(path) && !matcher(routingPath(other()));
+        const found = table.lookup(method, path);
+        // A value that is too long for the router gives a match with no handler.
+        return found !== null && found.handlers.length > 0 && Object.keys(found.params).length === 0;
+      });
+    },
+  };
 }

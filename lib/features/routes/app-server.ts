@@ -1,11 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import {
-  type IncomingHttpHeaders,
-  IncomingMessage,
-  type OutgoingHttpHeaders,
-  ServerResponse,
-} from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
@@ -17,10 +12,9 @@ import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
 import { ToolError } from '../../call/tool.error.js';
 import { unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { TOOL_CONTEXT } from '../../nest/pipeline/tool-execution-context.js';
-import { NodePlatform } from '../../nest/platform-router.js';
+import { type PlatformRouter, platformRouterOf } from '../../nest/platform-router.js';
 import { inCleanContext } from '../../support/async-context.js';
 import { ChunkList } from '../../support/chunk-list.js';
-import { assertInternal } from '../../support/internals.js';
 import type { JsonObject } from '../../support/json.js';
 import { nextTurn, shouldYield } from '../../support/turns.js';
 import { addCaller, JOURNEY, type Journey, journeyOf, type RouteRequest } from './route-call.js';
@@ -28,14 +22,6 @@ import { addCaller, JOURNEY, type Journey, journeyOf, type RouteRequest } from '
 interface Fastify {
   addHook(name: 'onRequest', hook: (request: RouteRequest, reply: unknown, done: () => void) => void): void;
   ready(): PromiseLike<unknown>;
-  findRoute(route: { method: string; url: string }): { params: object } | null;
-}
-
-interface ExpressLayer {
-  /** It is mounted on the root. */
-  readonly slash?: boolean;
-  match(path: string): boolean;
-  readonly route?: { readonly path: unknown; readonly methods: Record<string, boolean> };
 }
 
 /** The app's HTTP server, as route tools enter it. It need not listen. */
@@ -43,29 +29,13 @@ export class AppServer {
   private started = false;
   private ready?: Promise<unknown>;
   private hasRouteTools = false;
-  private node?: NodePlatform;
-  private knownEntrance?: Entrance;
-  private express?: { literals: Set<string>; mounted: ExpressLayer[] };
+  /** Set by `start`, in an app with route tools. */
+  router!: PlatformRouter;
 
   constructor(private readonly host: HttpAdapterHost) {}
 
   get exists(): boolean {
     return Boolean(this.host.httpAdapter);
-  }
-
-  get entrance(): Entrance {
-    const adapter = this.host.httpAdapter;
-    const express =
-      adapter.getType() === 'express'
-        ? adapter.getInstance<{ request: object; response: object }>()
-        : undefined;
-    return (this.knownEntrance ??= {
-      server: adapter.getHttpServer() as EventEmitter,
-      Request: express
-        ? withPrototype(IncomingMessage, express.request)
-        : (this.node?.Request ?? IncomingMessage),
-      Response: express ? withPrototype(ServerResponse, express.response) : ServerResponse,
-    });
   }
 
   /** Fastify wraps Node's request in one of its own. Call this early, so that the app's hooks see that one complete. */
@@ -92,7 +62,7 @@ export class AppServer {
         `${unknown} @RouteTool cannot keep an argument from leading to another of its routes. ${USE_KNOWN_ADAPTER}, or write a @Tool.`,
       );
     }
-    if (adapter.getType() === 'node') this.node = new NodePlatform(adapter);
+    this.router = platformRouterOf(adapter);
   }
 
   async whenReady({ operation }: Call): Promise<void> {
@@ -105,55 +75,15 @@ export class AppServer {
     if (this.fastify) await (this.ready ??= Promise.resolve(this.fastify.ready()));
   }
 
-  /**
-   * Whether something has this very path to itself, as it does not have the same path with `other` values. It may be
-   * a handler of the platform's, which meets no Nest guard.
-   */
-  isTaken(method: string, path: string, other: () => string): boolean {
-    if (this.node) return this.node.isTaken(method, path, other);
-    const found = this.fastify?.findRoute({ method, url: path });
-    if (found !== undefined) return found !== null && Object.keys(found.params).length === 0;
-    const { literals, mounted } = (this.express ??= this.expressLayers());
-    return (
-      [method, '_all'].some((verb) => literals.has(`${verb} ${path}`.toLowerCase())) ||
-      mounted.some((layer) => layer.match(path) && !layer.match(other()))
-    );
+  /** Sends a request into the app, and gives the whole response. */
+  send(request: InnerRequest, call: Call): Promise<InnerResponse> {
+    return exchange(this.host.httpAdapter.getHttpServer() as EventEmitter, this.router, request, call);
   }
 
   private get fastify(): Fastify | undefined {
     const adapter = this.host.httpAdapter;
     return adapter.getType() === 'fastify' ? adapter.getInstance<Fastify>() : undefined;
   }
-
-  /** The paths are in lower case and with no slash at the end, as Express compares them by default. */
-  private expressLayers(): NonNullable<AppServer['express']> {
-    const adapter = this.host.httpAdapter;
-    const stack = adapter.getInstance<{ router?: { stack?: ExpressLayer[] } }>().router?.stack;
-    assertInternal(Array.isArray(stack), 'express', 'app.router.stack');
-    const paths = stack.flatMap(({ route }) =>
-      Object.keys(route?.methods ?? {}).flatMap((verb) =>
-        [route?.path].flat().map((path) => `${verb} ${String(path).replace(/\/$/, '')}`.toLowerCase()),
-      ),
-    );
-    return { literals: new Set(paths), mounted: stack.filter(({ route, slash }) => !route && !slash) };
-  }
-}
-
-/** Express gives each request and response its own prototype, which is slow unless they have it from the start. */
-function withPrototype<Base extends new (argument: never) => object>(base: Base, prototype: object): Base {
-  // `Reflect.construct` would be as slow again.
-  function Made(this: object, argument: unknown): void {
-    Reflect.apply(base, this, [argument]);
-  }
-  Made.prototype = prototype;
-  return Made as unknown as Base;
-}
-
-/** An HTTP server, and the classes of what it is handed. */
-export interface Entrance {
-  readonly server: EventEmitter;
-  readonly Request: typeof IncomingMessage;
-  readonly Response: typeof ServerResponse<IncomingMessage>;
 }
 
 export interface InnerRequest {
@@ -177,7 +107,8 @@ type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unkn
  * If the call is cut short, the route sees a client that has gone away.
  */
 export function exchange(
-  { server, Request, Response }: Entrance,
+  server: EventEmitter,
+  { Request, Response }: PlatformRouter,
   given: InnerRequest,
   call: Call,
 ): Promise<InnerResponse> {

@@ -1,36 +1,11 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { RequestMethod, VersioningType } from '@nestjs/common';
+import { VersioningType } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
-import type { Route } from '../../nest/controller-route.js';
-import { NEST, RoutePathFactory } from '../../nest/nest-metadata.js';
+import { hostsOf, pathsOf, type Route, versionOf } from '../../nest/controller-route.js';
 import { quote } from '../../support/text.js';
-
-type PathParts = Parameters<RoutePathFactory['create']>[0];
 
 /** A host with no parameter, pattern or optional part. */
 const PLAIN_HOST = /^[\w.-]+$/;
-
-/** The forms of a route's path. Without `parts`, they lack the global prefix and the version. */
-export function templatesOf(route: Route, config: ApplicationConfig, parts?: PathParts): PathTemplate[] {
-  const factory = new RoutePathFactory(config);
-  const verb = RequestMethod[route.verb as keyof typeof RequestMethod];
-  const rooted = (path: string): string => path.replace(/^(?!\/|\{\/)/, '/');
-  return PathTemplate.allOf(
-    route.controllerPaths.flatMap((ctrlPath) =>
-      route.methodPaths.flatMap((methodPath) =>
-        factory.create(
-          {
-            ...parts,
-            modulePath: route.modulePath,
-            ctrlPath: rooted(ctrlPath),
-            methodPath: rooted(methodPath),
-          },
-          verb,
-        ),
-      ),
-    ),
-  );
-}
 
 /** Where a request has to go to reach a route. `main.ts` has a say in that, so make it only once the app has started. */
 export class RouteAddress {
@@ -41,16 +16,10 @@ export class RouteAddress {
 
   constructor(route: Route, config: ApplicationConfig) {
     const versioningOptions = config.getVersioning();
-    const declared: unknown =
-      Reflect.getMetadata(NEST.version, route.handler) ??
-      Reflect.getMetadata(NEST.version, route.type) ??
-      versioningOptions?.defaultVersion;
-    // Any of its versions leads to the same handler. `VERSION_NEUTRAL` is a symbol, and needs nothing.
-    const version = [declared].flat().findLast((one) => typeof one === 'string');
-    const globalPrefix = config.getGlobalPrefix();
-    this.templates = templatesOf(route, config, { globalPrefix, versioningOptions, methodVersion: version });
-    this.hosts = [Reflect.getMetadata(NEST.host, route.type) || []].flat();
-
+    const version = versionOf(route, config);
+    const outer = { globalPrefix: config.getGlobalPrefix(), versioningOptions, methodVersion: version };
+    this.templates = PathTemplate.allOf(pathsOf(route, config, outer));
+    this.hosts = hostsOf(route);
     if (versioningOptions?.type === VersioningType.HEADER)
       this.versionHeaders[versioningOptions.header.toLowerCase()] = version;
     if (versioningOptions?.type === VersioningType.MEDIA_TYPE && version)

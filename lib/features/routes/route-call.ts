@@ -4,7 +4,7 @@ import { NEVER, type Observable } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
 import { passOnJobCaller } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
-import { listAt, NEST } from '../../nest/nest-metadata.js';
+import { prependInterceptor } from '../../nest/nest-metadata.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
 import { withoutExcluded } from '../../schema/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
@@ -131,6 +131,5 @@ function sendWithoutExcluded(reply: Reply): void {
  * be lost, since a constructor may replace that with a bound copy.
  */
 export function interceptFirst(controller: Type): void {
-  const others = listAt(NEST.interceptors, controller).filter((interceptor) => interceptor !== ADMISSION);
-  Reflect.defineMetadata(NEST.interceptors, [ADMISSION, ...others], controller);
+  prependInterceptor(controller, ADMISSION);
 }

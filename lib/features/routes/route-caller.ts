@@ -8,7 +8,7 @@ import { ToolError } from '../../call/tool.error.js';
 import type { Route } from '../../nest/controller-route.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-import { type AppServer, exchange, type InnerResponse } from './app-server.js';
+import type { AppServer, InnerResponse } from './app-server.js';
 import type { RequestParts } from './input-layout.js';
 import { type QueryReading, QueryString, spell } from './query-string.js';
 import type { PathTemplate, RouteAddress } from './route-address.js';
@@ -54,7 +54,7 @@ export class RouteCaller {
     const query = this.queryOf(parts.query, call);
     const { path, url } = urlOf(template, values, query, call);
     const isSteered = template.names.length > 0;
-    if (isSteered && server.isTaken(method, path, () => template.fill())) throw diverted(call, values);
+    if (isSteered && server.router.isTaken(method, path, () => template.fill())) throw diverted(call, values);
 
     const headers = headersOf(request);
     if (check) {
@@ -74,12 +74,12 @@ export class RouteCaller {
     const params = template.isAmbiguous ? values : undefined;
     const { caller, onArrival, onAdmission } = followCaller(call, session);
     const journey: Journey = { route, query, params, isCheck, caller, onArrival, onAdmission };
-    const response = await exchange(server.entrance, { method, url, headers, body, journey }, call).catch(
-      (error: unknown) => {
+    const response = await server
+      .send({ method, url, headers, body, journey }, call)
+      .catch((error: unknown) => {
         if (!journey.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
         throw error;
-      },
-    );
+      });
     if (session) await session.catchUp();
 
     if (journey.outcome === 'diverted') throw diverted(call, values);

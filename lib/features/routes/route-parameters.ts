@@ -1,7 +1,4 @@
-import { Body, Param, Query, UploadedFile, UploadedFiles } from '@nestjs/common';
-import { hintsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
-import { NEST, type RouteArgument } from '../../nest/nest-metadata.js';
-import { decoratorType } from '../../nest/parameters.js';
+import { handlerParametersOf, hintsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { listedType, type Listing, type SwaggerOptions } from '../../schema/listed-type.js';
 import { valueSchemaOf } from '../../schema/schema.js';
 import { withErrorPrefix } from '../../support/errors.js';
@@ -26,46 +23,28 @@ export interface RouteParameter extends Listing {
 /** What `@ApiParam`, `@ApiQuery` and `@ApiBody` store. */
 type Documented = SwaggerOptions & { in: string; name?: string };
 
-const PLACES: Record<string, Place | undefined> = {
-  [decoratorType('@Param', Param())]: 'path',
-  [decoratorType('@Query', Query())]: 'query',
-  [decoratorType('@Body', Body())]: 'body',
-};
-const UPLOADS = [
-  decoratorType('@UploadedFile', UploadedFile()),
-  decoratorType('@UploadedFiles', UploadedFiles()),
-];
-
 /** What a route takes, by its parameter decorators and by what Swagger has been told. Throws for an upload. */
-export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
-  const stored = (Reflect.getMetadata(NEST.routeArguments, type, key) ?? {}) as Record<string, RouteArgument>;
-  const decorated = Object.entries(stored)
-    .map(([slot, argument]) => ({ kind: slot.split(':')[0] ?? '', ...argument }))
-    .sort((a, b) => a.index - b.index);
+export function parametersOf(route: Route): RouteParameter[] {
+  const { type, handler } = route;
   const consumes = swaggerMetadata<string[]>('apiConsumes', handler) ?? [];
-  const takesOnlyForms = consumes.length > 0 && consumes.every((one) => one.startsWith('multipart/'));
-  if (takesOnlyForms || decorated.some(({ kind }) => UPLOADS.includes(kind))) {
-    throw new Error(
-      'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
-    );
-  }
-
-  const types = (Reflect.getMetadata(NEST.parameterTypes, type.prototype as object, key) ?? []) as unknown[];
+  if (consumes.length > 0 && consumes.every((one) => one.startsWith('multipart/'))) throw uploadError();
+  const declared = handlerParametersOf(route).map(({ place, ...parameter }) => {
+    if (place === 'upload') throw uploadError();
+    return { place, ...parameter };
+  });
   const documented = [handler, type]
     .flatMap((target) => swaggerMetadata<Documented[]>('apiParameters', target) ?? [])
     .filter((one) => ['path', 'query', 'body'].includes(one.in));
   const extraModels = [handler, type].flatMap(
     (target) => swaggerMetadata<unknown[]>('apiExtraModels', target) ?? [],
   );
-  const read = decorated.flatMap(({ kind, index, data, pipes = [], schema }): RouteParameter[] => {
-    const place = PLACES[kind];
-    if (!place) return [];
+  const read = declared.map(({ place, index, type, data, pipes = [], schema }): RouteParameter => {
     const name = typeof data === 'string' && data ? data : undefined;
     const notes = documented.find((one) => one.in === place && (one.name || undefined) === name);
     const options = merged(hintsOf(pipes), notes, extraModels);
-    const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(types[index], options, schema));
+    const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(type, options, schema));
     const required = listing.required ?? options.required === true;
-    return [{ ...listing, place, name, required, type: types[index], pipes, schema, isRead: true }];
+    return { ...listing, place, name, required, type, pipes, schema, isRead: true };
   });
 
   // What only Swagger knows of, since the route reads it from `@Req()` or from a whole `@Query()`.
@@ -83,6 +62,12 @@ export function parametersOf({ type, key, handler }: Route): RouteParameter[] {
       };
     });
   return [...read, ...unread];
+}
+
+function uploadError(): Error {
+  return new Error(
+    'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
+  );
 }
 
 /** A pipe is what refuses a value, so its word on the type counts for more than Swagger's. */

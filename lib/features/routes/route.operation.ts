@@ -2,7 +2,7 @@ import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Call } from '../../call/call.js';
 import { nestsTooDeeply, readInput } from '../../call/operation.js';
-import { type Route, swaggerMetadata } from '../../nest/controller-route.js';
+import { pathsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method-target.js';
 import { coerce, coerceFully } from '../../schema/coerce.js';
 import { branchesOf } from '../../schema/json-schema-tree.js';
@@ -18,7 +18,7 @@ import type { AppServer } from './app-server.js';
 import { bodyNullRemover } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
 import { queryReadings } from './query-string.js';
-import { RouteAddress, templatesOf } from './route-address.js';
+import { PathTemplate, RouteAddress } from './route-address.js';
 import { RouteCaller, type RouteResponse } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
 import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
@@ -46,7 +46,7 @@ export function routeOperation(
   const spare = WITH_BODY.includes(verb) ? 'body' : 'query';
   const layout = new InputLayout(
     parameters,
-    templatesOf(route, config),
+    PathTemplate.allOf(pathsOf(route, config)),
     given && { names: given.names, spare },
   );
   for (const [name, { required }] of layout.fields.path) {

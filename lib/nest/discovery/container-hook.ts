@@ -11,6 +11,8 @@ import {
 } from '../pipeline/method-target.js';
 import type { ScanResult } from './scan.js';
 
+const CORE = '@nestjs/core';
+
 /** A scan's result, as a provider of the module. The hook finds the module by it. */
 export class ScannedClasses {
   placed = false;
@@ -56,7 +58,7 @@ export function classOf(instance: unknown): unknown {
 
 function completeModules(container: NestContainer): void {
   const modules = [...container.getModules().values()];
-  assertMethods(modules[0], '@nestjs/core', 'Module', ['hasProvider']);
+  assertMethods(modules[0], CORE, 'Module', ['hasProvider']);
   const [ours, second] = modules.filter((module) => module.hasProvider(ScannedClasses));
   if (!ours) return;
   if (second)
@@ -110,26 +112,21 @@ function addEnhancers(container: NestContainer, module: ModuleRecord): void {
     const type = toolClassOf(provider);
     for (const declaration of declarationsOf(type)) {
       const enhancers = declaredEnhancers(type as Type, handlerOf(declaration));
-      for (const parameter of [
-        ...Object.values(declaration.routeArguments),
-        ...parameterMarksOf(declaration).values(),
-      ]) {
+      const { holder, key, routeArguments } = declaration;
+      for (const parameter of [...routeArguments, ...parameterMarksOf(holder, key).values()])
         if ('pipes' in parameter) enhancers.pipes.push(...(parameter.pipes ?? []));
-      }
       for (const kind of ENHANCER_KINDS) {
         const subtype = kind.slice(0, -1) as 'guard';
         for (const enhancer of enhancers[kind]) {
           if (typeof enhancer !== 'function') continue;
           container.addInjectable(enhancer as Type, module.token, subtype);
           // One that is not found there later would be made anew, and `overrideGuard` would miss it.
-          assertInternal(module.injectables.has(enhancer), '@nestjs/core', 'Module.injectables');
+          assertInternal(module.injectables.has(enhancer), CORE, 'Module.injectables');
         }
       }
     }
   }
 }
-
-const CORE = '@nestjs/core';
 
 /** Nest exports these two classes, but documents none of their methods. */
 export function checkContainerClasses(): void {

@@ -1,6 +1,15 @@
 import { fileURLToPath } from 'node:url';
+import type { ScanResult, scanSources } from './scan.js';
 
-/** The file that called `callee`. V8's call sites give the file that really runs, whatever source maps say. */
+/** Runs the scan. Its code is loaded only now, so an app with `basePackages: false` never loads it. */
+export async function scan(...parameters: Parameters<typeof scanSources>): Promise<ScanResult> {
+  return (await import('./scan.js')).scanSources(...parameters);
+}
+
+/**
+ * The file that called `callee`, to which `basePackages` is relative. V8's call sites give the file that really runs,
+ * whatever source maps say.
+ */
 export function callerFile(callee: (...args: never[]) => unknown): string | undefined {
   const { prepareStackTrace, stackTraceLimit } = Error;
   try {
@@ -15,7 +24,7 @@ export function callerFile(callee: (...args: never[]) => unknown): string | unde
   }
 }
 
-/** A promise whose work starts when it is first awaited. */
+/** A promise whose work starts when it is first awaited. `forRoot` returns one, so that the scan waits for the boot. */
 export class LazyPromise<Value> extends Promise<Value> {
   static override readonly [Symbol.species] = Promise;
   private started?: Promise<Value>;

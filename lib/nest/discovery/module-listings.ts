@@ -1,9 +1,11 @@
-import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
 import { SetMap } from '../../support/set-map.js';
-import { tokensOf } from './scan.js';
+import sourcePackages from '../source-packages.cjs';
+import type { SourceTexts } from './source-files.js';
 
 const MODULE_LISTS = ['providers', 'controllers'];
+const MODULE_SIGNS = [/\b(providers|controllers)\b/, /Module\b|\bmodule\s*:/];
 const EXTENSION = /(\/index)?\.[cm]?[jt]s$|\/index$/;
 
 /** A class that the scan has found. */
@@ -17,18 +19,18 @@ export interface FoundClass {
  * would run that module's set-up.
  */
 export class ModuleListings {
-  private readonly texts = new Map<string, string>();
+  /** The files that may define a constant which a module lists: the scanned ones, and what the modules import. */
+  private readonly searched: Set<string>;
   private readonly parsed = new Map<string, SourceNames>();
   private readonly modules: { file: string; names: Set<string> }[];
 
-  constructor(files: readonly string[]) {
-    for (const file of files) this.texts.set(file, readFileSync(file, 'utf8'));
+  constructor(
+    files: readonly string[],
+    private readonly texts: SourceTexts,
+  ) {
+    this.searched = new Set(files);
     this.modules = files
-      .filter(
-        (file) =>
-          /\b(providers|controllers)\b/.test(this.textOf(file)) &&
-          /Module\b|\bmodule\s*:/.test(this.textOf(file)),
-      )
+      .filter((file) => MODULE_SIGNS.every((sign) => sign.test(texts.of(file))))
       .map((file) => ({ file, names: this.listedIn(file) }));
   }
 
@@ -53,7 +55,7 @@ export class ModuleListings {
   private listedIn(file: string): Set<string> {
     const { mentions, specifiers } = this.namesOf(file);
     // What it imports may lie outside the scanned folders.
-    for (const imported of this.importsOf(file, specifiers)) this.textOf(imported);
+    for (const imported of this.importsOf(file, specifiers)) this.searched.add(imported);
     const names = new Set(MODULE_LISTS.flatMap((list) => [...mentions.get(list)]));
     // A set's iterator also visits what is added on the way.
     for (const name of names) {
@@ -66,9 +68,10 @@ export class ModuleListings {
   private mentionedElsewhere(name: string): string[] {
     if (MODULE_LISTS.includes(name)) return [];
     const defines = new RegExp(`\\b${name.replaceAll('$', '\\$')}\\s*(:[^=\\n]*)?=\\s*[[{]`);
-    return [...this.texts].flatMap(([file, text]) =>
-      text.includes(name) && defines.test(text) ? [...this.namesOf(file).mentions.get(name)] : [],
-    );
+    return [...this.searched].flatMap((file) => {
+      const text = this.texts.of(file);
+      return text.includes(name) && defines.test(text) ? [...this.namesOf(file).mentions.get(name)] : [];
+    });
   }
 
   /** Whether a file is the wanted one, or a barrel that leads to it. */
@@ -92,13 +95,8 @@ export class ModuleListings {
     });
   }
 
-  private textOf(file: string): string {
-    if (!this.texts.has(file)) this.texts.set(file, readFileSync(file, 'utf8'));
-    return this.texts.get(file) as string;
-  }
-
   private namesOf(file: string): SourceNames {
-    if (!this.parsed.has(file)) this.parsed.set(file, namesIn(this.textOf(file), MODULE_LISTS));
+    if (!this.parsed.has(file)) this.parsed.set(file, namesIn(this.texts.of(file)));
     return this.parsed.get(file) as SourceNames;
   }
 }
@@ -119,9 +117,9 @@ export interface SourceNames {
   readonly bindings: Map<string, string>;
 }
 
-/** `lists` are the properties whose values count as well as those of constants. */
-export function namesIn(text: string, lists: readonly string[]): SourceNames {
-  const tokens = tokensOf(text);
+/** Finds what the constants of a file mention, and what its `providers` and `controllers` do. */
+export function namesIn(text: string): SourceNames {
+  const tokens = [...sourcePackages.tokensOf(text)];
   const names: SourceNames = {
     mentions: new SetMap(),
     classes: new Set(),
@@ -137,7 +135,7 @@ export function namesIn(text: string, lists: readonly string[]): SourceNames {
     if (specifier) noteImport(names, specifier, tokens.slice(Math.max(index - 8, 0), index));
     else if (token === 'class') names.classes.add(next);
     else if (next === 'as' && /^[A-Z]/.test(token)) names.mentions.add(after, token);
-    else if (next === ':' && lists.includes(token)) note(token, index + 2);
+    else if (next === ':' && MODULE_LISTS.includes(token)) note(token, index + 2);
     // As in `providers.push(SeedTools)`.
     else if (next === '.' && after === 'push') note(token, index + 3);
     else if (['const', 'let', 'var'].includes(tokens[index - 1] ?? '') || tokens[index - 2] === 'exports') {

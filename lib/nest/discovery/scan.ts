@@ -3,12 +3,12 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Type } from '@nestjs/common';
-import jsTokens from 'js-tokens';
 import { messageOf } from '../../support/errors.js';
 import { assertInternal } from '../../support/internals.js';
 import { declarationsOf, isMarkedItself } from '../decorators.js';
+import sourcePackages from '../source-packages.cjs';
 import { ModuleListings } from './module-listings.js';
-import { isEntryFile, moduleFiles, sourceFiles, withoutTwins } from './source-files.js';
+import { isEntryFile, moduleFiles, sourceFiles, SourceTexts, withoutTwins } from './source-files.js';
 import { staleOutputs } from './stale-output.js';
 
 export interface ScanResult {
@@ -22,7 +22,7 @@ export interface ScanResult {
 }
 
 /** Loads the files under `basePackages` that declare an `@EnableTool` class, and no others. */
-export async function scan(
+export async function scanSources(
   basePackages: readonly string[],
   caller: string,
   load: (file: string) => unknown = loadFile,
@@ -40,8 +40,9 @@ export async function scan(
   const loaded: string[] = [];
   const unmarked = new Map<string, string>();
   const scanned = withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller);
+  const texts = new SourceTexts();
   for (const file of scanned) {
-    const { toolClasses, startsApp, unmarkedClasses } = readSource(readFileSync(file, 'utf8'));
+    const { toolClasses, startsApp, unmarkedClasses } = readSource(texts.of(file));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
     if (toolClasses > 0) loaded.push(file);
@@ -51,12 +52,17 @@ export async function scan(
     }
   }
   const listersOf: ScanResult['listersOf'] = (types, hasNamesake) => {
-    if (types.length === 0) return [];
-    // Not kept, since it holds the text of every file, and the scan's result lives as long as the app.
-    const listings = new ModuleListings(withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller));
-    return types.map((type) =>
-      listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake(type)),
-    );
+    let listings: ModuleListings | undefined;
+    const listers = types.map((type) => {
+      listings ??= new ModuleListings(
+        withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller),
+        texts,
+      );
+      return listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake(type));
+    });
+    // The scan's result lives as long as the app, and must not keep the text of every file.
+    texts.clear();
+    return listers;
   };
   return { classes: [...classes.keys()], listersOf, unmarked, stale: staleOutputs(loaded, caller) };
 }
@@ -99,7 +105,7 @@ export function readSource(text: string): SourceFacts {
   const facts: SourceFacts = { toolClasses: 0, startsApp: false, unmarkedClasses: [] };
   if (!/\b(Enable)?Tool\b/.test(text)) return facts;
 
-  const tokens = tokensOf(text);
+  const tokens = [...sourcePackages.tokensOf(text)];
   const names = new Set(['EnableTool']);
   const open: string[] = [];
   const classes = new Set<string>();
@@ -127,12 +133,6 @@ export function readSource(text: string): SourceFacts {
   });
   if (usesTool && !tokens.includes('EnableTool')) facts.unmarkedClasses = [...classes];
   return facts;
-}
-
-export function tokensOf(text: string): string[] {
-  return [...jsTokens(text)]
-    .filter(({ type }) => !/Comment|WhiteSpace|LineTerminator/.test(type))
-    .map(({ value }) => value);
 }
 
 interface Vitest {

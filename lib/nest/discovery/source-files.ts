@@ -1,19 +1,30 @@
-import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
-import { dirname, extname, isAbsolute, relative, resolve } from 'node:path';
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
 import { globSync, isDynamicPattern } from 'tinyglobby';
+import sourcePackages from '../source-packages.cjs';
 
 const SOURCE = /\.[cm]?[jt]s$/;
 const NEVER = /\.d\.[cm]?ts$|\.(\w+-)?(spec|test)\.[cm]?[jt]s$/;
-const MODULE = '*[.-]module.*';
-const SKIPPED_FOLDERS = ['**/node_modules/**', '**/__tests__/**', '**/__mocks__/**'];
+const MODULE = /[.-]module\./;
+const SKIPPED_FOLDERS = ['node_modules', '__tests__', '__mocks__'];
+
+/** The text of source files. Each is read once. */
+export class SourceTexts {
+  private readonly texts = new Map<string, string>();
+
+  of(file: string): string {
+    if (!this.texts.has(file)) this.texts.set(file, readFileSync(file, 'utf8'));
+    return this.texts.get(file) as string;
+  }
+
+  clear(): void {
+    this.texts.clear();
+  }
+}
 
 /** The source files that one `basePackages` entry names, by their real paths. */
 export function sourceFiles(entry: string, base: string): string[] {
-  const found = rootsOf(entry, base).flatMap((root) =>
-    statSync(root).isDirectory()
-      ? globSync('**', { cwd: root, absolute: true, ignore: SKIPPED_FOLDERS })
-      : [root],
-  );
+  const found = rootsOf(entry, base).flatMap((root) => (statSync(root).isDirectory() ? filesIn(root) : root));
   return sourcesAmong(found);
 }
 
@@ -28,12 +39,34 @@ export function moduleFiles(base: string, toolFiles: readonly string[]): string[
     do folders.add((folder = dirname(folder)));
     while (relative(folder, base).startsWith('..'));
   }
-  const find = (cwd: string, pattern: string): string[] =>
-    globSync(pattern, { cwd, absolute: true, ignore: SKIPPED_FOLDERS });
-  return sourcesAmong([
-    ...find(base, `**/${MODULE}`),
-    ...[...folders].flatMap((folder) => find(folder, MODULE)),
-  ]);
+  const found = [...filesIn(base), ...[...folders].flatMap((folder) => filesIn(folder, false))];
+  return sourcesAmong(found.filter((file) => MODULE.test(basename(file))));
+}
+
+/**
+ * Lists a folder as the glob `**` would, or `*` unless `isDeep`: through links, and without hidden or unreadable
+ * entries. Loading the glob library for this would add about 15 ms to the boot of every app.
+ */
+function filesIn(folder: string, isDeep = true, seen = new Set<string>()): string[] {
+  const real = unlessUnreadable(() => realpathSync(folder));
+  // Links may lead in a circle.
+  if (real === undefined || seen.has(real)) return [];
+  seen.add(real);
+  return (unlessUnreadable(() => readdirSync(real, { withFileTypes: true })) ?? []).flatMap((entry) => {
+    if (entry.name.startsWith('.') || SKIPPED_FOLDERS.includes(entry.name)) return [];
+    const path = join(real, entry.name);
+    const target = entry.isSymbolicLink() ? unlessUnreadable(() => statSync(path)) : entry;
+    if (isDeep && target?.isDirectory()) return filesIn(path, isDeep, seen);
+    return target?.isFile() ? path : [];
+  });
+}
+
+function unlessUnreadable<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
 
 function sourcesAmong(found: string[]): string[] {
@@ -72,6 +105,7 @@ function rootsOf(entry: string, base: string): string[] {
   const cwd = pathOf(literal);
   const pattern = steps.slice(literal).join('/');
   if (!pattern) return [cwd];
+  const { globSync, isDynamicPattern } = sourcePackages.loadTinyglobby();
   if (isDynamicPattern(pattern)) {
     // `*.tools.ts` is `*.tools.js` once built.
     return globSync(pattern.replace(/\.[jt]s$/, '.{js,ts}'), {
@@ -79,7 +113,7 @@ function rootsOf(entry: string, base: string): string[] {
       absolute: true,
       onlyFiles: false,
       expandDirectories: false,
-      ignore: SKIPPED_FOLDERS,
+      ignore: SKIPPED_FOLDERS.map((name) => `**/${name}/**`),
     });
   }
   // The entry may name a file as an import does: without an extension, or with `.js` for `.ts` or the reverse.

@@ -2,7 +2,7 @@ import type { CanActivate, ExceptionFilter, NestInterceptor, PipeTransform, Type
 import type { DiscoveryService } from '@nestjs/core';
 import type { Decorators, Operation } from '../../call/operation.js';
 import type { Method } from '../decorators.js';
-import { decorateMethod, listAt, NEST } from '../nest-metadata.js';
+import { decorateMethod, ENHANCER_KEYS, listAt, NEST } from '../nest-metadata.js';
 import type { Parameter } from '../parameters.js';
 
 export type ProviderRecord = ReturnType<DiscoveryService['getProviders']>[number];
@@ -162,7 +162,7 @@ function decoratedStandIn(operation: Operation, decorators: Decorators): MethodT
 /** Enhancers are left out, since those add up by themselves. */
 function metadataOf({ handler }: MethodTarget): Map<unknown, unknown> {
   const keys = (Reflect.getOwnMetadataKeys(handler) as unknown[]).filter(
-    (key) => !ENHANCER_KINDS.some((kind) => NEST[kind] === key),
+    (key) => !ENHANCER_KEYS.includes(key),
   );
   return new Map(keys.map((key) => [key, Reflect.getOwnMetadata(key, handler)]));
 }
