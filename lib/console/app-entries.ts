@@ -87,7 +87,7 @@ export class AppEntries {
     return `Each endpoint serves only some tags, and it has ${tags.length > 0 ? 'other ones' : 'none'}. Give it one of: ${wanted}.`;
   }
 
-  /** They are not in the registry, and a developer who misses one looks for it in the list. */
+  /** Withheld remote tools are not in the registry. They are listed, since that is where a developer looks for one. */
   private withheld(statuses: Record<string, McpServerStatus>): Entry[] {
     return Object.entries(statuses)
       .flatMap(([server, { withheld = {} }]) =>

@@ -8,7 +8,7 @@ import { cookiesIn } from '../support/secret-names.js';
 import { digest } from '../support/text.js';
 import { PAGE_HEADER } from './console.types.js';
 
-/** Why a request gets nothing. */
+/** Why the console refuses a request. */
 export interface Denial {
   readonly status: number;
   readonly message: string;
@@ -18,9 +18,9 @@ const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
-/** No one else can point these names at this machine. */
+/** Host names that only this machine can have, so DNS rebinding cannot use them. */
 const LOCAL_HOST = /^(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
-/** A proxy on this machine connects from loopback, whoever its client is. */
+/** Headers that a proxy adds. One on this machine connects from loopback, whoever its client is. */
 const FROM_PROXY = /^(forwarded|via|x-forwarded-.*|x-envoy-.*|.*-(real|client|connecting)-ip)$/;
 
 const NOT_DIRECT: Denial = {
@@ -35,6 +35,7 @@ export const NO_KEY: Denial = {
 };
 const OTHER_SITE: Denial = { status: 403, message: "This is for the console's own page." };
 
+/** Refuses a request unless it comes straight from this machine, to a local host name. */
 export function unlessDirect({ headers, socket }: PlatformRequest): Denial | undefined {
   const address = socket?.remoteAddress;
   const isDirect =
@@ -45,7 +46,10 @@ export function unlessDirect({ headers, socket }: PlatformRequest): Denial | und
   return isDirect ? undefined : NOT_DIRECT;
 }
 
-/** The app's CORS settings may let any site send the page's header, so the origin is checked as well. */
+/**
+ * Refuses a request unless the console's page has sent it. The app's CORS settings may let any site send the page's
+ * header, so the origin is checked as well.
+ */
 export function unlessFromPage({ headers }: PlatformRequest): Denial | undefined {
   const { origin, 'sec-fetch-site': site } = headers;
   // Browsers say `sec-fetch-site` only over HTTPS and to localhost. It holds even if a proxy has changed the host.
@@ -66,7 +70,7 @@ export class ConsoleKey {
   /** Cookies ignore the port, so two apps on one machine need a name each. */
   private readonly cookieName = `mcp-console-${digest(process.cwd()).slice(0, 8)}`;
 
-  /** Hashed, so that the time of the comparison says nothing about the key. */
+  /** Compares hashes, so that the time it takes says nothing about the key. */
   is(given: string): boolean {
     return digest(given) === digest(this.value);
   }

@@ -24,7 +24,7 @@ import {
 } from './console.types.js';
 
 /** The parts of `McpToolsModule` that the console looks at. */
-export interface Watched {
+interface Watched {
   readonly app: ServedApp;
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
@@ -66,7 +66,10 @@ export class ConsoleData {
     return this.entries.details(kind, key);
   }
 
-  /** `after` is the last call that the page has, which means nothing if that was of another `boot`. */
+  /**
+   * `after` is the id of the last call that the page has. It is ignored if the app has restarted since, as `boot`
+   * tells.
+   */
   state(boot: string | null, after: number): LiveState {
     const { app, remotes, connections } = this.watched;
     const statuses = Object.entries(connections.status());
@@ -81,14 +84,17 @@ export class ConsoleData {
     };
   }
 
-  /** Says whether there is such a server, with a connection that all callers share. */
+  /** Reconnects a server's shared connection. Returns false if it has none, or if there is no such server. */
   reconnect(name: string): boolean {
     const supervisor = this.watched.remotes.byName.get(name)?.shared?.supervisor;
     supervisor?.reconnect();
     return supervisor !== undefined;
   }
 
-  /** Everything that goes to the page goes through here. Names and paths stay as they are, since the page works by them. */
+  /**
+   * Writes data for the page, with the servers' secrets masked. Names and paths stay, since the page looks things up by
+   * them.
+   */
   serialize(data: object): string {
     const json = JSON.stringify(data);
     const found = [...this.watched.remotes.byName.values()]
@@ -100,7 +106,9 @@ export class ConsoleData {
     return JSON.stringify(withFreeTextMasked(JSON.parse(json), secrets));
   }
 
-  /** A value in an entry's URL may be the name of a tool or a part of a path, and is then no secret in a text either. */
+  /**
+   * The names of tools and servers, and the segments of paths. A value in an entry's URL that equals one is no secret.
+   */
   private names(): Set<string> {
     const { registry, remotes, endpoints } = this.watched;
     const servers = [...remotes.byName.values()];
@@ -117,10 +125,7 @@ export class ConsoleData {
 
 const MAX_WITHHELD = 200;
 
-export function reportOf(
-  { name, entry, shared, clients }: RemoteServer,
-  status: McpServerStatus,
-): ServerReport {
+function reportOf({ name, entry, shared, clients }: RemoteServer, status: McpServerStatus): ServerReport {
   const { state, tools, protocol, error, withheld = {} } = status;
   return {
     name,
@@ -137,8 +142,11 @@ export function reportOf(
   };
 }
 
-/** What is wrong with a server now, each as a sentence and then its fix. Its log may quote a child, and is not used. */
-export function warningsOf(
+/**
+ * A server's current problems, each with its fix. The log's own lines are not used, since they may quote a child's
+ * stderr.
+ */
+function warningsOf(
   { name, shared }: RemoteServer,
   { state, error, withheld = {} }: McpServerStatus,
 ): string[] {
@@ -156,8 +164,8 @@ export function warningsOf(
   ].filter((warning) => typeof warning === 'string');
 }
 
-/** A warning says what is wrong in its first sentence, and in the others what to do. */
-export function problemOf(warning: string): Problem {
+/** Splits a warning into its first sentence, which says what is wrong, and the rest, which says what to do. */
+function problemOf(warning: string): Problem {
   const [, what = warning, fix = ''] = /^(.*?\.) ([A-Z].*)$/s.exec(warning) ?? [];
   return { what, fix };
 }
@@ -166,7 +174,7 @@ const MAX_LABEL = 128;
 const MAX_TEXT = 8000;
 
 /** The last calls, as text. It holds on to no request, token or result. */
-export class CallLog {
+class CallLog {
   private readonly ring: CallRecord[] = [];
   private count = 0;
 
@@ -179,15 +187,16 @@ export class CallLog {
     this.ring[id % MAX_CALLS] = {
       id,
       endedAt: Date.now(),
-      name: kept(String(name), MAX_LABEL),
-      caller: caller ? kept(caller, MAX_LABEL) : undefined,
+      name: truncated(String(name), MAX_LABEL),
+      caller: caller ? truncated(caller, MAX_LABEL) : undefined,
       via,
-      client: client && kept(`${client.name} ${client.version}`, MAX_LABEL),
+      client: client && truncated(`${client.name} ${client.version}`, MAX_LABEL),
       outcome,
       durationMs,
-      error: error && kept(error.message, MAX_TEXT),
+      error: error && truncated(error.message, MAX_TEXT),
       // What lies behind a connection's error, such as a child's stderr, is for the app's log alone.
-      cause: error && isMasked(error) ? kept(traceOf(error.cause, isConnectionError), MAX_TEXT) : undefined,
+      cause:
+        error && isMasked(error) ? truncated(traceOf(error.cause, isConnectionError), MAX_TEXT) : undefined,
       arguments: this.recordsArguments ? argumentsOf(event) : undefined,
     };
   }
@@ -197,8 +206,8 @@ export class CallLog {
   }
 }
 
-/** A copy, since a slice would keep the whole of a large text in memory. */
-function kept(text: string, length: number): string {
+/** Cuts a text and copies it, since a slice would keep the whole of a large text in memory. */
+function truncated(text: string, length: number): string {
   return text.length > length ? Buffer.from(cut(text, length)).toString() : text;
 }
 
@@ -208,17 +217,20 @@ function isConnectionError(error: unknown): boolean {
 
 function argumentsOf(event: ToolCallEvent): string {
   try {
-    return kept(toJsonText(event.arguments), MAX_TEXT);
+    return truncated(toJsonText(event.arguments), MAX_TEXT);
   } catch {
     return 'They cannot be written as JSON.';
   }
 }
 
-/** Other variables and headers, such as `NODE_ENV` or `Accept`, have values that ordinary text has too. */
+/**
+ * The variables and headers whose whole value is masked. Others, such as `NODE_ENV`, have values that ordinary text has
+ * too.
+ */
 const SECRET_NAME = /auth|key|token|secret|pass|cookie|credential|session|dsn/i;
 
-/** What a server's entry says that must not reach the page, even if the server or a tool's error repeats it. */
-export function secretsOf(entry: ServerEntry): string[] {
+/** The secrets in a server's entry. They must not reach the page, even if the server or a tool's error repeats them. */
+function secretsOf(entry: ServerEntry): string[] {
   const {
     url,
     headers,
@@ -253,7 +265,7 @@ const NAMES = [
   '$ref',
 ];
 
-export function withFreeTextMasked(value: unknown, secrets: string[], key = ''): unknown {
+function withFreeTextMasked(value: unknown, secrets: string[], key = ''): unknown {
   if (typeof value === 'string')
     return NAMES.includes(key) ? value : withoutSecrets(value, secrets, '[secret]');
   if (Array.isArray(value)) {

@@ -40,15 +40,15 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
 
   onModuleInit(): void {
     const { allowRemote, recordArguments = false } = this.options;
-    this.serverHost = this.part(ServerHost);
-    this.endpoints = this.part(HttpEndpoints);
+    this.serverHost = this.provider(ServerHost);
+    this.endpoints = this.provider(HttpEndpoints);
     this.gate = new RequestGate(this.serverHost);
     if (!allowRemote && process.env.NODE_ENV === 'production') return;
     const watched = {
       app: this.serverHost.app,
-      registry: this.part(ToolRegistry),
-      remotes: this.part(RemoteServers),
-      connections: this.part(McpConnections),
+      registry: this.provider(ToolRegistry),
+      remotes: this.provider(RemoteServers),
+      connections: this.provider(McpConnections),
       endpoints: this.endpoints.mounted.map(({ path, tags, exceptTags, search }) => ({
         path,
         tags,
@@ -69,8 +69,8 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
     const { log } = this.serverHost.app.runtime;
     const link = this.key ? `${this.path}?key=${this.key.value}` : this.path;
     log.log(`MCP console: ${link}`);
-    // The port is known only then, and an app that another server wraps never listens.
-    const server = this.part(HttpAdapterHost).httpAdapter.getHttpServer() as Server;
+    // The port is known only once the server listens, which an app that another server wraps never does.
+    const server = this.provider(HttpAdapterHost).httpAdapter.getHttpServer() as Server;
     if (this.key)
       server.once('listening', () => log.log(`Open the MCP console at ${originOf(server)}${link}`));
   }
@@ -95,7 +95,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
     if (foreign) return deny(exchange, foreign);
     const answer = await this.answer(data, `${request.method} ${part}`, query);
     return answer
-      ? exchange.send(200, data.serialize(answer), { ...PRIVATE, ...JSON_TYPE })
+      ? exchange.send(200, data.serialize(answer), { ...SECURITY_HEADERS, ...JSON_TYPE })
       : deny(exchange, NOT_FOUND);
   }
 
@@ -122,7 +122,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
     return new EndpointPath(this.options.path ?? DEFAULT_PATH, this.config).full;
   }
 
-  private part<Part>(type: Type<Part>): Part {
+  private provider<Instance>(type: Type<Instance>): Instance {
     try {
       return this.moduleRef.get(type, { strict: false });
     } catch (cause) {
@@ -142,14 +142,18 @@ function originOf(server: Server): string {
 }
 
 function deny(exchange: Exchange, { status, message }: Denial): PromiseLike<void> | void {
-  return exchange.send(status, message, { ...PRIVATE, 'content-type': 'text/plain; charset=utf-8' });
+  return exchange.send(status, message, { ...SECURITY_HEADERS, 'content-type': 'text/plain; charset=utf-8' });
 }
 
-/** It replaces the app's own policy on this route. Images and sounds come only as data, in a tool's result. */
+/**
+ * The Content Security Policy, in place of the app's own. Images and audio come only as `data:` URLs in a tool's
+ * result.
+ */
 const POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-export const PRIVATE = {
+/** The headers of every response of the console. */
+const SECURITY_HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy': POLICY,
   'cross-origin-resource-policy': 'same-origin',
@@ -159,23 +163,23 @@ export const PRIVATE = {
 
 const TYPES = { script: 'text/javascript', style: 'text/css' };
 
-/** Its links are only queries, which hold under any prefix. */
-export function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void {
+/** Sends the HTML. Its links have only a query, so they work under any path prefix. */
+function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void {
   const { hash } = loadBuiltPage();
   const markup = `<link rel="stylesheet" href="?part=style&amp;v=${hash}">
 <script type="module" src="?part=script&amp;v=${hash}"></script>
 <div id="root"></div>`;
   return exchange.send(200, htmlPage('MCP console', markup), {
-    ...PRIVATE,
+    ...SECURITY_HEADERS,
     ...HTML_TYPE,
     ...(cookie && { 'set-cookie': cookie }),
   });
 }
 
-export function sendFile(exchange: Exchange, part: keyof typeof TYPES): PromiseLike<void> | void {
+function sendFile(exchange: Exchange, part: keyof typeof TYPES): PromiseLike<void> | void {
   const zipped = Buffer.from(loadBuiltPage()[part], 'base64');
   const headers = {
-    ...PRIVATE,
+    ...SECURITY_HEADERS,
     'content-type': `${TYPES[part]}; charset=utf-8`,
     'cache-control': 'private, max-age=31536000, immutable',
   };

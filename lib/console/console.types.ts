@@ -1,4 +1,4 @@
-// What the console's route sends to its page. Both ship together, so nothing here is promised to anyone else.
+// What the console's route sends to its page. Both ship together, so none of this is public API.
 
 export type EntryKind = 'tool' | 'resource' | 'template' | 'prompt';
 

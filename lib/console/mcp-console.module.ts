@@ -27,7 +27,7 @@ export class McpConsoleModule {
 }
 
 /** The page, its script and its data are one route, so that none of them can be less protected than another. */
-export function consoleController({ path = DEFAULT_PATH, decorators, allowRemote }: McpConsoleOptions): Type {
+function consoleController({ path = DEFAULT_PATH, decorators, allowRemote }: McpConsoleOptions): Type {
   const controller = ownController({
     name: 'McpConsoleController',
     path,

@@ -13,14 +13,15 @@ import {
 } from './nest-metadata.js';
 import type { ModuleRecord } from './pipeline/method-target.js';
 
-/** One method of a controller, and where Nest's decorators have put it. */
+/** A method of a controller that is a route. */
 export interface Route {
   readonly type: Type;
   readonly key: string;
   readonly handler: Method;
   readonly module: ModuleRecord;
-  /** `ALL` too. */
+  /** The HTTP method in upper case, or `ALL`. */
   readonly verb: string;
+  /** The path that `RouterModule` gives its module. */
   readonly modulePath?: string;
 }
 
@@ -72,8 +73,8 @@ export function hostsOf({ type }: Route): unknown[] {
   return [Reflect.getMetadata(NEST.host, type) || []].flat();
 }
 
-/** A parameter through which a route's handler takes input. */
-export interface HandlerParameter extends RouteArgument {
+/** A parameter with `@Param`, `@Query`, `@Body` or an upload's decorator. */
+interface HandlerParameter extends RouteArgument {
   readonly place: 'path' | 'query' | 'body' | 'upload';
   /** Its TypeScript type, if the compiler has recorded that. */
   readonly type: unknown;
@@ -87,7 +88,7 @@ const PLACES: Record<string, HandlerParameter['place'] | undefined> = {
   [decoratorKind('@UploadedFiles', common.UploadedFiles())]: 'upload',
 };
 
-/** In the order of the handler's signature. */
+/** The parameters through which a route takes input, in the order of its handler's signature. */
 export function handlerParametersOf({ type, key }: Route): HandlerParameter[] {
   const types = (Reflect.getMetadata(NEST.parameterTypes, type.prototype as object, key) ?? []) as unknown[];
   return routeArgumentsOf(type, key)

@@ -95,7 +95,7 @@ export function Completion(options: CompletionOptions): InputDecorator<undefined
 
 export type Method = (...args: unknown[]) => unknown;
 
-export type ParameterMark = { context: true } | { name: string; schema?: ToolSchema; pipes: unknown[] };
+type ParameterMark = { context: true } | { name: string; schema?: ToolSchema; pipes: unknown[] };
 
 /** One decorated method. */
 export interface Declaration {

@@ -18,6 +18,9 @@ import { assertInternal, assertMethods, changedInternal } from '../support/inter
 import type { Log } from '../support/log.js';
 import { decorateMethod, isControllerRoute, isNestKey } from './nest-metadata.js';
 
+/** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
+export const OWN_ROUTE = 'nestjs-mcp-tools:route';
+
 interface OwnRoute<Service> {
   /** The name of the class, which the app's guards and Nest's log see. */
   readonly name: string;
@@ -28,7 +31,10 @@ interface OwnRoute<Service> {
   handle(service: Service, request: never, reply: never): Promise<void>;
 }
 
-/** A route of ours. It is behind the app's middleware and enhancers, and writes its own response. */
+/**
+ * The controller of a route that this package mounts, such as an endpoint or the console. It is behind the app's
+ * middleware and enhancers, and writes its own response.
+ */
 export function ownController<Service>(route: OwnRoute<Service>): Type {
   @Controller({ path: route.path, version: VERSION_NEUTRAL })
   class OwnController {
@@ -38,18 +44,18 @@ export function ownController<Service>(route: OwnRoute<Service>): Type {
     @SetMetadata(OWN_ROUTE, true)
     // Swagger would list it once for each HTTP method.
     @SetMetadata('swagger/apiExcludeEndpoint', { disable: true })
-    // For a cache that keeps the value below all the same, because another interceptor has wrapped it.
+    // If another interceptor wraps the file below, `CacheInterceptor` does keep it. It then expires after 1 ms.
     @SetMetadata('cache_module:cache_ttl', 1)
     async handle(@Req() request: { method: string }, @Res() reply: object): Promise<object> {
       await route.handle(this.service, request as never, reply as never);
-      // It is not sent, but an interceptor may read a field of it. If a global `CacheInterceptor` kept it, later
-      // requests would get no answer, and that never keeps a file.
+      // The value is not sent, but an interceptor may read a field of it. If a global `CacheInterceptor` kept it, later
+      // requests would get no answer. It never keeps a file.
       return request.method === 'GET' ? new StreamableFile(Buffer.alloc(0)) : {};
     }
   }
 
   Object.defineProperty(OwnController, 'name', { value: route.name });
-  // A guard would run twice if it were on the class as well.
+  // Nest's own metadata stays off the class, or a guard would run twice.
   decorateMethod(OwnController, 'handle', route.decorators ?? [], isNestKey);
   return OwnController;
 }
@@ -63,8 +69,9 @@ const SEALED = Object.fromEntries(
 );
 
 /**
- * A route's interceptors and filters still run once our response has begun, and expect it not to have. A header that
- * they set would throw, and their answer to that would cut a stream or crash the process. So nothing more gets through.
+ * Makes a response that has begun ignore further writes and headers. The route's interceptors and filters still run,
+ * and expect that nothing has been sent. A header that they set would throw, and handling that error would cut a stream
+ * or crash the process.
  */
 export function sealResponse(response: ServerResponse): void {
   if (!response.headersSent) return;
@@ -73,7 +80,7 @@ export function sealResponse(response: ServerResponse): void {
   if (!response.writableEnded) response.destroy = unchanged;
 }
 
-/** Where an endpoint is, once the app's global prefix has had its say. `main.ts` sets that after the module is made. */
+/** The path of a route of ours, with the app's global prefix. `main.ts` sets that after the module has been created. */
 export class EndpointPath {
   private known?: { prefix: string; full: string; pattern: RegExp };
 
@@ -86,7 +93,7 @@ export class EndpointPath {
     return this.current().full;
   }
 
-  /** As leniently as Express does. */
+  /** Ignores case and a trailing slash, as Express does. */
   matches(path: string): boolean {
     return this.current().pattern.test(path);
   }
@@ -107,12 +114,10 @@ export class EndpointPath {
   }
 }
 
+/** Joins paths, with one slash in front and none at the end. */
 export function joined(...paths: string[]): string {
   return `/${paths.join('/').split('/').filter(Boolean).join('/')}`;
 }
-
-/** Marks the handlers of our routes. Nest copies a handler's metadata to the function that it mounts. */
-export const OWN_ROUTE = 'nestjs-mcp-tools:route';
 
 /** A route or a middleware in the stack of Express's router. */
 export interface ExpressLayer {
@@ -139,13 +144,13 @@ export function expressStackOf(adapter: HttpServer): ExpressLayer[] {
  */
 export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   const unknown = unknownAdapter(adapter.getType());
-  // Not an error, since one that imitates Express serves the endpoint well.
+  // Only a warning, since an adapter that imitates Express serves the endpoint well.
   if (unknown)
     log.warn(`${unknown} The MCP endpoint works only if it behaves as Express does. ${USE_KNOWN_ADAPTER}.`);
   if (adapter.getType() !== 'express') return;
   const stack = expressStackOf(adapter);
   const ours = stack.filter((layer) => hasHandler(layer, isOwnRoute));
-  // Not an error, since a tracing agent that wraps every handler has the same effect, and most apps need no move.
+  // Only a warning: a tracing agent that wraps every handler has the same effect, and most apps need no move.
   if (!ours.some((layer) => hasHandler(layer, isControllerRoute))) {
     const changed = changedInternal('express', "the metadata of a route's handler in app.router.stack");
     log.warn(
@@ -161,8 +166,8 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
     const rival = earlier.find((layer) => layer.match(path));
     if (!rival) continue;
     // Moving ours must not hide one of the app's in turn.
-    const victim = earlier.slice(earlier.indexOf(rival)).find(({ route }) => own.match(route?.path ?? ''));
-    if (victim) {
+    const shadowed = earlier.slice(earlier.indexOf(rival)).find(({ route }) => own.match(route?.path ?? ''));
+    if (shadowed) {
       log.warn(
         `A controller has a route at ${rival.route?.path}, which hides that of McpToolsModule at ${path}. Give one of them another path.`,
       );
@@ -187,9 +192,9 @@ interface Fastify {
 }
 
 /**
- * Lets `/mcp/` reach the route `/mcp` on Fastify, as it does on Express. A second route would get past every hook
- * that looks for the endpoint's URL, so the slash is taken off before routing. Once Fastify has been created, only a
- * constraint sees a request that early. This one constrains nothing.
+ * Lets `/mcp/` reach the route `/mcp` on Fastify, as it does on Express. A second route would get past every hook that
+ * looks for the endpoint's URL, so the slash is removed before routing. Once Fastify has been created, only a route
+ * constraint sees a request that early, so this adds one that constrains nothing.
  */
 export function ignoreTrailingSlash(adapter: HttpServer, isEndpoint: (path: string) => boolean): void {
   if (adapter.getType() !== 'fastify') return;
@@ -210,7 +215,7 @@ export function ignoreTrailingSlash(adapter: HttpServer, isEndpoint: (path: stri
 
 const KNOWN_TYPES = ['express', 'fastify', 'node'];
 
-/** What to say of an HTTP adapter whose `getType()` is none that we know. Otherwise `undefined`. */
+/** The start of a message about an unsupported HTTP adapter, or `undefined` for a supported one. */
 export function unknownAdapter(type: string): string | undefined {
   return KNOWN_TYPES.includes(type) ? undefined : `The HTTP adapter "${type}" is not supported.`;
 }

@@ -15,7 +15,7 @@ export interface VisibilityRules {
   readonly visibilityGuards?: readonly Type[];
 }
 
-/** Decides what exists for a caller. A rule that fails hides. */
+/** Decides which tools, resources and prompts a caller can see. If a rule throws, the item is hidden. */
 export class Visibility {
   private readonly guardSteps = new WeakMap<Operation, Step[]>();
 
@@ -25,19 +25,19 @@ export class Visibility {
     private readonly policy: Policy,
   ) {}
 
-  /** It gives a promise only if a rule does. */
+  /** Returns a promise only if a rule does, to keep the usual case fast. */
   shows(operation: Operation, { request, auth, skipGuards }: Caller): boolean | Promise<boolean> {
     const { visibilityGuards = [] } = this.rules;
     const caller = withoutUndefined({ request, auth, skipGuards });
-    if (visibilityGuards.length === 0 || skipGuards) return this.askVisible(operation, caller);
+    if (visibilityGuards.length === 0 || skipGuards) return this.askVisibleOption(operation, caller);
     // The guards come first, since one of them may put the user on the request.
     const access = this.stepsFor(operation, visibilityGuards);
     return checkAccess({ operation, policy: this.policy, access }, {}, caller).then(
-      ({ refusal }) => !refusal && this.askVisible(operation, caller),
+      ({ refusal }) => !refusal && this.askVisibleOption(operation, caller),
     );
   }
 
-  private askVisible({ definition }: Operation, caller: Caller): boolean | Promise<boolean> {
+  private askVisibleOption({ definition }: Operation, caller: Caller): boolean | Promise<boolean> {
     const hide = (error: unknown): false => {
       logFailure(this.policy.runtime.log, `server.visible failed, so "${definition.name}" is hidden`, error);
       return false;

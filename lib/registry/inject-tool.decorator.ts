@@ -12,7 +12,7 @@ export interface ToolRef<Name extends string = string> {
   execute(...rest: ToolCallParameters<Name>): Promise<ToolResultOf<Name>>;
 }
 
-export interface ToolInjection {
+interface ToolInjection {
   property: string;
   name: string;
   optional: boolean;
@@ -53,11 +53,12 @@ export function InjectTool(
   };
 }
 
+/** The `@InjectTool` properties of a class, including those that it inherits. */
 export function toolInjectionsOf(type: object): ToolInjection[] {
   return (Reflect.getMetadata(INJECTIONS, type) as ToolInjection[] | undefined) ?? [];
 }
 
-/** Nest injects no properties into what a factory has made, or into a given value. */
+/** Sets the `@InjectTool` properties of a `useFactory` or `useValue` provider, into which Nest injects nothing. */
 export function injectMissingTools(instance: unknown, type: object, registry: ToolRegistry): void {
   const target = instance as Record<string, unknown>;
   for (const { property } of toolInjectionsOf(type))

@@ -6,7 +6,7 @@ import { watchSignal } from '../support/waiting.js';
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type -- declarations are merged into it
 export interface RemoteToolTypes {}
 
-// These are tables, and not conditional types, since those would refuse every call whose name is a type parameter.
+// These are lookup tables, since conditional types would refuse every call whose name is a type parameter.
 type ArgumentsByName = {
   [Name in keyof RemoteToolTypes]: RemoteToolTypes[Name] extends { input: infer Input }
     ? Record<never, never> extends Input

@@ -26,7 +26,7 @@ export async function followTools(registry: ToolRegistry, instances: unknown[], 
   const tell = hookCaller('onToolsChanged', instances, log);
   if (!tell) return;
 
-  // A follower may register tools in its hook. That change waits until all have had the one before it.
+  // A hook may itself register tools. That change is queued until every provider has been told of the one before it.
   const queue: ToolChange[] = [];
   const deliver = (change: ToolChange): Promise<unknown> | undefined => {
     if (queue.push(change) > 1) return undefined;
@@ -39,7 +39,10 @@ export async function followTools(registry: ToolRegistry, instances: unknown[], 
   await deliver({ added: registry.list(), removed: [], updated: [] });
 }
 
-/** Makes the function that calls one hook on all who have it, if any do. One that throws costs the others nothing. */
+/**
+ * A function that calls one hook on every instance that has it, or `undefined` if none has. An error in one is logged,
+ * and the others still run.
+ */
 function hookCaller<Hook extends keyof (OnToolsChanged & OnToolCall)>(
   hook: Hook,
   instances: unknown[],

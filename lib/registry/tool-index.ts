@@ -7,13 +7,13 @@ import type { ToolCallback } from '../tool/tool.types.js';
 
 const MAX_NAMES_SHOWN = 10;
 
-/** A source's tools: each as it was given, and as the app adopted it. */
-type Holdings = Map<ToolCallback, ToolCallback>;
+/** A source's tools: from each tool as it was given to the same tool under the app's policy. */
+type SourceTools = Map<ToolCallback, ToolCallback>;
 
-/** Tools by name, from many sources. A change costs as much as its source is large, not the whole index. */
+/** Tools by name, from many sources. The cost of a change depends on the size of its source, not of the whole index. */
 export class ToolIndex {
-  private readonly sources = new Map<object, Holdings>();
-  /** Every tool with a name, the winner first. The others return when it goes. */
+  private readonly sources = new Map<object, SourceTools>();
+  /** All tools of each name, by precedence. Only the first is visible, and the next takes over when it is removed. */
   private readonly claims = new Map<string, ToolCallback[]>();
   private sorted?: readonly ToolCallback[];
 
@@ -31,13 +31,16 @@ export class ToolIndex {
     return (this.sorted ??= Object.freeze(this.winners([...this.claims.keys()].sort())));
   }
 
-  /** Sets a source's tools in one step. A bad tool goes to `skip`; without it, nothing changes. */
+  /**
+   * Replaces a source's tools in one step. The error of a bad tool goes to `skip`. Without `skip` it is thrown, and
+   * nothing changes.
+   */
   replace(
     source: object,
     tools: readonly ToolCallback[],
     skip?: (error: unknown) => void,
   ): ToolChange | undefined {
-    const previous: Holdings = this.sources.get(source) ?? new Map();
+    const previous: SourceTools = this.sources.get(source) ?? new Map();
     const next = this.admit(previous, tools, skip);
     const names = [...new Set([...previous.values(), ...next.values()].map((tool) => tool.name))];
     const before = this.winners(names);
@@ -58,13 +61,13 @@ export class ToolIndex {
   }
 
   private admit(
-    previous: Holdings,
+    previous: SourceTools,
     tools: readonly ToolCallback[],
     skip?: (error: unknown) => void,
-  ): Holdings {
+  ): SourceTools {
     const leaving = new Set(previous.values());
     const locals = new Map<string, ToolCallback>();
-    const next: Holdings = new Map();
+    const next: SourceTools = new Map();
     for (const given of new Set(tools)) {
       try {
         const tool = previous.get(given) ?? this.adopt(given);

@@ -17,7 +17,7 @@ import { inCleanContext } from '../../support/async-context.js';
 import { ChunkList } from '../../support/chunk-list.js';
 import type { JsonObject } from '../../support/json.js';
 import { nextTurn, shouldYield } from '../../support/turns.js';
-import { addCaller, JOURNEY, type Journey, journeyOf, type RouteRequest } from './route-call.js';
+import { addCaller, ROUTE_CALL, type RouteCall, routeCallOf, type RouteRequest } from './route-call.js';
 
 interface Fastify {
   addHook(name: 'onRequest', hook: (request: RouteRequest, reply: unknown, done: () => void) => void): void;
@@ -38,20 +38,22 @@ export class AppServer {
     return Boolean(this.host.httpAdapter);
   }
 
-  /** Fastify wraps Node's request in one of its own. Call this early, so that the app's hooks see that one complete. */
+  /**
+   * Adds the hook that completes Fastify's own request object. Call it early, so that it runs before the app's hooks.
+   */
   install(): void {
     this.hasRouteTools = true;
     // A testing module gets its adapter later.
     if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
     this.fastify?.addHook('onRequest', (request, _reply, done) => {
-      const journey = journeyOf(request);
-      if (journey) addCaller(request, journey);
-      journey?.query.restore(request.query);
+      const routeCall = routeCallOf(request);
+      if (routeCall) addCaller(request, routeCall);
+      routeCall?.query.restore(request.query);
       done();
     });
   }
 
-  /** Before the bootstrap hooks, Nest has not yet added its handlers for errors. */
+  /** Allows calls. Call it from `onApplicationBootstrap`: before that, Nest has not added its error handlers. */
   start(): void {
     this.started = this.exists;
     if (!this.started || !this.hasRouteTools) return;
@@ -65,6 +67,7 @@ export class AppServer {
     this.router = platformRouterOf(adapter);
   }
 
+  /** Rejects with `NOT_READY` if the app has not started, or has no HTTP server. */
   async whenReady({ operation }: Call): Promise<void> {
     if (!this.started) {
       const why = this.exists
@@ -86,12 +89,13 @@ export class AppServer {
   }
 }
 
-export interface InnerRequest {
+/** A request to a route, which never leaves the process. */
+interface InnerRequest {
   readonly method: string;
   readonly url: string;
   readonly headers: IncomingHttpHeaders;
   readonly body?: Buffer;
-  readonly journey: Journey;
+  readonly routeCall: RouteCall;
 }
 
 export interface InnerResponse {
@@ -103,10 +107,10 @@ export interface InnerResponse {
 type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
 
 /**
- * Hands a request to the app's HTTP server as Node would, with Node's own request and response, and with no socket.
- * If the call is cut short, the route sees a client that has gone away.
+ * Emits a request on the app's HTTP server, with Node's own request and response on a stub socket. If the call is
+ * aborted, the route sees a client that has disconnected.
  */
-export function exchange(
+function exchange(
   server: EventEmitter,
   { Request, Response }: PlatformRouter,
   given: InnerRequest,
@@ -119,9 +123,9 @@ export function exchange(
       reject(new Error('The route closed its response before the end.', { cause }));
       request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
     }) as unknown as Socket;
-    const request = filled(new Request(socket), given);
+    const request = fillRequest(new Request(socket), given);
     const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
-    const toolContext = (): ToolContext => (given.journey.isCheck ? checkContextOf(call) : contextOf(call));
+    const toolContext = (): ToolContext => (given.routeCall.isCheck ? checkContextOf(call) : contextOf(call));
     response[TOOL_CONTEXT] = toolContext;
     attach(response, socket);
 
@@ -139,7 +143,7 @@ export function exchange(
         body: chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0),
       });
       request.resume();
-      // Within its own write callback, a stream that is destroyed makes an error with a stack trace.
+      // Destroying a stream inside its own write callback would create an error, whose stack trace is costly.
       process.nextTick(() => socket.destroy());
     });
     call.onAbort(fail);
@@ -157,16 +161,16 @@ function inContextFor({ options: { mcpRequest, job, isForClient } }: Call, work:
   else new AsyncResource('McpRoute').runInAsyncScope(work);
 }
 
-function filled(
-  request: IncomingMessage & { [JOURNEY]?: Journey; auth?: unknown },
-  { method, url, headers, body, journey }: InnerRequest,
+function fillRequest(
+  request: IncomingMessage & { [ROUTE_CALL]?: RouteCall; auth?: unknown },
+  { method, url, headers, body, routeCall }: InnerRequest,
 ): IncomingMessage {
   request.httpVersion = '1.1';
   request.httpVersionMajor = request.httpVersionMinor = 1;
   request.method = method;
   request.url = url;
   request.headers = headers;
-  // Node would work these out from a count that only its parser can set.
+  // Node computes `headersDistinct` from a count that only its parser can set, so it is filled in here.
   const distinct = request.headersDistinct;
   for (const name in headers) {
     const value = headers[name] as string | string[];
@@ -176,23 +180,26 @@ function filled(
   if (body) request.push(body);
   request.complete = true;
   request.push(null);
-  request[JOURNEY] = journey;
-  addCaller(request, journey);
-  if (journey.query.needsRestoring && 'query' in request) restoreQuery(request, journey);
+  request[ROUTE_CALL] = routeCall;
+  addCaller(request, routeCall);
+  if (routeCall.query.needsRestoring && 'query' in request) restoreQuery(request, routeCall);
   return request;
 }
 
-/** Nest's own platform keeps what it has parsed. Express parses the URL at every read, for middleware too. */
-function restoreQuery(request: { query: unknown }, { query }: Journey): void {
+/**
+ * Restores the arrays and objects in the query. `@nestjs/platform-node` caches the parsed query, so once is enough.
+ * Express parses the URL at every read, so there the getter is replaced.
+ */
+function restoreQuery(request: { query: unknown }, { query }: RouteCall): void {
   const read = (): JsonObject =>
     query.restore(Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject);
   if (read() !== request.query) Object.defineProperty(request, 'query', { get: read, configurable: true });
 }
 
-/** What Node's server does for a response, besides closing it. */
+/** Connects a response to its socket, as Node's server does. */
 function attach(response: ServerResponse, socket: Socket): void {
   response.assignSocket(socket);
-  // From here on `getHeaders` also has those that are given to `writeHead`.
+  // Once any header has been set, `getHeaders` also reports those that are given to `writeHead`.
   response.setHeader('connection', 'close');
   socket.on('drain', () => {
     // Only Node's server can reset the response's own flag.
@@ -204,7 +211,10 @@ function attach(response: ServerResponse, socket: Socket): void {
   });
 }
 
-/** Beneath any middleware that wraps `write` and `end`, and above Node's framing of chunks. */
+/**
+ * Collects the body. It wraps `write` and `end` before any middleware does, so it gets their output, and does not get
+ * Node's chunk framing.
+ */
 function recordBody(response: ServerResponse, limit: number, onTooLarge: () => void): ChunkList {
   const chunks = new ChunkList();
   const recording = (write: Write): Write =>
@@ -225,8 +235,8 @@ function recordBody(response: ServerResponse, limit: number, onTooLarge: () => v
   return chunks;
 }
 
-/** The connection under a request that never left the process. It answers for the caller's, and sends nothing. */
-export class StubSocket extends Writable {
+/** The socket of a request that never left the process. It reports the addresses of the caller's, and sends nothing. */
+class StubSocket extends Writable {
   readonly remoteAddress?: string;
   private readonly real?: Partial<TLSSocket>;
 
@@ -240,7 +250,7 @@ export class StubSocket extends Writable {
     this.remoteAddress = this.real ? this.real.remoteAddress : caller?.ip;
   }
 
-  /** Body parsers take a request on a socket that is not readable for one that has been read. */
+  /** Body parsers skip a request whose socket is not readable, taking it for one that has been read. */
   get readable(): boolean {
     return !this.destroyed;
   }
@@ -308,7 +318,7 @@ export class StubSocket extends Writable {
   }
 
   override _writev(_chunks: unknown, done: () => void): void {
-    // A stream that needs no I/O would otherwise keep the event loop to itself.
+    // Writes here need no I/O, so a long stream would otherwise block the event loop.
     if (shouldYield()) void nextTurn().then(done);
     else done();
   }

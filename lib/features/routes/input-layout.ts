@@ -31,7 +31,10 @@ export class InputLayout {
   private readonly rest?: Place;
   private readonly bodyIsObject: boolean;
 
-  /** `given` is for a tool with a schema of its own, all of whose fields have to go somewhere. */
+  /**
+   * `given` is for a tool with its own `inputSchema`: the names of its fields, and the place for those that the route
+   * does not declare.
+   */
   constructor(
     parameters: readonly RouteParameter[],
     templates: readonly PathTemplate[],
@@ -49,7 +52,7 @@ export class InputLayout {
     if ([...query.keys()].some((name) => path.has(name) || this.nested.has(name as Place)))
       this.nested.add('query');
     if (this.nested.has('query') && body.has('query')) this.nested.add('body');
-    // A given schema that has the body's fields at its top means a field by `body`, too.
+    // If the given schema has the body's fields at its top level, one that is named `body` is just another field.
     const isOfBody = (name: string): boolean =>
       !path.has(name) && !query.has(name) && !this.nested.has(name as Place);
     if (this.bodyIsObject && given?.names.some(isOfBody)) this.nested.delete('body');
@@ -71,6 +74,7 @@ export class InputLayout {
     );
   }
 
+  /** Takes a call's input apart into path, query and body. */
   split(input: JsonObject): RequestParts {
     const parts: Record<Place, JsonObject> = { path: {}, query: {}, body: {} };
     let whole: unknown;
@@ -88,7 +92,7 @@ export class InputLayout {
       else if (name === 'body' && this.bodyIsObject && !Array.isArray(value)) put('body', name, value);
       else if (name === 'body') whole = value;
     }
-    // Beside other fields, an array named `body` is one of them.
+    // If the body has other fields, an array named `body` is one more field, and not the whole body.
     if (whole !== undefined && hasFields && this.bodyIsObject) [parts.body.body, whole] = [whole, undefined];
     const isSent = hasFields || (this.hasBody && (this.bodyIsObject || isObject(input.body)));
     return { path: parts.path, query: parts.query, body: whole ?? (isSent ? parts.body : undefined) };
@@ -117,7 +121,10 @@ export class InputLayout {
     return opaque;
   }
 
-  /** The path itself says which parameters there are. One with no known type is text. */
+  /**
+   * Makes the path's fields those that its templates have, whatever the handler declares. One with no known type is
+   * text.
+   */
   private fitPath(templates: readonly PathTemplate[]): void {
     const { path } = this.fields;
     const declared = new Map(path);

@@ -12,10 +12,10 @@ import type { RouteParameter } from './route-parameters.js';
 type Pair = [key: string, text: string];
 
 /** What a query parser should yield for one field: text, or an array or an object of texts. */
-export interface QueryField {
+interface QueryField {
   readonly name: string;
   readonly value: unknown;
-  /** It is put together again if the app's parser cannot. */
+  /** Whether `QueryString.restore` rebuilds the value where the app's parser cannot. */
   readonly isRestored: boolean;
 }
 
@@ -34,15 +34,15 @@ export class QueryString {
     return this.structures.length > 0;
   }
 
-  /** With its `?`, unless it is empty. Throws a `URIError` for half a character. */
+  /** With its `?`, unless it is empty. Throws a `URIError` for a lone surrogate. */
   toString(): string {
     const text = this.pairs.map((pair) => pair.map(encodeURIComponent).join('=')).join('&');
     return text && `?${text}`;
   }
 
   /**
-   * The platforms' default parsers read no nested object, and no array of fewer than two items. This puts
-   * those together in what the app's parser has made. A value that is not as it was written is left alone.
+   * Rebuilds arrays and objects in a parsed query. The platforms' default parsers read no nested object, and no array
+   * of fewer than two items. A value that the app's parser has read in another way is left alone.
    */
   restore(query: JsonObject): JsonObject {
     for (const { name, value, pairs } of this.structures) {
@@ -69,6 +69,19 @@ function pairsOf(key: string, value: unknown, isNested = false): Pair[] {
   );
 }
 
+/** How a route reads one field of its query. */
+export interface QueryReading {
+  /** The field's listed schema, and the document that its `$ref`s point into. */
+  readonly json: JsonSchema;
+  readonly root: JsonSchema;
+  /** Reads a value as the field's DTO or schema would. It throws where that does. */
+  readonly read?: (parsed: unknown) => unknown;
+  /** The field has a `@Transform`, which may expect any form. */
+  readonly isTransformed?: boolean;
+  /** A pipe of the app's own reads it. Such a pipe expects what the parser gives, or for an object JSON text. */
+  readonly hasOwnPipe?: boolean;
+}
+
 type Reader = Pick<QueryReading, 'read' | 'isTransformed'>;
 
 /** How a route reads each listed field of its query. */
@@ -87,7 +100,7 @@ export function queryReadings(
   );
 }
 
-/** For a parameter's whole value, or for one `field` of it. */
+/** Reads a parameter's whole value, or one `field` of it, as its schema or DTO would. */
 function readerOf({ schema: given, type }: RouteParameter, field?: string): Reader | undefined {
   const schema = given ?? zodSchemaIn(type);
   if (!schema) return dtoReaderOf(type, field);
@@ -101,23 +114,10 @@ function readerOf({ schema: given, type }: RouteParameter, field?: string): Read
   return { read };
 }
 
-/** How a route reads one field of its query. */
-export interface QueryReading {
-  /** The field's listing, and the document that its `$ref`s point into. */
-  readonly json: JsonSchema;
-  readonly root: JsonSchema;
-  /** Reads a value as the field's DTO or schema would. It throws where that does. */
-  readonly read?: (parsed: unknown) => unknown;
-  /** The field has a `@Transform`, which may expect any form. */
-  readonly isTransformed?: boolean;
-  /** A pipe of the app's own reads it. Such a pipe expects what the parser gives, or for an object JSON text. */
-  readonly hasOwnPipe?: boolean;
-}
-
 const UNLISTED: QueryReading = { json: {}, root: {} };
 
-/** Writes a value so that the route reads what was meant. `undefined` if there is no way to. */
-export function spell(name: string, given: unknown, reading = UNLISTED): QueryField | undefined {
+/** Chooses the form in which the route reads a value as it was meant. `undefined` if there is no such form. */
+export function queryFieldOf(name: string, given: unknown, reading = UNLISTED): QueryField | undefined {
   const value = typeof given === 'object' ? toJson(given) : given;
   const as = (form: unknown, isRestored = !reading.hasOwnPipe): QueryField => ({
     name,
@@ -130,11 +130,12 @@ export function spell(name: string, given: unknown, reading = UNLISTED): QueryFi
 
   const json = JSON.stringify(value);
   const isList = Array.isArray(value) && value.every((item) => typeof item !== 'object');
-  // It is not listed with this shape. The route gets what a REST client could send, and has the last word.
+  // The field is not listed as an array or an object. Send what a REST client could, and let the route judge it.
   if (typeof texts === 'string') return as(isList ? value.map(String) : json, false);
   if (!reading.isTransformed) return as(reading.hasOwnPipe && !isList ? json : texts);
 
-  // Only the transform knows whether it wants what the parser gives, a list with commas, or JSON. So it is asked.
+  // The transform may expect the parser's output, a list with commas, or JSON. Try each, and take the one that it turns
+  // back into the value.
   const forms = [texts, ...(isList ? [value.join(',')] : []), json];
   const read = forms.map((form) => attempt(reading, form));
   const exact = read.findIndex((result) => isDeepStrictEqual(result, value));
@@ -146,7 +147,7 @@ export function spell(name: string, given: unknown, reading = UNLISTED): QueryFi
   const form = forms[exact] ?? forms[alike];
   if (form !== undefined) return as(form);
   if (json === '[]') return as(undefined);
-  // A transform that makes something else of the value, such as a date of an object, is not for us to judge.
+  // If the transform makes another type of the value, such as a date of an object, assume that it is right.
   return read[0] === undefined ? undefined : as(texts);
 }
 
@@ -166,12 +167,12 @@ function textsOf(value: unknown, reading: QueryReading): unknown {
 }
 
 /**
- * Arrays and objects are kept only where the listing has them, so that no argument gives a handler an object in place
- * of its text. `read` is what the route's conversions make of the same texts.
+ * Turns each leaf into text. Arrays and objects are kept only where the listed schema has them, so that no argument
+ * gives a handler an object where it expects text. `read` is what the route's conversions make of the same texts.
  */
 function asTexts(value: unknown, schemas: unknown[], root: JsonSchema, read?: unknown): unknown {
   const admits = (type: string): boolean => schemas.some((schema) => typesOf(schema, root)?.has(type));
-  // To `Boolean(text)`, only empty text is false. Text that nothing has converted yet may still meet that.
+  // `Boolean('false')` is true. So false is sent as empty text where the route converts in that way, or still may.
   if (value === false && (read === true || (read === 'false' && !admits('string')))) return '';
   if (typeof value !== 'object' || value === null) return String(value ?? '');
   const isFree = schemas.length === 0;

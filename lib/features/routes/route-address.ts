@@ -7,10 +7,13 @@ import { quote } from '../../support/text.js';
 /** A host with no parameter, pattern or optional part. */
 const PLAIN_HOST = /^[\w.-]+$/;
 
-/** Where a request has to go to reach a route. `main.ts` has a say in that, so make it only once the app has started. */
+/**
+ * The paths and headers that lead to a route. `main.ts` sets the prefix and the versioning, so create it after the
+ * boot.
+ */
 export class RouteAddress {
   readonly templates: PathTemplate[];
-  /** What chooses the route's version. `undefined` removes a header of the caller's. */
+  /** The headers that select the route's version. `undefined` removes a header of the caller's. */
   private readonly versionHeaders: IncomingHttpHeaders = {};
   private readonly hosts: unknown[];
 
@@ -27,7 +30,7 @@ export class RouteAddress {
   }
 
   /** Sets the headers that lead to the route. A host with parameters, such as a tenant, stays the caller's. */
-  direct(headers: IncomingHttpHeaders): void {
+  setHeaders(headers: IncomingHttpHeaders): void {
     for (const [name, value] of Object.entries(this.versionHeaders)) {
       if (value === undefined) delete headers[name];
       else headers[name] = value;
@@ -50,7 +53,7 @@ const OPTIONAL = /\{(?![\d,]+\})([^{}]*)\}|(\/:\w+)\?$/;
 /** One form of a route's path, with no optional part left in it. */
 export class PathTemplate {
   readonly names: string[] = [];
-  /** Several values share a segment, as in `:name.:type`, so the router may part them elsewhere than was meant. */
+  /** Several values share a segment, as in `:name.:type`, so the router may split it in the wrong place. */
   readonly isAmbiguous: boolean;
   /** The text around the values. */
   private readonly texts: string[] = [''];
@@ -84,7 +87,10 @@ export class PathTemplate {
       .sort((a, b) => b.names.length - a.names.length);
   }
 
-  /** Each value stays one piece of text within its segment. Without values, it gives a path that no app has a use for. */
+  /**
+   * The path, with each value encoded so that it stays in its segment. Without values, a path that no literal route
+   * has.
+   */
   fill(values?: Readonly<Record<string, string>>): string {
     return this.names.reduce(
       (path, name, index) => path + encodeSegment(values?.[name] ?? '\0') + this.texts[index + 1],

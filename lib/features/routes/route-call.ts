@@ -10,28 +10,32 @@ import { withoutExcluded } from '../../schema/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
 import type { QueryString } from './query-string.js';
 
-export const JOURNEY = Symbol('the route that a tool call is meant for');
+/** The key under which Node's request carries its `RouteCall`. */
+export const ROUTE_CALL = Symbol('the route that a tool call is meant for');
 
-/** Where the request of a tool call is meant to go, and where it has got to. */
-export interface Journey {
+/** One request that a tool call sends to its route: where it is meant to go, and how far it has got. */
+export interface RouteCall {
   readonly route: Route;
   readonly query: QueryString;
   /** Whom the request is made for. */
   readonly caller: Caller;
-  /** It is to end once it has passed the route's guards. */
+  /** Whether it only asks the guards, and must end before the handler runs. */
   readonly isCheck: boolean;
-  /** The path values, if the router could part them wrongly. */
+  /** The path values that the router must arrive at. Set only where it could split the path differently. */
   readonly params?: Readonly<Record<string, string>>;
-  /** It is told when the request has reached the route's guards. */
+  /** Called when the request has reached the route's guards. */
   onArrival(request: RouteRequest): void;
-  /** It is told when the request has passed them. */
+  /** Called when the request has passed the guards. */
   onAdmission(): void;
+  /**
+   * `arrived` at the route's guards, `admitted` by them, or `diverted` to another handler. Unset before any of that.
+   */
   outcome?: 'arrived' | 'admitted' | 'diverted';
 }
 
-/** Node's request, or on Fastify the one that wraps it. */
+/** The request that a route gets: Node's, or on Fastify the one that wraps it. */
 export interface RouteRequest {
-  readonly [JOURNEY]?: Journey;
+  readonly [ROUTE_CALL]?: RouteCall;
   readonly raw?: RouteRequest;
   readonly params: JsonObject;
   readonly query: JsonObject;
@@ -39,20 +43,20 @@ export interface RouteRequest {
   auth?: unknown;
 }
 
-/** Gives a route's request what it needs of its caller besides the headers. */
-export function addCaller(request: { auth?: unknown }, { caller }: Journey): void {
+/** Copies to a route's request what the headers do not say of the caller: the verified token, and a job's identity. */
+export function addCaller(request: { auth?: unknown }, { caller }: RouteCall): void {
   if (caller.auth) request.auth ??= caller.auth;
   passOnJobCaller(caller.request, request as object);
 }
 
 /** `undefined` for a REST client's request. */
-export function journeyOf(request: RouteRequest | undefined): Journey | undefined {
-  return (request?.raw ?? request)?.[JOURNEY];
+export function routeCallOf(request: RouteRequest | undefined): RouteCall | undefined {
+  return (request?.raw ?? request)?.[ROUTE_CALL];
 }
 
 /**
- * The first global guard of an app that has route tools. It lets every other request pass. Only the router knows
- * which handler a URL leads to, so this is where a call is stopped whose arguments have led it to another.
+ * The first global guard of an app that has route tools. Only the router knows which handler a URL leads to, so this
+ * stops a call whose arguments have led it to another one. REST requests pass.
  */
 export class ArrivalGuard implements CanActivate {
   readonly [ROUTES_ONLY] = true;
@@ -60,18 +64,22 @@ export class ArrivalGuard implements CanActivate {
   canActivate(context: ExecutionContext): boolean {
     if (context.getType() !== 'http') return true;
     const request = context.getArgByIndex<RouteRequest | undefined>(0);
-    const journey = journeyOf(request);
-    // Once it has been let in, a `next()` is the handler's own doing.
-    if (!request || !journey || journey.outcome === 'admitted') return true;
+    const routeCall = routeCallOf(request);
+    // A request that was admitted comes here again only if its handler has called `next()`, which is its right.
+    if (!request || !routeCall || routeCall.outcome === 'admitted') return true;
 
-    journey.outcome = isMeant(journey, context, request) ? 'arrived' : 'diverted';
-    if (journey.outcome === 'diverted') return false;
-    journey.onArrival(request);
+    routeCall.outcome = isIntendedHandler(routeCall, context, request) ? 'arrived' : 'diverted';
+    if (routeCall.outcome === 'diverted') return false;
+    routeCall.onArrival(request);
     return true;
   }
 }
 
-function isMeant({ route, params = {} }: Journey, context: ExecutionContext, request: RouteRequest): boolean {
+function isIntendedHandler(
+  { route, params = {} }: RouteCall,
+  context: ExecutionContext,
+  request: RouteRequest,
+): boolean {
   const handler = context.getHandler();
   // A constructor may have bound the handler, or a tracing agent wrapped it.
   const isHandler = handler === route.handler || handler.name.replace(/^bound /, '') === route.key;
@@ -82,34 +90,37 @@ function isMeant({ route, params = {} }: Journey, context: ExecutionContext, req
   );
 }
 
-/** Fastify's holds Node's response. */
+/** The platform's response. Fastify's reply has Node's in `raw`. */
 type Reply = ServerResponse & { raw?: ServerResponse } & Partial<
     Record<'send' | 'json', (body?: unknown) => unknown>
   >;
 
-/** "Precondition Required". It is no success, so no log or middleware takes a check for the action itself. */
+/** The status that ends a check. It is not 2xx, so no log or middleware takes the check for the action itself. */
 const CHECK_STATUS = 428;
 
 /**
- * The first interceptor of a route that is a tool, and so the first code to run once its guards have passed. It lets
- * every other request through.
+ * The first interceptor of a route that is a tool, and so the first code to run once its guards have passed. It notes
+ * that they have, and ends a request that was only a check. REST requests pass.
  */
 export const ADMISSION: NestInterceptor & { [ROUTES_ONLY]: true } = {
   [ROUTES_ONLY]: true,
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const request = context.getType() === 'http' ? context.getArgByIndex<RouteRequest>(0) : undefined;
-    const journey = journeyOf(request);
-    if (journey?.outcome !== 'arrived') return next.handle();
+    const routeCall = routeCallOf(request);
+    if (routeCall?.outcome !== 'arrived') return next.handle();
 
     const reply = context.getArgByIndex<Reply>(1);
     const response = reply.raw ?? reply;
-    // A guard has answered, and the caller is told of a refusal, so the handler must not act after all.
+    // A guard has sent a response, which the caller gets as a refusal. So the handler must not run.
     if (response.headersSent) return NEVER;
-    journey.outcome = 'admitted';
-    journey.onAdmission();
-    if (!journey.isCheck) return (sendWithoutExcluded(reply), next.handle());
-    // Through the platform, so that a middleware or a hook that holds something lets go of it.
+    routeCall.outcome = 'admitted';
+    routeCall.onAdmission();
+    if (!routeCall.isCheck) {
+      sendWithoutExcluded(reply);
+      return next.handle();
+    }
+    // End it through the platform, so that middleware and hooks release what they hold.
     response.statusCode = CHECK_STATUS;
     response.setHeader('cache-control', 'no-store');
     if (reply.raw) reply.send?.();
@@ -118,7 +129,9 @@ export const ADMISSION: NestInterceptor & { [ROUTES_ONLY]: true } = {
   },
 };
 
-/** Covers what a handler returns, what it sends itself, and the body of an error. */
+/**
+ * Removes `@Exclude()` fields from what a handler returns, from what it sends itself, and from the body of an error.
+ */
 function sendWithoutExcluded(reply: Reply): void {
   const name = reply.raw ? 'send' : 'json';
   const send = reply[name];
@@ -127,8 +140,8 @@ function sendWithoutExcluded(reply: Reply): void {
 }
 
 /**
- * Puts `ADMISSION` ahead of a controller's own interceptors, for an app that has no global ones. On a handler it could
- * be lost, since a constructor may replace that with a bound copy.
+ * Puts `ADMISSION` ahead of a controller's own interceptors, for an app that has no global ones. It goes on the class,
+ * since a constructor may replace a handler with a bound copy that has no metadata.
  */
 export function interceptFirst(controller: Type): void {
   prependInterceptor(controller, ADMISSION);

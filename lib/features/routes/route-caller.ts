@@ -10,19 +10,23 @@ import { isObject, type JsonObject, toJson, toJsonText } from '../../support/jso
 import { quote } from '../../support/text.js';
 import type { AppServer, InnerResponse } from './app-server.js';
 import type { RequestParts } from './input-layout.js';
-import { type QueryReading, QueryString, spell } from './query-string.js';
+import { queryFieldOf, type QueryReading, QueryString } from './query-string.js';
 import type { PathTemplate, RouteAddress } from './route-address.js';
-import type { Journey, RouteRequest } from './route-call.js';
+import type { RouteCall, RouteRequest } from './route-call.js';
 
-/** Query parsers drop the pairs after so many, and say nothing. */
+/** Query parsers silently drop the pairs after this many. */
 const MAX_PAIRS = 1000;
 /** The statuses with which a request is refused for a header that it lacks. */
 const LACKS_HEADER = [400, 412, 422, 428];
-/** No encoding keeps these from being read as steps in the path, or as no segment. */
+/** However they are encoded, a router reads these as a relative step or as a missing segment. */
 const NO_SEGMENTS = ['', '.', '..'];
 
+/** Headers that describe the MCP message, its response or its connection, and not the route's request. */
+const MESSAGE_HEADERS =
+  /^(:|mcp-|content-|if-|(accept|accept-encoding|connection|digest|expect|keep-alive|last-event-id|range|te|trailer|transfer-encoding|upgrade|x-http-method|x-http-method-override|x-method-override)$)/i;
+
 /** A route's response, and how far its request got. */
-export type RouteResponse = InnerResponse & Pick<Journey, 'outcome'>;
+export type RouteResponse = InnerResponse & Pick<RouteCall, 'outcome'>;
 
 /** Sends a tool's calls to its route. */
 export class RouteCaller {
@@ -40,11 +44,12 @@ export class RouteCaller {
     const response = await this.send(parts, call, {});
     if (response.outcome === 'admitted' || !LACKS_HEADER.includes(response.status)) return response;
     if (!hasIdempotencyKey(originalOf(call.request))) return response;
-    // A middleware or a guard may insist on a key, so it gets one that means nothing.
+    // A middleware or a guard may require the header, so try again with a throwaway key.
     call.isCounted ||= response.outcome === 'arrived';
     return this.send(parts, call, { key: randomUUID() });
   }
 
+  /** Sends the request, and throws if something other than the route has taken it. `check` is for the method above. */
   async send(parts: RequestParts, call: Call, check?: { key?: string }): Promise<RouteResponse> {
     const isCheck = check !== undefined;
     const { route, method, server } = this;
@@ -53,8 +58,9 @@ export class RouteCaller {
     const { template, values } = this.choosePath(parts.path, call);
     const query = this.queryOf(parts.query, call);
     const { path, url } = urlOf(template, values, query, call);
-    const isSteered = template.names.length > 0;
-    if (isSteered && server.router.isTaken(method, path, () => template.fill())) throw diverted(call, values);
+    const hasPathValues = template.names.length > 0;
+    if (hasPathValues && server.router.isTaken(method, path, () => template.fill()))
+      throw divertedError(call, values);
 
     const headers = headersOf(request);
     if (check) {
@@ -62,7 +68,7 @@ export class RouteCaller {
       if (check.key) headers[IDEMPOTENCY_KEY] = check.key;
       else delete headers[IDEMPOTENCY_KEY];
     }
-    this.address.direct(headers);
+    this.address.setHeaders(headers);
     const isText = typeof parts.body === 'string';
     const body =
       parts.body === undefined ? undefined : Buffer.from(isText ? parts.body : toJsonText(parts.body));
@@ -73,18 +79,18 @@ export class RouteCaller {
     const session = isCheck ? undefined : SharedSession.of(request);
     const params = template.isAmbiguous ? values : undefined;
     const { caller, onArrival, onAdmission } = followCaller(call, session);
-    const journey: Journey = { route, query, params, isCheck, caller, onArrival, onAdmission };
+    const routeCall: RouteCall = { route, query, params, isCheck, caller, onArrival, onAdmission };
     const response = await server
-      .send({ method, url, headers, body, journey }, call)
+      .send({ method, url, headers, body, routeCall }, call)
       .catch((error: unknown) => {
-        if (!journey.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
+        if (!routeCall.outcome && call.failure?.code === 'TIMEOUT') warnOfHeldResource(call);
         throw error;
       });
-    if (session) await session.catchUp();
+    if (session) await session.reloadIfChanged();
 
-    if (journey.outcome === 'diverted') throw diverted(call, values);
-    // What answers ahead of Nest, such as a server of static files, must not be read through an argument.
-    if (!journey.outcome && (isSteered || isCheck) && response.status < 300) {
+    if (routeCall.outcome === 'diverted') throw divertedError(call, values);
+    // An argument must not let the caller read what answers ahead of Nest's guards, such as a static file server.
+    if (!routeCall.outcome && (hasPathValues || isCheck) && response.status < 300) {
       throw new ToolError(
         `${call.operation.displayName} did not reach its route. With these arguments, something else in the app, such as a cache in middleware, answered the request ahead of the route's guards, and may have acted on it.`,
       );
@@ -93,13 +99,13 @@ export class RouteCaller {
       status: response.status,
       headers: response.headers,
       body: response.body,
-      outcome: journey.outcome,
+      outcome: routeCall.outcome,
     };
   }
 
   private queryOf(values: JsonObject, call: Call): QueryString {
     const fields = Object.keys(values).map((name) => {
-      const field = spell(name, values[name], this.readings.get(name));
+      const field = queryFieldOf(name, values[name], this.readings.get(name));
       if (field) return field;
       const message = 'the route cannot read this value from a URL. A comma in an item may be why';
       throw invalidArguments(call, [{ path: [name], message }]);
@@ -137,11 +143,11 @@ export class RouteCaller {
   }
 }
 
-/** The user whom the route's middleware and guards sign in is the call's, also if a later guard refuses. */
+/** Makes the user whom the route's middleware and guards sign in the call's user, also if a later guard refuses. */
 function followCaller(
   call: Call,
   session?: SharedSession,
-): Pick<Journey, 'caller' | 'onArrival' | 'onAdmission'> {
+): Pick<RouteCall, 'caller' | 'onArrival' | 'onAdmission'> {
   const { request, auth, skipGuards } = call.options;
   return {
     caller: { request, auth },
@@ -170,7 +176,7 @@ function segmentOf(name: string, given: unknown, call: Call): string {
   throw invalidArguments(call, [{ path: [name], message }]);
 }
 
-/** It is held to what a client on the network could send. */
+/** Builds the URL, within the limits that a client on the network would meet. */
 function urlOf(
   template: PathTemplate,
   values: Record<string, string>,
@@ -189,7 +195,7 @@ function urlOf(
   throw invalidArguments(call, [{ message }]);
 }
 
-function diverted(call: Call, values: Record<string, string>): ToolError {
+function divertedError(call: Call, values: Record<string, string>): ToolError {
   const issues = Object.entries(values).map(([name, value]) => ({
     path: [name],
     message: `with ${quote(value)}, the request leads to something other than this tool's route`,
@@ -198,17 +204,13 @@ function diverted(call: Call, values: Record<string, string>): ToolError {
   return new ToolError(`${call.operation.displayName} was not run: another route takes its requests.`);
 }
 
-/** They describe the MCP message, its response or its connection, and would be false of the route's request. */
-const OF_THE_MESSAGE =
-  /^(:|mcp-|content-|if-|(accept|accept-encoding|connection|digest|expect|keep-alive|last-event-id|range|te|trailer|transfer-encoding|upgrade|x-http-method|x-http-method-override|x-method-override)$)/i;
-
 /** The headers with which a caller's request enters a route. */
-export function headersOf(request: unknown): IncomingHttpHeaders {
+function headersOf(request: unknown): IncomingHttpHeaders {
   const given = isObject(request) && isObject(request.headers) ? request.headers : {};
   const headers: IncomingHttpHeaders = { host: String(given[':authority'] ?? 'localhost') };
   for (const key in given) {
     const value = given[key];
-    if (value === undefined || value === null || OF_THE_MESSAGE.test(key)) continue;
+    if (value === undefined || value === null || MESSAGE_HEADERS.test(key)) continue;
     headers[key.toLowerCase()] = Array.isArray(value) ? value.map(String) : String(value);
   }
   headers.accept = 'application/json, */*;q=0.8';
@@ -224,10 +226,10 @@ interface Session {
 }
 
 /**
- * The caller's request and the route's each load the same session, and the caller's is saved last. That would undo
- * what the route has done to it, such as signing the user out.
+ * Keeps the MCP request from overwriting the session that a route has changed. Each of the two requests loads the same
+ * session, and the MCP request saves it last, which would undo a sign-out, for example.
  */
-export class SharedSession {
+class SharedSession {
   private inner?: RouteRequest;
   private before?: string;
 
@@ -245,8 +247,8 @@ export class SharedSession {
     this.before = stateOf(inner.session);
   }
 
-  /** Call it once the route has answered. */
-  async catchUp(): Promise<void> {
+  /** Reloads the caller's session if the route has changed it. If the route has destroyed it, it is not saved again. */
+  async reloadIfChanged(): Promise<void> {
     if (!this.inner || stateOf(this.inner.session) === this.before) return;
     const { session } = this.outer;
     const isGone = await new Promise((resolve) => session.reload(resolve));
@@ -254,7 +256,7 @@ export class SharedSession {
   }
 }
 
-/** The cookie's expiry moves with every request. */
+/** A session as text, for comparing. The cookie is left out, since its expiry changes with every request. */
 function stateOf(session: unknown): string {
   const { cookie: _cookie, ...data } = Object(session) as Record<string, unknown>;
   return toJsonText([Object(session).id ?? Object(session).sessionId, data]);

@@ -14,9 +14,9 @@ export interface RouteParameter extends Listing {
   /** As the handler declares it. */
   readonly type: unknown;
   readonly pipes: readonly unknown[];
-  /** Nest 12's option of that name. */
+  /** The `schema` option of the parameter's decorator, from Nest 12 on. */
   readonly schema?: unknown;
-  /** A parameter of the handler gets it. Otherwise only Swagger knows of it. */
+  /** Whether a parameter of the handler gets it. If not, it is known only from Swagger's decorators. */
   readonly isRead?: boolean;
 }
 
@@ -70,7 +70,7 @@ function uploadError(): Error {
   );
 }
 
-/** A pipe is what refuses a value, so its word on the type counts for more than Swagger's. */
+/** Merges what pipes and Swagger say of a parameter. The pipes win, since they are what refuses a value. */
 function merged(
   hints: SwaggerOptions,
   notes: Documented | undefined,

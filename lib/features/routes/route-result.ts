@@ -27,10 +27,10 @@ export interface RouteOutcome {
   readonly result: ToolResult;
 }
 
-/** Reads a response by its status and its type. It throws what is no success. */
+/** Reads a response by its status and its content type. Throws for a refusal or an error. */
 export async function outcomeOf(response: RouteResponse, call: Call): Promise<RouteOutcome> {
   const { status, headers, outcome } = response;
-  // A guard may send anything, and a filter may turn its refusal into a page for signing in.
+  // The guards did not pass, whatever the status says: a filter may turn a refusal into a sign-in page.
   if (outcome === 'arrived' && status < 400)
     throw new ToolError(`The route's guards refused the call. ${noticeOf(response)}`, { code: 'FORBIDDEN' });
   const label = fileLabelOf(headers['content-type'], headers['content-disposition']);
@@ -52,7 +52,7 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
     return isEmpty ? { data: undefined, result: { content: [] } } : { data, result: resultOf(data, text) };
 
   const statusLine = statusLineOf(status);
-  // This is logged under a reference, and the caller gets only that.
+  // A plain `Error` is masked: the log gets its text, and the caller only a reference.
   if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
   if (status >= 400) {
     const detail = parsed === undefined ? cut(text, MAX_PAGE_LENGTH) : responseText(parsed);
@@ -62,7 +62,7 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
     });
   }
   const notice = noticeOf(response);
-  // Such as a middleware that sends strangers to a page for signing in.
+  // The redirect came before the route, as from a middleware that sends strangers to a sign-in page.
   if (!outcome) throw new ToolError(notice);
   return { data: notice, result: { content: [textBlock(notice)] } };
 }
@@ -78,8 +78,11 @@ function noticeOf({ status, headers: { location } }: RouteResponse): string {
   return statusLineOf(status) + redirect;
 }
 
-/** A route that validates too little fails with a 500 on bad input. What the listing says is no secret, so it is added. */
-export async function withMisfits(
+/**
+ * Adds to a 500 how the arguments differ from the listed schema. A route that validates too little fails that way on
+ * bad input, and the listed schema is no secret.
+ */
+export async function withSchemaIssues(
   error: unknown,
   listed: Schema,
   args: unknown,
@@ -103,7 +106,7 @@ function decoderFor(charset = 'utf-8'): TextDecoder | undefined {
   }
 }
 
-/** The text stays the route's own, in which a large integer is still whole. */
+/** Keeps the route's own text, in which a large integer still has all of its digits. */
 function resultOf(data: unknown, text: string): ToolResult {
   if (typeof data === 'string') return { content: [textBlock(data)] };
   return { content: [textBlock(text)], structuredContent: data };

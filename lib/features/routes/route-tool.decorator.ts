@@ -39,6 +39,7 @@ export function routeMarksOf(type: unknown): Map<string, RouteToolOptions> {
   return new Map([...inherited, ...(ownMarks(type) ?? [])]);
 }
 
+/** The options of a `@RouteTool` on the class itself, or on a base class. */
 export function controllerOptionsOf(type: Type): RouteToolOptions | undefined {
   return Reflect.getMetadata(CLASS_OPTIONS, type) as RouteToolOptions | undefined;
 }

@@ -21,7 +21,7 @@ import { queryReadings } from './query-string.js';
 import { PathTemplate, RouteAddress } from './route-address.js';
 import { RouteCaller, type RouteResponse } from './route-caller.js';
 import { parametersOf } from './route-parameters.js';
-import { outcomeOf, type RouteOutcome, withMisfits } from './route-result.js';
+import { outcomeOf, type RouteOutcome, withSchemaIssues } from './route-result.js';
 
 const READS: ToolAnnotations = { readOnlyHint: true };
 const HINTS: Record<string, ToolAnnotations | undefined> = {
@@ -79,7 +79,7 @@ export function routeOperation(
 
   const askGuardsAbout = async (values: unknown, call: Call): Promise<void> => {
     const response = await send(values, call, true);
-    // Any other response is an error.
+    // `outcomeOf` throws for a response that the guards have not admitted.
     if (response.outcome !== 'admitted') await outcomeOf(response, call);
   };
   /** For arguments that the tool's own schema has refused. */
@@ -91,7 +91,7 @@ export function routeOperation(
   const askOwnGuards = (call: Call, args: unknown): Promise<void> =>
     readInput(call, args).then(
       (parsed) => askGuardsAbout(valuesOf(args, parsed), call),
-      // Tool middleware may yet mend them.
+      // Tool middleware may still correct the arguments, so the guards are asked all the same.
       (error: unknown) => askGuardsAboutInvalid(args, call, error),
     );
   const invoke = async (call: Call, args: unknown): Promise<RouteOutcome> => {
@@ -99,7 +99,7 @@ export function routeOperation(
     try {
       parsed = await readInput(call, args);
     } catch (error) {
-      // A check of the schema's may say what only those who pass the guards should know, such as that a name is taken.
+      // A schema's error may reveal something, such as that a name is taken. So the guards must pass first.
       if (!call.admittedAs) await askGuardsAboutInvalid(args, call, error);
       throw error;
     }
@@ -107,10 +107,10 @@ export function routeOperation(
     const outcome = outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {
-      throw await withMisfits(error, (listed ??= inputSchemaOf(layout.json)), args, call);
+      throw await withSchemaIssues(error, (listed ??= inputSchemaOf(layout.json)), args, call);
     });
   };
-  // Only `visibilityGuards` look at it. The route's enhancers run in the route.
+  // Only `visibilityGuards` use this target. A call meets the route's enhancers inside the route.
   const enhancers = { ...declaredEnhancers(type, handler), interceptors: [], pipes: [], filters: [] };
   const target: MethodTarget = { type, key, handler, owner: { module }, parameters: [], enhancers };
 
@@ -136,7 +136,9 @@ export function routeOperation(
   });
 }
 
-/** The route validates it, and so gives the answer that it would give over REST. */
+/**
+ * The input of a tool without `inputSchema`. It checks nothing, so the route gives the answer that it would over REST.
+ */
 function listedInput({ json, untyped }: InputLayout): Schema {
   return {
     json,
@@ -146,6 +148,7 @@ function listedInput({ json, untyped }: InputLayout): Schema {
   };
 }
 
+/** The input of a tool with its own `inputSchema`. Only the fields that it lists reach the route. */
 function givenInput(source: unknown): Schema & { names: string[] } {
   const schema = withErrorPrefix('inputSchema', () => inputSchemaOf(source));
   const { json, plain, enforced = json } = schema;

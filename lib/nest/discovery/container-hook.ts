@@ -15,10 +15,13 @@ const CORE = '@nestjs/core';
 
 /** A scan's result, as a provider of the module. The hook finds the module by it. */
 export class ScannedClasses {
+  /** Whether the hook has run and added the classes to the app. */
   placed = false;
-  /** The scanned classes that are left out, each with a tool class that extends it. */
+  /** Scanned classes that are left out because a tool class extends them, each with that subclass. */
   readonly bases = new Map<Type, Type>();
-  /** The scanned classes that are left out, each with the file of a module that lists it and that the app does not have. */
+  /**
+   * Scanned classes that are left out because only a module outside the app lists them, each with that module's file.
+   */
   readonly ofOtherModules = new Map<Type, string>();
 
   constructor(readonly result: ScanResult) {}
@@ -27,9 +30,9 @@ export class ScannedClasses {
 let installed = false;
 
 /**
- * Nest has no hook between reading the modules and creating the providers. Only there can we know which module
- * imported ours, and which scanned classes some module lists already, and still be in time for
- * `overrideProvider`. `bindGlobalScope` is the last step of reading. An app without our module is left alone.
+ * Adds the scanned classes to each app that has our module, after Nest has read the modules and before it creates the
+ * providers. Only then is it known which module imported ours and which classes are listed already, and
+ * `overrideProvider` still applies. Nest has no hook there, so this wraps `bindGlobalScope`, its last step of reading.
  */
 export function installContainerHook(): void {
   checkContainerClasses();
@@ -76,14 +79,14 @@ function completeModules(container: NestContainer): void {
       recordsOf(module).flatMap((provider) => [provider.token, toolClassOf(provider)]),
     ),
   );
-  const heirs = heirsAmong([...scanned.result.classes, ...listed]);
+  const subclasses = subclassesAmong([...scanned.result.classes, ...listed]);
   const listedNames = new Set([...listed].map((token) => typeof token === 'function' && token.name));
   const unlisted = scanned.result.classes.filter((type) => !listed.has(type));
   const listers = scanned.result.listersOf?.(unlisted, ({ name }) => listedNames.has(name));
   for (const [index, type] of unlisted.entries()) {
-    const [heir, file] = [heirs.get(type), listers?.[index]];
+    const [subclass, file] = [subclasses.get(type), listers?.[index]];
     if (file) scanned.ofOtherModules.set(type, file);
-    else if (heir) scanned.bases.set(type, heir);
+    else if (subclass) scanned.bases.set(type, subclass);
     else container.addProvider(type, host.token);
   }
   for (const imported of ours.imports)
@@ -92,21 +95,26 @@ function completeModules(container: NestContainer): void {
   scanned.placed = true;
 }
 
-/** By base class. `abstract` is gone at run time, and a base that was served would lack the guards of its heir. */
-function heirsAmong(candidates: unknown[]): Map<unknown, Type> {
-  const heirs = new Map<unknown, Type>();
+/**
+ * Maps each base class to a tool class that extends it. `abstract` is gone at run time, and serving a base class would
+ * bypass the guards that its subclass adds.
+ */
+function subclassesAmong(candidates: unknown[]): Map<unknown, Type> {
+  const subclasses = new Map<unknown, Type>();
   for (const type of candidates.filter((type): type is Type => classOptionsOf(type) !== undefined)) {
     for (let base = Reflect.getPrototypeOf(type); base; base = Reflect.getPrototypeOf(base))
-      heirs.set(base, type);
+      subclasses.set(base, type);
   }
-  return heirs;
+  return subclasses;
 }
 
 function recordsOf({ providers, controllers }: ModuleRecord): ProviderRecord[] {
   return [...providers.values(), ...controllers.values()];
 }
 
-/** Nest registers the enhancers of instance methods of listed classes only. Ours need them in every case. */
+/**
+ * Registers the enhancers of tool methods. Nest does so only for the instance methods of classes that a module lists.
+ */
 function addEnhancers(container: NestContainer, module: ModuleRecord): void {
   for (const provider of recordsOf(module)) {
     const type = toolClassOf(provider);
@@ -120,7 +128,7 @@ function addEnhancers(container: NestContainer, module: ModuleRecord): void {
         for (const enhancer of enhancers[kind]) {
           if (typeof enhancer !== 'function') continue;
           container.addInjectable(enhancer as Type, module.token, subtype);
-          // One that is not found there later would be made anew, and `overrideGuard` would miss it.
+          // If it is not there, it would be created anew later, and `overrideGuard` would miss it.
           assertInternal(module.injectables.has(enhancer), CORE, 'Module.injectables');
         }
       }
@@ -129,7 +137,7 @@ function addEnhancers(container: NestContainer, module: ModuleRecord): void {
 }
 
 /** Nest exports these two classes, but documents none of their methods. */
-export function checkContainerClasses(): void {
+function checkContainerClasses(): void {
   const adding = ['bindGlobalScope', 'getModules', 'addProvider', 'addInjectable'];
   assertMethods(NestContainer.prototype, CORE, 'NestContainer', adding);
   const globals = ['Guards', 'Interceptors', 'Pipes', 'Filters'].flatMap((kind) => [
@@ -139,14 +147,14 @@ export function checkContainerClasses(): void {
   assertMethods(ApplicationConfig.prototype, CORE, 'ApplicationConfig', globals);
 }
 
-export function checkModuleRecord(module: ModuleRecord): void {
+function checkModuleRecord(module: ModuleRecord): void {
   assertMethods(module, CORE, 'Module', ['getProviderByKey', 'addImport']);
   for (const name of ['providers', 'controllers', 'injectables', 'imports'] as const)
     assertMethods(module[name], CORE, `Module.${name}`, ['has', 'values']);
 }
 
-/** A flag that is gone would read as false, and a transient guard would then be shared by all calls. */
-export function checkProviderRecord(record: ProviderRecord): void {
+/** A missing flag would read as false, and all calls would then share a transient guard. */
+function checkProviderRecord(record: ProviderRecord): void {
   assertMethods(record, CORE, 'InstanceWrapper', ['isDependencyTreeStatic', 'isDependencyTreeDurable']);
   for (const name of ['isTransient', 'isAlias', 'host', 'token', 'instance'] as const)
     assertInternal(record[name] !== undefined, CORE, `InstanceWrapper.${name}`);
@@ -156,7 +164,7 @@ export function checkProviderRecord(record: ProviderRecord): void {
  * Gives Nest before 11.1.4 the `HttpAdapterHost.init$` of later versions. A testing module gets its adapter after its
  * providers are made, and no hook comes between that and the app's own body parsers.
  */
-export function backportAdapterEvent(): void {
+function backportAdapterEvent(): void {
   const { prototype } = HttpAdapterHost;
   if (Reflect.has(prototype, 'init$')) return;
   Object.defineProperty(prototype, 'init$', {

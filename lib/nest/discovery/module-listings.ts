@@ -9,7 +9,7 @@ const MODULE_SIGNS = [/\b(providers|controllers)\b/, /Module\b|\bmodule\s*:/];
 const EXTENSION = /(\/index)?\.[cm]?[jt]s$|\/index$/;
 
 /** A class that the scan has found. */
-export interface FoundClass {
+interface FoundClass {
   readonly name: string;
   readonly file: string;
 }
@@ -47,7 +47,7 @@ export class ModuleListings {
       const whole = [...this.namesOf(file).bindings].flatMap(([name, specifier]) =>
         names.has(name) ? [specifier] : [],
       );
-      return this.importsOf(file, whole).some((target) => this.passesOn(target, found.file));
+      return this.importsOf(file, whole).some((target) => this.leadsTo(target, found.file));
     })?.file;
   }
 
@@ -75,12 +75,12 @@ export class ModuleListings {
   }
 
   /** Whether a file is the wanted one, or a barrel that leads to it. */
-  private passesOn(file: string, wanted: string, seen = new Set<string>()): boolean {
+  private leadsTo(file: string, wanted: string, seen = new Set<string>()): boolean {
     if (file === wanted) return true;
     const { classes, specifiers } = this.namesOf(file);
     if (seen.has(file) || classes.size > 0) return false;
     seen.add(file);
-    return this.importsOf(file, specifiers).some((next) => this.passesOn(next, wanted, seen));
+    return this.importsOf(file, specifiers).some((next) => this.leadsTo(next, wanted, seen));
   }
 
   private importsOf(file: string, specifiers: readonly string[]): string[] {
@@ -101,24 +101,24 @@ export class ModuleListings {
   }
 }
 
-/** In a provider's own object, these name what it needs, and not what it provides. */
+/** In a custom provider, these keys name what it needs, and not what it provides. */
 const NEEDS = ['inject', 'useExisting', 'useFactory', 'useValue'];
 const [OPENING, CLOSING, NAME] = [/^[([{]$/, /^[)\]}]$/, /^[A-Za-z_$][\w$]*$/];
 const RELATIVE = /^['"](\.\.?(\/.*)?)['"]$/;
 
-/** How the names in one file hang together. It reads TypeScript, and its output from tsc, SWC or esbuild. */
-export interface SourceNames {
+/** The names in one file of TypeScript, or of its output from tsc, SWC or esbuild. */
+interface SourceNames {
   /** By the name of a constant or a list, the names that its value mentions. */
   readonly mentions: SetMap<string, string>;
   readonly classes: Set<string>;
   /** The relative paths that it imports. */
   readonly specifiers: string[];
-  /** Those paths, by the name that stands for their default export or for all of their exports. */
+  /** The imported paths, by the local name of their default export or of their namespace. */
   readonly bindings: Map<string, string>;
 }
 
 /** Finds what the constants of a file mention, and what its `providers` and `controllers` do. */
-export function namesIn(text: string): SourceNames {
+function namesIn(text: string): SourceNames {
   const tokens = [...sourcePackages.tokensOf(text)];
   const names: SourceNames = {
     mentions: new SetMap(),

@@ -15,7 +15,10 @@ export interface ScanResult {
   readonly classes: Type[];
   /** Classes that seem to have `@Tool` methods and no `@EnableTool`, with their files. */
   readonly unmarked: Map<string, string>;
-  /** For each class, the file of a module that lists it, whether the app has that module or not. It reads the source. */
+  /**
+   * For each class, the file of a module in the source that lists it, whether the app has that module or not.
+   * `hasNamesake` says whether the app has another class of the same name.
+   */
   listersOf?(types: readonly Type[], hasNamesake: (type: Type) => boolean): (string | undefined)[];
   /** The loaded files whose source is gone, each with the path of that source. */
   readonly stale?: Map<string, string>;

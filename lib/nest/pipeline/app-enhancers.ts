@@ -55,11 +55,15 @@ export class AppEnhancers {
     private readonly modules: ModulesContainer,
   ) {}
 
+  /** Whether Nest has created every provider and installed the global enhancers. */
   isBuilt(): boolean {
     return (this.built ||= this.config.getGlobalFilters().some((filter) => filter instanceof BuiltMarker));
   }
 
-  /** `prepare` does all that needs no request, so that the boot can stop on an enhancer that cannot be applied. */
+  /**
+   * `resolve` gives a target's instance and enhancers for a call, and caches them if none is request-scoped. `prepare`
+   * does all that needs no request, so that the boot can stop on an enhancer that cannot be applied.
+   */
   resolverFor(
     target: MethodTarget,
     skipInterceptors: readonly Type[],
@@ -76,7 +80,7 @@ export class AppEnhancers {
       if (shared) cached = { resolved, globals };
       return resolved;
     };
-    // `app.useGlobalGuards()` may come at any time, and only ever adds.
+    // `app.useGlobalGuards()` may come at any time. It only adds, so a count tells whether the cache is stale.
     return {
       prepare,
       resolve: (request) =>
@@ -112,7 +116,10 @@ export class AppEnhancers {
     ].some((guard) => isOfClass(guard, type));
   }
 
-  /** The global guards, and every class that Nest has made or will make. A guard may call another that it injects. */
+  /**
+   * Everything that may act as a guard: the global ones, and every class in the container, since a guard may call
+   * another that it injects.
+   */
   guardCandidates(): unknown[] {
     const records = [...this.modules.values()].flatMap(({ providers, injectables }) => [
       ...providers.values(),
@@ -127,6 +134,7 @@ export class AppEnhancers {
     return record ? supplierOf(record) : createSupplier(type, this.moduleRef);
   }
 
+  /** Throws `NOT_READY` for a call that comes so early that it could miss a global guard. */
   checkBuilt(): void {
     if (this.isBuilt()) return;
     const message =
@@ -134,6 +142,7 @@ export class AppEnhancers {
     throw new ToolError(message, { code: 'NOT_READY' });
   }
 
+  /** The instance that a supplier has for a request. */
   supply<Instance>(supplier: Supplier, request: object): Instance | Promise<Instance> {
     const instance =
       'shared' in supplier ? supplier.shared : supplier.scoped(enterContext(request, this.moduleRef));
@@ -199,14 +208,14 @@ function isOfClass(enhancer: unknown, type: Type): boolean {
 /** One instance for all calls, or a way to get that of a request. */
 export type Supplier = { shared: unknown } | { scoped(contextId: ContextId): Promise<unknown> };
 
-export interface DeclaredSuppliers extends Record<EnhancerKind, Supplier[]> {
+interface DeclaredSuppliers extends Record<EnhancerKind, Supplier[]> {
   parameterPipes: Supplier[][];
 }
 
-/** Marks an enhancer of this package's own, which has nothing to say of a tool. */
+/** Marks one of this package's own enhancers, which applies to routes and must not run for a tool. */
 export const ROUTES_ONLY = Symbol('routes only');
 
-export function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): Supplier[] {
+function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): Supplier[] {
   const [shared, scoped] = {
     guards: [config.getGlobalGuards(), config.getGlobalRequestGuards()] as const,
     interceptors: [config.getGlobalInterceptors(), config.getGlobalRequestInterceptors()] as const,
@@ -222,7 +231,7 @@ function appliesToTools(enhancer: unknown): boolean {
 }
 
 /** Looks up what a target's decorators name, in its module or else through `fallback`. */
-export async function declaredSuppliers(
+async function declaredSuppliers(
   { enhancers, parameters, owner: { module }, type, key, displayName = `${type.name}.${key}` }: MethodTarget,
   fallback: ModuleRef,
 ): Promise<DeclaredSuppliers> {
@@ -250,14 +259,14 @@ export async function declaredSuppliers(
   }
 }
 
-export function supplierOf(record: ProviderRecord): Supplier {
+function supplierOf(record: ProviderRecord): Supplier {
   if (record.isDependencyTreeStatic() && !record.isTransient) return { shared: record.instance };
   const moduleRef = moduleRefOf(record.host as ModuleRecord);
   return { scoped: (contextId) => moduleRef.resolve(record.token as Type, contextId, { strict: true }) };
 }
 
 /** For a class that Nest never saw, such as the guard of an object that a factory made. */
-export async function createSupplier(type: Type, moduleRef: ModuleRef): Promise<Supplier> {
+async function createSupplier(type: Type, moduleRef: ModuleRef): Promise<Supplier> {
   const perRequest: Supplier = { scoped: (contextId) => moduleRef.create(type, contextId) };
   const scope = (Reflect.getMetadata(NEST.scope, type) as ScopeOptions | undefined)?.scope;
   if (scope === Scope.REQUEST) return perRequest;
@@ -274,7 +283,10 @@ function moduleRefOf(module: ModuleRecord): ModuleRef {
   return module.getProviderByKey<ModuleRef>(ModuleRef).instance;
 }
 
-/** The key under which a request carries its context. Nest does not export it, but asks a request for it first. */
+/**
+ * The key under which a request carries its `ContextId`. Nest does not export it, so a proxy notes which key Nest
+ * reads.
+ */
 const CONTEXT_ID = ((): PropertyKey => {
   let asked: PropertyKey = '';
   const probe = new Proxy({}, { get: (_target, key) => (asked = key) });
@@ -285,9 +297,9 @@ const CONTEXT_ID = ((): PropertyKey => {
   return asked;
 })();
 
-/** Gives a request its context as the router does, so that all who ask for it share its providers. */
-export function enterContext(given: object, moduleRef: ModuleRef): ContextId {
-  // The providers outlive a call, and so must not keep the form that the request has for that one.
+/** Gives a request its `ContextId` as the router does, so that a call and its guards share request-scoped providers. */
+function enterContext(given: object, moduleRef: ModuleRef): ContextId {
+  // The providers outlive this call, so they get the original request, and not this call's view of it.
   const request = originalOf(given);
   const contextId = ContextIdFactory.getByRequest(request);
   Reflect.defineProperty(request, CONTEXT_ID, { value: contextId });
@@ -296,7 +308,7 @@ export function enterContext(given: object, moduleRef: ModuleRef): ContextId {
 }
 
 /** A durable provider outlives the request, so its `REQUEST` is the strategy's payload, as on a route. */
-export function enterDurableContext(request: object, moduleRef: ModuleRef): ContextId {
+function enterDurableContext(request: object, moduleRef: ModuleRef): ContextId {
   const contextId = enterContext(request, moduleRef);
   if (contextId.payload === undefined) return contextId;
   const durable = { ...contextId };

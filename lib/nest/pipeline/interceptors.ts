@@ -7,7 +7,9 @@ import { ToolError } from '../../call/tool.error.js';
 import type { Resolved } from './method-target.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
-/** On a request to an endpoint that the global interceptors have not wrapped. Each of its calls runs them itself. */
+/**
+ * Marks a request to an endpoint that the global interceptors have not wrapped, so each of its calls runs them itself.
+ */
 export const UNWRAPPED = Symbol.for('nestjs-mcp-tools.unwrapped');
 
 /** Puts interceptors around a handler, as Nest does. `onValue` is told what comes out of each. */
@@ -41,30 +43,31 @@ export function intercept(
   call: Call,
 ): Promise<unknown> {
   const { operation } = call;
-  const isFinished = operation.interceptors !== undefined;
+  // Interceptors may watch or fail such an operation, but the value that it gave is the one that counts.
+  const hasFinalResult = operation.interceptors !== undefined;
   let last: unknown;
-  /** What came of the operation's last run. An interceptor may run it again. */
+  /** The outcome of the operation's last run. An interceptor may retry it. */
   let own: { value?: unknown; isFailure?: boolean; error?: unknown } | undefined;
 
   const handler = (): Observable<unknown> =>
-    handled(handle(), call).pipe(
+    observeOutcome(handle(), call).pipe(
       tap({ error: (error: unknown) => (own = { error }) }),
       tap((value) => {
         const failure = operation.failureIn?.(value, call);
         own = { value: (last = value), isFailure: failure !== undefined };
-        // As an error, so that a transaction rolls back.
+        // Interceptors get an `isError` result as an error, so that a transaction rolls back.
         if (failure) throw failure;
       }),
     );
   const noteValue = (value: unknown, from: NestInterceptor): void => {
-    if (value !== last && !isFinished && globalInterceptors.includes(from))
+    if (value !== last && !hasFinalResult && globalInterceptors.includes(from))
       (call.reshapedBy ??= new Set()).add(from.constructor.name);
     last = value;
   };
 
   return lastValueFrom(nested(interceptors, context, handler, noteValue)).then(
     (value) => {
-      if (!own || !(isFinished || own.isFailure)) return value;
+      if (!own || !(hasFinalResult || own.isFailure)) return value;
       if ('error' in own) throw own.error;
       return own.value;
     },
@@ -76,9 +79,12 @@ export function intercept(
   );
 }
 
-/** An abort is an error to the interceptors, so one that holds a transaction lets go even if the tool never returns. */
-function handled(outcome: Promise<unknown>, call: Call): Observable<unknown> {
-  // Taken up here, since an interceptor may unsubscribe before the promise is looked at.
+/**
+ * The operation's outcome as an observable. An abort is an error in it, so an interceptor that holds a transaction
+ * releases it even if the tool never returns.
+ */
+function observeOutcome(outcome: Promise<unknown>, call: Call): Observable<unknown> {
+  // Handle a rejection now. An interceptor may never subscribe, which would leave it unhandled.
   outcome.catch((error: unknown) => call.failure && reportLateFailure(error, call));
   return new Observable((subscriber) => {
     call.onAbort((error) => subscriber.error(error));

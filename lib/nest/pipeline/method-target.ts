@@ -16,7 +16,7 @@ export interface Owner {
   readonly module?: ModuleRecord;
 }
 
-export interface Enhancers {
+interface Enhancers {
   guards: CanActivate[];
   interceptors: NestInterceptor[];
   pipes: PipeTransform[];
@@ -34,7 +34,7 @@ const ENHANCER_METHODS = {
 } as const;
 export const ENHANCER_KINDS = Object.keys(ENHANCER_METHODS) as EnhancerKind[];
 
-/** What enhancers see as the class and the handler. Without `key` it stands in for a tool that is no method. */
+/** What enhancers see as the class and the handler. Without `key`, it is a placeholder for a tool that is no method. */
 export interface MethodTarget {
   readonly type: Type;
   readonly handler: Method;
@@ -53,12 +53,14 @@ export interface Resolved extends Enhancers {
   /** Those of `interceptors` that are global. */
   globalInterceptors: NestInterceptor[];
   parameterPipes: PipeTransform[][];
-  /** Something could not be made for this call. Only the filters are then of use. */
+  /** Set if a provider or an enhancer could not be created for this call. Only the filters can then be used. */
   failure?: { error: unknown };
 }
 
+/** Gives a target's enhancers for one call. It asks for the request only if something is request-scoped. */
 export type Resolver = (request: () => object) => Resolved | Promise<Resolved>;
 
+/** An object with one value for each kind of enhancer. */
 export function byKind<Item>(pick: (kind: EnhancerKind) => Item): Record<EnhancerKind, Item> {
   return {
     guards: pick('guards'),
@@ -68,10 +70,12 @@ export function byKind<Item>(pick: (kind: EnhancerKind) => Item): Record<Enhance
   };
 }
 
+/** What `@UseGuards` and its kin list on a class and on its handler, the class's first. */
 export function declaredEnhancers(type: Type, handler: Method): MethodTarget['enhancers'] {
   return byKind((kind) => [...listAt(NEST[kind], type), ...listAt(NEST[kind], handler)]);
 }
 
+/** Returns the enhancer, or throws if it lacks the method of its kind. */
 export function checkEnhancer<Enhancer>(
   kind: EnhancerKind,
   enhancer: Enhancer,
@@ -115,39 +119,40 @@ type Targets = readonly [MethodTarget, ...MethodTarget[]];
 const decorated = new WeakMap<Operation, Targets>();
 
 /**
- * What an operation's guards are asked about: its method, or else a stand-in. A handler holds one value for a key, so
- * where several groups of decorators set the same one, as `Roles(…)` does, each gets a stand-in, and all have to pass.
+ * What an operation's guards are asked about: its method, or else a placeholder. A handler holds one value for each
+ * metadata key. So where several groups of decorators set the same key, as `Roles(…)` does, each group gets its own
+ * placeholder, and the guards have to pass for all of them.
  */
 export function targetsOf(operation: Operation & { target?: MethodTarget }): Targets {
   const { target, decorators: groups } = operation;
   if (target) return [target];
-  if (!groups) return [standIn(operation, FunctionTool)];
+  if (!groups) return [placeholderFor(operation, FunctionTool)];
   let targets = decorated.get(operation);
   if (!targets) {
-    const metadata = groups.map((group) => metadataOf(decoratedStandIn(operation, group)));
-    const rivals = metadata.filter((own) =>
+    const metadata = groups.map((group) => metadataOf(decoratedPlaceholder(operation, group)));
+    const conflicting = metadata.filter((own) =>
       metadata.some((other) => other !== own && [...own.keys()].some((key) => other.has(key))),
     );
     const withOwnValues = (own: Map<unknown, unknown> = new Map()): MethodTarget => {
-      const made = decoratedStandIn(operation, groups.flat());
+      const made = decoratedPlaceholder(operation, groups.flat());
       for (const [key, value] of own)
         for (const holder of [made.type, made.handler]) Reflect.defineMetadata(key, value, holder);
       return made;
     };
-    targets = [withOwnValues(rivals[0]), ...rivals.slice(1).map(withOwnValues)];
+    targets = [withOwnValues(conflicting[0]), ...conflicting.slice(1).map(withOwnValues)];
     decorated.set(operation, targets);
   }
   return targets;
 }
 
 /** Its handler is named after the tool, since a throttler counts by that name. */
-function standIn({ definition, codeLocation }: Operation, type: MethodTarget['type']): MethodTarget {
+function placeholderFor({ definition, codeLocation }: Operation, type: MethodTarget['type']): MethodTarget {
   const handler = Object.defineProperty(() => undefined, 'name', { value: definition.name });
   return { type, handler, displayName: codeLocation, owner: {}, parameters: [], enhancers: byKind(() => []) };
 }
 
-function decoratedStandIn(operation: Operation, decorators: Decorators): MethodTarget {
-  const plain = standIn(operation, class RemoteTool {});
+function decoratedPlaceholder(operation: Operation, decorators: Decorators): MethodTarget {
+  const plain = placeholderFor(operation, class RemoteTool {});
   const prototype = plain.type.prototype as { call: Method };
   prototype.call = plain.handler;
   decorateMethod(plain.type, 'call', decorators);
@@ -159,7 +164,7 @@ function decoratedStandIn(operation: Operation, decorators: Decorators): MethodT
   );
 }
 
-/** Enhancers are left out, since those add up by themselves. */
+/** A handler's metadata, without the lists of enhancers, which add up and so cannot conflict. */
 function metadataOf({ handler }: MethodTarget): Map<unknown, unknown> {
   const keys = (Reflect.getOwnMetadataKeys(handler) as unknown[]).filter(
     (key) => !ENHANCER_KEYS.includes(key),

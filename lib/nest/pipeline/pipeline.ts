@@ -65,7 +65,10 @@ const interceptors: Step = (call, args, next) => {
   );
 };
 
-/** A remote tool's call leaves the interceptors to the endpoint, which has none for a batch that has a local call too. */
+/**
+ * Whether the endpoint's interceptors already wrap this call, as they do a remote tool's. The exception is a batch that
+ * also has a local call, which the endpoint leaves unwrapped.
+ */
 function isWrappedByEndpoint({ operation, options, request }: Call): boolean {
   return operation.interceptors === 'endpoint' && !(options.mcpRequest && UNWRAPPED in request);
 }
@@ -93,7 +96,10 @@ export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Prom
   };
 }
 
-/** A guard that sends a response has refused, whatever it returns. Passport's redirects and never returns at all. */
+/**
+ * Throws unless every guard passes. One that sends a response has refused, whatever it returns: Passport's guard
+ * redirects and never returns at all.
+ */
 async function askGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
   const release = keepUserFields(context.request);
   try {
@@ -113,7 +119,7 @@ async function lastVerdict(verdict: unknown, call: Call): Promise<unknown> {
   return lastValue(await verdict, call);
 }
 
-/** A refusal of a call that has no request says how to give it one. */
+/** As `askGuards`. If the call has no request, a refusal says how to give it one. */
 async function passGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
   try {
     await askGuards(guards, context, call);
@@ -139,9 +145,11 @@ export function methodInvoker({ parameters, key = '' }: MethodTarget): Invoker {
     for (const parameter of parameters) {
       const value = parameter.read(input, call, context);
       const own = parameterPipes[values.length] ?? [];
-      const waits =
+      const isPiped =
         parameter.metadata && (pipes.length + own.length > 0 || parameter.metadata.type === 'custom');
-      values.push(waits ? await transform(await value, parameter, [...pipes, ...own], context, args) : value);
+      values.push(
+        isPiped ? await transform(await value, parameter, [...pipes, ...own], context, args) : value,
+      );
     }
     call.throwIfAborted();
     const method = (instance as Record<string, Method>)[key] as Method;
@@ -150,7 +158,7 @@ export function methodInvoker({ parameters, key = '' }: MethodTarget): Invoker {
 }
 
 /** Gives an error to the nearest filter that catches it. What the filter writes becomes the tool's error. */
-export async function filterFailure(
+async function filterFailure(
   filters: ExceptionFilter[],
   error: unknown,
   context: ToolExecutionContext,
@@ -169,9 +177,9 @@ export async function filterFailure(
 
   const { written, statusCode } = context.response;
   if (!written) return explain();
-  // A middleware may run the tool again.
+  // Tool middleware may retry the call, and must then start with an empty response.
   context.response.written = '';
-  // An error of the app's own that the filter blames on the caller is no matter for the log.
+  // If the filter answers the app's own error with a 4xx, skip `explain`, which would log it as a failure.
   const isCallersFault = statusCode >= 400 && statusCode < 500 && !isMeantForCaller(error);
   const known = isCallersFault ? 'TOOL_FAILED' : explain().code;
   return new ToolError(written, {
@@ -180,7 +188,10 @@ export async function filterFailure(
   });
 }
 
-/** A catch-all filter would report a `ToolError` as an internal error, and the model could not act on it. */
+/**
+ * Whether a filter applies. A `ToolError` skips catch-all filters, which would report it as an internal error that the
+ * model cannot act on.
+ */
 function catches(filter: ExceptionFilter, error: unknown): boolean {
   const types = listAt<Type>(NEST.caught, filter.constructor);
   if (error instanceof ToolError) return types.some((type) => type !== Error && error instanceof type);
@@ -196,8 +207,8 @@ interface Throttler {
 
 /**
  * Makes `@nestjs/throttler` count a call once, however often the guards are asked about it. It takes any guard or
- * class, and does nothing unless that descends from `ThrottlerGuard`. The base class is what changes, since Nest runs
- * a route's guards itself, and a subclass may do more than count.
+ * class, and does nothing unless that descends from `ThrottlerGuard`. It patches the base class, since Nest runs a
+ * route's guards itself, and since a subclass may do more than count.
  */
 export function countCallsOnce(guard: unknown): void {
   let level: unknown = typeof guard === 'function' ? guard.prototype : guard;

@@ -40,7 +40,7 @@ function parsesAgain(pipe: PipeTransform, type: unknown): boolean {
   return validates && type !== Object;
 }
 
-/** Removes what was sent and the schema has stripped, which a `ValidationPipe` without `whitelist` lets through. */
+/** Removes the fields that the schema has stripped, which a `ValidationPipe` without `whitelist` would let through. */
 function withoutUnknownFields(value: unknown, sent: unknown, parsed: unknown): unknown {
   if (!isContainer(value) || !isContainer(sent) || !isContainer(parsed) || Object.keys(sent).length === 0)
     return value;
@@ -75,16 +75,16 @@ const HARMLESS_OPTIONS = [
   'validationError',
   'dismissDefaultMessages',
 ];
-/** A `ValidationPipe` removes them at any depth. */
+/** A `ValidationPipe` removes these keys at any depth, so it has to run for arguments that have one. */
 const PROTOTYPE_KEYS = ['__proto__', 'prototype', 'constructor'];
 
 const verdicts = new WeakMap<PipeTransform, boolean>();
 
 /**
- * Whether a pipe would only build and validate the very DTO that the schema has. If a subclass, an option or a field
- * that is not known here leaves any doubt, it would not.
+ * Whether a pipe can be skipped, because it would only build and validate the DTO that the schema has just made. A
+ * subclass, or an option or a field that is not known here, makes the pipe run.
  */
-export function repeatsSchema(pipe: PipeTransform, type: unknown, parsed: unknown, args: unknown): boolean {
+function repeatsSchema(pipe: PipeTransform, type: unknown, parsed: unknown, args: unknown): boolean {
   let isPlain = verdicts.get(pipe);
   if (isPlain === undefined) verdicts.set(pipe, (isPlain = isPlainTransformingPipe(pipe)));
   return isPlain && Object(parsed).constructor === type && !hasPrototypeKey(args);

@@ -9,7 +9,7 @@ import { ignore } from '../../support/waiting.js';
 import type { Method } from '../decorators.js';
 import type { MethodTarget } from './method-target.js';
 
-// On the response, which survives when an enhancer builds a context of its own from `getArgs()`.
+// The key is on the response, which survives when an enhancer builds a context of its own from `getArgs()`.
 export const TOOL_CONTEXT = Symbol.for('nestjs-mcp-tools.context');
 
 interface ContextCarrier {
@@ -25,8 +25,8 @@ export function getToolContext(host: ArgumentsHost): ToolContext | undefined {
 }
 
 /**
- * A tool call dressed as a route. Its type is `'http'`, because a guard that skips the types it does not
- * know would let everyone in.
+ * The `ExecutionContext` of a tool call. Its type is `'http'`, because a guard that skips the types it does not know
+ * would let everyone in.
  */
 export class ToolExecutionContext implements ExecutionContext {
   /** The 400 that a pipe threw, which is about the arguments, unlike one that the tool throws. */
@@ -55,7 +55,10 @@ export class ToolExecutionContext implements ExecutionContext {
     return this.recorder?.headersSent ?? false;
   }
 
-  /** Waits for an enhancer, or gives `undefined` once that has sent a response and has had its turn to settle. */
+  /**
+   * Waits for an enhancer's outcome. If the enhancer sends a response and does not settle in that turn, it gives
+   * `undefined`.
+   */
   untilResponse(outcome: Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const resolveSoon = (): void => void setImmediate(resolve, undefined);
@@ -116,10 +119,10 @@ export class ToolExecutionContext implements ExecutionContext {
 }
 
 /**
- * The response that enhancers get. It takes what Express, Fastify and Node take, and sends nothing, so a
+ * The response that enhancers get. It has the methods of Express's, Fastify's and Node's, and sends nothing, so a
  * filter cannot break the MCP response around the call.
  */
-export class ResponseRecorder extends EventEmitter {
+class ResponseRecorder extends EventEmitter {
   statusCode = 200;
   headersSent = false;
   writableEnded = false;
