@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { checkEntry } from './client/server-entry.js';
+import { featureDefinitions } from './mcp-tools.features.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
-import { searchSettings } from './search/search.options.js';
 import { endpointsOption } from './server/http/endpoint.options.js';
 import { servingOptions } from './server/server.options.js';
 import {
@@ -15,7 +15,6 @@ import {
 } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
 import { isObject } from './support/json.js';
-import { tasksOptions } from './tasks/tasks.options.js';
 import { isProvider } from './tool/tool-callback.provider.js';
 
 const shape = {
@@ -28,7 +27,7 @@ const shape = {
   load: aFunction,
 };
 
-const settings = {
+const coreSettings = {
   server: servingOptions,
   tools: z.array(
     z.custom(
@@ -40,12 +39,7 @@ const settings = {
   ),
   mcpServers: z.record(z.string(), z.unknown()),
   lockFile: z.string().min(1),
-  tasks: tasksOptions,
-  search: searchSettings,
-  skills: z.custom(
-    (folder) => (typeof folder === 'string' && folder !== '') || String(folder).startsWith('file:'),
-    "expected a folder's path, or its file URL",
-  ),
+
   middleware: z.array(
     z.union(
       [aFunction, withMethods('', 'use')],
@@ -82,20 +76,28 @@ const asyncOptions = options({ ...shape, ...factories, inject: z.array(z.unknown
     'give one of useFactory, useClass and useExisting',
   );
 
-export function checkRootOptions(given: unknown): void {
+async function settingsShape(): Promise<z.ZodRawShape> {
+  const features = await featureDefinitions();
+  return features.reduce<z.ZodRawShape>((all, { settings }) => ({ ...all, ...settings }), coreSettings);
+}
+
+export async function checkRootOptions(given: unknown): Promise<void> {
+  const settings = await settingsShape();
   withErrorPrefix('McpToolsModule.forRoot', () =>
     checkOptions(options({ ...shape, ...settings }).partial(), given),
   );
 }
 
-export function checkAsyncOptions(given: unknown): void {
+export async function checkAsyncOptions(given: unknown): Promise<void> {
+  const settings = await settingsShape();
   withErrorPrefix('McpToolsModule.forRootAsync', () => {
     refuseKeys(given, settings, 'is a setting. Return it from the factory');
     checkOptions(asyncOptions, given);
   });
 }
 
-export function checkSettings(given: unknown): McpToolsSettings {
+export async function checkSettings(given: unknown): Promise<McpToolsSettings> {
+  const settings = await settingsShape();
   return withErrorPrefix('McpToolsModule', () => {
     refuseKeys(given, shape, 'is needed before any factory runs. Put it beside useFactory');
     checkOptions(options(settings).partial(), given);

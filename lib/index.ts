@@ -13,7 +13,8 @@ export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export { textOf } from './tool/result-text.js';
 export type { ToolChange } from './tool/tool-change.js';
 export type { ToolFilter } from './tool/tool-filter.js';
-export type { McpSearchOptions, ToolSearchOptions } from './search/search.options.js';
+export type { McpSearchOptions } from './features/search/search.options.js';
+export type { ToolSearchOptions } from './tool/tool-filter.js';
 export { ToolError, type ToolErrorCode } from './call/tool.error.js';
 export type { ToolOptions } from './tool/tool.options.js';
 export type {
@@ -30,7 +31,7 @@ export type {
 } from './call/call.types.js';
 export type { ToolCallback, ToolDefinition } from './tool/tool.types.js';
 
-export type { CompletionInput } from './resources/content.options.js';
+export type { CompletionInput } from './features/content/content.options.js';
 export {
   Completion,
   EnableTool,

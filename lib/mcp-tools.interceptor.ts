@@ -7,16 +7,17 @@ import {
 } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
 import { from, type Observable } from 'rxjs';
-import { ADMISSION, interceptFirst } from './features/routes/route-call.js';
-import { RouteExplorer } from './features/routes/route.explorer.js';
 import type { Method } from './nest/decorators.js';
+import { listAt, NEST } from './nest/nest-metadata.js';
 import { AppEnhancers, ROUTES_ONLY } from './nest/pipeline/app-enhancers.js';
 import { nested, UNWRAPPED } from './nest/pipeline/interceptors.js';
 import { byKind, declaredEnhancers, type Resolved, type Resolver } from './nest/pipeline/method-target.js';
+import type { FirstInterceptor } from './server/feature.js';
 import { endpointOf } from './server/http/endpoint.controller.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { PlatformRequest } from './server/http/exchange.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { ServerHost } from './server/server-host.js';
 import { assertInternal } from './support/internals.js';
 
 /**
@@ -26,6 +27,7 @@ import { assertInternal } from './support/internals.js';
 @Injectable()
 export class McpToolsInterceptor implements NestInterceptor {
   readonly [ROUTES_ONLY] = true;
+  private readonly first: FirstInterceptor[];
   private readonly controllers = new Map<Type, { endpoint: McpEndpointOptions; resolve: Resolver }>();
 
   constructor(
@@ -33,8 +35,10 @@ export class McpToolsInterceptor implements NestInterceptor {
     private readonly discovery: DiscoveryService,
     private readonly enhancers: AppEnhancers,
     private readonly endpoints: HttpEndpoints,
-    private readonly routes: RouteExplorer,
-  ) {}
+    { app }: ServerHost,
+  ) {
+    this.first = app.features.flatMap(({ firstInterceptor }) => firstInterceptor ?? []);
+  }
 
   /**
    * Call it after `main.ts` has added its interceptors, and before Nest mounts the routes. An app without global ones
@@ -44,7 +48,7 @@ export class McpToolsInterceptor implements NestInterceptor {
     const { config } = this;
     const globals = config.getGlobalInterceptors();
     if (globals.length + config.getGlobalRequestInterceptors().length === 0)
-      return this.routes.types.forEach(interceptFirst);
+      return this.first.toReversed().forEach(putOnControllers);
     globals.unshift(this);
     assertInternal(
       config.getGlobalInterceptors()[0] === this,
@@ -72,11 +76,20 @@ export class McpToolsInterceptor implements NestInterceptor {
 
   intercept(context: ExecutionContext, next: CallHandler): ReturnType<NestInterceptor['intercept']> {
     const controller = this.controllers.get(context.getClass());
-    if (!controller) return ADMISSION.intercept(context, next);
+    if (!controller) return this.interceptFrom(0, context, next);
     const verdict = this.endpoints.runsInterceptors(controller.endpoint, context.getArgByIndex(0));
     if (typeof verdict === 'boolean')
       return verdict ? handleUnwrapped(controller.resolve, context) : next.handle();
     return verdict.then((runs) => (runs ? handleUnwrapped(controller.resolve, context) : next.handle()));
+  }
+
+  /** Runs the features' interceptors, which would otherwise come after the app's global ones. */
+  private interceptFrom(index: number, context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const { interceptor } = this.first[index] ?? {};
+    if (!interceptor) return next.handle();
+    const rest =
+      index + 1 < this.first.length ? { handle: () => this.interceptFrom(index + 1, context, next) } : next;
+    return interceptor.intercept(context, rest);
   }
 }
 
@@ -102,4 +115,12 @@ function handleWithOwnInterceptors(
     from(Promise.resolve(Reflect.apply(context.getHandler(), instance, context.getArgs())));
   const own = interceptors.slice(globalInterceptors.length);
   return own.length > 0 ? nested(own, context, handler) : handler();
+}
+
+/** On the class, and not on a handler, which a constructor may replace with a bound copy. */
+function putOnControllers({ controllers, interceptor }: FirstInterceptor): void {
+  for (const controller of controllers) {
+    const others = listAt(NEST.interceptors, controller).filter((other) => other !== interceptor);
+    Reflect.defineMetadata(NEST.interceptors, [interceptor, ...others], controller);
+  }
 }

@@ -12,7 +12,6 @@ import { LOCAL } from './call/call.types.js';
 import type { Operation } from './call/operation.js';
 import { Runtime } from './call/runtime.js';
 import { RemoteServers } from './client/mcp.connections.js';
-import { RouteExplorer } from './features/routes/route.explorer.js';
 import { AppPolicy } from './nest/app-policy.js';
 import { classOf } from './nest/discovery/container-hook.js';
 import { ToolExplorer } from './nest/discovery/tool.explorer.js';
@@ -22,12 +21,11 @@ import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.dec
 import { followCalls, followTools } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { TokenVerifier } from './server/auth/auth.options.js';
+import type { Feature } from './server/feature.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
-import { checkTaskToolNames } from './server/tasks/task-tools.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
-import { AppTasks } from './tasks/app-tasks.js';
 import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
 
@@ -47,11 +45,11 @@ export class McpToolsLifecycle
     private readonly runtime: Runtime,
     private readonly registry: ToolRegistry,
     private readonly explorer: ToolExplorer,
-    private readonly routes: RouteExplorer,
+
     private readonly policy: AppPolicy,
     private readonly enhancers: AppEnhancers,
     private readonly remotes: RemoteServers,
-    private readonly tasks: AppTasks,
+
     private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
     private readonly moduleRef: ModuleRef,
@@ -61,7 +59,7 @@ export class McpToolsLifecycle
     return this.orClose(async () => {
       // Reading them is what finds a wrong declaration.
       this.registry.list();
-      this.explorer.getContent();
+
       for (const { instance } of this.explorer.records()) {
         const type = classOf(instance);
         if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
@@ -78,32 +76,31 @@ export class McpToolsLifecycle
   onApplicationBootstrap(): Promise<void> {
     return this.orClose(async () => {
       const { log } = this.runtime;
-      this.routes.server.start();
+
       for (const type of this.explorer.classes()) this.checkInjections(type);
       const idleGuards = this.policy.idleVisibilityGuards(() => this.operations());
       for (const warning of [
         ...this.explorer.warnings(),
-        ...this.routes.warnings(),
+
         ...idleGuards,
         ...listingWarnings(this.operations()),
       ])
         log.warn(warning);
-      checkTaskToolNames(this.registry.getToolCallbacks());
-      await this.tasks.start();
+      for (const feature of this.features) await feature.start?.();
       this.logSummary();
       log.endBoot();
       await followTools(this.registry, this.singletons(), log);
     });
   }
 
-  /** The first of the shutdown hooks. A job that started after it could find its providers closed. */
+  /** The first of the shutdown hooks. Work that started after it could find its providers closed. */
   onModuleDestroy(): void {
-    this.tasks.stop();
+    for (const feature of this.features) feature.stop?.();
   }
 
   async beforeApplicationShutdown(): Promise<void> {
     await this.serverHost.close();
-    await this.tasks.close();
+    for (const feature of this.features) await feature.close?.();
   }
 
   async onApplicationShutdown(): Promise<void> {
@@ -111,19 +108,24 @@ export class McpToolsLifecycle
     this.registry.complete();
   }
 
+  private get features(): readonly Feature[] {
+    return this.serverHost.app.features;
+  }
+
   /** Nest runs no shutdown hook after a failed boot. */
   private async orClose(step: () => Promise<void>): Promise<void> {
     try {
       await step();
     } catch (error) {
-      await Promise.allSettled([this.serverHost.close(), this.tasks.close(), this.remotes.close()]);
+      const parts = [this.serverHost, ...this.features, this.remotes];
+      await Promise.allSettled(parts.map(async (part) => part.close?.()));
       throw error;
     }
   }
 
   private operations(): Operation[] {
     const tools = this.registry.getToolCallbacks().map((tool) => bindTool(tool, 'in-process'));
-    return [...tools, ...this.explorer.getContent().bindings.values()].map(({ operation }) => operation);
+    return [...tools, ...this.explorer.otherBindings()].map(({ operation }) => operation);
   }
 
   private singletons(): unknown[] {

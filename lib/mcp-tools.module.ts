@@ -41,7 +41,7 @@ export class McpToolsModule {
     return atBoot(async () => {
       const given =
         typeof options === 'string' || Array.isArray(options) ? { basePackages: options } : options;
-      checkRootOptions(given);
+      await checkRootOptions(given);
       const { basePackages, imports, endpoints, load, ...settings } = given as McpToolsOptions;
       // A factory, since Nest 11 may serialize a dynamic module's values to tell modules apart.
       const provider = { provide: MCP_TOOLS_OPTIONS, useFactory: () => settings };
@@ -53,7 +53,7 @@ export class McpToolsModule {
   static forRootAsync(options: McpToolsAsyncOptions): Promise<DynamicModule> {
     const caller = callerFile(McpToolsModule.forRootAsync);
     return atBoot(async () => {
-      checkAsyncOptions(options);
+      await checkAsyncOptions(options);
       return assemble(options, settingsProviders(options), caller);
     });
   }

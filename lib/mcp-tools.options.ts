@@ -1,11 +1,11 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
 import type { Limits } from './call/limits.js';
 import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
+import type { McpSearchOptions } from './features/search/search.options.js';
+import type { McpTasksOptions } from './features/tasks/tasks.options.js';
 import type { MiddlewareEntry } from './nest/app-policy.js';
-import type { McpSearchOptions } from './search/search.options.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { McpServingOptions } from './server/server.options.js';
-import type { McpTasksOptions } from './tasks/tasks.options.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 import type { ToolCallback } from './tool/tool.types.js';
 

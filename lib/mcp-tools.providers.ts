@@ -1,11 +1,18 @@
-import { type InjectionToken, Logger, type Provider } from '@nestjs/common';
-import { APP_FILTER, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { Inject, Injectable, type InjectionToken, Logger, type Provider } from '@nestjs/common';
+import {
+  APP_FILTER,
+  ApplicationConfig,
+  DiscoveryService,
+  HttpAdapterHost,
+  ModulesContainer,
+} from '@nestjs/core';
 import { DEFAULT_LIMITS } from './call/limits.js';
 import { Runtime } from './call/runtime.js';
 import { checkSettings } from './check-module-options.js';
 import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
-import { RouteExplorer } from './features/routes/route.explorer.js';
+import type { FeatureApp } from './features/feature-definition.js';
+import { featureDefinitions } from './mcp-tools.features.js';
 import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
@@ -14,33 +21,36 @@ import { ToolExplorer } from './nest/discovery/tool.explorer.js';
 import { AppEnhancers, BuiltMarker } from './nest/pipeline/app-enhancers.js';
 import type { RegistryHost } from './registry/registry-host.js';
 import { ToolRegistry } from './registry/tool.registry.js';
+import type { Feature } from './server/feature.js';
 import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/mcp.notifier.js';
 import { ServerHost } from './server/server-host.js';
-import { Skills } from './skills/skills.js';
 import { withoutUndefined } from './support/json.js';
-import { AppTasks } from './tasks/app-tasks.js';
-import { QueueIntake } from './tasks/queue-intake.js';
 import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
 
-/** What the app serves: the registry, the remote servers and the tasks, which it needs as they need it, and the skills. */
-class Sources {
+/** What the app serves: the registry, the remote servers and the features, which all need each other. */
+@Injectable()
+class Sources implements FeatureApp {
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
   readonly mark: GatewayMark;
-  readonly tasks: AppTasks;
-  skills?: Skills;
+  readonly nest: FeatureApp['nest'];
 
   constructor(
-    settings: McpToolsSettings,
-    policy: AppPolicy,
+    @Inject(MCP_TOOLS_OPTIONS) private readonly settings: McpToolsSettings,
+    readonly policy: AppPolicy,
+    readonly explorer: ToolExplorer,
     enhancers: AppEnhancers,
-    private readonly explorer: ToolExplorer,
+    discovery: DiscoveryService,
+    config: ApplicationConfig,
+    modules: ModulesContainer,
+    adapterHost: HttpAdapterHost,
   ) {
+    this.nest = { discovery, config, modules, adapterHost };
     this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
     const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
     this.remotes = new RemoteServers({ policy, mark: this.mark, lock, ...appearanceOf(settings) }, (tools) =>
@@ -49,19 +59,23 @@ class Sources {
     const host: RegistryHost = {
       policy,
       perUser: this.remotes.perUser,
-      search: settings.search,
       isBuilt: () => enhancers.isBuilt(),
       whyMissing: (name, options) => this.remotes.whyMissing(name, options),
     };
     this.registry = ToolRegistry.forApp(host, explorer);
-    this.tasks = new AppTasks(settings.tasks, settings.server?.stateSecret, policy, this.registry);
-    policy.tasks = new QueueIntake(this.tasks);
   }
 
-  async fill({ tools = [], mcpServers = {}, skills }: McpToolsSettings): Promise<this> {
+  get features(): readonly Feature[] {
+    return this.policy.features;
+  }
+
+  async fill(): Promise<this> {
+    const { tools = [], mcpServers = {} } = this.settings;
     try {
-      if (skills) this.skills = await Skills.load(skills, this.registry.policy.runtime.log);
-      this.explorer.addContent(this.skills?.resources ?? []);
+      for (const definition of await featureDefinitions()) {
+        const feature = await definition.create(this, this.settings);
+        if (feature) this.policy.features.push(feature);
+      }
       for (const source of tools) this.registry.register(source);
       await Promise.all(Object.entries(mcpServers).map(([name, entry]) => this.remotes.add(name, entry)));
       return this;
@@ -72,13 +86,16 @@ class Sources {
   }
 }
 
+/** The `Sources`, once the features have been created and the remote servers have had their time to connect. */
+const FILLED = Symbol('Sources');
+
 /** How the parts of one app are made, in the order in which they need each other. */
 export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provider[] {
   return [
     AppEnhancers,
     { provide: APP_FILTER, useClass: BuiltMarker },
-    factory(Runtime, [MCP_TOOLS_OPTIONS], (settings: unknown) => {
-      const { limits = {}, server } = checkSettings(settings);
+    factory(Runtime, [MCP_TOOLS_OPTIONS], async (settings: unknown) => {
+      const { limits = {}, server } = await checkSettings(settings);
       return new Runtime({ ...DEFAULT_LIMITS, ...withoutUndefined(limits) }, new Logger('McpTools'), server);
     }),
     factory(
@@ -86,41 +103,26 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
       (...parts: ConstructorParameters<typeof AppPolicy>) => new AppPolicy(...parts),
     ),
-    RouteExplorer,
     ToolExplorer,
-    { provide: ToolCallbackProvider, useExisting: ToolExplorer },
-    // Async, so that whoever injects the registry finds the remote tools in it.
-    factory(
-      Sources,
-      [MCP_TOOLS_OPTIONS, AppPolicy, AppEnhancers, ToolExplorer],
-      (...parts: ConstructorParameters<typeof Sources>) => new Sources(...parts).fill(parts[0]),
-    ),
-    factory(ToolRegistry, [Sources], ({ registry }: Sources) => registry),
-    factory(RemoteServers, [Sources], ({ remotes }: Sources) => remotes),
-    factory(AppTasks, [Sources], ({ tasks }: Sources) => tasks),
+    Sources,
+    // Whoever injects one of these waits for the features' steps, and finds the remote tools in the registry.
+    factory(FILLED, [Sources], (sources: Sources) => sources.fill()),
+    factory(ToolCallbackProvider, [FILLED], ({ explorer }: Sources) => explorer),
+    factory(ToolRegistry, [FILLED], ({ registry }: Sources) => registry),
+    factory(RemoteServers, [FILLED], ({ remotes }: Sources) => remotes),
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
       ServerHost,
-      [MCP_TOOLS_OPTIONS, Runtime, ToolRegistry, ToolExplorer, Sources],
-      (
-        settings: McpToolsSettings,
-        runtime: Runtime,
-        tools: ToolRegistry,
-        explorer: ToolExplorer,
-        { mark, remotes, tasks, skills }: Sources,
-      ) =>
+      [MCP_TOOLS_OPTIONS, FILLED],
+      (settings: McpToolsSettings, { policy, registry, remotes, features }: Sources) =>
         new ServerHost({
           ...appearanceOf(settings),
-          runtime,
-          policy: tools.policy,
+          runtime: policy.runtime,
+          policy,
           options: settings.server ?? {},
-          tools,
-          tasks,
+          tools: registry,
           perUser: remotes.perUser,
-          remoteContent: remotes.content,
-          mark,
-          skills,
-          content: () => explorer.getContent(),
+          features,
         }),
     ),
     factory(McpNotifier, [ServerHost], ({ notices }: ServerHost) => new McpNotifier(notices)),

@@ -1,10 +1,5 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
-import { outsideCallers } from '../support/async-context.js';
-import { checkOptions } from '../support/check-options.js';
-import { withErrorPrefix } from '../support/errors.js';
-import { parseJson, withoutUndefined } from '../support/json.js';
-import { ignore } from '../support/waiting.js';
 import {
   type Job,
   type JobEnd,
@@ -14,7 +9,12 @@ import {
   type TaskField,
   type TaskQueue,
   type WrittenField,
-} from '../tasks/task-queue.js';
+} from '../features/tasks/task-queue.js';
+import { outsideCallers } from '../support/async-context.js';
+import { checkOptions } from '../support/check-options.js';
+import { withErrorPrefix } from '../support/errors.js';
+import { parseJson, withoutUndefined } from '../support/json.js';
+import { ignore } from '../support/waiting.js';
 import { bullMqOptions, type BullMqQueueOptions } from './bullmq.options.js';
 import { BullMqWorker } from './bullmq.worker.js';
 import { FieldWriter } from './field-writer.js';

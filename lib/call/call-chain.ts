@@ -1,3 +1,4 @@
+import { ignore } from '../support/waiting.js';
 import { afterAnswer, forCheck, forOneCall } from './call-options.js';
 import type { InternalCallOptions } from './call-origin.js';
 import { Call } from './call.js';
@@ -6,9 +7,17 @@ import { askToConfirm } from './confirmation.js';
 import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
+import { StartsAgain } from './restarts.js';
 import { withinSize } from './result-size.js';
-import { admit, checkScopes, limitResultSize, lookAhead, mapResult, readValues } from './steps.js';
-import { asTask } from './task-step.js';
+import {
+  admit,
+  checkScopes,
+  liftDefaultTimeout,
+  limitResultSize,
+  lookAhead,
+  mapResult,
+  readValues,
+} from './steps.js';
 import { type ToolError, toolNotFound } from './tool.error.js';
 
 /** Who calls: the app's own code for itself, or anybody else. */
@@ -24,6 +33,8 @@ export interface Binding<Result = unknown> {
   readonly runsInterceptors?: boolean;
   /** All steps, and then the operation. */
   readonly invoke: Invoker;
+  /** The second half alone, for a call that was admitted earlier. It asks neither the guards nor the user. */
+  readonly invokeAdmitted: Invoker;
   /** If set, every call is made as this caller, whatever its options say. */
   readonly caller?: Caller;
 }
@@ -51,28 +62,38 @@ export function bind<Bound extends Operation>(
   const middleware = kind === 'tool' ? policy.middleware : [];
   const confirmation = confirm ? askToConfirm(confirm) : undefined;
 
-  const access = [readValues, definition.scopes.length > 0 && checkScopes, enhancers?.guards].filter(isStep);
+  const scopes = definition.scopes.length > 0 && checkScopes;
+  const access = [readValues, scopes, enhancers?.guards].filter(isStep);
   const ownGuards = askOwnGuards && lookAhead(askOwnGuards);
-  // A route's guards come when it is entered. They are asked earlier only if something would run before that.
-  const startsEarlier = Boolean(definition.task || middleware.length > 0 || confirmation);
-  const steps = [
-    ...access,
-    ownGuards ? startsEarlier && ownGuards : admit,
-    definition.task && asTask(policy, chain([enhancers?.filters, confirmation].filter(isStep), readInput)),
-    limitResultSize,
-    ...middleware,
-    mapResult(operation),
-    enhancers?.filters,
-    confirmation,
-    interceptors !== 'inside' && enhancers?.interceptors,
-  ].filter(isStep);
+  const features =
+    policy.featureSteps?.(operation, chain([enhancers?.filters, confirmation], readInput)) ?? [];
+  // An operation's own guards run when it does. They are asked earlier only if something would run before that.
+  const startsEarlier = features.length > 0 || middleware.length > 0 || confirmation !== undefined;
+
+  const admitting = [...access, ownGuards ? startsEarlier && ownGuards : admit];
+  const running = (confirming?: Step): Invoker =>
+    chain(
+      [
+        limitResultSize,
+        ...middleware,
+        mapResult(operation),
+        enhancers?.filters,
+        confirming,
+        interceptors !== 'inside' && enhancers?.interceptors,
+      ],
+      operation.invoke,
+    );
+
   return {
     operation: operation as never,
     policy,
     access: ownGuards ? [...access, ownGuards] : access,
     runsInterceptors:
       interceptors === 'inside' || (!policy.standalone && enhancers && interceptors !== 'endpoint'),
-    invoke: chain(steps, operation.invoke),
+    invoke: chain([...admitting, ...features, definition.task && liftDefaultTimeout], running(confirmation)),
+    // Once a call has been admitted, the guards' step only looks up the enhancers for the steps after it.
+    invokeAdmitted: (call, args) =>
+      chain([readValues, scopes, admit, enhancers?.guards], running())(call, args),
   };
 }
 
@@ -104,15 +125,34 @@ export function perform<Result>(
   args: unknown,
   options: InternalCallOptions = {},
 ): Promise<Result> {
-  const { operation, policy, invoke, caller } = binding;
+  return start(binding, binding.invoke, args, options, emitEvent);
+}
+
+/** Runs the second half of a call whose first half has admitted it, perhaps in another process. It emits no event. */
+export function performAdmitted<Result>(
+  binding: Binding<Result>,
+  args: unknown,
+  options: InternalCallOptions,
+): Promise<Result> {
+  return start(binding, binding.invokeAdmitted, args, { ...options, isCounted: true }, ignore);
+}
+
+function start<Result>(
+  binding: Binding<Result>,
+  invoke: Invoker,
+  args: unknown,
+  options: InternalCallOptions,
+  report: typeof emitEvent,
+): Promise<Result> {
+  const { operation, policy, caller } = binding;
   return new Promise((resolve, reject) => {
     const succeed = (result: unknown): void => {
-      emitEvent(call);
+      report(call);
       resolve(result as Result);
     };
     const fail = (error: ToolError): void => {
       if (call.inputRequired && !call.failure) return resolve(call.inputRequired as Result);
-      emitEvent(call, error);
+      report(call, error);
       reject(failureOfTool(operation.definition.name, error));
     };
     const given = forOneCall(operation, caller ? { ...options, ...caller } : options);
@@ -163,7 +203,8 @@ function run(
 
 function emitEvent(call: Call, error?: ToolError): void {
   const { operation, runtime, options, sentArgs: args, caller, admittedAs: identity } = call;
-  if (!runtime.events.observed || operation.kind !== 'tool' || call.superseded || options.job) return;
+  if (!runtime.events.observed || operation.kind !== 'tool' || operation.isSilent) return;
+  if (call.eventFrom === 'elsewhere' || call.failure instanceof StartsAgain) return;
   const { name, source } = operation.definition;
   const { startedAt } = call.clock;
   runtime.events.report(
@@ -172,8 +213,10 @@ function emitEvent(call: Call, error?: ToolError): void {
   );
 }
 
-function chain(steps: readonly Step[], last: Invoker): Invoker {
-  return steps.reduceRight<Invoker>((next, step) => (call, args) => step(call, args, next), last);
+function chain(steps: readonly (Step | false | undefined)[], last: Invoker): Invoker {
+  return steps
+    .filter(isStep)
+    .reduceRight<Invoker>((next, step) => (call, args) => step(call, args, next), last);
 }
 
 function isStep(step: Step | false | undefined): step is Step {

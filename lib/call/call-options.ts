@@ -57,7 +57,7 @@ export function afterAnswer({ options, signal }: Call): InternalCallOptions {
   return { ...options, signal, request, auth: auth && scopes ? { ...auth, scopes } : auth };
 }
 
-/** A request of an MCP client is one call, unless it is a batch. A job has the key of the call that queued it. */
-function hasRequestToItself({ mcpRequest, job, request }: InternalCallOptions): boolean {
-  return job !== undefined || (mcpRequest !== undefined && !Array.isArray(request.body));
+/** An origin makes one call for its request, unless that is a batch. */
+function hasRequestToItself({ origin, request }: InternalCallOptions): boolean {
+  return origin !== undefined && !Array.isArray(request.body);
 }

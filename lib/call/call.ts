@@ -1,9 +1,11 @@
 import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
 import { watchSignal } from '../support/waiting.js';
 import { CallClock } from './call-clock.js';
-import { type InternalCallOptions, tellProgress } from './call-origin.js';
-import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
+import type { InternalCallOptions } from './call-origin.js';
+import type { Caller, CallOptions, Definition, TaskMode, ToolProgress } from './call.types.js';
 import type { Identity } from './identity.js';
 import { standInRequest } from './requests.js';
 import type { Runtime } from './runtime.js';
@@ -23,6 +25,8 @@ export interface OperationInfo {
   readonly input: Schema;
   readonly timeoutMs?: number;
   readonly maxResultBytes?: number;
+  /** It stands for a request of the protocol, such as `tools/list`, and so emits no event. */
+  readonly isSilent?: boolean;
   /** It does nothing but call another tool, whose failures are therefore its own. */
   readonly isAlias?: boolean;
   /**
@@ -50,8 +54,8 @@ export class Call {
   reshapedBy?: Set<string>;
   /** The tool has asked the client in the SDK's own way. This goes to the client in place of a result. */
   inputRequired?: InputRequiredResult;
-  /** The call starts again elsewhere, or goes on as a task, and its event comes from there. */
-  superseded = false;
+  /** Who emits the call's one event. A step that hands the work on, to go on after this call, hands that on too. */
+  eventFrom: 'this call' | 'elsewhere' = 'this call';
   /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
   confirmed?: { readonly args: unknown; readonly input: unknown };
 
@@ -76,11 +80,13 @@ export class Call {
     /** Asks the scopes and guards again, and resolves to their refusal. */
     readonly checkAgain?: () => Promise<ToolError | undefined>,
   ) {
-    const { job, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
+    const { origin, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
     this.args = sentArgs;
     this.knownCaller = { request, auth, skipGuards };
     this.isCounted = options.isCounted === true;
-    this.clock = job ? new CallClock(this, job) : new CallClock(this, runtime.limits, timeoutMs);
+    this.clock = origin?.deadlines
+      ? new CallClock(this, origin.deadlines)
+      : new CallClock(this, runtime.limits, timeoutMs);
   }
 
   get timeoutMs(): number {
@@ -116,11 +122,11 @@ export class Call {
 
   /** Returns false when the caller has given up already. */
   begin(): boolean {
-    const { signal, mcpRequest, job } = this.options;
+    const { signal, origin } = this.options;
     this.slot = this.runtime.calls.add(this);
     this.clock.start();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
-    (mcpRequest ?? job)?.attach?.(this);
+    origin?.attach(this);
     return !this.ended;
   }
 
@@ -143,7 +149,7 @@ export class Call {
     this.ended = true;
     this.clock.stop();
     this.unwatch?.();
-    this.options.mcpRequest?.onEnded?.();
+    this.options.origin?.onEnded?.();
     this.runtime.calls.delete(this.slot);
     return true;
   }
@@ -210,5 +216,17 @@ export class Call {
     if (this.ended) return;
     this.clock.restart();
     if (report) tellProgress(report, this.options, this.operation.displayName, this.runtime.log);
+  }
+}
+
+/** The caller's `onProgress` may throw, or be async and reject. Neither ends the call. */
+function tellProgress(report: ToolProgress, options: CallOptions, displayName: string, log: Log): void {
+  const warn = (error: unknown): void =>
+    log.warn(`${displayName}: the caller's onProgress threw ${messageOf(error)}`);
+  try {
+    const returned: unknown = options.onProgress?.(report);
+    if (returned) Promise.resolve(returned).catch(warn);
+  } catch (error) {
+    warn(error);
   }
 }

@@ -8,7 +8,6 @@ import { ToolError } from './tool.error.js';
 /** The step for a tool's `confirm` option. It asks only about valid input. */
 export function askToConfirm(confirmation: Confirmation<never>): Step {
   return async (call, args, next) => {
-    if (call.options.job) return next(call, args);
     const { definition, displayName } = call.operation;
     call.confirmed = undefined;
     const input = await readInput(call, args);

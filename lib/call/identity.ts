@@ -1,12 +1,12 @@
 import { inspect } from 'node:util';
 import { messageOf } from '../support/errors.js';
-import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
+import { type JsonObject, toJson, toJsonText } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 import { Credentials } from './credentials.js';
-import { idOf, isSameUser } from './request-user.js';
+import { idOf } from './request-user.js';
 import { peek } from './requests.js';
 
 /** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
@@ -26,24 +26,13 @@ export interface Identity {
   keyFor(server: string): string | undefined;
 }
 
-/** An identity as a task stores it, beside its `owner`. */
-export interface KeptIdentity extends Pick<Identity, 'id' | 'isCertain'> {
-  /** For the servers that have a `perUser.key`. */
-  readonly keys: Readonly<Record<string, string | undefined>>;
-}
+/**
+ * On a request that is only a copy of part of the caller's: the function that says who that caller is. It is
+ * enumerable, so a copy of the request has it too.
+ */
+export const STORED_IDENTITY = Symbol.for('nestjs-mcp-tools.stored-identity');
 
-/** Whom a job runs for. A task of version 0.2.0 has only its owner. */
-interface JobCaller {
-  readonly owner: string;
-  readonly kept?: KeptIdentity;
-  /** What the rules made of the job's request when it began. Other answers mean that the job has changed its caller. */
-  readonly atStart: { readonly name: string; readonly keys: KeptIdentity['keys']; readonly user: unknown };
-}
-
-/** On a job's request. It is enumerable, so a copy of the request has it too. */
-const JOB_CALLER = Symbol.for('nestjs-mcp-tools.job-caller');
-
-type JobRequest = { [JOB_CALLER]?: JobCaller };
+type CopiedRequest = { [STORED_IDENTITY]?: (caller: Caller, identities: Identities) => Identity };
 
 /** Gives `''` for a caller that it cannot name. It is expected to throw on a part of a request, and is quiet then. */
 type Rule = (caller: Caller, isPartial: boolean) => string;
@@ -70,52 +59,17 @@ export class Identities {
   }
 
   of(caller: Caller): Identity {
-    const job = (caller.request as JobRequest | undefined)?.[JOB_CALLER];
-    return job ? this.ofJob(caller, job) : this.workOut(caller, false);
+    const stored = (caller.request as CopiedRequest | undefined)?.[STORED_IDENTITY];
+    return stored ? stored(caller, this) : this.workOut(caller, false);
   }
 
-  /** Says whom a job's request stands for, so that nobody works that out again from the part that was kept. */
-  markJob(caller: Caller, owner: string, kept: KeptIdentity | undefined): void {
-    const found = this.workOut(caller, true);
-    const user = peek(caller.request, 'user');
-    const atStart = {
-      name: found.name,
-      keys: this.keep(found).keys,
-      user: isObject(user) ? { ...user } : user,
-    };
-    (caller.request as JobRequest)[JOB_CALLER] = { owner, kept, atStart };
+  /** The servers that have a `perUser.key`. */
+  get keyedServers(): string[] {
+    return [...this.keyRules.keys()];
   }
 
-  keep(identity: Identity): KeptIdentity {
-    const keys = Array.from(this.keyRules.keys(), (server) => [server, identity.keyFor(server)]);
-    return { id: identity.id, isCertain: identity.isCertain, keys: Object.fromEntries(keys) };
-  }
-
-  /**
-   * On a part of a request, a rule could give many users one name. So a job has the identity that was stored, or, once
-   * its code has put another caller in that place, none.
-   */
-  private ofJob(caller: Caller, { owner, kept, atStart }: JobCaller): Identity {
-    const found = this.workOut(caller, true);
-    const isUnchanged =
-      kept &&
-      found.name === atStart.name &&
-      isSameUser(atStart.user, peek(caller.request, 'user') ?? atStart.user);
-    const known = isUnchanged ? kept : found.owner === owner ? found : undefined;
-    return {
-      id: known?.id,
-      name: known ? owner : '',
-      owner: known ? owner : digest(''),
-      isCertain: known?.isCertain ?? false,
-      keyFor: (server) => {
-        if (!this.keyRules.has(server)) return known?.isCertain ? owner : undefined;
-        const [key, stored] = [found.keyFor(server), kept?.keys[server]];
-        return key === stored || (isUnchanged && key === atStart.keys[server]) ? stored : undefined;
-      },
-    };
-  }
-
-  private workOut(caller: Caller, isPartial: boolean): Identity {
+  /** What the rules make of a caller. On a partial request a rule may well throw, which is then not logged. */
+  workOut(caller: Caller, isPartial: boolean): Identity {
     const { identify, keyRules } = this;
     if (identify) {
       const id = identify(caller, isPartial);
@@ -156,9 +110,9 @@ class CallerIdentity implements Identity {
   }
 }
 
-/** A request that is made for a job's caller, as for a route, stands for that caller too. */
-export function passOnJobCaller(from: JobRequest | undefined, to: JobRequest): void {
-  if (from?.[JOB_CALLER]) to[JOB_CALLER] = from[JOB_CALLER];
+/** A request that is made on behalf of another, as for a route, stands for the same caller. */
+export function passOnIdentity(from: CopiedRequest | undefined, to: CopiedRequest): void {
+  if (from?.[STORED_IDENTITY]) to[STORED_IDENTITY] = from[STORED_IDENTITY];
 }
 
 /**

@@ -26,7 +26,14 @@ export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 /** What the code behind an operation contributes to it, whatever kind it is. */
 export type OperationParts = Pick<
   Operation,
-  'codeLocation' | 'routeLabel' | 'input' | 'invoke' | 'ownEnhancers' | 'interceptors' | 'askOwnGuards'
+  | 'codeLocation'
+  | 'routeLabel'
+  | 'input'
+  | 'invoke'
+  | 'ownEnhancers'
+  | 'interceptors'
+  | 'askOwnGuards'
+  | 'isSilent'
 >;
 
 export type Invoker = (call: Call, args: unknown) => Promise<unknown>;

@@ -2,9 +2,8 @@ import { STDERR_LOG } from '../support/log.js';
 import { mapInTurns } from '../support/turns.js';
 import type { Caller } from './call.types.js';
 import { DEFAULT_LIMITS } from './limits.js';
-import type { EnhancerSteps, Operation, Step } from './operation.js';
+import type { EnhancerSteps, Invoker, Operation, Step } from './operation.js';
 import { Runtime } from './runtime.js';
-import type { TaskIntake } from './task-step.js';
 
 /** What an app puts around every call. */
 export interface Policy {
@@ -15,8 +14,8 @@ export interface Policy {
   readonly middleware: readonly Step[];
   /** Whether an operation exists for a caller. It never rejects, and is missing when all callers see everything. */
   readonly shows?: (operation: Operation, caller: Caller) => boolean | Promise<boolean>;
-  /** Without it, a task tool runs where it is called. */
-  readonly tasks?: TaskIntake;
+  /** The steps that the app's features put between admitting a call and running it. See `Feature.step`. */
+  featureSteps?(operation: Operation, checkInput: Invoker): Step[];
   enhancersOf(operation: Operation): EnhancerSteps | undefined;
 }
 

@@ -32,9 +32,8 @@ export async function ask(
 
 /** The caller may have lost access while the user thought. The call then ends, whatever its tool would catch. */
 async function checkAfterWait(call: Call): Promise<void> {
-  const { job, mcpRequest } = call.options;
-  // A guard that asks has not given its verdict yet. A job's answer is checked on the request that brings it.
-  if (!call.admittedAs || job || mcpRequest?.checksAnswers) return;
+  // A guard that asks has not given its verdict yet.
+  if (!call.admittedAs || call.options.origin?.checksAnswers) return;
   const refusal = await call.checkAgain?.();
   if (refusal) call.abort(refusal);
   call.throwIfAborted();

@@ -27,7 +27,7 @@ export const checkScopes: Step = async (call, args, next) => {
 /** The step that asks an operation's own guards before anything else runs. */
 export function lookAhead(askOwnGuards: Invoker): Step {
   return async (call, args, next) => {
-    if (!call.options.job) await askOwnGuards(call, args);
+    await askOwnGuards(call, args);
     call.isCounted = true;
     return admit(call, args, next);
   };
@@ -36,6 +36,12 @@ export function lookAhead(askOwnGuards: Invoker): Step {
 export const admit: Step = async (call, args, next) => {
   call.throwIfAborted();
   call.admit();
+  return next(call, args);
+};
+
+/** A tool that is meant to take long has no timeout, unless the tool or its caller has chosen one. */
+export const liftDefaultTimeout: Step = (call, args, next) => {
+  if ((call.options.timeoutMs ?? call.operation.timeoutMs) === undefined) call.clock.stop();
   return next(call, args);
 };
 

@@ -1,4 +1,4 @@
-import type { ContentBlock } from '@modelcontextprotocol/server';
+import type { ClientCapabilities, ContentBlock } from '@modelcontextprotocol/server';
 import { blocksToJson } from '../support/json.js';
 import { quote } from '../support/text.js';
 
@@ -51,6 +51,20 @@ export class ToolError extends Error {
   static override [Symbol.hasInstance](value: unknown): boolean {
     if (this !== ToolError) return Function.prototype[Symbol.hasInstance].call(this, value);
     return typeof value === 'object' && value !== null && BRAND in value;
+  }
+}
+
+/** The call needs something that its MCP client has not declared. Protocol 2026-07-28 has an error of its own for that. */
+export class MissingCapability extends ToolError {
+  readonly #required: ClientCapabilities;
+
+  constructor(message: string, required: ClientCapabilities) {
+    super(message);
+    this.#required = required;
+  }
+
+  get required(): ClientCapabilities {
+    return this.#required;
   }
 }
 

@@ -1,6 +1,7 @@
 import { type Definition, LOCAL } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import type { McpServerStatus, RemoteServers } from '../client/mcp.connections.js';
+import { Content } from '../features/content/content.feature.js';
 import type { ServedApp } from '../server/served-app.js';
 import { servedTool } from '../server/served-tool.js';
 import { cut, quote } from '../support/text.js';
@@ -25,9 +26,8 @@ export class AppEntries {
   async all(statuses: Record<string, McpServerStatus>): Promise<Entry[]> {
     const tools = await mapInTurns(this.app.tools.getToolCallbacks(), (tool) => this.ofTool(tool));
     const content = CONTENT_KINDS.flatMap((kind) =>
-      this.app
-        .content()
-        .all(kind)
+      Content.of(this.app)
+        .catalog.all(kind)
         .flatMap(({ operation }) =>
           operation.listing ? this.entry(kind, operation.key, operation, operation.listing) : [],
         ),
@@ -46,16 +46,21 @@ export class AppEntries {
         pageOf(tool) && 'has a page',
         !isForModels(tool) && 'only for pages',
       ].filter((trait) => typeof trait === 'string');
-      return { ...detailsOf(operation, servedTool(tool, 'modern', undefined)), traits };
+      return { ...detailsOf(operation, servedTool(tool, 'modern', undefined, this.app.features)), traits };
     }
     const known = CONTENT_KINDS.find((one) => one === kind);
-    const operation = known && this.app.content().get(known, key)?.operation;
+    const operation = known && Content.of(this.app).catalog.get(known, key)?.operation;
     return operation && detailsOf(operation, operation.listing ?? {});
   }
 
   private ofTool(tool: ToolCallback): Entry {
     const { operation } = bindTool(tool, 'served', this.app.policy);
-    const entry = this.entry('tool', tool.name, operation, servedTool(tool, 'modern', undefined));
+    const entry = this.entry(
+      'tool',
+      tool.name,
+      operation,
+      servedTool(tool, 'modern', undefined, this.app.features),
+    );
     if (tool.expose) return entry;
     const whyHidden =
       tool.source === LOCAL

@@ -1,10 +1,11 @@
 import type { Type } from '@nestjs/common';
 import type { ToolMiddleware } from '../call/call.types.js';
 import { middlewareStep } from '../call/middleware.js';
-import type { EnhancerSteps, Operation, Step } from '../call/operation.js';
+import type { EnhancerSteps, Invoker, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
 import { messageOf } from '../support/errors.js';
+import type { ToolCallback } from '../tool/tool.types.js';
 import type { AppEnhancers, Supplier } from './pipeline/app-enhancers.js';
 import { type MethodTarget, targetsOf } from './pipeline/method-target.js';
 import { enhancerSteps } from './pipeline/pipeline.js';
@@ -20,13 +21,25 @@ export interface PolicySettings {
   readonly server?: VisibilityRules;
 }
 
+/** The part of a `Feature` that concerns the app's tools and their calls. */
+export interface CallFeature {
+  /** Tools to register as the app's own. It is asked once, when Nest has created every provider. */
+  tools?(): readonly ToolCallback[];
+  /**
+   * A step for the calls of one operation, after the guards and before the tool middleware. It is asked when the
+   * operation is bound, and not for each call. A step that keeps the call for later runs `checkInput` first, which
+   * validates the arguments and asks for any confirmation, and finishes the call with `performAdmitted`.
+   */
+  step?(operation: Operation, checkInput: Invoker): Step | undefined;
+}
+
 /** The policy of a Nest app: its limits, its log, its enhancers, its middleware and what it hides. */
 export class AppPolicy implements Policy {
   readonly standalone = false;
   readonly middleware: readonly Step[];
   readonly shows: Policy['shows'];
-  /** Set once the registry exists, in which a worker finds its tools. */
-  tasks: Policy['tasks'];
+  /** Filled before any tool is bound. */
+  readonly features: CallFeature[] = [];
   /** The classes whose methods have become tools, in whichever way. */
   readonly boundClasses = new Set<Type>();
   /** What to look up at boot. Gone after that: a later tool looks its own enhancers up when first called. */
@@ -42,6 +55,10 @@ export class AppPolicy implements Policy {
     const visibility = hides ? new Visibility(server, enhancers, this) : undefined;
     this.middleware = middleware.map((entry, index) => this.stepOf(entry, `middleware.${index}`));
     this.shows = visibility?.shows.bind(visibility);
+  }
+
+  featureSteps(operation: Operation, checkInput: Invoker): Step[] {
+    return this.features.flatMap((feature) => feature.step?.(operation, checkInput) ?? []);
   }
 
   enhancersOf(operation: Operation): EnhancerSteps {

@@ -5,7 +5,7 @@ import type {
   ResourceListOptions,
   ResourceOptions,
   ResourceTemplateOptions,
-} from '../resources/content.options.js';
+} from '../features/content/content.options.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import type { ToolOptions } from '../tool/tool.options.js';
 import { ENHANCER_KEYS, NEST, type RouteArgument, routeArgumentsOf } from './nest-metadata.js';

@@ -9,7 +9,7 @@ import {
   promptOperation,
   resourceOperation,
   templateOperation,
-} from '../resources/content.operations.js';
+} from '../features/content/content.operations.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import type { ToolOperation } from '../tool/tool-binding.js';

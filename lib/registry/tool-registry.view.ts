@@ -2,15 +2,19 @@ import { concatMap, filter, merge, type Observable, share } from 'rxjs';
 import { withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
-import type { ToolSearchOptions } from '../search/search.options.js';
-import { SEARCH, type ToolSearch } from '../search/tool-search.js';
 import type { PerUserTools } from '../tool/per-user-tools.js';
 import type { ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { changeBetween, type ToolChange } from '../tool/tool-change.js';
-import { listMatching, type ToolFilter } from '../tool/tool-filter.js';
+import {
+  listMatching,
+  SEARCH,
+  type ToolFilter,
+  type ToolRanking,
+  type ToolSearchOptions,
+} from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import {
   type RemoteToolTypes,
@@ -23,7 +27,7 @@ import {
 /** The registry, as a view uses it. */
 interface ViewedRegistry extends Required<ToolCallbackProvider> {
   readonly policy: Policy;
-  readonly [SEARCH]: ToolSearch;
+  readonly [SEARCH]: ToolRanking;
   callThrough(access: ToolAccess, name: string, args?: unknown, options?: CallOptions): Promise<ToolResult>;
 }
 
@@ -71,7 +75,7 @@ export class ToolRegistryView extends ToolCallbackProvider {
   }
 
   /** @internal */
-  get [SEARCH](): ToolSearch {
+  get [SEARCH](): ToolRanking {
     return this.registry[SEARCH];
   }
 

@@ -6,9 +6,6 @@ import { callerIn } from '../call/caller.js';
 import { failureOfTool } from '../call/failure.js';
 import type { Policy } from '../call/policy.js';
 import { type ToolError, toolNotFound } from '../call/tool.error.js';
-import { MeaningIndex } from '../search/meaning-index.js';
-import type { ToolSearchOptions } from '../search/search.options.js';
-import { SEARCH, ToolSearch } from '../search/tool-search.js';
 import { messageOf } from '../support/errors.js';
 import { ToolAccess, type ToolSupply } from '../tool/tool-access.js';
 import { bindingOf } from '../tool/tool-binding.js';
@@ -20,7 +17,14 @@ import {
   ToolCallbackProvider,
 } from '../tool/tool-callback.provider.js';
 import type { ToolChange } from '../tool/tool-change.js';
-import { listMatching, optionsCheck, type ToolFilter } from '../tool/tool-filter.js';
+import {
+  listMatching,
+  optionsCheck,
+  SEARCH,
+  type ToolFilter,
+  type ToolRanking,
+  type ToolSearchOptions,
+} from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
 import {
   type RemoteToolTypes,
@@ -49,19 +53,21 @@ export class ToolRegistry extends ToolCallbackProvider {
   /** A provider whose tools may still be incomplete, because Nest is building the app. */
   private unsettled?: ToolCallbackProvider;
 
-  /** @internal */
-  readonly [SEARCH] = new ToolSearch(this);
+  private ranking?: ToolRanking;
+
+  /**
+   * Makes the search of a registry that has been given none. The package's root sets it.
+   * @internal
+   */
+  static defaultSearch: (registry: ToolRegistry) => ToolRanking;
 
   /** @internal */
   static forApp(host: RegistryHost, discovered: ToolCallbackProvider): ToolRegistry {
     const registry = new ToolRegistry();
-    const meaning = host.search?.embed && new MeaningIndex(host.search.embed, host.policy.runtime.log);
     registry.host = host;
-    return Object.assign(registry, {
-      access: registry.accessFor({ isAppsOwn: true }),
-      unsettled: discovered,
-      [SEARCH]: new ToolSearch(registry, meaning),
-    });
+    registry.access = registry.accessFor({ isAppsOwn: true });
+    registry.unsettled = discovered;
+    return registry;
   }
 
   /** Emits once for each call to a tool, when it has ended. A subscriber that throws harms nothing. */
@@ -72,6 +78,16 @@ export class ToolRegistry extends ToolCallbackProvider {
   /** @internal */
   get policy(): Policy {
     return this.host.policy;
+  }
+
+  /** @internal */
+  get [SEARCH](): ToolRanking {
+    return (this.ranking ??= ToolRegistry.defaultSearch(this));
+  }
+
+  /** @internal */
+  set [SEARCH](ranking: ToolRanking) {
+    this.ranking = ranking;
   }
 
   /** The tools, ordered by name. Those of `perUser` servers are only in a caller's view. */

@@ -21,7 +21,7 @@ export interface RemoteAnswers {
 }
 
 /** A remote server whose content the app serves onward. The bindings take and give the server's own URIs and names. */
-export interface ContentSource {
+export interface ExposedServer {
   readonly name: string;
   /** What goes before the names of its tools and prompts. */
   readonly namePrefix: string;
@@ -42,6 +42,6 @@ export interface ContentChange {
 /** The servers that have `expose: 'all'`. */
 export interface RemoteContent {
   /** Ordered by name, which decides between two that give a prompt one name. */
-  readonly sources: readonly ContentSource[];
+  readonly sources: readonly ExposedServer[];
   readonly changes$: Observable<ContentChange>;
 }

@@ -7,15 +7,15 @@ import {
 } from '@modelcontextprotocol/server';
 import { type Binding, perform } from '../call/call-chain.js';
 import type { Arrival } from '../call/call-events.js';
-import type { McpRequestHandle } from '../call/call-origin.js';
+import type { CallOrigin, McpRequestHandle } from '../call/call-origin.js';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Question } from '../call/question.js';
-import { NeedsTasksExtension } from '../call/task-step.js';
 import { ThinnedProgress } from '../call/thinned-progress.js';
-import { ToolError } from '../call/tool.error.js';
+import { MissingCapability, ToolError } from '../call/tool.error.js';
 import { formFor } from '../protocol/revisions.js';
 import { memoryOf } from '../support/json-weight.js';
+import { Share } from '../support/shared-limit.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import { CallAdmission, type CallLimits } from './call-admission.js';
 import { PendingBody } from './http/pending-body.js';
@@ -23,29 +23,29 @@ import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from '
 import type { QuestionState } from './questions/elicitation-state.js';
 import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
 import type { Questions } from './questions/questions.js';
-import { NEEDS_TASKS } from './tasks/tasks-extension.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {
   readonly questions: Questions;
+  /** Emits the event of a tool call that was refused before it began. */
+  reportRefusal(name: string, args: unknown, caller: Caller, arrival: Arrival, error: ToolError): void;
 }
 
 /** A call on behalf of an MCP client. It sends the client the progress and the questions, as its era wants them. */
-export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCall {
+export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHandle, AskingCall {
   /** What the request that started the call is answered with. That may be a question. */
   readonly outcome: Promise<Result | InputRequiredResult>;
   /** Set by `attach`, before the constructor returns. */
   call!: Call;
   reply?: Reply;
-  taskId?: string;
+  checkpoint?: string;
   private admission!: CallAdmission;
   /** Measured before the tool can change its arguments. */
   private requestMemory = 0;
   private ending?: (reply: Reply) => void;
   private thinned?: ThinnedProgress;
   private rounds?: QuestionRounds;
-  /** What the tool was told when it asked a client that cannot be asked. */
-  private cannotAsk?: ToolError;
+
   private lastingContext?: ServerContext;
 
   constructor(
@@ -56,7 +56,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     private readonly host: CallHost,
     private readonly state?: QuestionState,
   ) {
-    this.taskId = state?.task;
+    this.checkpoint = state?.task;
     this.outcome = new Promise((resolve, reject) => {
       this.reply = new PeerReply(peer, resolve as Reply['resolve'], reject);
     });
@@ -64,6 +64,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       request,
       auth,
       skipGuards,
+      origin: this,
       mcpRequest: this,
       // A call that starts again was counted where it began.
       isCounted: state?.suspended !== undefined,
@@ -88,10 +89,6 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     return this.peer.meta;
   }
 
-  get takesTasks(): boolean | undefined {
-    return this.peer.takesTasks;
-  }
-
   get checksAnswers(): boolean {
     return this.peer.era === 'modern';
   }
@@ -112,6 +109,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       ...mcp,
       mcpReq: { ...mcp.mcpReq, signal: this.call.signal, notify: telling('notify'), log: telling('log') },
     });
+  }
+
+  supports(extension: string): boolean {
+    return this.peer.supports(extension);
   }
 
   attach(call: Call): void {
@@ -143,15 +144,9 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     return this.peer.era === 'modern' && this.peer.capabilities?.elicitation !== undefined;
   }
 
-  /** Protocol 2026-07-28 has an error of its own for a call that fails for want of a capability. */
   private forClient(error: unknown): unknown {
-    const { cannotAsk } = this;
-    if (this.peer.era !== 'modern') return error;
-    if (error instanceof NeedsTasksExtension)
-      return new MissingRequiredClientCapabilityError({ requiredCapabilities: NEEDS_TASKS }, error.message);
-    if (!cannotAsk || error !== cannotAsk) return error;
-    const requiredCapabilities = { elicitation: { form: {} } };
-    return new MissingRequiredClientCapabilityError({ requiredCapabilities }, cannotAsk.message);
+    if (this.peer.era !== 'modern' || !(error instanceof MissingCapability)) return error;
+    return new MissingRequiredClientCapabilityError({ requiredCapabilities: error.required }, error.message);
   }
 
   private end(ending: (reply: Reply) => void): void {
@@ -165,7 +160,10 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
     const { questions } = this.host;
     const { operation } = this.binding;
     const why = this.whyNoQuestions;
-    if (why) throw (this.cannotAsk ??= new ToolError(`${operation.displayName} has to ask the user, ${why}`));
+    if (why)
+      throw new MissingCapability(`${operation.displayName} has to ask the user, ${why}`, {
+        elicitation: { form: {} },
+      });
     if (peer.era === 'modern') {
       this.admission.keepRequest(this.requestMemory);
       // Once it has been asked, a socket remembers its peer after it has closed, which it may before the answer.
@@ -180,7 +178,8 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
       );
     }
     questions.checkRoom(operation);
-    questions.openInRequests++;
+    const place = new Share(questions.open);
+    place.resize(1);
     try {
       const request = { method: 'elicitation/create', params } as const;
       return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
@@ -189,7 +188,7 @@ export class InboundCall<Result = unknown> implements McpRequestHandle, AskingCa
         cause,
       });
     } finally {
-      questions.openInRequests--;
+      place.resize(0);
     }
   }
 }

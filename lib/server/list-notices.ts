@@ -1,7 +1,6 @@
 import type { ServerEvent } from '@modelcontextprotocol/server';
 import { Subscription } from 'rxjs';
 import type { Caller } from '../call/call.types.js';
-import { pageOf } from '../tool/tool-ui.js';
 import type { NoticeListener, Notices } from './notices.js';
 import type { ServedApp } from './served-app.js';
 
@@ -14,19 +13,17 @@ type List = (typeof LISTS)[number];
 export class ListNotices {
   constructor(
     private readonly notices: Notices,
-    private readonly app: Pick<ServedApp, 'tools' | 'perUser' | 'remoteContent'>,
+    private readonly app: Pick<ServedApp, 'tools' | 'perUser' | 'features'>,
   ) {}
 
   announceChanges(): Subscription {
-    const { tools, perUser, remoteContent } = this.app;
+    const { tools, perUser, features } = this.app;
     const announce = (list: List, topic?: string): void => this.notices.publish(eventOf(list, topic));
     const all = new Subscription();
     all.add(
       tools.changes$?.subscribe(({ added, removed, updated }) => {
         const shown = updated.length > 0 || [...added, ...removed].some((tool) => tool.expose);
         if (shown) announce('tools');
-        if ([...added, ...removed, ...updated].some((tool) => tool.expose && pageOf(tool)))
-          announce('resources');
       }),
     );
     all.add(perUser?.sourcesChanged$.subscribe(() => announce('tools')));
@@ -35,7 +32,8 @@ export class ListNotices {
         if (isExposed) announce('tools', topic);
       }),
     );
-    all.add(remoteContent?.changes$.subscribe(({ list, topic }) => announce(list, topic)));
+    for (const { listChanges$ } of features)
+      all.add(listChanges$?.subscribe(({ list, topic }) => announce(list, topic)));
     return all;
   }
 

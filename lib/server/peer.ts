@@ -21,11 +21,12 @@ export interface Peer extends Arrival {
   /** The response cannot be a stream, so nothing can be sent ahead of the result. */
   readonly takesOnlyJson?: boolean;
   readonly capabilities?: ClientCapabilities;
-  /** Both sides support the tasks extension. */
-  readonly takesTasks?: boolean;
+
   readonly progressToken?: ProgressToken;
   readonly meta?: object;
   readonly mcp: ServerContext;
+  /** Whether both sides support the protocol extension with this id. */
+  supports(extension: string): boolean;
   sendProgress(notification: Notification): Promise<void>;
 }
 

@@ -3,16 +3,21 @@ import { type Revision, toolFor } from '../protocol/revisions.js';
 import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-marks.js';
 import { type Era, listedTool } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
-import { orStillRunning } from './tasks/task-fallback.js';
+import type { Feature } from './feature.js';
 
 type Marks = 'none' | 'valid' | 'invalid';
 
 const known = new WeakMap<ToolDefinition['inputSchema'], Marks>();
 
 /** A tool as one client's list shows it. A remote's invalid header marks go, or clients would drop the tool. */
-export function servedTool(tool: ToolDefinition, era: Era, revision: Revision): Tool {
-  const listed = toolFor(revision, listedTool(tool, era));
-  if (tool.task === true && listed.outputSchema) listed.outputSchema = orStillRunning(listed.outputSchema);
+export function servedTool(
+  tool: ToolDefinition,
+  era: Era,
+  revision: Revision,
+  features: readonly Feature[],
+): Tool {
+  let listed = toolFor(revision, listedTool(tool, era));
+  for (const feature of features) listed = feature.listedAs?.(listed, tool) ?? listed;
   return marksOf(tool) === 'invalid'
     ? { ...listed, inputSchema: withoutHeaderMarks(listed.inputSchema) }
     : listed;

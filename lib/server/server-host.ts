@@ -1,9 +1,10 @@
 import type { McpServerOptions, Server } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
+import type { Arrival } from '../call/call-events.js';
+import type { Caller } from '../call/call.types.js';
+import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
-import type { Connection } from './handlers/connection.js';
-import { serveCompletions, servePrompts, serveResources } from './handlers/content.handlers.js';
-import { serveSkills } from './handlers/skill.handlers.js';
+import type { Connection } from './endpoint-catalog.js';
 import { serveTools } from './handlers/tool.handlers.js';
 import type { CallHost } from './inbound-call.js';
 import { ListNotices } from './list-notices.js';
@@ -11,7 +12,6 @@ import { Notices } from './notices.js';
 import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
 import type { ServedApp } from './served-app.js';
-import { tasksExtension } from './tasks/tasks-extension.js';
 
 /** It gets what is left of `limits.shutdownMs`, for sending the last results. */
 type Closer = (msLeft: number) => Promise<unknown>;
@@ -76,19 +76,27 @@ export class ServerHost implements CallHost {
   }
 
   /** Only a server that answers a handshake needs `instructions`. Only an `McpServer` takes the `extensions`. */
-  serverOptions({ era, catalog, caller }: Connection, instructions?: string): McpServerOptions {
-    const { tasks, openTelemetry } = this.app;
-    const extensions = era === 'modern' && tasks?.isUsed ? [tasksExtension(tasks, caller)] : undefined;
-    return { capabilities: catalog.capabilities, instructions, extensions, openTelemetry };
+  serverOptions(connection: Connection, instructions?: string): McpServerOptions {
+    const { era, catalog } = connection;
+    const added =
+      era === 'modern' ? catalog.features.flatMap((feature) => feature.extension?.(connection) ?? []) : [];
+    const extensions = added.length > 0 ? added : undefined;
+    return {
+      capabilities: catalog.capabilities,
+      instructions,
+      extensions,
+      openTelemetry: this.app.openTelemetry,
+    };
   }
 
   /** Makes an SDK server answer for one connection. */
   registerHandlers(server: Server, connection: Connection): void {
-    const { resources, prompts, completions } = connection.catalog.capabilities;
-    serveTools(server, connection);
-    if (resources) serveResources(server, connection);
-    if (this.app.skills) serveSkills(server, connection, this.app.skills);
-    if (prompts) servePrompts(server, connection);
-    if (completions) serveCompletions(server, connection);
+    serveTools(server, connection, this.app.features);
+    for (const feature of connection.catalog.features) feature.register?.(server, connection);
+  }
+
+  reportRefusal(name: string, args: unknown, caller: Caller, arrival: Arrival, error: ToolError): void {
+    const source = this.app.tools.get(name)?.source;
+    this.app.runtime.events.report({ name, source, args, caller, arrival }, error);
   }
 }

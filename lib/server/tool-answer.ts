@@ -7,12 +7,11 @@ import {
 import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { toolResultFor } from '../protocol/revisions.js';
-import { isTaskHandle } from '../tasks/task-handle.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
+import type { EndpointCatalog } from './endpoint-catalog.js';
 import type { Peer } from './peer.js';
-import { stillRunning } from './tasks/task-fallback.js';
 
 export type ToolAnswer = CallToolResult | InputRequiredResult;
 
@@ -21,15 +20,14 @@ export function toolAnswer(
   outcome: Promise<ToolResult | InputRequiredResult>,
   definition: ToolDefinition,
   peer: Peer,
+  catalog: EndpointCatalog,
 ): Promise<ToolAnswer> {
   const { era, revision } = peer;
   return outcome.then(
     (result) => {
       if (isInputRequiredResult(result)) return result;
-      if (!isTaskHandle(result)) return toolResultFor(revision, sentResult(result, definition, era));
-      // The SDK's types know no result of an extension.
-      if (definition.task && peer.takesTasks) return result as unknown as CallToolResult;
-      return toolResultFor(revision, stillRunning(result));
+      const ofFeature = 'resultType' in result && catalog.featureAnswer(result, definition, peer);
+      return ofFeature || toolResultFor(revision, sentResult(result, definition, era));
     },
     (error: ToolError | ProtocolError) => {
       if (error instanceof ProtocolError) throw error;

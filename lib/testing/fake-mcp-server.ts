@@ -1,7 +1,8 @@
 import { standalonePolicy } from '../call/policy.js';
 import type { CustomServerEntry } from '../client/server-entry.js';
+import { servePages } from '../features/apps/apps.feature.js';
+import { Content } from '../features/content/content.feature.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
-import { ContentCatalog } from '../resources/content.catalog.js';
 import { ServerHost } from '../server/server-host.js';
 import { serveConnection } from '../server/stdio/serve-connection.js';
 import { defineTool, type DefineToolOptions } from '../tool/define-tool.js';
@@ -23,7 +24,7 @@ export function fakeMcpServer(
   return {
     transport: async () => {
       const policy = standalonePolicy();
-      const content = new ContentCatalog();
+      const content = new Content(policy);
       const serverHost = new ServerHost({
         runtime: policy.runtime,
         policy,
@@ -31,7 +32,7 @@ export function fakeMcpServer(
         info: { name: 'fake', version: '1.0.0' },
         openTelemetry: false,
         tools: registry,
-        content: () => content,
+        features: [content, servePages(content, policy, registry.changes$)],
       });
       await serverHost.start();
       const [near, far] = linkedPair();

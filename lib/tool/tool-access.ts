@@ -56,6 +56,13 @@ export class ToolAccess {
     return this.offered.filter((tool) => this.shows(tool, caller) !== false);
   }
 
+  /** The shared tool that is offered under a name, before any caller is known. It may yet be hidden from one. */
+  shared(name: string): ToolBinding | undefined {
+    const { policy, offers } = this.supply;
+    const tool = this.supply.get(name);
+    return tool && offers?.(tool) !== false ? bindTool(tool, 'served', policy) : undefined;
+  }
+
   /** `undefined` if the caller has no such tool. It gives a promise only if there is something to wait for. */
   resolve(name: string, args: unknown, options: LookupOptions): Resolved | Promise<Resolved> {
     const { perUser, offers } = this.supply;

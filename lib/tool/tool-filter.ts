@@ -3,6 +3,7 @@ import { CONTEXT_ONLY_KEYS, type Definition } from '../call/call.types.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { selection } from './tool-selection.js';
+import type { ToolCallback } from './tool.types.js';
 
 /** Chooses tools. A tool must match every field that is given. */
 export interface ToolFilter {
@@ -57,3 +58,26 @@ export function listMatching<Tool extends Definition>(tools: readonly Tool[], fi
   checkListFilter(filter);
   return tools.filter(matcher(filter));
 }
+
+/** The options of `registry.search`. */
+export interface ToolSearchOptions extends ToolFilter {
+  /** The most tools to give. Default: 5. */
+  limit?: number;
+}
+
+/** Offers three small tools that find and call the others. `always` has the names or globs of those to offer anyway. */
+export type SearchMode = boolean | { always?: readonly string[] };
+
+export const searchMode = z.union(
+  [z.boolean(), options({ always: texts }).partial()],
+  'expected true, or { always } with an array of names',
+);
+
+/** Ranks tools for a query. */
+export interface ToolRanking {
+  /** The best of `tools`, the best first. */
+  among(tools: readonly ToolCallback[], query: string, options?: ToolSearchOptions): Promise<ToolCallback[]>;
+}
+
+/** Where a provider keeps its `ToolRanking`. The ESM and the CommonJS build read each other's. */
+export const SEARCH = Symbol.for('nestjs-mcp-tools.search');

@@ -4,8 +4,7 @@ import { z } from 'zod';
 import { options, texts } from '../support/check-options.js';
 import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJson } from '../support/json.js';
-import { bindingOf } from './tool-binding.js';
-import type { ToolCallback, ToolDefinition } from './tool.types.js';
+import type { ToolDefinition } from './tool.types.js';
 
 export const PAGE_TYPE = 'text/html;profile=mcp-app';
 /** The capability of a client that supports MCP Apps. */
@@ -91,22 +90,7 @@ export function isForModels(tool: ToolDefinition): boolean {
   return isFor('model', tool);
 }
 
-/**
- * The tool that a remote's page means by a name. A page knows only its server's own names, without the prefix that a
- * gateway adds. If two servers with pages have the name, it is nobody's.
- */
-export function calledByPages(name: string, tools: readonly ToolCallback[]): ToolCallback | undefined {
-  const hasPage = ({ _meta }: ToolDefinition): boolean =>
-    Boolean((isObject(_meta?.ui) && _meta.ui.resourceUri) || _meta?.['ui/resourceUri']);
-  const withPages = new Set(tools.filter(hasPage).map(({ source }) => source));
-  const meant = tools.filter(
-    (tool) =>
-      withPages.has(tool.source) && bindingOf(tool)?.operation.nameInPages === name && isFor('app', tool),
-  );
-  return meant.length === 1 ? meant[0] : undefined;
-}
-
-function isFor(reader: 'model' | 'app', { _meta }: ToolDefinition): boolean {
+export function isFor(reader: 'model' | 'app', { _meta }: ToolDefinition): boolean {
   const visibility = isObject(_meta?.ui) && _meta.ui.visibility;
   return !Array.isArray(visibility) || visibility.includes(reader);
 }

@@ -3,16 +3,22 @@ import type { CallOptions, ToolResult } from '../../call/call.types.js';
 import { namesCaller } from '../../call/caller.js';
 import { STANDALONE } from '../../call/policy.js';
 import { ToolError, toolNotFound } from '../../call/tool.error.js';
+import { SearchTools } from '../../features/search/search-tools.js';
+import { searchOf } from '../../features/search/tool-search.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { SearchTools } from '../../search/search-tools.js';
-import { type SearchMode, searchMode } from '../../search/search.options.js';
-import { searchOf } from '../../search/tool-search.js';
 import { count } from '../../support/check-options.js';
 import { ToolAccess } from '../../tool/tool-access.js';
 import { bindingOf, refusing, type ToolTarget } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import { filterShape, matcher, optionsCheck, type ToolFilter } from '../../tool/tool-filter.js';
+import {
+  filterShape,
+  matcher,
+  optionsCheck,
+  type SearchMode,
+  searchMode,
+  type ToolFilter,
+} from '../../tool/tool-filter.js';
 import { nameForModels } from '../../tool/tool-name.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';

@@ -1,11 +1,11 @@
 import { Subject } from 'rxjs';
-import type { ContentChange, ContentSource, RemoteContent } from '../../resources/remote-content.js';
+import type { ContentChange, ExposedServer, RemoteContent } from '../../resources/remote-content.js';
 import type { RemoteServer } from '../remote-server.js';
 
 /** The servers that have `expose: 'all'`, as the endpoints ask for them. */
 export class ExposedContent implements RemoteContent {
   readonly changes$ = new Subject<ContentChange>();
-  sources: readonly ContentSource[] = [];
+  sources: readonly ExposedServer[] = [];
 
   add({ content, shared, users, loops }: RemoteServer): void {
     this.setSources([...this.sources, content].sort((a, b) => (a.name < b.name ? -1 : 1)));
@@ -19,7 +19,7 @@ export class ExposedContent implements RemoteContent {
     this.setSources(this.sources.filter((other) => other !== content));
   }
 
-  private setSources(sources: readonly ContentSource[]): void {
+  private setSources(sources: readonly ExposedServer[]): void {
     this.sources = sources;
     this.changes$.next({ list: 'resources' });
     this.changes$.next({ list: 'prompts' });

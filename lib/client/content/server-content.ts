@@ -3,7 +3,7 @@ import { bind, type Binding, perform, type Use } from '../../call/call-chain.js'
 import type { CallOptions } from '../../call/call.types.js';
 import { type Operation, readInput } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
-import type { ContentSource, RemoteAnswers } from '../../resources/remote-content.js';
+import type { ExposedServer, RemoteAnswers } from '../../resources/remote-content.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
@@ -23,7 +23,7 @@ const INSTRUCTIONS_MS = 1000;
  * A server's resources, prompts and instructions, as operations under its entry's rules. Nothing is cached: each is
  * asked for with its caller's own connection and headers, so no caller gets what another one was shown.
  */
-export class ServerContent implements ContentSource {
+export class ServerContent implements ExposedServer {
   readonly name: string;
   readonly namePrefix: string;
   readonly tags: readonly string[];

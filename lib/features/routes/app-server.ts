@@ -1,6 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import {
+  type IncomingHttpHeaders,
+  IncomingMessage,
+  type OutgoingHttpHeaders,
+  ServerResponse,
+} from 'node:http';
 import type { Socket } from 'node:net';
 import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
@@ -155,8 +160,8 @@ function exchange(
  * The request of a client or a job starts in a clean async context, as a REST request does, so it joins no transaction
  * of the endpoint's. The app's own code keeps its context, in a scope that a middleware's `enterWith` cannot leave.
  */
-function inContextFor({ options: { mcpRequest, job, isForClient } }: Call, work: () => void): void {
-  if (job) inCleanContext(() => job.enter(work));
+function inContextFor({ options: { origin, mcpRequest, isForClient } }: Call, work: () => void): void {
+  if (origin?.enter) inCleanContext(() => origin.enter?.(work));
   else if (mcpRequest || isForClient) inCleanContext(work);
   else new AsyncResource('McpRoute').runInAsyncScope(work);
 }

@@ -1,10 +1,9 @@
 import type { ServerResponse } from 'node:http';
-import type { CallHandler, CanActivate, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
+import type { CallHandler, CanActivate, ExecutionContext } from '@nestjs/common';
 import { NEVER, type Observable } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
-import { passOnJobCaller } from '../../call/identity.js';
+import { passOnIdentity } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
-import { prependInterceptor } from '../../nest/nest-metadata.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
 import { withoutExcluded } from '../../schema/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
@@ -46,7 +45,7 @@ export interface RouteRequest {
 /** Copies to a route's request what the headers do not say of the caller: the verified token, and a job's identity. */
 export function addCaller(request: { auth?: unknown }, { caller }: RouteCall): void {
   if (caller.auth) request.auth ??= caller.auth;
-  passOnJobCaller(caller.request, request as object);
+  passOnIdentity(caller.request, request as object);
 }
 
 /** `undefined` for a REST client's request. */
@@ -102,7 +101,7 @@ const CHECK_STATUS = 428;
  * The first interceptor of a route that is a tool, and so the first code to run once its guards have passed. It notes
  * that they have, and ends a request that was only a check. REST requests pass.
  */
-export const ADMISSION: NestInterceptor & { [ROUTES_ONLY]: true } = {
+export const ADMISSION = {
   [ROUTES_ONLY]: true,
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
@@ -137,12 +136,4 @@ function sendWithoutExcluded(reply: Reply): void {
   const send = reply[name];
   const sendRest = (body: unknown): unknown => send?.call(reply, withoutExcluded(body));
   reply[name] = sendRest;
-}
-
-/**
- * Puts `ADMISSION` ahead of a controller's own interceptors, for an app that has no global ones. It goes on the class,
- * since a constructor may replace a handler with a bound copy that has no metadata.
- */
-export function interceptFirst(controller: Type): void {
-  prependInterceptor(controller, ADMISSION);
 }

@@ -1,75 +1,59 @@
-import { Injectable, type Type } from '@nestjs/common';
-import { ApplicationConfig, DiscoveryService, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import type { Type } from '@nestjs/common';
 import { z } from 'zod';
 import { routeOf } from '../../nest/controller-route.js';
-import { type Declaration, declarationsOf, handlerOf } from '../../nest/decorators.js';
-import { NEST } from '../../nest/nest-metadata.js';
 import type { ModuleRecord, ProviderRecord } from '../../nest/pipeline/method-target.js';
+import type { Feature } from '../../server/feature.js';
 import { checkOptions, options, texts } from '../../support/check-options.js';
 import { withErrorPrefix } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
+import { createTool } from '../../tool/tool-callback.js';
 import { withPrefix } from '../../tool/tool-name.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import type { FeatureApp } from '../feature-definition.js';
 import { AppServer } from './app-server.js';
-import { ArrivalGuard } from './route-call.js';
+import { ADMISSION, ArrivalGuard } from './route-call.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
 import { routeOperation } from './route.operation.js';
 
 const controllerOptions = options({ prefix: z.string(), tags: texts }).partial();
 
-/** Finds the routes that are marked with `@RouteTool`. */
-@Injectable()
-export class RouteExplorer {
-  readonly server: AppServer;
+/** The tools of an app that has `@RouteTool` on some of its routes. */
+export class RouteTools implements Feature {
+  readonly firstInterceptor: Feature['firstInterceptor'];
+  private readonly server: AppServer;
   /** A controller that two modules list is one set of tools. */
   private readonly controllers = new Map<Type, ModuleRecord>();
 
   constructor(
-    private readonly discovery: DiscoveryService,
-    private readonly config: ApplicationConfig,
-    private readonly modules: ModulesContainer,
-    host: HttpAdapterHost,
+    private readonly app: FeatureApp,
+    marked: readonly ProviderRecord[],
   ) {
-    this.server = new AppServer(host);
-    for (const { metatype, host: module } of discovery.getControllers().filter(isMarked).reverse())
+    const { config, adapterHost } = app.nest;
+    this.server = new AppServer(adapterHost);
+    for (const { metatype, host: module } of marked.toReversed())
       this.controllers.set(metatype as Type, module as ModuleRecord);
-    if (this.controllers.size === 0) return;
+    this.firstInterceptor = { controllers: [...this.controllers.keys()], interceptor: ADMISSION };
     // Now, since Nest adds the app's own global guards only when all providers have been made.
     config.addGlobalGuard(new ArrivalGuard());
     this.server.install();
   }
 
-  /** The controllers that have tools. */
-  get types(): Type[] {
-    return [...this.controllers.keys()];
-  }
+  start(): void {
+    const { log } = this.app.policy.runtime;
+    this.server.start();
 
-  warnings(): string[] {
-    const types = new Set(this.discovery.getControllers().map(({ metatype }) => metatype));
-    const doubled = [...types]
-      .flatMap(declarationsOf)
-      .filter(isToolOnRoute)
-      .map(({ holder, key }) => `${holder.constructor.name}.${key}`);
-    return [
-      doubled.length > 0 &&
-        `@Tool is on a route: ${doubled.join(', ')}. It calls the method directly, so middleware and the platform's hooks do not run. Use @RouteTool to call the route itself.`,
-      this.controllers.size > 0 &&
-        !this.server.exists &&
+    if (!this.server.exists)
+      log.warn(
         'This app has no HTTP server, so its @RouteTool tools cannot be called. For stdio, give bootstrapStdio a configure function. In a test, use createNestApplication().',
-    ].filter((warning) => warning !== false);
+      );
   }
 
-  /** Call it once Nest has made every provider, since `RouterModule` sets its paths as it is made. */
-  operations(): ToolOperation[] {
-    const stray = this.discovery
-      .getProviders()
-      .find((record) => isMarked(record) && !this.controllers.has(record.metatype as Type));
-    if (stray) {
-      throw new Error(
-        `${stray.metatype?.name} has @RouteTool, but no module lists it in its controllers. List it there, or use @EnableTool and @Tool.`,
-      );
-    }
-    return [...this.controllers].flatMap(([type, module]) => this.operationsOf(type, module));
+  /** They cannot be made earlier, since `RouterModule` sets its paths as it is created. */
+  tools(): ToolCallback[] {
+    return [...this.controllers]
+      .flatMap(([type, module]) => this.operationsOf(type, module))
+      .map((operation) => createTool(operation, this.app.policy));
   }
 
   private operationsOf(type: Type, module: ModuleRecord): ToolOperation[] {
@@ -85,26 +69,15 @@ export class RouteExplorer {
       withErrorPrefix(`${type.name}.${key}`, () => {
         if (!isObject(given))
           throw new Error("the decorator takes an object, as in @RouteTool({ description: '…' }).");
-        const route = routeOf(type, key, module, this.modules.applicationId);
+        const route = routeOf(type, key, module, this.app.nest.modules.applicationId);
         const tags = shared.tags && {
           tags: [...new Set([...shared.tags, ...((given as RouteToolOptions).tags ?? [])])],
         };
         const declared = { ...given, ...tags, name: toolName(type, key, given, shared) };
-        return routeOperation(route, declared, this.config, this.server);
+        return routeOperation(route, declared, this.app.nest.config, this.server);
       }),
     );
   }
-}
-
-function isToolOnRoute(declaration: Declaration): boolean {
-  return declaration.kind === 'tool' && Reflect.hasMetadata(NEST.method, handlerOf(declaration));
-}
-
-function isMarked({ metatype }: ProviderRecord): boolean {
-  return (
-    typeof metatype === 'function' &&
-    (routeMarksOf(metatype).size > 0 || controllerOptionsOf(metatype as Type) !== undefined)
-  );
 }
 
 /** A given name is the whole name, unless the controller has been given a prefix. */

@@ -1,9 +1,6 @@
 import { Injectable, type Type } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { bind } from '../../call/call-chain.js';
-import { RouteExplorer } from '../../features/routes/route.explorer.js';
-import { type ContentBinding, ContentCatalog } from '../../resources/content.catalog.js';
-import type { ContentOperation } from '../../resources/content.operations.js';
+import { bind, type Binding } from '../../call/call-chain.js';
 import { createTool } from '../../tool/tool-callback.js';
 import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
@@ -17,23 +14,21 @@ import { classOf, ScannedClasses, toolClassOf } from './container-hook.js';
 
 interface Findings {
   tools: readonly ToolCallback[];
-  content: readonly ContentBinding[];
+  /** What the classes declare besides tools, such as resources. */
+  others: readonly Binding[];
 }
 
-/** Collects what the app's `@EnableTool` providers declare, scanned or listed, each once, and its marked routes. */
+/** Collects what the app's `@EnableTool` providers declare, scanned or listed, each once, and the tools of its features. */
 @Injectable()
 export class ToolExplorer extends ToolCallbackProvider {
   private readonly byProvider = new Map<ProviderRecord, Findings>();
   private final?: Findings;
-  private added: readonly ContentBinding[] = [];
-  private catalog?: ContentCatalog;
 
   constructor(
     private readonly discovery: DiscoveryService,
     private readonly enhancers: AppEnhancers,
     private readonly policy: AppPolicy,
     private readonly scanned: ScannedClasses,
-    private readonly routes: RouteExplorer,
   ) {
     super();
     if (!scanned.placed) {
@@ -47,13 +42,9 @@ export class ToolExplorer extends ToolCallbackProvider {
     return this.explore().tools;
   }
 
-  /** Adds resources that no class declares. It comes before the first `getContent`. */
-  addContent(operations: readonly ContentOperation[]): void {
-    this.added = [...this.added, ...operations.map(this.bindContent)];
-  }
-
-  getContent(): ContentCatalog {
-    return (this.catalog ??= new ContentCatalog([...this.explore().content, ...this.added]));
+  /** The declared operations that are no tools. A feature serves them. */
+  otherBindings(): readonly Binding[] {
+    return this.explore().others;
   }
 
   /** Warnings about `@Tool` methods that nothing serves, and about those that are served from an old build. */
@@ -118,17 +109,14 @@ export class ToolExplorer extends ToolCallbackProvider {
       for (const identity of identities) seen.add(identity);
       return this.findingsOf(provider, type);
     });
-    const routeTools = built ? this.routes.operations().map((route) => createTool(route, this.policy)) : [];
+    const ofFeatures = built ? this.policy.features.flatMap((feature) => feature.tools?.() ?? []) : [];
     const findings = {
-      tools: Object.freeze([...all.flatMap(({ tools }) => tools), ...routeTools]),
-      content: all.flatMap(({ content }) => content),
+      tools: Object.freeze([...all.flatMap(({ tools }) => tools), ...ofFeatures]),
+      others: all.flatMap(({ others }) => others),
     };
     if (built) this.final = findings;
     return findings;
   }
-
-  private readonly bindContent = (operation: ContentOperation): ContentBinding =>
-    bind(operation, this.policy, 'served') as ContentBinding;
 
   private findingsOf(provider: ProviderRecord, type: Type): Findings {
     let findings = this.byProvider.get(provider);
@@ -137,7 +125,7 @@ export class ToolExplorer extends ToolCallbackProvider {
       const { tools, content } = operationsOf(type, { provider, module: provider.host });
       findings = {
         tools: tools.map((operation) => createTool(operation, this.policy)),
-        content: content.map(this.bindContent),
+        others: content.map((operation) => bind(operation, this.policy, 'served')),
       };
       this.byProvider.set(provider, findings);
     }

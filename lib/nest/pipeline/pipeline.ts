@@ -39,7 +39,7 @@ export function enhancerSteps(target: MethodTarget, resolve: Resolver): Enhancer
     try {
       try {
         if (resolved.failure) throw resolved.failure.error;
-        if (resolved.guards.length > 0 && !call.options.skipGuards && !call.options.job)
+        if (resolved.guards.length > 0 && !call.options.skipGuards && !call.admittedAs)
           await passGuards(resolved.guards, context, call);
       } catch (error) {
         await throwFiltered(error, call);

@@ -7,14 +7,14 @@ import {
   verifyBearerToken,
 } from '@modelcontextprotocol/server';
 import type { HttpException } from '@nestjs/common';
-import type { Binding } from '../../call/call-chain.js';
 import type { Caller } from '../../call/call.types.js';
 import { scopeRefusal } from '../../call/steps.js';
 import { messageOf } from '../../support/errors.js';
-import { isObject, type JsonObject } from '../../support/json.js';
+import { isObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
+import type { CallHost } from '../inbound-call.js';
 import { clientIn } from '../peer.js';
 import type { McpAuthOptions, TokenVerifier } from './auth.options.js';
 import { TokenMemory } from './token-memory.js';
@@ -69,16 +69,20 @@ export class ResourceServer {
   }
 
   /** The challenge that tells a client which scopes to get for a request. The call checks them again itself. */
-  async stepUp(message: unknown, catalog: EndpointCatalog, caller: Caller): Promise<Response | undefined> {
+  async stepUp(
+    message: unknown,
+    catalog: EndpointCatalog,
+    caller: Caller,
+    host: CallHost,
+  ): Promise<Response | undefined> {
     if (!isObject(message) || !isObject(message.params)) return undefined;
     const { method, params } = message;
-    const asked = await askedFor(method, params, catalog, caller);
-    const target = asked?.binding?.operation;
+    const { operation: target, args } = await catalog.operationFor({ method, params }, caller);
     const refusal = target && scopeRefusal(target, caller);
     if (!refusal) return undefined;
     if (target.kind === 'tool') {
       const arrival = { via: 'http', client: clientIn(params._meta) } as const;
-      catalog.reportRefusal(target.definition.name, asked.args, caller, arrival, refusal);
+      host.reportRefusal(target.definition.name, args, caller, arrival, refusal);
     }
     // An SDK v1 client asks for exactly these, and would lose what it got in an earlier step.
     // Its other scopes may be roles, which a client cannot ask for.
@@ -154,16 +158,4 @@ export class ResourceServer {
 function isServerFault(error: unknown): boolean {
   const exception = error as Partial<HttpException> | null | undefined;
   return typeof exception?.getStatus === 'function' && exception.getStatus() >= 500;
-}
-
-async function askedFor(
-  method: unknown,
-  { name, uri, arguments: args }: JsonObject,
-  catalog: EndpointCatalog,
-  caller: Caller,
-): Promise<{ binding?: Binding; args?: unknown } | undefined> {
-  if (method === 'resources/read' && typeof uri === 'string') return catalog.locate(uri, caller);
-  if (typeof name !== 'string') return undefined;
-  if (method === 'tools/call') return catalog.target(name, args, caller);
-  return method === 'prompts/get' ? { binding: await catalog.find('prompt', name, caller) } : undefined;
 }

@@ -15,8 +15,7 @@ import { InboundCall } from '../inbound-call.js';
 import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
 import { withSender } from '../questions/answer-sender.js';
 import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
-import { declaresTasks } from '../tasks/tasks-extension.js';
-import { type Connection, revisionOf } from './connection.js';
+import { type RequestSource, revisionOf } from './connection.js';
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
 interface Started<Result> {
@@ -30,7 +29,7 @@ export class DispatchedRequest {
 
   constructor(
     server: Server,
-    readonly connection: Connection,
+    private readonly connection: RequestSource,
     mcp: ServerContext,
   ) {
     const { era, via, takesOnlyJson } = connection;
@@ -42,7 +41,10 @@ export class DispatchedRequest {
     this.caller = connection.caller();
     const revision = revisionOf(server, connection);
     const progressToken = mcp.mcpReq._meta?.progressToken;
-    const takesTasks = era === 'modern' && !connection.lacksTasks && declaresTasks(capabilities);
+    const supports = (id: string): boolean =>
+      era === 'modern' &&
+      capabilities?.extensions?.[id] !== undefined &&
+      (connection.extensions?.includes(id) ?? true);
     this.peer = {
       era,
       revision,
@@ -50,7 +52,7 @@ export class DispatchedRequest {
       takesOnlyJson,
       client,
       capabilities,
-      takesTasks,
+      supports,
       progressToken,
       mcp,
       meta: mcp.mcpReq._meta,
@@ -111,6 +113,6 @@ export class DispatchedRequest {
 
   private reportRefusal({ operation }: Binding, args: unknown, error: ToolError, caller = this.caller): void {
     if (operation.kind !== 'tool') return;
-    this.connection.catalog.reportRefusal(operation.definition.name, args, caller, this.peer, error);
+    this.connection.host.reportRefusal(operation.definition.name, args, caller, this.peer, error);
   }
 }

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { joined } from '../../nest/own-route.js';
-import { searchMode } from '../../search/search.options.js';
 import { aFunction, options, texts } from '../../support/check-options.js';
+import { searchMode } from '../../tool/tool-filter.js';
 import { httpUrl, scopePrefix } from '../auth/auth.options.js';
-import type { Offer } from '../served-app.js';
+import type { Offer } from '../feature.js';
 
 /** One HTTP endpoint. It is an ordinary route of the app. */
 export interface McpEndpointOptions extends Offer {

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Limits } from '../../call/limits.js';
 import type { Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { type Refusal, refusal } from '../refusal.js';
 import { isClosed } from './response-close.js';
@@ -22,25 +23,26 @@ export class OpenStreams {
   /** It is shared with the responses that are no streams. */
   readonly unsent: UnsentOutput;
   private readonly open = new Set<EventStream>();
-  private standing = 0;
+  private readonly standing: SharedLimit;
   private keepAlive?: NodeJS.Timeout;
 
   constructor({ limits, log }: Runtime) {
     this.limits = limits;
+    this.standing = new SharedLimit(limits.maxStreams);
     this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
   }
 
   /** Takes a place for a stream that stands open for notices. A call's own stream needs none. */
   reserve(onClose: (release: () => void) => void): Refusal | undefined {
-    if (this.standing >= this.limits.maxStreams) {
+    const place = new Share(this.standing);
+    if (!place.tryResize(1)) {
       return refusal(
         503,
         `The server has reached its limit of ${this.limits.maxStreams} open streams. Try again later.`,
         { 'retry-after': '5' },
       );
     }
-    this.standing++;
-    onClose(() => this.standing--);
+    onClose(() => place.resize(0));
     return undefined;
   }
 

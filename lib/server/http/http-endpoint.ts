@@ -6,9 +6,8 @@ import { nextTurn } from '../../support/turns.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
-import { EndpointCatalog } from '../endpoint-catalog.js';
-import type { Connection } from '../handlers/connection.js';
-import type { Offer } from '../served-app.js';
+import { type Connection, EndpointCatalog } from '../endpoint-catalog.js';
+import type { Offer } from '../feature.js';
 import type { ServerHost } from '../server-host.js';
 import { DirectPath } from './direct/direct-path.js';
 import type { OpenStreams } from './event-stream.js';
@@ -18,7 +17,7 @@ import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
 import { PendingBody } from './pending-body.js';
 import { RequestGate } from './request-gate.js';
-import { runsInterceptors } from './runs-interceptors.js';
+import { skipsInterceptors } from './runs-interceptors.js';
 import { sendWebResponse } from './web-standard.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
@@ -67,8 +66,7 @@ export class HttpEndpoint {
   /** Whether a request has anything in it that runs the app's interceptors itself. One without a good token has nothing. */
   runsInterceptors(request: PlatformRequest): boolean | Promise<boolean> {
     const runsFor = (auth: AuthInfo | Response | undefined): boolean | Promise<boolean> =>
-      !(auth instanceof Response) &&
-      runsInterceptors({ request, auth }, this.catalog, this.serverHost.app.content());
+      !(auth instanceof Response) && skipsInterceptors({ request, auth }, this.catalog);
     return this.auth ? this.readToken(request).then(runsFor) : runsFor(asAuthInfo(request.auth));
   }
 
@@ -104,7 +102,7 @@ export class HttpEndpoint {
     const auth = await this.readToken(request);
     if (auth instanceof Response) return auth;
     const caller = this.callerOf(exchange, auth);
-    return (await server.stepUp(request.body, this.catalog, caller)) ?? caller;
+    return (await server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
   }
 
   /** Without `server.auth`, the app's own middleware may have left a verified token where the SDK's would. */

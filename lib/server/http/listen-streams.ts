@@ -8,7 +8,7 @@ import { isObject, type JsonObject } from '../../support/json.js';
 import { Share } from '../../support/shared-limit.js';
 import { mapInTurns } from '../../support/turns.js';
 import { ignore } from '../../support/waiting.js';
-import type { Connection } from '../handlers/connection.js';
+import type { Connection } from '../endpoint-catalog.js';
 import { resourceSubject } from '../notices.js';
 import { TOO_MANY_BYTES } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';

@@ -2,7 +2,7 @@ import { createMcpHandler, type McpHttpHandler, McpServer, Server } from '@model
 import { assertMethods } from '../../support/internals.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
-import type { Connection } from '../handlers/connection.js';
+import type { Connection } from '../endpoint-catalog.js';
 import { mirrorsHeaders } from '../served-tool.js';
 import type { ServerHost } from '../server-host.js';
 import { acceptedBy } from './accept.js';

@@ -32,7 +32,7 @@ export interface QuestionState {
   asked: string;
   /** `caller` was made by `server.identify`, if the app has one. In a state without this, by the default rule. */
   byPolicy?: true;
-  /** The task whose question this is. A call that starts again waits for it, and queues no other. */
+  /** The call's `checkpoint`. */
   task?: string;
   /** Where the call waits. A state of version 0.1.0 has none, and its call starts again. */
   suspended?: {

@@ -4,6 +4,7 @@ import { explainFailure } from '../../call/failure.js';
 import { defaultName } from '../../call/identity.js';
 import type { Question } from '../../call/question.js';
 import type { ToolError } from '../../call/tool.error.js';
+import { Share } from '../../support/shared-limit.js';
 import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
 import type { Peer, Reply } from '../peer.js';
@@ -18,7 +19,7 @@ export interface AskingCall {
   readonly peer: Peer;
   /** The response that is open. There is none between a question and its answer. */
   reply?: Reply;
-  readonly taskId?: string;
+  readonly checkpoint?: string;
   /** Sends the call's outcome, if it has one and a response is open. */
   deliver(): void;
 }
@@ -35,6 +36,7 @@ export class QuestionRounds implements SuspendedCall {
   private readonly keys: string[] = [];
   /** In the order of asking. The client gets one at a time. */
   private open: OpenQuestion[] = [];
+  private readonly place: Share;
   private suspension?: { id: string; key: string; expiry?: NodeJS.Timeout };
 
   /** `state` is there when the call has started again from the top, and holds the answers so far. */
@@ -44,6 +46,7 @@ export class QuestionRounds implements SuspendedCall {
     private readonly state?: QuestionState,
   ) {
     this.answers = { ...state?.answers };
+    this.place = new Share(questions.open);
   }
 
   ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
@@ -82,9 +85,9 @@ export class QuestionRounds implements SuspendedCall {
     this.sendNext();
   }
 
-  unwind(error: ToolError, superseded = false): void {
+  unwind(error: ToolError): void {
     this.release();
-    this.asking.call.superseded ||= superseded;
+
     this.asking.call.abort(error);
   }
 
@@ -109,10 +112,11 @@ export class QuestionRounds implements SuspendedCall {
       byPolicy: true,
       answers: this.answers,
       asked: next.key,
-      task: asking.taskId,
+      task: asking.checkpoint,
       suspended,
     };
     asking.reply = undefined;
+    this.place.resize(1);
     this.suspension = { id: suspended.id, key: next.key };
     questions.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
       const failure = explainFailure(error, call);
@@ -126,5 +130,6 @@ export class QuestionRounds implements SuspendedCall {
     clearTimeout(this.suspension.expiry);
     this.questions.suspended.delete(this.suspension.id);
     this.suspension = undefined;
+    this.place.resize(0);
   }
 }

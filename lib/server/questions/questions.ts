@@ -1,6 +1,7 @@
 import type { OperationInfo } from '../../call/call.js';
 import type { Limits } from '../../call/limits.js';
 import { ToolError } from '../../call/tool.error.js';
+import { SharedLimit } from '../../support/shared-limit.js';
 import type { ReplicaEvents } from '../replica-events.js';
 import { AnswerRouter } from './answer-router.js';
 import { ElicitationState } from './elicitation-state.js';
@@ -11,14 +12,11 @@ export class Questions {
   readonly states: ElicitationState;
   readonly suspended: SuspendedCalls;
   readonly router: AnswerRouter;
-  /** The questions to 2025 clients, whose requests stay open meanwhile. */
-  openInRequests = 0;
+  /** `limits.maxOpenQuestions` */
+  readonly open: SharedLimit;
 
-  constructor(
-    stateSecret: string | undefined,
-    private readonly limits: Limits,
-    replicas: ReplicaEvents,
-  ) {
+  constructor(stateSecret: string | undefined, limits: Limits, replicas: ReplicaEvents) {
+    this.open = new SharedLimit(limits.maxOpenQuestions);
     this.states = new ElicitationState(stateSecret, limits.maxTotalMs);
     this.suspended = new SuspendedCalls(replicas);
     this.router = new AnswerRouter(replicas);
@@ -26,8 +24,8 @@ export class Questions {
 
   /** Throws if no more questions may be open. */
   checkRoom({ displayName }: OperationInfo): void {
-    const limit = this.limits.maxOpenQuestions;
-    if (this.suspended.size + this.openInRequests < limit) return;
+    const { used, limit } = this.open;
+    if (used < limit) return;
     throw new ToolError(
       `${displayName} has to ask the user, and the server has reached its limit of ${limit} open questions. It is safe to try again later.`,
       { code: 'UNAVAILABLE' },

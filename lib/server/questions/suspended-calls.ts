@@ -20,8 +20,8 @@ import {
 export interface SuspendedCall {
   /** Lets the call go on, with its output going to `reply`. Without an answer, it asks again. */
   resume(answer: ElicitResult | undefined, reply: Reply): void;
-  /** Ends the call, so that its `finally` blocks run. A superseded one starts again elsewhere. */
-  unwind(error: ToolError, superseded?: boolean): void;
+  /** Ends the call, so that its `finally` blocks run.  */
+  unwind(error: ToolError): void;
 }
 
 /** The calls that wait in this process for an answer from a 2026 client: the owner's side of the protocol. */
@@ -38,10 +38,6 @@ export class SuspendedCalls {
       if (claim.owner === replicas.origin && !this.unwound?.has(claim.id)) this.answerClaim(claim);
     });
     replicas.on<ToOwner>(ownerTopic(replicas.origin), (message) => this.obey(message));
-  }
-
-  get size(): number {
-    return this.waiting.size;
   }
 
   /** Returns where the call can be found. */
@@ -77,7 +73,7 @@ export class SuspendedCalls {
 
     const call = this.waiting.get(id);
     this.waiting.delete(id);
-    if (message.do !== 'resume') return call?.unwind(new StartsAgain(), true);
+    if (message.do !== 'resume') return call?.unwind(new StartsAgain());
     // It may have ended, or another request may have answered, since the claim.
     if (!call) return this.answerClaim(message);
     this.resumed.set(ticket, call);

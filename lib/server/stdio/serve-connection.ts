@@ -14,8 +14,8 @@ import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import type { Era } from '../../tool/tool-listing.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
+import type { Offer } from '../feature.js';
 import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
-import type { Offer } from '../served-app.js';
 import type { ServerHost } from '../server-host.js';
 
 const MAX_WATCHED = 50_000;
@@ -49,12 +49,13 @@ export function serveConnection(
 
   const serverFor = async ({ era }: { era: Era }): Promise<Server> => {
     const instructions = await catalog.instructions(caller());
-    const lacksTasks = !serverHost.app.tasks?.isUsed;
-    const connection = { era, catalog, via: 'stdio', host: serverHost, caller, watch, lacksTasks } as const;
+
+    const connection = { era, catalog, via: 'stdio', host: serverHost, caller, watch } as const;
     const { info } = serverHost.app;
     const options = serverHost.serverOptions(connection, instructions);
     const server = options.extensions ? new McpServer(info, options).server : new Server(info, options);
-    serverHost.registerHandlers(server, connection);
+    const extensions = options.extensions?.map(({ id }) => id) ?? [];
+    serverHost.registerHandlers(server, { ...connection, extensions });
     // In the modern era, the SDK knows what the client listens for, but not what it may.
     const mayHear = (event: ServerEvent): boolean | Promise<boolean> =>
       era === 'legacy' || event.kind !== 'resource_updated' || catalog.mayWatch(event.uri, caller());

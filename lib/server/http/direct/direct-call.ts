@@ -12,14 +12,12 @@ import {
 import type { Arrival } from '../../../call/call-events.js';
 import type { ToolResult } from '../../../call/call.types.js';
 import type { Revision } from '../../../protocol/revisions.js';
-import { isTaskHandle } from '../../../tasks/task-handle.js';
 import type { ToolTarget } from '../../../tool/tool-binding.js';
 import type { Era } from '../../../tool/tool-listing.js';
 import { InboundCall } from '../../inbound-call.js';
 import { clientIn, type Peer } from '../../peer.js';
-import { declaresTasks } from '../../tasks/tasks-extension.js';
 import { type ToolAnswer, toolAnswer } from '../../tool-answer.js';
-import { ClientLine } from './client-line.js';
+import { BackChannel } from './back-channel.js';
 import type { DirectHost } from './direct-host.js';
 import { DirectResponse } from './direct-response.js';
 import type { DirectRequest } from './regular-request.js';
@@ -37,7 +35,7 @@ export class DirectCall implements Peer {
   private running!: InboundCall<ToolResult>;
   private span?: Span;
   private context?: ServerContext;
-  private line?: Promise<ClientLine>;
+  private line?: Promise<BackChannel>;
   private ended?: 'cancelled' | 'closed';
 
   constructor(
@@ -55,10 +53,6 @@ export class DirectCall implements Peer {
       session?.capabilities ??
       (message.meta?.[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)
     );
-  }
-
-  get takesTasks(): boolean {
-    return this.era === 'modern' && declaresTasks(this.capabilities);
   }
 
   get revision(): Revision {
@@ -79,6 +73,10 @@ export class DirectCall implements Peer {
       async () => (await this.openLine()).contextFor(this.mcp),
       () => this.running.call.signal,
     ));
+  }
+
+  supports(extension: string): boolean {
+    return this.era === 'modern' && this.capabilities?.extensions?.[extension] !== undefined;
   }
 
   async sendProgress(notification: Notification): Promise<void> {
@@ -118,11 +116,11 @@ export class DirectCall implements Peer {
   private runTool(): Promise<ToolAnswer> {
     const { binding, args } = this.target;
     this.running = new InboundCall(binding, args, this.request.caller, this, this.host.serverHost);
-    return toolAnswer(this.running.outcome, binding.operation.definition, this);
+    return toolAnswer(this.running.outcome, binding.operation.definition, this, this.host.catalog);
   }
 
-  private async openLine(): Promise<ClientLine> {
-    const line = await (this.line ??= ClientLine.open(this.request, this.response, this.host));
+  private async openLine(): Promise<BackChannel> {
+    const line = await (this.line ??= BackChannel.open(this.request, this.response, this.host));
     if (this.ended) await line.close();
     return line;
   }
@@ -155,7 +153,7 @@ export class DirectCall implements Peer {
   private stamped(answer: ToolAnswer): object {
     const { stamp } = this.host;
     const _meta = answer._meta ? { ...stamp, ...answer._meta } : stamp;
-    if (isTaskHandle(answer) || isInputRequiredResult(answer)) return { ...answer, _meta };
+    if ('resultType' in answer) return { ...answer, _meta };
     const { content, structuredContent, isError } = answer;
     return { content, structuredContent, isError, resultType: 'complete', _meta };
   }

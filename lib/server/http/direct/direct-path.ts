@@ -4,7 +4,7 @@ import type { Revision } from '../../../protocol/revisions.js';
 import { messageOf } from '../../../support/errors.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
-import { mirrorsHeaders } from '../../served-tool.js';
+import { mirrorsHeaders, servedTool } from '../../served-tool.js';
 import type { ServerHost } from '../../server-host.js';
 import type { Exchange } from '../exchange.js';
 import type { SessionSettings } from '../legacy/session-settings.js';
@@ -73,7 +73,9 @@ export class DirectPath {
         cacheScope: 'private',
         _meta: this.host.stamp,
       };
-      list = { tools, body: ListBody.of(tools, era, revision, { ...modern }) };
+      const entryOf = (tool: ToolCallback): object =>
+        servedTool(tool, era, revision, this.serverHost.app.features);
+      list = { tools, body: ListBody.of(tools, entryOf, { ...modern }) };
       this.lists.set(revision, list);
     }
     return list.body;

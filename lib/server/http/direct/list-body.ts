@@ -1,9 +1,6 @@
 import type { RequestId } from '@modelcontextprotocol/server';
-import type { Revision } from '../../../protocol/revisions.js';
 import { mapInTurns } from '../../../support/turns.js';
-import type { Era } from '../../../tool/tool-listing.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
-import { servedTool } from '../../served-tool.js';
 import { sendAnswer } from '../accept.js';
 import type { Exchange } from '../exchange.js';
 
@@ -20,13 +17,12 @@ export class ListBody {
   /** `rest` is what the result has besides the tools. */
   static async of(
     tools: readonly ToolCallback[],
-    era: Era,
-    revision: Revision,
+    entryOf: (tool: ToolCallback) => object,
     rest: object,
   ): Promise<ListBody> {
     let count = 0;
     const entries = await mapInTurns(tools, (tool) =>
-      Buffer.from(`${count++ > 0 ? ',' : ''}${JSON.stringify(servedTool(tool, era, revision))}`),
+      Buffer.from(`${count++ > 0 ? ',' : ''}${JSON.stringify(entryOf(tool))}`),
     );
     const empty = JSON.stringify({ tools: [], ...rest });
     const [before, after] = [empty.slice(0, empty.indexOf(']')), `${empty.slice(empty.indexOf(']'))}}`];

@@ -8,7 +8,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { assertMethods } from '../../../support/internals.js';
 import { BatchResponses, checkBatch } from '../../batch.js';
-import type { Connection } from '../../handlers/connection.js';
+import type { Connection } from '../../endpoint-catalog.js';
 import { notificationOf } from '../../notices.js';
 import { type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';

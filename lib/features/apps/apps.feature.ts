@@ -1,0 +1,86 @@
+import { filter, map, type Observable } from 'rxjs';
+import { bind } from '../../call/call-chain.js';
+import type { Caller } from '../../call/call.types.js';
+import { barePolicy, type Policy, visibleTo } from '../../call/policy.js';
+import type { Feature } from '../../server/feature.js';
+import { bindTool } from '../../tool/tool-callback.js';
+import type { ToolChange } from '../../tool/tool-change.js';
+import { PAGE_TYPE, pageOf } from '../../tool/tool-ui.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import type { ContentBinding } from '../content/content.catalog.js';
+import { Content } from '../content/content.feature.js';
+import { fixedResource } from '../content/content.operations.js';
+import type { ContentSource } from '../content/endpoint-content.js';
+import type { FeatureDefinition } from '../feature-definition.js';
+
+/** MCP Apps: serves the page of each tool that has the `ui` option. */
+export const feature: FeatureDefinition = {
+  create: (app) => servePages(Content.of(app), app.policy, app.registry.changes$),
+};
+
+export function servePages(content: Content, policy: Policy, toolChanges$: Observable<ToolChange>): Feature {
+  const touchesPage = ({ added, removed, updated }: ToolChange): boolean =>
+    [...added, ...removed, ...updated].some((tool) => tool.expose && pageOf(tool));
+  return {
+    listChanges$: toolChanges$.pipe(
+      filter(touchesPage),
+      map(() => ({ list: 'resources' })),
+    ),
+    serve(endpoint) {
+      const pages = new PageCatalog(policy, () => endpoint.offeredTools);
+      content.addSource(endpoint, pages);
+      return { capabilities: () => (pages.isUsed ? { resources: { listChanged: true } } : undefined) };
+    },
+  };
+}
+
+interface ToolPage {
+  readonly tool: ToolCallback;
+  readonly binding: ContentBinding<'resource'>;
+}
+
+/**
+ * The pages of one endpoint's tools, as resources. A page is part of its tool's definition, so whoever can list the
+ * tool can read it, and hosts do so before any call.
+ */
+class PageCatalog implements ContentSource {
+  private known?: { tools: readonly ToolCallback[]; pages: readonly ToolPage[] };
+
+  constructor(
+    private readonly policy: Policy,
+    private readonly offered: () => readonly ToolCallback[],
+  ) {}
+
+  get isUsed(): boolean {
+    return this.pages.length > 0;
+  }
+
+  /** Those that the caller may see: all of them, or the one at a URI. */
+  async bindings(caller: Caller, uri?: string): Promise<ContentBinding<'resource'>[]> {
+    const { policy } = this;
+    const wanted = this.pages.filter(({ binding }) => uri === undefined || binding.operation.key === uri);
+    const shown = await visibleTo(
+      caller,
+      policy,
+      wanted,
+      ({ tool }) => bindTool(tool, 'served', policy).operation,
+    );
+    return shown.map(({ binding }) => binding);
+  }
+
+  private get pages(): readonly ToolPage[] {
+    const tools = this.offered();
+    if (this.known?.tools !== tools)
+      this.known = { tools, pages: tools.flatMap((tool) => this.pageOf(tool) ?? []) };
+    return this.known.pages;
+  }
+
+  private pageOf(tool: ToolCallback): ToolPage | undefined {
+    const page = pageOf(tool);
+    if (!page) return undefined;
+    const { uri, html, _meta } = page;
+    const options = { uri, name: tool.name, title: tool.title, mimeType: PAGE_TYPE, _meta };
+    const operation = fixedResource(options, html, `the page of "${tool.name}"`);
+    return { tool, binding: bind(operation, barePolicy(this.policy), 'served') };
+  }
+}

@@ -1,0 +1,185 @@
+import type { Icon, Prompt, Resource, ResourceTemplateType } from '@modelcontextprotocol/server';
+import { z } from 'zod';
+import { LOCAL } from '../../call/call.types.js';
+import type { Operation, OperationParts } from '../../call/operation.js';
+import { fieldsSchema } from '../../schema/fields.js';
+import { checkOptions, options } from '../../support/check-options.js';
+import { isObject, withoutUndefined } from '../../support/json.js';
+import { quote } from '../../support/text.js';
+import { type CommonOptions, commonOptions } from '../../tool/tool.options.js';
+import type {
+  CompletionOptions,
+  PromptOptions,
+  ResourceListOptions,
+  ResourceOptions,
+  ResourceTemplateOptions,
+} from './content.options.js';
+import { toCompletion, toPromptResult, toResourceContents, toResourceList } from './content.results.js';
+import { UriPattern } from './uri-pattern.js';
+
+type Named<Options> = Options & { name: string };
+
+/** A resource, a prompt, or a helper of one. `key` is what a request finds it by. */
+interface Keyed<Kind extends string, Result> extends Operation<Result> {
+  readonly kind: Kind;
+  readonly key: string;
+}
+
+export interface ContentOperations {
+  resource: Keyed<'resource', ReturnType<typeof toResourceContents>> & {
+    /** Without it, the resource can be read but is not listed. */
+    listing?: Resource;
+  };
+  template: Keyed<'template', ReturnType<typeof toResourceContents>> & {
+    listing: ResourceTemplateType;
+    template: UriPattern;
+  };
+  list: Keyed<'list', Resource[]>;
+  prompt: Keyed<'prompt', ReturnType<typeof toPromptResult>> & { listing: Prompt };
+  completion: Keyed<'completion', string[]> & {
+    owner: { kind: 'prompt' | 'template'; key: string };
+    argument: string;
+  };
+}
+
+export type ContentKind = keyof ContentOperations;
+export type ContentOperation = ContentOperations[ContentKind];
+
+export const COMPLETION_INPUT = z.object({ value: z.string(), arguments: z.record(z.string(), z.string()) });
+
+const text = z.string().min(1);
+const helperOptions = { name: text, timeoutMs: commonOptions.timeoutMs };
+const resourceOptions = {
+  ...commonOptions,
+  mimeType: text.optional(),
+  annotations: z.record(z.string(), z.json()).optional(),
+};
+const checks = {
+  resource: options({
+    ...resourceOptions,
+    uri: text.refine(URL.canParse, 'expected a URI, such as docs://readme'),
+  }),
+  template: options({ ...resourceOptions, uriTemplate: text, inputSchema: z.unknown().optional() }),
+  list: options({ ...helperOptions, uriTemplate: text }),
+  prompt: options({ ...commonOptions, inputSchema: z.unknown().optional() }),
+  completion: options({
+    ...helperOptions,
+    argument: text,
+    prompt: text.optional(),
+    uriTemplate: text.optional(),
+  }).refine(({ prompt, uriTemplate }) => !prompt !== !uriTemplate, 'give either prompt or uriTemplate'),
+};
+
+export function resourceOperation(
+  declared: Named<ResourceOptions>,
+  parts: OperationParts,
+): ContentOperations['resource'] {
+  const { uri, mimeType, annotations } = declared;
+  return {
+    ...base('resource', `Resource ${quote(String(uri))}`, declared, parts),
+    key: uri,
+    listing: listing(declared, { uri, mimeType, annotations }),
+    finish: (value) => toResourceContents(value, declared),
+  };
+}
+
+/** A resource that no method stands behind. `value` is what one would have returned. */
+export function fixedResource(
+  declared: Named<ResourceOptions>,
+  value: unknown,
+  codeLocation: string,
+): ContentOperations['resource'] {
+  const parts = { codeLocation, input: fieldsSchema([]), invoke: async () => value };
+  return { ...resourceOperation(declared, parts), interceptors: 'endpoint' };
+}
+
+export function templateOperation(
+  declared: Named<ResourceTemplateOptions>,
+  parts: OperationParts,
+): ContentOperations['template'] {
+  const { uriTemplate, mimeType, annotations } = declared;
+  const common = base('template', `Resource ${quote(String(uriTemplate))}`, declared, parts);
+  const template = new UriPattern(uriTemplate);
+  const stranger = requiredOf(parts).find((name) => !template.variableNames.includes(name));
+  if (stranger)
+    throw new Error(`"${stranger}" is no variable of ${uriTemplate}. Rename it, or add {${stranger}}.`);
+  return {
+    ...common,
+    key: uriTemplate,
+    template,
+    listing: listing(declared, { uriTemplate, mimeType, annotations }),
+    finish: (value) => toResourceContents(value, declared),
+  };
+}
+
+export function listOperation(
+  declared: Named<ResourceListOptions>,
+  parts: OperationParts,
+): ContentOperations['list'] {
+  const common = base('list', `The list of ${quote(String(declared.uriTemplate))}`, declared, parts);
+  return { ...common, key: declared.uriTemplate, finish: toResourceList };
+}
+
+export function promptOperation(
+  declared: Named<PromptOptions>,
+  parts: OperationParts,
+): ContentOperations['prompt'] {
+  const required = requiredOf(parts);
+  const promptArguments = Object.entries(parts.input.json.properties ?? {}).map(([name, schema]) =>
+    withoutUndefined({
+      name,
+      description: isObject(schema) ? (schema.description as string | undefined) : undefined,
+      required: required.includes(name),
+    }),
+  );
+  return {
+    ...base('prompt', `Prompt ${quote(declared.name)}`, declared, parts),
+    key: declared.name,
+    listing: listing(declared, { arguments: promptArguments }),
+    finish: toPromptResult,
+  };
+}
+
+export function completionOperation(
+  declared: Named<CompletionOptions>,
+  parts: OperationParts,
+): ContentOperations['completion'] {
+  const { prompt, uriTemplate = '', argument } = declared;
+  const owner = prompt
+    ? ({ kind: 'prompt', key: prompt } as const)
+    : ({ kind: 'template', key: uriTemplate } as const);
+  const common = base('completion', `The completion of ${quote(String(argument))}`, declared, parts);
+  return { ...common, key: completionKey(owner, argument), owner, argument, finish: toCompletion };
+}
+
+export function completionKey(owner: { kind: ContentKind; key: string }, argument: string): string {
+  return `${argument} of the ${owner.kind} ${owner.key}`;
+}
+
+function base<Kind extends ContentKind>(
+  kind: Kind,
+  displayName: string,
+  declared: Named<CommonOptions>,
+  parts: OperationParts,
+): Omit<Keyed<Kind, never>, 'key' | 'finish'> {
+  checkOptions(checks[kind], declared);
+  const { tags = [], scopes = [], timeoutMs } = declared;
+  return {
+    ...parts,
+    kind,
+    displayName,
+    timeoutMs,
+    definition: listing(declared, { tags, scopes, source: LOCAL }),
+  };
+}
+
+function listing<Extra extends object>(
+  { name, title, description, icons, _meta }: Named<CommonOptions>,
+  extra: Extra,
+): Named<Pick<CommonOptions, 'title' | 'description' | '_meta'>> & { icons?: Icon[] } & Extra {
+  return withoutUndefined({ name, title, description, icons: icons && [...icons], _meta, ...extra });
+}
+
+function requiredOf({ input }: OperationParts): string[] {
+  return (input.json.required as string[] | undefined) ?? [];
+}

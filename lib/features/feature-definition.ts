@@ -1,0 +1,35 @@
+import type { ApplicationConfig, DiscoveryService, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import type { z } from 'zod';
+import type { Policy } from '../call/policy.js';
+import type { RemoteServers } from '../client/mcp.connections.js';
+import type { ToolExplorer } from '../nest/discovery/tool.explorer.js';
+import type { ToolRegistry } from '../registry/tool.registry.js';
+import type { Feature } from '../server/feature.js';
+import type { GatewayMark } from '../tool/gateway-mark.js';
+
+/** How a feature is made. Its `*.feature.ts` exports one as `feature`, and `mcp-tools.features.ts` lists that file. */
+export interface FeatureDefinition<Settings = unknown> {
+  /** The checks of the options that it adds to `forRoot`. */
+  readonly settings?: z.ZodRawShape;
+  /** Runs while Nest creates the providers, before any tool is bound. It gives nothing if the app has no use for it. */
+  create(app: FeatureApp, settings: Settings): Feature | undefined | Promise<Feature | undefined>;
+}
+
+/** The parts of an app that a feature can build on. */
+export interface FeatureApp {
+  /** Its `runtime` has the log, the limits and the events. */
+  readonly policy: Policy;
+  /** Read it from `start` on. To read it in `create` would bind the app's tools without the features' steps. */
+  readonly registry: ToolRegistry;
+  readonly explorer: ToolExplorer;
+  readonly remotes: RemoteServers;
+  readonly mark: GatewayMark;
+  readonly nest: {
+    readonly discovery: DiscoveryService;
+    readonly config: ApplicationConfig;
+    readonly modules: ModulesContainer;
+    readonly adapterHost: HttpAdapterHost;
+  };
+  /** The features that come earlier in the list. */
+  readonly features: readonly Feature[];
+}

@@ -1,0 +1,18 @@
+import { aFunction, count, options } from '../../support/check-options.js';
+import { filterShape, optionsCheck } from '../../tool/tool-filter.js';
+
+/** Gives one vector for each text, in the same order. */
+export type Embed = (
+  texts: string[],
+  options: { signal: AbortSignal },
+) => readonly ArrayLike<number>[] | PromiseLike<readonly ArrayLike<number>[]>;
+
+/** How the app's tools are searched. */
+export interface McpSearchOptions {
+  /** Adds meaning to the words. It gets each tool's text once, and every query. If it fails, the words alone count. */
+  embed?: Embed;
+}
+
+export const searchSettings = options({ embed: aFunction }).partial();
+
+export const checkSearchOptions = optionsCheck('search', { ...filterShape, limit: count });

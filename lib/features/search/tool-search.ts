@@ -1,0 +1,135 @@
+import { ignore } from '../../support/waiting.js';
+import { bindingOf } from '../../tool/tool-binding.js';
+import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import { matcher, SEARCH, type ToolRanking, type ToolSearchOptions } from '../../tool/tool-filter.js';
+import { isForModels } from '../../tool/tool-ui.js';
+import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
+import type { MeaningIndex } from './meaning-index.js';
+import { checkSearchOptions } from './search.options.js';
+import { type Scores, WordIndex } from './word-index.js';
+
+export const DEFAULT_LIMIT = 5;
+const MAX_QUERY_LENGTH = 4000;
+/** The share of meaning in a blended score. It is over half, so that one chance word does not beat the best meaning. */
+const MEANING_WEIGHT = 0.6;
+
+/** The tools of one list that a search may find. */
+interface Candidates {
+  readonly byDefinition: Map<ToolDefinition, ToolCallback>;
+  readonly byName: Map<string, ToolDefinition>;
+}
+
+const searches = new WeakMap<ToolCallbackProvider, ToolRanking>();
+
+/** The search of a registry or of a view of one. Any other provider gets one of its own. */
+export function searchOf(provider: ToolCallbackProvider): ToolRanking {
+  const search =
+    (provider as { [SEARCH]?: ToolRanking })[SEARCH] ?? searches.get(provider) ?? new ToolSearch(provider);
+  searches.set(provider, search);
+  return search;
+}
+
+/**
+ * Searches among the tools of a catalogue. All callers share one index, which is built at the first search, and at each
+ * later one takes in what has changed.
+ */
+export class ToolSearch implements ToolRanking {
+  private words?: WordIndex;
+  private lastTurn: Promise<unknown> = Promise.resolve();
+  private readonly candidates = new WeakMap<readonly ToolCallback[], Candidates>();
+
+  constructor(
+    private readonly catalogue: ToolCallbackProvider,
+    private readonly meaning?: MeaningIndex,
+  ) {}
+
+  /** The best of `tools` for a query. They may be any of the catalogue's, and a user's own. */
+  async among(
+    tools: readonly ToolCallback[],
+    query: string,
+    options: ToolSearchOptions = {},
+  ): Promise<ToolCallback[]> {
+    if (typeof query !== 'string')
+      throw new TypeError("search takes a text, as in search('refund an order').");
+    checkSearchOptions(options);
+    const { limit = DEFAULT_LIMIT, ...filter } = options;
+    const text = query.slice(0, MAX_QUERY_LENGTH).trim();
+    if (text === '' || tools.length === 0) return [];
+
+    const { byDefinition, byName } = this.candidatesOf(tools);
+    const isWanted = matcher(filter);
+    const [byWords, byMeaning] = await Promise.all([
+      this.wordScores(text, byDefinition),
+      this.meaning?.scores(text, [...byDefinition.keys()].filter(isWanted)),
+    ]);
+    const scores = byMeaning ? blended(byWords, byMeaning) : byWords;
+    const named = byName.get(text);
+    if (named) scores.set(named, Number.MAX_VALUE);
+    return best(scores, limit, (tool) => byDefinition.has(tool) && isWanted(tool)).map((tool) =>
+      byDefinition.get(tool)!,
+    );
+  }
+
+  private candidatesOf(tools: readonly ToolCallback[]): Candidates {
+    let candidates = this.candidates.get(tools);
+    if (candidates) return candidates;
+    candidates = { byDefinition: new Map(), byName: new Map() };
+    for (const tool of tools) {
+      const definition = definitionOf(tool);
+      if (!isForModels(definition)) continue;
+      candidates.byDefinition.set(definition, tool);
+      candidates.byName.set(definition.name, definition);
+    }
+    // Only a frozen list is sure to be the same the next time.
+    if (Object.isFrozen(tools)) this.candidates.set(tools, candidates);
+    return candidates;
+  }
+
+  /** Searches take turns, since each may have to change the index first. */
+  private wordScores(query: string, tools: Candidates['byDefinition']): Promise<Scores> {
+    const scores = this.lastTurn.then(async () => {
+      this.words ??= new WordIndex();
+      const shared = this.candidatesOf(this.catalogue.getToolCallbacks()).byDefinition;
+      const own = tools === shared ? [] : [...tools.keys()].filter((tool) => !shared.has(tool));
+      await this.words.hold(shared, new Set(own));
+      return this.words.scores(query);
+    });
+    this.lastTurn = scores.then(ignore, ignore);
+    return scores;
+  }
+}
+
+/** By score, and then by name. Thousands of tools may match a common word, so only those that can make it are sorted. */
+function best(scores: Scores, limit: number, isWanted: (tool: ToolDefinition) => boolean): ToolDefinition[] {
+  const byRank = (a: ToolDefinition, b: ToolDefinition): number =>
+    scores.get(b)! - scores.get(a)! || (a.name < b.name ? -1 : 1);
+  let kept: ToolDefinition[] = [];
+  let least = Number.MIN_VALUE;
+  scores.forEach((score, tool) => {
+    if (score < least || !isWanted(tool) || kept.push(tool) < 2 * limit) return;
+    kept = kept.sort(byRank).slice(0, limit);
+    least = scores.get(kept.at(-1)!)!;
+  });
+  return kept.sort(byRank).slice(0, limit);
+}
+
+/** What a tool has in common with its copy in a caller's view. */
+function definitionOf(tool: ToolCallback): ToolDefinition {
+  return bindingOf(tool)?.operation.definition ?? tool;
+}
+
+/** Puts both kinds of score on a scale from 0 to 1 among the tools that have a meaning, and weighs them. */
+function blended(byWords: Scores, byMeaning: Scores): Scores {
+  let [mostWords, least, most] = [0, Infinity, -Infinity];
+  for (const [tool, cosine] of byMeaning) {
+    mostWords = Math.max(mostWords, byWords.get(tool) ?? 0);
+    [least, most] = [Math.min(least, cosine), Math.max(most, cosine)];
+  }
+  const scores: Scores = new Map();
+  for (const [tool, cosine] of byMeaning) {
+    const meaning = most > least ? (cosine - least) / (most - least) : cosine;
+    const words = (byWords.get(tool) ?? 0) / (mostWords || 1);
+    scores.set(tool, MEANING_WEIGHT * meaning + (1 - MEANING_WEIGHT) * words);
+  }
+  return scores;
+}

@@ -1,0 +1,128 @@
+import { z } from 'zod';
+import type { Call } from '../../call/call.js';
+import type { ToolResult } from '../../call/call.types.js';
+import { readInput } from '../../call/operation.js';
+import { barePolicy } from '../../call/policy.js';
+import { inputSchemaOf } from '../../schema/schema.js';
+import { textBlock } from '../../tool/content-blocks.js';
+import { bindingOf, type ToolBinding } from '../../tool/tool-binding.js';
+import { createTool } from '../../tool/tool-callback.js';
+import { localTool, type ToolOptions } from '../../tool/tool.options.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import type { AppTasks } from './app-tasks.js';
+import { TaskAccess, taskNotFound } from './task-access.js';
+import type { Task } from './task.js';
+
+export const TASK_STATUS = 'task_status';
+export const TASK_CANCEL = 'task_cancel';
+
+/**
+ * The tools with which a client that lacks the tasks extension follows a task. They stand for `tasks/get` and
+ * `tasks/cancel`, and so meet no middleware and emit no event: the task's own call has had both.
+ */
+export class TaskTools {
+  private made?: readonly ToolCallback[];
+  private readonly lists = new WeakMap<readonly ToolCallback[], readonly ToolCallback[]>();
+
+  constructor(private readonly tasks: AppTasks) {}
+
+  /** Adds them to a list if one of the tools that it stands for needs them. The same list gives the same array. */
+  beside(listed: readonly ToolCallback[], tools: readonly ToolCallback[]): readonly ToolCallback[] {
+    let list = this.lists.get(listed);
+    if (!list) {
+      const isFree = ({ name }: ToolCallback): boolean => !tools.some((other) => other.name === name);
+      list = tools.some(({ task }) => task === true) ? [...listed, ...this.all.filter(isFree)] : listed;
+      this.lists.set(listed, list);
+    }
+    return list;
+  }
+
+  /** They answer even where they are not listed, since a task may outlive its tool. */
+  bindingOf(name: string): ToolBinding | undefined {
+    const tool = this.tasks.isUsed ? this.all.find((own) => own.name === name) : undefined;
+    return tool && bindingOf(tool);
+  }
+
+  private get all(): readonly ToolCallback[] {
+    return (this.made ??= makeTools(this.tasks));
+  }
+}
+
+/** Throws if a tool of the app's would be called in place of one of these. */
+export function checkTaskToolNames(tools: readonly ToolCallback[]): void {
+  const taken = tools.find(({ name, expose }) => expose && [TASK_STATUS, TASK_CANCEL].includes(name));
+  const needing = taken && tools.find(({ task, expose }) => expose && task === true);
+  if (needing)
+    throw new Error(
+      `The tool "${taken.name}" has a name that clients need to follow the tasks of "${needing.name}". Rename it.`,
+    );
+}
+
+function makeTools(tasks: AppTasks): readonly ToolCallback[] {
+  const desk = new TaskAccess(tasks);
+  const policy = barePolicy(tasks.policy);
+  const input = inputSchemaOf(z.object({ taskId: z.string().describe('The taskId that the tool gave.') }));
+
+  const taskFor = async (call: Call, args: unknown): Promise<Task> => {
+    const { taskId } = (await readInput(call, args)) as { taskId: string };
+    const task = await desk.find(taskId, call.options);
+    if (!task) throw taskNotFound();
+    return task;
+  };
+  // The request that brings an answer has to pass the guards of the task's own tool.
+  const askOwnGuards = async (call: Call, args: unknown): Promise<void> =>
+    desk.admit(await taskFor(call, args), call.options);
+
+  const tool = (
+    options: ToolOptions & { name: string },
+    work: (task: Task, call: Call) => Promise<object>,
+  ): ToolCallback => {
+    const invoke = async (call: Call, args: unknown): Promise<object> => {
+      const task = await taskFor(call, args);
+      call.admit();
+      return work(task, call);
+    };
+    const operation = localTool(
+      options,
+      { codeLocation: options.name, input, invoke, askOwnGuards, interceptors: 'inside', isSilent: true },
+      (result) => result as ToolResult,
+    );
+    return createTool(operation, policy);
+  };
+
+  return [
+    tool(
+      {
+        name: TASK_CANCEL,
+        title: 'Cancel a task',
+        description:
+          'Stops a task that is still running. Use it only when its result is no longer wanted. What the task has done so far is not undone.',
+        annotations: {
+          readOnlyHint: false,
+          destructiveHint: true,
+          idempotentHint: true,
+          openWorldHint: false,
+        },
+      },
+      async (task) => {
+        await desk.cancel(task);
+        const status = (await desk.stateOf(task))?.outcome?.status ?? 'cancelled';
+        const text =
+          status === 'cancelled'
+            ? 'The task is cancelled.'
+            : `The task had ended already. Call ${TASK_STATUS} for its result.`;
+        return { content: [textBlock(text)], structuredContent: { taskId: task.id, status } };
+      },
+    ),
+    tool(
+      {
+        name: TASK_STATUS,
+        title: 'Get the result of a task',
+        description:
+          'Gets the result of a tool that answered with a taskId because it was still running. It waits a while for the task to end. If it says that the task is still running, call it again with the same taskId, until it gives the result.',
+        annotations: { readOnlyHint: true, openWorldHint: false },
+      },
+      (task, call) => call.whilePaused(() => desk.follow(call, task)),
+    ),
+  ];
+}

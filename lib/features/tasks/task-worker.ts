@@ -1,0 +1,154 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { ToolResult } from '../../call/call.types.js';
+import { isMasked } from '../../call/failure.js';
+import { type Runtime, ShutDown } from '../../call/runtime.js';
+import { ToolError } from '../../call/tool.error.js';
+import { logFailure } from '../../support/log.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
+import { quote } from '../../support/text.js';
+import { sleep } from '../../support/waiting.js';
+import type { ToolBinding } from '../../tool/tool-binding.js';
+import { JobRun, type WhileAsking } from './job-run.js';
+import { ENDINGS } from './task-endings.js';
+import { faultOf, type Job, type JobEnd } from './task-queue.js';
+import type { TaskStore } from './task-store.js';
+import { type Ending, type Task, timeLeftOf } from './task.js';
+
+const RETRY_MS = 250;
+/** A job that has outlived so many workers may well be what kills them. */
+const MAX_DEATHS = 5;
+
+/** Takes jobs from the queue, decides whether each may run, and stores what comes of it. */
+export class TaskWorker {
+  state: 'new' | 'working' | 'stopping' | 'closed' = 'new';
+  private readonly held = new Map<string, Promise<JobEnd>>();
+  private readonly currentRun = new AsyncLocalStorage<JobRun>();
+  private running = 0;
+  private readonly asking: SharedLimit;
+
+  constructor(
+    private readonly store: TaskStore,
+    private readonly runtime: Runtime,
+    private readonly concurrency: number,
+    private readonly bindingOf: (tool: string) => ToolBinding | undefined,
+  ) {
+    this.asking = new SharedLimit(runtime.limits.maxOpenQuestions);
+  }
+
+  /** Whether the code that asks is part of a job that is running. */
+  get isInJob(): boolean {
+    return this.currentRun.getStore()?.isOver === false;
+  }
+
+  start(): void {
+    if (this.state !== 'new') return;
+    this.state = 'working';
+    this.store.queue.work(this.concurrency, (job) => this.hold(job));
+  }
+
+  /** A job whose lock has lapsed, as when it has blocked the event loop, may come back to the worker that runs it. */
+  private hold(job: Job): Promise<JobEnd> {
+    const held =
+      this.held.get(job.id) ??
+      this.take(job)
+        .catch((error: unknown): JobEnd => {
+          logFailure(this.runtime.log, `Task ${job.id} has no outcome`, error);
+          return 'done';
+        })
+        .finally(() => this.held.delete(job.id));
+    this.held.set(job.id, held);
+    return held;
+  }
+
+  private async take({ id, record, isFresh, mayWait }: Job): Promise<JobEnd> {
+    const { store } = this;
+    const task = store.open(id, record);
+    const binding = task && this.bindingOf(task.tool);
+    // During a deployment, a newer worker may have the tool, or read the format.
+    if (!binding && mayWait) return 'handed back';
+    if (!task)
+      throw new Error(
+        'It was stored by a later version of this package, or with another server.stateSecret.',
+      );
+
+    const fields = isFresh
+      ? []
+      : await this.persist(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
+    const [outcome, deaths = '0', notes] = fields ?? [];
+    if (outcome) return 'done';
+    if (!fields || timeLeftOf(task) <= 0) return this.settle(task, ENDINGS.expired(task));
+    if (!binding) return this.settle(task, ENDINGS.unknownTool(task));
+    const mayRepeat = binding.operation.definition.annotations?.idempotentHint === true;
+    if (Number(deaths) > (mayRepeat ? MAX_DEATHS : 0)) return this.settle(task, ENDINGS.interrupted(task));
+    if (this.state !== 'working')
+      return store.queue.isDurable ? 'handed back' : this.settle(task, ENDINGS.notStarted(task));
+
+    const run = new JobRun(task, store, this.whileAsking, notes !== undefined);
+    try {
+      const result = await this.within(run, binding);
+      return this.settle(task, { result }, run);
+    } catch (thrown) {
+      const error = thrown as ToolError;
+      if (error instanceof ShutDown)
+        return mayRepeat && store.queue.isDurable
+          ? 'handed back'
+          : this.settle(task, ENDINGS.interrupted(task), run);
+      if (timeLeftOf(task) <= 0) return this.settle(task, ENDINGS.expired(task), run);
+      return this.settle(task, { status: isMasked(error) ? 'failed' : 'completed', error }, run);
+    }
+  }
+
+  private async within(run: JobRun, binding: ToolBinding): Promise<ToolResult> {
+    this.running++;
+    try {
+      const enter = <Value>(work: () => Value): Value => this.currentRun.run(run, work);
+      return await enter(() => run.run(binding, enter));
+    } finally {
+      // While it is on, every promise of the app pays for it.
+      if (--this.running === 0) this.currentRun.disable();
+    }
+  }
+
+  private async settle(task: Task, ending: Ending, run?: JobRun): Promise<JobEnd> {
+    const { store } = this;
+    // Nobody can read the outcome of a task that has expired, or end it in another way.
+    if (timeLeftOf(task) <= 0) {
+      if (!run?.wasEndedElsewhere) store.report(task, ending, run?.caller);
+      return 'done';
+    }
+    await this.persist(store.settlement(task, ending, run?.caller)).catch((error: unknown) => {
+      if (faultOf(error) !== 'full') throw error;
+      this.runtime.log.warn(`The task queue has no room for the result of ${quote(task.tool)}.`);
+      return this.persist(store.settlement(task, ENDINGS.noRoom(task), run?.caller));
+    });
+    return 'done';
+  }
+
+  /** Waits out an outage of the queue. */
+  private async persist<Value>(step: () => Promise<Value>): Promise<Value> {
+    for (; ; await sleep(RETRY_MS)) {
+      try {
+        return await step();
+      } catch (error) {
+        const fault = faultOf(error);
+        if (!fault || fault === 'full' || this.state === 'closed') throw error;
+      }
+    }
+  }
+
+  /** Without this, as many users as there are places could stop all jobs by not answering. */
+  private readonly whileAsking: WhileAsking = async (wait) => {
+    const place = new Share(this.asking);
+    if (!place.tryResize(1))
+      throw new ToolError(
+        `The job has to ask the user, and the server has reached its limit of ${this.asking.limit} open questions.`,
+      );
+    this.store.queue.setConcurrency(this.concurrency + this.asking.used);
+    try {
+      return await wait();
+    } finally {
+      place.resize(0);
+      this.store.queue.setConcurrency(this.concurrency + this.asking.used);
+    }
+  };
+}

@@ -1,0 +1,119 @@
+import type {
+  CallToolResult,
+  Server,
+  ServerCapabilities,
+  ServerExtension,
+  Tool,
+} from '@modelcontextprotocol/server';
+import type { CallHandler, ExecutionContext, Type } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import type { Caller } from '../call/call.types.js';
+import type { Operation } from '../call/operation.js';
+import type { CallFeature } from '../nest/app-policy.js';
+import type { JsonObject } from '../support/json.js';
+import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
+import type { SearchMode, TagChoice } from '../tool/tool-filter.js';
+import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
+import type { RequestSource } from './handlers/connection.js';
+import type { Peer } from './peer.js';
+
+/**
+ * What a feature adds to an app. The core runs a list of these, in order, and knows none of them by name. Every member
+ * is optional. docs/architecture.md shows how to write one.
+ */
+export interface Feature extends CallFeature {
+  /** What it adds to one HTTP endpoint or stdio connection. */
+  serve?(endpoint: Endpoint): EndpointFeature | undefined;
+  /** Changes a tool's entry in `tools/list`. The entry is already in the form of the client's revision. */
+  listedAs?(entry: Tool, tool: ToolDefinition): Tool;
+  /** Emits when clients should fetch a list again. */
+  readonly listChanges$?: Observable<ListChange>;
+  readonly firstInterceptor?: FirstInterceptor;
+  /** Runs in `onApplicationBootstrap`, when every tool is registered. An error stops the boot. */
+  start?(): void | Promise<void>;
+  /** Runs when the shutdown begins, before the app's providers close. Start no new work after it. */
+  stop?(): void;
+  /** Runs once the last call has ended, and also after a failed boot. */
+  close?(): void | Promise<void>;
+}
+
+/** An interceptor that has to run before all others on some controllers. It may get other requests too, and lets those pass. */
+export interface FirstInterceptor {
+  readonly controllers: readonly Type[];
+  readonly interceptor: { intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> };
+}
+
+/** A list that may have changed: for all callers, or only for the user with that `topic`. */
+export interface ListChange {
+  readonly list: 'tools' | 'resources' | 'prompts';
+  readonly topic?: string;
+}
+
+/** What a feature adds to one endpoint. */
+export interface EndpointFeature extends ProtocolHooks, ToolHooks {}
+
+/** For a feature that answers requests of its own. */
+interface ProtocolHooks {
+  /** Merged into those that the endpoint declares. */
+  capabilities?(): ServerCapabilities | undefined;
+  /** Sections to put after the app's own instructions. */
+  instructions?(caller: Caller): Promise<string[]>;
+  /** Sets its request handlers on the SDK server of one HTTP request, or of one stdio connection. */
+  register?(server: Server, source: RequestSource): void;
+  /** One of the SDK's extensions, for the server of a 2026 client. */
+  extension?(source: RequestSource): ServerExtension | undefined;
+  /** The operation that a request is for, so that a caller who lacks its scopes gets an OAuth challenge. */
+  operationFor?(request: RawRequest, caller: Caller): Promise<Operation | undefined>;
+  /** The scopes of its operations. */
+  scopes?(): string[];
+  /** Whether a request has to go without the global interceptors around the endpoint. `undefined` leaves it open. */
+  skipsInterceptors?(request: RawRequest, caller: Caller): boolean | Promise<boolean> | undefined;
+  /** Whether a caller may hear of a resource's updates. */
+  mayWatch?(uri: string, caller: Caller): Promise<boolean>;
+}
+
+/** For a feature that changes what `tools/list` and `tools/call` do. A call meets them from the top. */
+interface ToolHooks {
+  /**
+   * Changes the list so far. `usable` has all of the app's tools that the caller may use. Give the same array for the
+   * same `listed`, since the response is cached by it.
+   */
+  listTools?(listed: readonly ToolCallback[], usable: readonly ToolCallback[]): readonly ToolCallback[];
+  /** Turns a call into that of another tool, before its name is looked up. */
+  redirect?(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined>;
+  /** A tool of the feature's own, for a name that none of the app's has. */
+  ownTool?(name: string): ToolBinding | undefined;
+  /** One of the app's tools that is also known by this name. */
+  aliasedTool?(name: string, caller: Caller): Promise<ToolCallback | undefined>;
+  /** The answer for an outcome of the feature's step that is no tool result. Such an outcome has a `resultType`. */
+  answer?(outcome: object, tool: ToolDefinition, peer: Peer): CallToolResult | undefined;
+}
+
+/** A request as it was sent. Nothing has checked it yet. */
+export interface RawRequest {
+  readonly method: unknown;
+  readonly params: JsonObject;
+}
+
+/** What an endpoint or a connection serves of an app. */
+export interface Offer {
+  /** Serves only what has at least one of these tags. Default: everything, less the tags of any endpoint with its own guards or `resource`. */
+  tags?: readonly string[];
+  /** Lists three small tools that find and call the others. `always` has names or globs of tools to list anyway. */
+  search?: SearchMode;
+}
+
+/** One HTTP endpoint or stdio connection, as a feature sees it. */
+export interface Endpoint {
+  readonly offer: Offer & TagChoice;
+  readonly capabilities: ServerCapabilities;
+  /** The shared tools that it offers, whoever may see them. It is the same array until one changes. */
+  readonly offeredTools: readonly ToolCallback[];
+  /** The app's tools that a caller may use here. */
+  tools(caller: Caller): Promise<readonly ToolCallback[]>;
+  tool(name: string, args: unknown, caller: Caller): Promise<ToolBinding | undefined>;
+  /** Whether an operation that is no tool exists here for a caller. It is worked out once for each request. */
+  shows(operation: Operation, caller: Caller): boolean | Promise<boolean>;
+  /** Whether a tool of this name exists here for a caller, and runs the app's interceptors itself. */
+  toolRunsInterceptors(name: unknown, caller: Caller): boolean | Promise<boolean>;
+}
