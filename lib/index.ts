@@ -34,15 +34,12 @@ export type { ToolCallback, ToolDefinition } from './tool/tool.types.js';
 export type { CompletionInput } from './features/content/content.options.js';
 export {
   Completion,
-  EnableTool,
   Prompt,
   Resource,
   ResourceList,
   ResourceTemplate,
-  Tool,
-  ToolCtx,
-  ToolParam,
-} from './nest/decorators.js';
+} from './features/content/content.decorators.js';
+export { EnableTool, Tool, ToolCtx, ToolParam } from './nest/decorators.js';
 export { MethodToolCallbackProvider } from './nest/method-tool-callback.provider.js';
 export { getToolContext } from './nest/pipeline/tool-execution-context.js';
 export { RouteTool, type RouteToolOptions } from './features/routes/route-tool.decorator.js';

@@ -8,7 +8,7 @@ import {
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
 import { from, type Observable } from 'rxjs';
 import type { Method } from './nest/decorators.js';
-import { listAt, NEST } from './nest/nest-metadata.js';
+import { prependInterceptor } from './nest/nest-metadata.js';
 import { AppEnhancers, ROUTES_ONLY } from './nest/pipeline/app-enhancers.js';
 import { nested, UNWRAPPED } from './nest/pipeline/interceptors.js';
 import { byKind, declaredEnhancers, type Resolved, type Resolver } from './nest/pipeline/method-target.js';
@@ -119,8 +119,5 @@ function handleWithOwnInterceptors(
 
 /** On the class, and not on a handler, which a constructor may replace with a bound copy. */
 function putOnControllers({ controllers, interceptor }: FirstInterceptor): void {
-  for (const controller of controllers) {
-    const others = listAt(NEST.interceptors, controller).filter((other) => other !== interceptor);
-    Reflect.defineMetadata(NEST.interceptors, [interceptor, ...others], controller);
-  }
+  for (const controller of controllers) prependInterceptor(controller, interceptor);
 }

@@ -1,11 +1,5 @@
 import { Injectable, type PipeTransform, type ScopeOptions, type Type } from '@nestjs/common';
-import type {
-  CompletionOptions,
-  PromptOptions,
-  ResourceListOptions,
-  ResourceOptions,
-  ResourceTemplateOptions,
-} from '../features/content/content.options.js';
+import type { Operation, OperationParts } from '../call/operation.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import type { ToolOptions } from '../tool/tool.options.js';
 import { ENHANCER_KEYS, NEST, type RouteArgument, routeArgumentsOf } from './nest-metadata.js';
@@ -64,42 +58,25 @@ export function ToolCtx(): ParameterDecorator {
   return markParameter({ context: true });
 }
 
-/** Serves what a method returns at a fixed URI: text, bytes, or data as JSON. */
-export function Resource(options: ResourceOptions): InputDecorator<undefined> {
-  return markMethod('resource', options);
-}
-
-/** Serves the resources whose URIs match a template. Returning nothing means "not found". */
-export function ResourceTemplate<Input extends ToolSchema | undefined = undefined>(
-  options: ResourceTemplateOptions<Input>,
-): InputDecorator<Input> {
-  return markMethod('template', options);
-}
-
-/** Adds a template's resources to `resources/list`. The method returns an array of `{ uri, name }`. */
-export function ResourceList(options: ResourceListOptions): InputDecorator<undefined> {
-  return markMethod('list', options);
-}
-
-/** Makes a method a prompt. It returns a string, which is one user message, or the messages. */
-export function Prompt<Input extends ToolSchema | undefined = undefined>(
-  options: PromptOptions<Input> = {},
-): InputDecorator<Input> {
-  return markMethod('prompt', options);
-}
-
-/** Suggests values for an argument. The method takes a `CompletionInput` and returns strings. */
-export function Completion(options: CompletionOptions): InputDecorator<undefined> {
-  return markMethod('completion', options);
-}
-
 export type Method = (...args: unknown[]) => unknown;
 
 type ParameterMark = { context: true } | { name: string; schema?: ToolSchema; pipes: unknown[] };
 
+/** How a feature's decorator makes an operation of a method. */
+interface OperationBuilder {
+  build(options: never, parts: OperationParts): Operation;
+  /** The input of every method of this kind. */
+  readonly inputSchema?: ToolSchema;
+  /** It does not get the tags of its class. */
+  readonly isUntagged?: boolean;
+}
+
 /** One decorated method. */
 export interface Declaration {
-  readonly kind: 'tool' | 'resource' | 'template' | 'list' | 'prompt' | 'completion';
+  /** `'tool'`, or a kind that a feature serves, such as `'resource'`. */
+  readonly kind: string;
+  /** For a kind of a feature's. */
+  readonly builder?: OperationBuilder;
   readonly key: string;
   readonly isStatic: boolean;
   /** The prototype that has the method, or for a static method the class. */
@@ -156,8 +133,13 @@ export function parameterMarksOf(holder: object, key: string | symbol): Map<numb
   return Reflect.getOwnMetadata(PARAMETERS, holder, key) ?? new Map();
 }
 
-function markMethod(kind: Declaration['kind'], options: object) {
-  return (holder: object, key: string | symbol, descriptor?: { value?: unknown }): void => {
+/** The decorator that declares a method. A feature makes its own decorators with it. */
+export function markMethod(
+  kind: string,
+  options: object,
+  builder?: OperationBuilder,
+): (holder: object, key: string | symbol, descriptor?: { value?: unknown }) => void {
+  return (holder, key, descriptor) => {
     const isStatic = typeof holder === 'function';
     const type = isStatic ? holder : holder.constructor;
     const original = descriptor?.value;
@@ -169,7 +151,7 @@ function markMethod(kind: Declaration['kind'], options: object) {
     // A method may have several of these decorators.
     const earlier = own.find((other) => other.key === key && other.isStatic === isStatic);
     const routeArguments = earlier?.routeArguments ?? takeRouteArguments(holder, key);
-    const declaration = { kind, key, isStatic, holder, options, original, routeArguments };
+    const declaration = { kind, builder, key, isStatic, holder, options, original, routeArguments };
     Reflect.defineMetadata(DECLARATIONS, [...own, declaration], type);
   };
 }

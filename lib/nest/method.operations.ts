@@ -1,15 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { z } from 'zod';
-import type { OperationParts } from '../call/operation.js';
-import {
-  COMPLETION_INPUT,
-  completionOperation,
-  type ContentOperation,
-  listOperation,
-  promptOperation,
-  resourceOperation,
-  templateOperation,
-} from '../features/content/content.operations.js';
+import type { Operation } from '../call/operation.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import type { ToolOperation } from '../tool/tool-binding.js';
@@ -29,18 +20,6 @@ import { planParameters } from './parameters.js';
 import { declaredEnhancers, type MethodTarget, type Owner, withoutApp } from './pipeline/method-target.js';
 import { enhancerSteps, methodInvoker } from './pipeline/pipeline.js';
 
-const BUILDERS: Record<
-  Declaration['kind'],
-  (declared: never, parts: OperationParts) => ToolOperation | ContentOperation
-> = {
-  tool: localTool,
-  resource: resourceOperation,
-  template: templateOperation,
-  list: listOperation,
-  prompt: promptOperation,
-  completion: completionOperation,
-};
-
 const classOptions = options({
   prefix: z.string(),
   tags: texts,
@@ -49,10 +28,7 @@ const classOptions = options({
 }).partial();
 
 /** Everything that a class declares, ready to be called on its owner. */
-export function operationsOf(
-  type: Type,
-  owner: Owner,
-): { tools: ToolOperation[]; content: ContentOperation[] } {
+export function operationsOf(type: Type, owner: Owner): { tools: ToolOperation[]; others: Operation[] } {
   const shared = classOptionsOf(type) ?? {};
   withErrorPrefix(`@EnableTool on ${type.name}`, () => checkOptions(classOptions, shared));
   checkClassDecorators(type, shared);
@@ -64,8 +40,8 @@ export function operationsOf(
   }
   const operations = declarations.map((declaration) => declaredOperation(type, owner, declaration, shared));
   return {
-    tools: operations.filter((operation) => operation.kind === 'tool'),
-    content: operations.filter((operation) => operation.kind !== 'tool'),
+    tools: operations.filter((operation): operation is ToolOperation => operation.kind === 'tool'),
+    others: operations.filter((operation) => operation.kind !== 'tool'),
   };
 }
 
@@ -87,22 +63,19 @@ function declaredOperation(
   owner: Owner,
   declaration: Declaration,
   shared: EnableToolOptions,
-): ToolOperation | ContentOperation {
-  const { kind, key, isStatic } = declaration;
+): Operation {
+  const { kind, builder, key, isStatic } = declaration;
   const codeLocation = `${type.name}.${key}`;
   return withErrorPrefix(codeLocation, () => {
     if (typeof declaration.options !== 'object')
       throw new Error("the decorator takes an object, as in @Tool({ description: '…' }).");
     const declared = { ...declaration.options } as ToolOptions;
     declared.name = withPrefix(kind === 'tool' ? shared.prefix : undefined, '_', declared.name ?? key);
-    if (shared.tags && kind !== 'list' && kind !== 'completion') {
+    if (shared.tags && !builder?.isUntagged) {
       declared.tags = [...new Set([...shared.tags, ...(declared.tags ?? [])])];
     }
 
-    const { input, parameters } = planParameters(
-      declaration,
-      kind === 'completion' ? COMPLETION_INPUT : declared.inputSchema,
-    );
+    const { input, parameters } = planParameters(declaration, builder?.inputSchema ?? declared.inputSchema);
     const handler = handlerOf(declaration);
     checkOverride(type, declaration, handler);
     if (kind === 'tool' && declared.outputSchema === undefined) checkNoResolver(handler);
@@ -121,7 +94,7 @@ function declaredOperation(
       invoke: methodInvoker(target),
       ownEnhancers: enhancerSteps(target, withoutApp(target)),
     };
-    return BUILDERS[kind](declared as never, parts);
+    return (builder?.build ?? localTool)(declared as never, parts);
   });
 }
 

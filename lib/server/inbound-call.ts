@@ -18,11 +18,11 @@ import { memoryOf } from '../support/json-weight.js';
 import { Share } from '../support/shared-limit.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import { CallAdmission, type CallLimits } from './call-admission.js';
+import type { QuestionState } from './elicitation/elicitation-state.js';
+import { type AskingCall, QuestionRounds } from './elicitation/question-rounds.js';
+import type { Questions } from './elicitation/questions.js';
 import { PendingBody } from './http/pending-body.js';
 import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from './peer.js';
-import type { QuestionState } from './questions/elicitation-state.js';
-import { type AskingCall, QuestionRounds } from './questions/question-rounds.js';
-import type { Questions } from './questions/questions.js';
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost extends CallLimits {

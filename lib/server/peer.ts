@@ -8,9 +8,9 @@ import {
 import type { Arrival } from '../call/call-events.js';
 import type { ToolProgress } from '../call/call.types.js';
 import { lacks, type Revision } from '../protocol/revisions.js';
+import type { Era } from '../protocol/tool-listing.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
-import type { Era } from '../tool/tool-listing.js';
 
 export const ONLY_JSON = 'the request accepts only JSON. Add text/event-stream to its Accept header.';
 

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/server';
 import { type Revision, toolFor } from '../protocol/revisions.js';
+import { type Era, listedTool } from '../protocol/tool-listing.js';
 import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-marks.js';
-import { type Era, listedTool } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import type { Feature } from './feature.js';
 

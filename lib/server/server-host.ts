@@ -4,12 +4,12 @@ import type { Arrival } from '../call/call-events.js';
 import type { Caller } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
+import { Questions } from './elicitation/questions.js';
 import type { Connection } from './endpoint-catalog.js';
 import { serveTools } from './handlers/tool.handlers.js';
 import type { CallHost } from './inbound-call.js';
 import { ListNotices } from './list-notices.js';
 import { Notices } from './notices.js';
-import { Questions } from './questions/questions.js';
 import { ReplicaEvents } from './replica-events.js';
 import type { ServedApp } from './served-app.js';
 

@@ -7,8 +7,8 @@ import {
 import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { toolResultFor } from '../protocol/revisions.js';
+import { sentResult } from '../protocol/tool-listing.js';
 import { errorResult } from '../tool/content-blocks.js';
-import { sentResult } from '../tool/tool-listing.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import type { EndpointCatalog } from './endpoint-catalog.js';
 import type { Peer } from './peer.js';

@@ -1,9 +1,9 @@
 import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { z } from 'zod';
+import { listedTool } from '../../protocol/tool-listing.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { assertInternal } from '../../support/internals.js';
 import { toJson } from '../../support/json.js';
-import { listedTool } from '../../tool/tool-listing.js';
 import type { ToolHost } from './tool-handler.js';
 
 /** An `McpServer` keeps a table of tools, which ours join. */

@@ -8,10 +8,10 @@ import { callerIn } from '../../call/caller.js';
 import { requestForCall } from '../../call/requests.js';
 import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
+import { sentResult } from '../../protocol/tool-listing.js';
 import { ignore, MAX_DELAY_MS } from '../../support/waiting.js';
 import { errorResult } from '../../tool/content-blocks.js';
 import { bindTool } from '../../tool/tool-callback.js';
-import { sentResult } from '../../tool/tool-listing.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 
 export type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;

@@ -5,9 +5,9 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Caller } from '../../call/call.types.js';
 import { DEFAULT_LIMITS, type Limits } from '../../call/limits.js';
+import { MODERN_VERSION } from '../../protocol/tool-listing.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
-import { MODERN_VERSION } from '../../tool/tool-listing.js';
 import {
   asConnectionError,
   type ConnectionError,

@@ -1,7 +1,7 @@
 import { SUPPORTED_PROTOCOL_VERSIONS } from '@modelcontextprotocol/client';
+import { MODERN_VERSION } from '../../protocol/tool-listing.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject, toJsonText } from '../../support/json.js';
-import { MODERN_VERSION } from '../../tool/tool-listing.js';
 
 /** Offered to a server that objects to the newest revision, and names no other that exists. */
 const PREVIOUS_VERSION = '2025-06-18';

@@ -122,10 +122,10 @@ export class ToolExplorer extends ToolCallbackProvider {
     let findings = this.byProvider.get(provider);
     if (!findings) {
       if (provider.metatype === type) checkInjectable(type);
-      const { tools, content } = operationsOf(type, { provider, module: provider.host });
+      const { tools, others } = operationsOf(type, { provider, module: provider.host });
       findings = {
         tools: tools.map((operation) => createTool(operation, this.policy)),
-        others: content.map((operation) => bind(operation, this.policy, 'served')),
+        others: others.map((operation) => bind(operation, this.policy, 'served')),
       };
       this.byProvider.set(provider, findings);
     }

@@ -2,7 +2,7 @@ import type { Server } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../call/call-events.js';
 import type { Caller } from '../../call/call.types.js';
 import type { Revision } from '../../protocol/revisions.js';
-import type { Era } from '../../tool/tool-listing.js';
+import type { Era } from '../../protocol/tool-listing.js';
 import type { CallHost } from '../inbound-call.js';
 
 /** What an SDK server answers from: one HTTP request, or one stdio connection. */

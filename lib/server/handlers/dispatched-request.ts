@@ -11,10 +11,10 @@ import { ToolError } from '../../call/tool.error.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { ignore, watchSignal } from '../../support/waiting.js';
+import { withSender } from '../elicitation/answer-sender.js';
+import { askedAnotherUser, type QuestionState, staleState } from '../elicitation/elicitation-state.js';
 import { InboundCall } from '../inbound-call.js';
 import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
-import { withSender } from '../questions/answer-sender.js';
-import { askedAnotherUser, type QuestionState, staleState } from '../questions/elicitation-state.js';
 import { type RequestSource, revisionOf } from './connection.js';
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */

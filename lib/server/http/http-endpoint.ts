@@ -1,10 +1,10 @@
 import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/caller.js';
+import type { Era } from '../../protocol/tool-listing.js';
 import { logFailure } from '../../support/log.js';
 import { nextTurn } from '../../support/turns.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
-import type { Era } from '../../tool/tool-listing.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { type Connection, EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';

@@ -5,7 +5,7 @@ import type {
   ServerContext,
   Transport,
 } from '@modelcontextprotocol/server';
-import { MODERN_VERSION } from '../../../tool/tool-listing.js';
+import { MODERN_VERSION } from '../../../protocol/tool-listing.js';
 import { ONLY_JSON } from '../../peer.js';
 import type { ToolAnswer } from '../../tool-answer.js';
 import { SessionQuestions } from '../legacy/session-questions.js';

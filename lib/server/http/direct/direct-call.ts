@@ -12,8 +12,8 @@ import {
 import type { Arrival } from '../../../call/call-events.js';
 import type { ToolResult } from '../../../call/call.types.js';
 import type { Revision } from '../../../protocol/revisions.js';
+import type { Era } from '../../../protocol/tool-listing.js';
 import type { ToolTarget } from '../../../tool/tool-binding.js';
-import type { Era } from '../../../tool/tool-listing.js';
 import { InboundCall } from '../../inbound-call.js';
 import { clientIn, type Peer } from '../../peer.js';
 import { type ToolAnswer, toolAnswer } from '../../tool-answer.js';

@@ -9,8 +9,8 @@ import {
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
 import type { Revision } from '../../../protocol/revisions.js';
+import { type Era, MODERN_VERSION } from '../../../protocol/tool-listing.js';
 import { isObject, isSameJson, type JsonObject } from '../../../support/json.js';
-import { type Era, MODERN_VERSION } from '../../../tool/tool-listing.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
 import { acceptedBy } from '../accept.js';
 import type { Exchange } from '../exchange.js';

@@ -1,6 +1,6 @@
 import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
+import { MODERN_VERSION } from '../../../protocol/tool-listing.js';
 import { assertMethods } from '../../../support/internals.js';
-import { MODERN_VERSION } from '../../../tool/tool-listing.js';
 import type { DirectRequest } from './regular-request.js';
 
 export type SpanOutcome =

@@ -9,7 +9,7 @@ import {
   type RequestId,
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
-import { takeSender, withSender } from '../../questions/answer-sender.js';
+import { takeSender, withSender } from '../../elicitation/answer-sender.js';
 import type { Session } from './session.js';
 
 /**

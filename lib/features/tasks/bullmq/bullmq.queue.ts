@@ -1,5 +1,10 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { outsideCallers } from '../../../support/async-context.js';
+import { checkOptions } from '../../../support/check-options.js';
+import { withErrorPrefix } from '../../../support/errors.js';
+import { parseJson, withoutUndefined } from '../../../support/json.js';
+import { ignore } from '../../../support/waiting.js';
 import {
   type Job,
   type JobEnd,
@@ -9,12 +14,7 @@ import {
   type TaskField,
   type TaskQueue,
   type WrittenField,
-} from '../features/tasks/task-queue.js';
-import { outsideCallers } from '../support/async-context.js';
-import { checkOptions } from '../support/check-options.js';
-import { withErrorPrefix } from '../support/errors.js';
-import { parseJson, withoutUndefined } from '../support/json.js';
-import { ignore } from '../support/waiting.js';
+} from '../task-queue.js';
 import { bullMqOptions, type BullMqQueueOptions } from './bullmq.options.js';
 import { BullMqWorker } from './bullmq.worker.js';
 import { FieldWriter } from './field-writer.js';

@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis';
-import { queueFault } from '../features/tasks/task-queue.js';
-import { watchForSilence } from '../redis/silence-watch.js';
-import { messageOf } from '../support/errors.js';
-import type { Log } from '../support/log.js';
-import { settlesWithin } from '../support/waiting.js';
+import { watchForSilence } from '../../../redis/silence-watch.js';
+import { messageOf } from '../../../support/errors.js';
+import type { Log } from '../../../support/log.js';
+import { settlesWithin } from '../../../support/waiting.js';
+import { queueFault } from '../task-queue.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
 import { connect } from './connect.js';
 

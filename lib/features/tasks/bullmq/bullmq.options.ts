@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { milliseconds, options } from '../support/check-options.js';
-import { isObject } from '../support/json.js';
+import { milliseconds, options } from '../../../support/check-options.js';
+import { isObject } from '../../../support/json.js';
 
 /** The options of `BullMqQueue`. */
 export interface BullMqQueueOptions {

@@ -1,9 +1,9 @@
 import { DelayedError, type Job as BullJob, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
-import type { Job, JobEnd } from '../features/tasks/task-queue.js';
-import type { Log } from '../support/log.js';
-import { quote } from '../support/text.js';
-import { ignore, settlesWithin } from '../support/waiting.js';
+import type { Log } from '../../../support/log.js';
+import { quote } from '../../../support/text.js';
+import { ignore, settlesWithin } from '../../../support/waiting.js';
+import type { Job, JobEnd } from '../task-queue.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
 import { connect } from './connect.js';
 

@@ -4,7 +4,7 @@ import { objectOf } from '../schema/fields.js';
 import { portableSchema } from '../schema/portable-schema.js';
 import type { JsonSchema } from '../schema/schema.types.js';
 import { isObject, withoutUndefined } from '../support/json.js';
-import type { ToolDefinition } from './tool.types.js';
+import type { ToolDefinition } from '../tool/tool.types.js';
 
 /** The 2025 revisions take only objects as structured results, so anything else goes under `result`. */
 export type Era = 'legacy' | 'modern';

@@ -1,0 +1,50 @@
+import { type InputDecorator, markMethod } from '../../nest/decorators.js';
+import type { ToolSchema } from '../../schema/schema.types.js';
+import {
+  COMPLETION_INPUT,
+  completionOperation,
+  listOperation,
+  promptOperation,
+  resourceOperation,
+  templateOperation,
+} from './content.operations.js';
+import type {
+  CompletionOptions,
+  PromptOptions,
+  ResourceListOptions,
+  ResourceOptions,
+  ResourceTemplateOptions,
+} from './content.options.js';
+
+/** Serves what a method returns at a fixed URI: text, bytes, or data as JSON. */
+export function Resource(options: ResourceOptions): InputDecorator<undefined> {
+  return markMethod('resource', options, { build: resourceOperation });
+}
+
+/** Serves the resources whose URIs match a template. Returning nothing means "not found". */
+export function ResourceTemplate<Input extends ToolSchema | undefined = undefined>(
+  options: ResourceTemplateOptions<Input>,
+): InputDecorator<Input> {
+  return markMethod('template', options, { build: templateOperation });
+}
+
+/** Adds a template's resources to `resources/list`. The method returns an array of `{ uri, name }`. */
+export function ResourceList(options: ResourceListOptions): InputDecorator<undefined> {
+  return markMethod('list', options, { build: listOperation, isUntagged: true });
+}
+
+/** Makes a method a prompt. It returns a string, which is one user message, or the messages. */
+export function Prompt<Input extends ToolSchema | undefined = undefined>(
+  options: PromptOptions<Input> = {},
+): InputDecorator<Input> {
+  return markMethod('prompt', options, { build: promptOperation });
+}
+
+/** Suggests values for an argument. The method takes a `CompletionInput` and returns strings. */
+export function Completion(options: CompletionOptions): InputDecorator<undefined> {
+  return markMethod('completion', options, {
+    build: completionOperation,
+    inputSchema: COMPLETION_INPUT,
+    isUntagged: true,
+  });
+}
