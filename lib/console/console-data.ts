@@ -66,10 +66,7 @@ export class ConsoleData {
     return this.entries.details(kind, key);
   }
 
-  /**
-   * `after` is the id of the last call that the page has. It is ignored if the app has restarted since, as `boot`
-   * tells.
-   */
+  /** `after` is the id of the page's last call. It is ignored if `boot` shows that the app has restarted. */
   state(boot: string | null, after: number): LiveState {
     const { app, remotes, connections } = this.watched;
     const statuses = Object.entries(connections.status());
@@ -91,10 +88,7 @@ export class ConsoleData {
     return supervisor !== undefined;
   }
 
-  /**
-   * Writes data for the page, with the servers' secrets masked. Names and paths stay, since the page looks things up by
-   * them.
-   */
+  /** Writes data for the page with secrets masked, except in names and paths, which the page uses as keys. */
   serialize(data: object): string {
     const json = JSON.stringify(data);
     const found = [...this.watched.remotes.byName.values()]
@@ -106,9 +100,7 @@ export class ConsoleData {
     return JSON.stringify(withFreeTextMasked(JSON.parse(json), secrets));
   }
 
-  /**
-   * The names of tools and servers, and the segments of paths. A value in an entry's URL that equals one is no secret.
-   */
+  /** The app's names and path segments. A value in an entry's URL that equals one of them is no secret. */
   private names(): Set<string> {
     const { registry, remotes, endpoints } = this.watched;
     const servers = [...remotes.byName.values()];
@@ -142,10 +134,7 @@ function reportOf({ name, entry, shared, clients }: RemoteServer, status: McpSer
   };
 }
 
-/**
- * A server's current problems, each with its fix. The log's own lines are not used, since they may quote a child's
- * stderr.
- */
+/** A server's current problems, each with its fix. Its log lines are not used: they may quote a child's stderr. */
 function warningsOf(
   { name, shared }: RemoteServer,
   { state, error, withheld = {} }: McpServerStatus,
@@ -223,10 +212,7 @@ function argumentsOf(event: ToolCallEvent): string {
   }
 }
 
-/**
- * The variables and headers whose whole value is masked. Others, such as `NODE_ENV`, have values that ordinary text has
- * too.
- */
+/** The variables and headers to mask. The values of others, such as `NODE_ENV`, also occur in ordinary text. */
 const SECRET_NAME = /auth|key|token|secret|pass|cookie|credential|session|dsn/i;
 
 /** The secrets in a server's entry. They must not reach the page, even if the server or a tool's error repeats them. */

@@ -145,10 +145,7 @@ function deny(exchange: Exchange, { status, message }: Denial): PromiseLike<void
   return exchange.send(status, message, { ...SECURITY_HEADERS, 'content-type': 'text/plain; charset=utf-8' });
 }
 
-/**
- * The Content Security Policy, in place of the app's own. Images and audio come only as `data:` URLs in a tool's
- * result.
- */
+/** It replaces the app's Content Security Policy. Images and audio come only as `data:` URLs in a tool's result. */
 const POLICY =
   "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 

@@ -74,7 +74,7 @@ export function hostsOf({ type }: Route): unknown[] {
 }
 
 /** A parameter with `@Param`, `@Query`, `@Body` or an upload's decorator. */
-interface HandlerParameter extends RouteArgument {
+export interface HandlerParameter extends RouteArgument {
   readonly place: 'path' | 'query' | 'body' | 'upload';
   /** Its TypeScript type, if the compiler has recorded that. */
   readonly type: unknown;

@@ -129,9 +129,7 @@ function key(name: keyof typeof constants): string {
   return value;
 }
 
-/**
- * Checks that the decorator stores its list under the key. If Nest kept guards elsewhere, tools would run unguarded.
- */
+/** Checks that the decorator uses the key. If Nest kept guards elsewhere, tools would run unguarded. */
 function enhancerKey(name: keyof typeof constants, use: (enhancer: never) => ClassDecorator): string {
   class Probe {}
   use(Probe as never)(Probe);

@@ -149,7 +149,9 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
     log.warn(`${unknown} The MCP endpoint works only if it behaves as Express does. ${USE_KNOWN_ADAPTER}.`);
   if (adapter.getType() !== 'express') return;
   const stack = expressStackOf(adapter);
-  const ours = stack.filter((layer) => hasHandler(layer, isOwnRoute));
+  const ours = stack.filter((layer) =>
+    hasHandler(layer, (handler) => Reflect.hasMetadata(OWN_ROUTE, handler)),
+  );
   // Only a warning: a tracing agent that wraps every handler has the same effect, and most apps need no move.
   if (!ours.some((layer) => hasHandler(layer, isControllerRoute))) {
     const changed = changedInternal('express', "the metadata of a route's handler in app.router.stack");
@@ -176,10 +178,6 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
       stack.splice(stack.indexOf(rival), 0, own);
     }
   }
-}
-
-function isOwnRoute(handler: object): boolean {
-  return Reflect.hasMetadata(OWN_ROUTE, handler);
 }
 
 function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean): boolean {

@@ -39,10 +39,7 @@ export async function followTools(registry: ToolRegistry, instances: unknown[], 
   await deliver({ added: registry.list(), removed: [], updated: [] });
 }
 
-/**
- * A function that calls one hook on every instance that has it, or `undefined` if none has. An error in one is logged,
- * and the others still run.
- */
+/** Makes a function that calls a hook on every instance that has it, if any does. Errors are only logged. */
 function hookCaller<Hook extends keyof (OnToolsChanged & OnToolCall)>(
   hook: Hook,
   instances: unknown[],

@@ -31,10 +31,7 @@ export class ToolIndex {
     return (this.sorted ??= Object.freeze(this.winners([...this.claims.keys()].sort())));
   }
 
-  /**
-   * Replaces a source's tools in one step. The error of a bad tool goes to `skip`. Without `skip` it is thrown, and
-   * nothing changes.
-   */
+  /** Replaces a source's tools at once. A bad tool's error goes to `skip`, or else is thrown, and nothing changes. */
   replace(
     source: object,
     tools: readonly ToolCallback[],

@@ -1,11 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import {
-  type IncomingHttpHeaders,
-  IncomingMessage,
-  type OutgoingHttpHeaders,
-  ServerResponse,
-} from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
@@ -33,8 +28,7 @@ interface Fastify {
 export class AppServer {
   private started = false;
   private ready?: Promise<unknown>;
-  private hasRouteTools = false;
-  /** Set by `start`, in an app with route tools. */
+  /** Set by `start`. */
   router!: PlatformRouter;
 
   constructor(private readonly host: HttpAdapterHost) {}
@@ -43,11 +37,8 @@ export class AppServer {
     return Boolean(this.host.httpAdapter);
   }
 
-  /**
-   * Adds the hook that completes Fastify's own request object. Call it early, so that it runs before the app's hooks.
-   */
+  /** Adds the hook that completes Fastify's own request object. Call it early, to run before the app's hooks. */
   install(): void {
-    this.hasRouteTools = true;
     // A testing module gets its adapter later.
     if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
     this.fastify?.addHook('onRequest', (request, _reply, done) => {
@@ -61,7 +52,7 @@ export class AppServer {
   /** Allows calls. Call it from `onApplicationBootstrap`: before that, Nest has not added its error handlers. */
   start(): void {
     this.started = this.exists;
-    if (!this.started || !this.hasRouteTools) return;
+    if (!this.started) return;
     const adapter = this.host.httpAdapter;
     const unknown = unknownAdapter(adapter.getType());
     if (unknown) {
@@ -216,10 +207,7 @@ function attach(response: ServerResponse, socket: Socket): void {
   });
 }
 
-/**
- * Collects the body. It wraps `write` and `end` before any middleware does, so it gets their output, and does not get
- * Node's chunk framing.
- */
+/** Collects the body as it is after any middleware that wraps `write` and `end`, and before Node's chunk framing. */
 function recordBody(response: ServerResponse, limit: number, onTooLarge: () => void): ChunkList {
   const chunks = new ChunkList();
   const recording = (write: Write): Write =>

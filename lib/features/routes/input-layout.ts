@@ -31,10 +31,7 @@ export class InputLayout {
   private readonly rest?: Place;
   private readonly bodyIsObject: boolean;
 
-  /**
-   * `given` is for a tool with its own `inputSchema`: the names of its fields, and the place for those that the route
-   * does not declare.
-   */
+  /** `given` is for an `inputSchema`: its fields' names, and the place for those that the route does not declare. */
   constructor(
     parameters: readonly RouteParameter[],
     templates: readonly PathTemplate[],
@@ -121,10 +118,7 @@ export class InputLayout {
     return opaque;
   }
 
-  /**
-   * Makes the path's fields those that its templates have, whatever the handler declares. One with no known type is
-   * text.
-   */
+  /** The templates say which path fields there are, whatever the handler declares. One of unknown type is text. */
   private fitPath(templates: readonly PathTemplate[]): void {
     const { path } = this.fields;
     const declared = new Map(path);

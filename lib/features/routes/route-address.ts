@@ -7,10 +7,7 @@ import { quote } from '../../support/text.js';
 /** A host with no parameter, pattern or optional part. */
 const PLAIN_HOST = /^[\w.-]+$/;
 
-/**
- * The paths and headers that lead to a route. `main.ts` sets the prefix and the versioning, so create it after the
- * boot.
- */
+/** The paths and headers that lead to a route. Create it after the boot, since `main.ts` sets prefix and version. */
 export class RouteAddress {
   readonly templates: PathTemplate[];
   /** The headers that select the route's version. `undefined` removes a header of the caller's. */
@@ -87,10 +84,7 @@ export class PathTemplate {
       .sort((a, b) => b.names.length - a.names.length);
   }
 
-  /**
-   * The path, with each value encoded so that it stays in its segment. Without values, a path that no literal route
-   * has.
-   */
+  /** Encodes each value so that it stays in its segment. Without values, it gives a path that no literal route has. */
   fill(values?: Readonly<Record<string, string>>): string {
     return this.names.reduce(
       (path, name, index) => path + encodeSegment(values?.[name] ?? '\0') + this.texts[index + 1],

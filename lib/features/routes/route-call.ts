@@ -26,9 +26,7 @@ export interface RouteCall {
   onArrival(request: RouteRequest): void;
   /** Called when the request has passed the guards. */
   onAdmission(): void;
-  /**
-   * `arrived` at the route's guards, `admitted` by them, or `diverted` to another handler. Unset before any of that.
-   */
+  /** Whether it has `arrived` at the route's guards, was `admitted` by them, or was `diverted` to another handler. */
   outcome?: 'arrived' | 'admitted' | 'diverted';
 }
 
@@ -128,9 +126,7 @@ export const ADMISSION = {
   },
 };
 
-/**
- * Removes `@Exclude()` fields from what a handler returns, from what it sends itself, and from the body of an error.
- */
+/** Removes `@Exclude()` fields from what a handler returns or sends itself, and from the body of an error. */
 function sendWithoutExcluded(reply: Reply): void {
   const name = reply.raw ? 'send' : 'json';
   const send = reply[name];

@@ -1,4 +1,10 @@
-import { handlerParametersOf, hintsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
+import {
+  type HandlerParameter,
+  handlerParametersOf,
+  hintsOf,
+  type Route,
+  swaggerMetadata,
+} from '../../nest/controller-route.js';
 import { listedType, type Listing, type SwaggerOptions } from '../../schema/listed-type.js';
 import { valueSchemaOf } from '../../schema/schema.js';
 import { withErrorPrefix } from '../../support/errors.js';
@@ -27,11 +33,12 @@ type Documented = SwaggerOptions & { in: string; name?: string };
 export function parametersOf(route: Route): RouteParameter[] {
   const { type, handler } = route;
   const consumes = swaggerMetadata<string[]>('apiConsumes', handler) ?? [];
-  if (consumes.length > 0 && consumes.every((one) => one.startsWith('multipart/'))) throw uploadError();
-  const declared = handlerParametersOf(route).map(({ place, ...parameter }) => {
-    if (place === 'upload') throw uploadError();
-    return { place, ...parameter };
-  });
+  const takesOnlyForms = consumes.length > 0 && consumes.every((one) => one.startsWith('multipart/'));
+  const declared = handlerParametersOf(route);
+  if (takesOnlyForms || !declared.every(isNoUpload))
+    throw new Error(
+      'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
+    );
   const documented = [handler, type]
     .flatMap((target) => swaggerMetadata<Documented[]>('apiParameters', target) ?? [])
     .filter((one) => ['path', 'query', 'body'].includes(one.in));
@@ -64,10 +71,8 @@ export function parametersOf(route: Route): RouteParameter[] {
   return [...read, ...unread];
 }
 
-function uploadError(): Error {
-  return new Error(
-    'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
-  );
+function isNoUpload(parameter: HandlerParameter): parameter is HandlerParameter & { place: Place } {
+  return parameter.place !== 'upload';
 }
 
 /** Merges what pipes and Swagger say of a parameter. The pipes win, since they are what refuses a value. */

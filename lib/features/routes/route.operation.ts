@@ -136,9 +136,7 @@ export function routeOperation(
   });
 }
 
-/**
- * The input of a tool without `inputSchema`. It checks nothing, so the route gives the answer that it would over REST.
- */
+/** The input of a tool without `inputSchema`. It checks nothing, so the route answers as it would over REST. */
 function listedInput({ json, untyped }: InputLayout): Schema {
   return {
     json,

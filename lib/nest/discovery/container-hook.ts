@@ -19,9 +19,7 @@ export class ScannedClasses {
   placed = false;
   /** Scanned classes that are left out because a tool class extends them, each with that subclass. */
   readonly bases = new Map<Type, Type>();
-  /**
-   * Scanned classes that are left out because only a module outside the app lists them, each with that module's file.
-   */
+  /** Scanned classes that are left out because only a module outside the app lists them, each with its file. */
   readonly ofOtherModules = new Map<Type, string>();
 
   constructor(readonly result: ScanResult) {}
@@ -112,9 +110,7 @@ function recordsOf({ providers, controllers }: ModuleRecord): ProviderRecord[] {
   return [...providers.values(), ...controllers.values()];
 }
 
-/**
- * Registers the enhancers of tool methods. Nest does so only for the instance methods of classes that a module lists.
- */
+/** Registers the enhancers of tool methods. Nest does so only for the instance methods of listed classes. */
 function addEnhancers(container: NestContainer, module: ModuleRecord): void {
   for (const provider of recordsOf(module)) {
     const type = toolClassOf(provider);

@@ -6,10 +6,7 @@ export async function scan(...parameters: Parameters<typeof scanSources>): Promi
   return (await import('./scan.js')).scanSources(...parameters);
 }
 
-/**
- * The file that called `callee`, to which `basePackages` is relative. V8's call sites give the file that really runs,
- * whatever source maps say.
- */
+/** The file that called `callee`. V8's call sites give the file that really runs, whatever source maps say. */
 export function callerFile(callee: (...args: never[]) => unknown): string | undefined {
   const { prepareStackTrace, stackTraceLimit } = Error;
   try {

@@ -2,7 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
 import { SetMap } from '../../support/set-map.js';
 import sourcePackages from '../source-packages.cjs';
-import type { SourceTexts } from './source-files.js';
+import { sourceTextOf } from './source-files.js';
 
 const MODULE_LISTS = ['providers', 'controllers'];
 const MODULE_SIGNS = [/\b(providers|controllers)\b/, /Module\b|\bmodule\s*:/];
@@ -26,11 +26,11 @@ export class ModuleListings {
 
   constructor(
     files: readonly string[],
-    private readonly texts: SourceTexts,
+    private readonly texts: Map<string, string>,
   ) {
     this.searched = new Set(files);
     this.modules = files
-      .filter((file) => MODULE_SIGNS.every((sign) => sign.test(texts.of(file))))
+      .filter((file) => MODULE_SIGNS.every((sign) => sign.test(sourceTextOf(file, texts))))
       .map((file) => ({ file, names: this.listedIn(file) }));
   }
 
@@ -69,7 +69,7 @@ export class ModuleListings {
     if (MODULE_LISTS.includes(name)) return [];
     const defines = new RegExp(`\\b${name.replaceAll('$', '\\$')}\\s*(:[^=\\n]*)?=\\s*[[{]`);
     return [...this.searched].flatMap((file) => {
-      const text = this.texts.of(file);
+      const text = sourceTextOf(file, this.texts);
       return text.includes(name) && defines.test(text) ? [...this.namesOf(file).mentions.get(name)] : [];
     });
   }
@@ -96,7 +96,7 @@ export class ModuleListings {
   }
 
   private namesOf(file: string): SourceNames {
-    if (!this.parsed.has(file)) this.parsed.set(file, namesIn(this.texts.of(file)));
+    if (!this.parsed.has(file)) this.parsed.set(file, namesIn(sourceTextOf(file, this.texts)));
     return this.parsed.get(file) as SourceNames;
   }
 }

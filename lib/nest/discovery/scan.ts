@@ -8,7 +8,7 @@ import { assertInternal } from '../../support/internals.js';
 import { declarationsOf, isMarkedItself } from '../decorators.js';
 import sourcePackages from '../source-packages.cjs';
 import { ModuleListings } from './module-listings.js';
-import { isEntryFile, moduleFiles, sourceFiles, SourceTexts, withoutTwins } from './source-files.js';
+import { isEntryFile, moduleFiles, sourceFiles, sourceTextOf, withoutTwins } from './source-files.js';
 import { staleOutputs } from './stale-output.js';
 
 export interface ScanResult {
@@ -43,9 +43,9 @@ export async function scanSources(
   const loaded: string[] = [];
   const unmarked = new Map<string, string>();
   const scanned = withoutTwins(basePackages.length > 0 ? files : sourceFiles('.', base), caller);
-  const texts = new SourceTexts();
+  const texts = new Map<string, string>();
   for (const file of scanned) {
-    const { toolClasses, startsApp, unmarkedClasses } = readSource(texts.of(file));
+    const { toolClasses, startsApp, unmarkedClasses } = readSource(sourceTextOf(file, texts));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
     if (toolClasses > 0) loaded.push(file);

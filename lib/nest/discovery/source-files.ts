@@ -7,18 +7,10 @@ const NEVER = /\.d\.[cm]?ts$|\.(\w+-)?(spec|test)\.[cm]?[jt]s$/;
 const MODULE = /[.-]module\./;
 const SKIPPED_FOLDERS = ['node_modules', '__tests__', '__mocks__'];
 
-/** The text of source files. Each is read once. */
-export class SourceTexts {
-  private readonly texts = new Map<string, string>();
-
-  of(file: string): string {
-    if (!this.texts.has(file)) this.texts.set(file, readFileSync(file, 'utf8'));
-    return this.texts.get(file) as string;
-  }
-
-  clear(): void {
-    this.texts.clear();
-  }
+/** A file's text. `texts` keeps it, so that a scan reads each file once. */
+export function sourceTextOf(file: string, texts: Map<string, string>): string {
+  if (!texts.has(file)) texts.set(file, readFileSync(file, 'utf8'));
+  return texts.get(file) as string;
 }
 
 /** The source files that one `basePackages` entry names, by their real paths. */
@@ -72,10 +64,7 @@ function sourcesAmong(found: string[]): string[] {
   return found.filter((file) => SOURCE.test(file) && !NEVER.test(file)).map((file) => realpathSync(file));
 }
 
-/**
- * Where `x.ts` and `x.js` both exist, keeps the one in the caller's language. Loading both would declare each tool
- * twice.
- */
+/** Of `x.ts` and `x.js`, keeps the one in the caller's language. Loading both would declare each tool twice. */
 export function withoutTwins(files: string[], caller: string): string[] {
   const all = new Set(files);
   const [kept, dropped] = caller.endsWith('ts') ? ['ts', 'js'] : ['js', 'ts'];

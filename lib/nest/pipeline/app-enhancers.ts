@@ -116,10 +116,7 @@ export class AppEnhancers {
     ].some((guard) => isOfClass(guard, type));
   }
 
-  /**
-   * Everything that may act as a guard: the global ones, and every class in the container, since a guard may call
-   * another that it injects.
-   */
+  /** The global guards, and every class in the container, since a guard may call another that it injects. */
   guardCandidates(): unknown[] {
     const records = [...this.modules.values()].flatMap(({ providers, injectables }) => [
       ...providers.values(),
@@ -144,9 +141,8 @@ export class AppEnhancers {
 
   /** The instance that a supplier has for a request. */
   supply<Instance>(supplier: Supplier, request: object): Instance | Promise<Instance> {
-    const instance =
-      'shared' in supplier ? supplier.shared : supplier.scoped(enterContext(request, this.moduleRef));
-    return instance as Instance;
+    if ('shared' in supplier) return supplier.shared as Instance;
+    return supplier.scoped(enterContext(request, this.moduleRef)) as Promise<Instance>;
   }
 
   private countGlobals(): number {
@@ -283,10 +279,7 @@ function moduleRefOf(module: ModuleRecord): ModuleRef {
   return module.getProviderByKey<ModuleRef>(ModuleRef).instance;
 }
 
-/**
- * The key under which a request carries its `ContextId`. Nest does not export it, so a proxy notes which key Nest
- * reads.
- */
+/** The key of a request's `ContextId`. Nest does not export it, so a proxy notes which key Nest reads. */
 const CONTEXT_ID = ((): PropertyKey => {
   let asked: PropertyKey = '';
   const probe = new Proxy({}, { get: (_target, key) => (asked = key) });

@@ -7,9 +7,7 @@ import { ToolError } from '../../call/tool.error.js';
 import type { Resolved } from './method-target.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';
 
-/**
- * Marks a request to an endpoint that the global interceptors have not wrapped, so each of its calls runs them itself.
- */
+/** Marks an endpoint's request that the global interceptors have not wrapped, so its calls run them themselves. */
 export const UNWRAPPED = Symbol.for('nestjs-mcp-tools.unwrapped');
 
 /** Puts interceptors around a handler, as Nest does. `onValue` is told what comes out of each. */

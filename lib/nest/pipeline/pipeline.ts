@@ -188,10 +188,7 @@ async function filterFailure(
   });
 }
 
-/**
- * Whether a filter applies. A `ToolError` skips catch-all filters, which would report it as an internal error that the
- * model cannot act on.
- */
+/** A `ToolError` skips catch-all filters, which would make it an internal error that the model cannot act on. */
 function catches(filter: ExceptionFilter, error: unknown): boolean {
   const types = listAt<Type>(NEST.caught, filter.constructor);
   if (error instanceof ToolError) return types.some((type) => type !== Error && error instanceof type);

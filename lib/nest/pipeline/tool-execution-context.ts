@@ -55,10 +55,7 @@ export class ToolExecutionContext implements ExecutionContext {
     return this.recorder?.headersSent ?? false;
   }
 
-  /**
-   * Waits for an enhancer's outcome. If the enhancer sends a response and does not settle in that turn, it gives
-   * `undefined`.
-   */
+  /** Waits for an enhancer. If that sends a response and does not settle in the same turn, it gives `undefined`. */
   untilResponse(outcome: Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const resolveSoon = (): void => void setImmediate(resolve, undefined);
