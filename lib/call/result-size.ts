@@ -1,4 +1,4 @@
-import { isLargerThan } from '../support/json.js';
+import { isLargerThan } from '../support/size.js';
 import { cut } from '../support/text.js';
 import type { Call } from './call.js';
 import { ToolError } from './tool.error.js';

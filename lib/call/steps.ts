@@ -1,5 +1,5 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
-import { isLargerThan } from '../support/json.js';
+import { isLargerThan } from '../support/size.js';
 import type { OperationInfo } from './call.js';
 import type { Caller } from './call.types.js';
 import { type Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';

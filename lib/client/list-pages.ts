@@ -1,6 +1,6 @@
 import { ToolError } from '../call/tool.error.js';
-import { memoryOf } from '../support/json-weight.js';
 import { isObject } from '../support/json.js';
+import { memoryOf } from '../support/size.js';
 import { asConnectionError, ConnectionError } from './connection.error.js';
 import { isNamed } from './tools/listed-tool.js';
 

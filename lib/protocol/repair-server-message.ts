@@ -1,6 +1,6 @@
 import { INTERNAL_ERROR, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
-import { hasMoreValues } from '../support/json-weight.js';
 import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../support/json.js';
+import { hasMoreValues } from '../support/size.js';
 
 /** Takes secrets out of an error's text, which goes to the log and to the caller. */
 export type Hide = (text: string) => string;

@@ -7,10 +7,9 @@ import loadDtoPackages from './dto-packages.cjs';
 import { earlyRefusal } from './early-refusal.js';
 import { jsonSchema } from './json.schema.js';
 import { untypedPaths } from './listed-keywords.js';
-import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import { isLarge, MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { Direction, DtoClass, Parsed, Schema, SchemaIssue } from './schema.types.js';
 import { swaggerFieldsOf } from './swagger-metadata.js';
-import { isLarge } from './value-size.js';
 import { zodSchemaIn } from './zod.schema.js';
 
 const VALIDATOR_OPTIONS = { whitelist: true, forbidUnknownValues: true };

@@ -1,7 +1,6 @@
 import { isPlainObject, type JsonObject } from '../support/json.js';
-import { keysOf } from './schema-issues.js';
+import { keysOf, SMALL_SIZE } from './schema-issues.js';
 import type { SchemaIssue } from './schema.types.js';
-import { SMALL_SIZE } from './value-size.js';
 
 /** An array or object up to this long may be a tuple or have a tag, so its start is kept. */
 const FEW_MEMBERS = 100;

@@ -4,9 +4,8 @@ import { withinTime } from '../support/time-limit.js';
 import { Excerpt } from './excerpt.js';
 import { compileCheck, type JsonCheck } from './json-check.js';
 import { readRefs } from './remembered-refs.js';
-import { keysOf } from './schema-issues.js';
+import { isLarge, keysOf } from './schema-issues.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
-import { isLarge } from './value-size.js';
 
 /** How long to look for more problems in a value that is known to be invalid. */
 const EXPLAIN_MS = 50;

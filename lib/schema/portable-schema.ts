@@ -1,11 +1,11 @@
 import { isObject, toJson } from '../support/json.js';
+import { sizeOf } from '../support/size.js';
 import { type Dialect, dialectOf, HOLDS_DATA } from './json-schema-tree.js';
 import { isPortablePattern } from './patterns.js';
 import { MAX_DEPTH, References } from './portable-refs.js';
 import { isWellFormed } from './schema-survey.js';
 import type { JsonSchema } from './schema.types.js';
 import { dropNegations, HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, subschemasOf } from './subschemas.js';
-import { sizeOf } from './value-size.js';
 
 /** What has passed a result: Ajv by this very schema, the library that wrote the schema, or a remote server. */
 export type Checker = 'ajv' | 'library' | 'remote';

@@ -1,9 +1,8 @@
 import { isObject, type JsonObject } from '../support/json.js';
 import { type Reader, readerOf } from './coerce.js';
 import { branchesOf, ownTypes } from './json-schema-tree.js';
-import { keysOf, MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './schema-issues.js';
 import type { JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
-import { isLarge, SMALL_SIZE } from './value-size.js';
 
 /** A validator names only so many problems at a time, and each round costs a whole validation. */
 const MAX_ROUNDS = 5;

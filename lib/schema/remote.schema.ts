@@ -1,5 +1,6 @@
 import type { Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
+import { sizeOf } from '../support/size.js';
 import { withinTime } from '../support/time-limit.js';
 import { inTurn } from '../support/turns.js';
 import { coerce, coerceFully } from './coerce.js';
@@ -8,9 +9,9 @@ import { lenientInput } from './lenient-input.js';
 import { REMOTE_PATTERNS } from './patterns.js';
 import { portableSchema } from './portable-schema.js';
 import { parseWithoutNulls, withoutRefusedNulls, withoutUnlistedNulls } from './refused-nulls.js';
+import { isLarge } from './schema-issues.js';
 import { surveySchema } from './schema-survey.js';
 import type { Direction, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
-import { isLarge, sizeOf } from './value-size.js';
 
 /** How long one step may hold the event loop. */
 const STEP_MS = 50;

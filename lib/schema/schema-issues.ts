@@ -1,8 +1,11 @@
+import { sizeOf } from '../support/size.js';
 import type { SchemaIssue } from './schema.types.js';
 
 /** Where the search for problems ends. Each one takes memory, and a request can hold millions. */
 export const MAX_COLLECTED_ISSUES = 100;
 
+/** Up to this size, finding every problem in a value is cheap. */
+export const SMALL_SIZE = 1000;
 const MAX_ISSUES = 20;
 const MAX_LINE = 500;
 const MAX_KEY = 100;
@@ -21,6 +24,12 @@ export function describeIssues(issues: readonly SchemaIssue[]): string {
   return lines.join('; ');
 }
 
+/** Whether a value is so large that a validator has to be stopped before it has found every problem. */
+export function isLarge(value: unknown): boolean {
+  return sizeOf(value, SMALL_SIZE) > SMALL_SIZE;
+}
+
+/** An issue's path, as plain keys. */
 export function keysOf({ path = [] }: SchemaIssue): string[] {
   return path.map((step) => String(typeof step === 'object' ? step.key : step));
 }

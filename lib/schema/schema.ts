@@ -7,8 +7,8 @@ import { jsonSchema } from './json.schema.js';
 import { checkerOf, noteChecker, portableSchema } from './portable-schema.js';
 import { parseWithoutNulls } from './refused-nulls.js';
 import { RemoteSchema } from './remote.schema.js';
+import { isLarge } from './schema-issues.js';
 import type { Direction, DtoClass, JsonSchema, Parsed, Schema, StandardSchema } from './schema.types.js';
-import { isLarge } from './value-size.js';
 import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;

@@ -3,9 +3,8 @@ import { assertInternal } from '../support/internals.js';
 import { isObject } from '../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
 import { forEachSchema } from './json-schema-tree.js';
-import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
+import { isLarge, MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
-import { isLarge } from './value-size.js';
 import { withIssueLimit } from './zod-limit.js';
 import { fitToOutput, openIntersections } from './zod-output.js';
 

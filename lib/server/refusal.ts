@@ -1,7 +1,7 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
 import type { Limits } from '../call/limits.js';
-import { hasMoreValues } from '../support/json-weight.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
+import { hasMoreValues } from '../support/size.js';
 import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';
 
 /** Why a message is turned away before it is dispatched. `status` is for HTTP. */

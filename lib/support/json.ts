@@ -73,22 +73,6 @@ export function isSameJson(one: unknown, other: unknown): boolean {
   );
 }
 
-/** Whether plain data takes more than `bytes` as JSON. Cheap bounds spare most values from being serialized. */
-export function isLargerThan(value: unknown, bytes: number): boolean {
-  // An escaped character takes six bytes, and a number at most 32.
-  if (weigh(value, 6, 32) <= bytes) return false;
-  return weigh(value, 1, 0) > bytes || Buffer.byteLength(JSON.stringify(value)) > bytes;
-}
-
-function weigh(value: unknown, perCharacter: number, perValue: number): number {
-  if (typeof value === 'string') return perValue + perCharacter * value.length;
-  let sum = perValue;
-  if (Array.isArray(value)) for (const item of value) sum += weigh(item, perCharacter, perValue);
-  else if (isObject(value))
-    for (const key in value) sum += perCharacter * key.length + weigh(value[key], perCharacter, perValue);
-  return sum;
-}
-
 export function withoutUndefined<Value extends object>(value: Value): Value {
   return Object.fromEntries(Object.entries(value).filter(([, item]) => item !== undefined)) as Value;
 }

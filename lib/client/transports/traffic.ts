@@ -1,6 +1,6 @@
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
-import { memoryOf } from '../../support/json-weight.js';
 import type { Log } from '../../support/log.js';
+import { memoryOf } from '../../support/size.js';
 import { Allowance, type Share } from '../allowance.js';
 import type { PendingCall, PendingCalls } from './pending-calls.js';
 

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
-import { memoryOf } from '../../support/json-weight.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
+import { memoryOf } from '../../support/size.js';
 import { ensureClose, isClosed } from './response-close.js';
 
 interface Sender {

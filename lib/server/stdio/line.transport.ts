@@ -7,9 +7,9 @@ import {
 } from '@modelcontextprotocol/server';
 import type { Limits } from '../../call/limits.js';
 import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
-import { memoryOf } from '../../support/json-weight.js';
 import { parseJson } from '../../support/json.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
+import { memoryOf } from '../../support/size.js';
 import { BatchResponses, checkBatch } from '../batch.js';
 import {
   checkShape,
