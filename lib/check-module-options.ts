@@ -2,8 +2,7 @@ import { z } from 'zod';
 import { checkEntry } from './client/server-entry.js';
 import { featureDefinitions } from './mcp-tools.features.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
-import { endpointsOption } from './server/http/endpoint.options.js';
-import { servingOptions } from './server/server.options.js';
+import { endpointsOption, servingOptions } from './server/server.options.js';
 import {
   aFunction,
   checkOptions,

@@ -69,8 +69,8 @@ export type {
 } from './client/server-entry.js';
 export type { McpServerState } from './client/supervisor/supervisor.js';
 
-export type { TokenVerifier } from './server/auth/auth.options.js';
+export type { TokenVerifier } from './server/server.options.js';
 export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';
-export type { McpBus } from './server/bus.js';
-export { McpNotifier } from './server/mcp.notifier.js';
+export type { McpBus } from './server/notifications/replica-events.js';
+export { McpNotifier } from './server/notifications/notices.js';
 export { bootstrapStdio, type StdioOptions } from './server/stdio/bootstrap-stdio.js';

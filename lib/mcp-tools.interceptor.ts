@@ -13,11 +13,10 @@ import { AppEnhancers, ROUTES_ONLY } from './nest/pipeline/app-enhancers.js';
 import { nested, UNWRAPPED } from './nest/pipeline/interceptors.js';
 import { byKind, declaredEnhancers, type Resolved, type Resolver } from './nest/pipeline/method-target.js';
 import type { FirstInterceptor } from './server/feature.js';
-import { endpointOf } from './server/http/endpoint.controller.js';
-import type { McpEndpointOptions } from './server/http/endpoint.options.js';
 import type { PlatformRequest } from './server/http/exchange.js';
-import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { endpointOf, HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
+import type { McpEndpointOptions } from './server/server.options.js';
 import { assertInternal } from './support/internals.js';
 
 /**

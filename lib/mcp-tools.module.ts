@@ -12,7 +12,7 @@ import {
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
 import { callerFile, LazyPromise, scan } from './nest/discovery/deferred-scan.js';
-import { endpointController } from './server/http/endpoint.controller.js';
+import { endpointController } from './server/http/http-endpoints.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */
 @Module({})

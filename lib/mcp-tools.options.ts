@@ -4,8 +4,7 @@ import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.j
 import type { McpSearchOptions } from './features/search/search.options.js';
 import type { McpTasksOptions } from './features/tasks/tasks.options.js';
 import type { MiddlewareEntry } from './nest/app-policy.js';
-import type { McpEndpointOptions } from './server/http/endpoint.options.js';
-import type { McpServingOptions } from './server/server.options.js';
+import type { McpEndpointOptions, McpServingOptions } from './server/server.options.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 import type { ToolCallback } from './tool/tool.types.js';
 

@@ -7,7 +7,7 @@ import type { RemoteServer } from '../client/remote-server.js';
 import type { ServerEntry } from '../client/server-entry.js';
 import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/transports/secrets.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
-import type { ServedApp } from '../server/served-app.js';
+import type { ServedApp } from '../server/endpoint-catalog.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { traceOf } from '../support/log.js';
 import { cut, digest, quote } from '../support/text.js';

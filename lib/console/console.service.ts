@@ -12,8 +12,8 @@ import {
   type PlatformRequest,
 } from '../server/http/exchange.js';
 import { HTML_TYPE, htmlPage } from '../server/http/html-page.js';
+import { RequestGate } from '../server/http/http-endpoint.js';
 import { HttpEndpoints } from '../server/http/http-endpoints.js';
-import { RequestGate } from '../server/http/request-gate.js';
 import { ServerHost } from '../server/server-host.js';
 import loadBuiltPage from './built-page.cjs';
 import { ConsoleKey, type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-access.js';

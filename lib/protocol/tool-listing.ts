@@ -5,11 +5,7 @@ import { portableSchema } from '../schema/portable-schema.js';
 import type { JsonSchema } from '../schema/schema.types.js';
 import { isObject, withoutUndefined } from '../support/json.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
-
-/** The 2025 revisions take only objects as structured results, so anything else goes under `result`. */
-export type Era = 'legacy' | 'modern';
-
-export const MODERN_VERSION = '2026-07-28';
+import type { Era } from './era.js';
 
 const listedOutputs = {
   legacy: new WeakMap<JsonSchema, JsonSchema>(),

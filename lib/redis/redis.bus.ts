@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { Redis, type RedisOptions } from 'ioredis';
-import type { McpBus } from '../server/bus.js';
+import type { McpBus } from '../server/notifications/replica-events.js';
 import { checkOptions, count } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { ignore, settlesWithin } from '../support/waiting.js';

@@ -1,15 +1,31 @@
-import type { CallToolResult, ServerCapabilities } from '@modelcontextprotocol/server';
+import type { CallToolResult, Implementation, ServerCapabilities } from '@modelcontextprotocol/server';
 import type { Caller } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
+import type { Policy } from '../call/policy.js';
+import type { Runtime } from '../call/runtime.js';
+import type { PerUserTools } from '../tool/per-user-tools.js';
 import { ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
+import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import { fitsTags, type TagChoice } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
-import type { Endpoint, EndpointFeature, Offer, RawRequest } from './feature.js';
-import type { RequestSource } from './handlers/connection.js';
+import type { RequestSource } from './dispatched-request.js';
+import type { Endpoint, EndpointFeature, Feature, Offer, RawRequest } from './feature.js';
 import type { Peer } from './peer.js';
-import type { ServedApp } from './served-app.js';
+import type { McpServingOptions } from './server.options.js';
+
+/** What an app has to serve. */
+export interface ServedApp {
+  readonly runtime: Runtime;
+  readonly policy: Policy;
+  readonly options: McpServingOptions;
+  readonly info: Implementation;
+  readonly openTelemetry: boolean;
+  readonly tools: ToolCallbackProvider & { get(name: string): ToolCallback | undefined };
+  readonly perUser?: PerUserTools;
+  readonly features: readonly Feature[];
+}
 
 /** A source of requests, with the endpoint that they are for. */
 export interface Connection extends RequestSource {

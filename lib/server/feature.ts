@@ -14,7 +14,7 @@ import type { JsonObject } from '../support/json.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import type { SearchMode, TagChoice } from '../tool/tool-filter.js';
 import type { ToolCallback, ToolDefinition } from '../tool/tool.types.js';
-import type { RequestSource } from './handlers/connection.js';
+import type { RequestSource } from './dispatched-request.js';
 import type { Peer } from './peer.js';
 
 /**

@@ -1,15 +1,13 @@
-import {
-  CLIENT_INFO_META_KEY,
-  type ClientCapabilities,
-  type Notification,
-  type ProgressToken,
-  type ServerContext,
+import type {
+  ClientCapabilities,
+  Notification,
+  ProgressToken,
+  ServerContext,
 } from '@modelcontextprotocol/server';
 import type { Arrival } from '../call/call-events.js';
 import type { ToolProgress } from '../call/call.types.js';
+import type { Era } from '../protocol/era.js';
 import { lacks, type Revision } from '../protocol/revisions.js';
-import type { Era } from '../protocol/tool-listing.js';
-import { isObject, type JsonObject } from '../support/json.js';
 import { ignore } from '../support/waiting.js';
 
 export const ONLY_JSON = 'the request accepts only JSON. Add text/event-stream to its Accept header.';
@@ -69,11 +67,4 @@ export class PeerReply implements Reply {
     const { mcpReq } = this.peer.mcp;
     await Reflect.apply(mcpReq[method], mcpReq, args);
   }
-}
-
-/** The name and version that a 2026 client puts in the `_meta` of each request. */
-export function clientIn(meta: unknown): Arrival['client'] {
-  const info = isObject(meta) ? meta[CLIENT_INFO_META_KEY] : undefined;
-  const { name, version } = isObject(info) ? info : ({} as JsonObject);
-  return typeof name === 'string' && typeof version === 'string' ? { name, version } : undefined;
 }

@@ -4,14 +4,12 @@ import type { Arrival } from '../call/call-events.js';
 import type { Caller } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
-import { Questions } from './elicitation/questions.js';
-import type { Connection } from './endpoint-catalog.js';
-import { serveTools } from './handlers/tool.handlers.js';
+import { Questions } from './elicitation/elicitations.js';
+import type { Connection, ServedApp } from './endpoint-catalog.js';
 import type { CallHost } from './inbound-call.js';
-import { ListNotices } from './list-notices.js';
-import { Notices } from './notices.js';
-import { ReplicaEvents } from './replica-events.js';
-import type { ServedApp } from './served-app.js';
+import { ListNotices, Notices } from './notifications/notices.js';
+import { ReplicaEvents } from './notifications/replica-events.js';
+import { serveTools } from './tool.handlers.js';
 
 /** It gets what is left of `limits.shutdownMs`, for sending the last results. */
 type Closer = (msLeft: number) => Promise<unknown>;

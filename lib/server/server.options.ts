@@ -1,10 +1,13 @@
-import type { CanActivate, Type } from '@nestjs/common';
+import type { AuthInfo } from '@modelcontextprotocol/server';
+import type { CanActivate, InjectionToken, Type } from '@nestjs/common';
 import { z } from 'zod';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Identify } from '../call/identity.js';
-import { aFunction, options, texts, withMethods } from '../support/check-options.js';
-import { authOptions, type McpAuthOptions } from './auth/auth.options.js';
-import type { McpBus } from './bus.js';
+import { joined } from '../nest/own-route.js';
+import { aFunction, options, scopes, texts, withMethods } from '../support/check-options.js';
+import { searchMode } from '../tool/tool-filter.js';
+import type { Offer } from './feature.js';
+import type { McpBus } from './notifications/replica-events.js';
 
 /** How the app presents itself to MCP clients, and whom it lets in. */
 export interface McpServingOptions {
@@ -32,6 +35,67 @@ export interface McpServingOptions {
   stateSecret?: string;
 }
 
+/** The endpoints as an OAuth 2.1 resource server. */
+export interface McpAuthOptions {
+  /** A verifier, or the class or token of a provider that is one. */
+  verifier: TokenVerifier | InjectionToken<TokenVerifier>;
+  /** The URL of the authorization server, where clients get their tokens. */
+  issuer: string;
+  /** The public URL of the endpoint, or one above all of them. It is the audience that a token must have. */
+  resource: string;
+  /** Scopes that every request needs. */
+  scopes?: readonly string[];
+  /** What clients must put before each scope that they ask for, such as `api://<id>/`. The app's scopes go without it. */
+  scopePrefix?: string;
+}
+
+/** Checks an access token. The MCP SDK's `OAuthTokenVerifier` fits. */
+export interface TokenVerifier {
+  /**
+   * Throws for a bad token, and throws a 5xx `HttpException` when it cannot tell. The result needs `expiresAt`, and
+   * the token's audience as `resource`.
+   */
+  verifyAccessToken(token: string, expected: { resource: URL }): Promise<AuthInfo>;
+  /**
+   * For so long, an accepted token is let in again without asking, though never after it has expired. A token that is
+   * revoked meanwhile still works. Default: the verifier is asked for every request.
+   */
+  readonly rememberMs?: number;
+}
+
+/** One HTTP endpoint. It is an ordinary route of the app. */
+export interface McpEndpointOptions extends Offer {
+  /** Below the global prefix. Default: `'mcp'`. */
+  path?: string;
+  /** Applied to the route, such as `UseGuards(AdminGuard)` or `Public()`. */
+  decorators?: readonly (MethodDecorator | ClassDecorator)[];
+  /** Its public URL, which gives it its own audience and metadata. Default: `server.auth.resource`. */
+  resource?: string;
+  /** For an issuer that names scopes after their resource. Default: `server.auth.scopePrefix`. */
+  scopePrefix?: string;
+}
+
+export const DEFAULT_PATH = 'mcp';
+
+const httpUrl = z.url({ protocol: /^https?$/, error: 'expected an http or https URL' });
+const scopePrefix = z
+  .string()
+  .regex(/^[!#-[\]-~]+$/, 'expected the start of a scope, without spaces or quotes');
+
+const authOptions = options({
+  verifier: z.union(
+    [withMethods('a verifier', 'verifyAccessToken'), z.string(), z.symbol(), z.function()],
+    'expected an object with verifyAccessToken, or the token of such a provider',
+  ),
+  issuer: httpUrl,
+  resource: httpUrl,
+  scopes: scopes.optional(),
+  scopePrefix: scopePrefix.optional(),
+}).refine((auth) => !auth.scopes?.some((scope) => auth.scopePrefix && scope.startsWith(auth.scopePrefix)), {
+  path: ['scopes'],
+  error: 'write them without the scopePrefix, which is added for clients',
+});
+
 const address = z
   .string()
   .refine(
@@ -54,3 +118,20 @@ export const servingOptions = options({
   bus: withMethods('a bus, such as RedisBus', 'publish', 'subscribe'),
   stateSecret: z.string().min(32, 'use at least 32 characters, such as the output of: openssl rand -hex 32'),
 }).partial();
+
+export const endpointsOption = z
+  .array(
+    options({
+      path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
+      tags: texts.min(1, 'list at least one tag, or leave tags out'),
+      search: searchMode,
+      decorators: z.array(aFunction),
+      resource: httpUrl,
+      scopePrefix,
+    }).partial(),
+  )
+  .refine(
+    (endpoints) =>
+      new Set(endpoints.map(({ path = DEFAULT_PATH }) => joined(path))).size === endpoints.length,
+    'two endpoints have the same path. Give each its own',
+  );

@@ -5,7 +5,7 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Caller } from '../../call/call.types.js';
 import { DEFAULT_LIMITS, type Limits } from '../../call/limits.js';
-import { MODERN_VERSION } from '../../protocol/tool-listing.js';
+import { MODERN_VERSION } from '../../protocol/era.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import {

@@ -1,5 +1,5 @@
 import { SUPPORTED_PROTOCOL_VERSIONS } from '@modelcontextprotocol/client';
-import { MODERN_VERSION } from '../../protocol/tool-listing.js';
+import { MODERN_VERSION } from '../../protocol/era.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject, toJsonText } from '../../support/json.js';
 

@@ -7,7 +7,7 @@ import {
 import type { Binding } from '../../call/call-chain.js';
 import { clientErrorStatus } from '../../call/failure.js';
 import type { ToolError } from '../../call/tool.error.js';
-import type { DispatchedRequest } from '../../server/handlers/dispatched-request.js';
+import type { DispatchedRequest } from '../../server/dispatched-request.js';
 
 /** Only tools have error results. Here a failure is a protocol error, with the same message. */
 export async function outcomeOf<Result>(

@@ -8,8 +8,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { admits } from '../../call/call-chain.js';
 import { entryFor, promptResultFor } from '../../protocol/revisions.js';
-import { type RequestSource, revisionOf } from '../../server/handlers/connection.js';
-import { DispatchedRequest } from '../../server/handlers/dispatched-request.js';
+import { DispatchedRequest, type RequestSource, revisionOf } from '../../server/dispatched-request.js';
 import { quote } from '../../support/text.js';
 import { outcomeOf } from './content-outcome.js';
 import type { ContentBinding } from './content.catalog.js';

@@ -13,7 +13,7 @@ import type { Caller } from '../../call/call.types.js';
 import { type Policy, visibleTo } from '../../call/policy.js';
 import { blockThroughGateway, gatewayUri, ownUri, withGatewayUri } from '../../resources/gateway-uris.js';
 import type { ExposedServer, RemoteAnswers, RemoteContent } from '../../resources/remote-content.js';
-import type { DispatchedRequest } from '../../server/handlers/dispatched-request.js';
+import type { DispatchedRequest } from '../../server/dispatched-request.js';
 import { cut, quote } from '../../support/text.js';
 import { ignore } from '../../support/waiting.js';
 import { fitsTags, type TagChoice } from '../../tool/tool-filter.js';

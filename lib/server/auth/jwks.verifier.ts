@@ -1,11 +1,11 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
+import { ServiceUnavailableException } from '@nestjs/common';
 import { z } from 'zod';
 import { aFunction, checkOptions, options, texts } from '../../support/check-options.js';
-import { withErrorPrefix } from '../../support/errors.js';
+import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import type { JsonObject } from '../../support/json.js';
-import type { TokenVerifier } from './auth.options.js';
-import { type SignatureCheck, signatureCheck } from './signature-check.js';
-import { clientIdIn, mayBeIdToken, scopeList } from './token-claims.js';
+import type { TokenVerifier } from '../server.options.js';
+import { TokenMemory } from './token-memory.js';
 
 /** The options of `JwksVerifier`. */
 export interface JwksVerifierOptions {
@@ -75,4 +75,109 @@ export class JwksVerifier implements TokenVerifier {
     if (!named.some((one) => accepted.includes(one)))
       throw new Error(`Its aud is ${String(claims.aud)}, and must be ${audience}`);
   }
+}
+
+/** The failures of a key lookup that the token is to blame for. With any other, the keys could not be had. */
+const TOKEN_FAULTS = [
+  'ERR_JWKS_NO_MATCHING_KEY',
+  'ERR_JWKS_MULTIPLE_MATCHING_KEYS',
+  'ERR_JOSE_NOT_SUPPORTED',
+];
+
+/** Gives the claims of a token that the issuer has signed, and the `typ` of its header. */
+type SignatureCheck = (token: string) => Promise<{ claims: JsonObject; type?: string }>;
+
+/**
+ * A good signature is remembered together with the key set that it was checked against. Each fetch makes a new set, so a
+ * key that the issuer withdraws takes its tokens with it, just as soon as if nothing were remembered.
+ */
+async function signatureCheck(options: {
+  jwksUri: string;
+  algorithms?: readonly string[];
+  clockToleranceMs?: number;
+}): Promise<SignatureCheck> {
+  // jose is ESM only, and an app's Jest must be able to load this package without it.
+  const { createRemoteJWKSet, jwksCache, jwtVerify } = await import('jose');
+  const { jwksUri, algorithms, clockToleranceMs = 0 } = options;
+  /** jose puts each key set here that it fetches. */
+  const fetched: Record<string, never> = {};
+  const keys = createRemoteJWKSet(new URL(jwksUri), { [jwksCache]: fetched });
+  const keyFor = (...lookup: Parameters<typeof keys>): ReturnType<typeof keys> =>
+    keys(...lookup).catch(failKeyLookup);
+  const checks = {
+    algorithms: algorithms && [...algorithms],
+    clockTolerance: clockToleranceMs / 1000,
+    requiredClaims: ['exp'],
+  };
+  const memory = new TokenMemory<{ keySet: unknown; type?: string }>();
+
+  return async (token) => {
+    // Read first, since another request may fetch a new set while this token is checked against the old one.
+    const keySet = fetched.jwks;
+    const known = memory.recall(token);
+    if (known && known.keySet === keySet && keys.fresh) return { claims: claimsIn(token), type: known.type };
+    const { payload, protectedHeader } = await jwtVerify(token, keyFor, checks);
+    memory.remember(token, { keySet, type: protectedHeader.typ }, payload.exp as number);
+    return { claims: payload, type: protectedHeader.typ };
+  };
+}
+
+/** Each request gets claims of its own, which the app may change. */
+function claimsIn(token: string): JsonObject {
+  const start = token.indexOf('.') + 1;
+  const payload = token.slice(start, token.indexOf('.', start));
+  return JSON.parse(Buffer.from(payload, 'base64url').toString()) as JsonObject;
+}
+
+function failKeyLookup(error: Error & { code?: string }): never {
+  if (TOKEN_FAULTS.includes(error.code ?? '')) throw error;
+  const reason = error.cause ? `${error.message}: ${messageOf(error.cause)}` : error.message;
+  throw new ServiceUnavailableException(`The keys at jwksUri could not be fetched: ${reason}`, {
+    cause: error,
+  });
+}
+
+/** Where issuers name the client: RFC 9068 and Cognito; Auth0, Keycloak and Entra ID; Okta; Entra ID's version 1. */
+const CLIENT_CLAIMS = ['client_id', 'azp', 'cid', 'appid'];
+const ID_TOKEN_CLAIMS = ['at_hash', 'c_hash'];
+/** `azp` is not among them, since an ID token may have it too. */
+const ACCESS_TOKEN_CLAIMS = ['scope', 'scp', 'client_id', 'cid', 'appid', 'azpacr'];
+
+/** What OpenID Connect and Entra ID say of a sign-in and its user. */
+const SIGN_IN_CLAIMS = [
+  'auth_time',
+  'sid',
+  'amr',
+  'acr',
+  'tid',
+  'name',
+  'nickname',
+  'preferred_username',
+  'email_verified',
+];
+
+function clientIdIn(claims: JsonObject): string {
+  return String(CLIENT_CLAIMS.map((name) => claims[name]).find(Boolean) ?? '');
+}
+
+/** The words of a claim that is an array, or one text with spaces. */
+function scopeList(claim: unknown): string[] {
+  const items: unknown[] = typeof claim === 'string' ? claim.split(' ') : Array.isArray(claim) ? claim : [];
+  return items.filter((item): item is string => typeof item === 'string' && item !== '');
+}
+
+/**
+ * Whether a token is an ID token, or cannot be told from one. Both kinds have the same signature and issuer, and
+ * the same audience too where one registration is both the client and the API.
+ */
+function mayBeIdToken(claims: JsonObject, headerType: string | undefined, audience: string): boolean {
+  const has = (name: string): boolean => claims[name] !== undefined;
+  // Cognito and Keycloak say which kind it is.
+  const kind = String(claims.token_use ?? claims.typ);
+  if (/^id(_?token)?$/i.test(kind) || ID_TOKEN_CLAIMS.some(has)) return true;
+  if (/^(access|bearer)$/i.test(kind) || /^(application\/)?at\+jwt$/i.test(headerType ?? '')) return false;
+  if (ACCESS_TOKEN_CLAIMS.some(has)) return false;
+  // An ID token is addressed to the client that asked for it, and a URI names an API rather than a client.
+  if (has('azp')) return [claims.aud].flat().includes(claims.azp);
+  return has('nonce') || (!URL.canParse(audience) && SIGN_IN_CLAIMS.some(has));
 }

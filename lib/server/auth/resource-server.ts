@@ -9,14 +9,15 @@ import {
 import type { HttpException } from '@nestjs/common';
 import type { Caller } from '../../call/call.types.js';
 import { scopeRefusal } from '../../call/steps.js';
+import { clientIn } from '../../protocol/era.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import type { EndpointCatalog } from '../endpoint-catalog.js';
 import type { CallHost } from '../inbound-call.js';
-import { clientIn } from '../peer.js';
-import type { McpAuthOptions, TokenVerifier } from './auth.options.js';
+import type { McpAuthOptions, McpEndpointOptions, TokenVerifier } from '../server.options.js';
+import { resourceBlindVerifiers } from './jwks.verifier.js';
 import { TokenMemory } from './token-memory.js';
 
 const RETRY_AFTER_SECONDS = 5;
@@ -158,4 +159,44 @@ export class ResourceServer {
 function isServerFault(error: unknown): boolean {
   const exception = error as Partial<HttpException> | null | undefined;
   return typeof exception?.getStatus === 'function' && exception.getStatus() >= 500;
+}
+
+const METADATA_ROOT = '/.well-known/oauth-protected-resource';
+
+/** The resource server of each endpoint, and the metadata that they publish between them. */
+export class ProtectedResources {
+  readonly servers = new Map<McpEndpointOptions, ResourceServer>();
+  /** JSON text, by the path that serves it. */
+  readonly metadata = new Map<string, string>();
+
+  constructor(
+    endpoints: readonly McpEndpointOptions[],
+    auth: McpAuthOptions,
+    verifier: TokenVerifier,
+    log: Log,
+  ) {
+    for (const endpoint of endpoints) {
+      const { resource = auth.resource, scopePrefix = auth.scopePrefix } = endpoint;
+      const server = new ResourceServer({ ...auth, resource, scopePrefix }, verifier, log);
+      this.servers.set(endpoint, server);
+      this.publish(server);
+    }
+    if (this.metadata.size > 1 && resourceBlindVerifiers.has(verifier))
+      log.warn(
+        'The endpoints have different resources, but JwksVerifier has audience or clientsWithoutAudience, so a ' +
+          'token for one passes at all. To keep them apart, write a verifier that picks a JwksVerifier by resource.',
+      );
+    // Clients that do not read the challenge look at the root.
+    const shared = [...this.servers].find(([{ resource = auth.resource }]) => resource === auth.resource);
+    if (shared && !this.metadata.has(METADATA_ROOT)) this.metadata.set(METADATA_ROOT, shared[1].metadata);
+  }
+
+  private publish({ metadataPath, metadata }: ResourceServer): void {
+    if ((this.metadata.get(metadataPath) ?? metadata) !== metadata)
+      throw new Error(
+        `endpoints: two of them would publish different metadata at ${metadataPath}. ` +
+          'Give each a resource with a path of its own.',
+      );
+    this.metadata.set(metadataPath, metadata);
+  }
 }

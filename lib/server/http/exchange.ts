@@ -1,11 +1,10 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
+import { ignore } from '../../support/waiting.js';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
-import { EventStream, type OpenStreams } from './event-stream.js';
-import { HTML_TYPE } from './html-page.js';
+import { type Backlog, eventOf, EventStream, type OpenStreams } from './event-stream.js';
+import { HTML_TYPE, pageInPlaceOf } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
-import type { Backlog } from './unsent-output.js';
-import { pageInPlaceOf } from './visitor-page.js';
 
 type Headers = Record<string, string>;
 
@@ -115,4 +114,81 @@ export class Exchange {
 function wholeBody(response: ServerResponse, bytes: number): Backlog {
   const destroy = response.destroy.bind(response);
   return { bytes: () => (response.writableFinished ? 0 : bytes), cutOff: () => destroy() };
+}
+
+/** The kinds of response that a client takes. */
+export type Accepted = 'both' | 'json' | 'stream' | 'neither';
+
+/** What the protocol asks clients to send, and so nearly all do. */
+const USUAL = 'application/json, text/event-stream';
+const EVENTS_TYPE = { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' };
+
+/** Reads the `Accept` header. Of a type's parameters only `q` counts, since clients add a charset or an API version. */
+export function acceptedBy(exchange: Exchange): Accepted {
+  const header = exchange.header('accept');
+  if (!header || header === USUAL) return 'both';
+  const wanted = new Map<string, boolean>();
+  for (const range of header.toLowerCase().split(',')) {
+    const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
+    wanted.set(type, wanted.get(type) || !parameters.some((parameter) => /^q=0(\.0*)?$/.test(parameter)));
+  }
+  const json = wanted.get('application/json') ?? wanted.get('application/*') ?? wanted.get('*/*');
+  const stream = wanted.get('text/event-stream') ?? wanted.get('text/*') ?? wanted.get('*/*');
+  return json ? (stream ? 'both' : 'json') : stream ? 'stream' : 'neither';
+}
+
+/** Sends a response that is complete: as JSON, or as one event to a client that takes only a stream. */
+export function sendAnswer(
+  exchange: Exchange,
+  json: string | Buffer,
+  headers?: Record<string, string>,
+): PromiseLike<void> | void {
+  return acceptedBy(exchange) === 'stream'
+    ? exchange.send(200, eventOf(json.toString()), { ...headers, ...EVENTS_TYPE })
+    : exchange.send(200, json, headers ? { ...JSON_TYPE, ...headers } : JSON_TYPE);
+}
+
+/** A cancelled request has no response. A stream can be empty and JSON cannot, so that client gets no body. */
+export function sendNoAnswer(exchange: Exchange): PromiseLike<void> | void {
+  return acceptedBy(exchange) === 'json' ? exchange.send(202) : exchange.openStream().end();
+}
+
+/** The request as the SDK wants it. It has no body: that was parsed already, and is passed beside it. */
+export function toWebRequest(exchange: Exchange): Request {
+  const { method, headers, url, originalUrl = url } = exchange.request;
+  const controller = new AbortController();
+  const address = `http://${headers.host}${originalUrl}`;
+  const request = new Request(
+    URL.canParse(address) && !headers.host?.includes('@') ? address : 'http://localhost/',
+    {
+      method,
+      headers: Object.entries(headers).flatMap(([name, value]) =>
+        name.startsWith(':') ? [] : [[name, String(value)]],
+      ),
+      signal: controller.signal,
+    },
+  );
+  // A Request follows its signal only as long as something holds the Request.
+  exchange.onClose(() => request.signal.aborted || controller.abort());
+  return request;
+}
+
+/** Resolves once the response has begun. A stream goes on after that. */
+export async function sendWebResponse(exchange: Exchange, response: Response): Promise<void> {
+  const headers = Object.fromEntries(response.headers);
+  if (!response.body) return exchange.send(response.status, undefined, headers);
+  if (headers['content-type'] !== 'text/event-stream') {
+    const text = await response.text();
+    return response.ok ? sendAnswer(exchange, text, headers) : exchange.send(response.status, text, headers);
+  }
+
+  const stream = exchange.openStream();
+  const reader = response.body.getReader();
+  void stream.closed.then(() => reader.cancel()).catch(ignore);
+  const pump = async (): Promise<void> => {
+    for (let read = await reader.read(); !read.done; read = await reader.read())
+      stream.write(read.value as Uint8Array);
+    stream.end();
+  };
+  pump().catch(() => stream.cutOff());
 }

@@ -1,24 +1,42 @@
-import { type AuthInfo, classifyInboundRequest, INTERNAL_ERROR } from '@modelcontextprotocol/server';
+import {
+  type AuthInfo,
+  classifyInboundRequest,
+  INTERNAL_ERROR,
+  isJsonContentType,
+  localhostAllowedOrigins,
+  validateHostHeader,
+  validateOriginHeader,
+} from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/caller.js';
-import type { Era } from '../../protocol/tool-listing.js';
+import type { Era } from '../../protocol/era.js';
+import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
+import { isObject, type JsonObject } from '../../support/json.js';
 import { logFailure } from '../../support/log.js';
 import { nextTurn } from '../../support/turns.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import type { ResourceServer } from '../auth/resource-server.js';
 import { type Connection, EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';
+import {
+  checkShape,
+  CLOSING,
+  MAX_BATCH,
+  NOT_JSON,
+  NOT_JSON_RPC,
+  type Refusal,
+  refusal,
+  requestIdOf,
+  WRONG_TYPE,
+} from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
+import { bodyRefusalOf, PendingBody } from './body-parsing.js';
 import { DirectPath } from './direct/direct-path.js';
 import type { OpenStreams } from './event-stream.js';
-import type { Exchange, PlatformRequest } from './exchange.js';
+import { type Exchange, type PlatformRequest, sendWebResponse } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
 import type { SessionSettings } from './legacy/session-settings.js';
 import { ModernHandler } from './modern.handler.js';
-import { PendingBody } from './pending-body.js';
-import { RequestGate } from './request-gate.js';
-import { skipsInterceptors } from './runs-interceptors.js';
-import { sendWebResponse } from './web-standard.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
 
@@ -133,4 +151,109 @@ export class HttpEndpoint {
     };
     return this[era].handle(exchange, connection);
   }
+}
+
+const METHODS = ['GET', 'POST', 'DELETE'];
+
+/** The checks that every request passes first, whichever path then answers it. Both paths get its body tidied. */
+export class RequestGate {
+  private readonly origins: string[];
+  private readonly originHosts: string[];
+  private readonly hosts?: string[];
+
+  constructor(private readonly serverHost: ServerHost) {
+    const { allowedOrigins = [], allowedHosts } = serverHost.app.options;
+    const bare = allowedOrigins.filter((entry) => !entry.includes('://') && entry !== '*');
+    this.origins = allowedOrigins.map((entry) => entry.toLowerCase().replace(/\/$/, ''));
+    this.originHosts = [...localhostAllowedOrigins(), ...bare.map(hostnameOf)];
+    this.hosts = allowedHosts?.map(hostnameOf);
+  }
+
+  check(exchange: Exchange): Refusal | undefined {
+    return (
+      this.checkOrigin(exchange) ??
+      this.checkHost(exchange) ??
+      this.checkContent(exchange) ??
+      this.checkClosing(exchange)
+    );
+  }
+
+  private checkOrigin(exchange: Exchange): Refusal | undefined {
+    const origin = exchange.header('origin');
+    const listed = !origin || this.origins.includes('*') || this.origins.includes(origin.toLowerCase());
+    if (!listed && !validateOriginHeader(origin, this.originHosts).ok) {
+      return refusal(
+        403,
+        'This Origin is not allowed. The server lists those that are in server.allowedOrigins.',
+      );
+    }
+    return undefined;
+  }
+
+  checkHost(exchange: Exchange): Refusal | undefined {
+    if (
+      this.hosts &&
+      !validateHostHeader(exchange.header('host') ?? exchange.header(':authority'), this.hosts).ok
+    ) {
+      return refusal(
+        403,
+        'This Host is not allowed. The server lists those that are in server.allowedHosts.',
+      );
+    }
+    return undefined;
+  }
+
+  private checkContent(exchange: Exchange): Refusal | undefined {
+    const { request } = exchange;
+    if (!METHODS.includes(request.method))
+      return refusal(405, 'Method not allowed.', { allow: METHODS.join(', ') });
+    if (request.method !== 'POST') return undefined;
+    const unread = bodyRefusalOf(request);
+    if (unread) return unread;
+    const type = exchange.header('content-type');
+    if (type !== 'application/json' && !isJsonContentType(type)) return WRONG_TYPE;
+    const { body } = request;
+    if (body === undefined) return NOT_JSON;
+    // The SDK would repeat such an id in its refusal, which clients then cannot read.
+    if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
+    const length = exchange.header('content-encoding') ? undefined : exchange.header('content-length');
+    const tooCostly = checkShape(body, this.serverHost.app.runtime.limits, Number(length ?? Infinity));
+    if (!tooCostly) dropAbsentNulls(body);
+    return tooCostly;
+  }
+
+  /** Answers and cancellations still get in, for the calls that are being waited for. */
+  private checkClosing({ request: { method, body } }: Exchange): Refusal | undefined {
+    if (!this.serverHost.closing) return undefined;
+    return method === 'GET' || [body].flat().some((message) => requestIdOf(message) !== undefined)
+      ? CLOSING
+      : undefined;
+  }
+}
+
+function hostnameOf(entry: string): string {
+  return new URL(entry.includes('://') ? entry : `http://${entry}`).hostname;
+}
+
+/**
+ * Whether the global interceptors have to stay off a POST. It is asked before the body has been checked. Besides a call
+ * that runs them itself, that holds for an answer or a cancellation: the call that waits for it may hold what an
+ * interceptor would wait for, such as a pool's last connection.
+ */
+function skipsInterceptors(caller: Caller, catalog: EndpointCatalog): boolean | Promise<boolean> {
+  const { body } = caller.request as { body: unknown };
+  const messages = (Array.isArray(body) ? body : [body]).filter(isObject);
+  if (messages.length === 0 || messages.length > MAX_BATCH) return false;
+  if (messages.every(isAnswerOrCancellation)) return true;
+  const verdicts = messages.map(({ method, params }) =>
+    catalog.skipsInterceptors({ method, params: isObject(params) ? params : {} }, caller),
+  );
+  if (verdicts.every((verdict) => typeof verdict === 'boolean')) return verdicts.includes(true);
+  return Promise.all(verdicts).then((all) => all.includes(true));
+}
+
+function isAnswerOrCancellation(message: JsonObject): boolean {
+  return message.method
+    ? message.method === 'notifications/cancelled'
+    : 'result' in message || 'error' in message;
 }

@@ -1,18 +1,46 @@
-import type { HttpServer, InjectionToken } from '@nestjs/common';
+/// <reference types="reflect-metadata" />
+import type { Server } from 'node:http';
+import type { Socket } from 'node:net';
+import type { HttpServer, InjectionToken, Type } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
-import { EndpointPath, ignoreTrailingSlash, mountAheadOfPatterns, OWN_ROUTE } from '../../nest/own-route.js';
+import { decorateMethod, GUARDS_KEY, isNestKey } from '../../nest/nest-metadata.js';
+import {
+  EndpointPath,
+  ignoreTrailingSlash,
+  mountAheadOfPatterns,
+  OWN_ROUTE,
+  ownController,
+} from '../../nest/own-route.js';
+import { waitWhile } from '../../support/waiting.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
-import type { TokenVerifier } from '../auth/auth.options.js';
-import { ProtectedResources } from '../auth/protected-resources.js';
+import { ProtectedResources } from '../auth/resource-server.js';
 import type { ServerHost } from '../server-host.js';
+import { DEFAULT_PATH, type McpEndpointOptions, type TokenVerifier } from '../server.options.js';
 import { installBodyParsing } from './body-parsing.js';
-import { DEFAULT_PATH, type McpEndpointOptions } from './endpoint.options.js';
 import { OpenStreams } from './event-stream.js';
 import { Exchange, JSON_TYPE, type PlatformReply, type PlatformRequest } from './exchange.js';
 import { HttpEndpoint } from './http-endpoint.js';
-import { IdleSockets } from './idle-sockets.js';
 import { SessionSettings } from './legacy/session-settings.js';
-import { withReservedTags } from './reserved-tags.js';
+
+const endpoints = new WeakMap<Type, McpEndpointOptions>();
+
+/** The route of one endpoint. */
+export function endpointController(endpoint: McpEndpointOptions): Type {
+  const controller = ownController({
+    name: 'McpController',
+    path: endpoint.path ?? DEFAULT_PATH,
+    decorators: endpoint.decorators,
+    service: HttpEndpoints,
+    handle: (service, request, reply) => service.handle(endpoint, request, reply),
+  });
+  endpoints.set(controller, endpoint);
+  return controller;
+}
+
+/** `undefined` for any other controller. */
+export function endpointOf(controller: Type): McpEndpointOptions | undefined {
+  return endpoints.get(controller);
+}
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {
@@ -134,5 +162,63 @@ export class HttpEndpoints {
       this.exchangeOf(request, reply).send(200, metadata, headers);
     Reflect.defineMetadata(OWN_ROUTE, true, handler);
     adapter.get(path, handler);
+  }
+}
+
+/** The metadata of decorators that open a route, or that have nothing to do with who may use it. */
+const RESTRICTS_NOBODY = /public|skip|anonym|unprotected|no.?auth|^THROTTLER:|^swagger\/|^cache_module:/i;
+
+/** An endpoint without `tags` leaves out those of the endpoints that let in fewer callers than the rest. */
+function withReservedTags(endpoints: readonly McpEndpointOptions[]): (McpEndpointOptions & TagChoice)[] {
+  const reserved = endpoints.flatMap((endpoint) =>
+    endpoint.tags && isRestricted(endpoint) ? endpoint.tags : [],
+  );
+  const exceptTags = [...new Set(reserved)];
+  return endpoints.map((endpoint) =>
+    endpoint.tags || exceptTags.length === 0 ? endpoint : { ...endpoint, exceptTags },
+  );
+}
+
+/** Metadata counts as well as a guard, since `Roles('admin')` is how a global guard is told to restrict a route. */
+function isRestricted({ resource, decorators = [] }: McpEndpointOptions): boolean {
+  class Probe {
+    handle(): void {}
+  }
+  decorateMethod(Probe, 'handle', decorators);
+  const restricts = (key: unknown): boolean =>
+    key === GUARDS_KEY || !(isNestKey(key) || RESTRICTS_NOBODY.test(String(key)));
+  return resource !== undefined || Reflect.getOwnMetadataKeys(Probe.prototype.handle).some(restricts);
+}
+
+const SWEEP_MS = 20;
+
+/**
+ * Node's `server.close()` waits for sockets that fall idle after it was called, and for those that never
+ * carried a request. MCP clients leave both behind: Node's `fetch` opens one after each aborted stream.
+ */
+class IdleSockets {
+  private readonly sockets = new Set<Socket>();
+
+  constructor(private readonly server: Server) {
+    server.on('addContext' in server ? 'secureConnection' : 'connection', (socket: Socket) => {
+      this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
+    });
+  }
+
+  /** Node takes a socket for idle once its response has ended, though megabytes may still wait to be sent. */
+  flushed(ms: number): Promise<void> {
+    return waitWhile(() => [...this.sockets].some((socket) => socket.writableLength > 0), ms, SWEEP_MS);
+  }
+
+  /** Acts only once the server has stopped listening, since the app may serve its routes a while longer. */
+  endAtClose(): void {
+    const { server, sockets } = this;
+    if (!server.listening) return;
+    const sweep = setInterval(() => {
+      if (server.listening) return;
+      server.closeIdleConnections?.();
+      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+    }, SWEEP_MS).unref();
+    server.once('close', () => clearInterval(sweep));
   }
 }

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import {
+  INTERNAL_ERROR,
   isSpecType,
   type JSONRPCMessage,
   type RequestId,
@@ -8,9 +9,11 @@ import {
 import type { Limits } from '../../call/limits.js';
 import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
 import { parseJson } from '../../support/json.js';
+import { LineSplitter } from '../../support/line-splitter.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
-import { BatchResponses, checkBatch } from '../batch.js';
+import { nextTurn } from '../../support/turns.js';
+import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
 import {
   checkShape,
   NOT_JSON,
@@ -21,8 +24,6 @@ import {
   requestTooLarge,
   TOO_MANY_BYTES,
 } from '../refusal.js';
-import { LineInput } from './line-input.js';
-import { LineOutput, type WriteLine } from './line-output.js';
 
 const ID_IN_USE: Refusal = {
   ...NOT_JSON_RPC,
@@ -161,5 +162,128 @@ export class LineTransport implements Transport {
   private refuse(refusal: Refusal, id?: RequestId, batch?: Batch): void {
     if (batch) batch.responses.add(refusalText(refusal, id), id);
     else void this.output.write(refusalText(refusal, id));
+  }
+}
+
+interface LineReader {
+  line(text: string): void;
+  discarded(id?: RequestId): void;
+  /** While this gives a promise, no line is taken. */
+  whenReady(): Promise<void> | undefined;
+}
+
+/**
+ * What comes from a stdio client, one line for each turn of the event loop. One chunk can hold a thousand requests,
+ * whose results would otherwise all be in memory before the first is sent.
+ */
+class LineInput {
+  private readonly splitter: LineSplitter;
+  private readonly queue: (() => void)[] = [];
+  private reading?: Promise<void>;
+
+  constructor(
+    private readonly input: Readable,
+    maxBytes: number,
+    private readonly reader: LineReader,
+  ) {
+    this.splitter = new LineSplitter(maxBytes, {
+      line: (text) => this.queue.push(() => reader.line(text)),
+      discarded: (id) => this.queue.push(() => reader.discarded(id)),
+    });
+  }
+
+  start(): void {
+    this.input.on('data', this.onData);
+  }
+
+  /** Runs the steps before any further line, paced as lines are. It is for the reader to call from `line`. */
+  insert(steps: (() => void)[]): void {
+    this.queue.unshift(...steps);
+  }
+
+  /** For the end of the input: resolves once every line has been taken, the last one too. */
+  async finish(): Promise<void> {
+    this.splitter.flush();
+    await this.read();
+  }
+
+  close(): void {
+    this.queue.length = 0;
+    this.input.off('data', this.onData).destroy();
+  }
+
+  private readonly onData = (chunk: Buffer): void => {
+    this.splitter.push(chunk);
+    void this.read();
+  };
+
+  private read(): Promise<void> {
+    return (this.reading ??= this.takeQueue());
+  }
+
+  private async takeQueue(): Promise<void> {
+    do {
+      if (this.queue.length > 1 || this.reader.whenReady()) this.input.pause();
+      await this.reader.whenReady();
+      this.queue.shift()?.();
+      if (this.queue.length > 0) await nextTurn();
+    } while (this.queue.length > 0);
+    this.reading = undefined;
+    this.input.resume();
+  }
+}
+
+/** Resolves once the line has left the process. */
+type WriteLine = (line: Buffer) => Promise<void>;
+
+/** A queued write takes several times the memory of a short line. */
+const WRITE_OVERHEAD = 400;
+const NOT_READING = {
+  status: 500,
+  code: INTERNAL_ERROR,
+  message:
+    'The request has run, but its result was dropped, because too much earlier output is still unread.',
+};
+
+/** What goes to a stdio client, of which at most about `limit` bytes may wait. */
+class LineOutput {
+  /** Set while half of the limit is taken. The other half is for the results of the calls that are running. */
+  room?: Promise<void>;
+  private onRoom?: () => void;
+  private unsent = 0;
+
+  constructor(
+    private readonly writeLine: WriteLine,
+    private readonly limit: number,
+  ) {}
+
+  /** Over the limit, a notification is dropped, and a response becomes a short error. */
+  send(message: JSONRPCMessage): Promise<void> {
+    if (this.unsent <= this.limit || ('method' in message && 'id' in message))
+      return this.write(JSON.stringify(message));
+    return 'method' in message ? Promise.resolve() : this.write(refusalText(NOT_READING, message.id));
+  }
+
+  /** A batch of nothing but notifications gets no line. */
+  async sendBatch(responses: readonly HeldResponse[]): Promise<void> {
+    if (responses.length === 0) return;
+    const dropped = ({ id }: HeldResponse): HeldResponse => ({ text: refusalText(NOT_READING, id) });
+    return this.write(batchText(this.unsent <= this.limit ? responses : responses.map(dropped)));
+  }
+
+  write(text: string): Promise<void> {
+    const line = Buffer.from(`${text}\n`);
+    const size = line.length + WRITE_OVERHEAD;
+    this.count(size);
+    return this.writeLine(line).finally(() => this.count(-size));
+  }
+
+  private count(bytes: number): void {
+    this.unsent += bytes;
+    if (this.unsent > this.limit / 2) this.room ??= new Promise((resolve) => (this.onRoom = resolve));
+    else {
+      this.onRoom?.();
+      this.room = this.onRoom = undefined;
+    }
   }
 }

@@ -10,12 +10,12 @@ import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
 import { callerIn } from '../../call/caller.js';
 import { standInRequest } from '../../call/requests.js';
-import type { Era } from '../../protocol/tool-listing.js';
+import type { Era } from '../../protocol/era.js';
 import { RecentMap } from '../../support/recent-map.js';
 import { ignore } from '../../support/waiting.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';
-import { type NoticeListener, notificationOf, resourceSubject } from '../notices.js';
+import { type NoticeListener, notificationOf, resourceSubject } from '../notifications/notices.js';
 import type { ServerHost } from '../server-host.js';
 
 const MAX_WATCHED = 50_000;

@@ -1,28 +1,46 @@
 import {
   CLIENT_CAPABILITIES_META_KEY,
   type ClientCapabilities,
+  type InputRequiredResult,
   INTERNAL_ERROR,
   isInputRequiredResult,
+  type JSONRPCNotification,
+  type JSONRPCRequest,
   MissingRequiredClientCapabilityError,
   type Notification,
   type ProgressToken,
   ProtocolError,
   type ServerContext,
+  type Transport,
 } from '@modelcontextprotocol/server';
 import type { Arrival } from '../../../call/call-events.js';
 import type { ToolResult } from '../../../call/call.types.js';
+import { clientIn, ENVELOPE_KEYS, type Era, MODERN_VERSION } from '../../../protocol/era.js';
 import type { Revision } from '../../../protocol/revisions.js';
-import type { Era } from '../../../protocol/tool-listing.js';
+import type { JsonObject } from '../../../support/json.js';
 import type { ToolTarget } from '../../../tool/tool-binding.js';
+import type { EndpointCatalog } from '../../endpoint-catalog.js';
 import { InboundCall } from '../../inbound-call.js';
-import { clientIn, type Peer } from '../../peer.js';
-import { type ToolAnswer, toolAnswer } from '../../tool-answer.js';
-import { BackChannel } from './back-channel.js';
-import type { DirectHost } from './direct-host.js';
-import { DirectResponse } from './direct-response.js';
+import { ONLY_JSON, type Peer } from '../../peer.js';
+import type { ServerHost } from '../../server-host.js';
+import { type ToolAnswer, toolAnswer } from '../../tool.handlers.js';
+import type { EventStream } from '../event-stream.js';
+import { acceptedBy, type Exchange, sendAnswer, sendNoAnswer, toWebRequest } from '../exchange.js';
+import type { SessionSettings } from '../legacy/session-settings.js';
+import { SessionQuestions, SessionServer } from '../legacy/session.js';
 import type { DirectRequest } from './regular-request.js';
-import { standInContext } from './stand-in-context.js';
-import type { Span } from './tracing.js';
+import type { Span, Tracing } from './tracing.js';
+
+/** What the direct calls of one endpoint share. */
+export interface DirectHost {
+  readonly serverHost: ServerHost;
+  readonly catalog: EndpointCatalog;
+  readonly settings: SessionSettings;
+  /** The `_meta` that names the server, in protocol 2026-07-28. */
+  readonly stamp: object;
+  /** Only in an app with `openTelemetry`. */
+  readonly tracing?: Tracing;
+}
 
 /** One `tools/call` on the direct path, from its start to its answer. */
 export class DirectCall implements Peer {
@@ -157,4 +175,166 @@ export class DirectCall implements Peer {
     const { content, structuredContent, isError } = answer;
     return { content, structuredContent, isError, resultType: 'complete', _meta };
   }
+}
+
+/** The response to one direct call. It is JSON, unless the call has something to say ahead of its answer. */
+class DirectResponse {
+  /** Resolves once the response has begun. */
+  readonly begun: Promise<void>;
+  private begin!: (sending?: PromiseLike<void> | void) => void;
+  private reject!: (error: Error) => void;
+  private stream?: EventStream;
+  private isOver = false;
+
+  constructor(private readonly exchange: Exchange) {
+    this.begun = new Promise((resolve, reject) => {
+      this.begin = resolve;
+      this.reject = reject;
+    });
+  }
+
+  get takesOnlyJson(): boolean {
+    return acceptedBy(this.exchange) === 'json';
+  }
+
+  /** Sends a notification or a request, which a client that takes only JSON does not get. */
+  sendAhead(message: object): void {
+    if (this.isOver || this.takesOnlyJson) return;
+    const json = JSON.stringify(message);
+    (this.stream ??= this.exchange.openStream()).sendJson(json);
+    this.begin();
+  }
+
+  /** Without an answer, the call was cancelled. A stream has its status already, and keeps it. */
+  end(answer?: object, status = 200): void {
+    const { exchange, stream } = this;
+    const json = answer && JSON.stringify(answer);
+    this.isOver = true;
+    if (stream) {
+      if (json) stream.sendJson(json);
+      stream.end();
+    } else if (!json) this.begin(sendNoAnswer(exchange));
+    else this.begin(status === 200 ? sendAnswer(exchange, json) : exchange.send(status, json));
+  }
+
+  /** For a fault of our own, which the endpoint answers if the response has not begun. */
+  fail(error: Error): void {
+    this.isOver = true;
+    if (this.stream) this.stream.cutOff();
+    else this.reject(error);
+  }
+}
+
+type Talking = 'send' | 'notify' | 'log' | 'elicitInput' | 'requestSampling';
+
+/** What a direct call has in place of the SDK's request context. It asks for `talker` only to talk to the client. */
+function standInContext(
+  { message, exchange, caller, session }: DirectRequest,
+  talker: () => Promise<ServerContext>,
+  signal: () => AbortSignal,
+): ServerContext {
+  const talking =
+    (name: Talking) =>
+    async (...args: unknown[]): Promise<never> =>
+      Reflect.apply((await talker()).mcpReq[name], undefined, args) as Promise<never>;
+  let webRequest: Request | undefined;
+  return {
+    sessionId: session?.id,
+    mcpReq: {
+      id: message.id,
+      method: 'tools/call',
+      _meta: message.era === 'legacy' ? message.meta : partOf(message.meta, false),
+      envelope: partOf(message.meta, true),
+      requestState: () => undefined,
+      get signal() {
+        return signal();
+      },
+      send: talking('send'),
+      notify: talking('notify'),
+      log: talking('log'),
+      elicitInput: talking('elicitInput'),
+      requestSampling: talking('requestSampling'),
+    },
+    http: {
+      authInfo: caller.auth,
+      get req() {
+        return (webRequest ??= toWebRequest(exchange));
+      },
+    },
+  };
+}
+
+function partOf(meta: JsonObject = {}, inEnvelope: boolean): JsonObject | undefined {
+  const entries = Object.entries(meta).filter(([key]) => ENVELOPE_KEYS.includes(key) === inEnvelope);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+/**
+ * What a direct call talks to its client with, if it has more to say than progress. This SDK server gets no request and
+ * sends no result. It checks the call's questions and log messages, writes them to the call's response, and waits for
+ * the answers.
+ */
+class BackChannel extends SessionServer {
+  private readonly closed = new AbortController();
+
+  static async open(
+    request: DirectRequest,
+    response: DirectResponse,
+    host: DirectHost,
+  ): Promise<BackChannel> {
+    const { message, session } = request;
+    const { info, openTelemetry } = host.serverHost.app;
+    const line = new BackChannel(info, { capabilities: host.catalog.capabilities, openTelemetry });
+    if (message.era === 'modern') line._negotiatedProtocolVersion = MODERN_VERSION;
+    if (session) await line.restore(session, host.settings.logLevel(session));
+    line.onclose = () => line.closed.abort();
+    await line.connect(transportFor(request, response));
+    return line;
+  }
+
+  /** A request's context, with the members that talk to the client. */
+  contextFor(silent: ServerContext): ServerContext {
+    const mcpReq = {
+      ...silent.mcpReq,
+      signal: this.closed.signal,
+      send: this.request.bind(this),
+      notify: this.notification.bind(this),
+    };
+    return { ...silent, mcpReq: this.buildContext({ sessionId: silent.sessionId, mcpReq }).mcpReq };
+  }
+
+  /**
+   * Takes a result that asks for input. For a 2026 client the SDK checks it, and it stands. A 2025 client knows no such
+   * result, so the SDK asks it the questions, and calls `runAgain` with the answers.
+   */
+  settle(
+    asking: InputRequiredResult,
+    silent: ServerContext,
+    runAgain: (context: ServerContext) => Promise<ToolAnswer>,
+  ): Promise<ToolAnswer> {
+    const first = this.contextFor(silent);
+    this.setRequestHandler('tools/call', (_request, context) =>
+      context === first ? asking : runAgain(context),
+    );
+    return this.runHandler('tools/call', { name: '' }, first) as Promise<ToolAnswer>;
+  }
+}
+
+function transportFor({ session, caller }: DirectRequest, response: DirectResponse): Transport {
+  const questions = new SessionQuestions(session, caller, (answer) => transport.onmessage?.(answer));
+  const transport: Transport = {
+    sessionId: session?.id,
+    async start() {},
+    async send(message) {
+      const sent = message as JSONRPCRequest | JSONRPCNotification;
+      if ('id' in sent && response.takesOnlyJson)
+        throw new Error(`${sent.method} cannot be sent: ${ONLY_JSON}`);
+      response.sendAhead(questions.outbound(sent));
+    },
+    async close() {
+      questions.close();
+      transport.onclose?.();
+    },
+  };
+  return transport;
 }

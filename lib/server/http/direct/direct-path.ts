@@ -1,17 +1,16 @@
-import { INTERNAL_ERROR, SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
+import { INTERNAL_ERROR, type RequestId, SERVER_INFO_META_KEY } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
 import type { Revision } from '../../../protocol/revisions.js';
 import { messageOf } from '../../../support/errors.js';
+import { mapInTurns } from '../../../support/turns.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
-import { mirrorsHeaders, servedTool } from '../../served-tool.js';
 import type { ServerHost } from '../../server-host.js';
-import type { Exchange } from '../exchange.js';
+import { mirrorsHeaders, servedTool } from '../../tool.handlers.js';
+import { type Exchange, sendAnswer } from '../exchange.js';
 import type { SessionSettings } from '../legacy/session-settings.js';
 import { Session } from '../legacy/session.js';
-import { DirectCall } from './direct-call.js';
-import type { DirectHost } from './direct-host.js';
-import { ListBody } from './list-body.js';
+import { DirectCall, type DirectHost } from './direct-call.js';
 import { type DirectRequest, RegularRequests } from './regular-request.js';
 import { Tracing } from './tracing.js';
 
@@ -88,5 +87,43 @@ export class DirectPath {
       return this.viaSdk(exchange, caller);
     }
     return new DirectCall(request, target, this.host).run();
+  }
+}
+
+/** For what comes before the result, which holds the request's id. */
+const ROOM = 128;
+const MAX_SPARES = 16;
+
+/** The response to `tools/list`, written out once. Its copies are used again: a new one costs more than sending it. */
+class ListBody {
+  private readonly spares: Buffer[] = [];
+
+  private constructor(private readonly tail: Buffer) {}
+
+  /** `rest` is what the result has besides the tools. */
+  static async of(
+    tools: readonly ToolCallback[],
+    entryOf: (tool: ToolCallback) => object,
+    rest: object,
+  ): Promise<ListBody> {
+    let count = 0;
+    const entries = await mapInTurns(tools, (tool) =>
+      Buffer.from(`${count++ > 0 ? ',' : ''}${JSON.stringify(entryOf(tool))}`),
+    );
+    const empty = JSON.stringify({ tools: [], ...rest });
+    const [before, after] = [empty.slice(0, empty.indexOf(']')), `${empty.slice(empty.indexOf(']'))}}`];
+    return new ListBody(Buffer.concat([Buffer.from(before), ...entries, Buffer.from(after)]));
+  }
+
+  send(exchange: Exchange, id: RequestId): PromiseLike<void> | void {
+    const { tail, spares } = this;
+    const head = Buffer.from(`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`);
+    if (head.length > ROOM) return sendAnswer(exchange, Buffer.concat([head, tail]));
+
+    const copy = spares.pop() ?? Buffer.concat([Buffer.alloc(ROOM), tail]);
+    const body = copy.subarray(ROOM - head.length);
+    head.copy(body);
+    exchange.onClose(() => spares.length < MAX_SPARES && spares.push(copy));
+    return sendAnswer(exchange, body);
   }
 }

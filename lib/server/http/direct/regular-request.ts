@@ -1,26 +1,17 @@
 import {
   classifyInboundRequest,
-  CLIENT_CAPABILITIES_META_KEY,
-  CLIENT_INFO_META_KEY,
   type ProgressToken,
-  PROTOCOL_VERSION_META_KEY,
   type RequestId,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
+import { ENVELOPE_KEYS, type Era, MODERN_VERSION } from '../../../protocol/era.js';
 import type { Revision } from '../../../protocol/revisions.js';
-import { type Era, MODERN_VERSION } from '../../../protocol/tool-listing.js';
 import { isObject, isSameJson, type JsonObject } from '../../../support/json.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
-import { acceptedBy } from '../accept.js';
-import type { Exchange } from '../exchange.js';
+import { acceptedBy, type Exchange } from '../exchange.js';
 import type { Session } from '../legacy/session.js';
 
-export const ENVELOPE_KEYS: readonly string[] = [
-  PROTOCOL_VERSION_META_KEY,
-  CLIENT_INFO_META_KEY,
-  CLIENT_CAPABILITIES_META_KEY,
-];
 const MESSAGE_KEYS = ['jsonrpc', 'id', 'method', 'params'];
 const CALL_KEYS = ['name', 'arguments', '_meta'];
 const LIST_KEYS = ['_meta'];
@@ -28,7 +19,7 @@ const MAX_ENVELOPES = 64;
 const MAX_ENVELOPE_LENGTH = 2048;
 
 /** A `tools/call`, or without a name a `tools/list`, that has nothing unusual about it. */
-export interface RegularRequest {
+interface RegularRequest {
   readonly era: Era;
   readonly id: RequestId;
   readonly name?: string;

@@ -1,9 +1,9 @@
 import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
-import { MODERN_VERSION } from '../../../protocol/tool-listing.js';
+import { MODERN_VERSION } from '../../../protocol/era.js';
 import { assertMethods } from '../../../support/internals.js';
 import type { DirectRequest } from './regular-request.js';
 
-export type SpanOutcome =
+type SpanOutcome =
   | { type: 'result'; result: object }
   | { type: 'error'; error: { code: number; message: string }; cause: unknown }
   | { type: 'failed'; error: unknown }

@@ -1,11 +1,23 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import {
   type ClientCapabilities,
+  type ElicitResult,
+  isSpecType,
+  type JSONRPCMessage,
+  type JSONRPCNotification,
+  type JSONRPCRequest,
+  type JSONRPCResponse,
   type RequestId,
+  type Result,
+  Server,
+  type ServerContext,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
+import type { Caller } from '../../../call/call.types.js';
+import { assertInternal } from '../../../support/internals.js';
 import { digest } from '../../../support/text.js';
-import type { ReplicaEvents } from '../../replica-events.js';
+import { takeSender, withSender } from '../../elicitation/answer-routing.js';
+import type { ReplicaEvents } from '../../notifications/replica-events.js';
 
 /** A bit each, in this order. Add only at the end: clients hold ids across a deployment. */
 const FLAGS = [
@@ -82,4 +94,78 @@ export class Session {
   private topic(what: string, id: RequestId | undefined): string {
     return `${what} ${this.id} ${typeof id} ${id}`;
   }
+}
+
+/** A server for one request. It can be told what the client said in earlier requests, which other servers answered. */
+export class SessionServer extends Server {
+  async restore({ id, version, capabilities }: Session, logLevel: string | undefined): Promise<void> {
+    const context = { sessionId: id } as ServerContext;
+    const clientInfo = { name: 'unknown', version: '' };
+    await this.runHandler('initialize', { protocolVersion: version, capabilities, clientInfo }, context);
+    if (logLevel) await this.runHandler('logging/setLevel', { level: logLevel }, context);
+  }
+
+  protected runHandler(
+    method: string,
+    params: JSONRPCRequest['params'],
+    context: ServerContext,
+  ): Promise<Result> {
+    const handler = this._getRequestHandler(method);
+    assertInternal(
+      handler,
+      '@modelcontextprotocol/server',
+      "Server's own handlers of initialize and logging/setLevel",
+    );
+    return handler({ jsonrpc: '2.0', id: 0, method, params }, context);
+  }
+}
+
+/**
+ * The requests that an SDK server sends its client during one POST. Each server counts them from 0, so on the wire they
+ * get ids that are unique and cannot be guessed. Their answers come in other POSTs, and so through the session.
+ */
+export class SessionQuestions {
+  private readonly wireIds = new Map<RequestId, string>();
+  private readonly unlisteners: (() => void)[] = [];
+
+  constructor(
+    private readonly session: Session | undefined,
+    private readonly asked: Caller,
+    private readonly onAnswer: (answer: JSONRPCMessage) => void,
+  ) {}
+
+  /** A message of the server's as it goes on the wire. */
+  outbound(message: JSONRPCRequest | JSONRPCNotification): object {
+    if ('id' in message) {
+      const id = randomUUID();
+      this.wireIds.set(message.id, id);
+      const listener = (answer: JSONRPCResponse): void => this.receive({ ...answer, id: message.id });
+      if (this.session) this.unlisteners.push(this.session.on('answer', id, listener));
+      return { ...message, id };
+    }
+    if (message.method !== 'notifications/cancelled') return message;
+    return { ...message, params: { requestId: this.wireIds.get(message.params?.requestId as RequestId) } };
+  }
+
+  close(): void {
+    for (const unlisten of this.unlisteners.splice(0)) unlisten();
+  }
+
+  private receive(answer: JSONRPCResponse): void {
+    this.onAnswer(
+      isUsersAnswer(answer) ? { ...answer, result: takeSender(answer.result, this.asked) } : answer,
+    );
+  }
+}
+
+/** Sends a posted answer to the `SessionQuestions` that waits for it, on any replica. */
+export function passOnAnswer(answer: JSONRPCResponse, sender: Caller, session?: Session): void {
+  if (!isUsersAnswer(answer)) return session?.tell('answer', answer.id, answer);
+  const { marked, forget } = withSender(answer.result, sender);
+  session?.tell('answer', answer.id, { ...answer, result: marked });
+  forget();
+}
+
+function isUsersAnswer(answer: JSONRPCResponse): answer is JSONRPCResponse & { result: ElicitResult } {
+  return 'result' in answer && isSpecType.ElicitResult(answer.result);
 }

@@ -5,17 +5,39 @@ import {
   type Server,
   type ServerContext,
 } from '@modelcontextprotocol/server';
-import { type Binding, checkAccess } from '../../call/call-chain.js';
-import type { Caller } from '../../call/call.types.js';
-import { ToolError } from '../../call/tool.error.js';
-import { messageOf } from '../../support/errors.js';
-import { isObject } from '../../support/json.js';
-import { ignore, watchSignal } from '../../support/waiting.js';
-import { withSender } from '../elicitation/answer-sender.js';
-import { askedAnotherUser, type QuestionState, staleState } from '../elicitation/elicitation-state.js';
-import { InboundCall } from '../inbound-call.js';
-import { clientIn, type Peer, PeerReply, type Reply } from '../peer.js';
-import { type RequestSource, revisionOf } from './connection.js';
+import { type Binding, checkAccess } from '../call/call-chain.js';
+import type { Arrival } from '../call/call-events.js';
+import type { Caller } from '../call/call.types.js';
+import { ToolError } from '../call/tool.error.js';
+import { clientIn, type Era } from '../protocol/era.js';
+import type { Revision } from '../protocol/revisions.js';
+import { messageOf } from '../support/errors.js';
+import { isObject } from '../support/json.js';
+import { ignore, watchSignal } from '../support/waiting.js';
+import { withSender } from './elicitation/answer-routing.js';
+import { askedAnotherUser, type QuestionState, staleState } from './elicitation/elicitation-state.js';
+import { type CallHost, InboundCall } from './inbound-call.js';
+import { type Peer, PeerReply, type Reply } from './peer.js';
+
+/** What an SDK server answers from: one HTTP request, or one stdio connection. */
+export interface RequestSource {
+  readonly era: Era;
+  /** What the request's header names. A version that was negotiated comes first. */
+  readonly revision?: Revision;
+  readonly takesOnlyJson?: boolean;
+  /** The ids of the extensions that a lasting connection was opened with. The app may have more by now. */
+  readonly extensions?: readonly string[];
+  readonly via: Arrival['via'];
+  readonly host: CallHost;
+  /** The caller of the next request. */
+  caller(): Caller;
+  /** Notes a `resources/subscribe` or `resources/unsubscribe` of the 2025 revisions. */
+  watch?(uri: string, wanted: boolean): void;
+}
+
+export function revisionOf(server: Server, source: RequestSource): Revision {
+  return server.getNegotiatedProtocolVersion() ?? source.revision;
+}
 
 /** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
 interface Started<Result> {

@@ -1,9 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { isObject, parseJson } from '../support/json.js';
-import { type Log, logFailure } from '../support/log.js';
-import { SetMap } from '../support/set-map.js';
-import { Slots } from '../support/slots.js';
-import type { McpBus } from './bus.js';
+import { isObject, parseJson } from '../../support/json.js';
+import { type Log, logFailure } from '../../support/log.js';
+import { SetMap } from '../../support/set-map.js';
+import { Slots } from '../../support/slots.js';
+
+/** Carries messages between the replicas of an app. `RedisBus` is one. */
+export interface McpBus {
+  /** Sends text to every subscriber on every replica. It must not throw or wait while the bus is down. */
+  publish(message: string): void | Promise<void>;
+  /** Called once, at boot. */
+  subscribe(listener: (message: string) => void): void | Promise<void>;
+  /** Called when the app closes. */
+  close?(): void | Promise<void>;
+}
 
 interface Listening {
   readonly topic: string;

@@ -1,17 +1,43 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
-import type { Call } from '../../call/call.js';
+import type { Call, OperationInfo } from '../../call/call.js';
 import { explainFailure } from '../../call/failure.js';
 import { defaultName } from '../../call/identity.js';
+import type { Limits } from '../../call/limits.js';
 import type { Question } from '../../call/question.js';
-import type { ToolError } from '../../call/tool.error.js';
-import { Share } from '../../support/shared-limit.js';
+import { ToolError } from '../../call/tool.error.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
+import type { ReplicaEvents } from '../notifications/replica-events.js';
 import type { Peer, Reply } from '../peer.js';
-import { takeSender } from './answer-sender.js';
-import { askedAnotherUser, callDigest, type QuestionState } from './elicitation-state.js';
-import type { Questions } from './questions.js';
-import type { SuspendedCall } from './suspended-calls.js';
+import { AnswerRouter, type SuspendedCall, SuspendedCalls, takeSender } from './answer-routing.js';
+import { askedAnotherUser, callDigest, ElicitationState, type QuestionState } from './elicitation-state.js';
+
+/** What the questions of all an app's MCP clients share. */
+export class Questions {
+  readonly states: ElicitationState;
+  readonly suspended: SuspendedCalls;
+  readonly router: AnswerRouter;
+  /** `limits.maxOpenQuestions` */
+  readonly open: SharedLimit;
+
+  constructor(stateSecret: string | undefined, limits: Limits, replicas: ReplicaEvents) {
+    this.open = new SharedLimit(limits.maxOpenQuestions);
+    this.states = new ElicitationState(stateSecret, limits.maxTotalMs);
+    this.suspended = new SuspendedCalls(replicas);
+    this.router = new AnswerRouter(replicas);
+  }
+
+  /** Throws if no more questions may be open. */
+  checkRoom({ displayName }: OperationInfo): void {
+    const { used, limit } = this.open;
+    if (used < limit) return;
+    throw new ToolError(
+      `${displayName} has to ask the user, and the server has reached its limit of ${limit} open questions. It is safe to try again later.`,
+      { code: 'UNAVAILABLE' },
+    );
+  }
+}
 
 /** The call whose questions these are. */
 export interface AskingCall {

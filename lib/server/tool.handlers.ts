@@ -1,0 +1,101 @@
+import {
+  type CallToolResult,
+  type InputRequiredResult,
+  isInputRequiredResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type Server,
+  type Tool,
+} from '@modelcontextprotocol/server';
+import type { ToolResult } from '../call/call.types.js';
+import { type ToolError, toolNotFound } from '../call/tool.error.js';
+import type { Era } from '../protocol/era.js';
+import { type Revision, toolFor, toolResultFor } from '../protocol/revisions.js';
+import { listedTool, sentResult } from '../protocol/tool-listing.js';
+import { mapInTurns } from '../support/turns.js';
+import { errorResult } from '../tool/content-blocks.js';
+import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-marks.js';
+import type { ToolDefinition } from '../tool/tool.types.js';
+import { DispatchedRequest, revisionOf } from './dispatched-request.js';
+import type { Connection, EndpointCatalog } from './endpoint-catalog.js';
+import type { Feature } from './feature.js';
+import type { Peer } from './peer.js';
+
+export function serveTools(server: Server, connection: Connection, features: readonly Feature[]): void {
+  const { era, catalog } = connection;
+
+  server.setRequestHandler('tools/list', async () => ({
+    tools: await mapInTurns(await catalog.toolList(connection.caller()), (tool) =>
+      servedTool(tool, era, revisionOf(server, connection), features),
+    ),
+  }));
+
+  server.setRequestHandler('tools/call', async ({ params }, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const target = await catalog.target(params.name, params.arguments, request.caller);
+    if (!target) {
+      const error = toolNotFound(params.name);
+      connection.host.reportRefusal(params.name, params.arguments, request.caller, request.peer, error);
+      throw new ProtocolError(ProtocolErrorCode.InvalidParams, error.message);
+    }
+    const { binding, args } = target;
+    const { outcome } = await request.start(binding, args);
+    return toolAnswer(outcome, binding.operation.definition, request.peer, catalog);
+  });
+}
+
+export type ToolAnswer = CallToolResult | InputRequiredResult;
+
+/** What a client gets for a tool call. A tool's failure is a result too, so that the model can read it. */
+export function toolAnswer(
+  outcome: Promise<ToolResult | InputRequiredResult>,
+  definition: ToolDefinition,
+  peer: Peer,
+  catalog: EndpointCatalog,
+): Promise<ToolAnswer> {
+  const { era, revision } = peer;
+  return outcome.then(
+    (result) => {
+      if (isInputRequiredResult(result)) return result;
+      const ofFeature = 'resultType' in result && catalog.featureAnswer(result, definition, peer);
+      return ofFeature || toolResultFor(revision, sentResult(result, definition, era));
+    },
+    (error: ToolError | ProtocolError) => {
+      if (error instanceof ProtocolError) throw error;
+      return toolResultFor(revision, errorResult(error));
+    },
+  );
+}
+
+type Marks = 'none' | 'valid' | 'invalid';
+
+const known = new WeakMap<ToolDefinition['inputSchema'], Marks>();
+
+/** A tool as one client's list shows it. A remote's invalid header marks go, or clients would drop the tool. */
+export function servedTool(
+  tool: ToolDefinition,
+  era: Era,
+  revision: Revision,
+  features: readonly Feature[],
+): Tool {
+  let listed = toolFor(revision, listedTool(tool, era));
+  for (const feature of features) listed = feature.listedAs?.(listed, tool) ?? listed;
+  return marksOf(tool) === 'invalid'
+    ? { ...listed, inputSchema: withoutHeaderMarks(listed.inputSchema) }
+    : listed;
+}
+
+/** Whether a tool has arguments that clients repeat in headers, which then have to be compared. */
+export function mirrorsHeaders(tool: ToolDefinition): boolean {
+  return marksOf(tool) === 'valid';
+}
+
+function marksOf({ inputSchema }: ToolDefinition): Marks {
+  let marks = known.get(inputSchema);
+  if (!marks) {
+    marks =
+      markedIn(inputSchema).length === 0 ? 'none' : headerMarkProblem(inputSchema) ? 'invalid' : 'valid';
+    known.set(inputSchema, marks);
+  }
+  return marks;
+}
