@@ -11,7 +11,7 @@ export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
 export type { JsonSchema, StandardSchema, ToolSchema } from './schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 export { textOf } from './tool/result-text.js';
-export type { ToolChange } from './tool/tool-change.js';
+export type { ToolChange } from './tool/tool-callback.provider.js';
 export type { ToolFilter } from './tool/tool-filter.js';
 export type { McpSearchOptions } from './features/search/search.options.js';
 export type { ToolSearchOptions } from './tool/tool-filter.js';
@@ -48,7 +48,7 @@ export type { ModelToolsOptions } from './bridges/model/offered-tools.js';
 export { type ModelTool, toModelTools } from './bridges/model/to-model-tools.js';
 
 export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
-export type { ToolCallEvent } from './call/call-events.js';
+export type { ToolCallEvent } from './call/runtime.js';
 export type { ToolRegistryView } from './registry/tool-registry.view.js';
 export type { OnToolCall, OnToolsChanged } from './registry/registry-hooks.js';
 export type { ToolEvent } from './registry/registry-calls.js';

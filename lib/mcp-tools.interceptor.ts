@@ -17,7 +17,7 @@ import type { PlatformRequest } from './server/http/exchange.js';
 import { endpointOf, HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
 import type { McpEndpointOptions } from './server/server.options.js';
-import { assertInternal } from './support/internals.js';
+import { assertInternal } from './support/errors.js';
 
 /**
  * Goes ahead of the app's global interceptors, and keeps them off a request to an endpoint whose call will run them

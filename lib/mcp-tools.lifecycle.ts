@@ -26,8 +26,8 @@ import { ServerHost } from './server/server-host.js';
 import type { TokenVerifier } from './server/server.options.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
-import { listingWarnings } from './tool/listing-warnings.js';
 import { bindTool } from './tool/tool-callback.js';
+import { listingWarnings } from './tool/tool.options.js';
 
 const NAMES_IN_LOG = 20;
 

@@ -1,5 +1,5 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
-import type { Limits } from './call/limits.js';
+import type { Limits } from './call/runtime.js';
 import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
 import type { McpSearchOptions } from './features/search/search.options.js';
 import type { McpTasksOptions } from './features/tasks/tasks.options.js';

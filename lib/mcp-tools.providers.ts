@@ -6,8 +6,7 @@ import {
   HttpAdapterHost,
   ModulesContainer,
 } from '@nestjs/core';
-import { DEFAULT_LIMITS } from './call/limits.js';
-import { Runtime } from './call/runtime.js';
+import { DEFAULT_LIMITS, Runtime } from './call/runtime.js';
 import { checkSettings } from './check-module-options.js';
 import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
@@ -19,8 +18,7 @@ import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js
 import { AppPolicy } from './nest/app-policy.js';
 import { ToolExplorer } from './nest/discovery/tool.explorer.js';
 import { AppEnhancers, BuiltMarker } from './nest/pipeline/app-enhancers.js';
-import type { RegistryHost } from './registry/registry-host.js';
-import { ToolRegistry } from './registry/tool.registry.js';
+import { type RegistryHost, ToolRegistry } from './registry/tool.registry.js';
 import type { Feature } from './server/feature.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/notifications/notices.js';

@@ -4,8 +4,8 @@ import { ToolError } from '../call/tool.error.js';
 import { jsonSchema } from '../schema/json.schema.js';
 import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
+import { nextTurn, shouldYield } from '../support/event-loop.js';
 import { isObject } from '../support/json.js';
-import { nextTurn, shouldYield } from '../support/turns.js';
 
 /** What the bridges use of a `tool()` of AI SDK 5, 6 or 7. Knowing it by shape, they need not load `ai`. */
 export interface AiSdkTool<Schema = unknown> {

@@ -1,16 +1,13 @@
 import { ignore } from '../support/waiting.js';
-import { afterAnswer, forCheck, forOneCall } from './call-options.js';
-import type { InternalCallOptions } from './call-origin.js';
+import { afterAnswer, forCheck, forOneCall, type InternalCallOptions } from './call-options.js';
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
-import { askToConfirm } from './confirmation.js';
-import { explainFailure, failureOfTool, reportLateFailure } from './failure.js';
+import { explainFailure, failureOfTool, reportLateFailure, withinSize } from './failure.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
-import { StartsAgain } from './restarts.js';
-import { withinSize } from './result-size.js';
 import {
   admit,
+  askToConfirm,
   checkScopes,
   liftDefaultTimeout,
   limitResultSize,
@@ -18,7 +15,7 @@ import {
   mapResult,
   readValues,
 } from './steps.js';
-import { type ToolError, toolNotFound } from './tool.error.js';
+import { StartsAgain, type ToolError, toolNotFound } from './tool.error.js';
 
 /** Who calls: the app's own code for itself, or anybody else. */
 export type Use = 'in-process' | 'served';
@@ -155,9 +152,9 @@ function start<Result>(
       report(call, error);
       reject(failureOfTool(operation.definition.name, error));
     };
-    const given = forOneCall(operation, caller ? { ...options, ...caller } : options);
+    const given = forOneCall(operation.definition.name, caller ? { ...options, ...caller } : options);
     const checkAgain = async (): Promise<ToolError | undefined> =>
-      (await checkAccess(binding, call.args, afterAnswer(call))).refusal;
+      (await checkAccess(binding, call.args, afterAnswer(call.options, call.signal))).refusal;
     const call = new Call(operation, policy.runtime, args ?? {}, given, fail, checkAgain);
     run(call, invoke, succeed, fail);
   });

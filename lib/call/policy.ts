@@ -1,9 +1,8 @@
+import { mapInTurns } from '../support/event-loop.js';
 import { STDERR_LOG } from '../support/log.js';
-import { mapInTurns } from '../support/turns.js';
 import type { Caller } from './call.types.js';
-import { DEFAULT_LIMITS } from './limits.js';
 import type { EnhancerSteps, Invoker, Operation, Step } from './operation.js';
-import { Runtime } from './runtime.js';
+import { DEFAULT_LIMITS, Runtime } from './runtime.js';
 
 /** What an app puts around every call. */
 export interface Policy {

@@ -1,11 +1,15 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
+import { withoutExcluded } from '../schema/excluded-fields.js';
+import { isObject, toJson } from '../support/json.js';
 import { isLargerThan } from '../support/size.js';
-import type { OperationInfo } from './call.js';
-import type { Caller } from './call.types.js';
-import { type Invoker, nestsTooDeeply, type Operation, type Step } from './operation.js';
-import { RoundEnded } from './restarts.js';
-import { maxResultBytes, resultTooLarge } from './result-size.js';
-import { ToolError } from './tool.error.js';
+import { ignore } from '../support/waiting.js';
+import { approvalQuestion } from './approval-question.js';
+import { confirm, contextOf } from './call-context.js';
+import type { Call, OperationInfo } from './call.js';
+import type { Caller, Confirmation, ToolMiddleware, ToolResult } from './call.types.js';
+import { explainFailure, maxResultBytes, reportLateFailure, resultTooLarge } from './failure.js';
+import { type Invoker, nestsTooDeeply, type Operation, readInput, type Step } from './operation.js';
+import { RoundEnded, ToolError } from './tool.error.js';
 
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
@@ -79,4 +83,61 @@ export function scopeRefusal(
 /** The SDK's own way to ask, for what `context.mcp` reaches. Data that only looks like it has other keys too. */
 function isInputRequired(value: unknown): value is InputRequiredResult {
   return isInputRequiredResult(value) && Object.keys(value).every((key) => INPUT_REQUIRED_KEYS.includes(key));
+}
+
+/** One of the app's middleware as a step. `instanceFor` gives it for a call, since it may be request-scoped. */
+export function middlewareStep(
+  name: string,
+  instanceFor: (call: Call) => ToolMiddleware | Promise<ToolMiddleware>,
+): Step {
+  return async (call, args, next) => {
+    const middleware = await instanceFor(call);
+    call.throwIfAborted();
+    let inner: ToolResult | undefined;
+    const result: unknown = await middleware.use(contextOf(call, args), (replaced) => {
+      const outcome = runRest(call, replaced ?? args, next).then((given) => (inner = given));
+      // A middleware that does not wait for it must not cause an unhandled rejection.
+      outcome.catch(ignore);
+      return outcome;
+    });
+    if (!isObject(result) || !Array.isArray(result.content))
+      throw new TypeError(
+        `${name} gave no result. Return that of next(), or an object with a content array.`,
+      );
+    if (result.isError)
+      throw new ToolError(`${call.operation.displayName} failed.`, { content: result.content });
+    return (result as unknown) === inner ? result : toJson(withoutExcluded(result));
+  };
+}
+
+/** It rejects as soon as the call is cut short, so a middleware's `finally` runs even if the tool never returns. */
+function runRest(call: Call, args: unknown, next: Invoker): Promise<ToolResult> {
+  return new Promise((resolve, reject) => {
+    call.onAbort(reject);
+    next(call, args).then(
+      (result) => resolve(result as ToolResult),
+      (error: unknown) =>
+        call.failure ? reportLateFailure(error, call) : reject(explainFailure(error, call)),
+    );
+  });
+}
+
+/** The step for a tool's `confirm` option. It asks only about valid input. */
+export function askToConfirm(confirmation: Confirmation<never>): Step {
+  return async (call, args, next) => {
+    const { definition, displayName } = call.operation;
+    call.confirmed = undefined;
+    const input = await readInput(call, args);
+    const wanted =
+      typeof confirmation === 'function' ? await confirmation(input as never, contextOf(call)) : confirmation;
+    // Only a plain `false` skips the question, so that a function which forgets to return still asks.
+    if (wanted !== false) {
+      const question =
+        wanted && typeof wanted === 'string' ? wanted : approvalQuestion(definition.name, input);
+      if (!(await confirm(call, question)))
+        throw new ToolError(`${displayName} did not run, because the user declined.`, { code: 'FORBIDDEN' });
+    }
+    call.confirmed = { args, input };
+    return next(call, args);
+  };
 }

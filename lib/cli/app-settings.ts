@@ -3,7 +3,7 @@ import type { Type } from '@nestjs/common';
 import { InitializeOnPreviewAllowlist, ModulesContainer, NestFactory } from '@nestjs/core';
 import { checkSettings } from '../check-module-options.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from '../mcp-tools.options.js';
-import { assertMethods } from '../support/internals.js';
+import { assertMethods } from '../support/errors.js';
 import { loadExports } from './load-exports.js';
 import { PreviewInjector } from './preview-injector.js';
 

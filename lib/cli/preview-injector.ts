@@ -1,8 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type { ProviderRecord } from '../nest/pipeline/method-target.js';
-import { messageOf } from '../support/errors.js';
-import { assertMethods } from '../support/internals.js';
+import { assertMethods, messageOf } from '../support/errors.js';
 
 /**
  * Creates single providers of an app that Nest has previewed. A preview works out what everything injects, and

@@ -1,8 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import type { Caller } from '../call/call.types.js';
-import { DEFAULT_LIMITS } from '../call/limits.js';
 import { standalonePolicy } from '../call/policy.js';
-import { Runtime } from '../call/runtime.js';
+import { DEFAULT_LIMITS, Runtime } from '../call/runtime.js';
 import { ToolError } from '../call/tool.error.js';
 import { explainToDeveloper } from '../client/connection.error.js';
 import type { LockedServer } from '../client/lock-file.js';

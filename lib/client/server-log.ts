@@ -1,5 +1,5 @@
+import { RecentMap } from '../support/collections.js';
 import type { Log } from '../support/log.js';
-import { RecentMap } from '../support/recent-map.js';
 import { quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 

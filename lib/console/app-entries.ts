@@ -4,8 +4,8 @@ import type { McpServerStatus, RemoteServers } from '../client/mcp.connections.j
 import { Content } from '../features/content/content.feature.js';
 import type { ServedApp } from '../server/endpoint-catalog.js';
 import { servedTool } from '../server/tool.handlers.js';
+import { mapInTurns } from '../support/event-loop.js';
 import { cut, quote } from '../support/text.js';
-import { mapInTurns } from '../support/turns.js';
 import { bindTool } from '../tool/tool-callback.js';
 import { fitsTags } from '../tool/tool-filter.js';
 import { isForModels, pageOf } from '../tool/tool-ui.js';

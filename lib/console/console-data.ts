@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { ToolCallEvent } from '../call/call-events.js';
 import { isMasked } from '../call/failure.js';
+import type { ToolCallEvent } from '../call/runtime.js';
 import { ConnectionError } from '../client/connection.error.js';
 import type { McpConnections, McpServerStatus, RemoteServers } from '../client/mcp.connections.js';
 import type { RemoteServer } from '../client/remote-server.js';

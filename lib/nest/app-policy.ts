@@ -1,9 +1,9 @@
 import type { Type } from '@nestjs/common';
 import type { ToolMiddleware } from '../call/call.types.js';
-import { middlewareStep } from '../call/middleware.js';
 import type { EnhancerSteps, Invoker, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
+import { middlewareStep } from '../call/steps.js';
 import { messageOf } from '../support/errors.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import type { AppEnhancers, Supplier } from './pipeline/app-enhancers.js';

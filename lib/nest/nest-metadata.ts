@@ -1,7 +1,7 @@
 /// <reference types="reflect-metadata" />
 import { All, type NestInterceptor, UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import * as constants from '@nestjs/common/constants.js';
-import { assertInternal } from '../support/internals.js';
+import { assertInternal } from '../support/errors.js';
 
 /** Builds the path of a route from its parts, for Nest's router and for Swagger. */
 export { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';

@@ -14,7 +14,7 @@ import {
   VERSION_NEUTRAL,
 } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
-import { assertInternal, assertMethods, changedInternal } from '../support/internals.js';
+import { assertInternal, assertMethods, changedInternal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { decorateMethod, isControllerRoute, isNestKey } from './nest-metadata.js';
 

@@ -1,6 +1,6 @@
 import { IncomingMessage, ServerResponse } from 'node:http';
 import type { HttpServer } from '@nestjs/common';
-import { assertInternal, assertMethods } from '../support/internals.js';
+import { assertInternal, assertMethods } from '../support/errors.js';
 import { type ExpressLayer, expressStackOf } from './own-route.js';
 
 /** What it takes to send a request into an app's router from inside the process. */

@@ -1,6 +1,6 @@
-import type { ToolCallEvent } from '../call/call-events.js';
+import type { ToolCallEvent } from '../call/runtime.js';
 import type { Log } from '../support/log.js';
-import type { ToolChange } from '../tool/tool-change.js';
+import type { ToolChange } from '../tool/tool-callback.provider.js';
 import type { ToolRegistry } from './tool.registry.js';
 
 /** Implement it in a singleton provider or a controller to follow the registry. */

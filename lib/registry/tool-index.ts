@@ -1,7 +1,7 @@
 import { LOCAL } from '../call/call.types.js';
 import { quote } from '../support/text.js';
 import { bindingOf } from '../tool/tool-binding.js';
-import { changeBetween, type ToolChange } from '../tool/tool-change.js';
+import { changeBetween, type ToolChange } from '../tool/tool-callback.provider.js';
 import { nameClash } from '../tool/tool-name.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 

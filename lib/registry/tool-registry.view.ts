@@ -2,12 +2,10 @@ import { concatMap, filter, merge, type Observable, share } from 'rxjs';
 import { withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
-import type { PerUserTools } from '../tool/per-user-tools.js';
-import type { ToolAccess } from '../tool/tool-access.js';
+import type { PerUserTools, ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
-import { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
-import { changeBetween, type ToolChange } from '../tool/tool-change.js';
+import { changeBetween, ToolCallbackProvider, type ToolChange } from '../tool/tool-callback.provider.js';
 import {
   listMatching,
   SEARCH,

@@ -1,13 +1,13 @@
 import { type Observable, Subject } from 'rxjs';
 import { perform } from '../call/call-chain.js';
-import type { ToolCallEvent } from '../call/call-events.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { callerIn } from '../call/caller.js';
 import { failureOfTool } from '../call/failure.js';
-import type { Policy } from '../call/policy.js';
+import { type Policy, standalonePolicy } from '../call/policy.js';
+import type { ToolCallEvent } from '../call/runtime.js';
 import { type ToolError, toolNotFound } from '../call/tool.error.js';
 import { messageOf } from '../support/errors.js';
-import { ToolAccess, type ToolSupply } from '../tool/tool-access.js';
+import { type PerUserTools, ToolAccess, type ToolSupply } from '../tool/tool-access.js';
 import { bindingOf } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import {
@@ -15,8 +15,8 @@ import {
   isProvider,
   providerOf,
   ToolCallbackProvider,
+  type ToolChange,
 } from '../tool/tool-callback.provider.js';
-import type { ToolChange } from '../tool/tool-change.js';
 import {
   listMatching,
   optionsCheck,
@@ -33,7 +33,6 @@ import {
   type ToolEvent,
   type ToolResultOf,
 } from './registry-calls.js';
-import { type RegistryHost, standaloneHost } from './registry-host.js';
 import { ToolIndex } from './tool-index.js';
 import { ToolRegistryView } from './tool-registry.view.js';
 
@@ -225,4 +224,20 @@ export class ToolRegistry extends ToolCallbackProvider {
   private announce(change: ToolChange | undefined): void {
     if (change) this.changes.next(change);
   }
+}
+
+/** What a registry needs from the app around it. */
+export interface RegistryHost {
+  readonly policy: Policy;
+  readonly perUser?: PerUserTools;
+
+  /** Whether Nest has created every provider. */
+  isBuilt(): boolean;
+  /** The error for a name that no tool has. It may wait for a server that could supply the name. */
+  whyMissing(name: string, options?: CallOptions): ToolError | Promise<ToolError>;
+}
+
+/** For a registry that no app has made. */
+export function standaloneHost(): RegistryHost {
+  return { policy: standalonePolicy(), isBuilt: () => true, whyMissing: toolNotFound };
 }

@@ -1,6 +1,6 @@
 import type { TransformationType, TypeOptions } from 'class-transformer';
 import type { MetadataStorage } from 'class-validator';
-import { assertInternal, assertMethods } from '../support/internals.js';
+import { assertInternal, assertMethods } from '../support/errors.js';
 import type loadDtoPackages from './dto-packages.cjs';
 import type { Direction, DtoClass } from './schema.types.js';
 import { lineageOf } from './swagger-metadata.js';

@@ -1,5 +1,5 @@
 import type { ValidationError, ValidatorOptions } from 'class-validator';
-import { assertMethods } from '../support/internals.js';
+import { assertMethods } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import type { Packages } from './dto-fields.js';
 import { branchesOf } from './json-schema-tree.js';

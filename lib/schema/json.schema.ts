@@ -1,6 +1,6 @@
 import type { Options } from 'ajv';
+import { withinTime } from '../support/event-loop.js';
 import { toJson } from '../support/json.js';
-import { withinTime } from '../support/time-limit.js';
 import { Excerpt } from './excerpt.js';
 import { compileCheck, type JsonCheck } from './json-check.js';
 import { readRefs } from './remembered-refs.js';

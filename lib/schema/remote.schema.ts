@@ -1,8 +1,7 @@
 import type { Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
+import { inTurn, withinTime } from '../support/event-loop.js';
 import { sizeOf } from '../support/size.js';
-import { withinTime } from '../support/time-limit.js';
-import { inTurn } from '../support/turns.js';
 import { coerce, coerceFully } from './coerce.js';
 import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
 import { lenientInput } from './lenient-input.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { assertInternal } from '../support/internals.js';
+import { assertInternal } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
 import { forEachSchema } from './json-schema-tree.js';

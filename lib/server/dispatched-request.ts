@@ -6,8 +6,8 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { type Binding, checkAccess } from '../call/call-chain.js';
-import type { Arrival } from '../call/call-events.js';
 import type { Caller } from '../call/call.types.js';
+import type { Arrival } from '../call/runtime.js';
 import { ToolError } from '../call/tool.error.js';
 import { clientIn, type Era } from '../protocol/era.js';
 import type { Revision } from '../protocol/revisions.js';

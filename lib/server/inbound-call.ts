@@ -6,11 +6,11 @@ import {
   type ServerContext,
 } from '@modelcontextprotocol/server';
 import { type Binding, perform } from '../call/call-chain.js';
-import type { Arrival } from '../call/call-events.js';
-import type { CallOrigin, McpRequestHandle } from '../call/call-origin.js';
+import type { Question } from '../call/call-context.js';
+import type { CallOrigin, McpRequestHandle } from '../call/call-options.js';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
-import type { Question } from '../call/question.js';
+import type { Arrival } from '../call/runtime.js';
 import { ThinnedProgress } from '../call/thinned-progress.js';
 import { MissingCapability, ToolError } from '../call/tool.error.js';
 import { formFor } from '../protocol/revisions.js';

@@ -4,8 +4,8 @@ import type {
   ProgressToken,
   ServerContext,
 } from '@modelcontextprotocol/server';
-import type { Arrival } from '../call/call-events.js';
 import type { ToolProgress } from '../call/call.types.js';
+import type { Arrival } from '../call/runtime.js';
 import type { Era } from '../protocol/era.js';
 import { lacks, type Revision } from '../protocol/revisions.js';
 import { ignore } from '../support/waiting.js';

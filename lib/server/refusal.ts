@@ -1,5 +1,5 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
-import type { Limits } from '../call/limits.js';
+import type { Limits } from '../call/runtime.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
 import { hasMoreValues } from '../support/size.js';
 import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';

@@ -1,7 +1,7 @@
 import type { McpServerOptions, Server } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
-import type { Arrival } from '../call/call-events.js';
 import type { Caller } from '../call/call.types.js';
+import type { Arrival } from '../call/runtime.js';
 import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
 import { Questions } from './elicitation/elicitations.js';

@@ -12,7 +12,7 @@ import { type ToolError, toolNotFound } from '../call/tool.error.js';
 import type { Era } from '../protocol/era.js';
 import { type Revision, toolFor, toolResultFor } from '../protocol/revisions.js';
 import { listedTool, sentResult } from '../protocol/tool-listing.js';
-import { mapInTurns } from '../support/turns.js';
+import { mapInTurns } from '../support/event-loop.js';
 import { errorResult } from '../tool/content-blocks.js';
 import { headerMarkProblem, markedIn, withoutHeaderMarks } from '../tool/header-marks.js';
 import type { ToolDefinition } from '../tool/tool.types.js';

@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { MIMEType } from 'node:util';
-import { RecentMap } from './recent-map.js';
+import { RecentMap } from './collections.js';
 
 /** What the headers of a response say of its bytes. */
 export interface FileLabel {

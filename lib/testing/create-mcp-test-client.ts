@@ -1,7 +1,7 @@
 import { Client } from '@modelcontextprotocol/client';
 import type { INestApplicationContext } from '@nestjs/common';
+import type { Question } from '../call/call-context.js';
 import type { ElicitHandler } from '../call/call.types.js';
-import type { Question } from '../call/question.js';
 import { MODERN_VERSION } from '../protocol/era.js';
 import { serverHostOf } from '../server/stdio/bootstrap-stdio.js';
 import { type ConnectionOptions, serveConnection } from '../server/stdio/serve-connection.js';

@@ -2,7 +2,6 @@ import type { Binding } from '../call/call-chain.js';
 import type { ToolResult } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import type { ToolError } from '../call/tool.error.js';
-import { PACKAGE_VERSION } from '../support/package-version.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
 export interface ToolOperation extends Operation<ToolResult> {
@@ -26,6 +25,9 @@ export interface ToolTarget {
 export function refusing(binding: ToolBinding, error: ToolError): ToolBinding {
   return { ...binding, invoke: () => Promise.reject(error) };
 }
+
+/** As in package.json. A test holds the two together. */
+export const PACKAGE_VERSION = '0.3.0';
 
 /**
  * One process may load both the ESM and the CommonJS build, which then share bindings. Another version of the

@@ -1,7 +1,6 @@
 import type { Observable, Subscription } from 'rxjs';
 import { type Log, logFailure } from '../support/log.js';
-import type { ToolChange } from './tool-change.js';
-import type { ToolCallback } from './tool.types.js';
+import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
 /** A source of tools. Inject it for the app's `@EnableTool` methods, or extend it to supply your own. */
 export abstract class ToolCallbackProvider {
@@ -35,4 +34,30 @@ export function followProvider(
     }
   };
   return provider.changes$?.subscribe({ next, error });
+}
+
+/** One step in a list of tools. */
+export interface ToolChange {
+  readonly added: readonly ToolDefinition[];
+  readonly removed: readonly ToolDefinition[];
+  readonly updated: readonly ToolDefinition[];
+}
+
+/** Compares by identity, so a source keeps the object of a tool that has not changed. */
+export function changeBetween(
+  before: readonly ToolDefinition[],
+  after: readonly ToolDefinition[],
+): ToolChange | undefined {
+  const left = new Map(before.map((tool) => [tool.name, tool]));
+  const added: ToolDefinition[] = [];
+  const updated: ToolDefinition[] = [];
+  for (const tool of after) {
+    const previous = left.get(tool.name);
+    left.delete(tool.name);
+    if (!previous) added.push(tool);
+    else if (previous !== tool) updated.push(tool);
+  }
+  return added.length + updated.length + left.size > 0
+    ? { added, removed: [...left.values()], updated }
+    : undefined;
 }

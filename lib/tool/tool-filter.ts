@@ -1,8 +1,8 @@
+import picomatch from 'picomatch';
 import { z } from 'zod';
 import { CONTEXT_ONLY_KEYS, type Definition } from '../call/call.types.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
-import { selection } from './tool-selection.js';
 import type { ToolCallback } from './tool.types.js';
 
 /** Chooses tools. A tool must match every field that is given. */
@@ -81,3 +81,21 @@ export interface ToolRanking {
 
 /** Where a provider keeps its `ToolRanking`. The ESM and the CommonJS build read each other's. */
 export const SEARCH = Symbol.for('nestjs-mcp-tools.search');
+
+export type Selection = Partial<Record<'include' | 'exclude', readonly string[]>>;
+
+/** Whether `include` and `exclude` let a name through. A name is no path: `*` matches any text. */
+export function selection({ include, exclude = [] }: Selection): (name: string) => boolean {
+  const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeCharacter);
+  const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {
+    const matches = picomatch(patterns.map(flat), { nonegate: true });
+    return (name) => patterns.includes(name) || matches(flat(name));
+  };
+  const [included, excluded] = [include && matcher(include), matcher(exclude)];
+  return (name) => (included?.(name) ?? true) && !excluded(name);
+}
+
+/** Maps a character that globs treat specially to one in the private use area, which they match literally. */
+function encodeCharacter(character: string): string {
+  return String.fromCharCode(0xe000 + (character.charCodeAt(0) & 0xff));
+}

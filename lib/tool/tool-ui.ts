@@ -28,7 +28,7 @@ export interface ToolUiOptions {
 }
 
 /** A tool's page, as a resource. */
-export interface Page {
+interface Page {
   readonly uri: string;
   readonly html: string;
   readonly _meta?: JsonObject;

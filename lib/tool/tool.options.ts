@@ -1,13 +1,12 @@
-import type { Icon, ToolAnnotations } from '@modelcontextprotocol/server';
+import { type Icon, isSpecType, type ToolAnnotations } from '@modelcontextprotocol/server';
 import { z } from 'zod';
-import type { Confirmation } from '../call/call.types.js';
-import type { OperationParts } from '../call/operation.js';
+import { type Confirmation, LOCAL } from '../call/call.types.js';
+import type { Operation, OperationParts } from '../call/operation.js';
 import { outputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { aFunction, checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { toJson } from '../support/json.js';
-import { iconsOption } from './icons.js';
 import { failureIn, toResult } from './result.js';
 import type { ToolOperation } from './tool-binding.js';
 import { toolDefinition, toolDisplayName } from './tool-callback.js';
@@ -58,6 +57,18 @@ export interface ToolOptions<
 }
 
 export const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digits, "_", "-" or "."');
+
+/** A host loads an icon by itself, so a `javascript:` or `file:` URL must never reach it. */
+const IMAGE_URL = /^(https?:\/\/|data:image\/)/i;
+
+const iconsOption = z.array(
+  options({
+    src: z.string().regex(IMAGE_URL, 'expected an https: URL, or a data: URL of an image'),
+    mimeType: z.string().optional(),
+    sizes: texts.optional(),
+    theme: z.enum(['light', 'dark']).optional(),
+  }),
+);
 
 export const commonOptions = {
   name: z.string().min(1),
@@ -124,4 +135,36 @@ export function localTool(
     failureIn,
     finish: (value, call) => mapValue(value, call, output),
   };
+}
+
+/** Those of a remote server's icons that can be passed on. */
+export function usableIcons(given: unknown): Icon[] | undefined {
+  const icons = (Array.isArray(given) ? given : []).filter(
+    (icon: unknown): icon is Icon => isSpecType.Icon(icon) && IMAGE_URL.test(icon.src),
+  );
+  return icons.length > 0 ? icons : undefined;
+}
+
+const NAMES_IN_WARNING = 20;
+
+/** Warnings about what a model would have to guess of the app's own tools. */
+export function listingWarnings(operations: readonly Operation[]): string[] {
+  const tools = operations.filter(({ kind, definition }) => kind === 'tool' && definition.source === LOCAL);
+  const undescribed = tools
+    .filter(({ definition }) => !definition.description)
+    .map(({ definition }) => definition.name);
+  const untyped = tools.flatMap(({ definition, input }) =>
+    (input.untyped ?? []).map((field) => `${definition.name} (${field})`),
+  );
+  return [
+    undescribed.length > 0 &&
+      `A model will have to guess what these tools do, since they have no description: ${some(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
+    untyped.length > 0 &&
+      `A model will have to guess at these fields, since they have no known type: ${some(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
+  ].filter((warning) => warning !== false);
+}
+
+function some(names: string[]): string {
+  const more = names.length - NAMES_IN_WARNING;
+  return names.slice(0, NAMES_IN_WARNING).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BadRequestException } from '@nestjs/common';
 import { defineTool, ToolError } from 'nestjs-mcp-tools';
-import { PACKAGE_VERSION } from '../../lib/support/package-version.js';
+import { PACKAGE_VERSION } from '../../lib/tool/tool-binding.js';
 import { boot } from '../support/app.js';
 import { textOf } from '../support/clients.js';
 import { fixture, freePort, startNode, typescript } from '../support/processes.js';

@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { readMcpServers } from 'nestjs-mcp-tools';
 import { checkEntry } from '../../lib/client/server-entry.js';
 import { capResponse, oversizedResponse } from '../../lib/client/transports/oversized.js';
-import { LineSplitter } from '../../lib/support/line-splitter.js';
+import { LineSplitter } from '../../lib/support/byte-streams.js';
 import { folderWith } from '../support/cleanup.js';
 
 const LIMIT = 300;

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { LineSplitter } from '../../lib/support/line-splitter.js';
+import { LineSplitter } from '../../lib/support/byte-streams.js';
 
 it('gives the same lines however the bytes are cut, and the id of each one over the limit', () => {
   const messages = fc.array(

@@ -2,8 +2,7 @@ import type { ContentBlock, ToolAnnotations } from '@modelcontextprotocol/server
 import type { ContentResult, Context } from 'fastmcp';
 import { z } from 'zod';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo, callerIn, FOR_CALLER } from '../../call/caller.js';
-import { requestForCall } from '../../call/requests.js';
+import { asAuthInfo, callerIn, FOR_CALLER, requestForCall } from '../../call/caller.js';
 import { ThinnedProgress } from '../../call/thinned-progress.js';
 import { ToolError } from '../../call/tool.error.js';
 import { withObjectFields } from '../../protocol/tool-listing.js';

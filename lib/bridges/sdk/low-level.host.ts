@@ -2,7 +2,7 @@ import type { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import type { ListToolsResult } from '@modelcontextprotocol/sdk/types.js';
 import { INVALID_PARAMS } from '@modelcontextprotocol/server';
 import { listedTool } from '../../protocol/tool-listing.js';
-import { assertInternal } from '../../support/internals.js';
+import { assertInternal } from '../../support/errors.js';
 import type { JsonObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
 import { ignore } from '../../support/waiting.js';

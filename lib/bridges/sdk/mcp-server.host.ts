@@ -2,7 +2,7 @@ import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { z } from 'zod';
 import { listedTool } from '../../protocol/tool-listing.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { assertInternal } from '../../support/internals.js';
+import { assertInternal } from '../../support/errors.js';
 import { toJson } from '../../support/json.js';
 import type { ToolHost } from './tool-handler.js';
 

@@ -4,7 +4,7 @@ import {
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
 import type { Caller } from '../../call/call.types.js';
-import { DEFAULT_LIMITS, type Limits } from '../../call/limits.js';
+import { DEFAULT_LIMITS, type Limits } from '../../call/runtime.js';
 import { MODERN_VERSION } from '../../protocol/era.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';

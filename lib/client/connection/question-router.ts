@@ -1,7 +1,7 @@
 import type { ElicitResult, RequestId } from '@modelcontextprotocol/client';
+import type { Question } from '../../call/call-context.js';
 import type { ElicitHandler } from '../../call/call.types.js';
 import { explainFailure } from '../../call/failure.js';
-import type { Question } from '../../call/question.js';
 import type { Log } from '../../support/log.js';
 import { relatedTaskOf } from '../remote-tasks/remote-task.js';
 import type { PendingCalls } from '../transports/pending-calls.js';

@@ -5,9 +5,9 @@ import {
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
 import { TasksClientExtension } from '@modelcontextprotocol/client/ext/tasks';
+import type { Question } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler, ToolProgress } from '../../call/call.types.js';
-import type { Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import type { JsonObject } from '../../support/json.js';

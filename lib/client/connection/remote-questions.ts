@@ -1,7 +1,7 @@
 import { type ElicitResult, type InputRequiredResult, isSpecType } from '@modelcontextprotocol/client';
+import { ask, type Question } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler } from '../../call/call.types.js';
-import { ask, type Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
 

@@ -9,7 +9,7 @@ import {
   type Tool,
 } from '@modelcontextprotocol/client';
 import { CONTENT_MEMBERS } from '../../protocol/repair-server-message.js';
-import { assertMethods } from '../../support/internals.js';
+import { assertMethods } from '../../support/errors.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { remoteErrorOf } from '../connection.error.js';
 import type { RemoteRequest } from '../remote-request.js';

@@ -1,12 +1,11 @@
 import { isSpecType, type PromptMessage } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Call } from '../../call/call.js';
-import { maskFailure } from '../../call/failure.js';
-import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
+import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { RemoteAnswers } from '../../resources/remote-content.js';
+import { mapInTurns } from '../../support/event-loop.js';
 import { isObject, type JsonObject, withoutNulls, withoutUndefined } from '../../support/json.js';
-import { mapInTurns } from '../../support/turns.js';
 import { readAllPages } from '../list-pages.js';
 import type { RemoteClient } from '../remote-client.js';
 import type { RemoteRequest } from '../remote-request.js';

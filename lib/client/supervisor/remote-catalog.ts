@@ -1,10 +1,9 @@
 import { type Observable, Subject } from 'rxjs';
+import { inTurn } from '../../support/event-loop.js';
 import type { Log } from '../../support/log.js';
 import { digest, quote } from '../../support/text.js';
-import { inTurn } from '../../support/turns.js';
 import { ignore, MAX_DELAY_MS, sleep } from '../../support/waiting.js';
-import { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
-import { changeBetween, type ToolChange } from '../../tool/tool-change.js';
+import { changeBetween, ToolCallbackProvider, type ToolChange } from '../../tool/tool-callback.provider.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
 import type { RemoteList } from '../list-pages.js';

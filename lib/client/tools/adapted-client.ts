@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import type { ToolProgress } from '../../call/call.types.js';
+import { inTurn } from '../../support/event-loop.js';
 import type { JsonObject } from '../../support/json.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
-import { inTurn } from '../../support/turns.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { readAllPages, toolList } from '../list-pages.js';

@@ -2,7 +2,7 @@ import { isSpecType, type Tool, type ToolAnnotations } from '@modelcontextprotoc
 import { forEachSchema } from '../../schema/json-schema-tree.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../support/json.js';
-import { usableIcons } from '../../tool/icons.js';
+import { usableIcons } from '../../tool/tool.options.js';
 
 /** An entry of a remote's `tools/list` that has a name. Nothing else about it is known yet. */
 export type ListEntry = JsonObject & { name: string };

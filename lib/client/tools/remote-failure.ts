@@ -1,7 +1,6 @@
 import { INVALID_PARAMS, isSpecType } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
-import { maskFailure } from '../../call/failure.js';
-import { resultTooLarge } from '../../call/result-size.js';
+import { maskFailure, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';

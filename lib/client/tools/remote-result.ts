@@ -1,13 +1,12 @@
 import { type ContentBlock, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
-import { maskFailure } from '../../call/failure.js';
-import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
+import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { blockThroughGateway, metaThroughGateway } from '../../resources/gateway-uris.js';
 import type { Schema } from '../../schema/schema.types.js';
+import { mapInTurns } from '../../support/event-loop.js';
 import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
-import { mapInTurns } from '../../support/turns.js';
 import { textBlock, textOf, withBareBase64 } from '../../tool/content-blocks.js';
 import { parseOutput } from '../../tool/result.js';
 

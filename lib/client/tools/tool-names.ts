@@ -1,6 +1,6 @@
 import { quote } from '../../support/text.js';
+import { type Selection, selection } from '../../tool/tool-filter.js';
 import { couldStartWith, looksAltered, modelSafeName } from '../../tool/tool-name.js';
-import { type Selection, selection } from '../../tool/tool-selection.js';
 import type { ToolOverrides } from '../server-entry.js';
 
 /** How the names that a server has for its tools become names in the registry. */

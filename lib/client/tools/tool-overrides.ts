@@ -1,6 +1,6 @@
 import type { Confirmation } from '../../call/call.types.js';
 import type { Decorators } from '../../call/operation.js';
-import { selection } from '../../tool/tool-selection.js';
+import { selection } from '../../tool/tool-filter.js';
 import type { AccessRules, ToolOverride, ToolOverrides } from '../server-entry.js';
 
 /** All the rules for one tool. The decorators stay in groups, one from the entry and one from each override. */

@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
 import { quote } from '../../support/text.js';
-import { type Selection, selection } from '../../tool/tool-selection.js';
+import { type Selection, selection } from '../../tool/tool-filter.js';
 import { fileWidePatterns, type ToolOverrides } from '../server-entry.js';
 
 /**

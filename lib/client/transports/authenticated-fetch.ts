@@ -10,7 +10,7 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
-import { maxResultBytes } from '../../call/result-size.js';
+import { maxResultBytes } from '../../call/failure.js';
 import { type Hide, tidyMessage } from '../../protocol/repair-server-message.js';
 import { messageOf } from '../../support/errors.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';

@@ -9,8 +9,8 @@ import {
   tidyMessage,
   withinBatchLimit,
 } from '../../protocol/repair-server-message.js';
+import { LineSplitter } from '../../support/byte-streams.js';
 import { isObject } from '../../support/json.js';
-import { LineSplitter } from '../../support/line-splitter.js';
 import { quote } from '../../support/text.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection.error.js';

@@ -1,7 +1,7 @@
 import type { RequestId } from '@modelcontextprotocol/client';
 import { type Hide, parseMessage, tidyMessage } from '../../protocol/repair-server-message.js';
+import { LineSplitter } from '../../support/byte-streams.js';
 import { isObject } from '../../support/json.js';
-import { LineSplitter } from '../../support/line-splitter.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 
 const CARRIAGE_RETURN = 13;

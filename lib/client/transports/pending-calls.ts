@@ -1,7 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
-import { Slots } from '../../support/slots.js';
+import { Slots } from '../../support/collections.js';
 import type { Share } from '../allowance.js';
 import type { HeaderValues } from '../server-entry.js';
 

@@ -1,4 +1,4 @@
-import { RecentMap } from '../../support/recent-map.js';
+import { RecentMap } from '../../support/collections.js';
 import { cookiesIn, isSecretName, secretsInHeader } from '../../support/secret-names.js';
 import { withoutSecrets } from './secrets.js';
 

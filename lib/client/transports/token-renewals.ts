@@ -6,7 +6,7 @@ import {
   type Transport,
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
-import { assertMethods } from '../../support/internals.js';
+import { assertMethods } from '../../support/errors.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 
 type Holder = { _authProvider?: AuthProvider };

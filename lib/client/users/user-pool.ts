@@ -4,7 +4,7 @@ import type { Identities } from '../../call/identity.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
-import { SetMap } from '../../support/set-map.js';
+import { SetMap } from '../../support/collections.js';
 import { digest, quote } from '../../support/text.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';

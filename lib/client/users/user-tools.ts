@@ -5,7 +5,7 @@ import { ToolError } from '../../call/tool.error.js';
 import { logFailure } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { untilAborted } from '../../support/waiting.js';
-import type { LookupOptions, PerUserTools, SourceFilter, UsersTool } from '../../tool/per-user-tools.js';
+import type { LookupOptions, PerUserTools, SourceFilter, UsersTool } from '../../tool/tool-access.js';
 import { bindTool, useFor } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteClient } from '../remote-client.js';

@@ -4,7 +4,7 @@ import type { Caller } from '../../call/call.types.js';
 import { barePolicy, type Policy, visibleTo } from '../../call/policy.js';
 import type { Feature } from '../../server/feature.js';
 import { bindTool } from '../../tool/tool-callback.js';
-import type { ToolChange } from '../../tool/tool-change.js';
+import type { ToolChange } from '../../tool/tool-callback.provider.js';
 import { PAGE_TYPE, pageOf } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { ContentBinding } from '../content/content.catalog.js';

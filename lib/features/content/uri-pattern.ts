@@ -1,5 +1,5 @@
 import { UriTemplate } from '@modelcontextprotocol/server';
-import { withinTime } from '../../support/time-limit.js';
+import { withinTime } from '../../support/event-loop.js';
 
 const MAX_URI_LENGTH = 8192;
 const QUERY = /(?:\{[?&][^}]*\})+$/;

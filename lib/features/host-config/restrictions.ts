@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-import { selection } from '../../tool/tool-selection.js';
+import { selection } from '../../tool/tool-filter.js';
 import { at, entriesOf, type Host, readJson } from './config-file.js';
 
 /** An entry's lists of the only tools to take, and of tools to leave out. */

@@ -8,15 +8,15 @@ import type { HttpAdapterHost } from '@nestjs/core';
 import { checkContextOf, contextOf } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolContext } from '../../call/call.types.js';
-import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
+import { maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { TOOL_CONTEXT } from '../../nest/pipeline/tool-execution-context.js';
 import { type PlatformRouter, platformRouterOf } from '../../nest/platform-router.js';
 import { inCleanContext } from '../../support/async-context.js';
-import { ChunkList } from '../../support/chunk-list.js';
+import { ChunkList } from '../../support/byte-streams.js';
+import { nextTurn, shouldYield } from '../../support/event-loop.js';
 import type { JsonObject } from '../../support/json.js';
-import { nextTurn, shouldYield } from '../../support/turns.js';
 import { addCaller, ROUTE_CALL, type RouteCall, routeCallOf, type RouteRequest } from './route-call.js';
 
 interface Fastify {

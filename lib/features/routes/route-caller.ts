@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { type IncomingHttpHeaders, maxHeaderSize } from 'node:http';
+import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
-import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../../call/idempotency-key.js';
+import { originalOf, peek, standInRequest, withAdditionsOf } from '../../call/caller.js';
 import { invalidArguments } from '../../call/operation.js';
-import { originalOf, peek, standInRequest, withAdditionsOf } from '../../call/requests.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Route } from '../../nest/controller-route.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../../support/json.js';

@@ -4,8 +4,13 @@ import { brotliDecompress, unzip } from 'node:zlib';
 import { HttpException } from '@nestjs/common';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
-import { codeForStatus, explainFailure, responseText } from '../../call/failure.js';
-import { maxResultBytes, resultTooLarge } from '../../call/result-size.js';
+import {
+  codeForStatus,
+  explainFailure,
+  maxResultBytes,
+  responseText,
+  resultTooLarge,
+} from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { describeIssues } from '../../schema/schema-issues.js';
 import type { Schema } from '../../schema/schema.types.js';

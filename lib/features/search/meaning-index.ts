@@ -1,8 +1,8 @@
+import { WeakCache } from '../../support/collections.js';
+import { mapInTurns } from '../../support/event-loop.js';
 import { type Log, logFailure } from '../../support/log.js';
 import { cut, digest } from '../../support/text.js';
-import { mapInTurns } from '../../support/turns.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
-import { WeakCache } from '../../support/weak-cache.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
 import type { Embed } from './search.options.js';
 import { textOfTool } from './tool-text.js';

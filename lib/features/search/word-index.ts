@@ -1,5 +1,5 @@
 import type { SearchResult } from 'minisearch';
-import { inTurn, mapInTurns } from '../../support/turns.js';
+import { inTurn, mapInTurns } from '../../support/event-loop.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
 import loadSearchPackages from './search-packages.cjs';
 import { termsOf } from './search-terms.js';

@@ -1,7 +1,7 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
+import { ask, type Question } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
-import { ask, type Question } from '../../call/question.js';
 import { ignore } from '../../support/waiting.js';
 import { ENDINGS } from './task-endings.js';
 import { handleOf, type TaskHandle } from './task-handle.js';

@@ -1,8 +1,8 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { performAdmitted } from '../../call/call-chain.js';
-import type { CallHandle } from '../../call/call-origin.js';
+import type { Question } from '../../call/call-context.js';
+import type { CallHandle } from '../../call/call-options.js';
 import type { Caller, ToolProgress, ToolResult } from '../../call/call.types.js';
-import type { Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import { cut, digest } from '../../support/text.js';
 import { ignore, watchSignal } from '../../support/waiting.js';

@@ -1,10 +1,7 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo } from '../../call/caller.js';
-import { Credentials } from '../../call/credentials.js';
-import { type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
-import { isSameUser } from '../../call/request-user.js';
-import { isAdded, peek, standInRequest } from '../../call/requests.js';
+import { asAuthInfo, isAdded, isSameUser, peek, standInRequest } from '../../call/caller.js';
+import { Credentials, type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 import { type Gaps, KeptValues, restoreGaps } from './kept-values.js';

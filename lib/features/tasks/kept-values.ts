@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import type { Credentials } from '../../call/credentials.js';
-import { ID_FIELDS } from '../../call/request-user.js';
+import { ID_FIELDS } from '../../call/caller.js';
+import type { Credentials } from '../../call/identity.js';
 import { isPlainObject, type JsonObject, toJson } from '../../support/json.js';
 
 /** The keys that lead from a caller to a value, such as `['request', 'tenant', 'id']`. */

@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
+import { NOBODY_TO_ASK } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import type { Invoker, Step } from '../../call/operation.js';
-import { NOBODY_TO_ASK } from '../../call/question.js';
-import { StartsAgain } from '../../call/restarts.js';
 import { ShutDown } from '../../call/runtime.js';
-import { MissingCapability, ToolError, type ToolErrorCode } from '../../call/tool.error.js';
+import { MissingCapability, StartsAgain, ToolError, type ToolErrorCode } from '../../call/tool.error.js';
 import { nestsDeeperThan, toJson } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
 import type { AppTasks } from './app-tasks.js';

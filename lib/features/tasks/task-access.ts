@@ -1,6 +1,6 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { checkAccess, type Verdict } from '../../call/call-chain.js';
-import type { InternalCallOptions } from '../../call/call-origin.js';
+import type { InternalCallOptions } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
 import type { Caller, ToolResult } from '../../call/call.types.js';
 import { callerIn } from '../../call/caller.js';

@@ -1,4 +1,4 @@
-import { SetMap } from '../../support/set-map.js';
+import { SetMap } from '../../support/collections.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 
 const SHORTEST_POLL_MS = 50;

@@ -1,7 +1,7 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
-import type { Arrival } from '../../call/call-events.js';
+import type { Question } from '../../call/call-context.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
-import type { Question } from '../../call/question.js';
+import type { Arrival } from '../../call/runtime.js';
 import { ToolError, type ToolErrorCode } from '../../call/tool.error.js';
 import type { KeptCaller } from './kept-caller.js';
 

@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryModule, HttpAdapterHost, NestContainer } from '@nestjs/core';
 import { ReplaySubject } from 'rxjs';
-import { assertInternal, assertMethods } from '../../support/internals.js';
+import { assertInternal, assertMethods } from '../../support/errors.js';
 import { classOptionsOf, declarationsOf, handlerOf, parameterMarksOf } from '../decorators.js';
 import {
   declaredEnhancers,

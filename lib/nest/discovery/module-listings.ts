@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { dirname, extname, join, resolve } from 'node:path';
-import { SetMap } from '../../support/set-map.js';
+import { SetMap } from '../../support/collections.js';
 import sourcePackages from '../source-packages.cjs';
 import { sourceTextOf } from './source-files.js';
 

@@ -16,10 +16,9 @@ import {
   ModuleRef,
   ModulesContainer,
 } from '@nestjs/core';
-import { originalOf } from '../../call/requests.js';
+import { originalOf } from '../../call/caller.js';
 import { ToolError } from '../../call/tool.error.js';
-import { messageOf } from '../../support/errors.js';
-import { assertInternal } from '../../support/internals.js';
+import { assertInternal, messageOf } from '../../support/errors.js';
 import { NEST } from '../nest-metadata.js';
 import {
   byKind,

@@ -7,12 +7,11 @@ import {
 } from '@nestjs/common';
 import { IS_COUNTED } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
+import { keepUserFields } from '../../call/caller.js';
 import { clientErrorStatus, codeForStatus, explainFailure, isMeantForCaller } from '../../call/failure.js';
-import { lastValue } from '../../call/last-value.js';
-import { type EnhancerSteps, type Invoker, readInput, type Step } from '../../call/operation.js';
-import { keepUserFields } from '../../call/request-user.js';
+import { type EnhancerSteps, type Invoker, lastValue, readInput, type Step } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
-import { assertMethods } from '../../support/internals.js';
+import { assertMethods } from '../../support/errors.js';
 import type { Method } from '../decorators.js';
 import { listAt, NEST } from '../nest-metadata.js';
 import { intercept, isCache, UNWRAPPED, withoutUrlCaches } from './interceptors.js';

@@ -1,4 +1,4 @@
-import { RecentMap } from '../../support/recent-map.js';
+import { RecentMap } from '../../support/collections.js';
 import { digest } from '../../support/text.js';
 
 const MAX_TOKENS = 10_000;

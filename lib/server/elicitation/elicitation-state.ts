@@ -9,8 +9,8 @@ import {
   type RequestStateCodec,
   type ServerContext,
 } from '@modelcontextprotocol/server';
+import type { Question } from '../../call/call-context.js';
 import type { OperationInfo } from '../../call/call.js';
-import type { Question } from '../../call/question.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
 import { digest } from '../../support/text.js';

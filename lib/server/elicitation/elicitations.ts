@@ -1,9 +1,9 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
+import type { Question } from '../../call/call-context.js';
 import type { Call, OperationInfo } from '../../call/call.js';
 import { explainFailure } from '../../call/failure.js';
 import { defaultName } from '../../call/identity.js';
-import type { Limits } from '../../call/limits.js';
-import type { Question } from '../../call/question.js';
+import type { Limits } from '../../call/runtime.js';
 import { ToolError } from '../../call/tool.error.js';
 import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { digest } from '../../support/text.js';

@@ -1,6 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import type { Limits } from '../../call/limits.js';
-import type { Runtime } from '../../call/runtime.js';
+import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
 import { Share, SharedLimit } from '../../support/shared-limit.js';

@@ -5,10 +5,10 @@ import {
   Server,
   type ServerEventBus,
 } from '@modelcontextprotocol/server';
-import { assertMethods } from '../../support/internals.js';
+import { assertMethods } from '../../support/errors.js';
+import { mapInTurns } from '../../support/event-loop.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { Share } from '../../support/shared-limit.js';
-import { mapInTurns } from '../../support/turns.js';
 import { ignore } from '../../support/waiting.js';
 import type { Connection } from '../endpoint-catalog.js';
 import { resourceSubject } from '../notifications/notices.js';

@@ -2,11 +2,11 @@ import type { Notification, ServerCapabilities, ServerEvent } from '@modelcontex
 import { Subscription } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
 import { outsideCallers } from '../../support/async-context.js';
+import { SetMap } from '../../support/collections.js';
+import { nextTurn, shouldYield } from '../../support/event-loop.js';
 import { isObject } from '../../support/json.js';
 import { type Log, logFailure } from '../../support/log.js';
-import { SetMap } from '../../support/set-map.js';
 import { digest } from '../../support/text.js';
-import { nextTurn, shouldYield } from '../../support/turns.js';
 import type { ServedApp } from '../endpoint-catalog.js';
 import type { ReplicaEvents } from './replica-events.js';
 

@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { SetMap, Slots } from '../../support/collections.js';
 import { isObject, parseJson } from '../../support/json.js';
 import { type Log, logFailure } from '../../support/log.js';
-import { SetMap } from '../../support/set-map.js';
-import { Slots } from '../../support/slots.js';
 
 /** Carries messages between the replicas of an app. `RedisBus` is one. */
 export interface McpBus {

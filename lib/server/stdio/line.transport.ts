@@ -6,13 +6,13 @@ import {
   type RequestId,
   type Transport,
 } from '@modelcontextprotocol/server';
-import type { Limits } from '../../call/limits.js';
+import type { Limits } from '../../call/runtime.js';
 import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
+import { LineSplitter } from '../../support/byte-streams.js';
+import { nextTurn } from '../../support/event-loop.js';
 import { parseJson } from '../../support/json.js';
-import { LineSplitter } from '../../support/line-splitter.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
-import { nextTurn } from '../../support/turns.js';
 import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
 import {
   checkShape,

@@ -8,10 +8,9 @@ import {
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
-import { callerIn } from '../../call/caller.js';
-import { standInRequest } from '../../call/requests.js';
+import { callerIn, standInRequest } from '../../call/caller.js';
 import type { Era } from '../../protocol/era.js';
-import { RecentMap } from '../../support/recent-map.js';
+import { RecentMap } from '../../support/collections.js';
 import { ignore } from '../../support/waiting.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';

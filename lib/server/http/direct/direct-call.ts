@@ -13,8 +13,8 @@ import {
   type ServerContext,
   type Transport,
 } from '@modelcontextprotocol/server';
-import type { Arrival } from '../../../call/call-events.js';
 import type { ToolResult } from '../../../call/call.types.js';
+import type { Arrival } from '../../../call/runtime.js';
 import { clientIn, ENVELOPE_KEYS, type Era, MODERN_VERSION } from '../../../protocol/era.js';
 import type { Revision } from '../../../protocol/revisions.js';
 import type { JsonObject } from '../../../support/json.js';

@@ -2,7 +2,7 @@ import { INTERNAL_ERROR, type RequestId, SERVER_INFO_META_KEY } from '@modelcont
 import type { Caller } from '../../../call/call.types.js';
 import type { Revision } from '../../../protocol/revisions.js';
 import { messageOf } from '../../../support/errors.js';
-import { mapInTurns } from '../../../support/turns.js';
+import { mapInTurns } from '../../../support/event-loop.js';
 import type { ToolCallback } from '../../../tool/tool.types.js';
 import type { EndpointCatalog } from '../../endpoint-catalog.js';
 import type { ServerHost } from '../../server-host.js';

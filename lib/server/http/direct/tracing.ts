@@ -1,6 +1,6 @@
 import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
 import { MODERN_VERSION } from '../../../protocol/era.js';
-import { assertMethods } from '../../../support/internals.js';
+import { assertMethods } from '../../../support/errors.js';
 import type { DirectRequest } from './regular-request.js';
 
 type SpanOutcome =

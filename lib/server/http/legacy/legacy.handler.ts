@@ -8,8 +8,8 @@ import {
   SUPPORTED_PROTOCOL_VERSIONS,
   type Transport,
 } from '@modelcontextprotocol/server';
-import { assertMethods } from '../../../support/internals.js';
-import { nextTurn } from '../../../support/turns.js';
+import { assertMethods } from '../../../support/errors.js';
+import { nextTurn } from '../../../support/event-loop.js';
 import { BatchResponses, batchText, checkBatch } from '../../batch.js';
 import type { Connection } from '../../endpoint-catalog.js';
 import { notificationOf } from '../../notifications/notices.js';

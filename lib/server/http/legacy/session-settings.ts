@@ -1,5 +1,5 @@
 import type { Caller } from '../../../call/call.types.js';
-import { RecentMap } from '../../../support/recent-map.js';
+import { RecentMap } from '../../../support/collections.js';
 import { digest } from '../../../support/text.js';
 import {
   type ListNotices,

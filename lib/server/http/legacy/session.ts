@@ -14,7 +14,7 @@ import {
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
 import type { Caller } from '../../../call/call.types.js';
-import { assertInternal } from '../../../support/internals.js';
+import { assertInternal } from '../../../support/errors.js';
 import { digest } from '../../../support/text.js';
 import { takeSender, withSender } from '../../elicitation/answer-routing.js';
 import type { ReplicaEvents } from '../../notifications/replica-events.js';

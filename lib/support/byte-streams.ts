@@ -9,7 +9,7 @@ const TEXT_MEMBER = String.raw`"\w+"\s*:\s*"[^"\\]*"`;
 const ID_AT_START = new RegExp(String.raw`^(?:data:)?\s*\{\s*(?:${TEXT_MEMBER}\s*,\s*)*${ID}\s*[,}]`);
 const ID_AT_END = new RegExp(String.raw`${ID}(?:\s*,\s*${TEXT_MEMBER})*\s*\}\s*$`);
 
-export interface LineListener {
+interface LineListener {
   line(text: string): void;
   /** A line has passed the limit. The rest of it will be thrown away as it comes. */
   overflow?(): void;
@@ -79,4 +79,30 @@ export class LineSplitter {
     const id = (ID_AT_START.exec(String(held)) ?? ID_AT_END.exec(String(tail)))?.[1];
     this.listener.discarded(id === undefined ? undefined : (parseJson(id) as RequestId | undefined));
   }
+}
+
+export type Chunk = string | Uint8Array;
+
+const BATCH = 1024;
+
+/** Gathers the chunks of one value. They are joined in batches, since a tiny chunk takes far more memory than its bytes. */
+export class ChunkList {
+  bytes = 0;
+  private readonly batches: Chunk[] = [];
+  private readonly recent: Chunk[] = [];
+
+  add(chunk: Chunk): void {
+    this.bytes += Buffer.byteLength(chunk);
+    if (this.recent.push(chunk) === BATCH) this.batches.push(joined(this.recent.splice(0)));
+  }
+
+  /** Text if all of them were text. */
+  whole(): string | Buffer {
+    return joined(this.batches.concat(this.recent));
+  }
+}
+
+function joined(chunks: Chunk[]): string | Buffer {
+  if (chunks.every((chunk) => typeof chunk === 'string')) return chunks.join('');
+  return Buffer.concat(chunks.map((chunk) => (typeof chunk === 'string' ? Buffer.from(chunk) : chunk)));
 }

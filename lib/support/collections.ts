@@ -1,0 +1,138 @@
+/** A map with a fixed capacity. When it is full, the entry that was used least recently goes. */
+export class RecentMap<Key, Value> {
+  private readonly entries = new Map<Key, Value>();
+  /** It is at the end already, and to move an entry makes the map rebuild its table every so often. */
+  private newest?: Key;
+
+  /** `onDropped` gets each value that leaves, whether it is pushed out, replaced or removed. */
+  constructor(
+    private readonly capacity: number,
+    private readonly onDropped?: (value: Value) => void,
+  ) {}
+
+  get size(): number {
+    return this.entries.size;
+  }
+
+  keys(): Iterable<Key> {
+    return this.entries.keys();
+  }
+
+  get(key: Key): Value | undefined {
+    const value = this.entries.get(key);
+    if (value !== undefined && key !== this.newest && this.entries.delete(key)) this.append(key, value);
+    return value;
+  }
+
+  /** Setting `undefined` removes the entry. */
+  set(key: Key, value: Value | undefined): void {
+    const { entries } = this;
+    this.drop(key);
+    if (value !== undefined) this.append(key, value);
+    if (entries.size > this.capacity) this.drop(entries.keys().next().value as Key);
+  }
+
+  clear(): void {
+    for (const key of this.entries.keys()) this.drop(key);
+  }
+
+  private append(key: Key, value: Value): void {
+    this.entries.set(key, value);
+    this.newest = key;
+  }
+
+  private drop(key: Key): void {
+    if (key === this.newest) this.newest = undefined;
+    const value = this.entries.get(key);
+    if (this.entries.delete(key)) this.onDropped?.(value as Value);
+  }
+}
+
+const NONE: ReadonlySet<never> = new Set();
+
+/** A map from each key to a set of values. A key goes with its last value. */
+export class SetMap<Key, Value> {
+  private readonly sets = new Map<Key, Set<Value>>();
+
+  get(key: Key): ReadonlySet<Value> {
+    return this.sets.get(key) ?? NONE;
+  }
+
+  keys(): Iterable<Key> {
+    return this.sets.keys();
+  }
+
+  add(key: Key, value: Value): void {
+    const set = this.sets.get(key);
+    if (set) set.add(value);
+    else this.sets.set(key, new Set([value]));
+  }
+
+  delete(key: Key, value: Value): void {
+    const set = this.sets.get(key);
+    if (set?.delete(value) && set.size === 0) this.sets.delete(key);
+  }
+}
+
+/**
+ * A collection for items that are added and deleted on every call. It reuses array slots, because a Set or a Map
+ * used that way causes more garbage collection than the calls themselves.
+ */
+export class Slots<Item> {
+  private readonly items: (Item | undefined)[] = [];
+  private readonly free: number[] = [];
+  private waiting?: (() => void)[];
+
+  get size(): number {
+    return this.items.length - this.free.length;
+  }
+
+  /** Returns the item's slot. It is given out again after `delete`. */
+  add(item: Item): number {
+    const slot = this.free.pop() ?? this.items.length;
+    this.items[slot] = item;
+    return slot;
+  }
+
+  get(slot: number): Item | undefined {
+    return this.items[slot];
+  }
+
+  delete(slot: number): void {
+    this.items[slot] = undefined;
+    this.free.push(slot);
+    if (this.waiting && this.size === 0) for (const wake of this.waiting.splice(0)) wake();
+  }
+
+  where(test: (item: Item) => boolean = () => true): Item[] {
+    return this.items.filter((item): item is Item => item !== undefined && test(item));
+  }
+
+  /** Empties the collection. The slots that it gave out mean nothing afterwards. */
+  takeAll(): Item[] {
+    const all = this.where();
+    this.items.length = this.free.length = 0;
+    return all;
+  }
+
+  whenEmpty(): Promise<void> {
+    return new Promise((resolve) => (this.size === 0 ? resolve() : (this.waiting ??= []).push(resolve)));
+  }
+}
+
+/** Lets everyone who asks for a key share one value, for as long as any of them holds it. */
+export class WeakCache<Value extends object> {
+  private readonly values = new Map<string, WeakRef<Value>>();
+  private readonly cleanUp = new FinalizationRegistry<string>((key) => {
+    if (!this.values.get(key)?.deref()) this.values.delete(key);
+  });
+
+  get(key: string, make: () => Value): Value {
+    const known = this.values.get(key)?.deref();
+    if (known) return known;
+    const value = make();
+    this.values.set(key, new WeakRef(value));
+    this.cleanUp.register(value, key);
+    return value;
+  }
+}
