@@ -1,7 +1,6 @@
 import { type DynamicModule, Inject, Module, Optional, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
-import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import {
   MCP_TOOLS_OPTIONS,
   type McpToolsAsyncOptions,
@@ -12,6 +11,7 @@ import {
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
 import { callerFile, LazyPromise, scan } from './nest/discovery/deferred-scan.js';
+import { McpToolsInterceptor } from './nest/first-interceptor.js';
 import { endpointController } from './server/http/http-endpoints.js';
 
 /** Serves the app's tools over MCP, and connects remote servers. It is global: import it once. */

@@ -12,15 +12,15 @@ import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
 import type { FeatureApp } from './features/feature-definition.js';
 import { featureDefinitions } from './mcp-tools.features.js';
-import { McpToolsInterceptor } from './mcp-tools.interceptor.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
 import { AppPolicy } from './nest/app-policy.js';
 import { ToolExplorer } from './nest/discovery/tool.explorer.js';
+import { McpToolsInterceptor } from './nest/first-interceptor.js';
 import { AppEnhancers, BuiltMarker } from './nest/pipeline/app-enhancers.js';
 import { type RegistryHost, ToolRegistry } from './registry/tool.registry.js';
 import type { Feature } from './server/feature.js';
-import { HttpEndpoints } from './server/http/http-endpoints.js';
+import { endpointOf, HttpEndpoints } from './server/http/http-endpoints.js';
 import { McpNotifier } from './server/notifications/notices.js';
 import { ServerHost } from './server/server-host.js';
 import type { McpEndpointOptions } from './server/server.options.js';
@@ -130,7 +130,17 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       (serverHost: ServerHost, host: HttpAdapterHost, config: ApplicationConfig) =>
         new HttpEndpoints(endpoints, serverHost, host, config),
     ),
-    McpToolsInterceptor,
+    factory(
+      McpToolsInterceptor,
+      [FILLED, AppEnhancers, HttpEndpoints],
+      ({ nest, features }: Sources, enhancers: AppEnhancers, http: HttpEndpoints) => {
+        const first = features.flatMap(({ firstInterceptor }) => firstInterceptor ?? []);
+        return new McpToolsInterceptor(nest, enhancers, first, (controller) => {
+          const endpoint = endpointOf(controller);
+          return endpoint && ((request) => http.runsInterceptors(endpoint, request));
+        });
+      },
+    ),
     McpToolsLifecycle,
   ];
 }

@@ -5,11 +5,11 @@ import type {
   ServerExtension,
   Tool,
 } from '@modelcontextprotocol/server';
-import type { CallHandler, ExecutionContext, Type } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { Caller } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import type { CallFeature } from '../nest/app-policy.js';
+import type { FirstInterceptor } from '../nest/first-interceptor.js';
 import type { JsonObject } from '../support/json.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import type { SearchMode, TagChoice } from '../tool/tool-filter.js';
@@ -35,12 +35,6 @@ export interface Feature extends CallFeature {
   stop?(): void;
   /** Runs once the last call has ended, and also after a failed boot. */
   close?(): void | Promise<void>;
-}
-
-/** An interceptor that has to run before all others on some controllers. It may get other requests too, and lets those pass. */
-export interface FirstInterceptor {
-  readonly controllers: readonly Type[];
-  readonly interceptor: { intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> };
 }
 
 /** A list that may have changed: for all callers, or only for the user with that `topic`. */

@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import { declarationsOf, handlerOf } from '../../nest/decorators.js';
-import { NEST } from '../../nest/nest-metadata.js';
+import { isControllerRoute } from '../../nest/nest-metadata.js';
 import type { ProviderRecord } from '../../nest/pipeline/method-target.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
 import { controllerOptionsOf, routeMarksOf } from './route-tool.decorator.js';
@@ -46,10 +46,7 @@ function warnOfToolsOnRoutes({ nest, policy }: FeatureApp): void {
   const types = new Set(nest.discovery.getControllers().map(({ metatype }) => metatype));
   const methods = [...types]
     .flatMap(declarationsOf)
-    .filter(
-      (declaration) =>
-        declaration.kind === 'tool' && Reflect.hasMetadata(NEST.method, handlerOf(declaration)),
-    )
+    .filter((declaration) => declaration.kind === 'tool' && isControllerRoute(handlerOf(declaration)))
     .map(({ holder, key }) => `${holder.constructor.name}.${key}`);
   if (methods.length > 0)
     policy.runtime.log.warn(

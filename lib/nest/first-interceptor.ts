@@ -1,50 +1,44 @@
-import {
-  type CallHandler,
-  type ExecutionContext,
-  Injectable,
-  type NestInterceptor,
-  type Type,
-} from '@nestjs/common';
+import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryService } from '@nestjs/core';
 import { from, type Observable } from 'rxjs';
-import type { Method } from './nest/decorators.js';
-import { prependInterceptor } from './nest/nest-metadata.js';
-import { AppEnhancers, ROUTES_ONLY } from './nest/pipeline/app-enhancers.js';
-import { nested, UNWRAPPED } from './nest/pipeline/interceptors.js';
-import { byKind, declaredEnhancers, type Resolved, type Resolver } from './nest/pipeline/method-target.js';
-import type { FirstInterceptor } from './server/feature.js';
-import type { PlatformRequest } from './server/http/exchange.js';
-import { endpointOf, HttpEndpoints } from './server/http/http-endpoints.js';
-import { ServerHost } from './server/server-host.js';
-import type { McpEndpointOptions } from './server/server.options.js';
-import { assertInternal } from './support/errors.js';
+import { assertInternal } from '../support/errors.js';
+import type { Method } from './decorators.js';
+import { prependInterceptor } from './nest-metadata.js';
+import { type AppEnhancers, ROUTES_ONLY } from './pipeline/app-enhancers.js';
+import { nested, UNWRAPPED } from './pipeline/interceptors.js';
+import { byKind, declaredEnhancers, type Resolved, type Resolver } from './pipeline/method-target.js';
+
+/** An interceptor that has to run before all others on some controllers. It may get other requests too, and lets those pass. */
+export interface FirstInterceptor {
+  readonly controllers: readonly Type[];
+  readonly interceptor: { intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> };
+}
+
+/** Whether one request has to go without the global interceptors. */
+type SkipRule = (request: never) => boolean | Promise<boolean>;
 
 /**
  * Goes ahead of the app's global interceptors, and keeps them off a request to an endpoint whose call will run them
  * itself. Run twice, a transaction would commit the writes of a failed call, and a pool would wait for itself.
  */
-@Injectable()
 export class McpToolsInterceptor implements NestInterceptor {
   readonly [ROUTES_ONLY] = true;
-  private readonly first: FirstInterceptor[];
-  private readonly controllers = new Map<Type, { endpoint: McpEndpointOptions; resolve: Resolver }>();
+  private readonly endpoints = new Map<Type, { skips: SkipRule; resolve: Resolver }>();
 
+  /** `skipRuleOf` gives nothing for a controller that is no endpoint. */
   constructor(
-    private readonly config: ApplicationConfig,
-    private readonly discovery: DiscoveryService,
+    private readonly nest: { readonly config: ApplicationConfig; readonly discovery: DiscoveryService },
     private readonly enhancers: AppEnhancers,
-    private readonly endpoints: HttpEndpoints,
-    { app }: ServerHost,
-  ) {
-    this.first = app.features.flatMap(({ firstInterceptor }) => firstInterceptor ?? []);
-  }
+    private readonly first: readonly FirstInterceptor[],
+    private readonly skipRuleOf: (controller: Type) => SkipRule | undefined,
+  ) {}
 
   /**
    * Call it after `main.ts` has added its interceptors, and before Nest mounts the routes. An app without global ones
    * gets none from us, since the first makes every route slower.
    */
   install(): void {
-    const { config } = this;
+    const { config, discovery } = this.nest;
     const globals = config.getGlobalInterceptors();
     if (globals.length + config.getGlobalRequestInterceptors().length === 0)
       return this.first.toReversed().forEach(putOnControllers);
@@ -55,10 +49,10 @@ export class McpToolsInterceptor implements NestInterceptor {
       'the list of global interceptors',
     );
 
-    for (const provider of this.discovery.getControllers()) {
+    for (const provider of discovery.getControllers()) {
       const type = provider.metatype as Type;
-      const endpoint = endpointOf(type);
-      if (!endpoint) continue;
+      const skips = this.skipRuleOf(type);
+      if (!skips) continue;
       const handler = type.prototype.handle as Method;
       const enhancers = { ...byKind(() => []), interceptors: declaredEnhancers(type, handler).interceptors };
       const target = {
@@ -69,17 +63,17 @@ export class McpToolsInterceptor implements NestInterceptor {
         parameters: [],
         enhancers,
       };
-      this.controllers.set(type, { endpoint, resolve: this.enhancers.resolverFor(target, []).resolve });
+      this.endpoints.set(type, { skips, resolve: this.enhancers.resolverFor(target, []).resolve });
     }
   }
 
   intercept(context: ExecutionContext, next: CallHandler): ReturnType<NestInterceptor['intercept']> {
-    const controller = this.controllers.get(context.getClass());
-    if (!controller) return this.interceptFrom(0, context, next);
-    const verdict = this.endpoints.runsInterceptors(controller.endpoint, context.getArgByIndex(0));
+    const endpoint = this.endpoints.get(context.getClass());
+    if (!endpoint) return this.interceptFrom(0, context, next);
+    const verdict = endpoint.skips(context.getArgByIndex(0));
     if (typeof verdict === 'boolean')
-      return verdict ? handleUnwrapped(controller.resolve, context) : next.handle();
-    return verdict.then((runs) => (runs ? handleUnwrapped(controller.resolve, context) : next.handle()));
+      return verdict ? handleUnwrapped(endpoint.resolve, context) : next.handle();
+    return verdict.then((skips) => (skips ? handleUnwrapped(endpoint.resolve, context) : next.handle()));
   }
 
   /** Runs the features' interceptors, which would otherwise come after the app's global ones. */
@@ -96,7 +90,7 @@ function handleUnwrapped(
   resolve: Resolver,
   context: ExecutionContext,
 ): Observable<unknown> | Promise<Observable<unknown>> {
-  const request = context.getArgByIndex<PlatformRequest & { [UNWRAPPED]?: true }>(0);
+  const request = context.getArgByIndex<{ [UNWRAPPED]?: true }>(0);
   request[UNWRAPPED] = true;
   const resolved = resolve(() => request);
   return resolved instanceof Promise
