@@ -1,5 +1,5 @@
 import type { RJSFSchema, UiSchema } from '@rjsf/utils';
-import { branchesOf, choicesOf, ownTypes } from '../../lib/schema/json-schema-tree.js';
+import { branchesOf, choicesOf, ownTypes } from '../../lib/schema/json/walk.js';
 import type { JsonSchema } from '../../lib/schema/schema.types.js';
 import { isObject, type JsonObject } from '../../lib/support/json.js';
 

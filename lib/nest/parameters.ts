@@ -15,7 +15,7 @@ import { contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
 import { isDto } from '../schema/dto.schema.js';
 import { type Field, fieldsSchema } from '../schema/fields.js';
-import { branchesOf } from '../schema/json-schema-tree.js';
+import { branchesOf } from '../schema/json/walk.js';
 import { inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
 import type { Schema } from '../schema/schema.types.js';
 import { zodSchemaIn } from '../schema/zod.schema.js';

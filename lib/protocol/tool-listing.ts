@@ -1,7 +1,7 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../call/call.types.js';
-import { objectOf } from '../schema/fields.js';
-import { portableSchema } from '../schema/portable-schema.js';
+import { portableSchema } from '../schema/json/profiles.js';
+import { objectOf } from '../schema/json/refs.js';
 import type { JsonSchema } from '../schema/schema.types.js';
 import { isObject, withoutUndefined } from '../support/json.js';
 import type { ToolDefinition } from '../tool/tool.types.js';

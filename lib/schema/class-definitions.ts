@@ -1,5 +1,5 @@
 import { toJson } from '../support/json.js';
-import { forEachSchema } from './json-schema-tree.js';
+import { moveRefs } from './json/refs.js';
 import type { JsonSchema } from './schema.types.js';
 import type { AnyClass } from './swagger-metadata.js';
 
@@ -31,12 +31,11 @@ export class ClassDefinitions {
   /** Takes in a document that another library has made for a class, and keeps its `$ref`s pointing into it. */
   embed(type: AnyClass, document: JsonSchema): JsonSchema {
     const copy = toJson(document) as JsonSchema;
-    const references: JsonSchema[] = [];
-    forEachSchema(copy, (node) => typeof node.$ref === 'string' && references.push(node));
-    if (references.length === 0) return copy;
-    // Naming the class makes `schemaOf` put it into `$defs`.
-    const { $ref } = this.referenceTo(type);
-    for (const node of references) node.$ref = (node.$ref as string).replace(/^#/, () => $ref);
+    moveRefs(copy, (reference) => {
+      // Naming the class makes `schemaOf` put it into `$defs`.
+      const { $ref } = this.referenceTo(type);
+      return reference.replace(/^#/, () => $ref);
+    });
     return copy;
   }
 

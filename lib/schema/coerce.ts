@@ -1,5 +1,5 @@
 import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
-import { branchesOf, choicesOf, ownTypes, typeOf } from './json-schema-tree.js';
+import { branchesOf, choicesOf, ownTypes, typeOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 import { fitsTag, type Tag, tagsOf } from './union-tags.js';
 

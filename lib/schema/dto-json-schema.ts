@@ -1,7 +1,7 @@
 import { ClassDefinitions } from './class-definitions.js';
 import { type DtoProperty, propertiesOf, type View } from './dto-properties.js';
 import { describedProperty, enforcedProperty, isRequired } from './dto-property-schema.js';
-import { resolve } from './json-schema-tree.js';
+import { resolve } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 import { type AnyClass, attempt, componentNameOf, extraModelsOf } from './swagger-metadata.js';
 import type { SwaggerScope } from './swagger-schema.js';

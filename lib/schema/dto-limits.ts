@@ -2,7 +2,7 @@ import type { ValidationError, ValidatorOptions } from 'class-validator';
 import { assertMethods } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import type { Packages } from './dto-fields.js';
-import { branchesOf } from './json-schema-tree.js';
+import { branchesOf } from './json/walk.js';
 import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { JsonSchema } from './schema.types.js';
 

@@ -1,6 +1,6 @@
-import { isObject, toJson } from '../support/json.js';
-import { forEachSchema } from './json-schema-tree.js';
-import type { JsonSchema, Schema, SchemaIssue } from './schema.types.js';
+import { isObject } from '../support/json.js';
+import { objectOf } from './json/refs.js';
+import type { Schema, SchemaIssue } from './schema.types.js';
 
 export interface Field {
   readonly name: string;
@@ -52,29 +52,5 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
       }
       return issues.length > 0 ? { issues } : { value };
     },
-  };
-}
-
-/** A copy of a JSON Schema document to put at `pointer` in another, with its local `$ref`s rewritten to still resolve. */
-export function nestedAt(pointer: string, json: JsonSchema): JsonSchema {
-  const moved = toJson(json) as JsonSchema;
-  delete moved.$schema;
-  delete moved.$id;
-  forEachSchema(moved, (node) => {
-    if (typeof node.$ref === 'string') node.$ref = node.$ref.replace(/^#(?=\/|$)/, () => `#${pointer}`);
-  });
-  return moved;
-}
-
-/** Nests JSON Schema documents as the properties of a new one. */
-export function objectOf(
-  fields: readonly { name: string; json: JsonSchema; optional?: boolean }[],
-): JsonSchema {
-  const properties = fields.map(({ name, json }) => [name, nestedAt(`/properties/${name}`, json)] as const);
-  const required = fields.filter((field) => !field.optional).map((field) => field.name);
-  return {
-    type: 'object',
-    properties: Object.fromEntries(properties),
-    ...(required.length > 0 && { required }),
   };
 }

@@ -4,7 +4,7 @@ import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { messageOf } from '../support/errors.js';
 import { MULTIPLE_OF, UNIQUE_ITEMS } from './ajv-keywords.js';
-import { dialectOf, pointerSteps } from './json-schema-tree.js';
+import { dialectOf, pointerSteps } from './json/walk.js';
 import { OWN_PATTERNS } from './patterns.js';
 import { readRefs, RememberedRefs } from './remembered-refs.js';
 import type { JsonSchema, SchemaIssue } from './schema.types.js';

@@ -1,5 +1,5 @@
 import { isObject } from '../support/json.js';
-import { branchesOf } from './json-schema-tree.js';
+import { branchesOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 
 /**

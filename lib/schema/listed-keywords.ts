@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../support/json.js';
-import { resolve } from './json-schema-tree.js';
+import { resolve } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 
 const TYPING_KEYWORDS = ['type', 'enum', 'const', '$ref', 'anyOf', 'oneOf', 'allOf'];

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../support/json.js';
 import { type Reader, readerOf } from './coerce.js';
-import { branchesOf, ownTypes } from './json-schema-tree.js';
+import { branchesOf, ownTypes } from './json/walk.js';
 import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './schema-issues.js';
 import type { JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 

@@ -1,5 +1,5 @@
 import type { Ajv, ErrorObject, FuncKeywordDefinition, ValidateFunction } from 'ajv';
-import { forEachSchema } from './json-schema-tree.js';
+import { forEachSchema } from './json/walk.js';
 import { MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { JsonSchema } from './schema.types.js';
 

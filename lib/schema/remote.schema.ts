@@ -4,9 +4,8 @@ import { inTurn, withinTime } from '../support/event-loop.js';
 import { sizeOf } from '../support/size.js';
 import { coerce, coerceFully } from './coerce.js';
 import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
-import { lenientInput } from './lenient-input.js';
+import { lenientSchema, portableSchema } from './json/profiles.js';
 import { REMOTE_PATTERNS } from './patterns.js';
-import { portableSchema } from './portable-schema.js';
 import { parseWithoutNulls, withoutRefusedNulls, withoutUnlistedNulls } from './refused-nulls.js';
 import { isLarge } from './schema-issues.js';
 import { surveySchema } from './schema-survey.js';
@@ -87,7 +86,7 @@ export class RemoteSchema implements Schema {
 
   /** What a value is checked by. For a result it is what a gateway lists, so that its clients agree. */
   private checked(): JsonSchema {
-    return this.direction === 'input' ? lenientInput(this.json) : portableSchema(this.json, false);
+    return this.direction === 'input' ? lenientSchema(this.json) : portableSchema(this.json, false);
   }
 
   /** Runs work that goes through a value and the schema together. Rejects if it runs out of time. */

@@ -1,5 +1,5 @@
 import { isObject } from '../support/json.js';
-import { forEachSchema, resolve } from './json-schema-tree.js';
+import { forEachSchema, resolve } from './json/walk.js';
 import { isForeignPattern } from './patterns.js';
 import type { JsonSchema } from './schema.types.js';
 

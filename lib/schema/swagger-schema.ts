@@ -1,6 +1,6 @@
 import { isObject, withoutUndefined } from '../support/json.js';
 import { enumValues } from './dto-keywords.js';
-import { typeOf } from './json-schema-tree.js';
+import { typeOf } from './json/walk.js';
 import { isTyped, mergeObjects, orNull, tidy } from './listed-keywords.js';
 import type { JsonSchema } from './schema.types.js';
 import { annotationsIn, arrayLimitsIn, valueLimitsIn } from './swagger-keywords.js';

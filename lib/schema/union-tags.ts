@@ -1,5 +1,5 @@
 import { isObject, type JsonObject } from '../support/json.js';
-import { choicesOf } from './json-schema-tree.js';
+import { choicesOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 
 /** A field that names its values, and so can tell which branch of a union a value belongs to. */

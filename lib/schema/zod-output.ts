@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { isObject, toJson } from '../support/json.js';
 import { compileCheck } from './json-check.js';
-import { branchesOf, forEachSchema, typeOf } from './json-schema-tree.js';
+import { branchesOf, forEachSchema, typeOf } from './json/walk.js';
 import { annotationsOf } from './listed-keywords.js';
 import type { JsonSchema } from './schema.types.js';
 import { attempt } from './swagger-metadata.js';

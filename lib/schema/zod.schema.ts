@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { assertInternal } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from './coerce.js';
-import { forEachSchema } from './json-schema-tree.js';
+import { forEachSchema } from './json/walk.js';
 import { isLarge, MAX_COLLECTED_ISSUES } from './schema-issues.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
 import { withIssueLimit } from './zod-limit.js';

@@ -1,4 +1,4 @@
-import { forEachSchema } from '../schema/json-schema-tree.js';
+import { forEachSchema } from '../schema/json/walk.js';
 import type { JsonSchema } from '../schema/schema.types.js';
 import { isObject, toJson } from '../support/json.js';
 import { quote } from '../support/text.js';

@@ -1,4 +1,5 @@
-import { branchesOf, forEachSchema } from '../../schema/json-schema-tree.js';
+import { moveRefs } from '../../schema/json/refs.js';
+import { branchesOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, toJson } from '../../support/json.js';
 
@@ -11,11 +12,11 @@ function withBranchesInDefs(given: JsonSchema): JsonSchema {
   if (!JSON.stringify(given).includes('"$ref"')) return given;
   const schema = toJson(given) as JsonSchema;
   const branches: JsonSchema = {};
-  forEachSchema(schema, (node) => {
-    const [, keyword] = INTO_BRANCH.exec(String(node.$ref)) ?? [];
-    if (!keyword) return;
+  moveRefs(schema, (reference) => {
+    const [, keyword] = INTO_BRANCH.exec(reference) ?? [];
+    if (!keyword) return reference;
     branches[keyword] = schema[keyword];
-    node.$ref = String(node.$ref).replace('#', '#/$defs/branches');
+    return reference.replace('#', '#/$defs/branches');
   });
   return Object.keys(branches).length > 0
     ? { ...schema, $defs: { ...(schema.$defs as object), branches } }

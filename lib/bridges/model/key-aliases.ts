@@ -1,6 +1,5 @@
-import { branchesOf } from '../../schema/json-schema-tree.js';
+import { branchesOf, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { subschemasOf } from '../../schema/subschemas.js';
 import { isObject, nestsDeeperThan } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 

@@ -1,6 +1,6 @@
-import { leanSchema } from '../../schema/lean-schema.js';
+import { leanSchema, modernizeKeywords, unusableKeywords } from '../../schema/json/profiles.js';
+import type { Rewrite } from '../../schema/json/rewrite.js';
 import { isForeignPattern } from '../../schema/patterns.js';
-import { isUsable, modernizeKeywords } from '../../schema/portable-schema.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { flatSchema } from './flat-schema.js';
 import { KeyAliases } from './key-aliases.js';
@@ -35,10 +35,9 @@ export function modelInput(json: JsonSchema): ModelInput {
   if (!input) {
     const flat = flatSchema(leanSchema(json));
     const aliases = new KeyAliases(flat);
-    const schema = leanSchema(flat, (node) => {
-      const isExact = makePortable(node);
+    const schema = leanSchema(flat, (node, rewrite) => {
+      fitModelApis(node, rewrite);
       aliases.rename(node);
-      return isExact;
     });
     schema.properties ??= {};
     known.set(json, (input = { schema, restore: (given) => aliases.restore(given, schema) }));
@@ -46,26 +45,20 @@ export function modelInput(json: JsonSchema): ModelInput {
   return input;
 }
 
-/** Says whether the node still takes exactly what it took. */
-function makePortable(node: JsonSchema): boolean {
+function fitModelApis(node: JsonSchema, rewrite: Rewrite): void {
   modernizeKeywords(node);
-  const dropped = Object.keys(node).filter(
-    (keyword) => OF_OTHER_DIALECTS.includes(keyword) || !isUsable(keyword, node[keyword]),
-  );
+  const dropped = [...OF_OTHER_DIALECTS, ...unusableKeywords(node)];
   const { pattern, patternProperties, description, format } = node;
   if (typeof pattern === 'string' && !isPlain(pattern)) {
     dropped.push('pattern');
-    // A format says the same in a word.
+    // A format already tells the model what the pattern would.
     if (!format) node.description = [description, `Pattern: ${pattern}`].filter(Boolean).join(' ');
   }
   if (!Object.keys(patternProperties ?? {}).every(isPlain)) dropped.push('patternProperties');
-  if (dropped.includes('properties') || dropped.includes('patternProperties'))
-    dropped.push('additionalProperties');
-  for (const keyword of dropped) delete node[keyword];
+  rewrite.drop(node, dropped);
 
   if (node.items === false) node.maxItems = (node.prefixItems as unknown[] | undefined)?.length ?? 0;
   if ([node.type].flat().includes('array') && typeof node.items !== 'object') node.items = {};
-  return dropped.length === 0;
 }
 
 function isPlain(pattern: string): boolean {

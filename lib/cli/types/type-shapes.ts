@@ -1,5 +1,5 @@
-import { choicesOf, resolve } from '../../schema/json-schema-tree.js';
-import { portableSchema } from '../../schema/portable-schema.js';
+import { portableSchema } from '../../schema/json/profiles.js';
+import { choicesOf, resolve } from '../../schema/json/walk.js';
 import type { Direction, JsonSchema } from '../../schema/schema.types.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 

@@ -1,5 +1,5 @@
 import { isSpecType, type Tool, type ToolAnnotations } from '@modelcontextprotocol/client';
-import { forEachSchema } from '../../schema/json-schema-tree.js';
+import { forEachSchema } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject, parseJson, toJson, withoutUndefined } from '../../support/json.js';
 import { usableIcons } from '../../tool/tool.options.js';

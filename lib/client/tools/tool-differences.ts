@@ -1,5 +1,5 @@
 import type { Tool } from '@modelcontextprotocol/client';
-import { forEachSchema } from '../../schema/json-schema-tree.js';
+import { forEachSchema } from '../../schema/json/walk.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 import { withoutMarks } from '../../tool/gateway-mark.js';
 

@@ -1,4 +1,4 @@
-import { objectOf } from '../../schema/fields.js';
+import { objectOf } from '../../schema/json/refs.js';
 import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { convert } from '../../schema/schema.js';
 import type { Schema } from '../../schema/schema.types.js';

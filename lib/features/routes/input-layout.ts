@@ -1,4 +1,10 @@
-import { Definitions, fieldsIn, isObjectSchema, type ListedField, objectWith } from '../../schema/compose.js';
+import {
+  Definitions,
+  fieldsIn,
+  isObjectSchema,
+  type ListedField,
+  objectWith,
+} from '../../schema/json/refs.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import type { PathTemplate } from './route-address.js';

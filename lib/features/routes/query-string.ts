@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasOwnPipe } from '../../nest/controller-route.js';
 import { dtoReaderOf } from '../../schema/dto-transform.js';
-import { branchesOf, typeOf, typesOf } from '../../schema/json-schema-tree.js';
+import { branchesOf, typeOf, typesOf } from '../../schema/json/walk.js';
 import type { JsonSchema, StandardSchema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod.schema.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';

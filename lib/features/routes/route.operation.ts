@@ -5,7 +5,7 @@ import { nestsTooDeeply, readInput } from '../../call/operation.js';
 import { pathsOf, type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method-target.js';
 import { coerce, coerceFully } from '../../schema/coerce.js';
-import { branchesOf } from '../../schema/json-schema-tree.js';
+import { branchesOf } from '../../schema/json/walk.js';
 import { onlyListedFields } from '../../schema/listed-fields.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';

@@ -3,7 +3,7 @@ import type { Caller } from '../../call/call.types.js';
 import { readInput } from '../../call/operation.js';
 import { barePolicy, type Policy } from '../../call/policy.js';
 import { ToolError, toolNotFound } from '../../call/tool.error.js';
-import { leanSchema } from '../../schema/lean-schema.js';
+import { leanSchema } from '../../schema/json/profiles.js';
 import { isObject, nestsDeeperThan } from '../../support/json.js';
 import { bindingOf, refusing, type ToolBinding, type ToolTarget } from '../../tool/tool-binding.js';
 import { createTool } from '../../tool/tool-callback.js';

@@ -1,6 +1,5 @@
-import { resolve } from '../../schema/json-schema-tree.js';
+import { resolve, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { subschemasOf } from '../../schema/subschemas.js';
 import { isObject } from '../../support/json.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
 

@@ -1,5 +1,5 @@
 import type { CallToolResult } from '@modelcontextprotocol/server';
-import { nestedAt } from '../../schema/fields.js';
+import { nestedAt } from '../../schema/json/refs.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { withoutUndefined } from '../../support/json.js';
 import { textBlock } from '../../tool/content-blocks.js';

@@ -1,7 +1,33 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isObject } from '../support/json.js';
-import { forEachSchema } from './json-schema-tree.js';
-import type { JsonSchema } from './schema.types.js';
+import { isObject, toJson } from '../../support/json.js';
+import type { JsonSchema } from '../schema.types.js';
+import { forEachSchema } from './walk.js';
+
+/** Changes each `$ref` in a document, or a list of them, in place. For a document that moves, or whose parts do. */
+export function moveRefs(document: unknown, move: (reference: string) => string): void {
+  forEachSchema(document, (node) => {
+    if (typeof node.$ref === 'string') node.$ref = move(node.$ref);
+  });
+}
+
+/** A copy of a document to put at `pointer` in another, with its local `$ref`s moved along. */
+export function nestedAt(pointer: string, json: JsonSchema): JsonSchema {
+  const { $schema: _dialect, $id: _id, ...copy } = toJson(json) as JsonSchema;
+  moveRefs(copy, (reference) => reference.replace(/^#(?=\/|$)/, () => `#${pointer}`));
+  return copy;
+}
+
+/** Nests whole documents as the properties of a new one. */
+export function objectOf(
+  fields: readonly { name: string; json: JsonSchema; optional?: boolean }[],
+): JsonSchema {
+  return objectWith(
+    fields.map(({ name, json, optional }) => [
+      name,
+      { json: nestedAt(`/properties/${name}`, json), required: !optional },
+    ]),
+  );
+}
 
 /** One field of an object. Its `$ref`s point into the `$defs` of a `Definitions`. */
 export interface ListedField {
@@ -13,28 +39,21 @@ export interface ListedField {
 export class Definitions {
   private readonly all: Record<string, unknown> = {};
 
-  /** Takes over what a document refers to, and returns the rest of it. `name` is for a document that refers to itself. */
+  /** Takes over a document's `$defs`, and returns the rest. If it refers to itself, it is defined too, as `name`. */
   adopt(document: JsonSchema, name: string): JsonSchema {
     const text = JSON.stringify(document);
     const { $defs = {}, $schema: _dialect, $id: _id, ...copy } = JSON.parse(text) as JsonSchema;
     if (!text.includes('"$ref"')) return copy;
     const own = $defs as Record<string, unknown>;
-    const references: JsonSchema[] = [];
-    forEachSchema(
-      [copy, Object.values(own)],
-      (node) => typeof node.$ref === 'string' && references.push(node),
-    );
-
-    const isIntoRoot = ({ $ref }: JsonSchema): boolean => /^#(?!\/\$defs\/)/.test($ref as string);
     const rootName = this.freeName(name, undefined, own);
     const renamed = new Map(Object.keys(own).map((key) => [key, this.freeName(key, own[key], own)]));
-    if (references.some(isIntoRoot)) this.all[rootName] = copy;
+    moveRefs([copy, Object.values(own)], (reference) => {
+      if (!/^#(?!\/\$defs\/)/.test(reference))
+        return reference.replace(/(?<=^#\/\$defs\/)[^/]+/, (key) => renamed.get(key) ?? key);
+      this.all[rootName] = copy;
+      return `#/$defs/${rootName}${reference.slice(1)}`;
+    });
     for (const [key, free] of renamed) this.all[free] = own[key];
-    for (const node of references) {
-      node.$ref = isIntoRoot(node)
-        ? `#/$defs/${rootName}${(node.$ref as string).slice(1)}`
-        : (node.$ref as string).replace(/(?<=^#\/\$defs\/)[^/]+/, (key) => renamed.get(key) ?? key);
-    }
     return copy;
   }
 
@@ -65,7 +84,7 @@ export function fieldsIn(json: JsonSchema): Map<string, ListedField> | undefined
   );
 }
 
-/** It may allow `null` too. */
+/** Whether a schema's only type, besides `null`, is `object`. */
 export function isObjectSchema({ type }: JsonSchema): boolean {
   return (
     [type]
@@ -75,7 +94,8 @@ export function isObjectSchema({ type }: JsonSchema): boolean {
   );
 }
 
-export function objectWith(fields: ReadonlyMap<string, ListedField>): JsonSchema {
+/** An object schema of fields, by name, whose `$ref`s are already right for it. */
+export function objectWith(fields: Iterable<[string, ListedField]>): JsonSchema {
   const required = [...fields].flatMap(([name, field]) => (field.required ? [name] : []));
   return {
     type: 'object',
