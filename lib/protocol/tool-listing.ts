@@ -12,7 +12,7 @@ const listedOutputs = {
   modern: new WeakMap<JsonSchema, JsonSchema>(),
 };
 
-/** A tool as `tools/list` shows it. */
+/** A tool's entry in `tools/list`. */
 export function listedTool(tool: ToolDefinition, era: Era): Tool {
   const { name, title, description, icons, annotations, _meta } = tool;
   const inputSchema = withObjectFields(tool.inputSchema);
@@ -29,6 +29,7 @@ export function listedTool(tool: ToolDefinition, era: Era): Tool {
   }) as Tool;
 }
 
+/** The 2025 revisions allow only an object as a structured result, so any other schema goes under `result`. */
 function listedOutput(json: JsonSchema, era: Era): JsonSchema {
   let listed = listedOutputs[era].get(json);
   if (listed) return listed;
@@ -41,7 +42,9 @@ function listedOutput(json: JsonSchema, era: Era): JsonSchema {
   return listed;
 }
 
-/** SDK v1 refuses the whole list if the schema of one top-level field is `true` or `false`. */
+/**
+ * Rewrites top-level fields whose schema is `true` or `false` as objects. SDK v1 would refuse the whole list for one.
+ */
 export function withObjectFields(json: JsonSchema): JsonSchema {
   const { properties } = json;
   if (!isObject(properties) || Object.values(properties).every(isObject)) return json;
@@ -51,7 +54,7 @@ export function withObjectFields(json: JsonSchema): JsonSchema {
   return { ...json, properties: Object.fromEntries(fields) };
 }
 
-/** A result in the shape that `listedTool` promised. */
+/** A result in the shape of the output schema that `listedTool` has listed. */
 export function sentResult(result: ToolResult, { outputSchema }: ToolDefinition, era: Era): CallToolResult {
   const data = result.structuredContent;
   const fits = isObject(data) && (!outputSchema || outputSchema.type === 'object');

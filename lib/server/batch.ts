@@ -15,6 +15,7 @@ const NO_ROOM: Refusal = {
     'The request has run, but its result was dropped, because the results of its batch are too large to hold. Send such requests one by one.',
 };
 
+/** Refuses a JSON-RPC batch that is too long, repeats an id, or has `initialize` beside other messages. */
 export function checkBatch(messages: readonly unknown[]): Refusal | undefined {
   if (messages.length > MAX_BATCH) return BAD_BATCH;
   const ids = messages.flatMap((message) => requestIdOf(message) ?? []);
@@ -22,16 +23,18 @@ export function checkBatch(messages: readonly unknown[]): Refusal | undefined {
   return (initializes && messages.length > 1) || new Set(ids).size < ids.length ? BAD_BATCH : undefined;
 }
 
+/** A response of a batch, as JSON text. */
 export interface HeldResponse {
   readonly id?: RequestId;
   readonly text: string;
 }
 
+/** The JSON array that answers a batch. */
 export function batchText(responses: readonly HeldResponse[]): string {
   return `[${responses.map(({ text }) => text).join(',')}]`;
 }
 
-/** The responses to a batch, while they wait for the slowest in order to go out as one array. */
+/** Holds the responses to a batch until the last is ready, since they go out as one array. */
 export class BatchResponses {
   private readonly responses: HeldResponse[] = [];
   private readonly share: Share;
@@ -46,7 +49,10 @@ export class BatchResponses {
     return this.share.amount;
   }
 
-  /** Returns false if there is no room. A pool lets its only share grow, so that is limited here. */
+  /**
+   * Returns false if there is no room. A `SharedLimit` lets a lone share grow past it, so the batch has a cap of its
+   * own.
+   */
   tryAdd(text: string, id?: RequestId): boolean {
     const bytes = this.share.amount + text.length;
     const fits = bytes <= this.limit && this.share.tryResize(bytes);
@@ -54,12 +60,12 @@ export class BatchResponses {
     return fits;
   }
 
-  /** A response that finds no room becomes a short error. */
+  /** If there is no room for the response, a short error is held in its place. */
   add(text: string, id?: RequestId): void {
     if (!this.tryAdd(text, id)) this.responses.push({ id, text: refusalText(NO_ROOM, id) });
   }
 
-  /** Gives up the responses, and their share. */
+  /** Returns the responses, and frees their share of the memory limit. */
   take(): HeldResponse[] {
     this.share.resize(0);
     return this.responses.splice(0);

@@ -14,18 +14,22 @@ import type { Revision } from '../protocol/revisions.js';
 import { messageOf } from '../support/errors.js';
 import { isObject } from '../support/json.js';
 import { ignore, watchSignal } from '../support/waiting.js';
-import { withSender } from './elicitation/answer-routing.js';
-import { askedAnotherUser, type QuestionState, staleState } from './elicitation/elicitation-state.js';
+import { markSender } from './elicitation/answer-routing.js';
+import {
+  askedAnotherUser,
+  type ElicitationState,
+  invalidRequestState,
+} from './elicitation/elicitation-state.js';
 import { type CallHost, InboundCall } from './inbound-call.js';
 import { type Peer, PeerReply, type Reply } from './peer.js';
 
-/** What an SDK server answers from: one HTTP request, or one stdio connection. */
+/** What an SDK server answers from: one HTTP request, or one stdio source. */
 export interface RequestSource {
   readonly era: Era;
-  /** What the request's header names. A version that was negotiated comes first. */
+  /** From the `MCP-Protocol-Version` header. A version that `initialize` has negotiated takes precedence. */
   readonly revision?: Revision;
   readonly takesOnlyJson?: boolean;
-  /** The ids of the extensions that a lasting connection was opened with. The app may have more by now. */
+  /** The ids of the extensions that a stdio connection was opened with. The app may have gained others since. */
   readonly extensions?: readonly string[];
   readonly via: Arrival['via'];
   readonly host: CallHost;
@@ -35,38 +39,39 @@ export interface RequestSource {
   watch?(uri: string, wanted: boolean): void;
 }
 
+/** The protocol revision that the client of an SDK server speaks. */
 export function revisionOf(server: Server, source: RequestSource): Revision {
   return server.getNegotiatedProtocolVersion() ?? source.revision;
 }
 
-/** Wrapped, since the promise of a start must not wait for the promise of the outcome. */
+/** The outcome is wrapped in an object, or awaiting the start would also await the outcome. */
 interface Started<Result> {
   readonly outcome: Promise<Result | InputRequiredResult>;
 }
 
-/** A request that the SDK has dispatched. */
+/** A request that has reached one of our handlers on an SDK server. It starts or resumes the call that it asks for. */
 export class DispatchedRequest {
   readonly caller: Caller;
   readonly peer: Peer;
 
   constructor(
     server: Server,
-    private readonly connection: RequestSource,
+    private readonly source: RequestSource,
     mcp: ServerContext,
   ) {
-    const { era, via, takesOnlyJson } = connection;
+    const { era, via, takesOnlyJson } = source;
     const envelope = mcp.mcpReq.envelope as Record<string, ClientCapabilities> | undefined;
     const capabilities =
       era === 'modern' ? envelope?.[CLIENT_CAPABILITIES_META_KEY] : server.getClientCapabilities();
-    // A 2025 session over HTTP is not stored, so nobody remembers what its client said of itself.
+    // A 2025 session over HTTP is not stored, so the `clientInfo` of its `initialize` is lost.
     const client = clientIn(envelope) ?? (via === 'stdio' ? server.getClientVersion() : undefined);
-    this.caller = connection.caller();
-    const revision = revisionOf(server, connection);
+    this.caller = source.caller();
+    const revision = revisionOf(server, source);
     const progressToken = mcp.mcpReq._meta?.progressToken;
     const supports = (id: string): boolean =>
       era === 'modern' &&
       capabilities?.extensions?.[id] !== undefined &&
-      (connection.extensions?.includes(id) ?? true);
+      (source.extensions?.includes(id) ?? true);
     this.peer = {
       era,
       revision,
@@ -82,13 +87,16 @@ export class DispatchedRequest {
     };
   }
 
-  /** Starts an operation, or resumes the one whose question this answers. Rejects if the request cannot be taken up. */
+  /**
+   * Starts an operation, or resumes the suspended call that this request answers. Rejects if its `requestState` is bad.
+   */
   async start<Result>(binding: Binding<Result>, args: unknown): Promise<Started<Result>> {
     const { caller, peer } = this;
-    const { host } = this.connection;
-    let state: QuestionState | undefined;
+    const { host } = this.source;
+    let state: ElicitationState | undefined;
     try {
-      if (peer.era === 'modern') state = await host.questions.states.read(binding.operation, args, peer.mcp);
+      if (peer.era === 'modern')
+        state = await host.elicitations.states.read(binding.operation, args, peer.mcp);
       const resumed = state && (await this.resume(binding, args, state));
       if (resumed) return resumed;
     } catch (error) {
@@ -101,11 +109,14 @@ export class DispatchedRequest {
     return started;
   }
 
-  /** Resolves to `undefined` when the call does not wait anywhere, and has to start again. */
+  /**
+   * Checks the scopes and guards again, and hands the answer to the suspended call. Resolves to `undefined` if no
+   * replica holds that call any more, so that it has to restart.
+   */
   private async resume<Result>(
     binding: Binding<Result>,
     args: unknown,
-    { suspended, caller: askedUser, answers, asked }: QuestionState,
+    { suspended, caller: askedUser, answers, asked }: ElicitationState,
   ): Promise<Started<Result> | undefined> {
     if (!suspended) return undefined;
     const { caller, peer } = this;
@@ -125,16 +136,17 @@ export class DispatchedRequest {
       return { outcome };
     }
     const answer = answers[asked];
-    const sent = answer && isObject(answer) ? withSender(answer, caller) : undefined;
-    const fate = await this.connection.host.questions.router
+    const sent = answer && isObject(answer) ? markSender(answer, caller) : undefined;
+    const delivery = await this.source.host.elicitations.router
       .deliver(suspended, sent?.marked ?? answer, reply, peer.mcp.mcpReq.signal)
       .finally(sent?.forget);
-    if (fate === 'refused') throw staleState('has had its answer already, or its call has ended');
-    return fate === 'resumed' ? { outcome } : undefined;
+    if (delivery === 'refused')
+      throw invalidRequestState('has had its answer already, or its call has ended');
+    return delivery === 'resumed' ? { outcome } : undefined;
   }
 
   private reportRefusal({ operation }: Binding, args: unknown, error: ToolError, caller = this.caller): void {
     if (operation.kind !== 'tool') return;
-    this.connection.host.reportRefusal(operation.definition.name, args, caller, this.peer, error);
+    this.source.host.reportRefusal(operation.definition.name, args, caller, this.peer, error);
   }
 }

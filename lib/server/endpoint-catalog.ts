@@ -14,7 +14,7 @@ import type { Endpoint, EndpointFeature, Feature, Offer, RawRequest } from './fe
 import type { Peer } from './peer.js';
 import type { McpServingOptions } from './server.options.js';
 
-/** What an app has to serve. */
+/** The parts of an app that the server needs. */
 export interface ServedApp {
   readonly runtime: Runtime;
   readonly policy: Policy;
@@ -36,7 +36,10 @@ export class EndpointCatalog implements Endpoint {
   readonly features: readonly EndpointFeature[];
   private readonly redirecting: readonly EndpointFeature[];
   private readonly access: ToolAccess;
-  /** What has been looked up for each request, which may ask more than once on its way. */
+  /**
+   * The lookups of each request. Interceptors, authorization and the call all ask, and `server.visible` should run
+   * once.
+   */
   private readonly lookups = new WeakMap<object, Map<unknown, Promise<unknown>>>();
 
   constructor(
@@ -85,13 +88,16 @@ export class EndpointCatalog implements Endpoint {
     return this.access.list(caller);
   }
 
-  /** Where the app hides nothing and has no `perUser` server, this is the same array until a tool changes. */
+  /**
+   * The tools for `tools/list`. If the app hides nothing and has no `perUser` server, this is the same array until a
+   * tool changes.
+   */
   async toolList(caller: Caller): Promise<readonly ToolCallback[]> {
     const usable = await this.tools(caller);
     return this.features.reduce((listed, feature) => feature.listTools?.(listed, usable) ?? listed, usable);
   }
 
-  /** The call that a `tools/call` request stands for. */
+  /** The tool and the arguments that a `tools/call` request leads to, after any feature's redirect. */
   async target(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
     for (const feature of this.redirecting) {
       const target = await feature.redirect?.(name, args, caller);
@@ -120,7 +126,7 @@ export class EndpointCatalog implements Endpoint {
     return this.features.map((feature) => feature.answer?.(outcome, tool, peer)).find(Boolean);
   }
 
-  /** The operation that a request is for. A tool's comes with the arguments that it would get. */
+  /** The operation that a request is for. For a tool, it also gives the arguments that the tool would get. */
   async operationFor(
     request: RawRequest,
     caller: Caller,
@@ -133,8 +139,9 @@ export class EndpointCatalog implements Endpoint {
   }
 
   /**
-   * Whether a request has to go without the global interceptors around the endpoint, because it runs them itself. What
-   * is hidden from the caller counts as unknown, or a header that an interceptor sets would tell that it exists.
+   * Whether the global interceptors must skip the endpoint's route for a request, because its operation runs them
+   * itself. An operation that is hidden from the caller is treated as unknown. Otherwise a header that an interceptor
+   * sets would reveal that it exists.
    */
   skipsInterceptors(request: RawRequest, caller: Caller): boolean | Promise<boolean> {
     for (const feature of this.features) {
@@ -182,6 +189,7 @@ export class EndpointCatalog implements Endpoint {
   }
 }
 
+/** Whether a request repeats an earlier one, with the answer to an elicitation. */
 function bringsAnswer({ request }: Caller): boolean {
   return request?.body?.params?.requestState !== undefined;
 }

@@ -17,32 +17,40 @@ import { formFor } from '../protocol/revisions.js';
 import { type Holder, Share, type SharedLimit } from '../support/shared-limit.js';
 import { memoryOf } from '../support/size.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
-import type { QuestionState } from './elicitation/elicitation-state.js';
-import { type AskingCall, QuestionRounds, type Questions } from './elicitation/elicitations.js';
+import type { ElicitationState } from './elicitation/elicitation-state.js';
+import { ElicitationRounds, type Elicitations, type ElicitingCall } from './elicitation/elicitations.js';
 import { PendingBody } from './http/body-parsing.js';
-import { type Peer, PeerReply, type Reply, type Telling, whyNoQuestions } from './peer.js';
+import { type NotifyMethod, type Peer, PeerReply, type Reply, whyNoQuestions } from './peer.js';
 
 /** What the calls of all an app's MCP clients share. */
-export interface CallHost extends CallLimits {
-  readonly questions: Questions;
+export interface CallHost {
+  /** `limits.maxCalls` */
+  readonly calls: SharedLimit;
+  /** `limits.maxPendingBytes` */
+  readonly pendingBytes: SharedLimit;
+  readonly elicitations: Elicitations;
   /** Emits the event of a tool call that was refused before it began. */
   reportRefusal(name: string, args: unknown, caller: Caller, arrival: Arrival, error: ToolError): void;
 }
 
-/** A call on behalf of an MCP client. It sends the client the progress and the questions, as its era wants them. */
-export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHandle, AskingCall {
-  /** What the request that started the call is answered with. That may be a question. */
+/**
+ * One call on behalf of an MCP client, over any transport. It runs the call chain, and sends the client the call's
+ * progress and elicitation requests in the way of the client's era.
+ */
+export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHandle, ElicitingCall {
+  /** The answer to the request that started the call: the result, or in protocol 2026-07-28 the first question. */
   readonly outcome: Promise<Result | InputRequiredResult>;
   /** Set by `attach`, before the constructor returns. */
   call!: Call;
   reply?: Reply;
   checkpoint?: string;
   private admission!: CallAdmission;
-  /** Measured before the tool can change its arguments. */
+  /** The memory that the request takes, measured before the tool can change its arguments. */
   private requestMemory = 0;
-  private ending?: (reply: Reply) => void;
+  /** Set once the call has ended. It waits here if no reply is open. */
+  private sendOutcome?: (reply: Reply) => void;
   private thinned?: ThinnedProgress;
-  private rounds?: QuestionRounds;
+  private rounds?: ElicitationRounds;
 
   private lastingContext?: ServerContext;
 
@@ -52,7 +60,7 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     { request, auth, skipGuards }: Caller,
     readonly peer: Peer,
     private readonly host: CallHost,
-    private readonly state?: QuestionState,
+    private readonly state?: ElicitationState,
   ) {
     this.checkpoint = state?.task;
     this.outcome = new Promise((resolve, reject) => {
@@ -64,7 +72,7 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
       skipGuards,
       origin: this,
       mcpRequest: this,
-      // A call that starts again was counted where it began.
+      // A call that restarts with an answer has been counted by the rate limit already, on its first run.
       isCounted: state?.suspended !== undefined,
       onProgress: (progress) =>
         (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
@@ -95,17 +103,25 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     return whyNoQuestions(this.peer);
   }
 
-  /** A 2026 call may outlive its first request, so its notifications go to whichever response is open. */
+  /**
+   * The SDK's request context. A call that can be suspended outlives its first request, so it gets the call's own
+   * signal, and its notifications go to whichever reply is open.
+   */
   get mcp(): ServerContext {
     const { mcp } = this.peer;
     if (!this.maySuspend) return mcp;
-    const telling =
-      (method: Telling) =>
+    const viaOpenReply =
+      (method: NotifyMethod) =>
       async (...args: unknown[]) =>
-        this.reply?.tell(method, args);
+        this.reply?.notify(method, args);
     return (this.lastingContext ??= {
       ...mcp,
-      mcpReq: { ...mcp.mcpReq, signal: this.call.signal, notify: telling('notify'), log: telling('log') },
+      mcpReq: {
+        ...mcp.mcpReq,
+        signal: this.call.signal,
+        notify: viaOpenReply('notify'),
+        log: viaOpenReply('log'),
+      },
     });
   }
 
@@ -126,16 +142,16 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     this.thinned?.flush();
   }
 
-  /** The request that started the call is over. That cancels the call, unless a question was what ended it. */
+  /** The request that started the call is over. That cancels the call, unless we ended the request with a question. */
   onRequestEnd(reason?: unknown): void {
     if (this.reply instanceof PeerReply) this.call.cancel(reason);
   }
 
-  deliver(): void {
-    const { reply, ending } = this;
-    if (!reply || !ending) return;
+  deliverOutcome(): void {
+    const { reply, sendOutcome } = this;
+    if (!reply || !sendOutcome) return;
     this.reply = undefined;
-    ending(reply);
+    sendOutcome(reply);
   }
 
   private get maySuspend(): boolean {
@@ -147,15 +163,15 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     return new MissingRequiredClientCapabilityError({ requiredCapabilities: error.required }, error.message);
   }
 
-  private end(ending: (reply: Reply) => void): void {
-    this.ending = ending;
-    this.deliver();
+  private end(sendOutcome: (reply: Reply) => void): void {
+    this.sendOutcome = sendOutcome;
+    this.deliverOutcome();
     this.rounds?.onEnded();
   }
 
   private async ask(question: Question, signal: AbortSignal): Promise<ElicitResult> {
     const { peer } = this;
-    const { questions } = this.host;
+    const { elicitations } = this.host;
     const { operation } = this.binding;
     const why = this.whyNoQuestions;
     if (why)
@@ -164,9 +180,10 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
       });
     if (peer.era === 'modern') {
       this.admission.keepRequest(this.requestMemory);
-      // Once it has been asked, a socket remembers its peer after it has closed, which it may before the answer.
+      // Node caches `remoteAddress` on its first read, and has none once the socket has closed. Read it now, so that
+      // `request.ip` still works after the answer.
       void (this.call.options.request as { socket?: Socket } | undefined)?.socket?.remoteAddress;
-      return (this.rounds ??= new QuestionRounds(this, questions, this.state)).ask(question, signal);
+      return (this.rounds ??= new ElicitationRounds(this, elicitations, this.state)).ask(question, signal);
     }
 
     const params = formFor(peer.revision, question);
@@ -175,8 +192,8 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
         `${operation.displayName} has to ask the user for a list of choices, which protocol ${peer.revision} cannot do. Use a newer client.`,
       );
     }
-    questions.checkRoom(operation);
-    const place = new Share(questions.open);
+    elicitations.checkRoom(operation);
+    const place = new Share(elicitations.open);
     place.resize(1);
     try {
       const request = { method: 'elicitation/create', params } as const;
@@ -191,28 +208,20 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
   }
 }
 
-/** What the calls of all MCP clients share. */
-interface CallLimits {
-  /** `limits.maxCalls` */
-  readonly calls: SharedLimit;
-  /** `limits.maxPendingBytes` */
-  readonly pendingBytes: SharedLimit;
-}
-
-/** The room that one call of an MCP client takes. */
+/** One call's share of `limits.maxCalls` and, while it is suspended, of `limits.maxPendingBytes`. */
 class CallAdmission implements Holder {
   private readonly place: Share;
   private memory?: Share;
   private ended = false;
 
   constructor(
-    private readonly limits: CallLimits,
+    private readonly host: CallHost,
     private readonly call: Call,
   ) {
-    this.place = new Share(limits.calls, this);
+    this.place = new Share(host.calls, this);
   }
 
-  /** Neither one caller nor one stalled tool may take all. */
+  /** The limits are shared out by these names, so that neither one caller nor one stalled tool can use them up. */
   holderNames(): string[] {
     const { operation, identity } = this.call;
     return [`operation ${operation.displayName}`, ...(identity.name ? [`caller ${identity.name}`] : [])];
@@ -225,7 +234,9 @@ class CallAdmission implements Holder {
     this.call.abort(new ToolError(message, { code: 'UNAVAILABLE' }));
   }
 
-  /** A call that waits for its user counts as an open question instead, so that idle users keep no calls out. */
+  /**
+   * While a call waits for its user, it counts against `maxOpenQuestions` instead, so that idle users block no calls.
+   */
   async whileAsking<Answer>(ask: () => Answer | Promise<Answer>): Promise<Answer> {
     this.place.resize(0);
     try {
@@ -235,11 +246,11 @@ class CallAdmission implements Holder {
     }
   }
 
-  /** A suspended call outlives its request, and has to answer for that request's memory itself. */
+  /** Counts the request's memory for a call that is to be suspended. The request's own share ends with its response. */
   keepRequest(bytes: number): void {
     const { operation } = this.call;
     if (this.memory || this.ended) return;
-    const memory = new Share(this.limits.pendingBytes, this);
+    const memory = new Share(this.host.pendingBytes, this);
     if (!memory.tryResize(bytes)) {
       const message = `${operation.displayName} has to ask the user, and the server has no room to keep the call meanwhile. It is safe to try again later.`;
       throw new ToolError(message, { code: 'UNAVAILABLE' });

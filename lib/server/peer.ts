@@ -10,6 +10,7 @@ import type { Era } from '../protocol/era.js';
 import { lacks, type Revision } from '../protocol/revisions.js';
 import { ignore } from '../support/waiting.js';
 
+/** Ends the error for a request to the client that cannot be sent, because the response cannot be a stream. */
 export const ONLY_JSON = 'the request accepts only JSON. Add text/event-stream to its Accept header.';
 
 /** The client at the other end of one request. */
@@ -28,7 +29,7 @@ export interface Peer extends Arrival {
   sendProgress(notification: Notification): Promise<void>;
 }
 
-/** Ends the sentence "It has to ask the user, …", for a client that cannot be asked. */
+/** Why a client cannot be asked, if it cannot. The text ends the sentence "The tool has to ask the user, …". */
 export function whyNoQuestions({ era, capabilities, takesOnlyJson }: Peer): string | undefined {
   const modes = capabilities?.elicitation;
   if (!modes || (modes.url && !modes.form))
@@ -37,17 +38,20 @@ export function whyNoQuestions({ era, capabilities, takesOnlyJson }: Peer): stri
 }
 
 /** The members of the SDK's request context that send the client a notification. */
-export type Telling = 'notify' | 'log';
+export type NotifyMethod = 'notify' | 'log';
 
-/** The response to one request. A call with questions writes to several, one after the other. */
+/**
+ * Where a call's output goes: the response to one request. Elicitation in protocol 2026-07-28 ends a request with each
+ * question, so one call may write to several replies in turn.
+ */
 export interface Reply {
   progress(progress: ToolProgress): void;
-  tell(method: Telling, args: unknown[]): Promise<void>;
+  notify(method: NotifyMethod, args: unknown[]): Promise<void>;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-/** The response to a request that this process holds. */
+/** The reply to a request that this process has received. `answer-routing.ts` makes those that cross the bus. */
 export class PeerReply implements Reply {
   constructor(
     private readonly peer: Peer,
@@ -63,7 +67,7 @@ export class PeerReply implements Reply {
     this.peer.sendProgress({ method: 'notifications/progress', params }).catch(ignore);
   }
 
-  async tell(method: Telling, args: unknown[]): Promise<void> {
+  async notify(method: NotifyMethod, args: unknown[]): Promise<void> {
     const { mcpReq } = this.peer.mcp;
     await Reflect.apply(mcpReq[method], mcpReq, args);
   }

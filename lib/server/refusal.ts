@@ -4,7 +4,7 @@ import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
 import { hasMoreValues } from '../support/size.js';
 import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';
 
-/** Why a message is turned away before it is dispatched. `status` is for HTTP. */
+/** The JSON-RPC error for a message that is refused before it is dispatched. `status` and `headers` are for HTTP. */
 export interface Refusal {
   readonly status: number;
   readonly code: number;
@@ -15,7 +15,7 @@ export interface Refusal {
 
 export const MAX_BATCH = 100;
 const SERVER_ERROR = -32000;
-/** The message and its `params`, around the arguments. */
+/** The two levels around a tool's arguments: the message and its `params`. */
 const ENVELOPE_DEPTH = 2;
 
 export function refusal(status: number, message: string, headers?: Record<string, string>): Refusal {
@@ -47,7 +47,10 @@ export function requestTooLarge(limit: number): Refusal {
 
 export const TOO_MANY_BYTES = refusal(503, TOO_BUSY, { 'retry-after': '1' });
 
-/** Refuses a message, or a batch, that would cost far more to look at than its size suggests. */
+/**
+ * Refuses a message or a batch that is nested too deeply, or has too many values. Validating it would cost far more
+ * than its size suggests. `bytes` is the length of its text, if known.
+ */
 export function checkShape(
   body: unknown,
   { maxDepth, maxProtocolValues }: Limits,
@@ -56,9 +59,9 @@ export function checkShape(
   const invalid = (message: string): Refusal => ({ status: 400, code: INVALID_REQUEST, message });
   if (nestsDeeperThan(body, maxDepth + ENVELOPE_DEPTH))
     return invalid(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
-  // Each value takes at least a character and a comma.
+  // Each value takes at least a character and a comma, so a short body needs no counting.
   if (bytes < 2 * maxProtocolValues) return undefined;
-  // The SDK validates the rest. It makes an issue for every bad value, and a million of those fill the heap.
+  // The SDK validates all but a tool's arguments. It makes an issue for every bad value, and a million fill the heap.
   const exempt = Array.isArray(body)
     ? body.slice(0, MAX_BATCH).map(toolArgumentsOf)
     : [toolArgumentsOf(body)];
@@ -73,6 +76,7 @@ function toolArgumentsOf(message: unknown): unknown {
   return isCall ? (message.params as JsonObject).arguments : undefined;
 }
 
+/** A refusal as a JSON-RPC error response. */
 export function refusalText({ code, message, data }: Refusal, id?: RequestId): string {
   return JSON.stringify({ jsonrpc: '2.0', id: id ?? null, error: { code, message, data } });
 }

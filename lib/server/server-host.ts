@@ -4,36 +4,36 @@ import type { Caller } from '../call/call.types.js';
 import type { Arrival } from '../call/runtime.js';
 import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
-import { Questions } from './elicitation/elicitations.js';
+import { Elicitations } from './elicitation/elicitations.js';
 import type { Connection, ServedApp } from './endpoint-catalog.js';
 import type { CallHost } from './inbound-call.js';
 import { ListNotices, Notices } from './notifications/notices.js';
 import { ReplicaEvents } from './notifications/replica-events.js';
 import { serveTools } from './tool.handlers.js';
 
-/** It gets what is left of `limits.shutdownMs`, for sending the last results. */
+/** Ends a transport at shutdown. It gets what is left of `limits.shutdownMs` to send the last results. */
 type Closer = (msLeft: number) => Promise<unknown>;
 
 /** What all of an app's endpoints and stdio connections share. */
 export class ServerHost implements CallHost {
   readonly replicas: ReplicaEvents;
   readonly notices: Notices;
-  readonly lists: ListNotices;
-  readonly questions: Questions;
+  readonly listNotices: ListNotices;
+  readonly elicitations: Elicitations;
   readonly calls: SharedLimit;
   readonly pendingBytes: SharedLimit;
   started = false;
-  /** From here on, no new work is taken. */
+  /** Set when the shutdown begins. New requests are refused from then on. */
   closing = false;
   private readonly closers = new Set<Closer>();
-  private following?: Subscription;
+  private announcing?: Subscription;
 
   constructor(readonly app: ServedApp) {
     const { options, runtime } = app;
     this.replicas = new ReplicaEvents(runtime.log, options.bus);
     this.notices = new Notices(this.replicas, runtime.log);
-    this.lists = new ListNotices(this.notices, app);
-    this.questions = new Questions(options.stateSecret, runtime.limits, this.replicas);
+    this.listNotices = new ListNotices(this.notices, app);
+    this.elicitations = new Elicitations(options.stateSecret, runtime.limits, this.replicas);
     this.calls = new SharedLimit(runtime.limits.maxCalls);
     this.pendingBytes = new SharedLimit(runtime.limits.maxPendingBytes);
   }
@@ -49,10 +49,10 @@ export class ServerHost implements CallHost {
       );
     }
     await this.replicas.start();
-    this.following = this.lists.announceChanges();
+    this.announcing = this.listNotices.announceChanges();
   }
 
-  /** Adds something to end once the running calls are done. Returns the undo. */
+  /** Registers a closer, which runs once the running calls are done. Returns a function that removes it. */
   onClose(closer: Closer): () => void {
     this.closers.add(closer);
     return () => this.closers.delete(closer);
@@ -61,8 +61,8 @@ export class ServerHost implements CallHost {
   async close(): Promise<void> {
     const { runtime } = this.app;
     this.closing = true;
-    this.following?.unsubscribe();
-    this.questions.suspended.close();
+    this.announcing?.unsubscribe();
+    this.elicitations.suspended.close();
     const deadline = performance.now() + runtime.limits.shutdownMs;
     await runtime.drain(runtime.limits.shutdownMs);
     await this.notices.flush();
@@ -73,7 +73,10 @@ export class ServerHost implements CallHost {
     await this.replicas.close();
   }
 
-  /** Only a server that answers a handshake needs `instructions`. Only an `McpServer` takes the `extensions`. */
+  /**
+   * The options for an SDK server. Only one that answers a handshake needs `instructions`. If there are `extensions`,
+   * make an `McpServer`, since a plain `Server` ignores them.
+   */
   serverOptions(connection: Connection, instructions?: string): McpServerOptions {
     const { era, catalog } = connection;
     const added =
@@ -87,7 +90,7 @@ export class ServerHost implements CallHost {
     };
   }
 
-  /** Makes an SDK server answer for one connection. */
+  /** Sets the handlers of the tools and of every feature on an SDK server. */
   registerHandlers(server: Server, connection: Connection): void {
     serveTools(server, connection, this.app.features);
     for (const feature of connection.catalog.features) feature.register?.(server, connection);

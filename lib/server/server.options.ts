@@ -27,15 +27,18 @@ export interface McpServingOptions {
   visible?: (definition: Definition, caller: Caller) => boolean | Promise<boolean>;
   /** Guards whose refusal also hides. Each is asked only about the tools that it applies to. */
   visibilityGuards?: readonly Type<CanActivate>[];
-  /** Names a caller, to whom its questions and cancellations belong. The default rule knows no tenants. */
+  /**
+   * Names a caller. Only the same caller may answer a call's questions or cancel it. The default rule does not tell
+   * tenants apart.
+   */
   identify?: Identify;
-  /** Joins replicas, for answers, cancellations and change notices. Default: this process alone. */
+  /** Connects the app's replicas, for answers, cancellations and change notifications. Default: this process alone. */
   bus?: McpBus;
   /** Signs the state of open questions. Replicas must share it. Default: random. */
   stateSecret?: string;
 }
 
-/** The endpoints as an OAuth 2.1 resource server. */
+/** Makes the endpoints an OAuth 2.1 resource server. */
 export interface McpAuthOptions {
   /** A verifier, or the class or token of a provider that is one. */
   verifier: TokenVerifier | InjectionToken<TokenVerifier>;
@@ -57,8 +60,8 @@ export interface TokenVerifier {
    */
   verifyAccessToken(token: string, expected: { resource: URL }): Promise<AuthInfo>;
   /**
-   * For so long, an accepted token is let in again without asking, though never after it has expired. A token that is
-   * revoked meanwhile still works. Default: the verifier is asked for every request.
+   * How long an accepted token is let in again without asking the verifier, though never after it has expired. A token
+   * that is revoked meanwhile still works. Default: the verifier is asked for every request.
    */
   readonly rememberMs?: number;
 }

@@ -21,6 +21,7 @@ import type { Connection, EndpointCatalog } from './endpoint-catalog.js';
 import type { Feature } from './feature.js';
 import type { Peer } from './peer.js';
 
+/** Sets the handlers of `tools/list` and `tools/call` on an SDK server. The direct path shares the functions below. */
 export function serveTools(server: Server, connection: Connection, features: readonly Feature[]): void {
   const { era, catalog } = connection;
 
@@ -44,6 +45,7 @@ export function serveTools(server: Server, connection: Connection, features: rea
   });
 }
 
+/** The result of a `tools/call` request. */
 export type ToolAnswer = CallToolResult | InputRequiredResult;
 
 /** What a client gets for a tool call. A tool's failure is a result too, so that the model can read it. */
@@ -67,11 +69,15 @@ export function toolAnswer(
   );
 }
 
-type Marks = 'none' | 'valid' | 'invalid';
+/** The state of a schema's `x-mcp-header` keywords, which ask clients to repeat an argument in an HTTP header. */
+type HeaderMarks = 'none' | 'valid' | 'invalid';
 
-const known = new WeakMap<ToolDefinition['inputSchema'], Marks>();
+const marksBySchema = new WeakMap<ToolDefinition['inputSchema'], HeaderMarks>();
 
-/** A tool as one client's list shows it. A remote's invalid header marks go, or clients would drop the tool. */
+/**
+ * A tool's entry in one client's `tools/list`. Invalid header marks, which a remote's tool may have, are removed, or
+ * clients would drop the tool.
+ */
 export function servedTool(
   tool: ToolDefinition,
   era: Era,
@@ -85,17 +91,17 @@ export function servedTool(
     : listed;
 }
 
-/** Whether a tool has arguments that clients repeat in headers, which then have to be compared. */
+/** Whether clients repeat some of a tool's arguments in headers, which the server has to compare with the body. */
 export function mirrorsHeaders(tool: ToolDefinition): boolean {
   return marksOf(tool) === 'valid';
 }
 
-function marksOf({ inputSchema }: ToolDefinition): Marks {
-  let marks = known.get(inputSchema);
+function marksOf({ inputSchema }: ToolDefinition): HeaderMarks {
+  let marks = marksBySchema.get(inputSchema);
   if (!marks) {
     marks =
       markedIn(inputSchema).length === 0 ? 'none' : headerMarkProblem(inputSchema) ? 'invalid' : 'valid';
-    known.set(inputSchema, marks);
+    marksBySchema.set(inputSchema, marks);
   }
   return marks;
 }

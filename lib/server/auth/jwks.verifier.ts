@@ -35,7 +35,7 @@ const verifierOptions = options({
   algorithms: texts.optional(),
 });
 
-/** The verifiers that take a token whichever resource it is presented to. */
+/** The verifiers that accept a token at any endpoint, whatever that endpoint's `resource` is. */
 export const resourceBlindVerifiers = new WeakSet<TokenVerifier>();
 
 /** Verifies JWT access tokens against an issuer's published keys. The claims are in `auth.extra`. */
@@ -77,7 +77,7 @@ export class JwksVerifier implements TokenVerifier {
   }
 }
 
-/** The failures of a key lookup that the token is to blame for. With any other, the keys could not be had. */
+/** The failures of a key lookup that mean a bad token. Any other means that the keys could not be fetched. */
 const TOKEN_FAULTS = [
   'ERR_JWKS_NO_MATCHING_KEY',
   'ERR_JWKS_MULTIPLE_MATCHING_KEYS',
@@ -88,8 +88,8 @@ const TOKEN_FAULTS = [
 type SignatureCheck = (token: string) => Promise<{ claims: JsonObject; type?: string }>;
 
 /**
- * A good signature is remembered together with the key set that it was checked against. Each fetch makes a new set, so a
- * key that the issuer withdraws takes its tokens with it, just as soon as if nothing were remembered.
+ * Makes the check. A good signature is cached together with the key set that verified it. Each fetch makes a new set
+ * and so voids the cache, which means that caching never keeps a withdrawn key's tokens valid for longer.
  */
 async function signatureCheck(options: {
   jwksUri: string;
@@ -99,7 +99,7 @@ async function signatureCheck(options: {
   // jose is ESM only, and an app's Jest must be able to load this package without it.
   const { createRemoteJWKSet, jwksCache, jwtVerify } = await import('jose');
   const { jwksUri, algorithms, clockToleranceMs = 0 } = options;
-  /** jose puts each key set here that it fetches. */
+  /** jose stores the key set here whenever it fetches one. */
   const fetched: Record<string, never> = {};
   const keys = createRemoteJWKSet(new URL(jwksUri), { [jwksCache]: fetched });
   const keyFor = (...lookup: Parameters<typeof keys>): ReturnType<typeof keys> =>
@@ -122,7 +122,7 @@ async function signatureCheck(options: {
   };
 }
 
-/** Each request gets claims of its own, which the app may change. */
+/** Parses the claims again for each request, since the app may change them. */
 function claimsIn(token: string): JsonObject {
   const start = token.indexOf('.') + 1;
   const payload = token.slice(start, token.indexOf('.', start));
@@ -140,10 +140,10 @@ function failKeyLookup(error: Error & { code?: string }): never {
 /** Where issuers name the client: RFC 9068 and Cognito; Auth0, Keycloak and Entra ID; Okta; Entra ID's version 1. */
 const CLIENT_CLAIMS = ['client_id', 'azp', 'cid', 'appid'];
 const ID_TOKEN_CLAIMS = ['at_hash', 'c_hash'];
-/** `azp` is not among them, since an ID token may have it too. */
+/** Claims that only an access token has. `azp` is not among them, since an ID token may have it too. */
 const ACCESS_TOKEN_CLAIMS = ['scope', 'scp', 'client_id', 'cid', 'appid', 'azpacr'];
 
-/** What OpenID Connect and Entra ID say of a sign-in and its user. */
+/** Claims that describe a sign-in and its user, from OpenID Connect and Entra ID. */
 const SIGN_IN_CLAIMS = [
   'auth_time',
   'sid',
@@ -160,7 +160,7 @@ function clientIdIn(claims: JsonObject): string {
   return String(CLIENT_CLAIMS.map((name) => claims[name]).find(Boolean) ?? '');
 }
 
-/** The words of a claim that is an array, or one text with spaces. */
+/** The scopes in a claim, which is an array or a string separated by spaces. */
 function scopeList(claim: unknown): string[] {
   const items: unknown[] = typeof claim === 'string' ? claim.split(' ') : Array.isArray(claim) ? claim : [];
   return items.filter((item): item is string => typeof item === 'string' && item !== '');

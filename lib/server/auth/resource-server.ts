@@ -47,29 +47,32 @@ export class ResourceServer {
     return new URL(this.resourceMetadataUrl).pathname;
   }
 
-  /** As JSON text. */
+  /** The protected resource metadata of RFC 9728, as JSON text. */
   get metadata(): string {
     const { resource, issuer, scopes } = this.options;
     return JSON.stringify({
       resource,
       authorization_servers: [issuer],
-      scopes_supported: scopes && this.askedAs(scopes),
+      scopes_supported: scopes && this.withPrefix(scopes),
       bearer_methods_supported: ['header'],
     });
   }
 
-  /** The token's facts, or the refusal to send. */
+  /** Verifies an `Authorization` header. Resolves to the token's `AuthInfo`, or to the response that refuses it. */
   authenticate(authorization: string | undefined): Promise<AuthInfo | Response> {
     const { requiredScopes, resourceMetadataUrl, resource: expectedResource } = this;
     const verifier = { verifyAccessToken: (token: string) => this.verify(token) };
     return verifyBearerToken(authorization, { verifier, requiredScopes, expectedResource }).then(
-      // The SDK can add the URL too, but its way of copying takes five times as long.
+      // The SDK can add `resourceMetadataUrl` too, but it takes five times as long to copy the object.
       (auth) => (auth.resourceMetadataUrl ? auth : Object.assign({}, auth, { resourceMetadataUrl })),
       (error: unknown) => this.refuse(error, requiredScopes),
     );
   }
 
-  /** The challenge that tells a client which scopes to get for a request. The call checks them again itself. */
+  /**
+   * Step-up authorization: if the caller lacks the scopes of a request's operation, the 403 challenge that names the
+   * scopes to get. The call chain checks them again, so this is not what enforces them.
+   */
   async stepUp(
     message: unknown,
     catalog: EndpointCatalog,
@@ -85,8 +88,8 @@ export class ResourceServer {
       const arrival = { via: 'http', client: clientIn(params._meta) } as const;
       host.reportRefusal(target.definition.name, args, caller, arrival, refusal);
     }
-    // An SDK v1 client asks for exactly these, and would lose what it got in an earlier step.
-    // Its other scopes may be roles, which a client cannot ask for.
+    // An SDK v1 client asks for exactly the scopes in the challenge, so it must list those that the token has already.
+    // Scopes that nothing here needs are left out: they may be roles, which a client cannot ask for.
     const inUse = catalog.scopes;
     const held = caller.auth?.scopes.filter((scope) => inUse.has(scope)) ?? [];
     return this.refuse(new OAuthError(OAuthErrorCode.InsufficientScope, 'Insufficient scope'), [
@@ -95,18 +98,21 @@ export class ResourceServer {
   }
 
   private refuse(error: unknown, scopes: readonly string[]): Response {
-    // With a challenge, the client would drop a token that may be good.
+    // An outage gets no challenge, or the client would drop a token that may be good.
     if (error instanceof OAuthError && error.code === OAuthErrorCode.TemporarilyUnavailable)
       return Response.json(error.toResponseObject(), {
         status: 503,
         headers: { 'retry-after': String(RETRY_AFTER_SECONDS) },
       });
     const { resourceMetadataUrl } = this;
-    return bearerAuthChallengeResponse(error, { requiredScopes: this.askedAs(scopes), resourceMetadataUrl });
+    return bearerAuthChallengeResponse(error, {
+      requiredScopes: this.withPrefix(scopes),
+      resourceMetadataUrl,
+    });
   }
 
   /** The names under which the issuer knows the app's scopes. */
-  private askedAs(scopes: readonly string[]): string[] {
+  private withPrefix(scopes: readonly string[]): string[] {
     return scopes.map((scope) => `${this.options.scopePrefix ?? ''}${scope}`);
   }
 
@@ -150,12 +156,12 @@ export class ResourceServer {
       auth = await this.askVerifier(token);
       this.accepted.remember(token, auth, auth.expiresAt ?? 0, rememberMs);
     }
-    // A copy, so that what a guard adds for one request does not hold for the next.
+    // Return a copy, or what a guard adds for one request would still be there for the next.
     return { ...auth, scopes: [...auth.scopes], extra: auth.extra && { ...auth.extra } };
   }
 }
 
-/** A 5xx `HttpException`, known by its shape, since a verifier's package may have its own copy of Nest. */
+/** Recognizes a 5xx `HttpException` by its shape, since a verifier's package may have its own copy of Nest. */
 function isServerFault(error: unknown): boolean {
   const exception = error as Partial<HttpException> | null | undefined;
   return typeof exception?.getStatus === 'function' && exception.getStatus() >= 500;
@@ -163,7 +169,7 @@ function isServerFault(error: unknown): boolean {
 
 const METADATA_ROOT = '/.well-known/oauth-protected-resource';
 
-/** The resource server of each endpoint, and the metadata that they publish between them. */
+/** The `ResourceServer` of each endpoint, and the metadata documents of all of them. */
 export class ProtectedResources {
   readonly servers = new Map<McpEndpointOptions, ResourceServer>();
   /** JSON text, by the path that serves it. */
@@ -186,7 +192,7 @@ export class ProtectedResources {
         'The endpoints have different resources, but JwksVerifier has audience or clientsWithoutAudience, so a ' +
           'token for one passes at all. To keep them apart, write a verifier that picks a JwksVerifier by resource.',
       );
-    // Clients that do not read the challenge look at the root.
+    // A client that ignores the URL in the challenge looks for the metadata at the root path.
     const shared = [...this.servers].find(([{ resource = auth.resource }]) => resource === auth.resource);
     if (shared && !this.metadata.has(METADATA_ROOT)) this.metadata.set(METADATA_ROOT, shared[1].metadata);
   }

@@ -3,7 +3,7 @@ import { digest } from '../../support/text.js';
 
 const MAX_TOKENS = 10_000;
 
-/** What was found out about the tokens that were seen last. It goes by their digests, so a long token costs no more. */
+/** A cache of what is known about recent tokens. Its keys are digests, so a long token takes no more memory. */
 export class TokenMemory<Finding> {
   private readonly entries = new RecentMap<string, { finding: Finding; until: number }>(MAX_TOKENS);
 
@@ -12,7 +12,7 @@ export class TokenMemory<Finding> {
     return entry && Date.now() < entry.until ? entry.finding : undefined;
   }
 
-  /** It is forgotten when the token expires, or sooner after `maxMs`. `expiresAt` is in seconds, as in a token. */
+  /** The entry lasts until the token expires, and at most `maxMs`. `expiresAt` is in seconds, as in a token. */
   remember(token: string, finding: Finding, expiresAt: number, maxMs = Infinity): void {
     this.entries.set(digest(token), { finding, until: Math.min(expiresAt * 1000, Date.now() + maxMs) });
   }

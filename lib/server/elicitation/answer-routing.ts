@@ -10,10 +10,11 @@ import { RecentMap } from '../../support/collections.js';
 import { isObject } from '../../support/json.js';
 import { ignore, watchSignal } from '../../support/waiting.js';
 import type { ReplicaEvents } from '../notifications/replica-events.js';
-import type { Reply, Telling } from '../peer.js';
+import type { NotifyMethod, Reply } from '../peer.js';
 
 /*
- * How an answer gets from the replica that receives it to the owner of the suspended call. The two may be one.
+ * How the answer to an elicitation gets to its suspended call. The receiver is the replica that gets the request with
+ * the answer, and the owner is the one that holds the call. They may be the same.
  *
  *   receiver                          owner
  *   Claim (to all)  ───────────────►
@@ -21,32 +22,30 @@ import type { Reply, Telling } from '../peer.js';
  *   'resume'        ───────────────►  the call goes on
  *                   ◄───────────────  progress, heartbeats, and then a result, an error or the next question
  *
- * A receiver that hears nothing sends 'unwind' instead, and starts the call again itself. It sends only one of
- * the two, so an owner that was merely slow cannot run the action as well.
+ * A receiver that hears nothing sends 'unwind' instead, and restarts the call itself. It sends only one of the
+ * two, so an owner that was merely slow cannot run the action as well.
  */
 
-/** Replicas of several versions share the bus. A change to these messages needs new topics. */
-const VERSION = 'q1';
-
-const CLAIMS_TOPIC = `${VERSION} claims`;
+/** The topics start with `q1`, like the `requestState` whose answers they carry. */
+const CLAIMS_TOPIC = 'q1 claims';
 
 function ownerTopic(owner: string): string {
-  return `${VERSION} owner ${owner}`;
+  return `q1 owner ${owner}`;
 }
 
 function replyTopic(ticket: string): string {
-  return `${VERSION} reply ${ticket}`;
+  return `q1 reply ${ticket}`;
 }
 
 /** How often an owner shows that it is still at work on a resumed call. */
 const HEARTBEAT_MS = 2000;
 
-/** One request's bid to answer a question. */
+/** One request's attempt to answer a question. `id` and `owner` are those in the request's state. */
 interface Claim {
   readonly id: string;
   readonly owner: string;
   readonly receiver: string;
-  /** Names the request. */
+  /** Identifies the request. */
   readonly ticket: string;
 }
 
@@ -56,25 +55,26 @@ type ToReceiver =
   | { is: 'found'; waiting: boolean }
   | { is: 'heartbeat' }
   | { is: 'progress'; progress: ToolProgress }
-  | { is: 'tell'; method: Telling; args: unknown[] }
+  | { is: 'tell'; method: NotifyMethod; args: unknown[] }
   | { is: 'result'; result: unknown }
   | { is: 'error'; error: Pick<ToolError, 'message' | 'code' | 'content'>; status?: number };
 
-/** How long an owner has to say that it is there, before the call starts again without it. */
+/** How long a receiver waits for the owner's `found` before it restarts the call itself. */
 const CLAIM_MS = 2000;
+/** How long a receiver waits for any message about a resumed call before it takes the owner for dead. */
 const SILENCE_MS = 5 * HEARTBEAT_MS;
 const MAX_CLAIMS = 50_000;
 
-/** Takes answers to the calls that wait for them: the receiver's side of the protocol. */
+/** The receiver's side: it takes an answer to the call that waits for it. */
 export class AnswerRouter {
   /**
-   * The ticket that holds each answered question. Every replica keeps these, so that an answer still counts
-   * once after the owner has died.
+   * For each answered question, the ticket of the request that claimed it. Every replica keeps these, so that an answer
+   * cannot be used twice even after the owner has died.
    */
   private readonly claims = new RecentMap<string, string>(MAX_CLAIMS);
 
   constructor(private readonly replicas: ReplicaEvents) {
-    // Two requests may claim at once. Every replica then picks the same winner, whichever it heard first.
+    // Two requests may claim at once. The lower ticket wins, so all replicas agree, whichever claim they heard first.
     replicas.on<Claim>(CLAIMS_TOPIC, ({ id, ticket }) => {
       const rival = this.claims.get(id);
       if (rival === undefined || ticket < rival) this.claims.set(id, ticket);
@@ -82,8 +82,8 @@ export class AnswerRouter {
   }
 
   /**
-   * After `resumed`, the call's output goes to `reply`. After `restart`, it is for this request to start the call
-   * again. `refused` is for a question that has had its answer, or whose call is over.
+   * `resumed`: the call goes on, and writes to `reply`. `restart`: the owner is gone, and this request has to run the
+   * call from the top. `refused`: the question has been answered already, or its call is over.
    */
   async deliver(
     { id, owner }: { id: string; owner: string },
@@ -100,7 +100,7 @@ export class AnswerRouter {
       return 'resumed';
     }
     if (this.claims.get(id) !== claim.ticket) return 'refused';
-    this.tellOwner({ ...claim, do: 'unwind' });
+    this.sendToOwner({ ...claim, do: 'unwind' });
     return 'restart';
   }
 
@@ -112,7 +112,7 @@ export class AnswerRouter {
         stopListening();
         resolve(isWaiting);
       };
-      // After a stall of this process, the owner's reply may be in the socket already. It is read first.
+      // After a stall of this process, the owner's reply may be unread in the socket. `setImmediate` lets it in first.
       const timer = setTimeout(() => setImmediate(settle), CLAIM_MS);
       const stopListening = this.replicas.on<ToReceiver>(replyTopic(claim.ticket), (message) => {
         if (message.is === 'found') settle(message.waiting);
@@ -129,7 +129,7 @@ export class AnswerRouter {
     };
     const giveUp = (error: ToolError): void => {
       stop();
-      this.tellOwner({ ...claim, do: 'cancel' });
+      this.sendToOwner({ ...claim, do: 'cancel' });
       reply.reject(error);
     };
     const lost = 'The replica that runs this call has stopped answering. The tool may have run.';
@@ -141,15 +141,15 @@ export class AnswerRouter {
       silence.refresh();
       if (message.is === 'heartbeat') return;
       if (message.is === 'progress') return reply.progress(message.progress);
-      if (message.is === 'tell') return void reply.tell(message.method, message.args).catch(ignore);
+      if (message.is === 'tell') return void reply.notify(message.method, message.args).catch(ignore);
       stop();
       if (message.is === 'result') reply.resolve(message.result);
       else reply.reject(errorIn(message));
     });
-    this.tellOwner({ ...claim, do: 'resume', answer });
+    this.sendToOwner({ ...claim, do: 'resume', answer });
   }
 
-  private tellOwner(message: ToOwner): void {
+  private sendToOwner(message: ToOwner): void {
     this.replicas.send(message.owner, ownerTopic(message.owner), message);
   }
 }
@@ -164,35 +164,35 @@ function errorIn(message: Extract<ToReceiver, { is: 'error' | 'found' }>): ToolE
   });
 }
 
-/** A call that waits for an answer. */
+/** A call that waits for the answer to an elicitation. */
 export interface SuspendedCall {
   /** Lets the call go on, with its output going to `reply`. Without an answer, it asks again. */
   resume(answer: ElicitResult | undefined, reply: Reply): void;
-  /** Ends the call, so that its `finally` blocks run.  */
-  unwind(error: ToolError): void;
+  /** Ends the call, so that its `finally` blocks run. */
+  abort(error: ToolError): void;
 }
 
-/** The calls that wait in this process for an answer from a 2026 client: the owner's side of the protocol. */
+/** The owner's side: the calls that wait in this process for an answer from a 2026 client. */
 export class SuspendedCalls {
   private readonly waiting = new Map<string, SuspendedCall>();
   /** The calls that have been resumed, by the ticket of the request that they now answer. */
   private readonly resumed = new Map<string, SuspendedCall>();
-  /** Set by the shutdown: the questions that it has given up. */
-  private unwound?: Set<string>;
+  /** The ids of the calls that the shutdown has aborted. It is `undefined` until then. */
+  private abortedAtShutdown?: Set<string>;
 
   constructor(private readonly replicas: ReplicaEvents) {
     replicas.on<Claim>(CLAIMS_TOPIC, (claim) => {
-      // Silence is what makes the receiver start the call again.
-      if (claim.owner === replicas.origin && !this.unwound?.has(claim.id)) this.answerClaim(claim);
+      // Stay silent about a call that the shutdown has aborted, so that the receiver restarts it.
+      if (claim.owner === replicas.origin && !this.abortedAtShutdown?.has(claim.id)) this.answerClaim(claim);
     });
-    replicas.on<ToOwner>(ownerTopic(replicas.origin), (message) => this.obey(message));
+    replicas.on<ToOwner>(ownerTopic(replicas.origin), (message) => this.handle(message));
   }
 
-  /** Returns where the call can be found. */
+  /** Returns the call's address, which goes into the signed state. */
   add(call: SuspendedCall): { owner: string; id: string } {
     const id = randomUUID();
     this.waiting.set(id, call);
-    if (this.unwound) queueMicrotask(() => this.close());
+    if (this.abortedAtShutdown) queueMicrotask(() => this.close());
     return { owner: this.replicas.origin, id };
   }
 
@@ -200,44 +200,47 @@ export class SuspendedCalls {
     this.waiting.delete(id);
   }
 
-  /** This process takes no more requests, so the answers can only go to another, where the calls start again. */
+  /** Aborts the waiting calls at shutdown. Their answers will reach another replica, which restarts them. */
   close(): void {
-    this.unwound ??= new Set();
+    this.abortedAtShutdown ??= new Set();
     for (const [id, call] of this.waiting) {
       this.waiting.delete(id);
-      this.unwound.add(id);
-      call.unwind(new ShutDown());
+      this.abortedAtShutdown.add(id);
+      call.abort(new ShutDown());
     }
   }
 
   private answerClaim(claim: Claim): void {
-    this.tell(claim, { is: 'found', waiting: this.waiting.has(claim.id) });
+    this.sendToReceiver(claim, { is: 'found', waiting: this.waiting.has(claim.id) });
   }
 
-  private obey(message: ToOwner): void {
+  private handle(message: ToOwner): void {
     const { id, ticket } = message;
     if (message.do === 'cancel')
-      return this.resumed.get(ticket)?.unwind(new ToolError('The call was aborted.', { code: 'ABORTED' }));
+      return this.resumed.get(ticket)?.abort(new ToolError('The call was aborted.', { code: 'ABORTED' }));
 
     const call = this.waiting.get(id);
     this.waiting.delete(id);
-    if (message.do !== 'resume') return call?.unwind(new StartsAgain());
-    // It may have ended, or another request may have answered, since the claim.
+    if (message.do !== 'resume') return call?.abort(new StartsAgain());
+    // Since the claim, the call may have ended, or another request may have answered it.
     if (!call) return this.answerClaim(message);
     this.resumed.set(ticket, call);
     call.resume(message.answer, this.replyTo(message));
   }
 
   private replyTo(claim: Claim): Reply {
-    const heartbeat = setInterval(() => this.tell(claim, { is: 'heartbeat' }), HEARTBEAT_MS).unref();
+    const heartbeat = setInterval(
+      () => this.sendToReceiver(claim, { is: 'heartbeat' }),
+      HEARTBEAT_MS,
+    ).unref();
     const end = (message: ToReceiver): void => {
       clearInterval(heartbeat);
       this.resumed.delete(claim.ticket);
-      this.tell(claim, message);
+      this.sendToReceiver(claim, message);
     };
     return {
-      progress: (progress) => this.tell(claim, { is: 'progress', progress }),
-      tell: async (method, args) => this.tell(claim, { is: 'tell', method, args }),
+      progress: (progress) => this.sendToReceiver(claim, { is: 'progress', progress }),
+      notify: async (method, args) => this.sendToReceiver(claim, { is: 'tell', method, args }),
       resolve: (result) => end({ is: 'result', result }),
       reject: (error) => {
         const { message, code, content, cause } = error as ToolError;
@@ -246,38 +249,39 @@ export class SuspendedCalls {
     };
   }
 
-  private tell({ receiver, ticket }: Claim, message: ToReceiver): void {
+  private sendToReceiver({ receiver, ticket }: Claim, message: ToReceiver): void {
     this.replicas.send(receiver, replyTopic(ticket), message);
   }
 }
 
-// An answer comes in a request of its own, which any replica may get. The guards of the calls that wait for it are to be
-// asked about that request, so the answer carries its token's scopes, and a ticket by which this process finds the rest.
+// An answer comes in a request of its own, and the waiting call's guards are run again on that request. So on its way
+// the answer carries the sender's scopes under this key of `_meta`, and a ticket for the request object. The ticket
+// finds the request only if the call is in the same process.
 
-const KEY = 'nestjs-mcp-tools/sender';
+const SENDER_KEY = 'nestjs-mcp-tools/sender';
 
-const requests = new Map<unknown, object>();
+const sendersRequests = new Map<unknown, object>();
 
-/** Marks an answer with who has sent it. Call `forget` once it has been delivered. */
-export function withSender(
+/** Adds the sender to an answer's `_meta`. Call `forget` once the answer has been delivered. */
+export function markSender(
   answer: ElicitResult,
   { request, auth }: Caller,
 ): { marked: ElicitResult; forget(): void } {
   const ticket = randomUUID();
-  requests.set(ticket, request as object);
+  sendersRequests.set(ticket, request as object);
   return {
-    marked: { ...answer, _meta: { ...answer._meta, [KEY]: { ticket, scopes: auth?.scopes } } },
-    // The waiting call takes it up within this turn of the event loop.
-    forget: () => void setImmediate(() => requests.delete(ticket)),
+    marked: { ...answer, _meta: { ...answer._meta, [SENDER_KEY]: { ticket, scopes: auth?.scopes } } },
+    // A waiting call in this process reads the ticket within this turn of the event loop.
+    forget: () => void setImmediate(() => sendersRequests.delete(ticket)),
   };
 }
 
-/** Notes an answer's sender for the calls of a caller, and gives the answer as it was sent. */
-export function takeSender(marked: ElicitResult, asked: Caller): ElicitResult {
-  const { _meta: { [KEY]: sender, ...own } = {}, ...answer } = marked;
+/** Records an answer's sender for the guards of the caller who was `asked`, and returns the answer without the mark. */
+export function unmarkSender(marked: ElicitResult, asked: Caller): ElicitResult {
+  const { _meta: { [SENDER_KEY]: sender, ...own } = {}, ...answer } = marked;
   if (!isObject(sender)) return marked;
   noteAnswerer(asked, {
-    request: requests.get(sender.ticket),
+    request: sendersRequests.get(sender.ticket),
     scopes: Array.isArray(sender.scopes) ? sender.scopes : undefined,
   });
   return Object.keys(own).length > 0 ? { ...answer, _meta: own } : answer;

@@ -15,42 +15,45 @@ import { ToolError } from '../../call/tool.error.js';
 import { isObject } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 
-/** Tells our state from one that a tool made itself, through `context.mcp`. */
+/** Tells our `requestState` from one that a tool has made itself, through `context.mcp`. */
 const PREFIX = 'q1.';
 
 /**
- * What a call has been told so far. It travels with the client, signed. Replicas of two versions read each
- * other's states during a deployment, so fields may be added, and must then be optional.
+ * The `requestState` of an elicitation: the open question and the answers so far. The client holds it, signed, and may
+ * bring it back after a deployment. So never rename a field, and make new ones optional.
  */
-export interface QuestionState {
+export interface ElicitationState {
   /** The digest of the operation and its arguments. */
   call: string;
   /** The digest of the caller's identity when the question was asked. */
   caller: string;
   answers: Record<string, ElicitResult>;
-  /** The key of the question that is open. No other answer is taken. */
+  /** The key of the open question. An answer under any other key is ignored. */
   asked: string;
-  /** `caller` was made by `server.identify`, if the app has one. In a state without this, by the default rule. */
+  /**
+   * Says that `caller` comes from `server.identify`, if the app has one. Older states lack it, and use the default
+   * rule.
+   */
   byPolicy?: true;
   /** The call's `checkpoint`. */
   task?: string;
-  /** Where the call waits. A state of version 0.1.0 has none, and its call starts again. */
+  /** Where the suspended call waits. Older states lack it, and their call restarts. */
   suspended?: {
-    /** The replica. */
+    /** The `origin` of the replica that holds the call. */
     owner: string;
-    /** Names this asking of the question, and is good for one answer. */
+    /** Identifies this suspension, and can be used for one answer only. */
     id: string;
-    /** The digest of the caller's identity right after the guards, which is as far as a retry runs. */
+    /** The digest of the caller's identity right after the guards, which is as far as a request with an answer runs. */
     admitted: string;
   };
 }
 
 /**
- * Questions in protocol 2026-07-28, where a server cannot ask in the middle of a request. It ends the request
- * with the question and a state, and the client repeats the request with that state and the answer.
+ * Signs and verifies an `ElicitationState`. In protocol 2026-07-28 a server cannot ask in the middle of a request. It
+ * ends the request with the question and a state, and the client repeats the request with that state and the answer.
  */
-export class ElicitationState {
-  private readonly codec: RequestStateCodec<QuestionState>;
+export class ElicitationStateCodec {
+  private readonly codec: RequestStateCodec<ElicitationState>;
 
   constructor(secret: string | undefined, lifeMs: number) {
     this.codec = createRequestStateCodec({
@@ -59,24 +62,24 @@ export class ElicitationState {
     });
   }
 
-  /** The state that a request carries, with the new answer in it. */
+  /** The state that a request carries, with its new answer added. Throws if it is forged, expired or another call's. */
   async read(
     operation: OperationInfo,
     args: unknown,
     context: ServerContext,
-  ): Promise<QuestionState | undefined> {
+  ): Promise<ElicitationState | undefined> {
     const { requestState, inputResponses } = context.mcpReq;
     const signed = requestState();
     if (typeof signed !== 'string' || !signed.startsWith(PREFIX)) return undefined;
     const state = await this.codec.verify(signed.slice(PREFIX.length), context).catch(() => undefined);
     if (state?.call !== callDigest(operation, args))
-      throw staleState('has expired, or belongs to another call');
+      throw invalidRequestState('has expired, or belongs to another call');
     const answer = inputResponses?.[state.asked] as ElicitResult | undefined;
     return answer ? { ...state, answers: { ...state.answers, [state.asked]: answer } } : state;
   }
 
   /** The result that puts a question to the client. */
-  async write(question: Question, state: QuestionState): Promise<InputRequiredResult> {
+  async write(question: Question, state: ElicitationState): Promise<InputRequiredResult> {
     return inputRequired({
       inputRequests: { [state.asked]: inputRequired.elicit(question) },
       requestState: PREFIX + (await this.codec.mint(state)),
@@ -84,18 +87,20 @@ export class ElicitationState {
   }
 }
 
-/** The order of keys does not count, since a client may write the arguments anew. */
+/** Identifies a call by operation and arguments. Keys are sorted, since a client may repeat them in another order. */
 export function callDigest({ displayName }: OperationInfo, args: unknown): string {
   const sorted = (_key: string, value: unknown): unknown =>
     isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return digest(JSON.stringify([displayName, args ?? {}], sorted));
 }
 
-export function staleState(why: string): ProtocolError {
+/** The protocol error for a `requestState` that cannot be used. `why` continues "The requestState …". */
+export function invalidRequestState(why: string): ProtocolError {
   const message = `The requestState ${why}. Make the call again without it.`;
   return new ProtocolError(ProtocolErrorCode.InvalidParams, message, { reason: 'invalid_request_state' });
 }
 
+/** The error for an answer that comes from another user than the one who was asked. */
 export function askedAnotherUser({ displayName }: OperationInfo): ToolError {
   return new ToolError(`${displayName} put this question to another user.`, { code: 'FORBIDDEN' });
 }

@@ -10,12 +10,17 @@ import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
 import type { ReplicaEvents } from '../notifications/replica-events.js';
 import type { Peer, Reply } from '../peer.js';
-import { AnswerRouter, type SuspendedCall, SuspendedCalls, takeSender } from './answer-routing.js';
-import { askedAnotherUser, callDigest, ElicitationState, type QuestionState } from './elicitation-state.js';
+import { AnswerRouter, type SuspendedCall, SuspendedCalls, unmarkSender } from './answer-routing.js';
+import {
+  askedAnotherUser,
+  callDigest,
+  type ElicitationState,
+  ElicitationStateCodec,
+} from './elicitation-state.js';
 
-/** What the questions of all an app's MCP clients share. */
-export class Questions {
-  readonly states: ElicitationState;
+/** What all of an app's MCP clients share for elicitation, that is, for a tool's questions to its user. */
+export class Elicitations {
+  readonly states: ElicitationStateCodec;
   readonly suspended: SuspendedCalls;
   readonly router: AnswerRouter;
   /** `limits.maxOpenQuestions` */
@@ -23,7 +28,7 @@ export class Questions {
 
   constructor(stateSecret: string | undefined, limits: Limits, replicas: ReplicaEvents) {
     this.open = new SharedLimit(limits.maxOpenQuestions);
-    this.states = new ElicitationState(stateSecret, limits.maxTotalMs);
+    this.states = new ElicitationStateCodec(stateSecret, limits.maxTotalMs);
     this.suspended = new SuspendedCalls(replicas);
     this.router = new AnswerRouter(replicas);
   }
@@ -39,15 +44,15 @@ export class Questions {
   }
 }
 
-/** The call whose questions these are. */
-export interface AskingCall {
+/** What `ElicitationRounds` needs of its `InboundCall`. */
+export interface ElicitingCall {
   readonly call: Call;
   readonly peer: Peer;
-  /** The response that is open. There is none between a question and its answer. */
+  /** The reply that is open. There is none between a question and its answer. */
   reply?: Reply;
   readonly checkpoint?: string;
-  /** Sends the call's outcome, if it has one and a response is open. */
-  deliver(): void;
+  /** Sends the call's outcome, if the call has ended and a reply is open. */
+  deliverOutcome(): void;
 }
 
 interface OpenQuestion {
@@ -56,97 +61,103 @@ interface OpenQuestion {
   answer(result: ElicitResult): void;
 }
 
-/** The questions of one call in protocol 2026-07-28. Each ends a request, and the call waits for the next. */
-export class QuestionRounds implements SuspendedCall {
-  private readonly answers: QuestionState['answers'];
+/**
+ * The elicitations of one call in protocol 2026-07-28. Each question ends the current request, and the call stays
+ * suspended until the client repeats the request with the answer.
+ */
+export class ElicitationRounds implements SuspendedCall {
+  private readonly answers: ElicitationState['answers'];
   private readonly keys: string[] = [];
-  /** In the order of asking. The client gets one at a time. */
+  /** The unanswered questions, oldest first. The client gets one at a time. */
   private open: OpenQuestion[] = [];
   private readonly place: Share;
   private suspension?: { id: string; key: string; expiry?: NodeJS.Timeout };
 
-  /** `state` is there when the call has started again from the top, and holds the answers so far. */
+  /** A call that has restarted gets a `state`, and takes the answers in it without asking again. */
   constructor(
-    private readonly asking: AskingCall,
-    private readonly questions: Questions,
-    private readonly state?: QuestionState,
+    private readonly eliciting: ElicitingCall,
+    private readonly elicitations: Elicitations,
+    private readonly state?: ElicitationState,
   ) {
     this.answers = { ...state?.answers };
-    this.place = new Share(questions.open);
+    this.place = new Share(elicitations.open);
   }
 
   ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
-    const { operation, caller, identity } = this.asking.call;
+    const { operation, caller, identity } = this.eliciting.call;
     const { state } = this;
     // The caller is checked only now, because the tool's own guards may be the ones that identify it.
     if (state && state.caller !== (state.byPolicy ? identity.owner : digest(defaultName(caller))))
       throw askedAnotherUser(operation);
 
-    // An answer belongs to a question's text, so a run that takes another branch cannot reuse it.
+    // Answers are keyed by the question's text and form, so that a restarted call that asks something else cannot get
+    // the answer to another question.
     const text = digest(JSON.stringify(question));
     const key = `${text}.${this.keys.filter((earlier) => earlier.startsWith(text)).length}`;
     this.keys.push(key);
     if (this.answers[key]) return this.answers[key];
 
-    this.questions.checkRoom(operation);
+    this.elicitations.checkRoom(operation);
     return new Promise((answer) => {
       this.open.push({ key, question, answer });
-      // The signal is that of the call that asks, which may be an inner one that ends before this one.
+      // The question may come from a nested call, which can be aborted while this one goes on. Drop its question then.
       watchSignal(signal, () => (this.open = this.open.filter((other) => other.key !== key)));
       this.sendNext();
     });
   }
 
   resume(marked: ElicitResult | undefined, reply: Reply): void {
-    const answer = marked && takeSender(marked, this.asking.call.options);
+    const answer = marked && unmarkSender(marked, this.eliciting.call.options);
     const key = this.suspension?.key ?? '';
     this.release();
-    this.asking.reply = reply;
+    this.eliciting.reply = reply;
     if (answer) {
       this.answers[key] = answer;
       this.open.find((question) => question.key === key)?.answer(answer);
       this.open = this.open.filter((question) => question.key !== key);
     }
-    this.asking.deliver();
+    this.eliciting.deliverOutcome();
     this.sendNext();
   }
 
-  unwind(error: ToolError): void {
+  abort(error: ToolError): void {
     this.release();
-
-    this.asking.call.abort(error);
+    this.eliciting.call.abort(error);
   }
 
-  /** A tool may finish without its answer. The client will still bring that, and then gets the outcome. */
+  /**
+   * A tool may finish without awaiting its answer. The client will still send one, so the outcome is kept for that
+   * request.
+   */
   onEnded(): void {
-    const { suspension, asking } = this;
-    if (!suspension || asking.call.failure) return this.release();
-    suspension.expiry = setTimeout(() => this.release(), asking.call.runtime.limits.maxTotalMs).unref();
+    const { suspension, eliciting } = this;
+    if (!suspension || eliciting.call.failure) return this.release();
+    suspension.expiry = setTimeout(() => this.release(), eliciting.call.runtime.limits.maxTotalMs).unref();
   }
 
   private sendNext(): void {
-    const { asking, questions } = this;
-    const { call, reply } = asking;
+    const { eliciting, elicitations } = this;
+    const { call, reply } = eliciting;
     const [next] = this.open;
     if (!next || !reply) return;
 
     const { owner } = call.identity;
-    const suspended = { ...questions.suspended.add(this), admitted: owner };
-    const state: QuestionState = {
+    const suspended = { ...elicitations.suspended.add(this), admitted: owner };
+    const state: ElicitationState = {
       call: callDigest(call.operation, call.sentArgs),
       caller: owner,
       byPolicy: true,
       answers: this.answers,
       asked: next.key,
-      task: asking.checkpoint,
+      task: eliciting.checkpoint,
       suspended,
     };
-    asking.reply = undefined;
+    eliciting.reply = undefined;
     this.place.resize(1);
     this.suspension = { id: suspended.id, key: next.key };
-    questions.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
+    elicitations.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
       const failure = explainFailure(error, call);
-      this.unwind(failure);
+      this.abort(failure);
       reply.reject(failure);
     });
   }
@@ -154,7 +165,7 @@ export class QuestionRounds implements SuspendedCall {
   private release(): void {
     if (!this.suspension) return;
     clearTimeout(this.suspension.expiry);
-    this.questions.suspended.delete(this.suspension.id);
+    this.elicitations.suspended.delete(this.suspension.id);
     this.suspension = undefined;
     this.place.resize(0);
   }

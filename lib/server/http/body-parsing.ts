@@ -16,18 +16,22 @@ import {
 import { type FastifyReply, JSON_TYPE } from './exchange.js';
 import { ensureClose, isClosed } from './response-close.js';
 
+/** Where our Express parser leaves its refusal on the request. */
 const REFUSAL = Symbol('refusal');
 
-/** The size of one body, and the memory that all share. */
+/** `limit` is the most bytes of one body, and `pool` the memory that all bodies share. */
 interface BodyLimits {
   readonly limit: number;
   readonly pool: SharedLimit;
 }
 
+/** Stops Fastify's parser when `limits.maxPendingBytes` is used up. */
 class NoRoom extends Error {}
 
 type ExpressRequest = IncomingMessage & {
-  /** What the router matches. It differs from `url` if that is absolute, or on Nest's own platform has escapes. */
+  /**
+   * The path that the router matches. It differs from `url` if that is absolute or, on `platform-node`, has escapes.
+   */
   path?: string;
   body?: unknown;
   rawBody?: Buffer;
@@ -72,6 +76,7 @@ export function installBodyParsing(
   });
 }
 
+/** Why a request's body could not be read or kept, if so. */
 export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined {
   const refusal = (request as ExpressRequest)[REFUSAL];
   return (
@@ -82,9 +87,9 @@ export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined 
 
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
   route.bodyLimit = limit;
-  // One hook for all, since each further kind of hook makes every call slower.
+  // Do everything in `onRequest`, since each further kind of Fastify hook makes every call slower.
   const onRequest: FastifyHook = (request, reply, done) => {
-    // Some clients send the header with every request, and Fastify would then miss the body of a DELETE.
+    // Some clients send `Content-Type` with every request, and Fastify would refuse such a DELETE for its empty body.
     if (request.method === 'DELETE') delete request.headers['content-type'];
     const pending = request.method === 'POST' ? PendingBody.start(pool, request, reply.raw) : undefined;
     if (pending) followFastifyParser(request, pending);
@@ -103,20 +108,23 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
   };
 }
 
-/** It joins in only when the parser starts to read. A listener of its own would make the body flow too early. */
+/**
+ * Counts a body while Fastify's parser reads it. Our `data` listener is added only along with the parser's. Added
+ * earlier, it would start the stream, and the parser would miss the first chunks.
+ */
 function followFastifyParser(request: FastifyRequest, pending: PendingBody): void {
   const { raw } = request;
-  // The parser stops gathering at an error. Destroying the stream would take the refusal's socket with it.
+  // An `error` event makes the parser stop. Destroying the stream would also close the socket that the refusal needs.
   const count = (chunk: Buffer): unknown =>
     pending.hasRoomForChunk(chunk) || raw.off('data', count).emit('error', new NoRoom());
-  // The gate sends the refusal. Until then, a slow guard must not keep the body in memory.
+  // `RequestGate` sends the refusal, after the guards. Drop the body now, or a slow guard would keep it in memory.
   const weigh = (): void => {
     if (request.body !== undefined && !pending.hasRoomForParsed(request.body)) request.body = undefined;
   };
   raw.on('newListener', function join(event) {
     if (event !== 'data') return;
     raw.off('newListener', join).on('data', count).on('error', ignore);
-    // By then the parser has its own listener for the end, which thus comes first.
+    // Listen for `end` only after the first chunk, so that the parser's listener runs before ours and sets the body.
     raw.once('data', () => raw.on('end', weigh));
   });
 }
@@ -128,7 +136,10 @@ function refusalFor(error: FastifyError, limit: number): Refusal | undefined {
   return statusCode === 413 ? requestTooLarge(limit) : statusCode === 415 ? WRONG_TYPE : NOT_JSON;
 }
 
-/** A refusal is kept for the controller to send, so that it passes the app's middleware, CORS included. */
+/**
+ * Our JSON parser for Express. It leaves a refusal for the controller to send, so that the refusal passes through the
+ * app's middleware and gets its CORS headers.
+ */
 function readExpressBody(
   request: ExpressRequest,
   response: ServerResponse,
@@ -180,12 +191,12 @@ interface Sender {
   readonly ip?: string;
 }
 
-/** A body this small takes less memory than its connection does. */
+/** A body this small is not counted, since it takes less memory than its connection does. */
 const SMALL_BYTES = 1024;
 
 const bodies = new WeakMap<object, PendingBody>();
 
-/** Tells clients apart before anything has been verified. It decides who has to wait, and never who may call. */
+/** Names a request's sender for the fair sharing of a limit. Nothing is verified yet, so never use it for access. */
 export function holderOf(request: Sender): Holder {
   const { authorization, 'x-api-key': key, 'mcp-session-id': session } = request.headers;
   return { holderNames: () => [String(authorization ?? key ?? session ?? request.ip)] };
@@ -193,7 +204,7 @@ export function holderOf(request: Sender): Holder {
 
 /** Counts a request's body against `limits.maxPendingBytes`, from its first byte until its response is over. */
 export class PendingBody {
-  /** What the parsed body takes. */
+  /** The bytes that the parsed body takes. */
   memory = 0;
   private readonly share: Share;
   private received = 0;
@@ -224,13 +235,13 @@ export class PendingBody {
     return this.resize((this.received += chunk.length));
   }
 
-  /** Once parsed, the body is held as values too. Its first answer stands. */
+  /** Counts the body at its parsed size, which may be far larger than its text. Later calls repeat the first answer. */
   hasRoomForParsed(body: unknown): boolean {
     return (this.fits ??= this.resize((this.memory = Math.max(this.received, memoryOf(body)))));
   }
 
   private resize(bytes: number): boolean {
-    // After its `close`, nothing would give the share back.
+    // Take no share for a closed response, since nothing would release it.
     if (isClosed(this.response) || this.received <= SMALL_BYTES) return true;
     if (this.share.tryResize(bytes)) return true;
     this.share.resize(0);

@@ -12,6 +12,7 @@ const FLUSH_MS = 1000;
 /** A queued write takes several times the memory of a short event. */
 const WRITE_OVERHEAD = 400;
 
+/** A JSON-RPC message as a server-sent event. */
 export function eventOf(json: string): string {
   return `event: message\ndata: ${json}\n\n`;
 }
@@ -19,21 +20,23 @@ export function eventOf(json: string): string {
 /** The event streams of all endpoints: their cap, their keep-alives, and their end at shutdown. */
 export class OpenStreams {
   readonly limits: Limits;
-  /** It is shared with the responses that are no streams. */
+  /** Also counts the large responses that are not streams. */
   readonly unsent: UnsentOutput;
   private readonly open = new Set<EventStream>();
-  private readonly standing: SharedLimit;
+  private readonly listenStreams: SharedLimit;
   private keepAlive?: NodeJS.Timeout;
 
   constructor({ limits, log }: Runtime) {
     this.limits = limits;
-    this.standing = new SharedLimit(limits.maxStreams);
+    this.listenStreams = new SharedLimit(limits.maxStreams);
     this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
   }
 
-  /** Takes a place for a stream that stands open for notices. A call's own stream needs none. */
+  /**
+   * Counts a stream for notifications against `limits.maxStreams`, or refuses it. A call's own stream is not counted.
+   */
   reserve(onClose: (release: () => void) => void): Refusal | undefined {
-    const place = new Share(this.standing);
+    const place = new Share(this.listenStreams);
     if (!place.tryResize(1)) {
       return refusal(
         503,
@@ -63,9 +66,13 @@ export class OpenStreams {
   }
 }
 
-/** A response of server-sent events. Its client may fall behind by its `results`, and a little more. */
+/**
+ * A response of server-sent events. It is cut off if its client falls behind by more than `results` results of the
+ * largest size, plus 1 MiB.
+ */
 export class EventStream {
   readonly closed: Promise<void>;
+  /** The response's real methods. `sealResponse` replaces them, so that Nest cannot write to an open stream. */
   private readonly unsealed: Pick<ServerResponse, 'write' | 'end' | 'destroy'>;
   private readonly maxBehind: number;
   private over: boolean;
@@ -115,7 +122,7 @@ export class EventStream {
     if (behind === 0) this.queuedWrites = this.queuedBytes = 0;
     this.queuedWrites++;
     this.queuedBytes += chunk.length;
-    // Bytes wait outside the heap.
+    // Write a Buffer, so that unsent data waits outside the JavaScript heap.
     this.unsealed.write(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
     this.response.flush?.();
   }
@@ -129,7 +136,7 @@ export class EventStream {
   end(): void {
     if (this.over) return;
     this.over = true;
-    // The response of `fastify.inject` closes by destroying itself.
+    // Restore `destroy`, since the response of `fastify.inject` closes by destroying itself.
     this.response.destroy = this.unsealed.destroy;
     this.unsealed.end();
   }
@@ -140,25 +147,24 @@ export class EventStream {
   }
 }
 
-/** What one response has waiting. */
+/** The unsent output of one response. */
 export interface Backlog {
   bytes(): number;
   cutOff(): void;
 }
 
-/** The time that a client has to read, since many results may be written before any client has had a turn. */
+/** How long a client may be behind before it is cut off. Many results may be written before any client can read. */
 const GRACE_MS = 2000;
 const WARN_EVERY_MS = 60_000;
 
 /**
- * Bounds what all responses together have waiting for clients that do not read. Over the limit, the clients that
- * have been behind for longest are cut off, so one that reads is not made to pay for one that does not. At twice the
- * limit there is no time of grace.
+ * Enforces `limits.maxUnsentBytes` over all responses. Over the limit, the clients that have been behind for longest
+ * are cut off, so that those who do read are spared. At twice the limit, `GRACE_MS` no longer applies.
  */
 class UnsentOutput {
   /** In the order in which they fell behind. */
   private readonly backlogs = new Map<ServerResponse, { backlog: Backlog; since: number }>();
-  /** Never less than the true sum, which is worked out only when this passes `countAt`. */
+  /** An upper bound of the unsent bytes. The true sum is worked out only when this passes `countAt`. */
   private estimate = 0;
   private countAt: number;
   private nextCount?: NodeJS.Timeout;
@@ -194,10 +200,10 @@ class UnsentOutput {
       backlog.cutOff();
       this.warn();
     }
-    // With some room to spare, or every write would count them all again.
+    // Leave a margin, or near the limit every write would count all responses again.
     this.countAt = Math.max(limit, this.estimate + limit / 20);
     clearTimeout(this.nextCount);
-    // One response alone is bounded by the size of a result.
+    // A single response needs no further check, since the limit on a result's size bounds it.
     const isOver = this.estimate > limit && behind.length + Number(coming > 0) > 1;
     if (isOver) this.nextCount = setTimeout(() => this.makeRoom(), GRACE_MS / 4).unref();
   }

@@ -3,12 +3,12 @@ import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { ignore } from '../../support/waiting.js';
 import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
 import { type Backlog, eventOf, EventStream, type OpenStreams } from './event-stream.js';
-import { HTML_TYPE, pageInPlaceOf } from './html-page.js';
+import { HTML_TYPE, pageForBrowser } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
 
 type Headers = Record<string, string>;
 
-/** What the platforms' requests have in common. */
+/** What the requests of Express, Fastify and `platform-node` have in common. */
 export interface PlatformRequest {
   readonly method: string;
   readonly url: string;
@@ -22,6 +22,7 @@ export interface PlatformRequest {
   auth?: unknown;
 }
 
+/** The parts of Fastify's reply that we use. */
 export interface FastifyReply extends PromiseLike<void> {
   readonly raw: ServerResponse;
   readonly sent: boolean;
@@ -37,12 +38,12 @@ export type PlatformReply = ServerResponse | FastifyReply;
 
 export const JSON_TYPE: Headers = { 'content-type': 'application/json; charset=utf-8' };
 
-/** A smaller body fits in the socket's own buffer. */
+/** A smaller body fits in the socket's own buffer, and is not counted against `limits.maxUnsentBytes`. */
 const LARGE_BYTES = 16 * 1024;
 
 /** One HTTP request and its response, on any platform. */
 export class Exchange {
-  /** For a request in a 2025 session: who its caller is to the endpoint. */
+  /** The caller's name, for a request in a 2025 session. It keeps one user from acting in another's session. */
   identity = '';
   private readonly raw: ServerResponse;
 
@@ -76,16 +77,16 @@ export class Exchange {
     headers: Headers = body === undefined ? {} : JSON_TYPE,
   ): PromiseLike<void> | void {
     const { reply, raw } = this;
-    // An interceptor's timeout, for one, may have answered already.
+    // Something else may have answered already, such as an interceptor's timeout.
     if (raw.headersSent) return;
-    const page = status > 400 && pageInPlaceOf(status, this.request);
+    const page = status > 400 && pageForBrowser(status, this.request);
     if (page) [body, headers] = [page, { ...headers, ...HTML_TYPE }];
     if (body && body.length > LARGE_BYTES) {
-      // Bytes wait outside the heap.
+      // Send a Buffer, so that unsent data waits outside the JavaScript heap.
       if (typeof body === 'string') body = Buffer.from(body);
       this.streams.unsent.add(raw, body.length, wholeBody(raw, body.length));
     }
-    // Fastify sends an empty reply of its own if the handler ends while its hooks are still at work.
+    // Return the reply to be awaited. Fastify sends an empty one if the handler ends while its hooks still run.
     if ('raw' in reply) return reply.code(status).headers(headers).send(body).sent ? undefined : reply;
     reply.statusCode = status;
     for (const name in headers) reply.setHeader(name, headers[name] as string);
@@ -98,7 +99,12 @@ export class Exchange {
     return this.send(refusal.status, text, { ...JSON_TYPE, ...refusal.headers });
   }
 
-  /** Takes the response from the platform, with the headers that it has gathered, such as those of CORS. */
+  /** Counts this response against `limits.maxStreams` until it closes, or gives the refusal. */
+  reserveStream(): Refusal | undefined {
+    return this.streams.reserve((release) => this.onClose(release));
+  }
+
+  /** Starts an event stream. It takes the response over from the platform, and keeps headers such as those of CORS. */
   openStream(results = 1): EventStream {
     const { reply, raw } = this;
     if ('raw' in reply && !raw.headersSent) {
@@ -110,7 +116,7 @@ export class Exchange {
   }
 }
 
-/** A body is held whole until its last byte has gone, or by the app's compression until it has been read. */
+/** All of a body counts as unsent until its last byte has gone, since Node or the app's compression holds all of it. */
 function wholeBody(response: ServerResponse, bytes: number): Backlog {
   const destroy = response.destroy.bind(response);
   return { bytes: () => (response.writableFinished ? 0 : bytes), cutOff: () => destroy() };
@@ -119,14 +125,14 @@ function wholeBody(response: ServerResponse, bytes: number): Backlog {
 /** The kinds of response that a client takes. */
 export type Accepted = 'both' | 'json' | 'stream' | 'neither';
 
-/** What the protocol asks clients to send, and so nearly all do. */
-const USUAL = 'application/json, text/event-stream';
+/** The `Accept` header that the specification asks for, and that nearly all clients send. */
+const USUAL_ACCEPT = 'application/json, text/event-stream';
 const EVENTS_TYPE = { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' };
 
 /** Reads the `Accept` header. Of a type's parameters only `q` counts, since clients add a charset or an API version. */
 export function acceptedBy(exchange: Exchange): Accepted {
   const header = exchange.header('accept');
-  if (!header || header === USUAL) return 'both';
+  if (!header || header === USUAL_ACCEPT) return 'both';
   const wanted = new Map<string, boolean>();
   for (const range of header.toLowerCase().split(',')) {
     const [type = '', ...parameters] = range.split(';').map((part) => part.trim());
@@ -141,19 +147,21 @@ export function acceptedBy(exchange: Exchange): Accepted {
 export function sendAnswer(
   exchange: Exchange,
   json: string | Buffer,
-  headers?: Record<string, string>,
+  headers?: Headers,
 ): PromiseLike<void> | void {
   return acceptedBy(exchange) === 'stream'
     ? exchange.send(200, eventOf(json.toString()), { ...headers, ...EVENTS_TYPE })
     : exchange.send(200, json, headers ? { ...JSON_TYPE, ...headers } : JSON_TYPE);
 }
 
-/** A cancelled request has no response. A stream can be empty and JSON cannot, so that client gets no body. */
+/** Ends the HTTP response of a cancelled request: with an empty stream, or with 202 if the client accepts only JSON. */
 export function sendNoAnswer(exchange: Exchange): PromiseLike<void> | void {
   return acceptedBy(exchange) === 'json' ? exchange.send(202) : exchange.openStream().end();
 }
 
-/** The request as the SDK wants it. It has no body: that was parsed already, and is passed beside it. */
+/**
+ * The request as a Fetch API `Request`, for the SDK. It has no body, since the SDK is given the parsed one separately.
+ */
 export function toWebRequest(exchange: Exchange): Request {
   const { method, headers, url, originalUrl = url } = exchange.request;
   const controller = new AbortController();
@@ -168,12 +176,12 @@ export function toWebRequest(exchange: Exchange): Request {
       signal: controller.signal,
     },
   );
-  // A Request follows its signal only as long as something holds the Request.
+  // The listener mentions `request` to keep it alive. Once it is garbage collected, its signal no longer follows ours.
   exchange.onClose(() => request.signal.aborted || controller.abort());
   return request;
 }
 
-/** Resolves once the response has begun. A stream goes on after that. */
+/** Sends the SDK's Fetch API `Response`. Resolves once the response has begun, and a stream goes on after that. */
 export async function sendWebResponse(exchange: Exchange, response: Response): Promise<void> {
   const headers = Object.fromEntries(response.headers);
   if (!response.body) return exchange.send(response.status, undefined, headers);

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 
 export const HTML_TYPE = { 'content-type': 'text/html; charset=utf-8' };
 
-/** A page of ours. Nothing is escaped, so neither argument may hold text from outside. */
+/** A complete HTML document. Nothing is escaped, so neither argument may hold untrusted text. */
 export function htmlPage(title: string, markup: string): string {
   return `<!doctype html>
 <html lang="en">
@@ -31,8 +31,8 @@ const PAGES: Record<number, string | undefined> = {
   406: page(''),
 };
 
-/** Tells a person who has opened the endpoint what it is. The status and the headers stay those of the refusal. */
-export function pageInPlaceOf(
+/** The body of a refusal for a person who has opened the endpoint in a browser. `undefined` for any other request. */
+export function pageForBrowser(
   status: number,
   request: { method: string; headers: IncomingHttpHeaders },
 ): string | undefined {

@@ -32,7 +32,6 @@ import {
 import type { ServerHost } from '../server-host.js';
 import { bodyRefusalOf, PendingBody } from './body-parsing.js';
 import { DirectPath } from './direct/direct-path.js';
-import type { OpenStreams } from './event-stream.js';
 import { type Exchange, type PlatformRequest, sendWebResponse } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
 import type { SessionSettings } from './legacy/session-settings.js';
@@ -40,39 +39,41 @@ import { ModernHandler } from './modern.handler.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
 
-/** One endpoint: the gate, the token, and then the direct path or the SDK's, in the request's era. */
+/**
+ * One HTTP endpoint. `handle` takes a request through the gate and authorization, and then to the direct path or to the
+ * SDK's handler for the request's era.
+ */
 export class HttpEndpoint {
   private readonly catalog: EndpointCatalog;
   private readonly gate: RequestGate;
   private readonly modern: ModernHandler;
   private readonly legacy: LegacyHandler;
   private readonly direct: DirectPath;
-  /** What has come of each request's token, by Node's request. */
+  /** The result of verifying each request's token, keyed by Node's request, so that it is verified only once. */
   private readonly tokens = new WeakMap<object, { authorization?: string; auth: AuthInfo | Response }>();
 
   constructor(
     private readonly serverHost: ServerHost,
     offer: Offer & TagChoice,
-    streams: OpenStreams,
     settings: SessionSettings,
     private readonly auth?: ResourceServer,
   ) {
     this.catalog = new EndpointCatalog(serverHost.app, offer);
     this.gate = new RequestGate(serverHost);
-    this.modern = new ModernHandler(serverHost, streams);
-    this.legacy = new LegacyHandler(serverHost, streams, settings);
+    this.modern = new ModernHandler(serverHost);
+    this.legacy = new LegacyHandler(serverHost, settings);
     this.direct = new DirectPath(serverHost, this.catalog, settings, (...args) => this.viaSdk(...args));
   }
 
   /**
-   * Verifies a request's token ahead of the app's middleware and guards, which then find it in `request.auth`. A bad one
-   * is refused only in `handle`, so that the refusal has the app's CORS headers and its rate limit counts it.
+   * Verifies a request's token, and puts a good one in `request.auth` for the app's middleware and guards. A bad one is
+   * refused only in `handle`, so that the refusal gets the app's CORS headers and counts against its rate limit.
    */
   async readToken(request: PlatformRequest): Promise<AuthInfo | Response> {
     const raw = request.raw ?? request;
     const { authorization } = request.headers;
     let known = this.tokens.get(raw);
-    // A middleware may have supplied the header since, as from a cookie.
+    // A middleware may have set the header since the first check, for example from a cookie.
     if (!known || known.authorization !== authorization) {
       known = { authorization, auth: await (this.auth as ResourceServer).authenticate(authorization) };
       this.tokens.set(raw, known);
@@ -81,7 +82,9 @@ export class HttpEndpoint {
     return known.auth;
   }
 
-  /** Whether a request has anything in it that runs the app's interceptors itself. One without a good token has nothing. */
+  /**
+   * Whether the global interceptors must skip this request: see `skipsInterceptors`. With a bad token they never do.
+   */
   runsInterceptors(request: PlatformRequest): boolean | Promise<boolean> {
     const runsFor = (auth: AuthInfo | Response | undefined): boolean | Promise<boolean> =>
       !(auth instanceof Response) && skipsInterceptors({ request, auth }, this.catalog);
@@ -91,8 +94,8 @@ export class HttpEndpoint {
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
   async handle(exchange: Exchange): Promise<void> {
     try {
-      // Parsing, the gate and validation each walk the whole body, and the app's routes get a turn in between.
-      // The first wait is for two, since the parser has run in the very phase of the loop that would serve them.
+      // Parsing, the gate and validation each walk the whole body, so let the app's other requests run in between. The
+      // first wait is two turns: the parser ran in the event loop's I/O phase, and one turn would not reach the next.
       const isLarge = (PendingBody.of(exchange.request)?.memory ?? 0) > LARGE_BODY_BYTES;
       if (isLarge) await nextTurn().then(nextTurn);
       const refusal = this.gate.check(exchange);
@@ -123,15 +126,19 @@ export class HttpEndpoint {
     return (await server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
   }
 
-  /** Without `server.auth`, the app's own middleware may have left a verified token where the SDK's would. */
+  /**
+   * Without `server.auth`, the app's own middleware may have put a verified token in `request.auth`, as the SDK's does.
+   */
   private callerOf(exchange: Exchange, auth = asAuthInfo(exchange.request.auth)): Caller {
     const caller = { request: exchange.request, auth };
-    // Now, before a tool's own guards add to the request: a posted answer or cancellation never meets those.
+    // Name the caller before a tool's guards add to the request. A later POST with an answer or a cancellation does not
+    // pass those guards, and must get the same name.
     if (exchange.header('mcp-session-id'))
       exchange.identity = this.serverHost.app.runtime.identities.of(caller).name;
     return caller;
   }
 
+  /** Answers through an SDK server that is made for this request. */
   private viaSdk(exchange: Exchange, caller: Caller): Promise<void> {
     const { kind } = classifyInboundRequest({
       httpMethod: exchange.request.method,
@@ -140,7 +147,7 @@ export class HttpEndpoint {
       mcpNameHeader: exchange.header('mcp-name'),
       body: exchange.request.body,
     });
-    // The SDK's handler also words the refusal of what fits neither era.
+    // A request that fits neither era goes to the modern handler too, where the SDK refuses it.
     const era: Era = kind === 'legacy' ? 'legacy' : 'modern';
     const connection: Connection = {
       era,
@@ -155,7 +162,10 @@ export class HttpEndpoint {
 
 const METHODS = ['GET', 'POST', 'DELETE'];
 
-/** The checks that every request passes first, whichever path then answers it. Both paths get its body tidied. */
+/**
+ * The checks that every request passes first: origin, host, method, body and shutdown. It also removes from the body
+ * each `null` that stands for an absent member.
+ */
 export class RequestGate {
   private readonly origins: string[];
   private readonly originHosts: string[];
@@ -208,8 +218,8 @@ export class RequestGate {
     if (!METHODS.includes(request.method))
       return refusal(405, 'Method not allowed.', { allow: METHODS.join(', ') });
     if (request.method !== 'POST') return undefined;
-    const unread = bodyRefusalOf(request);
-    if (unread) return unread;
+    const bodyRefusal = bodyRefusalOf(request);
+    if (bodyRefusal) return bodyRefusal;
     const type = exchange.header('content-type');
     if (type !== 'application/json' && !isJsonContentType(type)) return WRONG_TYPE;
     const { body } = request;
@@ -222,7 +232,9 @@ export class RequestGate {
     return tooCostly;
   }
 
-  /** Answers and cancellations still get in, for the calls that are being waited for. */
+  /**
+   * Refuses new requests at shutdown. Answers and cancellations still get in, since running calls may wait for them.
+   */
   private checkClosing({ request: { method, body } }: Exchange): Refusal | undefined {
     if (!this.serverHost.closing) return undefined;
     return method === 'GET' || [body].flat().some((message) => requestIdOf(message) !== undefined)
@@ -236,9 +248,9 @@ function hostnameOf(entry: string): string {
 }
 
 /**
- * Whether the global interceptors have to stay off a POST. It is asked before the body has been checked. Besides a call
- * that runs them itself, that holds for an answer or a cancellation: the call that waits for it may hold what an
- * interceptor would wait for, such as a pool's last connection.
+ * Whether the global interceptors must skip a POST, whose body has not been checked yet. They skip a call that runs
+ * them itself. They also skip an answer or a cancellation: the call that waits for it may hold something that an
+ * interceptor needs, such as a pool's last connection, and the two would deadlock.
  */
 function skipsInterceptors(caller: Caller, catalog: EndpointCatalog): boolean | Promise<boolean> {
   const { body } = caller.request as { body: unknown };

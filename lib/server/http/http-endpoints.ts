@@ -24,7 +24,7 @@ import { SessionSettings } from './legacy/session-settings.js';
 
 const endpoints = new WeakMap<Type, McpEndpointOptions>();
 
-/** The route of one endpoint. */
+/** Makes the controller of one endpoint. It is an ordinary route, behind the app's middleware and guards. */
 export function endpointController(endpoint: McpEndpointOptions): Type {
   const controller = ownController({
     name: 'McpController',
@@ -37,7 +37,7 @@ export function endpointController(endpoint: McpEndpointOptions): Type {
   return controller;
 }
 
-/** `undefined` for any other controller. */
+/** The endpoint that a controller serves, or `undefined` if it is not an endpoint's. */
 export function endpointOf(controller: Type): McpEndpointOptions | undefined {
   return endpoints.get(controller);
 }
@@ -78,7 +78,7 @@ export class HttpEndpoints {
     return Boolean(this.host.httpAdapter);
   }
 
-  /** Each with its whole path. None in an app without HTTP. */
+  /** The endpoints, each with its path including the global prefix. An app without HTTP has none. */
   get mounted(): (McpEndpointOptions & TagChoice & { path: string })[] {
     return this.hasHttp ? this.paths.map(({ full }, index) => ({ ...this.offers[index], path: full })) : [];
   }
@@ -87,15 +87,16 @@ export class HttpEndpoints {
     return this.declared.length > 0 ? this.host.httpAdapter : undefined;
   }
 
+  /** Creates the endpoints at boot. `resolve` finds the provider that `server.auth.verifier` names. */
   start(resolve: (token: InjectionToken) => TokenVerifier): void {
     const { serverHost, streams, adapter } = this;
     const { runtime } = serverHost.app;
     if (!adapter) return;
     const resources = this.protect(resolve);
-    const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.lists);
+    const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.listNotices);
     for (const [index, endpoint] of this.declared.entries()) {
       const [offer = endpoint, auth] = [this.offers[index], resources?.servers.get(endpoint)];
-      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, offer, streams, settings, auth));
+      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, offer, settings, auth));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
     serverHost.onClose(async (msLeft) => {
@@ -121,6 +122,7 @@ export class HttpEndpoints {
     return new Exchange(request, reply, this.streams);
   }
 
+  /** Installs a middleware that verifies the bearer token before the app's own middleware and guards run. */
   private readTokensFirst(adapter: HttpServer): void {
     const mcpTokenReader = (
       request: PlatformRequest,
@@ -129,7 +131,7 @@ export class HttpEndpoints {
     ): void => {
       const [path = ''] = request.url.split('?', 1);
       const declared = this.declared.filter((_endpoint, index) => this.paths[index]?.matches(path));
-      // Where the paths of two endpoints fit, only the router knows whose audience the token must have.
+      // If two endpoints match the path, wait for the router to choose, since they may require different audiences.
       const endpoint = declared.length === 1 && this.endpoints.get(declared[0] as McpEndpointOptions);
       if (endpoint && request.headers.authorization) endpoint.readToken(request).then(() => next(), next);
       else next();
@@ -155,7 +157,7 @@ export class HttpEndpoints {
     return undefined;
   }
 
-  /** Straight on the platform, and so outside the prefix and the guards. */
+  /** Mounts a metadata document directly on the platform, so that the global prefix and the guards do not apply. */
   private mountMetadata(adapter: HttpServer, path: string, metadata: string): void {
     const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
     const handler = async (request: PlatformRequest, reply: PlatformReply): Promise<void> =>
@@ -165,10 +167,13 @@ export class HttpEndpoints {
   }
 }
 
-/** The metadata of decorators that open a route, or that have nothing to do with who may use it. */
+/** The metadata keys of decorators that make a route public, or that have nothing to do with access. */
 const RESTRICTS_NOBODY = /public|skip|anonym|unprotected|no.?auth|^THROTTLER:|^swagger\/|^cache_module:/i;
 
-/** An endpoint without `tags` leaves out those of the endpoints that let in fewer callers than the rest. */
+/**
+ * Makes each endpoint without `tags` leave out the tags of the restricted endpoints. Otherwise an open endpoint would
+ * also serve the tools of a guarded one.
+ */
 function withReservedTags(endpoints: readonly McpEndpointOptions[]): (McpEndpointOptions & TagChoice)[] {
   const reserved = endpoints.flatMap((endpoint) =>
     endpoint.tags && isRestricted(endpoint) ? endpoint.tags : [],
@@ -179,7 +184,10 @@ function withReservedTags(endpoints: readonly McpEndpointOptions[]): (McpEndpoin
   );
 }
 
-/** Metadata counts as well as a guard, since `Roles('admin')` is how a global guard is told to restrict a route. */
+/**
+ * Whether an endpoint has its own `resource`, a guard, or unknown metadata. Metadata counts, since a decorator such as
+ * `Roles('admin')` is how a global guard is told to restrict a route.
+ */
 function isRestricted({ resource, decorators = [] }: McpEndpointOptions): boolean {
   class Probe {
     handle(): void {}
@@ -193,8 +201,9 @@ function isRestricted({ resource, decorators = [] }: McpEndpointOptions): boolea
 const SWEEP_MS = 20;
 
 /**
- * Node's `server.close()` waits for sockets that fall idle after it was called, and for those that never
- * carried a request. MCP clients leave both behind: Node's `fetch` opens one after each aborted stream.
+ * Closes idle sockets at shutdown. Node's `server.close()` waits for sockets that fall idle after it was called, and
+ * for those that never carried a request. MCP clients leave both behind: Node's `fetch` opens one after each aborted
+ * stream.
  */
 class IdleSockets {
   private readonly sockets = new Set<Socket>();
@@ -205,12 +214,14 @@ class IdleSockets {
     });
   }
 
-  /** Node takes a socket for idle once its response has ended, though megabytes may still wait to be sent. */
+  /** Waits for unsent output. Node counts a socket as idle once its response has ended, even with megabytes unsent. */
   flushed(ms: number): Promise<void> {
     return waitWhile(() => [...this.sockets].some((socket) => socket.writableLength > 0), ms, SWEEP_MS);
   }
 
-  /** Acts only once the server has stopped listening, since the app may serve its routes a while longer. */
+  /**
+   * Starts closing idle sockets once the server has stopped listening. Until then the app may still serve its routes.
+   */
   endAtClose(): void {
     const { server, sockets } = this;
     if (!server.listening) return;

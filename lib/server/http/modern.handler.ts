@@ -16,30 +16,27 @@ import { TOO_MANY_BYTES } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
 import { mirrorsHeaders } from '../tool.handlers.js';
 import { holderOf } from './body-parsing.js';
-import type { OpenStreams } from './event-stream.js';
 import { acceptedBy, type Exchange, sendWebResponse, toWebRequest } from './exchange.js';
 
-/** Protocol 2026-07-28, through the SDK's handler. */
+/** Serves the requests of protocol 2026-07-28 that do not take the direct path, through the SDK's HTTP handler. */
 export class ModernHandler {
   private readonly handler: McpHttpHandler;
   /** For clients that take no stream. It drops progress and log messages. */
   private readonly jsonHandler: McpHttpHandler;
   private readonly listening: ListenStreams;
+  /** How to make the SDK server for each request. The SDK's factory is given only the `Request`. */
   private readonly factories = new WeakMap<Request, () => Promise<Server | McpServer>>();
 
-  constructor(
-    private readonly serverHost: ServerHost,
-    streams: OpenStreams,
-  ) {
+  constructor(private readonly serverHost: ServerHost) {
     assertMethods(McpServer.prototype, '@modelcontextprotocol/server', 'McpServer', ['toolInputSchemaJson']);
     const factory = ({ requestInfo }: { requestInfo?: Request }): Promise<Server | McpServer> =>
       (this.factories.get(requestInfo as Request) as () => Promise<Server | McpServer>)();
-    // The keep-alives are those of `streams`.
+    // `OpenStreams` sends the keep-alives.
     this.handler = createMcpHandler(factory, { legacy: 'reject', keepAliveMs: 0 });
-    // Its only warning is that it drops them.
+    // Silence the SDK's warning that a JSON response drops notifications.
     const logger = { warn: ignore };
     this.jsonHandler = createMcpHandler(factory, { legacy: 'reject', responseMode: 'json', logger });
-    this.listening = new ListenStreams(serverHost, streams);
+    this.listening = new ListenStreams(serverHost);
   }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
@@ -86,27 +83,24 @@ export class ModernHandler {
 }
 
 const MAX_SUBSCRIPTIONS = 1000;
-/** What one subscription takes in the index of `Notices`. */
+/** The memory that one subscription takes in `Notices`. */
 const SUBSCRIPTION_BYTES = 300;
 
 /**
- * The `subscriptions/listen` streams of protocol 2026-07-28. The SDK would offer every notice to every stream of a
- * handler, so each stream has a handler of its own, whose bus carries only what that stream has asked for.
+ * The `subscriptions/listen` streams. The SDK would offer every notice to every stream of a handler, so each stream has
+ * a handler of its own, whose bus carries only what that stream has asked for.
  */
 class ListenStreams {
   private readonly handlers = new Set<McpHttpHandler>();
 
-  constructor(
-    private readonly serverHost: ServerHost,
-    private readonly streams: OpenStreams,
-  ) {}
+  constructor(private readonly serverHost: ServerHost) {}
 
   async serve(exchange: Exchange, connection: Connection, params: unknown): Promise<void> {
     const { serverHost } = this;
-    const full = this.streams.reserve((release) => exchange.onClose(release));
+    const full = exchange.reserveStream();
     if (full) return exchange.refuse(full);
     const filter = isObject(params) && isObject(params.notifications) ? params.notifications : {};
-    const uris = await keepPermitted(filter, connection);
+    const uris = await dropForbiddenUris(filter, connection);
 
     const share = new Share(serverHost.pendingBytes, holderOf(exchange.request));
     if (!share.tryResize(uris.length * SUBSCRIPTION_BYTES)) return exchange.refuse(TOO_MANY_BYTES);
@@ -114,14 +108,14 @@ class ListenStreams {
       publish: ignore,
       subscribe: (listener) => {
         const undo = [
-          serverHost.lists.listen(connection.caller(), listener),
+          serverHost.listNotices.listen(connection.caller(), listener),
           serverHost.notices.listen(uris.map(resourceSubject), listener),
         ];
         return () => undo.forEach((stop) => stop());
       },
     };
     const newServer = (): Server => new Server(serverHost.app.info, serverHost.serverOptions(connection));
-    // The keep-alives are those of `streams`.
+    // `OpenStreams` sends the keep-alives.
     const handler = createMcpHandler(newServer, { legacy: 'reject', bus, keepAliveMs: 0 });
     this.handlers.add(handler);
     exchange.onClose(() => {
@@ -137,8 +131,11 @@ class ListenStreams {
   }
 }
 
-/** The SDK would let anyone listen to any resource. Its acknowledgement tells the client which are left. */
-async function keepPermitted(filter: JsonObject, { catalog, caller }: Connection): Promise<string[]> {
+/**
+ * Removes the resources that the caller may not watch from the request's filter, and returns the rest. The SDK checks
+ * no access itself. Its acknowledgement tells the client which subscriptions are left.
+ */
+async function dropForbiddenUris(filter: JsonObject, { catalog, caller }: Connection): Promise<string[]> {
   const uris = filter.resourceSubscriptions;
   if (!Array.isArray(uris) || !uris.every((uri) => typeof uri === 'string')) return [];
   const wanted = [...new Set(uris)].slice(0, MAX_SUBSCRIPTIONS);

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 
-const queued = new WeakMap<Socket, Set<ServerResponse>>();
+const pipelined = new WeakMap<Socket, Set<ServerResponse>>();
 
 /**
  * Makes sure that a response emits `close`. Node forgets one that still waits behind another when their connection
@@ -11,9 +11,9 @@ export function ensureClose(response: ServerResponse): void {
   if (response.socket !== null || response.destroyed) return;
   const { socket } = response.req;
   if (socket.destroyed) return abandon(response);
-  const waiting = queued.get(socket) ?? new Set();
-  if (!queued.has(socket)) socket.once('close', () => waiting.forEach(abandon));
-  queued.set(socket, waiting.add(response));
+  const waiting = pipelined.get(socket) ?? new Set();
+  if (!pipelined.has(socket)) socket.once('close', () => waiting.forEach(abandon));
+  pipelined.set(socket, waiting.add(response));
   response.once('socket', () => waiting.delete(response));
 }
 

@@ -10,7 +10,9 @@ import { digest } from '../../support/text.js';
 import type { ServedApp } from '../endpoint-catalog.js';
 import type { ReplicaEvents } from './replica-events.js';
 
-/** Tells MCP clients, on every replica, that something has changed. Changes of tools are announced by themselves. */
+/**
+ * Tells MCP clients, on every replica, that something has changed. Added and removed tools are announced automatically.
+ */
 export class McpNotifier {
   /** @internal */
   constructor(private readonly notices: Notices) {}
@@ -20,45 +22,49 @@ export class McpNotifier {
     this.notices.publish({ kind: 'resource_updated', uri });
   }
 
+  /** Tells clients to list the resources again. */
   resourcesChanged(): void {
     this.notices.publish({ kind: 'resources_list_changed' });
   }
 
+  /** Tells clients to list the prompts again. */
   promptsChanged(): void {
     this.notices.publish({ kind: 'prompts_list_changed' });
   }
 
-  /** For when `server.visible` has changed its mind. */
+  /** Tells clients to list the tools again. Call it when `server.visible` would now decide differently. */
   toolsChanged(): void {
     this.notices.publish({ kind: 'tools_list_changed' });
   }
 }
 
+/** Gets a notice: the event that a list has changed, or that a resource has been updated. */
 export type NoticeListener = (event: ServerEvent) => void;
 
-/** Those who want a subject, looked up when there is a notice about it. */
+/** Gives a subject's listeners at the moment when a notice is delivered. */
 type Audience = () => Iterable<NoticeListener>;
 
-/** Replicas of every version share it, so it keeps its name. */
 const TOPIC = 'notices';
-/** After notices have gone out, further ones are gathered for so long. */
+/** After notices have been sent, further ones are collected for this long, and duplicates merged. */
 const GATHER_MS = 100;
 const MAX_GATHERED = 10_000;
 
-/** A URI may be long, and its subject is kept for as long as somebody listens. */
+/** The subject of a resource's updates. It is a digest, since a URI may be long and is kept while anyone listens. */
 export function resourceSubject(uri: string): string {
   return digest(uri);
 }
 
 /**
- * List changes and resource updates, for the clients of every replica. A notice only says "look again", so those
- * about one subject are merged wherever they wait. Only those who want a subject cost anything.
+ * Delivers list changes and resource updates to the clients of every replica. Each notice has a subject: one list, or
+ * one resource. A notice only says "fetch it again", so those with the same subject are merged, both before the bus and
+ * before delivery. Listeners are indexed by subject, so a notice costs nothing for the others.
  */
 export class Notices {
   private readonly audiences = new SetMap<string, Audience>();
+  /** Notices that wait to be published. */
   private readonly gathered = new Map<string, ServerEvent>();
   private gathering?: NodeJS.Timeout;
-  /** It holds only subjects that somebody here wants. */
+  /** Notices that wait to be delivered, by subject. Only subjects with a listener in this process get in. */
   private readonly undelivered = new Map<string, ServerEvent>();
   private delivering?: Promise<void>;
 
@@ -80,13 +86,13 @@ export class Notices {
     return this.addAudience(subjects, () => [listener]);
   }
 
-  /** Like `listen`, for listeners that come and go. */
+  /** Like `listen`, but the listeners are looked up for each notice. */
   addAudience(subjects: readonly string[], audience: Audience): () => void {
     for (const subject of subjects) this.audiences.add(subject, audience);
     return () => subjects.forEach((subject) => this.audiences.delete(subject, audience));
   }
 
-  /** Sends what waits. */
+  /** Publishes and delivers all waiting notices, for the shutdown. */
   async flush(): Promise<void> {
     clearTimeout(this.gathering);
     this.gathering = undefined;
@@ -116,15 +122,17 @@ export class Notices {
   }
 
   private readonly deliver = outsideCallers(async (): Promise<void> => {
-    // The rest of a burst from the bus arrives first.
+    // Let the rest of a burst from the bus arrive, so that it is merged.
     await nextTurn();
-    // A subject that is set again meanwhile comes round again.
+    // A `Map` iterates over entries that are added meanwhile, so notices that arrive during this loop are delivered
+    // too.
     for (const [subject, event] of this.undelivered) {
       this.undelivered.delete(subject);
       for (const audience of [...this.audiences.get(subject)]) {
         for (const listener of [...audience()]) {
-          this.tell(listener, event);
-          // Awaited either way, since the SDK writes in promise jobs, which have to count against the slice.
+          this.notify(listener, event);
+          // Await even when not yielding. The SDK writes in microtasks, and `shouldYield` has to see the time that they
+          // take.
           await (shouldYield() && nextTurn());
         }
       }
@@ -132,7 +140,7 @@ export class Notices {
     this.delivering = undefined;
   });
 
-  private tell(listener: NoticeListener, event: ServerEvent): void {
+  private notify(listener: NoticeListener, event: ServerEvent): void {
     try {
       listener(event);
     } catch (error) {
@@ -141,7 +149,7 @@ export class Notices {
   }
 }
 
-/** The notification for an event, unless the endpoint does not offer what it is about. */
+/** The MCP notification for a notice, or `undefined` if the endpoint does not declare that capability. */
 export function notificationOf(event: ServerEvent, offered: ServerCapabilities): Notification | undefined {
   if (event.kind === 'resource_updated') {
     return offered.resources && { method: 'notifications/resources/updated', params: { uri: event.uri } };
@@ -151,20 +159,24 @@ export function notificationOf(event: ServerEvent, offered: ServerCapabilities):
 }
 
 const LISTS = ['tools', 'resources', 'prompts'] as const;
-const SUBJECTS = LISTS.map((list) => subjectOf(list));
+const SHARED_LIST_SUBJECTS = LISTS.map((list) => listSubject(list));
 
 type List = (typeof LISTS)[number];
 
-/** Tells clients that a list has changed: all of them, or only those of the user whose own list has. */
+/**
+ * Turns changes of the app's lists into notices: for all clients, or only for the user whose `perUser` list has
+ * changed.
+ */
 export class ListNotices {
   constructor(
     private readonly notices: Notices,
     private readonly app: Pick<ServedApp, 'tools' | 'perUser' | 'features'>,
   ) {}
 
+  /** Publishes a notice for every change, until it is unsubscribed. */
   announceChanges(): Subscription {
     const { tools, perUser, features } = this.app;
-    const announce = (list: List, topic?: string): void => this.notices.publish(eventOf(list, topic));
+    const announce = (list: List, topic?: string): void => this.notices.publish(listEvent(list, topic));
     const all = new Subscription();
     all.add(
       tools.changes$?.subscribe(({ added, removed, updated }) => {
@@ -183,20 +195,22 @@ export class ListNotices {
     return all;
   }
 
-  /** Returns the function that stops listening. */
+  /** Listens to the shared lists, and to the caller's own. Returns a function that stops listening. */
   listen(caller: Caller, listener: NoticeListener): () => void {
     const { perUser } = this.app;
     const listenToOwn = (): (() => void) => {
       const subjects = perUser
         ?.topicsOf(caller)
-        .flatMap((topic) => LISTS.map((list) => subjectOf(list, topic)));
-      return this.notices.listen(subjects ?? [], ({ kind }) => listener(eventOf(kind.split('_')[0] as List)));
+        .flatMap((topic) => LISTS.map((list) => listSubject(list, topic)));
+      return this.notices.listen(subjects ?? [], ({ kind }) =>
+        listener(listEvent(kind.split('_')[0] as List)),
+      );
     };
     let stopOwn: (() => void) | undefined = listenToOwn();
-    const stopShared = this.notices.listen(SUBJECTS, (event) => {
+    const stopShared = this.notices.listen(SHARED_LIST_SUBJECTS, (event) => {
       listener(event);
-      // A `perUser` server may have been added.
-      if (event.kind !== subjectOf('tools') || !perUser?.isUsed || !stopOwn) return;
+      // The change may be a new `perUser` server, which gives the caller a new topic to listen to.
+      if (event.kind !== listSubject('tools') || !perUser?.isUsed || !stopOwn) return;
       stopOwn();
       stopOwn = listenToOwn();
     });
@@ -208,11 +222,11 @@ export class ListNotices {
   }
 }
 
-/** A change for one user goes on the bus as a kind of event of its own, which a replica of an older version ignores. */
-function subjectOf(list: List, topic?: string): string {
+/** The subject of a list's changes. With a `topic`, it is that of one user's list. */
+function listSubject(list: List, topic?: string): string {
   return topic ? `${list}_of ${topic}` : `${list}_list_changed`;
 }
 
-function eventOf(list: List, topic?: string): ServerEvent {
-  return { kind: subjectOf(list, topic) } as ServerEvent;
+function listEvent(list: List, topic?: string): ServerEvent {
+  return { kind: listSubject(list, topic) } as ServerEvent;
 }

@@ -16,19 +16,23 @@ export interface McpBus {
 interface Listening {
   readonly topic: string;
   listener(payload: never): void;
-  /** Its place among those that are not indexed yet. */
+  /** Its index in `unindexed`, until it moves to `byTopic`. */
   slot?: number;
 }
 
 /**
- * Topics that span the replicas. A message is delivered here first and then put on the bus, so one replica
- * works as before while the bus is down. On the bus it is `{ origin, topic, payload }` as JSON.
+ * Publish and subscribe across an app's replicas. A message is delivered in this process first and then put on the bus,
+ * so a replica still serves its own clients while the bus is down. On the bus it is `{ origin, topic, payload }` as
+ * JSON.
  */
 export class ReplicaEvents {
   /** This replica's address. */
   readonly origin: string = randomUUID();
   private readonly byTopic = new SetMap<string, Listening>();
-  /** Every 2025 call listens for a cancellation and few get one, so a listener is indexed only when a message comes. */
+  /**
+   * New listeners, which move to `byTopic` only when a message comes. Every call in a 2025 session listens for its
+   * cancellation and few get one, so indexing each at once would slow all calls.
+   */
   private readonly unindexed = new Slots<Listening>();
 
   constructor(
@@ -48,6 +52,7 @@ export class ReplicaEvents {
     await this.bus?.close?.();
   }
 
+  /** Returns a function that stops listening. */
   on<Payload>(topic: string, listener: (payload: Payload) => void): () => void {
     const entry: Listening = { topic, listener };
     entry.slot = this.unindexed.add(entry);
@@ -60,7 +65,7 @@ export class ReplicaEvents {
     this.putOnBus(topic, payload);
   }
 
-  /** Sends to a topic that only the replica `origin` listens to. If that is this one, the bus is left out. */
+  /** Sends to a topic that only the replica `origin` listens to. If that is this replica, the bus is skipped. */
   send(origin: string, topic: string, payload: unknown): void {
     if (origin === this.origin) this.deliver(topic, payload);
     else this.putOnBus(topic, payload);

@@ -38,17 +38,17 @@ export async function bootstrapStdio(
   const { limits, log } = serverHost.app.runtime;
   const transport = new LineTransport(process.stdin, write, limits, serverHost.pendingBytes);
   app.enableShutdownHooks(['SIGTERM', 'SIGINT']);
-  // An empty write ends after those before it.
+  // Flush stdout: the callback of an empty write runs after those of all earlier writes.
   serverHost.onClose((msLeft) => settlesWithin(msLeft, write('')));
 
   const stop = async (): Promise<void> => {
-    // Before any destroy hook, so that `echo … | node main.js` gets its answer.
+    // Answer the open requests before any destroy hook runs, so that `echo … | node main.js` gets its answer.
     if (!(await settlesWithin(limits.shutdownMs, transport.finish()))) await serverHost.app.runtime.drain(0);
     await app.close().catch((error: unknown) => {
       process.exitCode = 1;
       logFailure(log, 'The app did not close cleanly', error);
     });
-    // The host has gone, and nothing else will end a process that some timer keeps alive.
+    // The client has gone, so nothing else would end a process that one of the app's timers keeps alive.
     setTimeout(() => process.exit(), EXIT_GRACE_MS).unref();
   };
   let stopping: Promise<void> | undefined;
@@ -77,7 +77,10 @@ async function createApp(
   return app.init();
 }
 
-/** An app with controllers has a `main.ts`, whose guards, pipes and serializer would be missing without a word. */
+/**
+ * Stops the boot of an app with controllers and no `configure`. Its tools would silently run without the guards, pipes
+ * and serializer that its `main.ts` sets up.
+ */
 async function refuseControllers(app: INestApplicationContext): Promise<void> {
   const types = app
     .get(DiscoveryService, { strict: false })
@@ -91,6 +94,7 @@ async function refuseControllers(app: INestApplicationContext): Promise<void> {
   );
 }
 
+/** The app's `ServerHost`. Throws if the app does not import the module. */
 export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerHost {
   try {
     return app.get(ServerHost, { strict: false });
@@ -101,7 +105,7 @@ export function serverHostOf(app: Pick<INestApplicationContext, 'get'>): ServerH
   }
 }
 
-/** Returns the only way left to write to stdout. */
+/** Redirects `process.stdout.write` to stderr, and returns the only function that still writes to stdout. */
 function reserveStdout(): (line: Buffer | string) => Promise<void> {
   const write = process.stdout.write.bind(process.stdout);
   process.stdout.write = process.stderr.write.bind(process.stderr);

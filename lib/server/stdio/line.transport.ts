@@ -31,14 +31,14 @@ const ID_IN_USE: Refusal = {
 };
 const ONE_CLIENT: Holder = { holderNames: () => [] };
 
-/** A batch whose responses are being gathered. It is open while a message is still to be taken or answered. */
+/** A batch whose responses are being collected. `open` counts its messages that are not yet dispatched or answered. */
 interface Batch {
   readonly responses: BatchResponses;
   readonly ids: RequestId[];
   open: number;
 }
 
-/** The server's side of stdio. Unlike the SDK's, it answers a bad line with the reason, and goes on. */
+/** The server's stdio transport. Unlike the SDK's, it answers a bad line with the reason, and stays open. */
 export class LineTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onclose?: () => void;
@@ -58,7 +58,7 @@ export class LineTransport implements Transport {
   ) {
     this.output = new LineOutput(write, limits.maxUnsentBytes);
     this.input = new LineInput(input, limits.maxRequestBytes, {
-      // A client that does not read is not read from either, since even a refusal would have to wait.
+      // Stop reading from a client that does not read its output. Even our refusals would pile up in memory.
       whenReady: () => this.output.room,
       line: (text) => this.receive(text),
       discarded: (id) => this.refuse(requestTooLarge(limits.maxRequestBytes), id),
@@ -69,7 +69,7 @@ export class LineTransport implements Transport {
     this.input.start();
   }
 
-  /** For the end of the input: resolves once what has been read has been answered. */
+  /** Call it when the input has ended. Resolves once every request has been answered. */
   async finish(): Promise<void> {
     await this.input.finish();
     return new Promise((resolve) => (this.unanswered.size === 0 ? resolve() : (this.onAnswered = resolve)));
@@ -97,7 +97,7 @@ export class LineTransport implements Transport {
     if (refusal) return this.refuse(refusal, requestIdOf(body));
     dropAbsentNulls(body);
     if (Array.isArray(body)) this.receiveBatch(body);
-    else this.take(body);
+    else this.dispatch(body);
   }
 
   private receiveBatch(messages: unknown[]): void {
@@ -107,17 +107,17 @@ export class LineTransport implements Transport {
     const batch: Batch = { responses, ids: [], open: messages.length };
     this.input.insert(
       messages.map((message) => () => {
-        this.take(message, batch);
+        this.dispatch(message, batch);
         this.countDown(batch);
       }),
     );
   }
 
-  private take(message: unknown, batch?: Batch): void {
+  private dispatch(message: unknown, batch?: Batch): void {
     const id = requestIdOf(message);
     if (!isSpecType.JSONRPCMessage(message)) return this.refuse(NOT_JSON_RPC, id, batch);
     const { method, params } = message as { method?: string; params?: { requestId?: RequestId } };
-    // A subscription stands open, so nothing waits for its response.
+    // A subscription stays open, so neither a batch nor the shutdown may wait for its response.
     if (id !== undefined && method !== 'subscriptions/listen') {
       if (this.batches.has(id)) return this.refuse(ID_IN_USE, id, batch);
       if (!this.admit(id, message)) return this.refuse(TOO_MANY_BYTES, id, batch);
@@ -132,7 +132,7 @@ export class LineTransport implements Transport {
     this.onmessage?.(message as JSONRPCMessage);
   }
 
-  /** Ends a batch's wait for a request, which has no response if it was cancelled. False if it is in no batch. */
+  /** Gives a request's batch its response, or none if it was cancelled. Returns false if the request is in no batch. */
   private leaveBatch(id: RequestId | undefined, response?: JSONRPCMessage): boolean {
     const batch = this.batches.get(id);
     if (!batch) return false;
@@ -168,13 +168,13 @@ export class LineTransport implements Transport {
 interface LineReader {
   line(text: string): void;
   discarded(id?: RequestId): void;
-  /** While this gives a promise, no line is taken. */
+  /** If it returns a promise, the next line waits for that. */
   whenReady(): Promise<void> | undefined;
 }
 
 /**
- * What comes from a stdio client, one line for each turn of the event loop. One chunk can hold a thousand requests,
- * whose results would otherwise all be in memory before the first is sent.
+ * Reads a stdio client's input, one line for each turn of the event loop. One chunk can hold a thousand requests, whose
+ * results would otherwise all be in memory before the first is sent.
  */
 class LineInput {
   private readonly splitter: LineSplitter;
@@ -196,12 +196,12 @@ class LineInput {
     this.input.on('data', this.onData);
   }
 
-  /** Runs the steps before any further line, paced as lines are. It is for the reader to call from `line`. */
+  /** Queues steps ahead of the remaining lines, one for each turn. Call it only from the reader's `line`. */
   insert(steps: (() => void)[]): void {
     this.queue.unshift(...steps);
   }
 
-  /** For the end of the input: resolves once every line has been taken, the last one too. */
+  /** Resolves once every line has been handed to the reader, including a last one without a newline. */
   async finish(): Promise<void> {
     this.splitter.flush();
     await this.read();
@@ -245,9 +245,12 @@ const NOT_READING = {
     'The request has run, but its result was dropped, because too much earlier output is still unread.',
 };
 
-/** What goes to a stdio client, of which at most about `limit` bytes may wait. */
+/** Writes to a stdio client, and keeps at most about `limit` bytes waiting for it to read. */
 class LineOutput {
-  /** Set while half of the limit is taken. The other half is for the results of the calls that are running. */
+  /**
+   * Set while over half of the limit is used, and resolves when that ends. The rest is kept for the results of running
+   * calls.
+   */
   room?: Promise<void>;
   private onRoom?: () => void;
   private unsent = 0;

@@ -30,7 +30,7 @@ export function serveConnection(
 ): void {
   const { request, auth, skipGuards } = callerIn(options);
   const catalog = new EndpointCatalog(serverHost.app, options);
-  // A request for each call, as over HTTP: request scope hangs on it, and guards write to it.
+  // Each call gets a new request object, as over HTTP: Nest's request scope is keyed by it, and guards write to it.
   const caller = (): Caller => ({
     request: request && standInRequest({ auth, ...(request as object) }),
     auth,
@@ -39,7 +39,7 @@ export function serveConnection(
 
   let announce: NoticeListener = ignore;
   const listener: NoticeListener = (event) => announce(event);
-  const stopListening = serverHost.lists.listen(caller(), listener);
+  const stopListening = serverHost.listNotices.listen(caller(), listener);
   const watched = new RecentMap<string, () => void>(MAX_WATCHED, (unwatch) => unwatch());
   const watch = (uri: string, wanted: boolean): void => {
     const subject = resourceSubject(uri);
@@ -55,7 +55,7 @@ export function serveConnection(
     const server = options.extensions ? new McpServer(info, options).server : new Server(info, options);
     const extensions = options.extensions?.map(({ id }) => id) ?? [];
     serverHost.registerHandlers(server, { ...connection, extensions });
-    // In the modern era, the SDK knows what the client listens for, but not what it may.
+    // For a 2026 client, the SDK filters by what the client subscribed to, but does not check that it may read that.
     const mayHear = (event: ServerEvent): boolean | Promise<boolean> =>
       era === 'legacy' || event.kind !== 'resource_updated' || catalog.mayWatch(event.uri, caller());
     const send = async (event: ServerEvent): Promise<void> => {
@@ -70,7 +70,7 @@ export function serveConnection(
     transport,
     maxSubscriptions: serverHost.app.runtime.limits.maxStreams,
   });
-  // The SDK answers `subscriptions/listen` itself, and tells nobody which resources it names.
+  // The SDK answers `subscriptions/listen` itself and has no hook for it, so read the URIs from the passing message.
   const { onmessage, onclose } = transport;
   transport.onmessage = (message, extra) => {
     for (const uri of listenedResources(message)) watch(uri, true);

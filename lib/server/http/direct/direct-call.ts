@@ -27,7 +27,7 @@ import { type ToolAnswer, toolAnswer } from '../../tool.handlers.js';
 import type { EventStream } from '../event-stream.js';
 import { acceptedBy, type Exchange, sendAnswer, sendNoAnswer, toWebRequest } from '../exchange.js';
 import type { SessionSettings } from '../legacy/session-settings.js';
-import { SessionQuestions, SessionServer } from '../legacy/session.js';
+import { ServerRequests, SessionServer } from '../legacy/session.js';
 import type { DirectRequest } from './regular-request.js';
 import type { Span, Tracing } from './tracing.js';
 
@@ -36,13 +36,13 @@ export interface DirectHost {
   readonly serverHost: ServerHost;
   readonly catalog: EndpointCatalog;
   readonly settings: SessionSettings;
-  /** The `_meta` that names the server, in protocol 2026-07-28. */
-  readonly stamp: object;
+  /** The `_meta` that names the server in every result of protocol 2026-07-28. */
+  readonly serverMeta: object;
   /** Only in an app with `openTelemetry`. */
   readonly tracing?: Tracing;
 }
 
-/** One `tools/call` on the direct path, from its start to its answer. */
+/** One `tools/call` on the direct path, from its start to its answer. It is also the `Peer` that the call sees. */
 export class DirectCall implements Peer {
   readonly via = 'http';
   readonly era: Era;
@@ -53,7 +53,7 @@ export class DirectCall implements Peer {
   private running!: InboundCall<ToolResult>;
   private span?: Span;
   private context?: ServerContext;
-  private line?: Promise<BackChannel>;
+  private channel?: Promise<BackChannel>;
   private ended?: 'cancelled' | 'closed';
 
   constructor(
@@ -86,9 +86,9 @@ export class DirectCall implements Peer {
   }
 
   get mcp(): ServerContext {
-    return (this.context ??= standInContext(
+    return (this.context ??= directContext(
       this.request,
-      async () => (await this.openLine()).contextFor(this.mcp),
+      async () => (await this.openChannel()).contextFor(this.mcp),
       () => this.running.call.signal,
     ));
   }
@@ -125,7 +125,7 @@ export class DirectCall implements Peer {
   private async answer(): Promise<ToolAnswer> {
     const result = await this.runTool();
     if (!isInputRequiredResult(result)) return result;
-    return (await this.openLine()).settle(result, this.mcp, (withAnswers) => {
+    return (await this.openChannel()).requestInput(result, this.mcp, (withAnswers) => {
       this.context = withAnswers;
       return this.runTool();
     });
@@ -137,10 +137,10 @@ export class DirectCall implements Peer {
     return toolAnswer(this.running.outcome, binding.operation.definition, this, this.host.catalog);
   }
 
-  private async openLine(): Promise<BackChannel> {
-    const line = await (this.line ??= BackChannel.open(this.request, this.response, this.host));
-    if (this.ended) await line.close();
-    return line;
+  private async openChannel(): Promise<BackChannel> {
+    const channel = await (this.channel ??= BackChannel.open(this.request, this.response, this.host));
+    if (this.ended) await channel.close();
+    return channel;
   }
 
   /** The client has cancelled the request, or its response is over. */
@@ -148,11 +148,12 @@ export class DirectCall implements Peer {
     this.ended ??= how;
     this.span?.end({ type: how });
     this.running.onRequestEnd();
-    if (this.line) this.openLine().catch((error: Error) => this.response.fail(error));
+    // Now that `ended` is set, this closes the channel, even one that is still opening.
+    if (this.channel) this.openChannel().catch((error: Error) => this.response.fail(error));
   }
 
   private sendResult(answer: ToolAnswer): void {
-    const result = this.era === 'legacy' ? answer : this.stamped(answer);
+    const result = this.era === 'legacy' ? answer : this.asModernResult(answer);
     this.span?.end({ type: 'result', result });
     this.response.end(this.ended ? undefined : { jsonrpc: '2.0', id: this.request.message.id, result });
   }
@@ -168,16 +169,16 @@ export class DirectCall implements Peer {
     );
   }
 
-  private stamped(answer: ToolAnswer): object {
-    const { stamp } = this.host;
-    const _meta = answer._meta ? { ...stamp, ...answer._meta } : stamp;
+  private asModernResult(answer: ToolAnswer): object {
+    const { serverMeta } = this.host;
+    const _meta = answer._meta ? { ...serverMeta, ...answer._meta } : serverMeta;
     if ('resultType' in answer) return { ...answer, _meta };
     const { content, structuredContent, isError } = answer;
     return { content, structuredContent, isError, resultType: 'complete', _meta };
   }
 }
 
-/** The response to one direct call. It is JSON, unless the call has something to say ahead of its answer. */
+/** The response to one direct call. It is JSON, and becomes an event stream if a message is sent before the answer. */
 class DirectResponse {
   /** Resolves once the response has begun. */
   readonly begun: Promise<void>;
@@ -197,7 +198,7 @@ class DirectResponse {
     return acceptedBy(this.exchange) === 'json';
   }
 
-  /** Sends a notification or a request, which a client that takes only JSON does not get. */
+  /** Sends a notification or a request before the answer. It is dropped if the client accepts only JSON. */
   sendAhead(message: object): void {
     if (this.isOver || this.takesOnlyJson) return;
     const json = JSON.stringify(message);
@@ -205,7 +206,7 @@ class DirectResponse {
     this.begin();
   }
 
-  /** Without an answer, the call was cancelled. A stream has its status already, and keeps it. */
+  /** Ends the response, without an `answer` if the call was cancelled. An open stream has sent its status already. */
   end(answer?: object, status = 200): void {
     const { exchange, stream } = this;
     const json = answer && JSON.stringify(answer);
@@ -217,7 +218,7 @@ class DirectResponse {
     else this.begin(status === 200 ? sendAnswer(exchange, json) : exchange.send(status, json));
   }
 
-  /** For a fault of our own, which the endpoint answers if the response has not begun. */
+  /** For an internal error. A stream is cut off. Otherwise `begun` rejects, and the endpoint answers with a 500. */
   fail(error: Error): void {
     this.isOver = true;
     if (this.stream) this.stream.cutOff();
@@ -225,18 +226,21 @@ class DirectResponse {
   }
 }
 
-type Talking = 'send' | 'notify' | 'log' | 'elicitInput' | 'requestSampling';
+type ClientMethod = 'send' | 'notify' | 'log' | 'elicitInput' | 'requestSampling';
 
-/** What a direct call has in place of the SDK's request context. It asks for `talker` only to talk to the client. */
-function standInContext(
+/**
+ * A direct call's `context.mcp`, in the shape of the SDK's request context. Only the methods that send something to the
+ * client ask for `channelContext`, so most calls never open a `BackChannel`.
+ */
+function directContext(
   { message, exchange, caller, session }: DirectRequest,
-  talker: () => Promise<ServerContext>,
+  channelContext: () => Promise<ServerContext>,
   signal: () => AbortSignal,
 ): ServerContext {
-  const talking =
-    (name: Talking) =>
+  const viaChannel =
+    (name: ClientMethod) =>
     async (...args: unknown[]): Promise<never> =>
-      Reflect.apply((await talker()).mcpReq[name], undefined, args) as Promise<never>;
+      Reflect.apply((await channelContext()).mcpReq[name], undefined, args) as Promise<never>;
   let webRequest: Request | undefined;
   return {
     sessionId: session?.id,
@@ -249,11 +253,11 @@ function standInContext(
       get signal() {
         return signal();
       },
-      send: talking('send'),
-      notify: talking('notify'),
-      log: talking('log'),
-      elicitInput: talking('elicitInput'),
-      requestSampling: talking('requestSampling'),
+      send: viaChannel('send'),
+      notify: viaChannel('notify'),
+      log: viaChannel('log'),
+      elicitInput: viaChannel('elicitInput'),
+      requestSampling: viaChannel('requestSampling'),
     },
     http: {
       authInfo: caller.auth,
@@ -264,15 +268,16 @@ function standInContext(
   };
 }
 
+/** The envelope's keys of a request's `_meta`, or all the others. The SDK's context keeps the two apart. */
 function partOf(meta: JsonObject = {}, inEnvelope: boolean): JsonObject | undefined {
   const entries = Object.entries(meta).filter(([key]) => ENVELOPE_KEYS.includes(key) === inEnvelope);
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
 /**
- * What a direct call talks to its client with, if it has more to say than progress. This SDK server gets no request and
- * sends no result. It checks the call's questions and log messages, writes them to the call's response, and waits for
- * the answers.
+ * An SDK server through which a direct call sends its client anything other than progress. It gets no request and sends
+ * no result. It validates the call's elicitation requests and log messages, writes them to the call's response, and
+ * waits for the client's answers.
  */
 class BackChannel extends SessionServer {
   private readonly closed = new AbortController();
@@ -284,44 +289,44 @@ class BackChannel extends SessionServer {
   ): Promise<BackChannel> {
     const { message, session } = request;
     const { info, openTelemetry } = host.serverHost.app;
-    const line = new BackChannel(info, { capabilities: host.catalog.capabilities, openTelemetry });
-    if (message.era === 'modern') line._negotiatedProtocolVersion = MODERN_VERSION;
-    if (session) await line.restore(session, host.settings.logLevel(session));
-    line.onclose = () => line.closed.abort();
-    await line.connect(transportFor(request, response));
-    return line;
+    const channel = new BackChannel(info, { capabilities: host.catalog.capabilities, openTelemetry });
+    if (message.era === 'modern') channel._negotiatedProtocolVersion = MODERN_VERSION;
+    if (session) await channel.restore(session, host.settings.logLevel(session));
+    channel.onclose = () => channel.closed.abort();
+    await channel.connect(transportFor(request, response));
+    return channel;
   }
 
-  /** A request's context, with the members that talk to the client. */
-  contextFor(silent: ServerContext): ServerContext {
+  /** Completes a `directContext` with the SDK's real methods for sending to the client. */
+  contextFor(direct: ServerContext): ServerContext {
     const mcpReq = {
-      ...silent.mcpReq,
+      ...direct.mcpReq,
       signal: this.closed.signal,
       send: this.request.bind(this),
       notify: this.notification.bind(this),
     };
-    return { ...silent, mcpReq: this.buildContext({ sessionId: silent.sessionId, mcpReq }).mcpReq };
+    return { ...direct, mcpReq: this.buildContext({ sessionId: direct.sessionId, mcpReq }).mcpReq };
   }
 
   /**
-   * Takes a result that asks for input. For a 2026 client the SDK checks it, and it stands. A 2025 client knows no such
-   * result, so the SDK asks it the questions, and calls `runAgain` with the answers.
+   * Handles an `input_required` result as the SDK would. For a 2026 client the SDK validates it and returns it. A 2025
+   * client knows no such result, so the SDK sends it the requests, and calls `runAgain` with the answers.
    */
-  settle(
-    asking: InputRequiredResult,
-    silent: ServerContext,
+  requestInput(
+    result: InputRequiredResult,
+    direct: ServerContext,
     runAgain: (context: ServerContext) => Promise<ToolAnswer>,
   ): Promise<ToolAnswer> {
-    const first = this.contextFor(silent);
+    const first = this.contextFor(direct);
     this.setRequestHandler('tools/call', (_request, context) =>
-      context === first ? asking : runAgain(context),
+      context === first ? result : runAgain(context),
     );
     return this.runHandler('tools/call', { name: '' }, first) as Promise<ToolAnswer>;
   }
 }
 
 function transportFor({ session, caller }: DirectRequest, response: DirectResponse): Transport {
-  const questions = new SessionQuestions(session, caller, (answer) => transport.onmessage?.(answer));
+  const requests = new ServerRequests(session, caller, (answer) => transport.onmessage?.(answer));
   const transport: Transport = {
     sessionId: session?.id,
     async start() {},
@@ -329,10 +334,10 @@ function transportFor({ session, caller }: DirectRequest, response: DirectRespon
       const sent = message as JSONRPCRequest | JSONRPCNotification;
       if ('id' in sent && response.takesOnlyJson)
         throw new Error(`${sent.method} cannot be sent: ${ONLY_JSON}`);
-      response.sendAhead(questions.outbound(sent));
+      response.sendAhead(requests.outbound(sent));
     },
     async close() {
-      questions.close();
+      requests.close();
       transport.onclose?.();
     },
   };

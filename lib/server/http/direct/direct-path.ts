@@ -15,12 +15,13 @@ import { type DirectRequest, RegularRequests } from './regular-request.js';
 import { Tracing } from './tracing.js';
 
 /**
- * Answers regular `tools/call` and `tools/list` requests without the SDK's plumbing for each
- * request, which costs several times the call. It comes after the same gate, asks the same `EndpointCatalog` and
- * makes the same `InboundCall`. A request is left to the SDK before its tool starts, or not at all.
+ * Answers regular `tools/call` and `tools/list` requests without making an SDK server for each, which costs several
+ * times as much as the call. It comes after the same gate as the SDK's path, asks the same `EndpointCatalog` and makes
+ * the same `InboundCall`. It may hand a request over to the SDK, but never once the tool has started.
  */
 export class DirectPath {
   private readonly regular = new RegularRequests();
+  /** The last `tools/list` response for each revision. It is valid while the catalog gives the same array. */
   private readonly lists = new Map<Revision, { tools: readonly ToolCallback[]; body: Promise<ListBody> }>();
   private readonly host: DirectHost;
 
@@ -32,10 +33,10 @@ export class DirectPath {
   ) {
     const { info, openTelemetry } = serverHost.app;
     const tracing = openTelemetry ? new Tracing(info) : undefined;
-    this.host = { serverHost, catalog, settings, stamp: { [SERVER_INFO_META_KEY]: info }, tracing };
+    this.host = { serverHost, catalog, settings, serverMeta: { [SERVER_INFO_META_KEY]: info }, tracing };
   }
 
-  /** `undefined` for a request that is not regular. */
+  /** Answers a request, or returns `undefined` if it is not regular and has to go to the SDK. */
   answer(exchange: Exchange, caller: Caller): Promise<void> | undefined {
     const message = this.regular.read(exchange);
     if (!message) return undefined;
@@ -70,7 +71,7 @@ export class DirectPath {
         resultType: 'complete',
         ttlMs: 0,
         cacheScope: 'private',
-        _meta: this.host.stamp,
+        _meta: this.host.serverMeta,
       };
       const entryOf = (tool: ToolCallback): object =>
         servedTool(tool, era, revision, this.serverHost.app.features);
@@ -83,6 +84,7 @@ export class DirectPath {
   private async call(request: DirectRequest, name: string): Promise<void> {
     const { message, exchange, caller } = request;
     const target = await this.catalog.target(name, message.args, caller);
+    // Only the SDK's path reports an unknown tool, and compares mirrored headers with the arguments.
     if (!target || (message.era === 'modern' && mirrorsHeaders(target.binding.operation.definition))) {
       return this.viaSdk(exchange, caller);
     }
@@ -90,11 +92,14 @@ export class DirectPath {
   }
 }
 
-/** For what comes before the result, which holds the request's id. */
-const ROOM = 128;
+/** The space at the start of a buffer for the part of the response that has the request's id. */
+const HEAD_BYTES = 128;
 const MAX_SPARES = 16;
 
-/** The response to `tools/list`, written out once. Its copies are used again: a new one costs more than sending it. */
+/**
+ * The response to `tools/list`, serialized once. Each request borrows a copy and writes its id in front. The copies are
+ * reused, since allocating one costs more than sending it.
+ */
 class ListBody {
   private readonly spares: Buffer[] = [];
 
@@ -118,10 +123,10 @@ class ListBody {
   send(exchange: Exchange, id: RequestId): PromiseLike<void> | void {
     const { tail, spares } = this;
     const head = Buffer.from(`{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":`);
-    if (head.length > ROOM) return sendAnswer(exchange, Buffer.concat([head, tail]));
+    if (head.length > HEAD_BYTES) return sendAnswer(exchange, Buffer.concat([head, tail]));
 
-    const copy = spares.pop() ?? Buffer.concat([Buffer.alloc(ROOM), tail]);
-    const body = copy.subarray(ROOM - head.length);
+    const copy = spares.pop() ?? Buffer.concat([Buffer.alloc(HEAD_BYTES), tail]);
+    const body = copy.subarray(HEAD_BYTES - head.length);
     head.copy(body);
     exchange.onClose(() => spares.length < MAX_SPARES && spares.push(copy));
     return sendAnswer(exchange, body);

@@ -18,7 +18,7 @@ const LIST_KEYS = ['_meta'];
 const MAX_ENVELOPES = 64;
 const MAX_ENVELOPE_LENGTH = 2048;
 
-/** A `tools/call`, or without a name a `tools/list`, that has nothing unusual about it. */
+/** A well-formed `tools/call` or `tools/list` with only the usual members. A list has no `name`. */
 interface RegularRequest {
   readonly era: Era;
   readonly id: RequestId;
@@ -28,7 +28,7 @@ interface RegularRequest {
   readonly progressToken?: ProgressToken;
 }
 
-/** A regular request, with all that is known of it. */
+/** A regular request with its HTTP exchange, caller and session. */
 export interface DirectRequest {
   readonly message: RegularRequest;
   readonly exchange: Exchange;
@@ -37,9 +37,9 @@ export interface DirectRequest {
   readonly revision: Revision;
 }
 
-/** Picks out regular requests. It refuses nothing: what it is not sure of is left to the SDK. */
+/** Recognizes regular requests. It refuses nothing: any request that it is unsure of is left to the SDK. */
 export class RegularRequests {
-  /** The envelopes that the SDK has found valid, latest first. A client repeats its own with every request. */
+  /** The envelopes that the SDK has found valid, newest first. A client sends the same one with every request. */
   private readonly valid: unknown[][] = [];
 
   read(exchange: Exchange): RegularRequest | undefined {

@@ -16,13 +16,13 @@ export interface Span {
   end(outcome: SpanOutcome): void;
 }
 
-/** What an SDK server makes its spans and metrics with. */
+/** The SDK's private `Server._instrumentation`, which makes its spans and metrics. */
 interface Instrumentation {
   receive(operation: object): Span;
   send(operation: object): Span;
 }
 
-/** The spans and metrics of the direct path. The SDK's own instrumentation makes them, so both paths look the same. */
+/** OpenTelemetry for the direct path. It uses the SDK's own instrumentation, so both paths give the same spans. */
 export class Tracing {
   private readonly instrumentation: Instrumentation;
 
@@ -37,6 +37,7 @@ export class Tracing {
     ]);
   }
 
+  /** Starts the span of a request. */
   receive(request: DirectRequest): Span | undefined {
     const { id, name, meta } = request.message;
     return guarded(() =>
@@ -78,7 +79,7 @@ function versionOf({ message, session }: DirectRequest): string | undefined {
   return message.era === 'modern' ? MODERN_VERSION : session?.version;
 }
 
-/** A sampler or a span processor that throws must not fail the call. */
+/** Starts a span whose errors are swallowed: a sampler or a span processor that throws must not fail the call. */
 function guarded(start: () => Span): Span | undefined {
   const span = attempt(start);
   let isOpen = true;

@@ -17,7 +17,7 @@ import { ONLY_JSON } from '../../peer.js';
 import { type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import { holderOf } from '../body-parsing.js';
-import type { EventStream, OpenStreams } from '../event-stream.js';
+import type { EventStream } from '../event-stream.js';
 import {
   type Accepted,
   acceptedBy,
@@ -27,7 +27,7 @@ import {
   toWebRequest,
 } from '../exchange.js';
 import type { SessionSettings } from './session-settings.js';
-import { passOnAnswer, Session, SessionQuestions, SessionServer } from './session.js';
+import { forwardResponse, ServerRequests, Session, SessionServer } from './session.js';
 
 const NO_SESSION: Refusal = {
   status: 404,
@@ -35,11 +35,13 @@ const NO_SESSION: Refusal = {
   message: 'Session not found. Send initialize again.',
 };
 
-/** The 2025 revisions, with sessions but no session store: each request gets a server of its own. */
+/**
+ * Serves the requests of the 2025 revisions that do not take the direct path. Sessions are not stored, so each POST
+ * gets a new SDK server. A GET opens the session's stream of notifications, and a DELETE ends its streams.
+ */
 export class LegacyHandler {
   constructor(
     private readonly serverHost: ServerHost,
-    private readonly streams: OpenStreams,
     private readonly settings: SessionSettings,
   ) {
     assertMethods(Server.prototype, '@modelcontextprotocol/server', 'Server', ['_getRequestHandler']);
@@ -52,7 +54,7 @@ export class LegacyHandler {
     const id = initializes ? undefined : exchange.header('mcp-session-id');
     const session =
       id === undefined ? undefined : Session.read(id, exchange.identity, this.serverHost.replicas);
-    const refused = id !== undefined && !session ? NO_SESSION : check(exchange, messages, initializes);
+    const refused = id !== undefined && !session ? NO_SESSION : checkRequest(exchange, messages, initializes);
     if (refused) return exchange.refuse(refused);
 
     if (method === 'POST') return this.post(exchange, connection, messages, session);
@@ -61,7 +63,7 @@ export class LegacyHandler {
         refusal(405, `${method} needs the Mcp-Session-Id that initialize gave.`, { allow: 'POST' }),
       );
     if (method === 'GET') return this.listen(exchange, connection, session);
-    session.tell('end');
+    session.publish('end');
     return exchange.send(200);
   }
 
@@ -73,18 +75,18 @@ export class LegacyHandler {
   ): Promise<void> {
     const requests: JSONRPCRequest[] = [];
     for (const message of messages) {
-      if (!('method' in message)) passOnAnswer(message, connection.caller(), session);
+      if (!('method' in message)) forwardResponse(message, connection.caller(), session);
       else if ('id' in message) requests.push(message);
       else if (message.method === 'notifications/cancelled')
-        session?.tell('cancel', idOf(message.params?.requestId));
+        session?.publish('cancel', idOf(message.params?.requestId));
     }
     if (requests.length === 0) return exchange.send(202);
 
     const { catalog, caller } = connection;
-    const greets = requests.some(({ method }) => method === 'initialize');
+    const initializes = requests.some(({ method }) => method === 'initialize');
     const options = this.serverHost.serverOptions(
       connection,
-      greets ? await catalog.instructions(caller()) : undefined,
+      initializes ? await catalog.instructions(caller()) : undefined,
     );
     const server = new SessionServer(this.serverHost.app.info, options);
     const held = new BatchResponses(this.serverHost.pendingBytes, holderOf(exchange.request));
@@ -120,7 +122,7 @@ export class LegacyHandler {
     { catalog, caller }: Connection,
     session: Session,
   ): PromiseLike<void> | void {
-    const full = this.streams.reserve((release) => exchange.onClose(release));
+    const full = exchange.reserveStream();
     if (full) return exchange.refuse(full);
     const stream = exchange.openStream();
     // Some proxies hold the headers back until a first byte follows them.
@@ -135,7 +137,11 @@ export class LegacyHandler {
   }
 }
 
-function check(exchange: Exchange, messages: JSONRPCMessage[], initializes: boolean): Refusal | undefined {
+function checkRequest(
+  exchange: Exchange,
+  messages: JSONRPCMessage[],
+  initializes: boolean,
+): Refusal | undefined {
   const version = exchange.header('mcp-protocol-version');
   if (exchange.request.method !== 'POST' && !exchange.header('mcp-session-id')) return undefined;
   if (messages.length > 0 && acceptedBy(exchange) === 'neither') {
@@ -157,20 +163,20 @@ function idOf(value: unknown): RequestId | undefined {
 const MAX_HELD_BYTES = 64 * 1024;
 
 /**
- * Carries the requests of one POST to an SDK server. The response is JSON, unless the server has something
- * to say first, which a client that takes only JSON does not hear. Answers and cancellations come in other POSTs, so
- * they arrive through the session.
+ * The SDK transport for one POST. The response is JSON, and becomes an event stream if the server sends a message
+ * before its answer. A client that accepts only JSON does not get such messages. The client's answers and cancellations
+ * come in other POSTs, and reach this one through the `Session`.
  */
 class PostTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onclose?: () => void;
   readonly sessionId?: string;
-  /** For a response that is sent whole. */
+  /** Gives the extra headers of a response that is not streamed. */
   headers = (): Record<string, string> => ({});
 
   private readonly waiting = new Set<RequestId>();
   private readonly accepted: Accepted;
-  private readonly questions: SessionQuestions;
+  private readonly serverRequests: ServerRequests;
   private readonly cleanups: (() => void)[] = [];
   private stream?: EventStream;
   private begun!: (sending?: PromiseLike<void> | void) => void;
@@ -183,7 +189,7 @@ class PostTransport implements Transport {
   ) {
     this.sessionId = session?.id;
     this.accepted = acceptedBy(exchange);
-    this.questions = new SessionQuestions(session, { request: exchange.request }, (answer) =>
+    this.serverRequests = new ServerRequests(session, { request: exchange.request }, (answer) =>
       this.onmessage?.(answer),
     );
   }
@@ -210,7 +216,7 @@ class PostTransport implements Transport {
   async send(message: JSONRPCMessage): Promise<void> {
     if (this.closed) return;
     if ('method' in message) {
-      if (this.accepted !== 'json') this.open().send(this.questions.outbound(message));
+      if (this.accepted !== 'json') this.open().send(this.serverRequests.outbound(message));
       else if ('id' in message) throw new Error(`${message.method} cannot be sent: ${ONLY_JSON}`);
       return;
     }
@@ -231,13 +237,15 @@ class PostTransport implements Transport {
     if (this.closed) return;
     this.closed = true;
     for (const cleanup of this.cleanups) cleanup();
-    this.questions.close();
+    this.serverRequests.close();
     this.held.take();
     this.begun();
     this.onclose?.();
   }
 
-  /** One for each turn of the event loop, or all of a batch's results would be in memory before the first is sent. */
+  /**
+   * Dispatches one request per turn of the event loop, or a batch's results would all be in memory before one is sent.
+   */
   private async dispatch(requests: JSONRPCRequest[], extra: MessageExtraInfo): Promise<void> {
     for (const request of requests) {
       if (request !== requests[0]) await nextTurn();
@@ -257,7 +265,7 @@ class PostTransport implements Transport {
     );
   }
 
-  /** Where the client takes a stream, large results do not wait in memory for the slowest call of their batch. */
+  /** Holds a small result for one JSON response. A large one is streamed, and does not wait for the slowest call. */
   private tryToHold(text: string, id: RequestId): boolean {
     const isSmall = this.held.bytes + text.length <= MAX_HELD_BYTES;
     return !this.stream && this.accepted === 'both' && isSmall && this.held.tryAdd(text, id);

@@ -10,12 +10,11 @@ import {
 import type { ReplicaEvents } from '../../notifications/replica-events.js';
 import type { Session } from './session.js';
 
-/** Replicas of every version share it, so it keeps its name. */
 const SETTINGS_TOPIC = 'notes';
 const MAX_SETTINGS = 50_000;
 const LOG_LEVEL = 'log level';
 
-/** A setting on the bus. Without a value, it is removed. */
+/** A changed setting, as it goes on the bus. Without a `value`, the setting is removed. */
 interface Change {
   readonly key: string;
   readonly value?: string;
@@ -24,8 +23,8 @@ interface Change {
 }
 
 /**
- * What a 2025 session sets after its start: subscriptions and a log level. Every replica keeps every setting,
- * since the session's stream may be on any of them.
+ * What a 2025 client sets after `initialize`: resource subscriptions and a log level. Every replica keeps every
+ * setting, since the session's next request or its stream may be on any of them.
  */
 export class SessionSettings {
   private readonly settings = new RecentMap<string, { value: string; unwatch?: () => void }>(
@@ -59,7 +58,7 @@ export class SessionSettings {
     } satisfies Change);
   }
 
-  /** Gives a session's stream the list changes, and the updates that it subscribes to. Returns the undo. */
+  /** Sends list changes and subscribed updates to a session's GET stream. Returns a function that stops that. */
   listen({ key }: Session, caller: Caller, listener: NoticeListener): () => void {
     return this.streams.add(key, caller, listener);
   }
@@ -69,7 +68,7 @@ export class SessionSettings {
       watch &&
       this.notices.addAudience([watch.subject], () => {
         const listener = this.streams.listenerOf(watch.session);
-        // Reading it makes a subscription that is in use outlast those of abandoned sessions.
+        // The `get` marks the subscription as recently used, so that those of abandoned sessions are evicted first.
         return listener && this.settings.get(key) ? [listener] : [];
       });
     this.settings.set(key, value === undefined ? undefined : { value, unwatch });
@@ -80,10 +79,12 @@ function keyOf(session: Session, name: string): string {
   return digest(`${session.key} ${name}`);
 }
 
-/** Replicas of every version share it, so it keeps its name. */
 const STREAMS_TOPIC = 'streams';
 
-/** A replica says that it has streams of a session since `rank`, or without one that it has none left. */
+/**
+ * A replica's announcement that it has a stream of a session. `rank` is the time of its newest one, and then the
+ * replica's address. Without a `rank`, the replica has closed its last.
+ */
 interface StreamClaim {
   readonly session: string;
   readonly rank?: string;
@@ -93,8 +94,8 @@ interface StreamClaim {
 interface Streams {
   /** The newest is the last. */
   readonly open: NoticeListener[];
-  /** Gives a notice to the one stream that should have it, if that is here. */
-  readonly tell: NoticeListener;
+  /** Sends a notice to the newest stream, unless another replica has a newer one. */
+  readonly deliver: NoticeListener;
   readonly unlisten: () => void;
   rank: string;
   outranked: boolean;
@@ -111,14 +112,14 @@ class SessionStreams {
     private readonly replicas: ReplicaEvents,
     private readonly lists: ListNotices,
   ) {
-    replicas.on<StreamClaim>(STREAMS_TOPIC, (claim) => this.weigh(claim));
+    replicas.on<StreamClaim>(STREAMS_TOPIC, (claim) => this.onClaim(claim));
   }
 
   listenerOf(session: string): NoticeListener | undefined {
-    return this.bySession.get(session)?.tell;
+    return this.bySession.get(session)?.deliver;
   }
 
-  /** Returns the undo. */
+  /** Adds a stream, as the session's newest. Returns a function that removes it. */
   add(session: string, caller: Caller, listener: NoticeListener): () => void {
     const streams = this.bySession.get(session) ?? this.start(session, caller);
     streams.open.push(listener);
@@ -134,15 +135,18 @@ class SessionStreams {
   }
 
   private start(session: string, caller: Caller): Streams {
-    const tell: NoticeListener = (event) => void (streams.outranked || streams.open.at(-1)?.(event));
-    const unlisten = this.lists.listen(caller, tell);
-    const streams: Streams = { open: [], tell, unlisten, rank: '', outranked: false };
+    const deliver: NoticeListener = (event) => void (streams.outranked || streams.open.at(-1)?.(event));
+    const unlisten = this.lists.listen(caller, deliver);
+    const streams: Streams = { open: [], deliver, unlisten, rank: '', outranked: false };
     this.bySession.set(session, streams);
     return streams;
   }
 
-  /** A replica that hears of a lower rank, or that a rival has gone, claims again. So the highest is left. */
-  private weigh({ session, rank }: StreamClaim): void {
+  /**
+   * Yields to a newer stream on another replica. If the other's is older or has closed, this replica announces its own
+   * again. In the end only the replica with the newest stream is not `outranked`.
+   */
+  private onClaim({ session, rank }: StreamClaim): void {
     const streams = this.bySession.get(session);
     if (!streams || rank?.endsWith(this.replicas.origin)) return;
     if (rank !== undefined && rank > streams.rank) streams.outranked = true;

@@ -16,11 +16,11 @@ import {
 import type { Caller } from '../../../call/call.types.js';
 import { assertInternal } from '../../../support/errors.js';
 import { digest } from '../../../support/text.js';
-import { takeSender, withSender } from '../../elicitation/answer-routing.js';
+import { markSender, unmarkSender } from '../../elicitation/answer-routing.js';
 import type { ReplicaEvents } from '../../notifications/replica-events.js';
 
-/** A bit each, in this order. Add only at the end: clients hold ids across a deployment. */
-const FLAGS = [
+/** The client capabilities in a session id, one bit each. Add only at the end: clients hold ids across a deployment. */
+const CAPABILITY_BITS = [
   ['elicitation'],
   ['elicitation', 'form'],
   ['elicitation', 'url'],
@@ -34,8 +34,8 @@ const SESSION_ID = /^([\w-]{22})\.(\d{4}-\d\d-\d\d)\.(\d{1,9})$/;
 type Tree = Record<string, Record<string, object> | undefined>;
 
 /**
- * A session of the 2025 revisions, which nothing stores. Its id is `<random>.<version>.<capability bits>`:
- * all that any replica needs to know. It grants nothing, so it is not signed.
+ * A session of the 2025 revisions. Nothing stores it: its id, `<random>.<version>.<capability bits>`, has all that a
+ * replica needs to know. The id grants no access, so it is not signed.
  */
 export class Session {
   private constructor(
@@ -47,14 +47,14 @@ export class Session {
   ) {}
 
   static newId(version: string, capabilities: ClientCapabilities = {}): string {
-    const bits = FLAGS.reduce((sum, [name, part], index) => {
+    const bits = CAPABILITY_BITS.reduce((sum, [name, part], index) => {
       const declared = (capabilities as Tree)[name];
       return (part ? declared?.[part] : declared) ? sum + 2 ** index : sum;
     }, 0);
     return `${randomBytes(16).toString('base64url')}.${version}.${bits}`;
   }
 
-  /** `undefined` for an id that no replica could have made. */
+  /** Parses an id. Returns `undefined` if `newId` could not have made it. */
   static read(id: string, identity: string, replicas: ReplicaEvents): Session | undefined {
     const [, , version = '', bits] = SESSION_ID.exec(id) ?? [];
     return SUPPORTED_PROTOCOL_VERSIONS.includes(version)
@@ -64,23 +64,23 @@ export class Session {
 
   get capabilities(): ClientCapabilities {
     const capabilities: Tree = {};
-    FLAGS.forEach(([name, part], index) => {
+    CAPABILITY_BITS.forEach(([name, part], index) => {
       if (this.bits & (2 ** index)) Object.assign((capabilities[name] ??= {}), part && { [part]: {} });
     });
     return capabilities;
   }
 
-  /** Names this caller's use of the session. Another user with the same id has another key. */
+  /** Identifies the session together with its caller. Another user who sends the same id gets another key. */
   get key(): string {
     return digest(`${this.id} ${this.identity}`);
   }
 
-  /** Sends something to whichever replica waits for it in this session. */
-  tell(what: 'answer' | 'cancel' | 'end', id?: RequestId, content?: unknown): void {
+  /** Sends an event of this session to whichever replica listens for it. */
+  publish(what: 'answer' | 'cancel' | 'end', id?: RequestId, content?: unknown): void {
     this.replicas.publish(this.topic(what, id), { from: this.key, content });
   }
 
-  /** Hears only from the same caller. Returns the function that stops listening. */
+  /** Listens for events that the same caller has published. Returns a function that stops listening. */
   on<Content>(
     what: 'answer' | 'cancel' | 'end',
     id: RequestId | undefined,
@@ -96,7 +96,7 @@ export class Session {
   }
 }
 
-/** A server for one request. It can be told what the client said in earlier requests, which other servers answered. */
+/** An SDK server for one request of a session. `restore` replays the `initialize` and the log level that it missed. */
 export class SessionServer extends Server {
   async restore({ id, version, capabilities }: Session, logLevel: string | undefined): Promise<void> {
     const context = { sessionId: id } as ServerContext;
@@ -121,10 +121,11 @@ export class SessionServer extends Server {
 }
 
 /**
- * The requests that an SDK server sends its client during one POST. Each server counts them from 0, so on the wire they
- * get ids that are unique and cannot be guessed. Their answers come in other POSTs, and so through the session.
+ * The requests that an SDK server sends its client during one POST, such as `elicitation/create`. Every server numbers
+ * them from 0, so on the wire they get ids that are unique and cannot be guessed. The responses come in other POSTs,
+ * and arrive through the `Session`.
  */
-export class SessionQuestions {
+export class ServerRequests {
   private readonly wireIds = new Map<RequestId, string>();
   private readonly unlisteners: (() => void)[] = [];
 
@@ -134,7 +135,7 @@ export class SessionQuestions {
     private readonly onAnswer: (answer: JSONRPCMessage) => void,
   ) {}
 
-  /** A message of the server's as it goes on the wire. */
+  /** Gives a server's message its id for the wire and, if it is a request, starts listening for the response. */
   outbound(message: JSONRPCRequest | JSONRPCNotification): object {
     if ('id' in message) {
       const id = randomUUID();
@@ -153,19 +154,19 @@ export class SessionQuestions {
 
   private receive(answer: JSONRPCResponse): void {
     this.onAnswer(
-      isUsersAnswer(answer) ? { ...answer, result: takeSender(answer.result, this.asked) } : answer,
+      hasElicitResult(answer) ? { ...answer, result: unmarkSender(answer.result, this.asked) } : answer,
     );
   }
 }
 
-/** Sends a posted answer to the `SessionQuestions` that waits for it, on any replica. */
-export function passOnAnswer(answer: JSONRPCResponse, sender: Caller, session?: Session): void {
-  if (!isUsersAnswer(answer)) return session?.tell('answer', answer.id, answer);
-  const { marked, forget } = withSender(answer.result, sender);
-  session?.tell('answer', answer.id, { ...answer, result: marked });
+/** Sends a response that a client has posted to the `ServerRequests` that waits for it, on any replica. */
+export function forwardResponse(answer: JSONRPCResponse, sender: Caller, session?: Session): void {
+  if (!hasElicitResult(answer)) return session?.publish('answer', answer.id, answer);
+  const { marked, forget } = markSender(answer.result, sender);
+  session?.publish('answer', answer.id, { ...answer, result: marked });
   forget();
 }
 
-function isUsersAnswer(answer: JSONRPCResponse): answer is JSONRPCResponse & { result: ElicitResult } {
+function hasElicitResult(answer: JSONRPCResponse): answer is JSONRPCResponse & { result: ElicitResult } {
   return 'result' in answer && isSpecType.ElicitResult(answer.result);
 }
