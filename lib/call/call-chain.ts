@@ -1,81 +1,101 @@
 import { ignore } from '../support/waiting.js';
-import { afterAnswer, forCheck, forOneCall, type InternalCallOptions } from './call-options.js';
+import {
+  type InternalCallOptions,
+  optionsAfterAnswer,
+  optionsForCall,
+  optionsForCheck,
+} from './call-options.js';
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
-import { explainFailure, failureOfTool, reportLateFailure, withinSize } from './failure.js';
+import { cutToSize, explainFailure, markFailedTool, reportLateFailure } from './failure.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
 import {
   admit,
+  admitByOwnGuards,
   askToConfirm,
   checkScopes,
   liftDefaultTimeout,
   limitResultSize,
-  lookAhead,
   mapResult,
   readValues,
 } from './steps.js';
 import { StartsAgain, type ToolError, toolNotFound } from './tool.error.js';
 
-/** Who calls: the app's own code for itself, or anybody else. */
+// Every call, whoever makes it, runs through this file. Four words recur:
+//
+// - An operation is something to call: a tool, a resource, a prompt or a completion.
+// - A policy is what an app puts around every call: limits, Nest's enhancers, tool middleware and features.
+// - A binding is an operation under a policy, with its steps put in order once. `bind` makes one.
+// - A call is one run of a binding. `perform` makes one.
+
+/** Whom a binding is for: `'in-process'` is the app's own code acting for itself, `'served'` is anybody else. */
 export type Use = 'in-process' | 'served';
 
-/** An operation bound to an app's policy. */
+/** An operation under an app's policy, ready to be called. */
 export interface Binding<Result = unknown> {
   readonly operation: Operation<Result>;
   readonly policy: Policy;
-  /** The steps that decide whether the caller may call. */
-  readonly access: readonly Step[];
-  /** Whether its calls run the app's interceptors, so that an endpoint must not run them too. */
-  readonly runsInterceptors?: boolean;
-  /** All steps, and then the operation. */
+  /** Runs the whole chain: it admits the call, and then runs it. */
   readonly invoke: Invoker;
-  /** The second half alone, for a call that was admitted earlier. It asks neither the guards nor the user. */
+  /** Runs a call that was admitted earlier. It asks neither the guards nor the user again. */
   readonly invokeAdmitted: Invoker;
-  /** If set, every call is made as this caller, whatever its options say. */
+  /** Only the steps that decide whether the caller may call, for `checkAccess`. */
+  readonly access: readonly Step[];
+  /** Whether the chain runs the app's interceptors. If so, an endpoint must not run them a second time. */
+  readonly runsInterceptors?: boolean;
+  /** If set, every call is made as this caller, whoever its options name. */
   readonly caller?: Caller;
 }
 
-/** What the scopes and guards have made of a caller. */
+/** The outcome of `checkAccess`. */
 export interface Verdict {
+  /** Missing if the scopes and guards let the caller through. */
   readonly refusal?: ToolError;
-  /** With the user whom they have signed in. */
+  /** The caller as the guards left it, including any user that they signed in. */
   readonly caller: Caller;
 }
 
 /**
- * Binds an operation to a policy. Every call of every caller runs these steps, from the top, and its outcome
- * comes back up through them. A step that has nothing to do is left out.
+ * Puts the steps of an operation's calls in order. A call goes down the two lists below, and its result or error
+ * comes back up through them. A step that has nothing to do for this operation is left out.
  */
 export function bind<Bound extends Operation>(
   operation: Bound,
   policy: Policy,
   use: Use,
 ): Binding<Awaited<ReturnType<Bound['finish']>>> & { readonly operation: Bound } {
-  const { kind, definition, confirm, decorators, interceptors, askOwnGuards } = operation;
-  // The app's own code is trusted with a remote tool, whose server has guards of its own, unless the app adds some.
-  const isGuarded = definition.source === LOCAL || use === 'served' || decorators !== undefined;
-  const enhancers = isGuarded && !askOwnGuards ? policy.enhancersOf(operation) : undefined;
+  const { kind, definition, confirm, interceptors, askOwnGuards } = operation;
+  const enhancers = needsAppEnhancers(operation, use) ? policy.enhancersOf(operation) : undefined;
   const middleware = kind === 'tool' ? policy.middleware : [];
-  const confirmation = confirm ? askToConfirm(confirm) : undefined;
-
   const scopes = definition.scopes.length > 0 && checkScopes;
-  const access = [readValues, scopes, enhancers?.guards].filter(isStep);
-  const ownGuards = askOwnGuards && lookAhead(askOwnGuards);
-  const features =
-    policy.featureSteps?.(operation, chain([enhancers?.filters, confirmation], readInput)) ?? [];
-  // An operation's own guards run when it does. They are asked earlier only if something would run before that.
-  const startsEarlier = features.length > 0 || middleware.length > 0 || confirmation !== undefined;
+  const confirmation = confirm ? askToConfirm(confirm) : undefined;
+  const checkInput = chain([enhancers?.filters, confirmation], readInput);
+  const features = policy.featureSteps?.(operation, checkInput) ?? [];
 
-  const admitting = [...access, ownGuards ? startsEarlier && ownGuards : admit];
-  const running = (confirming?: Step): Invoker =>
+  // An operation with guards of its own, such as a route, runs them at the very end of the chain. If a feature, a
+  // middleware or a question to the user would come before that, the guards are also asked up front.
+  const ownGuards = askOwnGuards && admitByOwnGuards(askOwnGuards);
+  const actsBeforeOwnGuards = features.length > 0 || middleware.length > 0 || confirmation !== undefined;
+
+  // The first half admits the call: may this caller make it, and is it to run here and now?
+  const access = [readValues, scopes, enhancers?.guards].filter(isStep);
+  const admitting = [
+    ...access,
+    ownGuards ? actsBeforeOwnGuards && ownGuards : admit,
+    ...features,
+    definition.task && liftDefaultTimeout,
+  ];
+
+  // The second half runs it. `operation.invoke` validates the arguments, and calls the app's code.
+  const running = (askUser?: Step): Invoker =>
     chain(
       [
         limitResultSize,
         ...middleware,
         mapResult(operation),
         enhancers?.filters,
-        confirming,
+        askUser,
         interceptors !== 'inside' && enhancers?.interceptors,
       ],
       operation.invoke,
@@ -87,14 +107,58 @@ export function bind<Bound extends Operation>(
     access: ownGuards ? [...access, ownGuards] : access,
     runsInterceptors:
       interceptors === 'inside' || (!policy.standalone && enhancers && interceptors !== 'endpoint'),
-    invoke: chain([...admitting, ...features, definition.task && liftDefaultTimeout], running(confirmation)),
-    // Once a call has been admitted, the guards' step only looks up the enhancers for the steps after it.
+    invoke: chain(admitting, running(confirmation)),
+    // After `admit`, the guards' step asks no guard. It only looks up the enhancers that the later steps need.
     invokeAdmitted: (call, args) =>
       chain([readValues, scopes, admit, enhancers?.guards], running())(call, args),
   };
 }
 
-/** A served binding for an exit that has no lookup of its own, and so has to ask at each call what is hidden. */
+/** Makes one call, and emits its event if it is a tool's. It rejects with a `ToolError`, and with nothing else. */
+export function perform<Result>(
+  binding: Binding<Result>,
+  args: unknown,
+  options: InternalCallOptions = {},
+): Promise<Result> {
+  return start(binding, binding.invoke, args, options, emitEvent);
+}
+
+/** Runs the second half of a call that was admitted earlier, perhaps in another process. It emits no event. */
+export function performAdmitted<Result>(
+  binding: Binding<Result>,
+  args: unknown,
+  options: InternalCallOptions,
+): Promise<Result> {
+  return start(binding, binding.invokeAdmitted, args, { ...options, isCounted: true }, ignore);
+}
+
+/**
+ * Asks a binding's scopes and guards, without running the operation or emitting an event. A rate limit counts the
+ * check only with `beginsCall`. The call that follows such a check should use `alreadyCounted`.
+ */
+export function checkAccess(
+  { operation, policy, access }: Pick<Binding, 'operation' | 'policy' | 'access'>,
+  args: unknown,
+  options: InternalCallOptions,
+  beginsCall = false,
+): Promise<Verdict> {
+  return new Promise((resolve) => {
+    const end = (refusal?: ToolError): void => resolve({ refusal, caller: call.caller });
+    const call = new Call(operation, policy.runtime, args ?? {}, optionsForCheck(options, !beginsCall), end);
+    const onlyAccess = chain(access, async () => undefined);
+    run(call, onlyAccess, () => end(), end);
+  });
+}
+
+/** Whether the scopes and guards let a caller through. */
+export async function admits(binding: Binding, args: unknown, caller: Caller): Promise<boolean> {
+  return !(await checkAccess(binding, args, caller)).refusal;
+}
+
+/**
+ * The same binding, but a call fails with `TOOL_NOT_FOUND` if the policy hides the operation from its caller. Use it
+ * for a tool that is handed out, as to a bridge, and then called with no lookup by name that would check this.
+ */
 export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
   const { operation, policy } = binding;
   const { shows } = policy;
@@ -106,8 +170,8 @@ export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
   return { ...binding, invoke: chain([checkVisible], binding.invoke) };
 }
 
-/** A binding whose next call has been counted already, by the check that began it. */
-export function afterFirstCheck<Bound extends Binding>(binding: Bound): Bound {
+/** The same binding, but a rate limit skips its next call, which `checkAccess` has counted with `beginsCall`. */
+export function alreadyCounted<Bound extends Binding>(binding: Bound): Bound {
   let calls = 0;
   const noteCounted: Step = (call, args, next) => {
     call.isCounted ||= calls++ === 0;
@@ -116,29 +180,20 @@ export function afterFirstCheck<Bound extends Binding>(binding: Bound): Bound {
   return { ...binding, invoke: chain([noteCounted], binding.invoke) };
 }
 
-/** Makes one call, and for a tool emits its one event. It rejects with a `ToolError`, and with nothing else. */
-export function perform<Result>(
-  binding: Binding<Result>,
-  args: unknown,
-  options: InternalCallOptions = {},
-): Promise<Result> {
-  return start(binding, binding.invoke, args, options, emitEvent);
+/**
+ * The app's enhancers go around everything, with two exceptions. An operation with guards of its own runs them itself.
+ * And the app's own code may call a remote tool unguarded, as its server has guards, unless the app gave it decorators.
+ */
+function needsAppEnhancers({ definition, decorators, askOwnGuards }: Operation, use: Use): boolean {
+  return !askOwnGuards && (definition.source === LOCAL || use === 'served' || decorators !== undefined);
 }
 
-/** Runs the second half of a call whose first half has admitted it, perhaps in another process. It emits no event. */
-export function performAdmitted<Result>(
-  binding: Binding<Result>,
-  args: unknown,
-  options: InternalCallOptions,
-): Promise<Result> {
-  return start(binding, binding.invokeAdmitted, args, { ...options, isCounted: true }, ignore);
-}
-
+/** The promise settles as soon as the call ends: by its result or error, or earlier by a timeout or a cancellation. */
 function start<Result>(
   binding: Binding<Result>,
   invoke: Invoker,
   args: unknown,
-  options: InternalCallOptions,
+  given: InternalCallOptions,
   report: typeof emitEvent,
 ): Promise<Result> {
   const { operation, policy, caller } = binding;
@@ -148,42 +203,20 @@ function start<Result>(
       resolve(result as Result);
     };
     const fail = (error: ToolError): void => {
+      // `mapResult` threw only to get past the middleware. The client gets the tool's request for input.
       if (call.inputRequired && !call.failure) return resolve(call.inputRequired as Result);
       report(call, error);
-      reject(failureOfTool(operation.definition.name, error));
+      reject(markFailedTool(operation.definition.name, error));
     };
-    const given = forOneCall(operation.definition.name, caller ? { ...options, ...caller } : options);
+    const options = optionsForCall(operation.definition.name, caller ? { ...given, ...caller } : given);
     const checkAgain = async (): Promise<ToolError | undefined> =>
-      (await checkAccess(binding, call.args, afterAnswer(call.options, call.signal))).refusal;
-    const call = new Call(operation, policy.runtime, args ?? {}, given, fail, checkAgain);
+      (await checkAccess(binding, call.args, optionsAfterAnswer(call.options, call.signal))).refusal;
+    const call = new Call(operation, policy.runtime, args ?? {}, options, fail, checkAgain);
     run(call, invoke, succeed, fail);
   });
 }
 
-/** Asks a binding's scopes and guards, and runs nothing else. It emits no event. A rate limit counts it only if it `beginsCall`. */
-export function checkAccess(
-  { operation, policy, access }: Pick<Binding, 'operation' | 'policy' | 'access'>,
-  args: unknown,
-  options: InternalCallOptions,
-  beginsCall = false,
-): Promise<Verdict> {
-  return new Promise((resolve) => {
-    const end = (refusal?: ToolError): void => resolve({ refusal, caller: call.caller });
-    const call = new Call(operation, policy.runtime, args ?? {}, forCheck(options, !beginsCall), end);
-    run(
-      call,
-      chain(access, async () => undefined),
-      () => end(),
-      end,
-    );
-  });
-}
-
-/** Whether the scopes and guards let a caller through. */
-export async function admits(binding: Binding, args: unknown, caller: Caller): Promise<boolean> {
-  return !(await checkAccess(binding, args, caller)).refusal;
-}
-
+/** If the call was cut short meanwhile, its caller has been told, so a late result is dropped and a late error logged. */
 function run(
   call: Call,
   invoke: Invoker,
@@ -194,13 +227,14 @@ function run(
   invoke(call, call.args).then(
     (result) => call.end() && succeed(result),
     (error: unknown) =>
-      call.end() ? fail(withinSize(explainFailure(error, call), call)) : reportLateFailure(error, call),
+      call.end() ? fail(cutToSize(explainFailure(error, call), call)) : reportLateFailure(error, call),
   );
 }
 
 function emitEvent(call: Call, error?: ToolError): void {
   const { operation, runtime, options, sentArgs: args, caller, admittedAs: identity } = call;
   if (!runtime.events.observed || operation.kind !== 'tool' || operation.isSilent) return;
+  // The work goes on somewhere else, and its one event is emitted there.
   if (call.eventFrom === 'elsewhere' || call.failure instanceof StartsAgain) return;
   const { name, source } = operation.definition;
   const { startedAt } = call.clock;
@@ -210,6 +244,7 @@ function emitEvent(call: Call, error?: ToolError): void {
   );
 }
 
+/** Nests the steps around `last`, with the first outermost. */
 function chain(steps: readonly (Step | false | undefined)[], last: Invoker): Invoker {
   return steps
     .filter(isStep)

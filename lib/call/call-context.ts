@@ -8,10 +8,13 @@ import { FOR_CALLER } from './caller.js';
 import { ToolError } from './tool.error.js';
 
 const CONTEXT = Symbol.for('nestjs-mcp-tools.call-context');
-/** On a context: whether a rate limit has counted its call already, or must not count it. */
+/** The key under which a context shows its call's `isCounted`, for the rate limit. */
 export const IS_COUNTED = Symbol.for('nestjs-mcp-tools.is-counted');
 
-/** Its members are own properties, so that it can be destructured and spread into call options. */
+/**
+ * The `ToolContext` of a call. Its functions and call options are own properties, so that it can be destructured, and
+ * spread into the options of a nested call.
+ */
 class CallContext implements ToolContext {
   // One getter for all contexts keeps them cheap to make; the signal itself is made on first use.
   static readonly #signal: PropertyDescriptor = {
@@ -72,38 +75,43 @@ class CallContext implements ToolContext {
     this.#call.progress(report);
   };
 
-  readonly onProgress = (progress: ToolProgress): void => this.#call.progressOfInner(progress);
+  readonly onProgress = (progress: ToolProgress): void => this.#call.nestedProgress(progress);
 
   readonly confirm: ToolContext['confirm'] = (message) => confirm(this.#call, message);
 
   readonly elicit: ToolContext['elicit'] = (message, schema) => elicit(this.#call, message, schema);
 }
 
-/** `args` are for a middleware to which an outer one has passed other arguments than the caller's. */
+/** The call's context, which is made once. Pass `args` where an outer middleware may have replaced the arguments. */
 export function contextOf(call: Call & { [CONTEXT]?: ToolContext }, args: unknown = call.args): ToolContext {
   if (args !== call.args) return new CallContext(call, args);
   const known = call[CONTEXT];
-  // A route's guards give the call another request.
+  // The context is stale if the operation's own guards have given the call another request.
   if (known && known.request === call.caller.request) return known;
   return (call[CONTEXT] = new CallContext(call, args));
 }
 
-/** The context for a look ahead at the guards of a call that is going to run. */
+/** A context with `isCheck` set, for asking an operation's own guards ahead of the real run. */
 export function checkContextOf(call: Call): ToolContext {
   return new CallContext(call, call.args, true);
 }
 
-/** Options for a callee that does this call's work, and so reports this call's progress. They name no other caller. */
+/**
+ * Options for a callback that does this call's whole work, so that its progress counts as this call's own. They lack
+ * `FOR_CALLER`, so a call that names no caller stays the app's own.
+ */
 export function delegatedOptions(call: Call): CallOptions {
   const { [FOR_CALLER]: _mark, ...context } = contextOf(call) as CallContext;
   return { ...context, timeoutMs: call.timeoutMs, onProgress: (progress) => call.progress(progress) };
 }
 
+/** The message and form of an elicitation. */
 export type Question = Parameters<ElicitHandler>[0];
 
+/** The end of the error for an elicitation in a call without `onElicit`. */
 export const NOBODY_TO_ASK = 'but nobody can be asked. Pass onElicit with the call.';
 
-/** Puts a question to whoever answers for the caller. */
+/** Sends an elicitation to the call's `onElicit`, and pauses the timeout until the answer comes. */
 export async function ask(
   call: Call,
   question: Question,
@@ -118,25 +126,27 @@ export async function ask(
         Promise.resolve(handler(question, { signal: call.signal })).then(resolve, reject);
       }),
   );
-  await checkAfterWait(call);
+  await checkAccessAgain(call);
   if (isSpecType.ElicitResult(answer)) return answer as ElicitResult;
   throw invalidAnswer(call, 'its action must be "accept", "decline" or "cancel", and its content flat');
 }
 
-/** The caller may have lost access while the user thought. The call then ends, whatever its tool would catch. */
-async function checkAfterWait(call: Call): Promise<void> {
-  // A guard that asks has not given its verdict yet.
+/** The caller may have lost access while the user thought. The call is then aborted, so the tool cannot catch the error. */
+async function checkAccessAgain(call: Call): Promise<void> {
+  // If a guard is asking, the call has not been admitted yet, and that guard's verdict is still to come.
   if (!call.admittedAs || call.options.origin?.checksAnswers) return;
   const refusal = await call.checkAgain?.();
   if (refusal) call.abort(refusal);
   call.throwIfAborted();
 }
 
+/** Asks for a yes or no, as an elicitation whose form has no fields. */
 export async function confirm(call: Call, message: string): Promise<boolean> {
   const { action } = await ask(call, { message, requestedSchema: { type: 'object', properties: {} } });
   return action === 'accept';
 }
 
+/** Asks the user to fill in a form, and parses the answer with the form's schema. */
 async function elicit<Source extends ToolSchema>(
   call: Call,
   message: string,

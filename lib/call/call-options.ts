@@ -6,23 +6,23 @@ import { callerIn, originalOf, withValues } from './caller.js';
 import type { Arrival, Deadlines } from './runtime.js';
 import type { ToolError } from './tool.error.js';
 
-/** A running call, as whoever has started it can end it. */
+/** What the starter of a call can do to end it. */
 export interface CallHandle {
   abort(error: ToolError): void;
   cancel(reason?: unknown): void;
 }
 
-/** What has started a call and owns its request, as an MCP request or a worker does. The app's own calls have none. */
+/** Whatever started a call and owns its request, such as an MCP request or a worker. The app's own calls have no origin. */
 export interface CallOrigin {
-  /** In place of the tool's and the app's. */
+  /** These replace the tool's and the app's deadlines. */
   readonly deadlines?: Deadlines;
-  /** Each answer to a question comes in a request that has passed the scopes and guards. */
+  /** Each answer to an elicitation has passed the scopes and guards on its way in, so the call need not ask them again. */
   readonly checksAnswers?: boolean;
-  /** Hands over the call, to be aborted directly: an `AbortSignal` costs more than a whole simple call. */
+  /** Receives the call, in order to abort it directly. An `AbortSignal` would cost more than a whole simple call. */
   attach(call: CallHandle): void;
-  /** The call is over, even if it never settles. */
+  /** Called when the call ends, even if the tool's promise never settles. */
   onEnded?(): void;
-  /** Runs a part of the call that starts in a clean async context, and gives it the origin's own stores back. */
+  /** Runs `work`, which has started in a clean async context, with the origin's `AsyncLocalStorage` stores restored. */
   enter?(work: () => void): void;
 }
 
@@ -31,36 +31,50 @@ export interface McpRequestHandle extends Arrival {
   readonly mcp: ServerContext;
   /** The request's `_meta`, which is cheaper to get than `mcp`. */
   readonly meta?: object;
-  /** Why the client cannot be asked a question, if it cannot. */
+  /** If the client cannot take an elicitation, the reason. */
   readonly whyNoQuestions?: string;
-  /** Names work that a step has begun and must not begin twice. A call that starts again with an answer still has it. */
+  /**
+   * The id of work that a step has begun. It survives when the call starts again with an answer, so that the step does
+   * not begin the work twice.
+   */
   checkpoint?: string;
   /** Whether both sides support the protocol extension with this id. */
   supports?(extension: string): boolean;
 }
 
-/** Call options with what only this package says of where a call comes from. */
+/** `CallOptions`, plus the options that only this package sets. */
 export interface InternalCallOptions extends CallOptions {
   origin?: CallOrigin;
   mcpRequest?: McpRequestHandle;
-  /** An MCP client is behind the call, though no request of ours is, as with a bridge to another server. */
+  /** An MCP client is behind the call although there is no `mcpRequest`, as when a bridge serves the tool elsewhere. */
   isForClient?: boolean;
   /** The call only asks the scopes and guards. */
   isCheck?: boolean;
-  /** A rate limit has nothing to count, because this is no call, or one that it has counted before. */
+  /** A rate limit must not count this: it is only a check, or a call that was counted earlier. */
   isCounted?: boolean;
 }
 
-/** The options that a call runs with: its caller's token, and an `Idempotency-Key` that no other call has. */
-export function forOneCall(name: string, options: InternalCallOptions): InternalCallOptions {
+/**
+ * The options that a call runs with. `auth` is filled in from the request, and if several calls may share the request,
+ * each gets an `Idempotency-Key` of its own.
+ */
+export function optionsForCall(name: string, options: InternalCallOptions): InternalCallOptions {
   const { request, auth } = callerIn(options);
-  if (hasIdempotencyKey(request) && !hasRequestToItself(options))
-    return { ...options, auth, request: withKeyForCall(request, name) };
+  if (hasIdempotencyKey(request) && !isOnlyCallOfRequest(options))
+    return { ...options, auth, request: withDerivedKey(request, name) };
   return auth === options.auth ? options : { ...options, auth };
 }
 
-/** The options of a pass through the guards. It can neither end the request that it is made for nor use up its key. */
-export function forCheck(options: InternalCallOptions, isCounted: boolean): InternalCallOptions {
+/** An origin makes one call for its request, unless the request is a JSON-RPC batch. */
+function isOnlyCallOfRequest({ origin, request }: InternalCallOptions): boolean {
+  return origin !== undefined && !Array.isArray(request.body);
+}
+
+/**
+ * The options for a check of access. They have no `origin` and no `Idempotency-Key`, so the check can neither end the
+ * real request nor use up its key.
+ */
+export function optionsForCheck(options: InternalCallOptions, isCounted: boolean): InternalCallOptions {
   const { request, auth, skipGuards } = callerIn(options);
   const { mcpRequest: from, signal, isForClient } = options;
   return {
@@ -81,31 +95,30 @@ export function forCheck(options: InternalCallOptions, isCounted: boolean): Inte
   };
 }
 
-/** What is known of the request that has brought an answer. Another replica can tell only its scopes. */
+/** The request that brought the answer to an elicitation. If it reached another replica, only its scopes are known. */
 interface Answerer {
   readonly request?: object;
   readonly scopes?: readonly string[];
 }
 
-/** By the request that was asked, which the calls that a call has made share with it. */
+/** Keyed by the request of the call that asked, so that its nested calls, which share that request, find it too. */
 const answerers = new WeakMap<object, Answerer>();
 
+/** Records who has answered a caller's elicitation, for `optionsAfterAnswer`. */
 export function noteAnswerer({ request }: Caller, answerer: Answerer): void {
   if (request) answerers.set(originalOf(request as object), answerer);
 }
 
-/** The options with which a call's caller is checked again. The request that was asked has its session and user of then. */
-export function afterAnswer(options: InternalCallOptions, signal: AbortSignal): InternalCallOptions {
+/**
+ * The options for checking access again after an elicitation. They use the request that brought the answer, since the
+ * first request still has the session and user from before the wait.
+ */
+export function optionsAfterAnswer(options: InternalCallOptions, signal: AbortSignal): InternalCallOptions {
   const { request = options.request as object | undefined, scopes: held } =
     answerers.get(originalOf((options.request ?? {}) as object)) ?? {};
   const { auth } = options;
   const scopes = held && auth?.scopes.filter((scope) => held.includes(scope));
   return { ...options, signal, request, auth: auth && scopes ? { ...auth, scopes } : auth };
-}
-
-/** An origin makes one call for its request, unless that is a batch. */
-function hasRequestToItself({ origin, request }: InternalCallOptions): boolean {
-  return origin !== undefined && !Array.isArray(request.body);
 }
 
 export const IDEMPOTENCY_KEY = 'idempotency-key';
@@ -116,7 +129,7 @@ interface Request {
   get?(name: string): unknown;
 }
 
-/** How often each tool has been called for a request. By its headers, which callers also pass on alone. */
+/** How often each tool has been called for a request. The key is its `headers`, since some callers pass on only those. */
 const callCounts = new WeakMap<object, Map<string, number>>();
 
 export function hasIdempotencyKey(request: Request | undefined): request is Request {
@@ -124,21 +137,21 @@ export function hasIdempotencyKey(request: Request | undefined): request is Requ
 }
 
 /**
- * The request for one of the calls that are made for it. With the same key, the second call would pass for a retry of
- * the first. A retried request makes its calls in the same order, and so gives each the key that it had before.
+ * The request with an `Idempotency-Key` derived for one call. If calls shared the key, the second would be taken for a
+ * retry of the first. A retried request makes its calls in the same order, so each gets the same key as before.
  */
-function withKeyForCall(request: Request, tool: string): object {
+function withDerivedKey(request: Request, tool: string): object {
   const headers = request.headers as JsonObject;
   const counted = request.raw?.headers ?? headers;
   const counts = callCounts.get(counted) ?? new Map<string, number>();
   const position = counts.get(tool) ?? 0;
   callCounts.set(counted, counts.set(tool, position + 1));
   const hex = hash('sha256', JSON.stringify([headers[keyNameIn(headers) as string], tool, position]));
-  // In the form of a UUID of version 4, since many routes take no other.
+  // Formatted as a version 4 UUID, since many APIs accept no other key.
   return withKey(request, hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5'));
 }
 
-/** Without `key`, the request has none. */
+/** A view of the request with another `Idempotency-Key`, or with none. */
 function withKey(request: Request, key?: string): object {
   const headers = { ...request.headers };
   delete headers[keyNameIn(headers) ?? IDEMPOTENCY_KEY];
@@ -151,7 +164,7 @@ function withKey(request: Request, key?: string): object {
   });
 }
 
-/** Node gives names in lower case, and headers that are written by hand may have the usual one. */
+/** Node gives header names in lower case, but a request that is written by hand may have the usual spelling. */
 function keyNameIn(headers: JsonObject | null): string | undefined {
   if (headers?.[IDEMPOTENCY_KEY] !== undefined) return IDEMPOTENCY_KEY;
   return headers?.['Idempotency-Key'] === undefined ? undefined : 'Idempotency-Key';

@@ -10,7 +10,7 @@ import type { Identity } from './identity.js';
 import type { Deadlines, Runtime } from './runtime.js';
 import { ToolError } from './tool.error.js';
 
-/** What a call knows of the operation that it runs. */
+/** The part of an `Operation` that describes it. It is all that a `Call` needs. */
 export interface OperationInfo {
   /** Middleware and events are for the kind `'tool'` only. */
   readonly kind: string;
@@ -19,53 +19,54 @@ export interface OperationInfo {
   readonly displayName: string;
   /** Its name in messages to developers, such as `OrderTools.search`. */
   readonly codeLocation: string;
-  /** For a route, its method and path, which are known once the app has started. */
+  /** A label for what is behind it, such as a route's method and path. A function, as it is known only after the boot. */
   readonly routeLabel?: () => string;
   readonly input: Schema;
   readonly timeoutMs?: number;
   readonly maxResultBytes?: number;
-  /** It stands for a request of the protocol, such as `tools/list`, and so emits no event. */
+  /** It does the job of a protocol request, such as `tools/list`, and so emits no event. */
   readonly isSilent?: boolean;
-  /** It does nothing but call another tool, whose failures are therefore its own. */
+  /** It only calls another tool, so that tool's errors are passed on as its own. */
   readonly isAlias?: boolean;
   /**
-   * Where the app's interceptors run, if not around the operation with a say in its value.
-   * - `'around'`: around it, but its result is finished, and stays as it is.
-   * - `'endpoint'`: around the request to the endpoint, as for a remote server's tool.
+   * Where the app's interceptors run. By default they run around the operation, and may replace its value.
+   * - `'around'`: around the operation, but they cannot replace its value, which is a finished result.
+   * - `'endpoint'`: around the HTTP request to the MCP endpoint, as for a remote server's tool.
    * - `'inside'`: the operation runs them itself, as a route does.
    */
   readonly interceptors?: 'around' | 'endpoint' | 'inside';
-  /** The failure that a value that it returns stands for, as an `isError` result does. */
+  /** The error that a returned value reports, if it does, as a result with `isError` does. */
   failureIn?(value: unknown, call: Call): ToolError | undefined;
 }
 
-/** The life of one call: its clock, and every way that it can be cut short. */
+/** The state of one running call: its caller, its clock, and every way that it can be cut short. */
 export class Call {
   readonly clock: CallClock;
-  /** The arguments, with text read as values once the first step has run. */
+  /** The arguments. From `readValues` on, text such as `"true"` has been read as the value that the schema wants. */
   args: unknown;
-  /** Who the caller was when the guards let it through. */
+  /** The caller's identity at the moment when the guards let it through. It is missing until then. */
   admittedAs?: Identity;
+  /** Whether a rate limit must skip this call, because it has counted it already or it is only a check. */
   isCounted: boolean;
   /** Why the call was cut short. */
   failure?: ToolError;
-  /** The global interceptors that replaced the return value, to explain why it then fails its checks. */
+  /** The global interceptors that replaced the return value. If that value then fails its checks, the log names them. */
   reshapedBy?: Set<string>;
-  /** The tool has asked the client in the SDK's own way. This goes to the client in place of a result. */
+  /** The SDK's `inputRequired(…)`, if the tool returned that. The client gets it in place of a result. */
   inputRequired?: InputRequiredResult;
-  /** Who emits the call's one event. A step that hands the work on, to go on after this call, hands that on too. */
+  /** Who emits the call's one event. A step that hands the work off, to outlive this call, sets `'elsewhere'`. */
   eventFrom: 'this call' | 'elsewhere' = 'this call';
-  /** What `confirm` has parsed, so that the tool gets the very input that the user agreed to. */
+  /** The input that the `confirm` step parsed. The tool gets this very input, since the user agreed to it. */
   confirmed?: { readonly args: unknown; readonly input: unknown };
 
   private knownCaller: Caller;
-  /** While a route's guards are at work, it gives the caller with what they have added so far. */
+  /** Set between `enterGuards` and `admit`. It gives the caller with what those guards have added so far. */
   private callerInGuards?: () => Caller;
   private slot = -1;
   private ended = false;
-  /** The last progress that was passed on for an inner call. It is `Infinity` once the tool reports its own. */
-  private innerProgress = -Infinity;
-  private standIn?: object;
+  /** The last progress passed on from a nested call. It is `Infinity` once the tool has reported progress itself. */
+  private lastNestedProgress = -Infinity;
+  private placeholderRequest?: object;
   private controller?: AbortController;
   private abortListeners?: ((error: ToolError) => void)[];
   private unwatch?: () => void;
@@ -92,6 +93,7 @@ export class Call {
     return this.clock.timeoutMs;
   }
 
+  /** It is made on first use, since an `AbortSignal` costs more than a whole simple call. */
   get signal(): AbortSignal {
     this.controller ??= new AbortController();
     if (this.failure) this.controller.abort(this.failure);
@@ -103,23 +105,23 @@ export class Call {
     return this.callerInGuards?.() ?? this.knownCaller;
   }
 
-  /** The caller's request, or a stand-in for a caller without one. */
+  /** The caller's request, or a synthetic one for a caller that has none. */
   get request(): object {
     const { request, auth } = this.caller;
-    return (request as object | undefined) ?? (this.standIn ??= standInRequest({ auth }));
+    return (request as object | undefined) ?? (this.placeholderRequest ??= standInRequest({ auth }));
   }
 
-  /** Until the guards have run, it is worked out anew each time, since any of them may name the user. */
+  /** Until the call is admitted, this is worked out anew each time, since any guard may sign a user in. */
   get identity(): Identity {
     return this.admittedAs ?? this.runtime.identities.of(this.caller);
   }
 
-  /** What is left of the timeout. It holds only while no progress has restarted that. */
+  /** What is left of the timeout, counted from the start. It is too low once progress has restarted the timeout. */
   get timeLeftMs(): number {
     return this.timeoutMs - (performance.now() - this.clock.startedAt);
   }
 
-  /** Returns false when the caller has given up already. */
+  /** Starts the clock and listens for a cancellation. Returns false if the caller has cancelled already. */
   begin(): boolean {
     const { signal, origin } = this.options;
     this.slot = this.runtime.calls.add(this);
@@ -129,7 +131,7 @@ export class Call {
     return !this.ended;
   }
 
-  /** The call has reached guards that work on a request of their own, as a route's do. */
+  /** The call has reached the operation's own guards, which work on another request object, as a route's do. */
   enterGuards(caller: () => Caller): void {
     this.callerInGuards = caller;
     this.admittedAs = undefined;
@@ -142,7 +144,7 @@ export class Call {
     this.admittedAs = this.runtime.identities.of(this.caller);
   }
 
-  /** Returns false when the call had ended already. */
+  /** Stops the clock and releases the call. Returns false if it had ended already. */
   end(): boolean {
     if (this.ended) return false;
     this.ended = true;
@@ -161,6 +163,7 @@ export class Call {
     );
   }
 
+  /** Cuts the call short: the caller gets the error at once, and then the running code is told to stop. */
   abort(error: ToolError): void {
     if (!this.end()) return;
     this.failure = error;
@@ -169,6 +172,7 @@ export class Call {
     for (const listener of this.abortListeners ?? []) listener(error);
   }
 
+  /** Calls the listener when the call is cut short, or at once if it has been. It is cheaper than `signal`. */
   onAbort(listener: (error: ToolError) => void): void {
     if (this.failure) listener(this.failure);
     else (this.abortListeners ??= []).push(listener);
@@ -179,15 +183,16 @@ export class Call {
     if (this.failure) throw this.failure;
   }
 
+  /** Passes the tool's own progress on to the caller, and restarts the timeout. */
   progress(progress: ToolProgress): void {
-    this.innerProgress = Infinity;
+    this.lastNestedProgress = Infinity;
     this.restartTimeout(progress);
   }
 
-  /** The progress of a call that this one has made. MCP wants the numbers to rise, so any other is kept back. */
-  progressOfInner(progress: ToolProgress): void {
-    const rises = progress.progress > this.innerProgress;
-    if (rises) this.innerProgress = progress.progress;
+  /** Progress of a call that this one has made. MCP requires rising numbers, so any other only restarts the timeout. */
+  nestedProgress(progress: ToolProgress): void {
+    const rises = progress.progress > this.lastNestedProgress;
+    if (rises) this.lastNestedProgress = progress.progress;
     this.restartTimeout(rises ? progress : undefined);
   }
 
@@ -202,6 +207,7 @@ export class Call {
     }
   }
 
+  /** The clock calls this when a deadline has passed. */
   timeOut(afterMs: number, wasPaused: boolean): void {
     const why = wasPaused ? ', with no answer to its question' : '';
     this.abort(
@@ -230,7 +236,7 @@ function tellProgress(report: ToolProgress, options: CallOptions, displayName: s
   }
 }
 
-/** What a clock tells when time is up. */
+/** The call, as its clock sees it. */
 interface Timed {
   timeOut(afterMs: number, wasPaused: boolean): void;
 }
@@ -244,7 +250,7 @@ class CallClock {
   private pauses = 0;
   private stopped = false;
   private idleTimer?: NodeJS.Timeout;
-  /** Made only once the timeout has been restarted or paused. Until then, that one comes first. */
+  /** Made only when the timeout is first restarted or paused. Until then, the timeout would fire first anyway. */
   private totalTimer?: NodeJS.Timeout;
 
   constructor(
@@ -262,7 +268,8 @@ class CallClock {
 
   stop(): void {
     this.stopped = true;
-    // Node keeps its list of timers of this length only if the last one was unreferenced, and a new list is costly.
+    // Node has a list of timers for each duration, and drops it with its last timer unless that one is unreferenced.
+    // Making a new list for every call is costly.
     clearTimeout(this.idleTimer?.unref());
     clearTimeout(this.totalTimer);
   }
@@ -270,7 +277,7 @@ class CallClock {
   restart(): void {
     const now = performance.now();
     this.startTotalTimer();
-    // Timers count whole milliseconds, and a flood of reports has thousands in each.
+    // Timers count whole milliseconds, and a tool may report thousands of times in one, so most refreshes are skipped.
     if (now - this.restartedAt < 1) return;
     this.restartedAt = now;
     this.idleTimer?.refresh();
@@ -288,7 +295,7 @@ class CallClock {
     if (--this.pauses === 0 && !this.stopped) this.start();
   }
 
-  /** Does what the timers would, for work that keeps them from firing. */
+  /** Checks the deadlines by hand, for synchronous work that keeps the timers from firing. */
   check(): void {
     if (this.stopped) return;
     const now = performance.now();

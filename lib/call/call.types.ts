@@ -55,7 +55,7 @@ export type Elicited<Content> =
 
 /** Who is calling. */
 export interface Caller {
-  /** What guards, `REQUEST` and parameter decorators see: the Express or Fastify request, or a stand-in. */
+  /** What guards, `REQUEST` and parameter decorators see: the Express or Fastify request, or an object in its place. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `getRequest()`
   request?: any;
   /** The verified access token. Default: the one in `request.auth`. */
@@ -85,7 +85,10 @@ export interface ToolContext extends Readonly<Caller> {
    * `request.user`. It is never a credential.
    */
   readonly callerId?: string;
-  /** Set in a pass through the guards that will not run the tool. A guard should use nothing up in one. */
+  /**
+   * Set when the guards are only being asked, and the tool will not run. A guard should then not use up a quota or a
+   * nonce.
+   */
   readonly isCheck?: boolean;
   /** The arguments before validation. Text such as `"true"` has been read as the value that the schema wants. */
   readonly arguments: unknown;
@@ -112,7 +115,7 @@ export interface ToolMiddleware {
 export type Confirmation<Input> =
   boolean | string | ((input: Input, context: ToolContext) => boolean | string | Promise<boolean | string>);
 
-/** The members of a context that are no call options. Whoever takes a context as options has to allow them. */
+/** The members of a `ToolContext` that are not call options. A check of options allows them, so that a context passes. */
 export const CONTEXT_ONLY_KEYS = [
   'definition',
   'callerId',

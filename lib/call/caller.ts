@@ -3,20 +3,22 @@ import { isObject, isPlainObject, type JsonObject, toJsonText } from '../support
 import { ignore } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 
-/** Marks call options as being on somebody's behalf, also where that somebody has neither a request nor a token. */
+// Who makes a call, and the request object that guards see for that caller.
+
+/** Marks call options as made on somebody's behalf, even if that caller has neither a request nor a token. */
 export const FOR_CALLER = Symbol.for('nestjs-mcp-tools.for-caller');
 
-/** The caller in some options. A verified token in `request.auth` counts as its `auth`. */
+/** Picks the caller out of call options. A verified token in `request.auth` counts as its `auth`. */
 export function callerIn({ request, auth, skipGuards }: Caller): Caller {
   return { request, auth: auth ?? asAuthInfo(peek(request, 'auth')), skipGuards };
 }
 
-/** A call that names no caller is the app's own. */
+/** Whether options name a caller. A call that names none is the app's own. */
 export function namesCaller(options: Caller = {}): boolean {
   return options.request !== undefined || options.auth !== undefined || FOR_CALLER in options;
 }
 
-/** A verified token that other code has left for us, known by its shape. */
+/** The value as an `AuthInfo`, if it has that shape. Other middleware may keep something else in `request.auth`. */
 export function asAuthInfo(value: unknown): Caller['auth'] {
   return isObject(value) && Array.isArray(value.scopes) ? (value as unknown as Caller['auth']) : undefined;
 }
@@ -24,7 +26,7 @@ export function asAuthInfo(value: unknown): Caller['auth'] {
 const ORIGINAL = Symbol.for('nestjs-mcp-tools.original-request');
 
 /** What Node, the platforms, their body parsers and Passport put on every request. */
-const OF_THE_PLATFORM = new Set([
+const PLATFORM_PROPERTIES = new Set([
   ...Object.keys(new IncomingMessage(null as never)),
   ...[
     'headers',
@@ -44,8 +46,8 @@ const OF_THE_PLATFORM = new Set([
 ]);
 
 /**
- * A request for a caller that has none, or only parts of one, such as `{ user }`. It has no `ip`, so a guard
- * that trusts some addresses does not trust it.
+ * A request object for a caller that has none, or only parts of one, such as `{ user }`. It has no `ip`, so a guard
+ * that trusts certain addresses does not trust it.
  */
 export function standInRequest(given: object = {}): object {
   const request = {
@@ -62,18 +64,18 @@ export function standInRequest(given: object = {}): object {
   return request;
 }
 
-/** A request for one of many calls. Parts of one are copied, since guards write to it. A real one cannot be copied. */
+/** The request for one of several calls. A plain object is copied, as guards write to it. A real request cannot be. */
 export function requestForCall(given: object): object {
   return isPlainObject(given) ? standInRequest(given) : given;
 }
 
 /** Whether a property of a request is one that the app's middleware or guards have put there. */
 export function isAdded(request: object, name: string): boolean {
-  // Node's `client` is its socket, and an app may put its own in that place.
-  return name === 'client' ? peek(request, name) !== peek(request, 'socket') : !OF_THE_PLATFORM.has(name);
+  // Node sets `client` to the socket, but an app may overwrite it with a value of its own.
+  return name === 'client' ? peek(request, name) !== peek(request, 'socket') : !PLATFORM_PROPERTIES.has(name);
 }
 
-/** Reads a property that a job's request may have left out, and would throw for. */
+/** Reads a property without throwing. A stored copy of a request throws for the properties that it has left out. */
 export function peek(request: unknown, name: string): unknown {
   try {
     return (request as JsonObject | undefined)?.[name];
@@ -82,12 +84,12 @@ export function peek(request: unknown, name: string): unknown {
   }
 }
 
-/** The request behind one of `withValues`. */
+/** The real request behind a view that `withValues` has made. Any other request is returned as it is. */
 export function originalOf(request: object): object {
   return (request as { [ORIGINAL]?: object })[ORIGINAL] ?? request;
 }
 
-/** The same request with some other values. Whatever is written to the rest of it reaches the request itself. */
+/** A view of a request with some properties replaced. A write to any other property reaches the request itself. */
 export function withValues(request: object, values: JsonObject): object {
   const holderOf = (key: PropertyKey): object => (Object.hasOwn(values, key) ? values : request);
   return new Proxy(request, {
@@ -100,10 +102,10 @@ export function withValues(request: object, values: JsonObject): object {
   });
 }
 
-/** A request as it would be if the middleware and guards that have run on `other` had run on it. */
+/** A view of `request` with the properties that the app's middleware and guards have added to `other`. */
 export function withAdditionsOf(other: object, request: object): object {
   const added = additionsTo(other as JsonObject);
-  // On Fastify, Nest's middleware gets Node's request.
+  // On Fastify, Nest's middleware writes to Node's own request, which is `raw`.
   const { raw } = other as JsonObject;
   const addedToRaw = isObject(raw) && additionsTo(raw);
   if (addedToRaw)
@@ -123,14 +125,15 @@ function additionsTo(request: JsonObject): JsonObject | undefined {
 /** Where apps keep the id of a user, the likeliest first. */
 export const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
 
-/** By request: how many passes through the guards are under way, and how to end the watch over its user. */
+/** For each request whose `user` is watched: how many calls are in their guards, and how to end the watch. */
 const watched = new WeakMap<object, { passes: number; end(): void }>();
 
+/** The id of a `request.user`. A user that is not an object is its own id. */
 export function idOf(user: unknown): unknown {
   return isObject(user) ? user[ID_FIELDS.find((name) => (peek(user, name) ?? '') !== '') ?? ''] : user;
 }
 
-/** Whether two values have one id, and differ in no text or number that both have, such as a tenant. */
+/** Whether two users have the same id, and agree in every string or number field that both have, such as a tenant. */
 export function isSameUser(one: unknown, other: unknown): boolean {
   if (!isObject(one) || !isObject(other)) return one === other;
   const differs = ([name, value]: [string, unknown]): boolean =>
@@ -139,9 +142,9 @@ export function isSameUser(one: unknown, other: unknown): boolean {
 }
 
 /**
- * A guard that signs a user in again, as a global one does for each call, replaces `request.user`. That would drop what
- * later guards had added to it, and without its tenant a user would pass for another. So until the returned function is
- * called, a new object for the same user keeps the fields of the old one.
+ * Keeps the fields of `request.user` while guards run, until the returned function is called. A global guard signs the
+ * user in again for each call, and so replaces `request.user`. That would drop what later guards had added, and a user
+ * without its tenant could be taken for another. So a new object for the same user inherits the fields that it lacks.
  */
 export function keepUserFields(given: object): () => void {
   const request = originalOf(given) as JsonObject;
@@ -151,7 +154,7 @@ export function keepUserFields(given: object): () => void {
   return () => void (--watch.passes === 0 && watch.end());
 }
 
-/** An accessor, and not a repair afterwards, since calls that run side by side share their request. */
+/** Makes `user` an accessor. Repairing it after the guards would be too late, since concurrent calls share the request. */
 function watchUser(request: JsonObject): { passes: number; end(): void } {
   let { user } = request;
   const isPlainField = Object.getOwnPropertyDescriptor(request, 'user')?.writable === true;
@@ -171,6 +174,6 @@ function withFieldsOf(old: unknown, user: unknown): unknown {
   if (!isObject(old) || !isObject(user)) return user;
   const lost = Object.entries(old).filter(([name]) => !(name in user));
   if (lost.length === 0 || idOf(user) === undefined || !isSameUser(old, user)) return user;
-  // A copy, since the app may have the object from a cache.
+  // Copied, since the app may have taken `user` from a cache that must not be changed.
   return Object.assign(Object.create(Reflect.getPrototypeOf(user)) as object, Object.fromEntries(lost), user);
 }

@@ -11,12 +11,15 @@ interface HttpException {
   getResponse(): unknown;
 }
 
-/** These codes say that a tool did not run. That is no longer true of a tool which called it, and passes the error on. */
+/** These codes promise that the tool did not run. That is false for an outer tool that passes on a nested call's error. */
 const NOT_RUN: ToolErrorCode[] = ['UNAVAILABLE', 'NOT_READY', 'TOOL_NOT_FOUND', 'INVALID_ARGUMENTS'];
 const MASKED = Symbol.for('nestjs-mcp-tools.masked');
 const FAILED_TOOL = Symbol.for('nestjs-mcp-tools.failed-tool');
 
-/** Decides what a caller may read of an error. What it may not goes to the log, under a reference. It never throws. */
+/**
+ * Turns anything thrown into the caller's error. A `ToolError` or a 4xx `HttpException` keeps its message, and anything
+ * else is masked. It never throws.
+ */
 export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode): ToolError {
   try {
     if (error instanceof ToolError) return asOwnFailure(error, call);
@@ -32,12 +35,13 @@ export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode)
   }
 }
 
-/** Notes whose call has failed with this error, for the case that it gets to an outer call. */
-export function failureOfTool(name: string, error: ToolError): ToolError {
+/** Notes on an error which tool has failed, so that an outer call can tell that the error is not its own. */
+export function markFailedTool(name: string, error: ToolError): ToolError {
   Reflect.defineProperty(error, FAILED_TOOL, { value: name, configurable: true });
   return error;
 }
 
+/** Rewords a nested call's error if its code would wrongly say that the outer tool did not run. */
 function asOwnFailure(error: ToolError & { [FAILED_TOOL]?: string }, { operation }: Call): ToolError {
   const { [FAILED_TOOL]: failed = operation.definition.name, code, message } = error;
   if (failed === operation.definition.name || operation.isAlias || !NOT_RUN.includes(code)) return error;
@@ -47,10 +51,12 @@ function asOwnFailure(error: ToolError & { [FAILED_TOOL]?: string }, { operation
   );
 }
 
+/** Whether `explainFailure` would show this error's message to the caller. */
 export function isMeantForCaller(error: unknown): boolean {
   return error instanceof ToolError || clientErrorStatus(error) !== undefined;
 }
 
+/** Logs an error that may hold secrets, and returns one that has only the reference to the log entry. */
 export function maskFailure(
   error: unknown,
   { operation, runtime, reshapedBy }: Call,
@@ -67,11 +73,12 @@ export function maskFailure(
   return Object.defineProperty(masked, MASKED, { value: true });
 }
 
+/** Whether the error was made by `maskFailure`. */
 export function isMasked(error: ToolError): boolean {
   return MASKED in error;
 }
 
-/** The caller has had its answer, but an error that the abort did not cause is still worth knowing. */
+/** Logs an error that was thrown after the call was cut short, unless the abort itself caused it. */
 export function reportLateFailure(error: unknown, { operation, runtime }: Call): void {
   if (error instanceof ToolError || (isObject(error) && error.name === 'AbortError')) return;
   logFailure(runtime.log, `${operation.displayName} failed after its call had ended`, error);
@@ -86,11 +93,12 @@ export function clientErrorStatus(error: unknown): number | undefined {
   return status >= 400 && status < 500 ? status : undefined;
 }
 
+/** The error code for a 4xx status. */
 export function codeForStatus(status: number): ToolErrorCode {
   return status === 401 || status === 403 ? 'FORBIDDEN' : 'TOOL_FAILED';
 }
 
-/** Nest's standard body is read as its message. Any other body is kept whole. */
+/** The text for an HTTP error's body: the message of Nest's standard body, or else the whole body as JSON. */
 export function responseText(response: unknown): string {
   if (typeof response === 'string') return response;
   if (
@@ -106,6 +114,7 @@ export function responseText(response: unknown): string {
 /** What is kept of an error that is too large. A model has no use for more. */
 const KEPT_CHARACTERS = 4000;
 
+/** The operation's own limit on the size of a result, or else the app's. */
 export function maxResultBytes({ operation, runtime }: Call): number {
   return operation.maxResultBytes ?? runtime.limits.maxResultBytes;
 }
@@ -115,12 +124,12 @@ export function resultTooLarge(call: Call): ToolError {
   return new ToolError(message, { code: 'RESULT_TOO_LARGE' });
 }
 
-/** An error is sent as a result, so it has the same limit. One that is over it keeps its code and its first words. */
-export function withinSize(error: ToolError, call: Call): ToolError {
+/** An error is sent as a result, so it has the same size limit. A larger one keeps only its code and its first words. */
+export function cutToSize(error: ToolError, call: Call): ToolError {
   const { message, content = [], code, cause } = error;
   const limit = maxResultBytes(call);
   if (!isLargerThan(message, limit) && !isLargerThan(content, limit)) return error;
-  // The content is what a client would have got. A middleware may have redacted it, and not the message.
+  // Prefer the content, which is what a client would have got: a middleware may have redacted it and not the message.
   const text = content.length > 0 ? (content.find((block) => block.type === 'text')?.text ?? '') : message;
   const start = cut(text, Math.min(KEPT_CHARACTERS, limit / 8));
   return new ToolError(`${start}\n[The error had more than ${limit} bytes, and was cut.]`, { code, cause });

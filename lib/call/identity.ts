@@ -15,33 +15,33 @@ export type Identify = (caller: Caller) => string | number | null | undefined;
 export interface Identity {
   /** The `callerId`. It is never a credential. */
   readonly id: string | undefined;
-  /** Tells callers apart, and is `''` for one with no identity. It may hold a credential, so it stays in the process. */
+  /** Tells callers apart, and is `''` for one with no identity. It may hold a credential, so never store or send it. */
   readonly name: string;
-  /** The digest of `name`, to which questions and tasks belong. */
+  /** The digest of `name`. It marks what belongs to the caller, such as an open elicitation, and is safe to store. */
   readonly owner: string;
-  /** It comes from `server.identify` or from a token's subject, and not from a guess about `request.user`. */
+  /** Whether it comes from `server.identify` or a token's subject, and not from a guess about `request.user`. */
   readonly isCertain: boolean;
-  /** The digest that picks the caller's connection to a `perUser` server. Without one, the caller has none. */
+  /** The digest that picks the caller's connection to a `perUser` server. `undefined` means that it gets no connection. */
   keyFor(server: string): string | undefined;
 }
 
 /**
- * On a request that is only a copy of part of the caller's: the function that says who that caller is. It is
- * enumerable, so a copy of the request has it too.
+ * A stored copy of a request has too little of the original to identify its caller, so it carries a function under this
+ * key that does. The property is enumerable, so that a further copy has it too.
  */
 export const STORED_IDENTITY = Symbol.for('nestjs-mcp-tools.stored-identity');
 
 type CopiedRequest = { [STORED_IDENTITY]?: (caller: Caller, identities: Identities) => Identity };
 
-/** Gives `''` for a caller that it cannot name. It is expected to throw on a part of a request, and is quiet then. */
-type Rule = (caller: Caller, isPartial: boolean) => string;
+/** An `Identify` of the app, made safe by `ruleOf`. It gives `''` for a caller that it cannot name. */
+type NamingRule = (caller: Caller, isPartial: boolean) => string;
 
 /** The rules by which one app tells its callers apart. */
 export class Identities {
-  /** Whether any caller can have a certain identity. */
+  /** Whether the app has `server.identify` or `server.auth`, which are what can give a caller a certain identity. */
   readonly canBeCertain: boolean;
-  private readonly identify?: Rule;
-  private readonly keyRules = new Map<string, Rule>();
+  private readonly identify?: NamingRule;
+  private readonly keyRules = new Map<string, NamingRule>();
 
   constructor(
     { identify, auth }: { readonly identify?: Identify; readonly auth?: object },
@@ -57,6 +57,7 @@ export class Identities {
     else this.keyRules.delete(server);
   }
 
+  /** The caller's identity: the stored one if its request is a stored copy, and else what the rules give. */
   of(caller: Caller): Identity {
     const stored = (caller.request as CopiedRequest | undefined)?.[STORED_IDENTITY];
     return stored ? stored(caller, this) : this.workOut(caller, false);
@@ -67,7 +68,7 @@ export class Identities {
     return [...this.keyRules.keys()];
   }
 
-  /** What the rules make of a caller. On a partial request a rule may well throw, which is then not logged. */
+  /** Applies the rules to a caller. With `isPartial`, the request is a stored copy, so a rule that throws is not logged. */
   workOut(caller: Caller, isPartial: boolean): Identity {
     const { identify, keyRules } = this;
     if (identify) {
@@ -80,21 +81,21 @@ export class Identities {
   }
 }
 
-/** Every call has one, and most never look at it, so whatever takes work is done on demand. */
+/** Every call has an identity and most never read it, so ids and digests are computed on demand. */
 class CallerIdentity implements Identity {
   private digested?: string;
 
   constructor(
     readonly name: string,
     readonly isCertain: boolean,
-    private readonly givenId: unknown,
+    private readonly rawId: unknown,
     private readonly caller: Caller,
-    private readonly keyRules: ReadonlyMap<string, Rule>,
+    private readonly keyRules: ReadonlyMap<string, NamingRule>,
     private readonly isPartial: boolean,
   ) {}
 
   get id(): string | undefined {
-    return shownId(this.givenId, this.caller);
+    return shownId(this.rawId, this.caller);
   }
 
   get owner(): string {
@@ -109,14 +110,15 @@ class CallerIdentity implements Identity {
   }
 }
 
-/** A request that is made on behalf of another, as for a route, stands for the same caller. */
+/** Copies a stored identity to a request that is made on behalf of `from`, so that both have the same caller. */
 export function passOnIdentity(from: CopiedRequest | undefined, to: CopiedRequest): void {
   if (from?.[STORED_IDENTITY]) to[STORED_IDENTITY] = from[STORED_IDENTITY];
 }
 
 /**
- * The name of a caller without `server.identify`, which knows no tenants. A user's id comes before the credential,
- * since a token may be refreshed while a question is open. Stored tasks and questions hold its digest.
+ * The `name` of a caller in an app without `server.identify`. It cannot tell tenants apart. A user's id is preferred to
+ * a credential, since a token may be refreshed while an elicitation is open. Its digest is stored, so the format must
+ * not change.
  */
 export function defaultName(caller: Caller): string {
   const { auth, request } = caller;
@@ -144,7 +146,7 @@ function shownId(given: unknown, caller: Caller): string | undefined {
   return new Credentials(caller).areInId(id) ? digest(id) : id;
 }
 
-function ruleOf(identify: Identify, option: string, log: Log): Rule {
+function ruleOf(identify: Identify, option: string, log: Log): NamingRule {
   let warned = false;
   return (caller, isPartial) => {
     let id: unknown;
@@ -156,21 +158,24 @@ function ruleOf(identify: Identify, option: string, log: Log): Rule {
       warned = true;
       return '';
     }
-    // As text, every promise or object would be the same caller.
+    // Turned into text, all promises or objects would read the same, and so all callers would be one.
     if (typeof id === 'string' || typeof id === 'number') return String(id);
     void Promise.resolve(id).catch(ignore);
     throw new TypeError(`${option} must return a string, a number or nothing, and cannot be async.`);
   };
 }
 
-/** A shorter value would be found in ordinary text. */
+/** A shorter value is not treated as a credential, since it would also match ordinary text. */
 const MIN_LENGTH = 8;
-/** A user's name may well be a part of a header. A text of this length that is one is taken for the credential itself. */
+/**
+ * A part of a header counts as a credential inside an id only from this length on. A shorter one may be the user's
+ * name.
+ */
 const MIN_LENGTH_IN_ID = 16;
 const LOOKS_RANDOM = /^(?=.*\d)(?=.*[a-z])[^\s@]{24,}$/i;
 const SESSION_DEPTH = 4;
 
-/** The properties in which cookie parsers and session middleware keep theirs, each with the name that `keep` has for it. */
+/** The request properties that cookie parsers and session middleware set, each with its name in the `keep` option. */
 const PROPERTIES = new Map([
   ['cookies', 'cookie'],
   ['signedCookies', 'cookie'],
@@ -179,14 +184,14 @@ const PROPERTIES = new Map([
   ['sessionID', 'session'],
 ]);
 
-/** What would let somebody act as a caller. */
+/** Everything in a request that would let somebody act as its caller. It finds these in values that are shown or stored. */
 export class Credentials {
   /** The whole values of the headers and query parameters that are named like secrets. */
   private readonly sent: string[] = [];
   private readonly texts: string[];
   private readonly holders: unknown[];
 
-  /** `keep` has the names of those that do not count, in lower case. */
+  /** `keep` has the lower-case names of the headers and properties that are not to be treated as credentials. */
   constructor(
     { request, auth }: Caller,
     private readonly keep: readonly string[] = [],
@@ -212,11 +217,12 @@ export class Credentials {
     return this.keep.includes(name.toLowerCase()) || this.keep.includes(PROPERTIES.get(name) ?? '');
   }
 
-  /** A header or a query parameter. */
+  /** Whether a header or a query parameter of this name holds a credential. */
   isSecretField(name: string): boolean {
     return isSecretName(name) && !this.keep.includes(name.toLowerCase());
   }
 
+  /** Whether a request property of this name holds cookies or a session. */
   isSecretProperty(name: string): boolean {
     return PROPERTIES.has(name) && !this.isKept(name);
   }
@@ -229,7 +235,7 @@ export class Credentials {
     );
   }
 
-  /** Some apps name a caller by its API key or its session. */
+  /** Whether a caller's id contains a credential, as in an app that names callers by their API key or session. */
   areInId(id: string): boolean {
     return this.texts.some(
       (text) => (text.length >= MIN_LENGTH_IN_ID || this.sent.includes(text)) && id.includes(text),
@@ -237,7 +243,7 @@ export class Credentials {
   }
 }
 
-/** Other cookies hold such things as the last tenant, which the request may have too. */
+/** The values of cookies that look secret. Others, such as the last tenant, may rightly appear elsewhere in the request. */
 function secretCookies(cookies: [string, unknown][]): unknown[] {
   return cookies.flatMap(([name, value]) =>
     isSecretName(name) || LOOKS_RANDOM.test(String(value)) ? [value] : [],

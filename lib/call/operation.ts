@@ -12,22 +12,29 @@ import { ToolError } from './tool.error.js';
 
 /** Something to call: a tool, a resource, a prompt or a completion. */
 export interface Operation<Result = unknown> extends OperationInfo {
-  /** Asks the guards that the operation runs itself, and rejects with their refusal. The app's are then not put around it. */
+  /**
+   * Set if the operation runs guards itself, as a route does. It asks only those, and rejects with their refusal. The
+   * chain then puts none of the app's enhancers around the operation.
+   */
   readonly askOwnGuards?: Invoker;
   readonly confirm?: Confirmation<never>;
-  /** Groups of Nest decorators, for an operation with no method to carry them. It is then guarded for every caller. */
+  /**
+   * Groups of Nest decorators, for an operation that has no method to carry them. With these, even the app's own calls
+   * are guarded.
+   */
   readonly decorators?: readonly Decorators[];
-  /** The enhancers that it declares itself, for where no app supplies them. */
+  /** The enhancers that it declares itself. They are used when it is called outside an app. */
   readonly ownEnhancers?: EnhancerSteps;
   /** Parses the arguments, and runs the code behind the operation. */
   readonly invoke: Invoker;
-  /** Maps what `invoke` gave. */
+  /** Turns the value that `invoke` gave into the result. */
   finish(value: unknown, call: Call): Result | Promise<Result>;
 }
 
+/** Nest decorators such as `UseGuards(…)`, given as values. */
 export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 
-/** What the code behind an operation contributes to it, whatever kind it is. */
+/** The part of an operation that comes from the code behind it, and is the same for a tool, a resource and a prompt. */
 export type OperationParts = Pick<
   Operation,
   | 'codeLocation'
@@ -40,6 +47,7 @@ export type OperationParts = Pick<
   | 'isSilent'
 >;
 
+/** Runs the rest of a call. */
 export type Invoker = (call: Call, args: unknown) => Promise<unknown>;
 
 /** One step of the call chain. It goes on with `next`, or ends the call by throwing. */
@@ -47,14 +55,14 @@ export type Step = (call: Call, args: unknown, next: Invoker) => Promise<unknown
 
 /** Nest's enhancers around one operation. Pipes are part of a method's `invoke`. */
 export interface EnhancerSteps {
-  /** Looks the enhancers up for the call, and so comes before the other two. */
+  /** Runs the guards. It also looks up all enhancers for the call, so it must come before the other two steps. */
   readonly guards: Step;
   readonly filters: Step;
   readonly interceptors: Step;
 }
 
-/** The invoker of a function that takes the parsed input. */
-export function invoking(handler: (input: unknown, call: Call) => unknown): Invoker {
+/** Makes an operation's `invoke` from a function that takes the parsed input. */
+export function invokerOf(handler: (input: unknown, call: Call) => unknown): Invoker {
   return async (call, args) => {
     const input = await readInput(call, args);
     call.throwIfAborted();
@@ -62,6 +70,7 @@ export function invoking(handler: (input: unknown, call: Call) => unknown): Invo
   };
 }
 
+/** Validates and parses a call's arguments, or rejects with `INVALID_ARGUMENTS`. */
 export async function readInput(call: Call, args: unknown): Promise<unknown> {
   const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
@@ -72,8 +81,9 @@ export async function readInput(call: Call, args: unknown): Promise<unknown> {
   throw invalidArguments(call, parsed.issues);
 }
 
+/** Whether the arguments nest deeper than `limits.maxDepth`. */
 export function nestsTooDeeply(call: Call, args: unknown): boolean {
-  // The endpoint has checked the depth of a client's own arguments.
+  // The HTTP endpoint has checked the arguments that the client sent, but not those that a step has replaced.
   const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
   return !isChecked && nestsDeeperThan(args, call.runtime.limits.maxDepth);
 }
@@ -83,7 +93,7 @@ export function invalidArguments({ operation }: Call, issues: readonly SchemaIss
   return new ToolError(message, { code: 'INVALID_ARGUMENTS' });
 }
 
-/** Nest's, known by its shape. */
+/** Nest's `StreamableFile`, known by its shape so that this folder needs no Nest. */
 interface StreamableFile {
   getStream(): unknown;
   getHeaders(): { type?: string; disposition?: unknown };
@@ -91,7 +101,10 @@ interface StreamableFile {
 
 const VALUES_PER_CHECK = 1024;
 
-/** The last value of an Observable or an async iterable, which an abort stops. Any other value is itself. */
+/**
+ * Waits for the last value of an Observable or an async iterable, or reads a stream or a `StreamableFile` whole. An
+ * abort stops that. Any other value is returned as it is.
+ */
 export function lastValue(value: unknown, call: Call): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (isObservable(value)) return lastEmitted(value, call);
@@ -109,7 +122,7 @@ async function readFile(file: StreamableFile, call: Call): Promise<unknown> {
 function lastEmitted(source: Observable<unknown>, call: Call): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let last: unknown;
-    // An Observable cannot be made to wait, so one that never lets a timer fire has its timeout checked here.
+    // A synchronous Observable keeps timers from firing and cannot be paused, so the timeout is checked by hand.
     const isWanted = (_value: unknown, index: number): boolean => {
       if (index % VALUES_PER_CHECK === VALUES_PER_CHECK - 1) call.clock.check();
       return !call.failure;

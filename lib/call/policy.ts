@@ -7,14 +7,15 @@ import { DEFAULT_LIMITS, Runtime } from './runtime.js';
 /** What an app puts around every call. */
 export interface Policy {
   readonly runtime: Runtime;
-  /** It belongs to no app, so an app may take its tools over. */
+  /** Whether it belongs to no app. An app that registers a tool with such a policy puts the tool under its own. */
   readonly standalone: boolean;
-  /** Outermost first. */
+  /** The tool middleware, outermost first. */
   readonly middleware: readonly Step[];
-  /** Whether an operation exists for a caller. It never rejects, and is missing when all callers see everything. */
+  /** Whether a caller may see an operation. It never rejects, and is missing if all callers see everything. */
   readonly shows?: (operation: Operation, caller: Caller) => boolean | Promise<boolean>;
-  /** The steps that the app's features put between admitting a call and running it. See `Feature.step`. */
+  /** The steps that the app's features put between admitting a call and running it. See `CallFeature.step`. */
   featureSteps?(operation: Operation, checkInput: Invoker): Step[];
+  /** The steps that run Nest's guards, exception filters and interceptors for an operation. */
   enhancersOf(operation: Operation): EnhancerSteps | undefined;
 }
 
@@ -28,9 +29,10 @@ export function standalonePolicy(): Policy {
   };
 }
 
+/** The policy that all tools share until an app takes them over. */
 export const STANDALONE = standalonePolicy();
 
-/** For a tool that stands for a request of the protocol: an app's limits, and none of its enhancers or middleware. */
+/** An app's limits without its enhancers, middleware or features, for a tool that does the job of a protocol request. */
 export function barePolicy({ runtime }: Policy): Policy {
   return {
     runtime,
@@ -40,7 +42,7 @@ export function barePolicy({ runtime }: Policy): Policy {
   };
 }
 
-/** Those items whose operations exist for the caller. Where the policy hides nothing, that is the same array. */
+/** The items whose operations the caller may see. If the policy hides nothing, it returns the same array. */
 export async function visibleTo<Item>(
   caller: Caller,
   { shows }: Policy,

@@ -12,15 +12,16 @@ import { settlesWithin } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
 import { callerIn } from './caller.js';
 import { Identities, type Identity } from './identity.js';
-import { ToolError, type ToolErrorCode } from './tool.error.js';
+import { ShutDown, type ToolError, type ToolErrorCode } from './tool.error.js';
 
 /** A running call, as the shutdown sees it. */
 interface Abortable {
   abort(error: ToolError): void;
 }
 
-/** What the calls of one app share. */
+/** What the calls of one app share: its limits, its log, its rules of identity and its events. */
 export class Runtime {
+  /** The running calls. */
   readonly calls = new Slots<Abortable>();
   readonly events: CallEvents;
   readonly log: BootLog;
@@ -40,13 +41,6 @@ export class Runtime {
   async drain(ms: number): Promise<void> {
     await settlesWithin(ms, this.calls.whenEmpty());
     for (const call of this.calls.where()) call.abort(new ShutDown());
-  }
-}
-
-/** Ends a call because the app closes, and not because its caller has given up. */
-export class ShutDown extends ToolError {
-  constructor() {
-    super('The server shut down before the call finished.', { code: 'ABORTED' });
   }
 }
 
@@ -99,6 +93,7 @@ export const DEFAULT_LIMITS: Limits = {
   maxTaskBytes: 128 * 1024 * 1024,
 };
 
+/** The two limits on a call's time. */
 export type Deadlines = Pick<Limits, 'timeoutMs' | 'maxTotalMs'>;
 
 const MAX_WARNINGS = 200;
@@ -108,7 +103,7 @@ class BootLog implements Log {
   readonly warnings = new Set<string>();
   private isBooting = true;
 
-  /** What goes straight to `plain` is not kept, which suits text that may quote a secret. */
+  /** Write to `plain` directly for a warning that must not be kept, as one that may quote a secret. */
   constructor(readonly plain: Log) {}
 
   log(message: string): void {
@@ -153,13 +148,13 @@ export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>
 /** How a call came in. */
 export type Arrival = Pick<ToolCallEvent, 'via' | 'client'>;
 
-/** What there is to say of a call besides its outcome. */
+/** What an event says about a call, besides its outcome. */
 interface CallFacts {
   readonly name: string;
   readonly source: string | undefined;
   readonly args: unknown;
   readonly caller: Caller;
-  /** Missing if the caller was not let in. */
+  /** Missing if the call ended before it was admitted. */
   readonly identity?: Identity;
   /** Default: from within the process. */
   readonly arrival?: Arrival;
@@ -208,7 +203,7 @@ class CallEvents {
     this.subject.complete();
   }
 
-  /** A call that has failed because of a faulty `server.identify` still has its event. */
+  /** It never throws, so that a call which failed because of a faulty `server.identify` still gets its event. */
   private idOf(caller: Caller): string | undefined {
     try {
       return this.identities.of(caller).id;
@@ -240,7 +235,7 @@ class ForgivingObservable<Value> extends Observable<Value> {
     error?: ((error: unknown) => void) | null,
     complete?: (() => void) | null,
   ): Subscription {
-    // An operator's own subscriber, which passes errors down the pipe.
+    // An operator's own subscriber needs no guard, since it passes errors down the pipe.
     if (first instanceof Subscriber) return super.subscribe(first);
     const observer = typeof first === 'object' && first ? first : { next: first, error, complete };
     const attempt = (step: () => unknown): void =>

@@ -9,11 +9,16 @@ import type { Call, OperationInfo } from './call.js';
 import type { Caller, Confirmation, ToolMiddleware, ToolResult } from './call.types.js';
 import { explainFailure, maxResultBytes, reportLateFailure, resultTooLarge } from './failure.js';
 import { type Invoker, nestsTooDeeply, type Operation, readInput, type Step } from './operation.js';
-import { RoundEnded, ToolError } from './tool.error.js';
+import { AwaitsInput, ToolError } from './tool.error.js';
+
+// The steps of the call chain, in the order in which `bind` in call-chain.ts runs them.
 
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
-/** Reads text such as `"true"` as the value that the tool will get, so that no guard approves one and lets another in. */
+/**
+ * Reads text such as `"true"` as the value that the schema wants. It comes before the guards, or a guard could approve
+ * one value while the tool gets another.
+ */
 export const readValues: Step = async (call, args, next) => {
   const { input } = call.operation;
   if (!input.read || nestsTooDeeply(call, args)) return next(call, args);
@@ -22,49 +27,12 @@ export const readValues: Step = async (call, args, next) => {
   return next(call, call.args);
 };
 
+/** Refuses a caller whose token lacks one of the operation's scopes. */
 export const checkScopes: Step = async (call, args, next) => {
   const refusal = scopeRefusal(call.operation, call.options);
   if (refusal) throw refusal;
   return next(call, args);
 };
-
-/** The step that asks an operation's own guards before anything else runs. */
-export function lookAhead(askOwnGuards: Invoker): Step {
-  return async (call, args, next) => {
-    await askOwnGuards(call, args);
-    call.isCounted = true;
-    return admit(call, args, next);
-  };
-}
-
-export const admit: Step = async (call, args, next) => {
-  call.throwIfAborted();
-  call.admit();
-  return next(call, args);
-};
-
-/** A tool that is meant to take long has no timeout, unless the tool or its caller has chosen one. */
-export const liftDefaultTimeout: Step = (call, args, next) => {
-  if ((call.options.timeoutMs ?? call.operation.timeoutMs) === undefined) call.clock.stop();
-  return next(call, args);
-};
-
-export const limitResultSize: Step = async (call, args, next) => {
-  const result = await next(call, args);
-  if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
-  return result;
-};
-
-export function mapResult(operation: Operation): Step {
-  return async (call, args, next) => {
-    const value = await next(call, args);
-    call.throwIfAborted();
-    if (!call.options.mcpRequest || !isInputRequired(value)) return operation.finish(value, call);
-    // It is no result, and so must not pass through middleware as one.
-    call.inputRequired = value;
-    throw new RoundEnded();
-  };
-}
 
 /** The error for a caller that lacks one of an operation's scopes. */
 export function scopeRefusal(
@@ -80,12 +48,36 @@ export function scopeRefusal(
   });
 }
 
-/** The SDK's own way to ask, for what `context.mcp` reaches. Data that only looks like it has other keys too. */
-function isInputRequired(value: unknown): value is InputRequiredResult {
-  return isInputRequiredResult(value) && Object.keys(value).every((key) => INPUT_REQUIRED_KEYS.includes(key));
+/** Asks an operation's own guards up front, and admits the call. A rate limit counts this pass, and not the later one. */
+export function admitByOwnGuards(askOwnGuards: Invoker): Step {
+  return async (call, args, next) => {
+    await askOwnGuards(call, args);
+    call.isCounted = true;
+    return admit(call, args, next);
+  };
 }
 
-/** One of the app's middleware as a step. `instanceFor` gives it for a call, since it may be request-scoped. */
+/** Marks the call as let through, which fixes the caller's identity. */
+export const admit: Step = async (call, args, next) => {
+  call.throwIfAborted();
+  call.admit();
+  return next(call, args);
+};
+
+/** A tool that is meant to take long has no timeout, unless the tool or its caller has chosen one. */
+export const liftDefaultTimeout: Step = (call, args, next) => {
+  if ((call.options.timeoutMs ?? call.operation.timeoutMs) === undefined) call.clock.stop();
+  return next(call, args);
+};
+
+/** Fails the call if its result is over `maxResultBytes`. */
+export const limitResultSize: Step = async (call, args, next) => {
+  const result = await next(call, args);
+  if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
+  return result;
+};
+
+/** A `ToolMiddleware` as a step. `instanceFor` is asked for each call, since the middleware may be request-scoped. */
 export function middlewareStep(
   name: string,
   instanceFor: (call: Call) => ToolMiddleware | Promise<ToolMiddleware>,
@@ -96,7 +88,7 @@ export function middlewareStep(
     let inner: ToolResult | undefined;
     const result: unknown = await middleware.use(contextOf(call, args), (replaced) => {
       const outcome = runRest(call, replaced ?? args, next).then((given) => (inner = given));
-      // A middleware that does not wait for it must not cause an unhandled rejection.
+      // A middleware that does not await `next()` must not cause an unhandled rejection.
       outcome.catch(ignore);
       return outcome;
     });
@@ -110,7 +102,10 @@ export function middlewareStep(
   };
 }
 
-/** It rejects as soon as the call is cut short, so a middleware's `finally` runs even if the tool never returns. */
+/**
+ * A middleware's `next()`. It rejects as soon as the call is cut short, so that the middleware's `finally` runs even if
+ * the tool never returns.
+ */
 function runRest(call: Call, args: unknown, next: Invoker): Promise<ToolResult> {
   return new Promise((resolve, reject) => {
     call.onAbort(reject);
@@ -122,7 +117,24 @@ function runRest(call: Call, args: unknown, next: Invoker): Promise<ToolResult> 
   });
 }
 
-/** The step for a tool's `confirm` option. It asks only about valid input. */
+/** Turns the value that the operation returned into its result. */
+export function mapResult(operation: Operation): Step {
+  return async (call, args, next) => {
+    const value = await next(call, args);
+    call.throwIfAborted();
+    if (!call.options.mcpRequest || !isInputRequired(value)) return operation.finish(value, call);
+    // Middleware must not take this for a result, so it is kept on the call while an error unwinds the chain.
+    call.inputRequired = value;
+    throw new AwaitsInput();
+  };
+}
+
+/** Whether a tool has returned the SDK's `inputRequired(…)`. Any further key shows that it is data of the same shape. */
+function isInputRequired(value: unknown): value is InputRequiredResult {
+  return isInputRequiredResult(value) && Object.keys(value).every((key) => INPUT_REQUIRED_KEYS.includes(key));
+}
+
+/** The step for a tool's `confirm` option. It validates first, so that the user is never asked about invalid input. */
 export function askToConfirm(confirmation: Confirmation<never>): Step {
   return async (call, args, next) => {
     const { definition, displayName } = call.operation;

@@ -1,10 +1,10 @@
 import type { ToolProgress } from './call.types.js';
 
-/** So many reports in quick succession are all sent, since each may name a step that the user should see. */
+/** Up to this many reports in quick succession are all sent, since each may name a step that the user should see. */
 const BURST = 32;
 const EVERY_MS = 100;
 
-/** Passes progress on to a client over a wire. After a burst, only the latest report of each interval is sent. */
+/** Throttles the progress that goes to a client. After a burst, only the latest report of each interval is sent. */
 export class ThinnedProgress {
   private credit = BURST;
   private creditedAt = performance.now();
@@ -23,7 +23,7 @@ export class ThinnedProgress {
     else this.timer = setTimeout(this.flush, EVERY_MS);
   };
 
-  /** Sends the report that is held back. Call it before the result, which no report may follow. */
+  /** Sends the report that is held back. Call it before sending the result, since no progress may follow that. */
   readonly flush = (): void => {
     const { held } = this;
     clearTimeout(this.timer);

@@ -29,7 +29,7 @@ export interface ToolErrorOptions {
   signInUrl?: string;
 }
 
-// Shared by the ESM and the CommonJS build, which one process may both load.
+// One process may load both the ESM and the CommonJS build. With this brand, `instanceof` accepts the errors of both.
 const BRAND = Symbol.for('nestjs-mcp-tools.error');
 
 /** What every failed call rejects with. Its message is shown to clients, so throw one to tell a model why. */
@@ -68,20 +68,28 @@ export class MissingCapability extends ToolError {
   }
 }
 
+/** The error for a tool that does not exist, or that is hidden from the caller. */
 export function toolNotFound(name: string): ToolError {
   return new ToolError(`There is no tool named ${quote(String(name))}.`, { code: 'TOOL_NOT_FOUND' });
 }
 
-/** Ends a call whose tool has asked in the SDK's own way. The client starts it again with the answer. */
-export class RoundEnded extends ToolError {
+/** Ends a call whose tool has returned the SDK's `inputRequired(…)`. The client repeats the call with the answer. */
+export class AwaitsInput extends ToolError {
   constructor() {
     super('The call waits for an answer from the user, and will start again with it.', { code: 'ABORTED' });
   }
 }
 
-/** Ends a suspended call whose answer has gone to a replica that could not reach it. */
+/** Ends a call that waits for an answer, when the answer reached another replica and the call starts again there. */
 export class StartsAgain extends ToolError {
   constructor() {
     super('The call starts again on another replica.', { code: 'ABORTED' });
+  }
+}
+
+/** Ends a call because the app closes, and not because its caller has given up. */
+export class ShutDown extends ToolError {
+  constructor() {
+    super('The server shut down before the call finished.', { code: 'ABORTED' });
   }
 }

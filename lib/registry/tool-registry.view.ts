@@ -35,7 +35,7 @@ interface ViewedRegistry extends Required<ToolCallbackProvider> {
  */
 export class ToolRegistryView extends ToolCallbackProvider {
   declare readonly changes$: Observable<ToolChange>;
-  /** By the registry's own tool, so that one that has not changed keeps its callback. */
+  /** The view's callback for each registry tool. An unchanged tool keeps its own, so it is not reported as updated. */
   private callbacks = new Map<ToolCallback, ToolCallback>();
   private tools: readonly ToolCallback[] = [];
   private byName = new Map<string, ToolCallback>();

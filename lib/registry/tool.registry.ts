@@ -2,7 +2,7 @@ import { type Observable, Subject } from 'rxjs';
 import { perform } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { callerIn } from '../call/caller.js';
-import { failureOfTool } from '../call/failure.js';
+import { markFailedTool } from '../call/failure.js';
 import { type Policy, standalonePolicy } from '../call/policy.js';
 import type { ToolCallEvent } from '../call/runtime.js';
 import { type ToolError, toolNotFound } from '../call/tool.error.js';
@@ -38,6 +38,17 @@ import { ToolRegistryView } from './tool-registry.view.js';
 
 const checkCaller = optionsCheck('registry.for', {});
 
+/** What a registry needs from the app around it. */
+export interface RegistryHost {
+  readonly policy: Policy;
+  readonly perUser?: PerUserTools;
+
+  /** Whether Nest has created every provider. */
+  isBuilt(): boolean;
+  /** The error for a name that no tool has. It may wait for a server that could supply the name. */
+  whyMissing(name: string, options?: CallOptions): ToolError | Promise<ToolError>;
+}
+
 /** Every tool of the app, local and remote. It is complete before any provider's `onModuleInit`. */
 export class ToolRegistry extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
@@ -49,13 +60,13 @@ export class ToolRegistry extends ToolCallbackProvider {
     (message) => this.policy.runtime.log.warn(message),
   );
   private access = this.accessFor({ isAppsOwn: true });
-  /** A provider whose tools may still be incomplete, because Nest is building the app. */
-  private unsettled?: ToolCallbackProvider;
+  /** The discovered tools while Nest is still building the app. More may appear, so each lookup reads them again. */
+  private incomplete?: ToolCallbackProvider;
 
   private ranking?: ToolRanking;
 
   /**
-   * Makes the search of a registry that has been given none. The package's root sets it.
+   * Makes the ranking for a registry that was given none. The package's root sets it, as the core imports no feature.
    * @internal
    */
   static defaultSearch: (registry: ToolRegistry) => ToolRanking;
@@ -65,7 +76,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     const registry = new ToolRegistry();
     registry.host = host;
     registry.access = registry.accessFor({ isAppsOwn: true });
-    registry.unsettled = discovered;
+    registry.incomplete = discovered;
     return registry;
   }
 
@@ -94,7 +105,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     return listMatching(this.getToolCallbacks(), filter);
   }
 
-  /** The tools that fit a query best, the best first. A tool that is meant only for pages is never found. */
+  /** The tools that fit a query best, the best first. A tool with `ui.visibility: ['app']` is never found. */
   search(query: string, options?: ToolSearchOptions): Promise<readonly ToolDefinition[]> {
     return this[SEARCH].among(this.getToolCallbacks(), query, options);
   }
@@ -107,7 +118,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.current().all();
   }
 
-  /** Calls a tool through its guards. A remote tool meets them if the options name a caller. Rejects with a `ToolError`. */
+  /** Calls a tool through its guards. A remote tool is guarded if the options name a caller. Rejects with a `ToolError`. */
   call<Name extends string>(
     name: Name | keyof RemoteToolTypes,
     ...rest: ToolCallParameters<Name>
@@ -154,7 +165,10 @@ export class ToolRegistry extends ToolCallbackProvider {
     this.policy.runtime.events.complete();
   }
 
-  /** @internal */
+  /**
+   * Calls the tool that `access` finds. A caller's view passes its own.
+   * @internal
+   */
   callThrough(
     access: ToolAccess,
     name: string,
@@ -178,7 +192,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     });
   }
 
-  /** An app puts its tools under its policy. Without one, they stay the objects that were registered. */
+  /** Puts a tool under the app's policy. A registry outside an app keeps the very object that was registered. */
   private adopt(tool: ToolCallback): ToolCallback {
     const { policy } = this;
     if (policy.standalone || bindingOf(tool)?.policy === policy) return tool;
@@ -186,15 +200,18 @@ export class ToolRegistry extends ToolCallbackProvider {
   }
 
   private current(): ToolIndex {
-    const { unsettled } = this;
-    if (unsettled) {
-      const settled = this.host.isBuilt();
-      this.index.replace(unsettled, unsettled.getToolCallbacks());
-      if (settled) this.unsettled = undefined;
+    const { incomplete } = this;
+    if (incomplete) {
+      const isComplete = this.host.isBuilt();
+      this.index.replace(incomplete, incomplete.getToolCallbacks());
+      if (isComplete) this.incomplete = undefined;
     }
     return this.index;
   }
 
+  /**
+   * The slow path: it waits for the lookup, or for a server that may have the tool. That counts against `timeoutMs`.
+   */
   private async callWhenFound(
     lookup: ReturnType<ToolAccess['resolve']>,
     access: ToolAccess,
@@ -207,14 +224,14 @@ export class ToolRegistry extends ToolCallbackProvider {
     let error: ToolError | undefined;
     if (!binding && !this.get(name)) {
       error = await this.host.whyMissing(name, options);
-      // The server that has it may have connected meanwhile.
+      // A server that has the tool may have connected during that wait.
       if (this.get(name)) [binding, error] = [await access.resolve(name, args, options), undefined];
     }
     if (!binding) {
       error ??= toolNotFound(name);
       const source = this.get(name)?.source;
       this.policy.runtime.events.report({ name, source, args, caller: options, startedAt }, error);
-      throw failureOfTool(name, error);
+      throw markFailedTool(name, error);
     }
     const timeoutMs =
       options.timeoutMs && Math.max(Math.round(options.timeoutMs - (performance.now() - startedAt)), 1);
@@ -226,18 +243,7 @@ export class ToolRegistry extends ToolCallbackProvider {
   }
 }
 
-/** What a registry needs from the app around it. */
-export interface RegistryHost {
-  readonly policy: Policy;
-  readonly perUser?: PerUserTools;
-
-  /** Whether Nest has created every provider. */
-  isBuilt(): boolean;
-  /** The error for a name that no tool has. It may wait for a server that could supply the name. */
-  whyMissing(name: string, options?: CallOptions): ToolError | Promise<ToolError>;
-}
-
-/** For a registry that no app has made. */
+/** The host of a registry that was made with `new`, outside any app. */
 export function standaloneHost(): RegistryHost {
   return { policy: standalonePolicy(), isBuilt: () => true, whyMissing: toolNotFound };
 }

@@ -11,7 +11,7 @@ interface TraceContexts {
   with(context: unknown, work: () => void): void;
 }
 
-/** Runs `work` in an async context that has nothing of the present one but its trace. */
+/** Runs `work` in an async context with no `AsyncLocalStorage` stores. Only the active OpenTelemetry trace is kept. */
 export function inCleanContext(work: () => void): void {
   const traces = (globalThis as { [OPEN_TELEMETRY]?: { context?: TraceContexts } })[OPEN_TELEMETRY]?.context;
   if (traces) cleanScope().runInAsyncScope(traces.with, traces, traces.active(), work);
@@ -28,7 +28,7 @@ export function outsideCallers<F extends (...args: never[]) => unknown>(fn: F): 
   } as F;
 }
 
-/** A resource for each run, so that an `enterWith` in it cannot leave its store on the shared one. */
+/** Makes a new resource for each run, or an `enterWith` in one run would leave its store on `AT_LOAD` for all others. */
 function cleanScope(): AsyncResource {
   return AT_LOAD.runInAsyncScope(() => new AsyncResource('McpShared'));
 }

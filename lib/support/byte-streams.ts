@@ -9,6 +9,7 @@ const TEXT_MEMBER = String.raw`"\w+"\s*:\s*"[^"\\]*"`;
 const ID_AT_START = new RegExp(String.raw`^(?:data:)?\s*\{\s*(?:${TEXT_MEMBER}\s*,\s*)*${ID}\s*[,}]`);
 const ID_AT_END = new RegExp(String.raw`${ID}(?:\s*,\s*${TEXT_MEMBER})*\s*\}\s*$`);
 
+/** Receives what a `LineSplitter` finds. */
 interface LineListener {
   line(text: string): void;
   /** A line has passed the limit. The rest of it will be thrown away as it comes. */
@@ -22,7 +23,7 @@ export class LineSplitter {
   /** The start of the unfinished line. One growing buffer, since a list of tiny chunks would cost far more than its bytes. */
   private held = NOTHING;
   private size = 0;
-  /** The end so far of a line that is over the limit. */
+  /** The last bytes so far of a line that is over the limit. Its id is looked for in these, and in its first bytes. */
   private tail?: Buffer;
 
   constructor(
@@ -96,7 +97,7 @@ export class ChunkList {
     if (this.recent.push(chunk) === BATCH) this.batches.push(joined(this.recent.splice(0)));
   }
 
-  /** Text if all of them were text. */
+  /** All chunks joined: a string if all of them were strings, and else a Buffer. */
   whole(): string | Buffer {
     return joined(this.batches.concat(this.recent));
   }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { MAX_DELAY_MS } from './waiting.js';
 
-/** An options object that names a misspelt key, and the keys that it knows. */
+/** The schema of an options object. Its error for an unknown key lists the keys that it knows. */
 export function options<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
     error: (issue) =>
@@ -11,6 +11,7 @@ export function options<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
+/** The schema of any object that has these methods. `expected` describes it in the error. */
 export function withMethods(expected: string, ...methods: string[]): z.ZodType {
   const has = (value: unknown, method: string): boolean =>
     typeof (value as Record<string, unknown> | undefined)?.[method] === 'function';

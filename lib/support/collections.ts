@@ -1,7 +1,7 @@
-/** A map with a fixed capacity. When it is full, the entry that was used least recently goes. */
+/** An LRU cache: a map with a fixed capacity, which drops the least recently used entry when it is full. */
 export class RecentMap<Key, Value> {
   private readonly entries = new Map<Key, Value>();
-  /** It is at the end already, and to move an entry makes the map rebuild its table every so often. */
+  /** The key that was used last. `get` need not move it, and each move makes the Map rebuild its table sooner. */
   private newest?: Key;
 
   /** `onDropped` gets each value that leaves, whether it is pushed out, replaced or removed. */
@@ -50,7 +50,7 @@ export class RecentMap<Key, Value> {
 
 const NONE: ReadonlySet<never> = new Set();
 
-/** A map from each key to a set of values. A key goes with its last value. */
+/** A map from each key to a set of values. A key is removed when its set becomes empty. */
 export class SetMap<Key, Value> {
   private readonly sets = new Map<Key, Set<Value>>();
 
@@ -87,7 +87,7 @@ export class Slots<Item> {
     return this.items.length - this.free.length;
   }
 
-  /** Returns the item's slot. It is given out again after `delete`. */
+  /** Returns the item's slot. After `delete`, another item may get the same slot. */
   add(item: Item): number {
     const slot = this.free.pop() ?? this.items.length;
     this.items[slot] = item;
@@ -104,6 +104,7 @@ export class Slots<Item> {
     if (this.waiting && this.size === 0) for (const wake of this.waiting.splice(0)) wake();
   }
 
+  /** A copy of the items that pass the test, or of all. */
   where(test: (item: Item) => boolean = () => true): Item[] {
     return this.items.filter((item): item is Item => item !== undefined && test(item));
   }
@@ -115,12 +116,13 @@ export class Slots<Item> {
     return all;
   }
 
+  /** Resolves when `delete` has removed the last item, or at once if there is none. */
   whenEmpty(): Promise<void> {
     return new Promise((resolve) => (this.size === 0 ? resolve() : (this.waiting ??= []).push(resolve)));
   }
 }
 
-/** Lets everyone who asks for a key share one value, for as long as any of them holds it. */
+/** A cache that shares one value for each key, and forgets it once nobody else holds a reference to it. */
 export class WeakCache<Value extends object> {
   private readonly values = new Map<string, WeakRef<Value>>();
   private readonly cleanUp = new FinalizationRegistry<string>((key) => {

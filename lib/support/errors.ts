@@ -1,9 +1,10 @@
+/** The message of anything that was thrown. */
 export function messageOf(error: unknown): string {
   const message = (error as { message?: unknown } | null | undefined)?.message;
   return typeof message === 'string' ? message : String(error);
 }
 
-/** Runs a step of the boot, and puts the place that it concerns in front of any error. */
+/** Runs a step of the boot, and puts `codeLocation` in front of the message of any error that it throws. */
 export function withErrorPrefix<Value>(codeLocation: string, step: () => Value): Value {
   try {
     return step();
@@ -17,7 +18,10 @@ export function changedInternal(dependency: string, part: string): string {
   return `nestjs-mcp-tools relies on ${part}, which is missing or has changed in the installed ${dependency}. Update nestjs-mcp-tools, or go back to the last version of ${dependency} that worked.`;
 }
 
-/** Throws unless a private part is as expected. Code that went on without it could skip a guard or a check unseen. */
+/**
+ * Throws unless a private part of a dependency is as expected. Going on without it could silently skip a guard or a
+ * check.
+ */
 export function assertInternal(
   isAsExpected: unknown,
   dependency: string,
@@ -26,7 +30,7 @@ export function assertInternal(
   if (!isAsExpected) throw new Error(changedInternal(dependency, part));
 }
 
-/** The same for private methods. `owner` is what the error calls their holder. */
+/** `assertInternal` for private methods. `owner` is the name of `holder` in the error. */
 export function assertMethods(holder: unknown, dependency: string, owner: string, names: string[]): void {
   for (const name of names) {
     const method = (holder as Record<string, unknown> | undefined)?.[name];

@@ -2,9 +2,11 @@ import { setImmediate } from 'node:timers';
 import { type Context, createContext, Script } from 'node:vm';
 import { isObject } from './json.js';
 
+// Keeps long work from blocking the event loop: loops yield in time slices, and what cannot yield is stopped.
+
 const SLICE_MS = 10;
 
-/** When long work has to let the event loop turn. All such work shares it, so ten jobs delay a route no more than one. */
+/** When the current time slice ends. All long work shares one, so ten long loops delay a request no more than one does. */
 let sliceEndsAt: number | undefined;
 
 /** Whether long work has had its share of this turn of the event loop, and should `await nextTurn()`. */
@@ -28,14 +30,17 @@ export async function inTurn<Value>(step: () => Value): Promise<Value> {
   return step();
 }
 
-/** `items.map(work)` for a list of any length. What `work` leaves waiting goes on beside the later items. */
+/**
+ * `items.map(work)` that yields to the event loop during a long list. It does not await the promises that `work`
+ * returns.
+ */
 export async function mapInTurns<Item, Result>(
   items: Iterable<Item>,
   work: (item: Item) => Result,
 ): Promise<Result[]> {
   const results: Result[] = [];
   for (const item of items) {
-    // Awaited either way, so that the promise jobs of earlier items count against the slice.
+    // Await even without yielding, so that the microtasks of earlier items run now and count against the slice.
     if (results.push(work(item)) % 16 === 0) await (shouldYield() && nextTurn());
   }
   return results;
@@ -53,7 +58,7 @@ export function withinTime<Value>(ms: number, work: () => Value): Value | undefi
   const before = process.cpuUsage();
   const value = attempt(ms, work);
   if (value !== undefined) return value;
-  // A container that is being throttled may have stood still for the whole time, which says nothing of the work.
+  // A throttled container may have been paused for the whole time. That does not show that the work is slow.
   const { user, system } = process.cpuUsage(before);
   return (user + system) / 1000 < ms / 10 ? attempt(ms, work) : undefined;
 }

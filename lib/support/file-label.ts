@@ -2,20 +2,23 @@ import { unescape } from 'node:querystring';
 import { MIMEType } from 'node:util';
 import { RecentMap } from './collections.js';
 
-/** What the headers of a response say of its bytes. */
+/** What `Content-Type` and `Content-Disposition` say about a file. */
 export interface FileLabel {
-  /** In lower case, and without parameters. */
+  /** The MIME type, in lower case and without parameters. */
   readonly type?: string;
   readonly charset?: string;
   readonly name?: string;
-  /** It is meant to be saved, or has a name to be saved under. */
+  /** Whether it is an attachment, or has a file name. */
   readonly isDownload?: boolean;
 }
 
 const ENCODED_NAME = /\bfilename\*\s*=\s*utf-8'[^']*'([^;\s]+)/i;
 const PLAIN_NAME = /\bfilename\s*=\s*(?:"([^"]*)"|([^;\s]+))/i;
 
-/** The labels of the files that tools have returned, by their bytes. Interceptors see only the bytes. */
+/**
+ * The labels of the files that tools have returned, keyed by their bytes, since only the bytes pass through
+ * interceptors.
+ */
 export const fileLabels = new WeakMap<object, FileLabel>();
 
 /** Reads a `Content-Type` and a `Content-Disposition`. */
@@ -28,7 +31,7 @@ export function fileLabelOf(contentType: unknown, disposition: unknown): FileLab
   return { ...label, name, isDownload: name !== undefined || /^\s*attachment/i.test(String(disposition)) };
 }
 
-/** An app has few types, and a route gives the same one with every response. */
+/** Parsed content types. An app has only a few, and would otherwise parse the same one for every response. */
 const typeLabels = new RecentMap<string, FileLabel>(64);
 
 function typeLabelOf(contentType: string): FileLabel {

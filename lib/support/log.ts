@@ -6,6 +6,7 @@ import { cut } from './text.js';
 /** An error's message may quote a whole request or response. */
 const MAX_MESSAGE_LENGTH = 10_000;
 
+/** The part of Nest's `LoggerService` that this package uses. */
 export interface Log {
   log(message: string): void;
   warn(message: string): void;
@@ -19,7 +20,7 @@ export const STDERR_LOG: Log = {
   error: (message, details) => console.error(details ? `${message}\n${details}` : message),
 };
 
-/** Logs an error with its stack and causes, and returns the reference under which it stands. */
+/** Logs an error with its stack and causes. Returns a random reference by which the log entry can be found. */
 export function logFailure(log: Log, what: string, error: unknown): string {
   const reference = randomUUID();
   log.error(`${what} (reference ${reference})`, traceOf(error));
@@ -27,8 +28,8 @@ export function logFailure(log: Log, what: string, error: unknown): string {
 }
 
 /**
- * Stacks only: an error's other properties often hold a request, with its credentials. The causes of an error that
- * `isLast` are left out.
+ * The stacks of an error and its causes. Its other properties are left out, as they often hold a request with
+ * credentials. The chain of causes ends at an error for which `isLast` is true.
  */
 export function traceOf(error: unknown, isLast?: (error: unknown) => boolean, depth = 0): string {
   if (!isObject(error) || typeof error.stack !== 'string') return inspect(error);

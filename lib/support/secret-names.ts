@@ -6,7 +6,7 @@ export function isSecretName(name: string): boolean {
   return SECRET_NAME.test(name) && !/^idempotency-key$/i.test(name);
 }
 
-/** A header's value without a scheme such as `Bearer`, and the password in one of `Basic`. */
+/** The secrets in a header: its value without a scheme such as `Bearer`, and for `Basic` also the decoded password. */
 export function secretsInHeader(value: string): string[] {
   const bare = value.replace(/^(Bearer|Basic|DPoP|Token|ApiKey) /i, '');
   return /^Basic /i.test(value)

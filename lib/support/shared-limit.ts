@@ -4,25 +4,28 @@
  */
 export class SharedLimit {
   used = 0;
-  /** What each holder has of the second half. Below that, nobody's name is worked out. */
+  /**
+   * The amount under each holder's name. Only shares that grew while the pool was over half full are in it, which
+   * spares a quiet server from working out names.
+   */
   readonly held = new Map<string, number>();
 
   constructor(readonly limit: number) {}
 }
 
-/** Who takes a share. It counts against each of its names. */
+/** Whoever takes a share. The share counts against each of the holder's names. */
 export interface Holder {
   holderNames(): string[];
 }
 
-/** A part of a `SharedLimit`. It starts at nothing. */
+/** One holder's part of a `SharedLimit`. It starts at zero. */
 export class Share {
   amount = 0;
   private names?: string[];
 
   constructor(
     private readonly pool: SharedLimit,
-    /** Without one, the share may take whatever is left. */
+    /** Without a holder, the share may take whatever is left. */
     private readonly holder?: Holder,
   ) {}
 

@@ -5,7 +5,7 @@ export function quote(text: string): string {
   return JSON.stringify(cut(text, 200));
 }
 
-/** The start of a text that is too long. It does not end in half a character. */
+/** Shortens a text that is too long, and adds `…`. It never splits a surrogate pair. */
 export function cut(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length).replace(/[\ud800-\udbff]$/, '')}…` : text;
 }

@@ -11,7 +11,7 @@ export function textBlock(text: string): TextContent {
   return { type: 'text', text };
 }
 
-/** Bytes that a tool has returned: text if they are text, and else a file. */
+/** The block for bytes that a tool has returned: text if they are UTF-8 text, and else a file. */
 export function bytesBlock(given: Uint8Array, toolName: string): ContentBlock {
   const bytes = Buffer.from(given.buffer, given.byteOffset, given.byteLength);
   return isText(bytes)
@@ -19,11 +19,11 @@ export function bytesBlock(given: Uint8Array, toolName: string): ContentBlock {
     : fileBlock(bytes, toolName, fileLabels.get(given) ?? {});
 }
 
-/** A file as an image, as audio, or as a resource with its type and name. Text with neither is only text. */
+/** The block for a file: an image, audio, or an embedded resource. Text with no type and no name becomes a text block. */
 export function fileBlock(bytes: Buffer, toolName: string, { type, name }: FileLabel): ContentBlock {
   const mimeType = type ?? BYTES_TYPE;
   const [kind] = mimeType.split('/');
-  // Models take no SVG as an image, and can read it as text.
+  // Models do not accept SVG as an image, but they can read it as text.
   if ((kind === 'image' || kind === 'audio') && mimeType !== 'image/svg+xml')
     return { type: kind, mimeType, data: bytes.toString('base64') };
   const content = isText(bytes) ? { text: bytes.toString() } : { blob: bytes.toString('base64') };
@@ -32,7 +32,7 @@ export function fileBlock(bytes: Buffer, toolName: string, { type, name }: FileL
   return { type: 'resource', resource: { uri, mimeType, ...content } };
 }
 
-/** Takes an image or audio block's bytes out of a `data:` URL, which is often put where bare base64 belongs. */
+/** Strips the `data:` prefix from an image or audio block. MCP wants bare base64, but tools often give a data URL. */
 export function withBareBase64<Block>(block: Block): Block {
   if (
     !isObject(block) ||

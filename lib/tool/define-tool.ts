@@ -1,6 +1,6 @@
 import { contextOf } from '../call/call-context.js';
 import type { ToolContext } from '../call/call.types.js';
-import { invoking } from '../call/operation.js';
+import { invokerOf } from '../call/operation.js';
 import { fieldsSchema } from '../schema/fields.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
@@ -33,7 +33,7 @@ export function defineTool<Input extends ToolSchema | undefined = undefined>(
           inputSchema === undefined
             ? fieldsSchema([])
             : withErrorPrefix('inputSchema', () => inputSchemaOf(inputSchema)),
-        invoke: invoking((input, call) => options.execute(input as InferSchema<Input>, contextOf(call))),
+        invoke: invokerOf((input, call) => options.execute(input as InferSchema<Input>, contextOf(call))),
       }),
     );
   });

@@ -19,7 +19,7 @@ const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']
 
 /** Maps a tool's return value to its result. */
 export function toResult(returned: unknown, call: Call, output?: Schema): ToolResult | Promise<ToolResult> {
-  // The serializer leaves them out itself, after the getters that may need them.
+  // An output schema that serializes this class drops the excluded fields itself, after the getters that may read them.
   const isSerialized = output?.serializes && returned instanceof output.serializes;
   const value = isSerialized ? returned : withoutExcluded(returned);
   const given = asMcpResult(value);
@@ -30,7 +30,7 @@ export function toResult(returned: unknown, call: Call, output?: Schema): ToolRe
   if (value === undefined) return { content: [] };
   if (types.isUint8Array(value)) return { content: [bytesBlock(value, call.operation.definition.name)] };
   const result = dataResult(value);
-  // A Date or a bigint is text.
+  // A Date or a bigint becomes a JSON string, which is sent as plain text only.
   return typeof result.structuredContent === 'string' ? { content: result.content } : result;
 }
 
@@ -48,7 +48,7 @@ function successOf({ content, structuredContent, _meta }: CallToolResult): ToolR
   return withoutUndefined({ content, structuredContent, _meta });
 }
 
-/** Parses a value with an output schema. A mismatch is the developer's to read, not the caller's. */
+/** Parses a value with an output schema. The details of a mismatch go to the log, and not to the caller. */
 export async function parseOutput(value: unknown, output: Schema, call: Call): Promise<unknown> {
   const parsed = await output.parse(value);
   if (!parsed.issues) return parsed.value;
@@ -56,7 +56,10 @@ export async function parseOutput(value: unknown, output: Schema, call: Call): P
   throw maskFailure(new Error(problem), call, 'INVALID_OUTPUT');
 }
 
-/** Data can look like a result (a page with `content`), so a key that MCP does not know rules it out. */
+/**
+ * The value as an MCP result, if it is one. Plain data can look alike, as a page of items under `content` does, so any
+ * key that MCP does not know rules it out.
+ */
 function asMcpResult(value: unknown): CallToolResult | undefined {
   if (!isObject(value) || !Array.isArray(value.content)) return undefined;
   if (!Object.keys(value).every((key) => RESULT_KEYS.has(key))) return undefined;
@@ -64,7 +67,7 @@ function asMcpResult(value: unknown): CallToolResult | undefined {
     ...(toJson({ ...value, content: [] }) as object),
     content: blocksToJson(value.content).map(withBareBase64),
   } as CallToolResult;
-  // Checked as a whole, a long list of other things would cost several issues for each item.
+  // Stop at the first item that is not a block. Validating a long list whole would build several issues for each item.
   if (!sent.content.every((block) => isSpecType.ContentBlock(block))) return undefined;
   const parsed = specTypeSchemas.CallToolResult['~standard'].validate(sent);
   if (parsed.issues) return undefined;
@@ -74,12 +77,14 @@ function asMcpResult(value: unknown): CallToolResult | undefined {
   return whole ? (parsed.value as CallToolResult) : undefined;
 }
 
+/** A value as `structuredContent`, and as JSON text for clients that read only `content`. */
 export function dataResult(value: unknown): ToolResult {
   const text = toJsonText(value);
   const data: unknown = JSON.parse(text);
   return { content: [textBlock(typeof data === 'string' ? data : text)], structuredContent: data };
 }
 
+/** The result of a tool that has an output schema. */
 async function checkedResult(
   value: unknown,
   given: CallToolResult | undefined,
@@ -89,7 +94,7 @@ async function checkedResult(
   if (given?.structuredContent === undefined) return dataResult(await parseOutput(value, output, call));
   const { structuredContent } = value as CallToolResult;
   const data = dataResult(await parseOutput(structuredContent, output, call));
-  // The tool's own JSON text may hold what the schema has just removed.
+  // Drop the tool's own JSON text, which may still hold the fields that the schema has just removed.
   const kept = given.content.filter((block) => !isJsonText(block));
   return { ...successOf(given), ...data, content: [...kept, ...data.content] };
 }

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { afterFirstCheck } from '../call/call-chain.js';
+import { alreadyCounted } from '../call/call-chain.js';
 import type { Caller, CallOptions } from '../call/call.types.js';
 import { callerIn, FOR_CALLER, namesCaller } from '../call/caller.js';
 import type { Policy } from '../call/policy.js';
@@ -9,29 +9,36 @@ import { bindingOf, refusing, type ToolBinding } from './tool-binding.js';
 import { bindTool, useFor } from './tool-callback.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
-/** The tools behind one way out of the app: an endpoint, a view, a bridge or the registry itself. */
+/** Where a `ToolAccess` gets its tools. An endpoint, a caller's view, a bridge and the registry each have their own. */
 export interface ToolSupply {
-  /** Default: each tool stays under the policy that it has. */
+  /** The policy that the tools are called under. Default: each tool keeps its own. */
   readonly policy?: Policy;
   readonly perUser?: PerUserTools;
-  /** Default: every tool is offered. */
+  /** Which tools are offered here. Default: all. */
   readonly offers?: SourceFilter;
-  /** The app's own code uses it. Nothing is hidden, and a remote tool is guarded only for a call that names a caller. */
+  /**
+   * Set if the app's own code is the user. Nothing is then hidden, and a remote tool is guarded only if a call names a
+   * caller.
+   */
   readonly isAppsOwn?: boolean;
   /** The tools that all callers share, offered or not. */
   all(): readonly ToolCallback[];
+  /** One of `all()`, by name. */
   get(name: string): ToolCallback | undefined;
 }
 
 type Resolved = ToolBinding | undefined;
 
-/** Which tools a caller has, and what a name means for it. Every way to a tool asks here, so all have the same rules. */
+/**
+ * Lists a caller's tools, and finds one by name. Every way to reach a tool goes through this, so all follow the same
+ * rules.
+ */
 export class ToolAccess {
   private known?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
 
   constructor(private readonly supply: ToolSupply) {}
 
-  /** The shared tools that are offered, whoever may see them. It is the same array until one changes. */
+  /** The shared tools that are offered, before any is hidden from a caller. It is the same array until a tool changes. */
   get offered(): readonly ToolCallback[] {
     const { offers } = this.supply;
     const all = this.supply.all();
@@ -40,10 +47,11 @@ export class ToolAccess {
     return this.known.offered;
   }
 
+  /** The tools that a caller may see, its `perUser` tools included. */
   async list(given: Caller): Promise<readonly ToolCallback[]> {
     const { policy, perUser, offers } = this.supply;
     const caller = this.callerOf(given);
-    // All shared tools, since one that is not offered still keeps its name from a user's own.
+    // Pass all shared tools: even one that is not offered here hides a user's own tool of the same name.
     const all = perUser?.isUsed ? await perUser.addedTo(this.supply.all(), caller, offers) : undefined;
     const tools = all?.filter((tool) => offers?.(tool) ?? true) ?? this.offered;
     if (policy && !policy.shows) return tools;
@@ -51,20 +59,23 @@ export class ToolAccess {
     return tools.filter((_tool, index) => shown[index]);
   }
 
-  /** For a list that cannot wait. It has the shared tools, less those that are hidden by a rule which answers at once. */
+  /** A synchronous `list`. It has only shared tools, and keeps those whose visibility rule returns a promise. */
   listAtOnce(given: Caller): readonly ToolCallback[] {
     const caller = this.callerOf(given);
     return this.offered.filter((tool) => this.shows(tool, caller) !== false);
   }
 
-  /** The shared tool that is offered under a name, before any caller is known. It may yet be hidden from one. */
+  /** The shared tool that is offered under a name, for use before the caller is known. It does not check visibility. */
   shared(name: string): ToolBinding | undefined {
     const { policy, offers } = this.supply;
     const tool = this.supply.get(name);
     return tool && offers?.(tool) !== false ? bindTool(tool, 'served', policy) : undefined;
   }
 
-  /** `undefined` if the caller has no such tool. It gives a promise only if there is something to wait for. */
+  /**
+   * The binding of the caller's tool of this name, if it has one. For speed, it returns a promise only if it has to
+   * wait.
+   */
   resolve(name: string, args: unknown, options: LookupOptions): Resolved | Promise<Resolved> {
     const { perUser, offers } = this.supply;
     const shared = this.supply.get(name);
@@ -72,7 +83,7 @@ export class ToolAccess {
     return perUser.find(name, args, { ...options, ...this.callerOf(options) }, offers).then(async (own) => {
       const binding = await this.bind(own?.tool, options);
       if (binding && own?.refusal) return refusing(binding, own.refusal);
-      return binding && own?.isCounted ? afterFirstCheck(binding) : binding;
+      return binding && own?.isCounted ? alreadyCounted(binding) : binding;
     });
   }
 
@@ -86,10 +97,14 @@ export class ToolAccess {
     );
   }
 
-  /** A tool of a caller's view has been chosen for that caller, and asks again itself at each call. */
+  /**
+   * Whether a caller may see a tool. One from a caller's view always passes, as it checks visibility itself on each
+   * call.
+   */
   private shows(tool: ToolCallback, caller: Caller): boolean | Promise<boolean> {
     const { policy, isAppsOwn } = this.supply;
-    // A callback written by hand belongs to no app, and to bind it would compile its schema.
+    // Without a policy, do not bind: a callback written by hand has no rule to ask, and binding would compile its
+    // schema.
     const binding = policy ? bindTool(tool, 'in-process', policy) : bindingOf(tool);
     if (isAppsOwn || !binding || binding.caller) return true;
     return binding.policy.shows?.(binding.operation, caller) ?? true;
@@ -101,21 +116,22 @@ export class ToolAccess {
   }
 }
 
-/** Chooses among servers, by what all of a server's tools have in common. The others are not connected to. */
+/** Chooses servers by the fields that all of a server's tools share. No connection is made to a server that it rejects. */
 export type SourceFilter = (source: Pick<ToolDefinition, 'source' | 'tags' | 'expose'>) => boolean;
 
-/** The tools that differ from caller to caller, which no shared index can hold. */
+/** The tools of `perUser` servers. They differ from caller to caller, so the registry's shared index cannot hold them. */
 export interface PerUserTools {
   /** Whether there is any source of such tools. */
   readonly isUsed: boolean;
-  /** Emits the topic of a user whose tools have changed. A topic is a hash, and may leave the process. */
+  /** Emits the topic of a user whose tools have changed. A topic is a hash, so it is safe to send to other replicas. */
   readonly changes$: Observable<{ topic: string; isExposed: boolean }>;
   /** Emits when a source comes or goes, which changes every caller's topics. */
   readonly sourcesChanged$: Observable<void>;
-  /** The scopes that the sources' entries ask for. */
+  /** The OAuth scopes that the entries of these servers require. */
   readonly scopes: readonly string[];
+  /** The topics under which `changes$` announces changes to this caller's tools. */
   topicsOf(caller: Caller): string[];
-  /** `shared` and the caller's own tools, ordered by name. A source that fails, or refuses the caller, costs only its own tools. */
+  /** `shared` plus the caller's own tools, ordered by name. A server that fails or refuses the caller is left out. */
   addedTo(
     shared: readonly ToolCallback[],
     caller: Caller,
@@ -129,16 +145,21 @@ export interface PerUserTools {
   ): Promise<UsersTool | undefined>;
 }
 
+/** The options of the call that a tool is looked up for. */
 export interface LookupOptions extends CallOptions {
-  /** The request brings the answer for a call that has begun, perhaps on another replica. */
+  /**
+   * The request answers an elicitation of a call that began earlier, perhaps on another replica. It is not counted
+   * again.
+   */
   readonly isAnswer?: boolean;
 }
 
+/** What `PerUserTools.find` has found. */
 export interface UsersTool {
-  /** If the caller's tools cannot be had, it is a stand-in whose call fails with the reason. */
+  /** If the caller's tools could not be listed, this is a placeholder whose call fails with the reason. */
   readonly tool: ToolCallback;
-  /** The guards have been asked on the way to it, and a rate limit has counted the call. */
+  /** The lookup has asked the guards, so a rate limit has counted the call already. */
   readonly isCounted?: boolean;
-  /** Their refusal. */
+  /** Set if the guards refused the caller during the lookup. */
   readonly refusal?: ToolError;
 }

@@ -4,53 +4,61 @@ import type { Operation } from '../call/operation.js';
 import type { ToolError } from '../call/tool.error.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
+/** An operation of the kind `'tool'`. */
 export interface ToolOperation extends Operation<ToolResult> {
   readonly kind: 'tool';
   readonly definition: ToolDefinition;
-  /** What its remote server's pages call it, if they are served onward. */
+  /**
+   * The name by which the MCP Apps of its remote server call it. It is set only if those apps are served to our
+   * clients.
+   */
   readonly nameInPages?: string;
 }
 
+/** A tool under a policy. */
 export interface ToolBinding extends Binding<ToolResult> {
   readonly operation: ToolOperation;
 }
 
-/** What a request comes down to. */
+/** The tool that a request is going to call, and the arguments for it. */
 export interface ToolTarget {
   readonly binding: ToolBinding;
   readonly args: unknown;
 }
 
-/** A binding whose call fails at once, and still has its event. */
+/**
+ * The same binding, but its call fails at once with this error. Unlike a plain throw, that still emits the call's
+ * event.
+ */
 export function refusing(binding: ToolBinding, error: ToolError): ToolBinding {
   return { ...binding, invoke: () => Promise.reject(error) };
 }
 
-/** As in package.json. A test holds the two together. */
+/** As in package.json. A test checks that the two are equal. */
 export const PACKAGE_VERSION = '0.3.0';
 
 /**
- * One process may load both the ESM and the CommonJS build, which then share bindings. Another version of the
- * package has another key, and calls our tools as it would those written by hand.
+ * The key of a callback's internals. The ESM and the CommonJS build share it, as one process may load both. Another
+ * version of the package has another key, and so treats our tools as written by hand.
  */
 export const BINDING = Symbol.for(`nestjs-mcp-tools@${PACKAGE_VERSION}.binding`);
 
-/** What a callback of ours carries. Reading it loads no more of the package, which the FastMCP bridge relies on. */
-export interface Bound {
+/**
+ * What a callback made by `callbackOf` carries. This file imports only types, so that the FastMCP bridge can read it
+ * without loading the MCP SDK.
+ */
+export interface CallbackInternals {
   readonly binding: ToolBinding;
-  /** Like `execute`, under the rules of `registry.for` for the caller in the options. */
+  /** Like `execute`, but with the guards and visibility that `registry.for` would apply to the caller in the options. */
   readonly executeAsCaller: ToolCallback['execute'];
 }
 
-function boundOf(tool: ToolCallback): Bound | undefined {
-  return (tool as { [BINDING]?: Bound })[BINDING];
+/** The internals of the callback that `tool.execute` came from. They survive a copy such as `{ ...tool, name }`. */
+export function originalOfCopy(tool: ToolCallback): CallbackInternals | undefined {
+  return (tool.execute as { [BINDING]?: CallbackInternals })[BINDING];
 }
 
-/** The same on the `execute` of such a callback, where a copy such as `{ ...tool, name }` still has it. */
-export function originalOfCopy(tool: ToolCallback): Bound | undefined {
-  return (tool.execute as { [BINDING]?: Bound })[BINDING];
-}
-
+/** The binding of a callback that this package made. A copy, or a callback written by hand, has none. */
 export function bindingOf(tool: ToolCallback): ToolBinding | undefined {
-  return boundOf(tool)?.binding;
+  return (tool as { [BINDING]?: CallbackInternals })[BINDING]?.binding;
 }

@@ -4,7 +4,7 @@ import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
 /** A source of tools. Inject it for the app's `@EnableTool` methods, or extend it to supply your own. */
 export abstract class ToolCallbackProvider {
-  /** Emits after the tools have changed. Whoever takes a provider follows it. */
+  /** Emits after the tools have changed. The registry, or a bridge, that was given the provider then reads them again. */
   declare readonly changes$?: Observable<ToolChange>;
 
   abstract getToolCallbacks(): readonly ToolCallback[];
@@ -14,11 +14,15 @@ export function isProvider(value: unknown): value is ToolCallbackProvider {
   return typeof (value as ToolCallbackProvider | undefined)?.getToolCallbacks === 'function';
 }
 
+/** A provider of a fixed list. */
 export function providerOf(tools: readonly ToolCallback[]): ToolCallbackProvider {
   return { getToolCallbacks: () => tools };
 }
 
-/** Hands over a provider's tools at each change. If the provider fails, its last tools stay: RxJS would end the process. */
+/**
+ * Calls `take` with a provider's tools after each change. A failure is logged and leaves the last tools in place, since
+ * RxJS would turn it into an uncaught exception.
+ */
 export function followProvider(
   provider: ToolCallbackProvider,
   log: Log,
@@ -36,14 +40,17 @@ export function followProvider(
   return provider.changes$?.subscribe({ next, error });
 }
 
-/** One step in a list of tools. */
+/** One change to a list of tools. */
 export interface ToolChange {
   readonly added: readonly ToolDefinition[];
   readonly removed: readonly ToolDefinition[];
   readonly updated: readonly ToolDefinition[];
 }
 
-/** Compares by identity, so a source keeps the object of a tool that has not changed. */
+/**
+ * The change from one list to another, if any. Tools are compared by identity, so a source must reuse the object of an
+ * unchanged tool.
+ */
 export function changeBetween(
   before: readonly ToolDefinition[],
   after: readonly ToolDefinition[],

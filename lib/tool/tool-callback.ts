@@ -2,7 +2,7 @@ import { bind, perform, type Use, withVisibility } from '../call/call-chain.js';
 import { delegatedOptions } from '../call/call-context.js';
 import { type Caller, LOCAL } from '../call/call.types.js';
 import { namesCaller } from '../call/caller.js';
-import { invoking } from '../call/operation.js';
+import { invokerOf } from '../call/operation.js';
 import { type Policy, STANDALONE } from '../call/policy.js';
 import { inputSchemaOf, outputSchemaOf } from '../schema/schema.js';
 import { withErrorPrefix } from '../support/errors.js';
@@ -13,16 +13,17 @@ import { failureIn, toResult } from './result.js';
 import {
   BINDING,
   bindingOf,
-  type Bound,
+  type CallbackInternals,
   originalOfCopy,
   type ToolBinding,
   type ToolOperation,
 } from './tool-binding.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
+/** The bindings that `bindTool` has made, so that each is made once. */
 const bindings = new WeakMap<Policy, Record<Use, WeakMap<ToolCallback, ToolBinding>>>();
 
-/** A callback that runs a binding. */
+/** The public `ToolCallback` for a binding. */
 export function callbackOf(binding: ToolBinding): ToolCallback {
   const execute: ToolCallback['execute'] = (args, options) =>
     perform(bindTool(tool, useFor(options)), args, options);
@@ -30,21 +31,21 @@ export function callbackOf(binding: ToolBinding): ToolCallback {
     ...binding.operation.definition,
     execute,
   };
-  const bound: Bound = {
+  const internals: CallbackInternals = {
     binding,
     executeAsCaller: (args, options) => perform(withVisibility(bindTool(tool, 'served')), args, options),
   };
-  Object.assign(execute, { [BINDING]: bound });
+  Object.assign(execute, { [BINDING]: internals });
   // Not enumerable, since a spread copy with another name or `execute` is another tool.
-  return Object.defineProperty(tool, BINDING, { value: bound });
+  return Object.defineProperty(tool, BINDING, { value: internals });
 }
 
-/** A tool for the app's own code, or by default one that no app has taken over yet. */
+/** Makes a callback of an operation. Without a policy, it is standalone until an app registers it. */
 export function createTool(operation: ToolOperation, policy: Policy = STANDALONE): ToolCallback {
   return callbackOf(bind(operation, policy, 'in-process'));
 }
 
-/** A call that names a caller meets the guards of any tool. */
+/** A call that names a caller counts as served, so that it passes the app's guards even for a remote tool. */
 export function useFor(options: Caller | undefined): Use {
   return namesCaller(options) ? 'served' : 'in-process';
 }
@@ -59,7 +60,7 @@ export function bindTool(tool: ToolCallback, use: Use, policy?: Policy): ToolBin
   const known = bindings.get(wanted) ?? { 'in-process': new WeakMap(), served: new WeakMap() };
   let binding = known[use].get(tool);
   if (binding) return binding;
-  // A tool of another app stays under that app's policy too, and one of a caller's view stays that caller's.
+  // A tool of another app or of a caller's view is wrapped, not rebound, so it also keeps that policy or caller.
   const isRebindable = own && !own.caller && (own.policy.standalone || own.policy === wanted);
   binding = bind(
     isRebindable ? own.operation : delegatingOperation(tool, use === 'served' && wanted.standalone),
@@ -72,10 +73,10 @@ export function bindTool(tool: ToolCallback, use: Use, policy?: Policy): ToolBin
 }
 
 /**
- * The operation of a callback that has to be called as it is, such as one written by hand. `isUnguarded` says that it is
- * served with no app's rules around it, so a copy of an app's tool has to meet those of the original.
+ * An operation that calls a callback's own `execute`, as for one written by hand. With `isServedWithoutApp`, no app's
+ * guards are around it, so a copy of an app's tool is called with the guards and visibility of the original.
  */
-function delegatingOperation(tool: ToolCallback, isUnguarded: boolean): ToolOperation {
+function delegatingOperation(tool: ToolCallback, isServedWithoutApp: boolean): ToolOperation {
   const displayName = toolDisplayName(tool.name);
   const input = withErrorPrefix(`${displayName}: inputSchema`, () => inputSchemaOf(tool.inputSchema));
   const output =
@@ -83,7 +84,7 @@ function delegatingOperation(tool: ToolCallback, isUnguarded: boolean): ToolOper
     withErrorPrefix(`${displayName}: outputSchema`, () => outputSchemaOf(tool.outputSchema));
   const aliased = originalOfCopy(tool);
   const execute: ToolCallback['execute'] =
-    (isUnguarded && aliased?.executeAsCaller) || ((...call) => tool.execute(...call));
+    (isServedWithoutApp && aliased?.executeAsCaller) || ((...call) => tool.execute(...call));
   const isRemote = (tool.source ?? LOCAL) !== LOCAL;
   return {
     kind: 'tool',
@@ -94,15 +95,17 @@ function delegatingOperation(tool: ToolCallback, isUnguarded: boolean): ToolOper
     input,
     interceptors: aliased?.binding.runsInterceptors ? 'inside' : isRemote ? 'endpoint' : 'around',
     failureIn,
-    invoke: invoking((args, call) => execute(args, delegatedOptions(call))),
+    invoke: invokerOf((args, call) => execute(args, delegatedOptions(call))),
     finish: (value, call) => toResult(value, call, output),
   };
 }
 
+/** A tool's name in messages to callers. */
 export function toolDisplayName(name: string): string {
   return `Tool ${quote(name)}`;
 }
 
+/** Picks a definition's fields out of options or a callback, and fills in the defaults. */
 export function toolDefinition(
   fields: Partial<Omit<ToolDefinition, 'inputSchema' | 'outputSchema'>> & { name: string },
   inputSchema: ToolDefinition['inputSchema'],

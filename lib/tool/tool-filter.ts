@@ -17,21 +17,23 @@ export interface ToolFilter {
   exclude?: readonly string[];
 }
 
-function hasAnyTag({ tags }: Pick<Definition, 'tags'>, wanted: readonly string[] | undefined): boolean {
-  return wanted === undefined || wanted.some((tag) => tags.includes(tag));
-}
-
 /** Which tags an endpoint serves. */
 export interface TagChoice {
   readonly tags?: readonly string[];
-  /** What has one of these is left out. */
+  /** Anything with one of these tags is left out. */
   readonly exceptTags?: readonly string[];
 }
 
+/** Whether an endpoint with this choice of tags serves the item. */
 export function fitsTags(item: Pick<Definition, 'tags'>, { tags, exceptTags }: TagChoice): boolean {
   return hasAnyTag(item, tags) && !(exceptTags && hasAnyTag(item, exceptTags));
 }
 
+function hasAnyTag({ tags }: Pick<Definition, 'tags'>, wanted: readonly string[] | undefined): boolean {
+  return wanted === undefined || wanted.some((tag) => tags.includes(tag));
+}
+
+/** Compiles a filter into a test for one tool. */
 export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: Definition) => boolean {
   const isSelected = include || exclude ? selection({ include, exclude }) : () => true;
   return (tool) =>
@@ -40,11 +42,12 @@ export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: 
 
 const CALL_KEYS = ['request', 'auth', 'skipGuards', 'signal', 'timeoutMs', 'onProgress', 'onElicit'];
 
+/** The schemas of a `ToolFilter`'s fields, for `optionsCheck`. */
 export const filterShape = { source: z.string(), tags: z.array(z.string()), include: texts, exclude: texts };
 
 /**
- * Makes the check for options that choose tools or name a caller, where a misspelt key would give away every
- * tool. A `ToolContext`, or its spread, passes.
+ * Makes a function that throws for unknown or invalid options. In options that choose tools or name a caller, a
+ * misspelt key would otherwise expose every tool. Call options and the members of a `ToolContext` are allowed.
  */
 export function optionsCheck(owner: string, shape: z.ZodRawShape): (given: unknown) => void {
   const passed = [...CALL_KEYS, ...CONTEXT_ONLY_KEYS].map((key) => [key, z.unknown()] as const);
@@ -54,6 +57,7 @@ export function optionsCheck(owner: string, shape: z.ZodRawShape): (given: unkno
 
 const checkListFilter = optionsCheck('list', filterShape);
 
+/** Checks a filter that the app has given, and applies it. */
 export function listMatching<Tool extends Definition>(tools: readonly Tool[], filter: ToolFilter): Tool[] {
   checkListFilter(filter);
   return tools.filter(matcher(filter));
@@ -65,7 +69,10 @@ export interface ToolSearchOptions extends ToolFilter {
   limit?: number;
 }
 
-/** Offers three small tools that find and call the others. `always` has the names or globs of those to offer anyway. */
+/**
+ * Replaces the list of tools with three that find and call the others. `always` has the names or globs of those to
+ * keep.
+ */
 export type SearchMode = boolean | { always?: readonly string[] };
 
 export const searchMode = z.union(
@@ -75,16 +82,17 @@ export const searchMode = z.union(
 
 /** Ranks tools for a query. */
 export interface ToolRanking {
-  /** The best of `tools`, the best first. */
+  /** The tools that fit the query best, the best first. */
   among(tools: readonly ToolCallback[], query: string, options?: ToolSearchOptions): Promise<ToolCallback[]>;
 }
 
-/** Where a provider keeps its `ToolRanking`. The ESM and the CommonJS build read each other's. */
+/** The key of a provider's `ToolRanking`. The ESM and the CommonJS build share it. */
 export const SEARCH = Symbol.for('nestjs-mcp-tools.search');
 
+/** Lists of tool names or globs. */
 export type Selection = Partial<Record<'include' | 'exclude', readonly string[]>>;
 
-/** Whether `include` and `exclude` let a name through. A name is no path: `*` matches any text. */
+/** Compiles `include` and `exclude` into a test for a name. Unlike in a path, `*` also matches `/` and `.`. */
 export function selection({ include, exclude = [] }: Selection): (name: string) => boolean {
   const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeCharacter);
   const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {

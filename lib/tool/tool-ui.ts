@@ -6,11 +6,12 @@ import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJson } from '../support/json.js';
 import type { ToolDefinition } from './tool.types.js';
 
+/** The MIME type of a page: the HTML of an MCP App, which a host shows with a tool's result. */
 export const PAGE_TYPE = 'text/html;profile=mcp-app';
 /** The capability of a client that supports MCP Apps. */
 export const SHOWS_PAGES = { extensions: { 'io.modelcontextprotocol/ui': { mimeTypes: [PAGE_TYPE] } } };
 
-/** A tool's page, and whom the tool is for. */
+/** The `ui` option, which makes a tool an MCP App: its page, and who is offered the tool. */
 export interface ToolUiOptions {
   /** The page, as HTML or as the URL of a file, which is read at boot. */
   html?: string | URL;
@@ -34,10 +35,10 @@ interface Page {
   readonly _meta?: JsonObject;
 }
 
-/** On a tool's `_meta.ui`, where JSON does not show it, and every copy of the tool finds it. */
+/** The key of the `Page` on a tool's `_meta.ui`. A symbol keeps it out of JSON, and every copy of the tool shares it. */
 const PAGE = Symbol.for('nestjs-mcp-tools.page');
 
-const wish = z.strictObject({});
+const permission = z.strictObject({});
 export const uiOption = options({
   html: z.custom(
     (html) => isFileUrl(html) || (typeof html === 'string' && html.includes('<')),
@@ -49,18 +50,24 @@ export const uiOption = options({
     frameDomains: texts,
     baseUriDomains: texts,
   }).partial(),
-  permissions: options({ camera: wish, microphone: wish, geolocation: wish, clipboardWrite: wish }).partial(),
+  permissions: options({
+    camera: permission,
+    microphone: permission,
+    geolocation: permission,
+    clipboardWrite: permission,
+  }).partial(),
   domain: z.string().min(1),
   prefersBorder: z.boolean(),
   visibility: z.array(z.enum(['model', 'app'])).min(1),
 })
   .partial()
   .refine(
-    ({ html, visibility, ...ofPage }) => html || Object.values(ofPage).every((value) => value === undefined),
+    ({ html, visibility, ...pageOptions }) =>
+      html || Object.values(pageOptions).every((value) => value === undefined),
     'html is missing, and all options but visibility are about it',
   );
 
-/** A tool's `_meta` with what its `ui` option says. */
+/** Adds a tool's `ui` option to its `_meta`, and reads the page's file if it has one. */
 export function metaWithUi(
   name: string,
   { html, visibility, ...settings }: ToolUiOptions,
@@ -69,18 +76,18 @@ export function metaWithUi(
   const ui: JsonObject = { ...(isObject(given?.ui) && given.ui), ...(visibility && { visibility }) };
   if (html === undefined) return { ...given, ui };
   const uri = `ui://pages/${name}.html`;
-  const ofPage = toJson(settings) as JsonObject;
+  const pageOptions = toJson(settings) as JsonObject;
   const page: Page = {
     uri,
     html: isFileUrl(html) ? readPage(html) : String(html),
-    ...(Object.keys(ofPage).length > 0 && { _meta: { ui: ofPage } }),
+    ...(Object.keys(pageOptions).length > 0 && { _meta: { ui: pageOptions } }),
   };
   ui.resourceUri = uri;
-  // Hosts from before the key `ui` read the second one.
+  // Older hosts read `ui/resourceUri`, and not `ui.resourceUri`.
   return { ...given, ui: Object.defineProperty(ui, PAGE, { value: page }), 'ui/resourceUri': uri };
 }
 
-/** The page of a tool that has the `ui` option. That of a remote tool is its server's resource. */
+/** The page of a tool that has the `ui` option. A remote tool has none here, since its server serves the page. */
 export function pageOf({ _meta }: ToolDefinition): Page | undefined {
   return (_meta?.ui as { [PAGE]?: Page } | undefined)?.[PAGE];
 }
@@ -90,6 +97,7 @@ export function isForModels(tool: ToolDefinition): boolean {
   return isFor('model', tool);
 }
 
+/** Whether a tool's `ui.visibility` offers it to the model, or to apps. */
 export function isFor(reader: 'model' | 'app', { _meta }: ToolDefinition): boolean {
   const visibility = isObject(_meta?.ui) && _meta.ui.visibility;
   return !Array.isArray(visibility) || visibility.includes(reader);

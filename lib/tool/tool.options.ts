@@ -70,6 +70,7 @@ const iconsOption = z.array(
   }),
 );
 
+/** The schemas of the fields of `CommonOptions`. */
 export const commonOptions = {
   name: z.string().min(1),
   title: z.string().optional(),
@@ -107,7 +108,7 @@ const toolOptions = options({
   ui: uiOption.optional(),
 });
 
-/** Checks a local tool's options and converts its output schema, once. */
+/** Makes the operation of one of the app's own tools. It checks the options and converts the output schema, once. */
 export function localTool(
   declared: ToolOptions & { name: string },
   parts: OperationParts,
@@ -137,7 +138,7 @@ export function localTool(
   };
 }
 
-/** Those of a remote server's icons that can be passed on. */
+/** The icons of a remote tool that are valid, and safe to pass on to a host. */
 export function usableIcons(given: unknown): Icon[] | undefined {
   const icons = (Array.isArray(given) ? given : []).filter(
     (icon: unknown): icon is Icon => isSpecType.Icon(icon) && IMAGE_URL.test(icon.src),
@@ -147,7 +148,7 @@ export function usableIcons(given: unknown): Icon[] | undefined {
 
 const NAMES_IN_WARNING = 20;
 
-/** Warnings about what a model would have to guess of the app's own tools. */
+/** Boot warnings about the app's own tools that have no description, or fields without a type. */
 export function listingWarnings(operations: readonly Operation[]): string[] {
   const tools = operations.filter(({ kind, definition }) => kind === 'tool' && definition.source === LOCAL);
   const undescribed = tools
@@ -158,13 +159,13 @@ export function listingWarnings(operations: readonly Operation[]): string[] {
   );
   return [
     undescribed.length > 0 &&
-      `A model will have to guess what these tools do, since they have no description: ${some(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
+      `A model will have to guess what these tools do, since they have no description: ${listOf(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
     untyped.length > 0 &&
-      `A model will have to guess at these fields, since they have no known type: ${some(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
+      `A model will have to guess at these fields, since they have no known type: ${listOf(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
   ].filter((warning) => warning !== false);
 }
 
-function some(names: string[]): string {
+function listOf(names: string[]): string {
   const more = names.length - NAMES_IN_WARNING;
   return names.slice(0, NAMES_IN_WARNING).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

@@ -4,8 +4,13 @@ import { NOBODY_TO_ASK } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import type { Invoker, Step } from '../../call/operation.js';
-import { ShutDown } from '../../call/runtime.js';
-import { MissingCapability, StartsAgain, ToolError, type ToolErrorCode } from '../../call/tool.error.js';
+import {
+  MissingCapability,
+  ShutDown,
+  StartsAgain,
+  ToolError,
+  type ToolErrorCode,
+} from '../../call/tool.error.js';
 import { nestsDeeperThan, toJson } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
 import type { AppTasks } from './app-tasks.js';

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ToolResult } from '../../call/call.types.js';
 import { isMasked } from '../../call/failure.js';
-import { type Runtime, ShutDown } from '../../call/runtime.js';
-import { ToolError } from '../../call/tool.error.js';
+import type { Runtime } from '../../call/runtime.js';
+import { ShutDown, ToolError } from '../../call/tool.error.js';
 import { logFailure } from '../../support/log.js';
 import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { quote } from '../../support/text.js';
