@@ -85,10 +85,7 @@ export interface ToolContext extends Readonly<Caller> {
    * `request.user`. It is never a credential.
    */
   readonly callerId?: string;
-  /**
-   * Set when the guards are only being asked, and the tool will not run. A guard should then not use up a quota or a
-   * nonce.
-   */
+  /** Set when only the guards are asked, and the tool will not run. A guard should then not use up a quota or nonce. */
   readonly isCheck?: boolean;
   /** The arguments before validation. Text such as `"true"` has been read as the value that the schema wants. */
   readonly arguments: unknown;

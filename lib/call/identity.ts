@@ -116,9 +116,8 @@ export function passOnIdentity(from: CopiedRequest | undefined, to: CopiedReques
 }
 
 /**
- * The `name` of a caller in an app without `server.identify`. It cannot tell tenants apart. A user's id is preferred to
- * a credential, since a token may be refreshed while an elicitation is open. Its digest is stored, so the format must
- * not change.
+ * A caller's `name` without `server.identify`. It cannot tell tenants apart. A user's id comes before a credential,
+ * since a token may be refreshed during an elicitation. Its digest is stored, so the format must not change.
  */
 export function defaultName(caller: Caller): string {
   const { auth, request } = caller;
@@ -167,10 +166,7 @@ function ruleOf(identify: Identify, option: string, log: Log): NamingRule {
 
 /** A shorter value is not treated as a credential, since it would also match ordinary text. */
 const MIN_LENGTH = 8;
-/**
- * A part of a header counts as a credential inside an id only from this length on. A shorter one may be the user's
- * name.
- */
+/** In an id, a part of a header counts as a credential only from this length on. A shorter one may be a user name. */
 const MIN_LENGTH_IN_ID = 16;
 const LOOKS_RANDOM = /^(?=.*\d)(?=.*[a-z])[^\s@]{24,}$/i;
 const SESSION_DEPTH = 4;

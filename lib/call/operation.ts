@@ -18,10 +18,7 @@ export interface Operation<Result = unknown> extends OperationInfo {
    */
   readonly askOwnGuards?: Invoker;
   readonly confirm?: Confirmation<never>;
-  /**
-   * Groups of Nest decorators, for an operation that has no method to carry them. With these, even the app's own calls
-   * are guarded.
-   */
+  /** Groups of Nest decorators, where there is no method to carry them. Even the app's own calls are then guarded. */
   readonly decorators?: readonly Decorators[];
   /** The enhancers that it declares itself. They are used when it is called outside an app. */
   readonly ownEnhancers?: EnhancerSteps;

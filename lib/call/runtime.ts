@@ -96,34 +96,6 @@ export const DEFAULT_LIMITS: Limits = {
 /** The two limits on a call's time. */
 export type Deadlines = Pick<Limits, 'timeoutMs' | 'maxTotalMs'>;
 
-const MAX_WARNINGS = 200;
-
-/** A log that also keeps the warnings of an app's boot. */
-class BootLog implements Log {
-  readonly warnings = new Set<string>();
-  private isBooting = true;
-
-  /** Write to `plain` directly for a warning that must not be kept, as one that may quote a secret. */
-  constructor(readonly plain: Log) {}
-
-  log(message: string): void {
-    this.plain.log(message);
-  }
-
-  warn(message: string): void {
-    if (this.isBooting && this.warnings.size < MAX_WARNINGS) this.warnings.add(message);
-    this.plain.warn(message);
-  }
-
-  error(...parts: Parameters<Log['error']>): void {
-    this.plain.error(...parts);
-  }
-
-  endBoot(): void {
-    this.isBooting = false;
-  }
-}
-
 /** One finished call to a tool, whatever came of it. */
 export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
   /** The name that the caller asked for. */
@@ -134,14 +106,14 @@ export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>
   readonly callerId?: string;
   /** How the call came in. The app's own code and the bridges are `'process'`. */
   readonly via: 'http' | 'stdio' | 'process';
-  /** What the MCP client says that it is, where the protocol tells. Nothing vouches for it. */
+  /** The name and version that the MCP client reports, if the protocol carries them. They are not verified. */
   readonly client?: { readonly name: string; readonly version: string };
   /** As they were sent, before middleware and validation. */
   readonly arguments: unknown;
   readonly outcome: 'ok' | ToolErrorCode;
   /** What the caller got. Its `cause` is the original of a masked error. */
   readonly error?: ToolError;
-  /** The time for which a question was open counts too. */
+  /** It includes any time spent waiting for the user's answer. */
   readonly durationMs: number;
 }
 
@@ -235,7 +207,7 @@ class ForgivingObservable<Value> extends Observable<Value> {
     error?: ((error: unknown) => void) | null,
     complete?: (() => void) | null,
   ): Subscription {
-    // An operator's own subscriber needs no guard, since it passes errors down the pipe.
+    // An operator's own subscriber need not be wrapped, since it passes errors down the pipe.
     if (first instanceof Subscriber) return super.subscribe(first);
     const observer = typeof first === 'object' && first ? first : { next: first, error, complete };
     const attempt = (step: () => unknown): void =>
@@ -246,5 +218,33 @@ class ForgivingObservable<Value> extends Observable<Value> {
         attempt(() => (observer.error ? observer.error(cause) : this.onFailure(cause))),
       complete: () => attempt(() => observer.complete?.()),
     });
+  }
+}
+
+const MAX_WARNINGS = 200;
+
+/** A log that also keeps the warnings of an app's boot. */
+class BootLog implements Log {
+  readonly warnings = new Set<string>();
+  private isBooting = true;
+
+  /** Write to `plain` directly for a warning that must not be kept, as one that may quote a secret. */
+  constructor(readonly plain: Log) {}
+
+  log(message: string): void {
+    this.plain.log(message);
+  }
+
+  warn(message: string): void {
+    if (this.isBooting && this.warnings.size < MAX_WARNINGS) this.warnings.add(message);
+    this.plain.warn(message);
+  }
+
+  error(...parts: Parameters<Log['error']>): void {
+    this.plain.error(...parts);
+  }
+
+  endBoot(): void {
+    this.isBooting = false;
   }
 }

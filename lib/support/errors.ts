@@ -18,10 +18,7 @@ export function changedInternal(dependency: string, part: string): string {
   return `nestjs-mcp-tools relies on ${part}, which is missing or has changed in the installed ${dependency}. Update nestjs-mcp-tools, or go back to the last version of ${dependency} that worked.`;
 }
 
-/**
- * Throws unless a private part of a dependency is as expected. Going on without it could silently skip a guard or a
- * check.
- */
+/** Throws unless a dependency's private part is as expected. Going on could silently skip a guard or a check. */
 export function assertInternal(
   isAsExpected: unknown,
   dependency: string,

@@ -30,10 +30,7 @@ export async function inTurn<Value>(step: () => Value): Promise<Value> {
   return step();
 }
 
-/**
- * `items.map(work)` that yields to the event loop during a long list. It does not await the promises that `work`
- * returns.
- */
+/** `items.map(work)` that yields to the event loop on a long list. It does not await what `work` returns. */
 export async function mapInTurns<Item, Result>(
   items: Iterable<Item>,
   work: (item: Item) => Result,

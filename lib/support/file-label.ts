@@ -15,10 +15,7 @@ export interface FileLabel {
 const ENCODED_NAME = /\bfilename\*\s*=\s*utf-8'[^']*'([^;\s]+)/i;
 const PLAIN_NAME = /\bfilename\s*=\s*(?:"([^"]*)"|([^;\s]+))/i;
 
-/**
- * The labels of the files that tools have returned, keyed by their bytes, since only the bytes pass through
- * interceptors.
- */
+/** The labels of files that tools have returned, keyed by their bytes, as only those pass through interceptors. */
 export const fileLabels = new WeakMap<object, FileLabel>();
 
 /** Reads a `Content-Type` and a `Content-Disposition`. */

@@ -16,10 +16,7 @@ export interface ToolSupply {
   readonly perUser?: PerUserTools;
   /** Which tools are offered here. Default: all. */
   readonly offers?: SourceFilter;
-  /**
-   * Set if the app's own code is the user. Nothing is then hidden, and a remote tool is guarded only if a call names a
-   * caller.
-   */
+  /** For the app's own code: nothing is hidden, and a remote tool is guarded only if a call names a caller. */
   readonly isAppsOwn?: boolean;
   /** The tools that all callers share, offered or not. */
   all(): readonly ToolCallback[];
@@ -29,10 +26,7 @@ export interface ToolSupply {
 
 type Resolved = ToolBinding | undefined;
 
-/**
- * Lists a caller's tools, and finds one by name. Every way to reach a tool goes through this, so all follow the same
- * rules.
- */
+/** Lists a caller's tools, and finds one by name. Every way to reach a tool uses this, so all have the same rules. */
 export class ToolAccess {
   private known?: { all: readonly ToolCallback[]; offered: readonly ToolCallback[] };
 
@@ -72,10 +66,7 @@ export class ToolAccess {
     return tool && offers?.(tool) !== false ? bindTool(tool, 'served', policy) : undefined;
   }
 
-  /**
-   * The binding of the caller's tool of this name, if it has one. For speed, it returns a promise only if it has to
-   * wait.
-   */
+  /** The binding of the caller's tool of this name, if any. For speed, it returns a promise only if it has to wait. */
   resolve(name: string, args: unknown, options: LookupOptions): Resolved | Promise<Resolved> {
     const { perUser, offers } = this.supply;
     const shared = this.supply.get(name);
@@ -97,14 +88,10 @@ export class ToolAccess {
     );
   }
 
-  /**
-   * Whether a caller may see a tool. One from a caller's view always passes, as it checks visibility itself on each
-   * call.
-   */
+  /** Whether a caller may see a tool. One from a caller's view always passes, as it checks that itself on each call. */
   private shows(tool: ToolCallback, caller: Caller): boolean | Promise<boolean> {
     const { policy, isAppsOwn } = this.supply;
-    // Without a policy, do not bind: a callback written by hand has no rule to ask, and binding would compile its
-    // schema.
+    // A callback written by hand has no visibility rule, and binding it just to ask would compile its schema.
     const binding = policy ? bindTool(tool, 'in-process', policy) : bindingOf(tool);
     if (isAppsOwn || !binding || binding.caller) return true;
     return binding.policy.shows?.(binding.operation, caller) ?? true;
@@ -147,10 +134,7 @@ export interface PerUserTools {
 
 /** The options of the call that a tool is looked up for. */
 export interface LookupOptions extends CallOptions {
-  /**
-   * The request answers an elicitation of a call that began earlier, perhaps on another replica. It is not counted
-   * again.
-   */
+  /** The request answers an elicitation of an earlier call, perhaps on another replica, so it is not counted again. */
   readonly isAnswer?: boolean;
 }
 

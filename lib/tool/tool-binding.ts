@@ -8,10 +8,7 @@ import type { ToolCallback, ToolDefinition } from './tool.types.js';
 export interface ToolOperation extends Operation<ToolResult> {
   readonly kind: 'tool';
   readonly definition: ToolDefinition;
-  /**
-   * The name by which the MCP Apps of its remote server call it. It is set only if those apps are served to our
-   * clients.
-   */
+  /** The name by which its remote server's MCP Apps call it. Set only if those apps are served to our clients. */
   readonly nameInPages?: string;
 }
 
@@ -26,10 +23,7 @@ export interface ToolTarget {
   readonly args: unknown;
 }
 
-/**
- * The same binding, but its call fails at once with this error. Unlike a plain throw, that still emits the call's
- * event.
- */
+/** The same binding, but its call fails at once with this error. Unlike a plain throw, that still emits an event. */
 export function refusing(binding: ToolBinding, error: ToolError): ToolBinding {
   return { ...binding, invoke: () => Promise.reject(error) };
 }

@@ -47,10 +47,7 @@ export interface ToolChange {
   readonly updated: readonly ToolDefinition[];
 }
 
-/**
- * The change from one list to another, if any. Tools are compared by identity, so a source must reuse the object of an
- * unchanged tool.
- */
+/** The change between two lists, if any. It compares by identity, so a source must reuse an unchanged tool's object. */
 export function changeBetween(
   before: readonly ToolDefinition[],
   after: readonly ToolDefinition[],

@@ -69,10 +69,7 @@ export interface ToolSearchOptions extends ToolFilter {
   limit?: number;
 }
 
-/**
- * Replaces the list of tools with three that find and call the others. `always` has the names or globs of those to
- * keep.
- */
+/** Lists three tools that find and call the others, in their place. `always` has names or globs to list anyway. */
 export type SearchMode = boolean | { always?: readonly string[] };
 
 export const searchMode = z.union(
