@@ -10,7 +10,7 @@ export {
 export { defineTool, type DefineToolOptions } from './tool/define-tool.js';
 export type { JsonSchema, StandardSchema, ToolSchema } from './schema/schema.types.js';
 export { ToolCallbackProvider } from './tool/tool-callback.provider.js';
-export { textOf } from './tool/result-text.js';
+export { textOf } from './tool/content-blocks.js';
 export type { ToolChange } from './tool/tool-callback.provider.js';
 export type { ToolFilter } from './tool/tool-filter.js';
 export type { McpSearchOptions } from './features/search/search.options.js';

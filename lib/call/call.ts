@@ -5,7 +5,7 @@ import type { Log } from '../support/log.js';
 import { MAX_DELAY_MS, watchSignal } from '../support/waiting.js';
 import type { InternalCallOptions } from './call-options.js';
 import type { Caller, CallOptions, Definition, TaskMode, ToolProgress } from './call.types.js';
-import { standInRequest } from './caller.js';
+import { syntheticRequest } from './caller.js';
 import type { Identity } from './identity.js';
 import type { Deadlines, Runtime } from './runtime.js';
 import { ToolError } from './tool.error.js';
@@ -66,7 +66,7 @@ export class Call {
   private ended = false;
   /** The last progress passed on from a nested call. It is `Infinity` once the tool has reported progress itself. */
   private lastNestedProgress = -Infinity;
-  private placeholderRequest?: object;
+  private fallbackRequest?: object;
   private controller?: AbortController;
   private abortListeners?: ((error: ToolError) => void)[];
   private unwatch?: () => void;
@@ -108,7 +108,7 @@ export class Call {
   /** The caller's request, or a synthetic one for a caller that has none. */
   get request(): object {
     const { request, auth } = this.caller;
-    return (request as object | undefined) ?? (this.placeholderRequest ??= standInRequest({ auth }));
+    return (request as object | undefined) ?? (this.fallbackRequest ??= syntheticRequest({ auth }));
   }
 
   /** Until the call is admitted, this is worked out anew each time, since any guard may sign a user in. */

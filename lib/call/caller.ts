@@ -49,7 +49,7 @@ const PLATFORM_PROPERTIES = new Set([
  * A request object for a caller that has none, or only parts of one, such as `{ user }`. It has no `ip`, so a guard
  * that trusts certain addresses does not trust it.
  */
-export function standInRequest(given: object = {}): object {
+export function syntheticRequest(given: object = {}): object {
   const request = {
     method: 'POST',
     url: '/',
@@ -66,7 +66,7 @@ export function standInRequest(given: object = {}): object {
 
 /** The request for one of several calls. A plain object is copied, as guards write to it. A real request cannot be. */
 export function requestForCall(given: object): object {
-  return isPlainObject(given) ? standInRequest(given) : given;
+  return isPlainObject(given) ? syntheticRequest(given) : given;
 }
 
 /** Whether a property of a request is one that the app's middleware or guards have put there. */

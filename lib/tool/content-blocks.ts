@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ContentBlock, TextContent } from '@modelcontextprotocol/server';
+import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { type FileLabel, fileLabels } from '../support/file-label.js';
 import { isObject } from '../support/json.js';
@@ -48,7 +49,12 @@ function isText(bytes: Buffer): boolean {
   return isUtf8(bytes) && !bytes.includes(0);
 }
 
-export function textOf(content: readonly ContentBlock[]): string {
+/** The text blocks of a result, with a line break between them. Images, files and links are left out. */
+export function textOf(result: Pick<ToolResult, 'content'>): string {
+  return textOfBlocks(result.content);
+}
+
+export function textOfBlocks(content: readonly ContentBlock[]): string {
   return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
 }
 

@@ -13,7 +13,7 @@ import { withoutExcluded } from '../schema/excluded-fields.js';
 import { describeIssues } from '../schema/schema-issues.js';
 import type { Schema } from '../schema/schema.types.js';
 import { blocksToJson, isObject, parseJson, toJson, toJsonText, withoutUndefined } from '../support/json.js';
-import { bytesBlock, textBlock, textOf, withBareBase64 } from './content-blocks.js';
+import { bytesBlock, textBlock, textOfBlocks, withBareBase64 } from './content-blocks.js';
 
 const RESULT_KEYS = new Set(['content', 'structuredContent', 'isError', '_meta']);
 
@@ -41,7 +41,7 @@ export function failureIn(value: unknown, call: Call): ToolError | undefined {
 }
 
 function errorOf({ content }: CallToolResult, { operation }: Call): ToolError {
-  return new ToolError(textOf(content) || `${operation.displayName} failed.`, { content });
+  return new ToolError(textOfBlocks(content) || `${operation.displayName} failed.`, { content });
 }
 
 function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {

@@ -2,7 +2,7 @@ import type { ContentBlock } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject, type JsonObject, parseJson, toJsonText } from '../../support/json.js';
-import { textBlock, textOf } from '../../tool/content-blocks.js';
+import { textBlock, textOfBlocks } from '../../tool/content-blocks.js';
 import { dataResult } from '../../tool/result.js';
 import { contentWithData } from '../with-data.js';
 
@@ -32,7 +32,7 @@ export function toModelOutput(result: ToolResult, major: AiMajor): ModelOutput {
   if (content.some((block) => block.type !== 'text')) {
     return { type: 'content', value: content.map((block) => partOf(block, major)) };
   }
-  const text = textOf(content);
+  const text = textOfBlocks(content);
   const isData = structuredContent !== undefined && parseJson(text) !== undefined;
   return isData ? { type: 'json', value: structuredContent } : { type: 'text', value: text };
 }

@@ -7,7 +7,7 @@ import { blockThroughGateway, metaThroughGateway } from '../../resources/gateway
 import type { Schema } from '../../schema/schema.types.js';
 import { mapInTurns } from '../../support/event-loop.js';
 import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
-import { textBlock, textOf, withBareBase64 } from '../../tool/content-blocks.js';
+import { textBlock, textOfBlocks, withBareBase64 } from '../../tool/content-blocks.js';
 import { parseOutput } from '../../tool/result.js';
 
 const SMALLEST_BLOCK_BYTES = JSON.stringify(textBlock('')).length;
@@ -29,14 +29,14 @@ export async function remoteResult(
     return servedAs ? blockThroughGateway(servedAs, readBlock(given)) : readBlock(given);
   });
   if (answer.isError === true || answer.isError === 'true') {
-    throw new ToolError(textOf(content) || `${call.operation.displayName} failed.`, {
+    throw new ToolError(textOfBlocks(content) || `${call.operation.displayName} failed.`, {
       code: 'MCP_TOOL_ERROR',
       content,
     });
   }
 
   const result: ToolResult = { content };
-  const given = answer.structuredContent ?? (output && (parseJson(textOf(content)) ?? null));
+  const given = answer.structuredContent ?? (output && (parseJson(textOfBlocks(content)) ?? null));
   const data = output ? await parseOutput(given, output, call) : given;
   if (data !== undefined) result.structuredContent = data;
   if (isObject(answer._meta)) {

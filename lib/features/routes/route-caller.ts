@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type IncomingHttpHeaders, maxHeaderSize } from 'node:http';
 import { hasIdempotencyKey, IDEMPOTENCY_KEY } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
-import { originalOf, peek, standInRequest, withAdditionsOf } from '../../call/caller.js';
+import { originalOf, peek, syntheticRequest, withAdditionsOf } from '../../call/caller.js';
 import { invalidArguments } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { Route } from '../../nest/controller-route.js';
@@ -154,7 +154,7 @@ function followCaller(
     onArrival: (inner) => {
       session?.onArrival(inner);
       call.enterGuards(() => ({
-        request: withAdditionsOf(inner, request ?? standInRequest({ auth })),
+        request: withAdditionsOf(inner, request ?? syntheticRequest({ auth })),
         auth,
         skipGuards,
       }));

@@ -1,6 +1,6 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo, isAdded, isSameUser, peek, standInRequest } from '../../call/caller.js';
+import { asAuthInfo, isAdded, isSameUser, peek, syntheticRequest } from '../../call/caller.js';
 import { Credentials, type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
@@ -75,7 +75,7 @@ export function restoreCaller(
   const { auth: kept, skipGuards, identity, request: parts, gaps } = toJson(stored) as KeptCaller;
   const resource = kept?.resource && URL.canParse(kept.resource) ? new URL(kept.resource) : undefined;
   const auth = kept && { ...kept, resource };
-  const request = standInRequest({ auth, ...parts });
+  const request = syntheticRequest({ auth, ...parts });
   if (isObject(parts.raw)) parts.raw.headers = parts.headers;
   if (gaps) restoreGaps({ request, auth }, gaps);
   const caller = { auth, skipGuards, request };

@@ -8,7 +8,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { serveStdio } from '@modelcontextprotocol/server/stdio';
 import type { Caller } from '../../call/call.types.js';
-import { callerIn, standInRequest } from '../../call/caller.js';
+import { callerIn, syntheticRequest } from '../../call/caller.js';
 import type { Era } from '../../protocol/era.js';
 import { RecentMap } from '../../support/collections.js';
 import { ignore } from '../../support/waiting.js';
@@ -32,7 +32,7 @@ export function serveConnection(
   const catalog = new EndpointCatalog(serverHost.app, options);
   // Each call gets a new request object, as over HTTP: Nest's request scope is keyed by it, and guards write to it.
   const caller = (): Caller => ({
-    request: request && standInRequest({ auth, ...(request as object) }),
+    request: request && syntheticRequest({ auth, ...(request as object) }),
     auth,
     skipGuards,
   });
