@@ -1,5 +1,5 @@
 import { METHOD_NOT_FOUND, type SubscriptionFilter } from '@modelcontextprotocol/client';
-import { backoffMs } from '../../support/backoff.js';
+import { Backoff } from '../../support/backoff.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { asConnectionError, ConnectionError } from '../connection.error.js';
 import type { RemoteConnection } from '../connection/remote-connection.js';
@@ -7,6 +7,7 @@ import type { RemoteConnection } from '../connection/remote-connection.js';
 type Probe = 'ping' | 'list';
 
 const MIN_GAP_MS = 1000;
+const FIRST_LISTEN_DELAY_MS = 750;
 const LONGEST_LISTEN_DELAY_MS = 45_000;
 
 /**
@@ -48,7 +49,8 @@ export class HealthMonitor {
   async start(): Promise<void> {
     const isModern = this.connection.client.getProtocolEra() === 'modern';
     if (!isModern || Object.keys(this.wantedNotices).length === 0) return;
-    await settlesWithin(MIN_GAP_MS, this.listen(0));
+    const backoff = new Backoff(FIRST_LISTEN_DELAY_MS, LONGEST_LISTEN_DELAY_MS, this.heartbeatMs);
+    await settlesWithin(MIN_GAP_MS, this.listen(backoff));
   }
 
   /** Schedules one health check, however often it is called. */
@@ -155,20 +157,24 @@ export class HealthMonitor {
     return this.connection.pendingCalls.where(({ startedAt }) => startedAt <= since).length > 0;
   }
 
-  private async listen(failures: number): Promise<void> {
-    const listenAgain = (count: number): void => {
+  /** Opens the notification stream, and opens it again whenever it ends. */
+  private async listen(backoff: Backoff): Promise<void> {
+    const listenAgain = (): void => {
       if (this.stopped) return;
       this.scheduleHealthCheck();
-      const delay = backoffMs(count, 0.75 * MIN_GAP_MS, LONGEST_LISTEN_DELAY_MS);
-      this.nextListen = setTimeout(() => void this.listen(count + 1), delay).unref();
+      this.nextListen = setTimeout(() => void this.listen(backoff), backoff.nextDelayMs()).unref();
     };
     try {
       const { closed } = await this.connection.client.listen(this.wantedNotices);
       const openedAt = performance.now();
-      void closed.then(() => listenAgain(performance.now() - openedAt > this.heartbeatMs ? 0 : failures));
-      if (failures > 0) this.connection.listener?.changeAnnounced();
+      // The server may have announced a change while there was no stream.
+      if (backoff.failures > 0) this.connection.listener?.changeAnnounced();
+      void closed.then(() => {
+        backoff.resetIfStable(openedAt);
+        listenAgain();
+      });
     } catch {
-      listenAgain(failures);
+      listenAgain();
     }
   }
 }

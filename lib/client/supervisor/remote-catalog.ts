@@ -1,4 +1,5 @@
 import { type Observable, Subject } from 'rxjs';
+import { doubledMs } from '../../support/backoff.js';
 import { inTurn } from '../../support/event-loop.js';
 import type { Log } from '../../support/log.js';
 import { digest, quote } from '../../support/text.js';
@@ -97,7 +98,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
    */
   private freshForMs(ttlMs = this.listing.pollMs): number {
     const leastMs = Math.max(ttlMs, Math.min(MIN_TTL_MS, this.listing.pollMs));
-    const grownMs = Math.min(leastMs * 2 ** this.unchangedLists, Math.max(this.listing.pollMs, leastMs));
+    const grownMs = doubledMs(leastMs, this.unchangedLists, this.listing.pollMs);
     return Math.min(grownMs * (1 + Math.random() / 5), MAX_DELAY_MS);
   }
 

@@ -1,5 +1,6 @@
 import { BehaviorSubject, firstValueFrom, race, Subject, timer } from 'rxjs';
 import { outsideCallers } from '../../support/async-context.js';
+import { Backoff, doubledMs } from '../../support/backoff.js';
 import type { Log } from '../../support/log.js';
 import { asConnectionError, ConnectionError, explainToDeveloper } from '../connection.error.js';
 import type { Connector } from '../connection/connector.js';
@@ -8,11 +9,14 @@ import { HealthMonitor } from './health-monitor.js';
 import { ListTrigger } from './list-trigger.js';
 import type { Phase, Timing } from './phase.js';
 import type { RemoteCatalog } from './remote-catalog.js';
-import { RetryPace } from './retry-pace.js';
 
 /** Where a remote server's connection stands. `unauthorized` waits for `McpConnections.finishAuth`. */
 export type McpServerState = 'connecting' | 'ready' | 'reconnecting' | 'unauthorized' | 'closed';
 
+const FIRST_DELAY_MS = 100;
+const LONGEST_DELAY_MS = 30_000;
+/** Each failure doubles the time that the next attempt may take, up to this. */
+const LONGEST_ATTEMPT_MS = 120_000;
 /** The longest backoff while a caller is waiting. */
 const LONGEST_AWAITED_DELAY_MS = 1000;
 
@@ -23,7 +27,7 @@ export class Supervisor {
   fault = new ConnectionError('unsent', 'it is still connecting');
   /** It stays when the server is ready again. */
   lastFault?: ConnectionError;
-  private readonly pace: RetryPace;
+  private readonly backoff = new Backoff(FIRST_DELAY_MS, LONGEST_DELAY_MS);
   private phase: Phase = { is: 'new' };
   private readonly attemptEnded = new Subject<void>();
   private listWarning?: string;
@@ -34,7 +38,6 @@ export class Supervisor {
     private readonly timing: Timing,
     private readonly log: Log,
   ) {
-    this.pace = new RetryPace(timing.attemptMs);
     // All callers share the connection. If one's `AsyncLocalStorage` stayed with its sockets and timers, the entry's
     // `headers` function would see that user on every ping and list. Bind every entry point that starts work.
     this.connect = outsideCallers(this.connect.bind(this));
@@ -71,7 +74,7 @@ export class Supervisor {
     if (['connecting', 'ready', 'closed'].includes(this.phase.is)) return;
     const attempt = new AbortController();
     this.enter({ is: 'connecting', attempt });
-    const limitMs = this.pace.attemptMs;
+    const limitMs = doubledMs(this.timing.attemptMs, this.backoff.failures, LONGEST_ATTEMPT_MS);
     const fail = (error: unknown): void => {
       clearTimeout(deadline);
       if (!attempt.signal.aborted) this.fail(asConnectionError(error));
@@ -109,7 +112,7 @@ export class Supervisor {
 
   /** Call this when the server has answered a call, which shows that it is not in a crash loop. */
   resetBackoff(): void {
-    this.pace.reset();
+    this.backoff.reset();
   }
 
   scheduleHealthCheck(): void {
@@ -177,11 +180,11 @@ export class Supervisor {
   }
 
   private fail(fault: ConnectionError): void {
-    if (this.phase.is === 'ready') this.pace.connectionLasted(performance.now() - this.phase.since);
+    if (this.phase.is === 'ready') this.backoff.resetIfStable(this.phase.since);
     this.fault = this.lastFault = fault;
     const needsSignIn = fault.kind === 'unauthorized' && this.connector.http?.hasInteractiveSignIn;
     if (needsSignIn) this.enter({ is: 'unauthorized' });
-    else this.scheduleRetry(this.pace.delayAfter(fault));
+    else this.scheduleRetry(Math.min(fault.retryAfterMs ?? 0, LONGEST_DELAY_MS) + this.backoff.nextDelayMs());
     this.publishState(needsSignIn ? 'unauthorized' : 'reconnecting');
   }
 

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Call } from '../../call/call.js';
+import { Backoff } from '../../support/backoff.js';
 import { isObject, parseJson } from '../../support/json.js';
 import { SHUTTING_DOWN, TOO_BUSY } from '../../tool/turned-away.js';
 import { ConnectionError } from '../connection.error.js';
 
 const MAX_SENDS = 12;
-const FIRST_PAUSE_MS = 10;
-const LONGEST_PAUSE_MS = 500;
+const FIRST_PAUSE_MS = 13;
+const LONGEST_PAUSE_MS = 660;
 
 /**
  * Sends a POST, and sends it again while draining replicas turn it away, for about three seconds. `Retry-After` is
@@ -20,13 +21,14 @@ export async function sendPastDraining(
   let response = await send(init);
   if (response.status !== 503) return response;
   const deadline = performance.now() + patienceOf(call);
+  const backoff = new Backoff(FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
   for (let sends = 1; ; sends++) {
     // Any other 503 may come from a proxy that gave up on a running tool.
     const reason = await reasonOf(response);
     // Sending a large request again at once would only add to the load.
     if (call && reason === TOO_BUSY) throw new ConnectionError('refused', 'it is too busy');
     if (reason !== SHUTTING_DOWN) return response;
-    const pause = Math.min(FIRST_PAUSE_MS * 2 ** (sends - 1), LONGEST_PAUSE_MS) * (0.75 + Math.random() / 2);
+    const pause = backoff.nextDelayMs();
     const mayRetry = sends < MAX_SENDS && performance.now() + pause < deadline;
     if (mayRetry) await sleep(pause, undefined, { signal: init.signal ?? undefined });
     if (call && (!mayRetry || call.failure)) throw new ConnectionError('refused', 'it is shutting down');

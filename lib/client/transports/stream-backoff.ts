@@ -1,8 +1,5 @@
 import type { StreamableHTTPClientTransportOptions } from '@modelcontextprotocol/client';
-import { backoffMs } from '../../support/backoff.js';
-
-/** A stream that stayed open this long has worked, so the delays start over. */
-const STABLE_MS = 10_000;
+import { Backoff } from '../../support/backoff.js';
 
 /**
  * The options with which one of the SDK's transports opens an event stream again. The SDK backs off only while it
@@ -13,7 +10,7 @@ export function streamBackoff(
   longestMs: number,
   maxRetries: number,
 ): StreamableHTTPClientTransportOptions {
-  let failures = 0;
+  const backoff = new Backoff(firstMs, longestMs);
   let openedAt = Infinity;
   return {
     // With no delay of its own, the SDK passes on only what the server has asked for with `retry`.
@@ -24,8 +21,8 @@ export function streamBackoff(
       maxRetries,
     },
     reconnectionScheduler: (reconnect, askedForMs) => {
-      if (performance.now() - openedAt > STABLE_MS) failures = 0;
-      const delay = Math.max(askedForMs, backoffMs(failures++, firstMs, longestMs));
+      backoff.resetIfStable(openedAt);
+      const delay = Math.max(askedForMs, backoff.nextDelayMs());
       openedAt = performance.now() + delay;
       const timer = setTimeout(reconnect, delay);
       return () => clearTimeout(timer);
