@@ -1,38 +1,41 @@
-/** A part of an allowance. It is free again once everyone who holds it has released it. */
-export interface Share {
+import { Share, SharedLimit } from '../support/shared-limit.js';
+
+/** The room that one call or message takes in an `InFlightLimit`. It is free once all its holders have released it. */
+export interface Reservation {
   /** Adds a holder, who has to call `release` too. */
-  hold(): Share;
+  hold(): Reservation;
   release(): void;
 }
 
-/** Bounds how many things are in flight at once, and their size. A single one always fits, whatever its size. */
-export class Allowance {
-  private count = 0;
-  private bytes = 0;
+/** Limits how many calls or messages are in flight at once, and their size. A single one fits whatever its size. */
+export class InFlightLimit {
+  readonly count: SharedLimit;
+  readonly bytes: SharedLimit;
 
-  constructor(
-    readonly maxCount: number,
-    readonly maxBytes: number,
-  ) {}
+  constructor(maxCount: number, maxBytes: number) {
+    this.count = new SharedLimit(maxCount);
+    this.bytes = new SharedLimit(maxBytes);
+  }
 
   get hasMaxCount(): boolean {
-    return this.count >= this.maxCount;
+    return this.count.used >= this.count.limit;
   }
 
   /** `undefined` if there is no room. */
-  take(bytes: number): Share | undefined {
-    if (this.hasMaxCount || (this.count > 0 && this.bytes + bytes > this.maxBytes)) return undefined;
-    this.count++;
-    this.bytes += bytes;
+  reserve(bytes = 1): Reservation | undefined {
+    const size = new Share(this.bytes);
+    if (this.hasMaxCount || !size.tryResize(bytes)) return undefined;
+    const place = new Share(this.count);
+    place.resize(1);
     let holders = 1;
-    const share: Share = {
-      hold: () => (holders++, share),
+    const reservation: Reservation = {
+      hold: () => (holders++, reservation),
       release: () => {
         if (--holders !== 0) return;
-        this.count--;
-        this.bytes -= bytes;
+        place.resize(0);
+        size.resize(0);
       },
     };
-    return share;
+    return reservation;
   }
 }

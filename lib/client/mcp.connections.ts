@@ -215,12 +215,12 @@ export class RemoteServers {
       const limitMs = timeoutMs ?? entry.timeoutMs ?? this.app.policy.runtime.limits.timeoutMs;
       return client && !client.supervisor.connection ? [{ client, displayName, limitMs }] : [];
     });
-    const shares = disconnected.map(({ client }) => client.calls.take(0));
-    const full = disconnected[shares.indexOf(undefined)];
+    const reservations = disconnected.map(({ client }) => client.calls.reserve());
+    const full = disconnected[reservations.indexOf(undefined)];
     // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
     const waited = Promise.all(
       full ? [] : disconnected.map(({ client, limitMs }) => client.awaitConnection(limitMs)),
-    ).finally(() => shares.forEach((share) => share?.release()));
+    ).finally(() => reservations.forEach((reservation) => reservation?.release()));
     if (full) return full.client.overloaded(full.displayName);
     await untilAborted(waited, signal);
     if (signal?.aborted && disconnected.length > 0) {

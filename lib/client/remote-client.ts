@@ -8,7 +8,7 @@ import type { Log } from '../support/log.js';
 import { memoryOf } from '../support/size.js';
 import { quote } from '../support/text.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
-import { Allowance } from './allowance.js';
+import { InFlightLimit } from './allowance.js';
 import { Connector } from './connection/connector.js';
 import type { RemoteConnection, RemoteConnectionOptions, Sending } from './connection/remote-connection.js';
 import { deliver } from './delivery.js';
@@ -62,7 +62,7 @@ export class RemoteClient {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
   /** The calls in flight, those that wait for a connection included. */
-  readonly calls: Allowance;
+  readonly calls: InFlightLimit;
   readonly connectTimeoutMs: number;
   private readonly connector: Connector;
   /** Only for a server whose content is served onward. */
@@ -78,7 +78,7 @@ export class RemoteClient {
     const { limits } = app.policy.runtime;
     const { heartbeatMs = DEFAULT_HEARTBEAT_MS, onElicit } = entry;
     this.connectTimeoutMs = entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS;
-    const calls = (this.calls = new Allowance(
+    const calls = (this.calls = new InFlightLimit(
       entry.maxConcurrent ?? DEFAULT_MAX_CONCURRENT,
       entry.maxPendingBytes ?? DEFAULT_MAX_PENDING_BYTES,
     ));
@@ -169,19 +169,19 @@ export class RemoteClient {
 
   /** Resolves to the server's answer, unchecked. */
   async send(request: RemoteRequest, call: Call): Promise<unknown> {
-    const share = this.calls.take(memoryOf(request.params.arguments ?? request.params));
-    if (!share) throw this.overloaded(call.operation.displayName);
+    const reservation = this.calls.reserve(memoryOf(request.params.arguments ?? request.params));
+    if (!reservation) throw this.overloaded(call.operation.displayName);
     try {
       const meta = this.server.loops.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));
-      const answer = await deliver(this, request, call, { headers, share, meta });
+      const answer = await deliver(this, request, call, { headers, reservation, meta });
       return request.tool
-        ? await finalAnswer(answer, call, () => this.channelFor(call, { headers, share }))
+        ? await finalAnswer(answer, call, () => this.channelFor(call, { headers, reservation }))
         : answer;
     } catch (error) {
       throw this.user?.explain(error) ?? error;
     } finally {
-      share.release();
+      reservation.release();
     }
   }
 

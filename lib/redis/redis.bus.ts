@@ -3,6 +3,7 @@ import { Redis, type RedisOptions } from 'ioredis';
 import type { McpBus } from '../server/notifications/replica-events.js';
 import { checkOptions, count } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
+import { Share, SharedLimit } from '../support/shared-limit.js';
 import { ignore, settlesWithin } from '../support/waiting.js';
 import { Backlog, type Message } from './backlog.js';
 import { watchForSilence } from './silence-watch.js';
@@ -29,10 +30,9 @@ export class RedisBus implements McpBus {
   private readonly channel: string;
   private publisher?: Redis;
   private subscriber?: Redis;
-  private readonly maxPendingBytes: number;
   private readonly backlog: Backlog;
   /** The size of the messages that are sent and not confirmed. */
-  private pendingBytes = 0;
+  private readonly pendingBytes: SharedLimit;
   /** Whether messages are held only because too many are unconfirmed, and so go out as confirmations come. */
   private isCongested = false;
   private hasWarnedOfLoss = false;
@@ -50,7 +50,7 @@ export class RedisBus implements McpBus {
       throw new Error('RedisBus needs a URL such as redis://localhost:6379, or the options of ioredis.');
     withErrorPrefix('RedisBus: maxPendingBytes', () => checkOptions(count, maxPendingBytes));
     this.channel = channel;
-    this.maxPendingBytes = maxPendingBytes;
+    this.pendingBytes = new SharedLimit(maxPendingBytes);
     this.backlog = new Backlog(maxPendingBytes);
   }
 
@@ -86,8 +86,8 @@ export class RedisBus implements McpBus {
     if (!this.publisher) return;
     const numbered = this.backlog.messageOf(message);
     if (this.publisher.status !== 'ready') return void this.backlog.add(numbered);
-    this.isCongested ||= !this.hasRoomFor(numbered);
-    if (!this.isCongested) return this.send(this.publisher, numbered);
+    if (!this.isCongested && this.trySend(this.publisher, numbered)) return;
+    this.isCongested = true;
     if (this.backlog.add(numbered) || this.hasWarnedOfLoss) return;
     this.hasWarnedOfLoss = true;
     this.logger.warn('Redis does not keep up, so some messages will not reach other replicas.');
@@ -102,19 +102,17 @@ export class RedisBus implements McpBus {
     for (const client of [publisher, subscriber]) client?.disconnect();
   }
 
-  private hasRoomFor({ bytes }: Message): boolean {
-    return this.pendingBytes === 0 || this.pendingBytes + bytes <= this.maxPendingBytes;
-  }
-
-  private send(publisher: Redis, message: Message): void {
-    this.pendingBytes += message.bytes;
+  /** Returns false, and sends nothing, if too much is unconfirmed. */
+  private trySend(publisher: Redis, message: Message): boolean {
+    const share = new Share(this.pendingBytes);
+    if (!share.tryResize(message.bytes)) return false;
     publisher.publish(this.channel, message.text).then(
       () => {
-        this.pendingBytes -= message.bytes;
+        share.resize(0);
         if (this.isCongested) this.sendHeld();
       },
       (error: Error) => {
-        this.pendingBytes -= message.bytes;
+        share.resize(0);
         this.isCongested = false;
         this.backlog.add(message);
         if (error.name !== 'ReplyError' || error.message === this.refusal) return;
@@ -122,15 +120,13 @@ export class RedisBus implements McpBus {
         this.logger.error(`Redis refuses to publish, so nothing reaches other replicas: ${error.message}`);
       },
     );
+    return true;
   }
 
   private sendHeld(): void {
     const { publisher, backlog } = this;
     if (publisher?.status !== 'ready') return;
-    for (let next = backlog.first; next && this.hasRoomFor(next); next = backlog.first) {
-      backlog.removeFirst();
-      this.send(publisher, next);
-    }
+    while (backlog.first && this.trySend(publisher, backlog.first)) backlog.removeFirst();
     this.isCongested = backlog.first !== undefined;
   }
 

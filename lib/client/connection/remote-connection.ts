@@ -15,7 +15,7 @@ import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waiting.js';
 import { SHOWS_PAGES } from '../../tool/tool-ui.js';
-import type { Allowance } from '../allowance.js';
+import type { InFlightLimit } from '../allowance.js';
 import { ConnectionError, connectionErrorOf, remoteErrorOf } from '../connection.error.js';
 import type { RemoteRequest } from '../remote-request.js';
 import { remoteFailure } from '../tools/remote-failure.js';
@@ -37,13 +37,13 @@ export interface RemoteConnectionOptions {
   readonly log: Log;
   readonly onElicit?: ElicitHandler;
   /** The calls in flight to the server, over all its connections. */
-  readonly calls: Allowance;
+  readonly calls: InFlightLimit;
   /** Hears of changes to the server's resources and prompts. Without it, they are not listened for. */
   readonly contentNotices?: { next(list: ContentChange['list']): void };
 }
 
 /** What goes with a call, besides its arguments. */
-export type Sending = Pick<PendingCall, 'headers' | 'share'> & { readonly meta?: JsonObject };
+export type Sending = Pick<PendingCall, 'headers' | 'reservation'> & { readonly meta?: JsonObject };
 
 /** The events that a connection reports to its supervisor. */
 export interface ConnectionListener {
@@ -128,10 +128,10 @@ export class RemoteConnection {
   }
 
   /** Sends a request, answers the server's questions, and resolves to the final result. */
-  async call(request: RemoteRequest, call: Call, { headers, share, meta }: Sending): Promise<unknown> {
+  async call(request: RemoteRequest, call: Call, { headers, reservation, meta }: Sending): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
     const { taskId } = request.params;
-    const pending: PendingCall = { call, scope, headers, share, taskId, startedAt: performance.now() };
+    const pending: PendingCall = { call, scope, headers, reservation, taskId, startedAt: performance.now() };
     const slot = this.pendingCalls.add(pending);
     const controller = this.spareControllers.pop() ?? new AbortController();
     let isPending = true;

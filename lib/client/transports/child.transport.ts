@@ -96,7 +96,7 @@ export class ChildTransport implements Transport {
     }
     const line = `${JSON.stringify(message)}\n`;
     // The callback comes once the pipe has taken the line, or has been destroyed.
-    stdin.write(line, this.traffic?.outgoing(message, options).share?.release);
+    stdin.write(line, this.traffic?.outgoing(message, options).reservation?.release);
   }
 
   close(): Promise<void> {

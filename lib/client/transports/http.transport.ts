@@ -66,13 +66,13 @@ export class HttpTransport implements Transport {
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if ('method' in message && MAIN_TRANSPORT_METHODS.includes(message.method))
       return this.post(this.main, message, options);
-    const { pending, share } = this.traffic.outgoing(message, options);
+    const { pending, reservation } = this.traffic.outgoing(message, options);
     try {
       await ('method' in message && 'id' in message
         ? this.request(message, pending, options)
         : this.deliver(message, pending));
     } finally {
-      share?.release();
+      reservation?.release();
     }
   }
 

@@ -2,7 +2,7 @@ import type { AsyncResource } from 'node:async_hooks';
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import { Slots } from '../../support/collections.js';
-import type { Share } from '../allowance.js';
+import type { Reservation } from '../allowance.js';
 import type { HeaderValues } from '../server-entry.js';
 
 /** How long a server is assumed to keep working on a call that its caller gave up. */
@@ -18,7 +18,7 @@ export interface PendingCall {
   readonly scope: AsyncResource;
   readonly startedAt: number;
   /** Its part of the server's `maxConcurrent` and `maxPendingBytes`. */
-  readonly share: Share;
+  readonly reservation: Reservation;
   /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
   readonly headers?: HeaderValues;
   /** The remote task that the request is about. */

@@ -64,7 +64,7 @@ export class SseTransport implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
-    const { pending, share } = this.traffic.outgoing(message, options);
+    const { pending, reservation } = this.traffic.outgoing(message, options);
     const post: Post = { pending, controller: new AbortController() };
     const id = 'method' in message && 'id' in message ? message.id : undefined;
     this.postsByBody.set(body, post);
@@ -78,7 +78,7 @@ export class SseTransport implements Transport {
       throw refusalOf(error, true, id);
     } finally {
       clearTimeout(timer);
-      share?.release();
+      reservation?.release();
       this.postsByBody.delete(body);
       if (id !== undefined) this.postsById.delete(id);
       else if ('method' in message)

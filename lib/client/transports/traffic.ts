@@ -1,7 +1,7 @@
 import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
 import type { Log } from '../../support/log.js';
 import { memoryOf } from '../../support/size.js';
-import { Allowance, type Share } from '../allowance.js';
+import { InFlightLimit, type Reservation } from '../allowance.js';
 import type { PendingCall, PendingCalls } from './pending-calls.js';
 
 /** How long a server gets to accept a message that has no response, such as a cancellation. */
@@ -13,7 +13,7 @@ const MAX_PING_BYTES = 1024 * 1024;
 /** Whose an outgoing message is. The transport releases `share` once it no longer holds the message. */
 export interface Outgoing {
   readonly pending?: PendingCall;
-  readonly share?: Share;
+  readonly reservation?: Reservation;
 }
 
 /**
@@ -21,19 +21,19 @@ export interface Outgoing {
  * share of the call or request that caused it, so what is stuck on its way still counts after a timeout.
  */
 export class Traffic {
-  private readonly pings = new Allowance(MAX_OPEN_PINGS, MAX_PING_BYTES);
-  private readonly questions: Allowance;
+  private readonly pings = new InFlightLimit(MAX_OPEN_PINGS, MAX_PING_BYTES);
+  private readonly questions: InFlightLimit;
   /** The server's requests that have no answer yet. A server may use an id twice. */
-  private readonly unanswered = new Map<unknown, Share[]>();
+  private readonly unanswered = new Map<unknown, Reservation[]>();
   private hasWarned = false;
 
   /** A server may have as many questions open as the app may have `calls`. */
   constructor(
     private readonly pendingCalls: PendingCalls,
-    calls: Allowance,
+    calls: InFlightLimit,
     private readonly log: Log,
   ) {
-    this.questions = new Allowance(calls.maxCount, calls.maxBytes);
+    this.questions = new InFlightLimit(calls.count.limit, calls.bytes.limit);
   }
 
   /** Whether to handle a server's message. `pending` is the call on whose response stream it came. */
@@ -44,15 +44,15 @@ export class Traffic {
       if (message.method === 'notifications/cancelled') this.settle(message.params?.requestId)?.release();
       return true;
     }
-    const allowance = message.method === 'elicitation/create' ? this.questions : this.pings;
-    const share = allowance.take(memoryOf(message));
-    if (!share) {
+    const limit = message.method === 'elicitation/create' ? this.questions : this.pings;
+    const reservation = limit.reserve(memoryOf(message));
+    if (!reservation) {
       if (!this.hasWarned)
         this.log.warn('It sends requests faster than they are answered. Some are ignored.');
       this.hasWarned = true;
       return false;
     }
-    this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), share]);
+    this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), reservation]);
     if (pending) this.pendingCalls.noteQuestion(message.id, pending);
     return true;
   }
@@ -60,13 +60,16 @@ export class Traffic {
   /** Call this once for each message that is sent. */
   outgoing(message: JSONRPCMessage, options?: TransportSendOptions): Outgoing {
     const pending = this.pendingCalls.callForMessage(message, options);
-    return { pending, share: 'method' in message ? pending?.share.hold() : this.settle(message.id) };
+    return {
+      pending,
+      reservation: 'method' in message ? pending?.reservation.hold() : this.settle(message.id),
+    };
   }
 
-  private settle(id: unknown): Share | undefined {
-    const shares = this.unanswered.get(id);
-    if (shares?.length === 1) this.unanswered.delete(id);
+  private settle(id: unknown): Reservation | undefined {
+    const reservations = this.unanswered.get(id);
+    if (reservations?.length === 1) this.unanswered.delete(id);
     this.pendingCalls.forgetQuestion(id as RequestId);
-    return shares?.pop();
+    return reservations?.pop();
   }
 }

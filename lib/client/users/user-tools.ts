@@ -126,11 +126,11 @@ export class UserTools implements PerUserTools {
     displayName: string,
   ): Promise<void> {
     if (this.slow.has(client) && !client.catalog.hasListed) return;
-    const share = client.calls.take(0);
-    if (!share) throw client.overloaded(displayName);
+    const reservation = client.calls.reserve();
+    if (!reservation) throw client.overloaded(displayName);
     const began = performance.now();
     // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
-    await untilAborted(client.awaitConnection(timeoutMs).finally(share.release), signal);
+    await untilAborted(client.awaitConnection(timeoutMs).finally(reservation.release), signal);
     if (performance.now() - began >= 0.95 * client.connectTimeoutMs) this.slow.add(client);
   }
 }
