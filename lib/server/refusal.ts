@@ -1,8 +1,8 @@
 import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
 import type { Limits } from '../call/runtime.js';
+import { NOT_RUN, type NotRunReason } from '../protocol/not-run.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
 import { hasMoreValues } from '../support/size.js';
-import { SHUTTING_DOWN, TOO_BUSY } from '../tool/turned-away.js';
 
 /** The JSON-RPC error for a message that is refused before it is dispatched. `status` and `headers` are for HTTP. */
 export interface Refusal {
@@ -33,9 +33,7 @@ export const NOT_JSON_RPC: Refusal = {
   message: 'The request is not a JSON-RPC message.',
 };
 export const WRONG_TYPE = refusal(415, 'Send the request uncompressed, with Content-Type: application/json.');
-export const CLOSING = refusal(503, SHUTTING_DOWN, {
-  'retry-after': '1',
-});
+export const CLOSING = notRun('shutting-down', 'The server is shutting down. Send the request again.');
 
 export function requestTooLarge(limit: number): Refusal {
   return {
@@ -45,7 +43,14 @@ export function requestTooLarge(limit: number): Refusal {
   };
 }
 
-export const TOO_MANY_BYTES = refusal(503, TOO_BUSY, { 'retry-after': '1' });
+export const TOO_MANY_BYTES = notRun(
+  'too-busy',
+  'The server is busy with other large requests, and has not run this one. It is safe to send it again shortly.',
+);
+
+function notRun(reason: NotRunReason, message: string): Refusal {
+  return { ...refusal(503, message, { 'retry-after': '1' }), data: { [NOT_RUN]: reason } };
+}
 
 /**
  * Refuses a message or a batch that is nested too deeply, or has too many values. Validating it would cost far more

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Call } from '../../call/call.js';
+import { NOT_RUN, type NotRunReason } from '../../protocol/not-run.js';
 import { Backoff } from '../../support/backoff.js';
 import { isObject, parseJson } from '../../support/json.js';
-import { SHUTTING_DOWN, TOO_BUSY } from '../../tool/turned-away.js';
 import { ConnectionError } from '../connection.error.js';
 
 const MAX_SENDS = 12;
@@ -26,8 +26,8 @@ export async function sendPastDraining(
     // Any other 503 may come from a proxy that gave up on a running tool.
     const reason = await reasonOf(response);
     // Sending a large request again at once would only add to the load.
-    if (call && reason === TOO_BUSY) throw new ConnectionError('refused', 'it is too busy');
-    if (reason !== SHUTTING_DOWN) return response;
+    if (call && reason === 'too-busy') throw new ConnectionError('refused', 'it is too busy');
+    if (reason !== 'shutting-down') return response;
     const pause = backoff.nextDelayMs();
     const mayRetry = sends < MAX_SENDS && performance.now() + pause < deadline;
     if (mayRetry) await sleep(pause, undefined, { signal: init.signal ?? undefined });
@@ -47,8 +47,9 @@ function patienceOf(call?: Call): number {
   return 0.8 * (call.timeLeftMs > 0 ? call.timeLeftMs : call.timeoutMs);
 }
 
-async function reasonOf(response: Response): Promise<unknown> {
+async function reasonOf(response: Response): Promise<NotRunReason | undefined> {
   if (response.status !== 503 || !response.headers.get('content-type')?.includes('json')) return undefined;
   const body = parseJson(await response.clone().text());
-  return isObject(body) && isObject(body.error) ? body.error.message : undefined;
+  const data = isObject(body) && isObject(body.error) ? body.error.data : undefined;
+  return isObject(data) ? (data[NOT_RUN] as NotRunReason | undefined) : undefined;
 }
