@@ -216,9 +216,10 @@ describe('a config file', () => {
         fc.constantFrom('utf8', 'utf16le'),
         fc.constantFrom('', '\uFEFF'),
         (args, encoding, mark) => {
-          expect(read(Buffer.from(mark + withEntry({ command: 'x', args }), encoding)).shop.args).toEqual(
-            args,
-          );
+          const bytes = Buffer.from(mark + withEntry({ command: 'x', args }), encoding);
+          if (encoding === 'utf16le' && !mark)
+            expect(() => read(bytes)).toThrow(/broken JSON|Save it as UTF-8/);
+          else expect(read(bytes).shop.args).toEqual(args);
         },
       ),
     );

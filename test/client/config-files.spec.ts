@@ -25,13 +25,16 @@ describe('readMcpServers', () => {
     ['a byte order mark and CRLF', `\uFEFF${text.replaceAll('\n', '\r\n')}`],
     ['UTF-16', utf16(`\uFEFF${text}`)],
     ['big-endian UTF-16', utf16(`\uFEFF${text}`).swap16()],
-    ['UTF-16 without a mark', utf16(text)],
   ])('reads a file in %s', (_form, content) => {
     expect(read(content)).toEqual({
       notes: { command: 'uvx', args: ['notes', 'C:\\Mes thés', '8080'], env: { DEBUG: 'true' } },
       shop: { type: 'http', url: 'https://shop.example/mcp', headers: { 'X-Key': 'hunter2' } },
       feed: { type: 'sse', url: 'https://feed.example/sse' },
     });
+  });
+
+  it('refuses a file in UTF-16 without a mark', () => {
+    expect(() => read(utf16(text))).toThrow(/nor UTF-16 with a byte order mark. Save it as UTF-8/);
   });
 
   it("keeps a variable's value as text", () => {

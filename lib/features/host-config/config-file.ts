@@ -193,15 +193,14 @@ export function readEnvFile(file: string): Record<string, string | undefined> {
   return parseEnv(readText(file));
 }
 
+/** Reads UTF-8, or UTF-16 with a byte order mark, which is what Windows PowerShell writes. */
 export function readText(file: string): string {
   const bytes = readFileSync(file);
-  // Without a byte order mark, the position of the zero byte in the first character gives the UTF-16 byte order.
-  const [first, second] = bytes;
-  const encoding =
-    first === 0xfe || first === 0 ? 'utf-16be' : first === 0xff || second === 0 ? 'utf-16le' : 'utf-8';
+  const mark = bytes.toString('hex', 0, 2);
+  const encoding = mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8';
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
-    throw new Error('it is neither UTF-8 nor UTF-16. Save it as UTF-8.');
+    throw new Error('it is neither UTF-8 nor UTF-16 with a byte order mark. Save it as UTF-8.');
   }
 }
