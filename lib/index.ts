@@ -58,7 +58,7 @@ export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './regist
 export type { McpClientLike } from './client/tools/adapted-client.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/mcp-tool.adapter.js';
 export { readMcpServers } from './features/host-config/read-mcp-servers.js';
-export type { McpServerContent } from './client/content/mcp-server-content.js';
+export type { McpServerContent } from './client/content/server-content.js';
 export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
 export type {
   CustomServerEntry,
@@ -67,7 +67,7 @@ export type {
   PerUserServerEntry,
   StdioServerEntry,
 } from './client/server-entry.js';
-export type { McpServerState } from './client/supervisor/supervisor.js';
+export type { McpServerState } from './client/connection/supervisor.js';
 
 export type { TokenVerifier } from './server/server.options.js';
 export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';

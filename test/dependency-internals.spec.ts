@@ -18,7 +18,7 @@ import {
 import { IsString } from 'class-validator';
 import { defineTool, EnableTool, Tool, ToolRegistry } from 'nestjs-mcp-tools';
 import { attachTools } from 'nestjs-mcp-tools/sdk';
-import { ChildTransport } from '../lib/client/transports/child.transport.js';
+import { ChildTransport } from '../lib/client/stdio/child.transport.js';
 import { listedType } from '../lib/schema/listed-type.js';
 import { mountAheadOfPatterns } from '../lib/nest/own-route.js';
 import { linkedPair } from '../lib/testing/linked-pair.js';

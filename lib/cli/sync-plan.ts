@@ -5,8 +5,20 @@ import type { McpToolsSettings } from '../mcp-tools.options.js';
 import { checkOptions, options } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { quote } from '../support/text.js';
-import type { SyncOptions } from './command-line.js';
-import { loadExports } from './load-exports.js';
+import { loadExports } from './app-settings.js';
+
+/** What the command line asks for. */
+export interface SyncOptions {
+  /** The compiled file that exports the app's root module. */
+  readonly moduleFile: string;
+  readonly check: boolean;
+  readonly lockFile?: string;
+  /** Missing if no types are wanted. */
+  readonly typesFile?: string;
+  readonly configFile?: string;
+  /** The servers that are not asked, and keep what the lock file has for them. */
+  readonly keep: readonly string[];
+}
 
 /** One server, and how its tools are found out. */
 export interface PlannedServer {

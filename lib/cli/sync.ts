@@ -1,12 +1,12 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { type Lock, type LockedServer, lockToJson, readLock } from '../client/lock-file.js';
 import { isPerUser } from '../client/server-entry.js';
+import { LockedTools } from '../client/tools/locked-tools.js';
 import { messageOf } from '../support/errors.js';
+import { quote } from '../support/text.js';
 import { readAppSettings } from './app-settings.js';
-import type { SyncOptions } from './command-line.js';
-import { changesBetween } from './lock-changes.js';
-import { checkPlace, hasText, replaceFiles } from './output-files.js';
-import { type PlannedServer, planSync } from './sync-plan.js';
+import { type PlannedServer, planSync, type SyncOptions } from './sync-plan.js';
 import { ToolLister } from './tool-lister.js';
 import { declarationsOf } from './types/declarations.js';
 
@@ -75,4 +75,68 @@ function unlessInterrupted<Result>(work: Promise<Result>): Promise<Result> {
     for (const signal of signals) process.once(signal, stop);
     void work.then(resolve, reject).finally(() => signals.forEach((signal) => process.off(signal, stop)));
   });
+}
+
+/** One line for each difference in meaning. How the files are spelt or ordered makes none. */
+export function changesBetween(before: Lock, after: Lock): string[] {
+  return [...new Set([...before.keys(), ...after.keys()])].sort().flatMap((name) => {
+    const [old, now] = [before.get(name), after.get(name)];
+    const changes = !now
+      ? ['the server is gone']
+      : old
+        ? changesOf(old, now)
+        : ['the server is new', ...changesOf({ ...now, tools: [] }, now)];
+    return changes.map((change) => `${quote(name)}: ${change}`);
+  });
+}
+
+function changesOf(old: LockedServer, now: LockedServer): string[] {
+  const [oldTools, newTools] = [new LockedTools(old), new LockedTools(now)];
+  const changes = new Set<string>();
+  const changed = new Set<string>();
+  const [oldCallers, newCallers] = [old, now].map(
+    ({ callers = [] }) => [...callers].sort().map(quote).join(', ') || 'none',
+  );
+  if (oldCallers !== newCallers) changes.add(`the callers were ${oldCallers}, and are now ${newCallers}`);
+  for (const tool of now.tools) {
+    const differences = oldTools.differencesOf(tool);
+    if (differences?.length === 0) continue;
+    changed.add(tool.name);
+    changes.add(`${quote(tool.name)} ${differences ? `has another ${differences.join(', ')}` : 'is new'}`);
+  }
+  for (const tool of old.tools) {
+    const differences = newTools.differencesOf(tool);
+    if (differences?.length === 0 || changed.has(tool.name)) continue;
+    changes.add(`${quote(tool.name)} ${differences ? 'has lost one of its forms' : 'is gone'}`);
+  }
+  return [...changes];
+}
+
+/** Throws, before any server is asked, if the file cannot go there. `option` is the way to choose another place. */
+export function checkPlace(file: string, option: string): void {
+  if (!existsSync(dirname(file)))
+    throw new Error(
+      `There is no folder ${resolve(dirname(file))}. Create it, or name another file with ${option}.`,
+    );
+  const source = file.replace(/\.d(\.[cm]?ts)$/, '$1');
+  if (source !== file && existsSync(source))
+    throw new Error(
+      `TypeScript would ignore ${file}, since there is a ${source}. Name another file with ${option}.`,
+    );
+}
+
+/** Whether a file has this text, leaving aside the byte order mark and line ends that an editor or Git may give it. */
+export function hasText(file: string, text: string): boolean {
+  return existsSync(file) && new TextDecoder().decode(readFileSync(file)).replaceAll('\r\n', '\n') === text;
+}
+
+/** Replaces no file until all are written in full, so that a full disk leaves the old ones whole. */
+export function replaceFiles(texts: ReadonlyMap<string, string>): void {
+  const draftOf = (file: string): string => `${file}.${process.pid}.tmp`;
+  try {
+    for (const [file, text] of texts) writeFileSync(draftOf(file), text);
+    for (const file of texts.keys()) renameSync(draftOf(file), file);
+  } finally {
+    for (const file of texts.keys()) rmSync(draftOf(file), { force: true });
+  }
 }

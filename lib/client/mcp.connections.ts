@@ -7,8 +7,9 @@ import { withErrorPrefix } from '../support/errors.js';
 import { quote } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
+import type { McpServerState } from './connection/supervisor.js';
 import { ExposedContent } from './content/exposed-content.js';
-import type { McpServerContent } from './content/mcp-server-content.js';
+import type { McpServerContent } from './content/server-content.js';
 import type { ClientApp } from './remote-client.js';
 import type { RemoteServer } from './remote-server.js';
 import {
@@ -17,7 +18,6 @@ import {
   type PerUserServerEntry,
   type ServerEntry,
 } from './server-entry.js';
-import type { McpServerState } from './supervisor/supervisor.js';
 import { UserTools } from './users/user-tools.js';
 
 /** How one remote server is doing. It holds no URL, header or stderr, so it is safe on a health page. */

@@ -2,32 +2,39 @@ import { filter, merge, mergeMap, type Observable, Subject } from 'rxjs';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
-import { ToolError } from '../call/tool.error.js';
+import { ToolError, toolNotFound } from '../call/tool.error.js';
 import type { ContentChange } from '../resources/remote-content.js';
 import type { Log } from '../support/log.js';
 import { memoryOf } from '../support/size.js';
 import { quote } from '../support/text.js';
 import type { GatewayMark } from '../tool/gateway-mark.js';
-import { InFlightLimit } from './allowance.js';
+import {
+  asConnectionError,
+  type ConnectionError,
+  connectionErrorOf,
+  HEADER_MISMATCH,
+  remoteErrorOf,
+  saysUnknownSession,
+} from './connection/connection.error.js';
 import { Connector } from './connection/connector.js';
+import { InFlightLimit } from './connection/pending-calls.js';
 import type { RemoteConnection, RemoteConnectionOptions, Sending } from './connection/remote-connection.js';
-import { deliver } from './delivery.js';
-import { readAllPages, type RemoteList, toolList } from './list-pages.js';
+import { finalAnswer, type TaskChannel } from './connection/remote-task.js';
+import { Supervisor } from './connection/supervisor.js';
+import type { RemoteRequest } from './connection/tolerant.client.js';
 import type { Lock } from './lock-file.js';
 import type { LoopGuard } from './loop-guard.js';
-import type { RemoteRequest } from './remote-request.js';
-import { finalAnswer, type TaskChannel } from './remote-tasks/awaited-task.js';
 import {
   DEFAULT_CONNECT_TIMEOUT_MS,
   DEFAULT_MAX_CONCURRENT,
   DEFAULT_MAX_PENDING_BYTES,
   type McpServerEntry,
 } from './server-entry.js';
-import { RemoteCatalog } from './supervisor/remote-catalog.js';
-import { Supervisor } from './supervisor/supervisor.js';
-import { unavailable } from './tools/remote-failure.js';
+import { readAllPages, type RemoteList, toolList } from './tools/list-pages.js';
+import { RemoteCatalog } from './tools/remote-catalog.js';
+import { remoteFailure, unavailable } from './tools/remote-result.js';
 import type { ToolFactory } from './tools/tool-factory.js';
-import type { ConnectionUser } from './users/connection-user.js';
+import type { ConnectionUser } from './users/sign-in.js';
 
 /** What remote servers need from the app. */
 export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
@@ -211,4 +218,91 @@ export class RemoteClient {
     );
     return { ...list, entries: this.server.loops.withoutOwnTools(list.entries) };
   }
+}
+
+const MAX_SENDS = 3;
+
+/** Sends a call. It is sent again only if it provably never ran, since a tool may have side effects. */
+async function deliver(
+  to: RemoteClient,
+  asked: RemoteRequest,
+  call: Call,
+  sending: Sending,
+): Promise<unknown> {
+  const { supervisor, catalog } = to;
+  let request = asked;
+  for (let sends = 1; ; sends++) {
+    const connection = supervisor.connection ?? (await to.awaitConnection(call.timeLeftMs));
+    call.throwIfAborted();
+    if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
+    if (asked.tool) checkOffered(to, asked.tool.name, call);
+    try {
+      const answer = await connection.call(request, call, sending);
+      supervisor.resetBackoff();
+      return answer;
+    } catch (error) {
+      const mayResend = sends < MAX_SENDS && !call.failure;
+      // The headers are made from the tool's schema, so the server has another one by now.
+      if (mayResend && asked.tool && request === asked && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
+        await supervisor.refresh(connection);
+        request = { ...asked, tool: catalog.list.listed.get(asked.tool.name)?.listed ?? asked.tool };
+        if (request.tool !== asked.tool) continue;
+      } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
+        continue;
+      throw afterFailure(remoteFailure(error, call), asked, connection, supervisor);
+    }
+  }
+}
+
+/** A callback outlives the list that it came from, and users with equal tools share one. */
+function checkOffered({ catalog, user }: RemoteClient, name: string, { operation }: Call): void {
+  const current = catalog.list.listed.get(name);
+  if (user && !current) throw toolNotFound(operation.definition.name);
+  if (current?.withheld)
+    throw new ToolError(`${operation.displayName} is withheld, since the server has changed it.`, {
+      code: 'TOOL_NOT_FOUND',
+    });
+}
+
+/** Has the connection replaced if the error shows that it is broken. Resolves to whether the call surely did not run. */
+async function endsConnection(
+  error: unknown,
+  connection: RemoteConnection,
+  supervisor: Supervisor,
+): Promise<boolean> {
+  const fault = connectionErrorOf(error);
+  if (fault && (fault.kind === 'unsent' || supervisor.isSignedOutBy(fault))) {
+    supervisor.drop(connection, fault);
+    return fault.kind === 'unsent';
+  }
+  const refusal = fault ?? (remoteErrorOf(error) && asConnectionError(error));
+  if (!refusal || refusal.kind === 'unauthorized' || refusal.status === 429) return false;
+  // Without a status, the server has turned nothing down, and a ping shows whether it is still there.
+  if (refusal.kind === 'lost' && !refusal.status) return false;
+  const check = supervisor.checkAfterRefusal(connection);
+  if (!mayBeUnread(refusal)) return false;
+  // If a list is turned down in the same way, the refusal was not the tool's.
+  const other = await check;
+  return refusal.status
+    ? other?.status === refusal.status
+    : other?.answer?.message === refusal.answer?.message;
+}
+
+/** An internal error may come from a tool that has run, though the list fails alike, as when a database has gone. */
+function mayBeUnread({ kind, status, answer }: ConnectionError): boolean {
+  return status ? kind === 'refused' : answer !== undefined && saysUnknownSession(answer.message);
+}
+
+function afterFailure(
+  failure: ToolError,
+  { tool }: RemoteRequest,
+  connection: RemoteConnection,
+  supervisor: Supervisor,
+): ToolError {
+  if (['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'].includes(failure.code))
+    supervisor.scheduleHealthCheck();
+  // The server refused what the last tool list allowed, so that list may be stale.
+  if (tool && (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS'))
+    connection.listener?.toolsChanged();
+  return failure;
 }

@@ -3,13 +3,13 @@ import { callerIn } from '../call/caller.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import { withPrefix } from '../tool/tool-name.js';
-import { explainToDeveloper } from './connection.error.js';
+import { explainToDeveloper } from './connection/connection.error.js';
 import { ServerContent } from './content/server-content.js';
-import { LockedTools } from './lock/locked-tools.js';
 import { LoopGuard } from './loop-guard.js';
 import { type ClientApp, type ClientHost, RemoteClient } from './remote-client.js';
 import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry.js';
 import { serverLog } from './server-log.js';
+import { LockedTools } from './tools/locked-tools.js';
 import { ToolFactory, type ToolSource } from './tools/tool-factory.js';
 import { UserPool } from './users/user-pool.js';
 

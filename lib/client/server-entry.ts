@@ -96,7 +96,7 @@ export type McpServerEntry = StdioServerEntry | HttpServerEntry | CustomServerEn
 type ForCaller<Value> = Value | ((caller: Caller) => Value | Promise<Value>);
 
 /** How callers are told apart, and how many connections stay open for them. */
-export interface PerUserOptions {
+interface PerUserOptions {
   /** Whose connection a caller gets. Without a key there is no call. Default: what `server.identify` gives, or else the token's subject. */
   key?: (caller: Caller) => string | number | null | undefined;
   /** How long a connection that nobody uses stays open. Default: 5 minutes. */

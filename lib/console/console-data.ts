@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { isMasked } from '../call/failure.js';
 import type { ToolCallEvent } from '../call/runtime.js';
-import { ConnectionError } from '../client/connection.error.js';
+import { ConnectionError } from '../client/connection/connection.error.js';
+import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/connection/secrets.js';
 import type { McpConnections, McpServerStatus, RemoteServers } from '../client/mcp.connections.js';
 import type { RemoteServer } from '../client/remote-server.js';
 import type { ServerEntry } from '../client/server-entry.js';
-import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/transports/secrets.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
 import type { ServedApp } from '../server/endpoint-catalog.js';
 import { isObject, toJsonText } from '../support/json.js';

@@ -5,7 +5,6 @@ import { checkOptions, count } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { Share, SharedLimit } from '../support/shared-limit.js';
 import { ignore, settlesWithin } from '../support/waiting.js';
-import { Backlog, type Message } from './backlog.js';
 import { watchForSilence } from './silence-watch.js';
 
 /** The options of `RedisBus`. */
@@ -164,5 +163,48 @@ export class RedisBus implements McpBus {
         `Redis is away (${error.code ?? error.message}). Plain calls go on; answers, cancellations and notices wait.`,
       );
     else this.logger.log('Redis is back.');
+  }
+}
+
+const MAX_HELD = 1000;
+/** About what ioredis keeps for a command, besides its text. */
+const COMMAND_BYTES = 1024;
+
+interface Message {
+  readonly text: string;
+  readonly bytes: number;
+  /** Counts up in the order of publishing. */
+  readonly number: number;
+}
+
+/** The latest messages that could not be published, in their order. It keeps 1,000, and fewer if they are large. */
+class Backlog {
+  private readonly held: Message[] = [];
+  private bytes = 0;
+  private numbered = 0;
+
+  constructor(private readonly maxBytes: number) {}
+
+  get first(): Message | undefined {
+    return this.held[0];
+  }
+
+  messageOf(text: string): Message {
+    return { text, bytes: Buffer.byteLength(text) + COMMAND_BYTES, number: this.numbered++ };
+  }
+
+  /** Returns false if a message was dropped. One that fails late goes before the newer ones that are held already. */
+  add(message: Message): boolean {
+    const { held } = this;
+    const isLast = message.number > (held.at(-1)?.number ?? -1);
+    held.splice(isLast ? held.length : held.findIndex(({ number }) => number > message.number), 0, message);
+    this.bytes += message.bytes;
+    const count = held.length;
+    while (held.length > MAX_HELD || (this.bytes > this.maxBytes && held.length > 1)) this.removeFirst();
+    return held.length === count;
+  }
+
+  removeFirst(): void {
+    this.bytes -= this.held.shift()?.bytes ?? 0;
   }
 }

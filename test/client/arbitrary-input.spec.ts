@@ -4,7 +4,8 @@ import { jest } from '@jest/globals';
 import fc from 'fast-check';
 import { readMcpServers } from 'nestjs-mcp-tools';
 import { checkEntry } from '../../lib/client/server-entry.js';
-import { capResponse, oversizedResponse } from '../../lib/client/transports/oversized.js';
+import { capResponse } from '../../lib/client/http/capped-response.js';
+import { oversizedResponse } from '../../lib/client/connection/message-limits.js';
 import { LineSplitter } from '../../lib/support/byte-streams.js';
 import { folderWith } from '../support/cleanup.js';
 

@@ -8,18 +8,18 @@ import { DEFAULT_LIMITS, type Limits } from '../../call/runtime.js';
 import { MODERN_VERSION } from '../../protocol/era.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
+import { AuthenticatedFetch } from '../http/authenticated-fetch.js';
+import { HttpTransport } from '../http/http.transport.js';
+import { SseTransport } from '../http/sse.transport.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
+import { ChildTransport } from '../stdio/child.transport.js';
 import {
   asConnectionError,
   type ConnectionError,
   connectionErrorOf,
   suggestsOtherServer,
-} from '../connection.error.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
-import { AuthenticatedFetch } from '../transports/authenticated-fetch.js';
-import { ChildTransport } from '../transports/child.transport.js';
-import { HttpTransport } from '../transports/http.transport.js';
-import { ENVELOPE_BYTES } from '../transports/oversized.js';
-import { SseTransport } from '../transports/sse.transport.js';
+} from './connection.error.js';
+import { ENVELOPE_BYTES } from './message-limits.js';
 import { RemoteConnection, type RemoteConnectionOptions } from './remote-connection.js';
 
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */

@@ -15,16 +15,11 @@ import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waiting.js';
 import { SHOWS_PAGES } from '../../tool/tool-ui.js';
-import type { InFlightLimit } from '../allowance.js';
-import { ConnectionError, connectionErrorOf, remoteErrorOf } from '../connection.error.js';
-import type { RemoteRequest } from '../remote-request.js';
-import { remoteFailure } from '../tools/remote-failure.js';
-import { passProgress } from '../tools/remote-result.js';
-import { type PendingCall, PendingCalls } from '../transports/pending-calls.js';
-import { DELIVERY_MS, Traffic } from '../transports/traffic.js';
-import { QuestionRouter } from './question-router.js';
-import { answerRound } from './remote-questions.js';
-import { asSent, TolerantClient } from './tolerant.client.js';
+import { passProgress, remoteFailure } from '../tools/remote-result.js';
+import { ConnectionError, connectionErrorOf, remoteErrorOf } from './connection.error.js';
+import { answerRound, QuestionRouter } from './elicitation.js';
+import { DELIVERY_MS, type InFlightLimit, type PendingCall, PendingCalls, Traffic } from './pending-calls.js';
+import { asSent, type RemoteRequest, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
 const POLL_MS = 100;
@@ -46,7 +41,7 @@ export interface RemoteConnectionOptions {
 export type Sending = Pick<PendingCall, 'headers' | 'reservation'> & { readonly meta?: JsonObject };
 
 /** The events that a connection reports to its supervisor. */
-export interface ConnectionListener {
+interface ConnectionListener {
   closed(fault: ConnectionError): void;
   /** The transport reported an error. The connection may still work. */
   errored(): void;

@@ -6,15 +6,27 @@ import {
   type JSONRPCResponse,
   METHOD_NOT_FOUND,
   type RequestOptions,
+  SUPPORTED_PROTOCOL_VERSIONS,
   type Tool,
 } from '@modelcontextprotocol/client';
+import { MODERN_VERSION } from '../../protocol/era.js';
 import { CONTENT_MEMBERS } from '../../protocol/repair-server-message.js';
-import { assertMethods } from '../../support/errors.js';
-import { isObject, type JsonObject } from '../../support/json.js';
-import { remoteErrorOf } from '../connection.error.js';
-import type { RemoteRequest } from '../remote-request.js';
+import { assertMethods, messageOf } from '../../support/errors.js';
+import { isObject, type JsonObject, toJsonText } from '../../support/json.js';
 import { isNamed } from '../tools/listed-tool.js';
-import { initialize } from './handshake.js';
+import { remoteErrorOf } from './connection.error.js';
+
+/** What a call asks of a server. */
+export interface RemoteRequest {
+  readonly method: string;
+  readonly params: JsonObject;
+  /** For `tools/call`: the tool as the server has listed it. */
+  readonly tool?: Tool;
+  /** For `tools/call`: a server of the 2025 revisions has to be asked for a task. */
+  readonly needsTask?: boolean;
+  /** A server that does not offer this, or does not know the method, answers the request with `undefined`. */
+  readonly feature?: 'resources' | 'prompts' | 'completions';
+}
 
 // On import, since an error while connecting would pass for a fault of the server's, and be retried.
 assertMethods(Client.prototype, '@modelcontextprotocol/client', 'Client', ['_onresponse']);
@@ -136,4 +148,35 @@ function hasHeaderMark(schema: unknown): boolean {
 /** A result as the server sent it. */
 export function asSent(result: object): unknown {
   return (result as { _meta?: JsonObject })._meta?.[AS_SENT] ?? result;
+}
+
+/** Offered to a server that objects to the newest revision, and names no other that exists. */
+const PREVIOUS_VERSION = '2025-06-18';
+
+/**
+ * Sends `initialize` so that servers built before 2025-11-25 take it. Some refuse a revision that they do not know,
+ * where they should answer with their own, so those are asked once more.
+ */
+async function initialize<Result>(
+  given: JsonObject,
+  send: (params: JsonObject) => Promise<Result>,
+): Promise<Result> {
+  // The strict parsers of older Java servers fail on `extensions`, and on `{ form: {} }`, which means the same as this.
+  const { extensions: _ofLaterEra, ...capabilities } = given.capabilities as JsonObject;
+  const params = { ...given, capabilities: { ...capabilities, elicitation: {} } };
+  try {
+    return await send(params);
+  } catch (error) {
+    const protocolVersion = versionWantedBy(error, given.protocolVersion);
+    if (!protocolVersion) throw error;
+    return send({ ...params, protocolVersion });
+  }
+}
+
+function versionWantedBy(error: unknown, offered: unknown): string | undefined {
+  const said = `${messageOf(error)} ${toJsonText(isObject(error) ? error.data : undefined)}`;
+  // A server of the 2026 era needs another kind of connection, which the connector opens.
+  if (said.includes(MODERN_VERSION)) return undefined;
+  const named = SUPPORTED_PROTOCOL_VERSIONS.find((version) => version !== offered && said.includes(version));
+  return named ?? (/protocol.?version/i.test(said) ? PREVIOUS_VERSION : undefined);
 }

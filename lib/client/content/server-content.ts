@@ -1,20 +1,47 @@
+import {
+  type GetPromptResult,
+  isSpecType,
+  type Prompt,
+  type PromptMessage,
+  type ReadResourceResult,
+  type Resource,
+  type ResourceTemplateType,
+} from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import { bind, type Binding, perform, type Use } from '../../call/call-chain.js';
+import type { Call } from '../../call/call.js';
 import type { CallOptions } from '../../call/call.types.js';
+import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { type Operation, readInput } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
 import type { ExposedServer, RemoteAnswers } from '../../resources/remote-content.js';
 import { inputSchemaOf } from '../../schema/schema.js';
-import type { JsonObject } from '../../support/json.js';
+import { mapInTurns } from '../../support/event-loop.js';
+import { isObject, type JsonObject, withoutNulls, withoutUndefined } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { useFor } from '../../tool/tool-callback.js';
+import type { RemoteRequest } from '../connection/tolerant.client.js';
 import type { RemoteClient, WithClient } from '../remote-client.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS } from '../server-entry.js';
+import { readAllPages } from '../tools/list-pages.js';
+import { readBlock } from '../tools/remote-result.js';
 import type { ToolSource } from '../tools/tool-factory.js';
-import { rulesOf } from '../tools/tool-overrides.js';
-import { CONTENT_REQUESTS } from './content-requests.js';
-import type { McpServerContent } from './mcp-server-content.js';
+import { rulesOf } from '../tools/tool-rules.js';
+
+/**
+ * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the server's own.
+ * Each method asks the server, under its entry's scopes, decorators and limits, and rejects with a `ToolError`.
+ */
+export interface McpServerContent {
+  /** What the server tells models about itself. */
+  instructions(): Promise<string | undefined>;
+  listResources(): Promise<Resource[]>;
+  listResourceTemplates(): Promise<ResourceTemplateType[]>;
+  readResource(uri: string): Promise<ReadResourceResult>;
+  listPrompts(): Promise<Prompt[]>;
+  getPrompt(name: string, args?: Record<string, string>): Promise<GetPromptResult>;
+}
 
 /** A client's handshake waits for the instructions, and some clients give it little more than this. */
 const INSTRUCTIONS_MS = 1000;
@@ -116,4 +143,125 @@ export class ServerContent implements ExposedServer {
       ? (this.source.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS)
       : undefined;
   }
+}
+
+/** How one kind of request is made, and its answer read. */
+interface ContentRequest<Answer> {
+  /** What it is about, which names it to guards and to `server.visible`. */
+  readonly subject: 'instructions' | 'resources' | 'prompts' | 'completions';
+  /** Its name in messages, before "of server …". */
+  readonly what: string;
+  readonly input?: z.ZodType<JsonObject>;
+  ask(client: RemoteClient, params: JsonObject, call: Call): Promise<Answer>;
+}
+
+type Feature = NonNullable<RemoteRequest['feature']>;
+
+const texts = z.record(z.string(), z.string());
+
+const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAnswers[Name]> } = {
+  instructions: {
+    subject: 'instructions',
+    what: 'The description',
+    ask: (client, _params, call) => client.instructions(call),
+  },
+  listResources: {
+    subject: 'resources',
+    what: 'The resource list',
+    ask: listing('resources/list', 'resources', 'resources', isSpecType.Resource),
+  },
+  listResourceTemplates: {
+    subject: 'resources',
+    what: 'The template list',
+    ask: listing('resources/templates/list', 'resources', 'resourceTemplates', isSpecType.ResourceTemplate),
+  },
+  readResource: {
+    subject: 'resources',
+    what: 'A resource',
+    input: z.object({ uri: z.string().min(1) }),
+    async ask(client, params, call) {
+      const answer = await client.send({ method: 'resources/read', params, feature: 'resources' }, call);
+      const contents = await mapInTurns(arrayIn(answer, 'contents', call), (given) => {
+        const item: unknown = isObject(given) && { uri: params.uri, ...withoutNulls(given) };
+        if (isSpecType.TextResourceContents(item) || isSpecType.BlobResourceContents(item)) return item;
+        throw malformed('an item of contents has neither text nor a blob', call);
+      });
+      return { contents };
+    },
+  },
+  listPrompts: {
+    subject: 'prompts',
+    what: 'The prompt list',
+    ask: listing('prompts/list', 'prompts', 'prompts', isSpecType.Prompt),
+  },
+  getPrompt: {
+    subject: 'prompts',
+    what: 'A prompt',
+    input: z.object({ name: z.string().min(1), arguments: texts.optional() }),
+    async ask(client, params, call) {
+      const answer = await client.send({ method: 'prompts/get', params, feature: 'prompts' }, call);
+      const messages = await mapInTurns(arrayIn(answer, 'messages', call), (given): PromptMessage => {
+        if (isObject(given) && (given.role === 'user' || given.role === 'assistant'))
+          return { role: given.role, content: readBlock(given.content) };
+        throw malformed('a message is neither from the user nor from the assistant', call);
+      });
+      const { description } = answer as JsonObject;
+      return withoutUndefined({
+        description: typeof description === 'string' ? description : undefined,
+        messages,
+      });
+    },
+  },
+  complete: {
+    subject: 'completions',
+    what: 'A completion',
+    input: z.looseObject({}),
+    async ask(client, params, call) {
+      const answer = await client.send(
+        { method: 'completion/complete', params, feature: 'completions' },
+        call,
+      );
+      const result = { completion: isObject(answer) && answer.completion };
+      return isSpecType.CompleteResult(result) ? result : { completion: { values: [] } };
+    },
+  },
+};
+
+/** Reads all pages, which together count as one result. An entry that clients would refuse the list for is left out. */
+function listing<Entry>(
+  method: string,
+  feature: Feature,
+  member: string,
+  isEntry: (value: unknown) => boolean,
+): ContentRequest<Entry[]>['ask'] {
+  return async (client, _params, call) => {
+    const readPage = async (cursor?: string): Promise<unknown> =>
+      (await client.send({ method, feature, params: withoutUndefined({ cursor }) }, call)) ?? {
+        [member]: [],
+      };
+    const { entries } = await readAllPages(readPage, {
+      member,
+      maxBytes: maxResultBytes(call),
+      minEntryBytes: 0,
+      tooLarge: () => resultTooLarge(call),
+    });
+    const read = await mapInTurns(entries, (given) => {
+      const entry = isObject(given) ? withoutNulls(given) : given;
+      return isEntry(entry) ? [entry as Entry] : [];
+    });
+    return read.flat();
+  };
+}
+
+function arrayIn(answer: unknown, member: string, call: Call): unknown[] {
+  if (answer === undefined) {
+    const message = `${call.operation.displayName} was not found: that server has none.`;
+    throw new ToolError(message, { code: 'INVALID_ARGUMENTS' });
+  }
+  if (isObject(answer) && Array.isArray(answer[member])) return answer[member];
+  throw malformed(`its answer has no ${member} array`, call);
+}
+
+function malformed(why: string, call: Call): ToolError {
+  return maskFailure(new Error(`The server breaks the protocol: ${why}.`), call, 'INVALID_OUTPUT');
 }

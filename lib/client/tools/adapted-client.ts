@@ -7,16 +7,14 @@ import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { readAllPages, toolList } from '../list-pages.js';
-import type { CalledTool } from '../remote-request.js';
-import { finalAnswer } from '../remote-tasks/awaited-task.js';
+import { finalAnswer } from '../connection/remote-task.js';
 import type { RemoteToolOptions } from '../server-entry.js';
 import { serverLog } from '../server-log.js';
+import { readAllPages, toolList } from './list-pages.js';
 import { isNamed } from './listed-tool.js';
-import { remoteFailure } from './remote-failure.js';
-import { passProgress } from './remote-result.js';
-import { ToolFactory, type ToolSource } from './tool-factory.js';
-import { unmatchedWarning } from './unmatched-patterns.js';
+import { passProgress, remoteFailure } from './remote-result.js';
+import { type CalledTool, ToolFactory, type ToolSource } from './tool-factory.js';
+import { unmatchedWarning } from './tool-rules.js';
 
 /** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */
 export interface McpClientLike {

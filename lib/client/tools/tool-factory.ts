@@ -13,16 +13,19 @@ import { digest, quote } from '../../support/text.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import type { LockedTools } from '../lock/locked-tools.js';
-import type { CalledTool } from '../remote-request.js';
-import { needsTask } from '../remote-tasks/remote-task.js';
 import type { AccessRules, RemoteToolOptions, ToolOverrides } from '../server-entry.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
-import { type ListEntry, readListedTool } from './listed-tool.js';
+import { type ListEntry, needsTask, readListedTool } from './listed-tool.js';
+import type { LockedTools } from './locked-tools.js';
 import { remoteResult } from './remote-result.js';
-import { type RemoteTool, ToolList } from './tool-list.js';
-import { ToolNames } from './tool-names.js';
-import { rulesOf, type ToolRules } from './tool-overrides.js';
+import { rulesOf, ToolNames, type ToolRules } from './tool-rules.js';
+
+/** The tool that a call is for, as its server has listed it. */
+export interface CalledTool {
+  readonly tool: Tool;
+  /** A server of the 2025 revisions has to be asked for a task. */
+  readonly needsTask: boolean;
+}
 
 /** A server, as its tools see it. */
 export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
@@ -161,5 +164,30 @@ export class ToolFactory {
     return this.schemas.get(digest(direction + JSON.stringify(json)), () =>
       withErrorPrefix(`${direction}Schema`, () => remoteSchemaOf(json, direction, warn)),
     );
+  }
+}
+
+/** What has become of one entry of a server's list. Equal entries have the same `digest`. */
+export type RemoteTool = { readonly digest: string } & (
+  | { readonly listed: Tool; readonly callback: ToolCallback; readonly withheld?: undefined }
+  | { readonly listed?: undefined; readonly callback?: undefined; readonly withheld: string }
+);
+
+/** One state of a server's list. It never changes, so all users who list the same tools can share it. */
+export class ToolList {
+  readonly callbacks: readonly ToolCallback[];
+  /** The names of the withheld tools, each with the reason. */
+  readonly withheld: readonly [string, string][];
+  private byRegistryName?: Map<string, ToolCallback>;
+
+  /** @param listed By the server's own names. The withheld tools are in it, and the unselected ones are not. */
+  constructor(readonly listed: ReadonlyMap<string, RemoteTool> = new Map()) {
+    this.callbacks = [...listed.values()].flatMap(({ callback }) => callback ?? []);
+    this.withheld = [...listed].flatMap(([name, { withheld }]) => (withheld ? [[name, withheld]] : []));
+  }
+
+  /** By its name in the registry. */
+  get(name: string): ToolCallback | undefined {
+    return (this.byRegistryName ??= new Map(this.callbacks.map((tool) => [tool.name, tool]))).get(name);
   }
 }

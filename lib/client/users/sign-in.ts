@@ -1,10 +1,68 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { type OAuthClientProvider, OAuthError } from '@modelcontextprotocol/client';
+import { type AuthProvider, type OAuthClientProvider, OAuthError } from '@modelcontextprotocol/client';
+import type { Caller } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
+import { isObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { digest, quote } from '../../support/text.js';
 import { ignore } from '../../support/waiting.js';
-import { asConnectionError } from '../connection.error.js';
+import { asConnectionError, ConnectionError } from '../connection/connection.error.js';
+
+export type AnyAuthProvider = AuthProvider | OAuthClientProvider;
+
+/** Whether a provider sends a person to sign in, and so holds one person's tokens. */
+export function isInteractive(provider: unknown): provider is OAuthClientProvider {
+  return isObject(provider) && 'tokens' in provider && Boolean(provider.redirectUrl);
+}
+
+/** The user of one connection: who was last seen of them, and where they have to sign in. */
+export class ConnectionUser {
+  /** The latest caller. Connecting, listing and pings are done as that caller, so a new token is used for them too. */
+  caller: Caller = {};
+  signIn?: SignIn;
+
+  constructor(private readonly server: { readonly name: string; readonly log: Log }) {}
+
+  noteCaller({ request, auth }: Caller): void {
+    this.caller = { request: withoutBody(request), auth };
+  }
+
+  /**
+   * The provider for this user's connection. An OAuth provider is made once, since it may keep a sign-in's state. A
+   * plain one may have closed over a request's token, so `make` is asked again each time.
+   */
+  providerFrom(
+    first: AnyAuthProvider,
+    make: (caller: Caller) => AnyAuthProvider | undefined | Promise<AnyAuthProvider | undefined>,
+  ): AnyAuthProvider {
+    if ('tokens' in first)
+      return first.redirectUrl ? (this.signIn = new SignIn(first, this.server)).provider : first;
+    const current = async (): Promise<Partial<AuthProvider>> =>
+      ((await make(this.caller)) ?? {}) as AuthProvider;
+    return {
+      token: async () => (await current()).token?.(),
+      onUnauthorized:
+        first.onUnauthorized && (async (context) => (await current()).onUnauthorized?.(context)),
+    };
+  }
+
+  /** The error to give in place of one that comes from a missing sign-in, or `undefined` for any other. */
+  explain(error: unknown): ToolError | undefined {
+    const cause = error instanceof ToolError ? error.cause : undefined;
+    const signInUrl = this.signIn?.url;
+    if (!signInUrl || !(cause instanceof ConnectionError) || cause.kind !== 'unauthorized') return undefined;
+    const message = `The user has to sign in to ${quote(this.server.name)} first. Ask them to open ${signInUrl} and then call again.`;
+    return new ToolError(message, { code: 'FORBIDDEN', cause, signInUrl });
+  }
+}
+
+/** A request is kept until its user's connection closes, and a thousand bodies would fill the heap. */
+function withoutBody(request: unknown): unknown {
+  if (!isObject(request) || request.body === undefined) return request;
+  const copy = Object.create(Object.getPrototypeOf(request) as object | null) as object;
+  const { body, rawBody, res, ...rest } = request;
+  return Object.assign(copy, rest);
+}
 
 /** Saved in place of a verifier that has been used. A provider need not be able to delete one. */
 const NO_VERIFIER = '';
@@ -15,7 +73,7 @@ const PASSING_ERRORS = ['server_error', 'temporarily_unavailable', 'too_many_req
  * already has, and it never checks `state`. Here the verifier in the provider's store lasts until it is used, and
  * both the challenge and `state` are hashes of it. So any replica gives the same link, and can finish it.
  */
-export class SignIn {
+class SignIn {
   /** What the SDK gets in place of the app's provider. */
   readonly provider: OAuthClientProvider;
   private link?: { readonly url: string; readonly verifier: string };

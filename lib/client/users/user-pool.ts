@@ -5,12 +5,12 @@ import { ToolError } from '../../call/tool.error.js';
 import type { ContentChange } from '../../resources/remote-content.js';
 import { outsideCallers } from '../../support/async-context.js';
 import { SetMap } from '../../support/collections.js';
+import { withErrorPrefix } from '../../support/errors.js';
 import { digest, quote } from '../../support/text.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';
-import type { PerUserServerEntry } from '../server-entry.js';
-import { ConnectionUser, isInteractive } from './connection-user.js';
-import { entryFor, isSameEnv, type Resolved } from './user-entry.js';
+import { checkEntry, type McpServerEntry, type PerUserServerEntry } from '../server-entry.js';
+import { type AnyAuthProvider, ConnectionUser, isInteractive } from './sign-in.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };
@@ -212,4 +212,33 @@ export class UserPool {
   private topicFor(key: string): string {
     return digest(JSON.stringify([this.server.name, key]));
   }
+}
+
+/** What an entry's functions have given for one user. */
+interface Resolved {
+  env?: Record<string, string | undefined>;
+  authProvider?: AnyAuthProvider;
+}
+
+/** The entry of an ordinary connection, with one user's credentials. */
+function entryFor(
+  name: string,
+  entry: PerUserServerEntry,
+  user: ConnectionUser,
+  { env, authProvider }: Resolved,
+): McpServerEntry {
+  const { perUser, ...own }: Record<string, unknown> = { ...entry };
+  const { authProvider: makeProvider, transport } = own;
+  if (typeof own.env === 'function') own.env = env;
+  if (typeof makeProvider === 'function') own.authProvider = authProvider;
+  if (typeof transport === 'function') own.transport = (): unknown => transport.call(entry, user.caller);
+  withErrorPrefix(`MCP server ${quote(name)}, for a user`, () => checkEntry(name, own));
+  if (authProvider) own.authProvider = user.providerFrom(authProvider, makeProvider as never);
+  return own as unknown as McpServerEntry;
+}
+
+function isSameEnv(a: Resolved['env'] = {}, b: Resolved['env'] = {}): boolean {
+  for (const name in a) if (a[name] !== b[name]) return false;
+  for (const name in b) if (a[name] !== b[name]) return false;
+  return true;
 }

@@ -123,7 +123,7 @@ const TYPES = new Map([
 ]);
 
 /** How to start or reach the server of a flattened entry. */
-export function connectionOf(given: JsonObject, host: Host, warn: Warn): JsonObject {
+function connectionOf(given: JsonObject, host: Host, warn: Warn): JsonObject {
   const values = new EntryValues(given, host, warn);
   const type = typeOf(given.type);
   const url = values.text(given.url, 'url');
@@ -166,7 +166,7 @@ function typeOf(given: unknown): string | undefined {
   throw new Error('its type is not known. Use "stdio", "http" or "sse".');
 }
 
-export type Warn = (message: string) => void;
+type Warn = (message: string) => void;
 
 const textAt = (values: unknown, name: string): string | undefined => at(values, name) as string | undefined;
 
@@ -174,7 +174,7 @@ const textAt = (values: unknown, name: string): string | undefined => at(values,
  * The values of one entry, with their variables filled in. A value that is no string, number or boolean is left as
  * it is, so that `checkEntry` reports it.
  */
-export class EntryValues {
+class EntryValues {
   /** Whether a variable was taken from the entry's `env` or `envFile`. */
   usedOwnEnv = false;
   private envFileValues?: JsonObject;
@@ -272,10 +272,10 @@ const VARIABLE = /^(env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;
 /** Hosts set these to the folder of the project, plugin or extension. */
 const FOLDER_NAMES = ['workspaceRoot', 'extensionPath', 'CLAUDE_PROJECT_DIR', 'CLAUDE_PLUGIN_ROOT'];
 
-export type Lookup = (name: string) => string | undefined;
+type Lookup = (name: string) => string | undefined;
 
 /** Where the variables of one text come from. */
-export interface Scope {
+interface Scope {
   host: Host;
   /** The app's environment. */
   inherited: Lookup;
@@ -286,7 +286,7 @@ export interface Scope {
 }
 
 /** Fills in a text's variables. A variable's value is not expanded again. */
-export function expand(text: string, scope: Scope): string {
+function expand(text: string, scope: Scope): string {
   // Only `$NAME` can stand after the last brace. Looking for `${` there would take cubic time for many of them.
   const end = text.lastIndexOf('}') + 1;
   const head = text
@@ -336,6 +336,6 @@ function fromEnvironment(inner: string, scope: Scope): string {
   throw notSet(name);
 }
 
-export function notSet(name: string): Error {
+function notSet(name: string): Error {
   return new Error(`the variable ${name} is not set. Set it, or give it a default: \${${name}:-default}.`);
 }

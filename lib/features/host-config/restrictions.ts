@@ -7,8 +7,8 @@ import { selection } from '../../tool/tool-filter.js';
 import { at, entriesOf, type Host, readJson } from './config-file.js';
 
 /** An entry's lists of the only tools to take, and of tools to leave out. */
-export const INCLUDE_KEYS = ['includeTools', 'enabledTools', 'enabled_tools', 'tools'];
-export const EXCLUDE_KEYS = ['excludeTools', 'disabledTools', 'disabled_tools'];
+const INCLUDE_KEYS = ['includeTools', 'enabledTools', 'enabled_tools', 'tools'];
+const EXCLUDE_KEYS = ['excludeTools', 'disabledTools', 'disabled_tools'];
 
 const ONLY_SERVERS = ['mcp.allowed', 'allowMCPServers'];
 const NOT_SERVERS = ['mcp.excluded', 'excludeMCPServers', 'disabledMcpjsonServers', 'disabledMcpServers'];
@@ -152,7 +152,7 @@ function textOr(value: unknown, fallback: string): string {
 }
 
 /** A host's verdict on the tools that match a glob. Of several rules, the last that matches decides. */
-export type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];
+type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];
 
 export interface ToolFilter {
   include?: string[];
@@ -163,7 +163,7 @@ export interface ToolFilter {
  * Turns a rule on a host's full names, such as `mcp__shop__drop_*`, into rules on the names that follow `prefix`.
  * A rule for another server gives none.
  */
-export function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
+function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
   const orSkipStar = (rest: string): string[] => (rest.startsWith('*') ? [rest, rest.slice(1)] : [rest]);
   let rests = [pattern.replace(/\*+/g, '*')];
   for (const character of prefix) {

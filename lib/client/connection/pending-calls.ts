@@ -1,0 +1,186 @@
+import type { AsyncResource } from 'node:async_hooks';
+import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcontextprotocol/client';
+import type { Call } from '../../call/call.js';
+import { Slots } from '../../support/collections.js';
+import type { Log } from '../../support/log.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
+import { memoryOf } from '../../support/size.js';
+import type { HeaderValues } from '../server-entry.js';
+
+/** How long a server is assumed to keep working on a call that its caller gave up. */
+const ABANDONED_CALL_MS = 30_000;
+
+/** A call that has been sent and has no final result yet. */
+export interface PendingCall {
+  readonly call: Call;
+  /**
+   * The caller's async context. Messages arrive in the connection's context, so callbacks have to be run in this
+   * one.
+   */
+  readonly scope: AsyncResource;
+  readonly startedAt: number;
+  /** Its part of the server's `maxConcurrent` and `maxPendingBytes`. */
+  readonly reservation: Reservation;
+  /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
+  readonly headers?: HeaderValues;
+  /** The remote task that the request is about. */
+  readonly taskId?: unknown;
+  /** Whether the server has shown that it works on the call, by a report or a question. */
+  hasBegun?: boolean;
+}
+
+/**
+ * The pending calls of one connection. A call's slot number is sent as the `relatedRequestId` option, which the
+ * SDK passes on unchanged, so that the transport can find the call.
+ */
+export class PendingCalls extends Slots<PendingCall> {
+  private readonly byQuestion = new Map<RequestId, PendingCall>();
+  private abandonedAt = -Infinity;
+
+  /** The call that an outgoing message belongs to. */
+  callForMessage(message: JSONRPCMessage, options?: TransportSendOptions): PendingCall | undefined {
+    if ('method' in message) return this.get(options?.relatedRequestId as number);
+    const pending = this.byQuestion.get(message.id as RequestId);
+    this.forgetQuestion(message.id as RequestId);
+    return pending;
+  }
+
+  /** Records that the server's request `id` arrived on this call's response stream, and so belongs to it. */
+  noteQuestion(id: RequestId, pending: PendingCall): void {
+    this.byQuestion.set(id, pending);
+  }
+
+  forgetQuestion(id: RequestId): void {
+    this.byQuestion.delete(id);
+  }
+
+  /**
+   * Records that a caller gave up. The server may still ask a question for that call, which must not reach the
+   * next user.
+   */
+  noteAbandoned({ options: { onElicit, request, auth } }: Call): void {
+    if (onElicit ?? request ?? auth) this.abandonedAt = performance.now();
+  }
+
+  /**
+   * The call that a question belongs to. On a shared stream, a question of the 2025 revisions names no call. It
+   * goes to the only pending call, and to none if there are several or one was recently abandoned. One that
+   * names a task goes to the call that waits for it.
+   */
+  callForQuestion(id: RequestId, taskId?: unknown): PendingCall | undefined {
+    if (taskId !== undefined)
+      return this.byQuestion.get(id) ?? this.where().find((pending) => pending.taskId === taskId);
+    const isUnambiguous = this.size === 1 && performance.now() - this.abandonedAt > ABANDONED_CALL_MS;
+    return this.byQuestion.get(id) ?? (isUnambiguous ? this.where()[0] : undefined);
+  }
+}
+
+/** How long a server gets to accept a message that has no response, such as a cancellation. */
+export const DELIVERY_MS = 10_000;
+/** Requests other than questions are answered at once, so only a flood has this many open. */
+const MAX_OPEN_PINGS = 32;
+const MAX_PING_BYTES = 1024 * 1024;
+
+/** Whose an outgoing message is. The transport releases `share` once it no longer holds the message. */
+interface Outgoing {
+  readonly pending?: PendingCall;
+  readonly reservation?: Reservation;
+}
+
+/**
+ * Bounds what a transport holds for a server that asks without end, or does not read. An outgoing message keeps the
+ * share of the call or request that caused it, so what is stuck on its way still counts after a timeout.
+ */
+export class Traffic {
+  private readonly pings = new InFlightLimit(MAX_OPEN_PINGS, MAX_PING_BYTES);
+  private readonly questions: InFlightLimit;
+  /** The server's requests that have no answer yet. A server may use an id twice. */
+  private readonly unanswered = new Map<unknown, Reservation[]>();
+  private hasWarned = false;
+
+  /** A server may have as many questions open as the app may have `calls`. */
+  constructor(
+    private readonly pendingCalls: PendingCalls,
+    calls: InFlightLimit,
+    private readonly log: Log,
+  ) {
+    this.questions = new InFlightLimit(calls.count.limit, calls.bytes.limit);
+  }
+
+  /** Whether to handle a server's message. `pending` is the call on whose response stream it came. */
+  admits(message: JSONRPCMessage, pending?: PendingCall): boolean {
+    if (!('method' in message)) return true;
+    if (pending) pending.hasBegun = true;
+    if (!('id' in message)) {
+      if (message.method === 'notifications/cancelled') this.settle(message.params?.requestId)?.release();
+      return true;
+    }
+    const limit = message.method === 'elicitation/create' ? this.questions : this.pings;
+    const reservation = limit.reserve(memoryOf(message));
+    if (!reservation) {
+      if (!this.hasWarned)
+        this.log.warn('It sends requests faster than they are answered. Some are ignored.');
+      this.hasWarned = true;
+      return false;
+    }
+    this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), reservation]);
+    if (pending) this.pendingCalls.noteQuestion(message.id, pending);
+    return true;
+  }
+
+  /** Call this once for each message that is sent. */
+  outgoing(message: JSONRPCMessage, options?: TransportSendOptions): Outgoing {
+    const pending = this.pendingCalls.callForMessage(message, options);
+    return {
+      pending,
+      reservation: 'method' in message ? pending?.reservation.hold() : this.settle(message.id),
+    };
+  }
+
+  private settle(id: unknown): Reservation | undefined {
+    const reservations = this.unanswered.get(id);
+    if (reservations?.length === 1) this.unanswered.delete(id);
+    this.pendingCalls.forgetQuestion(id as RequestId);
+    return reservations?.pop();
+  }
+}
+
+/** The room that one call or message takes in an `InFlightLimit`. It is free once all its holders have released it. */
+interface Reservation {
+  /** Adds a holder, who has to call `release` too. */
+  hold(): Reservation;
+  release(): void;
+}
+
+/** Limits how many calls or messages are in flight at once, and their size. A single one fits whatever its size. */
+export class InFlightLimit {
+  readonly count: SharedLimit;
+  readonly bytes: SharedLimit;
+
+  constructor(maxCount: number, maxBytes: number) {
+    this.count = new SharedLimit(maxCount);
+    this.bytes = new SharedLimit(maxBytes);
+  }
+
+  get hasMaxCount(): boolean {
+    return this.count.used >= this.count.limit;
+  }
+
+  /** `undefined` if there is no room. */
+  reserve(bytes = 1): Reservation | undefined {
+    const size = new Share(this.bytes);
+    if (this.hasMaxCount || !size.tryResize(bytes)) return undefined;
+    const place = new Share(this.count);
+    place.resize(1);
+    let holders = 1;
+    const reservation: Reservation = {
+      hold: () => (holders++, reservation),
+      release: () => {
+        if (--holders !== 0) return;
+        place.resize(0);
+        size.resize(0);
+      },
+    };
+    return reservation;
+  }
+}

@@ -1,0 +1,195 @@
+import type { InputRequiredResult } from '@modelcontextprotocol/client';
+import type { Call } from '../../call/call.js';
+import type { ElicitHandler } from '../../call/call.types.js';
+import { maskFailure } from '../../call/failure.js';
+import { ToolError } from '../../call/tool.error.js';
+import { isObject, type JsonObject } from '../../support/json.js';
+import { cut } from '../../support/text.js';
+import { ignore, never, settlesWithin } from '../../support/waiting.js';
+import { answerRound, RELATED_TASK } from './elicitation.js';
+
+const DEFAULT_POLL_MS = 1000;
+const SHORTEST_POLL_MS = 50;
+const LONGEST_POLL_MS = 30_000;
+const MAX_MESSAGE_LENGTH = 2000;
+
+/** How requests about a task get to its server, as the caller's. */
+export interface TaskChannel {
+  /** Rejects with a `ToolError`. */
+  ask(method: string, params: JsonObject): Promise<unknown>;
+  /** Sends `tasks/cancel`, though the call may have ended. */
+  cancel(taskId: string): Promise<unknown>;
+  readonly onElicit?: ElicitHandler;
+}
+
+/** The answer to a call, or if that is a task, the answer that the task comes to. */
+export function finalAnswer(answer: unknown, call: Call, channel: () => TaskChannel): unknown {
+  const found = taskIn(answer);
+  return found ? new AwaitedTask(found.task, found.is2025, call, channel()).answer() : answer;
+}
+
+/** Polls a remote task for a call, across lost connections, and cancels it if the call gives up. */
+class AwaitedTask {
+  private readonly taskId: string;
+  private readonly answered = new Map<string, object>();
+  private reports = 0;
+  private lastMessage?: string;
+  private isFollowed = true;
+  private readonly sleepers = new Set<() => void>();
+
+  constructor(
+    private task: RemoteTask,
+    private readonly is2025: boolean,
+    private readonly call: Call,
+    private readonly channel: TaskChannel,
+  ) {
+    this.taskId = task.taskId;
+  }
+
+  async answer(): Promise<unknown> {
+    const aborted = new Promise<never>((_resolve, reject) => this.call.onAbort(reject));
+    try {
+      return await Promise.race([aborted, this.poll(), ...(this.is2025 ? [this.fetchResult()] : [])]);
+    } catch (error) {
+      this.stop();
+      if (!isOver(this.task)) await this.channel.cancel(this.taskId).catch(ignore);
+      throw error;
+    } finally {
+      this.stop();
+    }
+  }
+
+  private async poll(): Promise<unknown> {
+    const { call } = this;
+    this.report();
+    // The answer to the call has no outcome, even for a task that has ended already.
+    if (!isOver(this.task)) await this.pause();
+    for (; ; await this.pause()) {
+      const answer = await this.ask('tasks/get', {}, 'TOOL_FAILED');
+      if (!answer) continue;
+      const task = readTask(answer);
+      if (!task)
+        throw maskFailure(new Error('The server answered tasks/get with no task.'), call, 'INVALID_OUTPUT');
+      this.task = task;
+      this.report();
+      if (task.status === 'cancelled') throw this.failure('was cancelled on its server.');
+      if (this.is2025 && isOver(task)) return never();
+      if (task.status === 'completed') return task.result;
+      if (task.status === 'failed')
+        throw this.failure(
+          `failed: ${task.errorMessage ?? task.statusMessage ?? 'its server gives no reason.'}`,
+        );
+      for (const [key, request] of Object.entries(task.inputRequests ?? {})) await this.reply(key, request);
+    }
+  }
+
+  /** In the form of 2025, this request stays open until the task ends, and brings its questions too. */
+  private async fetchResult(): Promise<unknown> {
+    for (; ; await this.pause()) {
+      const result = await this.ask('tasks/result', {});
+      if (isObject(result) && isObject(result._meta)) delete result._meta[RELATED_TASK];
+      if (result) return result;
+    }
+  }
+
+  /** The user is asked once, however often the server shows the question. */
+  private async reply(key: string, request: unknown): Promise<void> {
+    const round = { inputRequests: { [key]: request } } as InputRequiredResult;
+    const answers = this.answered.get(key) ?? (await answerRound(this.call, round, this.channel.onElicit));
+    this.answered.set(key, answers);
+    await this.ask('tasks/update', answers, 'TOOL_FAILED');
+  }
+
+  /** `undefined` after a fault that may pass. The call's timeout ends a wait for a server that stays away. */
+  private async ask(method: string, params: object, alsoPassing?: ToolError['code']): Promise<unknown> {
+    try {
+      return await this.channel.ask(method, { taskId: this.taskId, ...params });
+    } catch (error) {
+      const { code, message } = error as ToolError;
+      if (code === 'UNAVAILABLE' || code === 'CONNECTION_LOST' || code === alsoPassing) return undefined;
+      // As they are, these would tell the caller that the tool did not run.
+      if (code !== 'INVALID_ARGUMENTS' && code !== 'TOOL_NOT_FOUND' && code !== 'FORBIDDEN') throw error;
+      throw new ToolError(`${message} It had been started as a task, and may have run.`, {
+        code: 'CONNECTION_LOST',
+        cause: error,
+      });
+    }
+  }
+
+  /** A timeout that somebody chose is restarted by a new message only. The default gives way to any sign of life. */
+  private report(): void {
+    const { call, task } = this;
+    const message = task.statusMessage;
+    if (message && message !== this.lastMessage && !isOver(task))
+      call.progress({ progress: ++this.reports, message: cut(message, MAX_MESSAGE_LENGTH) });
+    else if ((call.options.timeoutMs ?? call.operation.timeoutMs) === undefined) call.clock.restart();
+    this.lastMessage = message;
+  }
+
+  private failure(text: string): ToolError {
+    return new ToolError(`${this.call.operation.displayName} ${cut(text, MAX_MESSAGE_LENGTH)}`);
+  }
+
+  /** It never ends once the task is no longer followed, which is what ends the loops. */
+  private async pause(): Promise<void> {
+    const ms = Math.min(this.task.pollMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS, this.call.timeoutMs / 3);
+    let wake = ignore;
+    const woken = new Promise<void>((resolve) => this.sleepers.add((wake = resolve)));
+    if (this.isFollowed) await settlesWithin(Math.max(ms, SHORTEST_POLL_MS), woken);
+    this.sleepers.delete(wake);
+    if (!this.isFollowed) await never();
+  }
+
+  private stop(): void {
+    this.isFollowed = false;
+    for (const wake of this.sleepers) wake();
+  }
+}
+
+function isOver({ status }: RemoteTask): boolean {
+  return ['completed', 'failed', 'cancelled'].includes(status);
+}
+
+/** A task of a remote server, in the form of either era. */
+interface RemoteTask {
+  readonly taskId: string;
+  readonly status: string;
+  readonly statusMessage?: string;
+  readonly pollMs?: number;
+  /** These three are only in the form of 2026. In that of 2025, `tasks/result` gives the questions and the outcome. */
+  readonly inputRequests?: JsonObject;
+  readonly result?: unknown;
+  readonly errorMessage?: string;
+}
+
+/** The task that a call was answered with, if it was one. `is2025` tells its form. */
+function taskIn(answer: unknown): { task: RemoteTask; is2025: boolean } | undefined {
+  if (!isObject(answer)) return undefined;
+  const is2025 = answer.resultType !== 'task';
+  const hasContent = Array.isArray(answer.content) ? answer.content.length > 0 : 'content' in answer;
+  const task = readTask(is2025 ? !hasContent && answer.task : answer);
+  return task && { task, is2025 };
+}
+
+function readTask(given: unknown): RemoteTask | undefined {
+  if (!isObject(given) || typeof given.taskId !== 'string' || typeof given.status !== 'string')
+    return undefined;
+  const {
+    taskId,
+    status,
+    statusMessage,
+    pollIntervalMs = given.pollInterval,
+    inputRequests,
+    result,
+    error,
+  } = given;
+  return {
+    taskId,
+    status,
+    statusMessage: typeof statusMessage === 'string' ? statusMessage : undefined,
+    pollMs: typeof pollIntervalMs === 'number' ? pollIntervalMs : undefined,
+    inputRequests: isObject(inputRequests) ? inputRequests : undefined,
+    result,
+    errorMessage: isObject(error) && typeof error.message === 'string' ? error.message : undefined,
+  };
+}

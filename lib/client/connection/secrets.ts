@@ -1,0 +1,99 @@
+import { RecentMap } from '../../support/collections.js';
+import { parseJson, toJsonText } from '../../support/json.js';
+import { cookiesIn, isSecretName, secretsInHeader } from '../../support/secret-names.js';
+
+const MIN_SECRET_LENGTH = 8;
+/** A part of a URL's path that is long, and mixes letters and digits, is taken for a key. */
+const KEY_IN_PATH = /^(?=.*\d)(?=.*[a-z]).{16,}$/i;
+const PASSWORD_IN_URL = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
+const NAMED_SECRET = /(?:key|token|secret|password|bearer|basic)[=: ]+([^\s;&]+)/gi;
+
+/**
+ * Replaces secrets in a server's text with `label`, also where they are quoted as in JSON or in a URL. Short values
+ * are skipped, as they would match ordinary words.
+ */
+export function withoutSecrets(text: string, values: (string | undefined)[], label: string): string {
+  if (text.length < MIN_SECRET_LENGTH) return text;
+  const forms = values
+    .flatMap((value = '') => (value.length >= MIN_SECRET_LENGTH ? formsOf(value) : []))
+    // One secret may be a part of another, whose rest would then stay.
+    .sort((first, second) => second.length - first.length);
+  return forms.reduce((rest, form) => rest.replaceAll(form, label), text);
+}
+
+/** The values of a URL's query, both decoded and as they are sent. */
+export function queryValuesOf({ search, searchParams }: URL): string[] {
+  return [...searchParams.values(), ...search.split('&').map((pair) => pair.slice(pair.indexOf('=') + 1))];
+}
+
+export function keysInPath({ pathname }: URL): string[] {
+  return pathname.split('/').filter((part) => KEY_IN_PATH.test(part));
+}
+
+/** The secrets within a command line or a connection string. Its other words, such as paths, explain errors. */
+export function secretsWithin(text: string): string[] {
+  const urls = text.split(' ').filter((word) => /^https?:/.test(word) && URL.canParse(word));
+  return [
+    ...[...text.matchAll(PASSWORD_IN_URL), ...text.matchAll(NAMED_SECRET)].map(([, secret = '']) => secret),
+    ...urls.map((url) => new URL(url)).flatMap((url) => [...queryValuesOf(url), ...keysInPath(url)]),
+  ];
+}
+
+/** Some JSON writers escape `/` or `+`, and a secret that has one would not be found in their text. */
+export function withPlainEscapes(body: string): string {
+  const json = body.includes('\\') ? parseJson(body) : undefined;
+  return json === undefined ? body : toJsonText(json);
+}
+
+function formsOf(value: string): string[] {
+  return [value, JSON.stringify(value).slice(1, -1), new URLSearchParams({ '': value }).toString().slice(1)];
+}
+
+/** Enough for the callers who have a call in flight, with a token that was renewed a moment ago. */
+const MAX_REMEMBERED = 256;
+const SECRET_PARAMETERS = [
+  'client_secret',
+  'client_assertion',
+  'assertion',
+  'refresh_token',
+  'subject_token',
+  'code',
+  'code_verifier',
+];
+
+/**
+ * The credentials that one connection has sent lately. A server may quote one in the answer to another request, as it
+ * does over HTTP+SSE, or in the error of a task.
+ */
+export class SentCredentials {
+  private readonly values = new RecentMap<string, true>(MAX_REMEMBERED);
+
+  /** Notes those of a request, and returns the function that takes them and the earlier ones out of a text. */
+  note(
+    init: RequestInit | undefined,
+    added: Record<string, string | undefined> = {},
+  ): (text: string) => string {
+    const { headers, body } = init ?? {};
+    const parameters =
+      body instanceof URLSearchParams ? SECRET_PARAMETERS.map((name) => ['secret', body.get(name)]) : [];
+    const authorization = (headers instanceof Headers ? headers : new Headers(headers)).get('authorization');
+    const own = [['authorization', authorization], ...Object.entries(added), ...parameters].filter(
+      (field): field is [string, string] => typeof field[1] === 'string',
+    );
+    // Another header may name a user, and to mask it for others would tell them who has called.
+    for (const [name, value] of own) if (isSecretName(name)) this.values.set(value, true);
+    return (text) =>
+      withoutSecrets(
+        text,
+        [...new Set([...own.map(([, value]) => value), ...this.values.keys()])].flatMap(partsOf),
+        '[header]',
+      );
+  }
+}
+
+function partsOf(value: string): string[] {
+  return [
+    ...secretsInHeader(value),
+    ...(value.includes('=') ? cookiesIn(value).map(([, cookie]) => cookie) : []),
+  ];
+}

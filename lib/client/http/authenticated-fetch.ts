@@ -1,0 +1,218 @@
+import { setImmediate } from 'node:timers/promises';
+import {
+  extractWWWAuthenticateParams,
+  type FetchLike,
+  type OAuthClientProvider,
+  type RequestId,
+  StreamableHTTPClientTransport,
+  type StreamableHTTPClientTransportOptions,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import type { Call } from '../../call/call.js';
+import type { Caller, CallOptions } from '../../call/call.types.js';
+import { maxResultBytes } from '../../call/failure.js';
+import { type Hide, tidyMessage } from '../../protocol/repair-server-message.js';
+import { messageOf } from '../../support/errors.js';
+import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
+import { ENVELOPE_BYTES } from '../connection/message-limits.js';
+import type { PendingCall } from '../connection/pending-calls.js';
+import {
+  keysInPath,
+  queryValuesOf,
+  SentCredentials,
+  withoutSecrets,
+  withPlainEscapes,
+} from '../connection/secrets.js';
+import {
+  checkHeaders,
+  DEFAULT_CONNECT_TIMEOUT_MS,
+  type HeaderValues,
+  type HttpServerEntry,
+} from '../server-entry.js';
+import { capResponse, LargeDownloads } from './capped-response.js';
+import { fetchForCalls } from './quick-post.js';
+import { rateLimitOf, sendPastDraining } from './refusals.js';
+import { TokenRenewals } from './token-renewals.js';
+
+type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
+
+/** Makes the HTTP requests to one server: adds the right caller's credentials, and limits the size of responses. */
+export class AuthenticatedFetch {
+  readonly url: URL;
+  /**
+   * The last transport that got an `UnauthorizedError`. Only it knows the scope and authorization server that
+   * `finishAuth` needs.
+   */
+  unauthorizedTransport?: AuthTransport;
+  private readonly downloads = new LargeDownloads();
+  private readonly sent = new SentCredentials();
+  private wantsScope = false;
+  private readonly renewals: TokenRenewals;
+  /** None if callers have headers of their own, since a cookie could then sign one in as another. */
+  private readonly cookies?: SessionCookies;
+
+  constructor(
+    readonly entry: HttpServerEntry,
+    private readonly limit: number,
+    private readonly user?: { readonly caller: Caller },
+  ) {
+    this.url = new URL(entry.url);
+    if (typeof entry.headers !== 'function') this.cookies = new SessionCookies(this.url);
+    this.renewals = new TokenRenewals(entry.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS);
+  }
+
+  /**
+   * Whether the `authProvider` redirects a person to sign in. After a 401, retrying is then useless until they
+   * have.
+   */
+  get hasInteractiveSignIn(): boolean {
+    return Boolean((this.entry.authProvider as Partial<OAuthClientProvider> | undefined)?.redirectUrl);
+  }
+
+  /** Whether the last denial was surely about an OAuth token: there is none, or the server wants another scope. */
+  async needsAnotherToken(): Promise<boolean> {
+    const provider = this.entry.authProvider;
+    return provider !== undefined && 'tokens' in provider && (this.wantsScope || !(await provider.tokens()));
+  }
+
+  /** Creates one of the SDK's transports, with the entry's `authProvider`. */
+  open<Opened extends Transport>(
+    Kind: new (url: URL, options: StreamableHTTPClientTransportOptions) => Opened,
+    options: StreamableHTTPClientTransportOptions = {},
+  ): Opened {
+    return this.renewals.joinedBy(new Kind(this.url, { ...options, authProvider: this.entry.authProvider }));
+  }
+
+  /** Rejects when the call is cut short, so that a `headers` function that hangs does not keep the call in flight. */
+  headersForCall(call: Call): Promise<HeaderValues | undefined> {
+    return new Promise((resolve, reject) => {
+      call.onAbort(reject);
+      this.headersFor(call.options).then(resolve, reject);
+    });
+  }
+
+  private async headersFor(options: CallOptions): Promise<HeaderValues | undefined> {
+    const { headers } = this.entry;
+    return typeof headers === 'function' ? checkHeaders(await headers(options)) : headers;
+  }
+
+  /** A `fetch` for the messages of one call. Without `pending`, it is for the connection's own, such as pings. */
+  fetchFor(pending?: PendingCall, id?: RequestId): FetchLike {
+    const limit = pending ? maxResultBytes(pending.call) + ENVELOPE_BYTES : this.limit;
+    return async (url, init) => {
+      const isMcp = this.isMcpRequest(url, init);
+      const headers = isMcp ? (pending ? pending.headers : await this.connectionHeaders()) : undefined;
+      const withoutCredentials = this.sent.note(init, headers);
+      const hide: Hide = (text) => this.withoutKeysOfUrl(withoutCredentials(text));
+      const sender = pending && url === this.url && init?.method === 'POST' ? fetchForCalls() : fetch;
+      const send = async (request: RequestInit): Promise<Response> => {
+        await noticeClosedSockets();
+        const cookies = isMcp ? this.cookies : undefined;
+        const response = await (cookies?.fetch(sender, url, request) ?? sender(url, request));
+        return capResponse(response, limit, id, hide, this.downloads);
+      };
+      const request = headers ? { ...init, headers: withHeaders(init?.headers, headers) } : (init ?? {});
+      const capped = await (request.method === 'POST'
+        ? sendPastDraining(send, request, pending?.call)
+        : send(request));
+      if (isMcp && (capped.status === 401 || capped.status === 403))
+        this.wantsScope = extractWWWAuthenticateParams(capped).error === 'insufficient_scope';
+      const rateLimit = isMcp && rateLimitOf(capped);
+      if (rateLimit) {
+        await capped.body?.cancel();
+        throw rateLimit;
+      }
+      const text = capped.text.bind(capped);
+      // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies the events of a
+      // stream.
+      if (!capped.ok) return Object.assign(capped, { text: () => text().then(withPlainEscapes).then(hide) });
+      return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await text()), hide) });
+    };
+  }
+
+  async finishAuth(params: URLSearchParams): Promise<void> {
+    await (this.unauthorizedTransport ?? this.open(StreamableHTTPClientTransport)).finishAuth(params);
+    this.unauthorizedTransport = undefined;
+  }
+
+  private withoutKeysOfUrl(text: string): string {
+    const rest = withoutSecrets(text, queryValuesOf(this.url), '[query]');
+    return withoutSecrets(rest, keysInPath(this.url), '[path]');
+  }
+
+  /** The SDK also talks to authorization servers with this `fetch`, and they must not get the headers. */
+  private isMcpRequest(url: string | URL, init?: RequestInit): boolean {
+    return (
+      (url === this.url || new URL(url).origin === this.url.origin) &&
+      !(init?.body instanceof URLSearchParams)
+    );
+  }
+
+  private connectionHeaders(): Promise<HeaderValues | undefined> {
+    return this.headersFor(this.user?.caller ?? {}).catch((error: unknown) => {
+      const cause = new PrivateDetails(
+        `For connecting and listing it gets ${this.user ? 'the last caller' : '{}'}, and threw: ${messageOf(error)}`,
+      );
+      throw new ConnectionError('refused', 'its headers function failed', { cause });
+    });
+  }
+}
+
+/**
+ * A server may close an idle socket while the app is busy. Until Node has polled again, `fetch` would write to it,
+ * and the call would count as lost though it never arrived. From an I/O callback, that poll is two turns away.
+ */
+async function noticeClosedSockets(): Promise<void> {
+  await setImmediate();
+  await setImmediate();
+}
+
+/** The protocol's own headers stay as they are. An entry's `Authorization` wins over that of an `authProvider`. */
+function withHeaders(given: RequestInit['headers'], added: HeaderValues): Headers {
+  const headers = given instanceof Headers ? given : new Headers(given);
+  for (const [name, value] of Object.entries(added)) {
+    if (value !== undefined && (name.toLowerCase() === 'authorization' || !headers.has(name)))
+      headers.set(name, value);
+  }
+  return headers;
+}
+
+const MAX_COOKIES = 16;
+
+/**
+ * The cookies by which a load balancer keeps a session on the replica that holds it. They go only with the requests
+ * of a session, so that a new session, or a server that has none, can reach any replica.
+ */
+class SessionCookies {
+  private readonly pairs = new Map<string, string>();
+
+  constructor(private readonly url: URL) {}
+
+  /** Sends a request to the server's own origin, and notes the cookies of its response. */
+  async fetch(send: FetchLike, url: string | URL, init: RequestInit): Promise<Response> {
+    const response = await send(url, this.pairs.size > 0 ? this.withCookies(url, init) : init);
+    for (const cookie of response.headers.getSetCookie()) {
+      const [pair = ''] = cookie.split(';');
+      const name = nameOf(pair);
+      if (!name) continue;
+      if (pair.trim() === `${name}=`) this.pairs.delete(name);
+      else if (this.pairs.has(name) || this.pairs.size < MAX_COOKIES) this.pairs.set(name, pair.trim());
+    }
+    return response;
+  }
+
+  private withCookies(url: string | URL, init: RequestInit): RequestInit {
+    const headers = new Headers(init.headers);
+    // HTTP+SSE has its session in the URL that messages are posted to.
+    if (!headers.has('mcp-session-id') && String(url) === this.url.href) return init;
+    const own = headers.get('cookie')?.split(/;\s*/) ?? [];
+    const ownNames = own.map(nameOf);
+    const added = [...this.pairs].flatMap(([name, pair]) => (ownNames.includes(name) ? [] : [pair]));
+    headers.set('cookie', [...own, ...added].join('; '));
+    return { ...init, headers };
+  }
+}
+
+function nameOf(pair: string): string {
+  return pair.slice(0, Math.max(pair.indexOf('='), 0)).trim();
+}

@@ -1,0 +1,79 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { pipeline, type Readable, type Transform } from 'node:stream';
+import { createBrotliDecompress, createUnzip } from 'node:zlib';
+import type { FetchLike } from '@modelcontextprotocol/client';
+import { ignore } from '../../support/waiting.js';
+import { SMALL_MESSAGE_BYTES } from './capped-response.js';
+import loadHttpPackages from './http-packages.cjs';
+
+/** What `fetch` would add. Some firewalls refuse a request without a user agent. */
+const USUAL_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
+const DECODERS = new Map<unknown, () => Transform>([
+  ['gzip', createUnzip],
+  ['x-gzip', createUnzip],
+  ['deflate', createUnzip],
+  ['br', createBrotliDecompress],
+]);
+const WITHOUT_BODY = [204, 205, 304];
+
+let undici: ReturnType<typeof loadHttpPackages> | undefined;
+
+/** What to post a call's messages with. An app that has replaced `fetch`, as mocks and some proxies do, keeps it. */
+export function fetchForCalls(): FetchLike {
+  return String(fetch).includes("require('internal/deps/undici/undici')") ? quickPost : fetch;
+}
+
+/**
+ * A POST through undici's own interface, which costs a fraction of `fetch`. It uses the same dispatcher, and so the same
+ * sockets and proxy. It follows no redirect, since the SDK does that itself.
+ */
+const quickPost: FetchLike = async (url, init = {}) => {
+  const sent: Record<string, string> = { ...USUAL_HEADERS };
+  for (const [name, value] of init.headers as Headers) if (name !== 'host') sent[name] = value;
+  const answer = await (undici ??= loadHttpPackages()).request(url, {
+    method: 'POST',
+    headers: sent,
+    body: init.body as string,
+    signal: init.signal,
+    // The call has a timeout of its own.
+    headersTimeout: 0,
+    bodyTimeout: 0,
+  });
+  const { statusCode: status, headers: given, body } = answer;
+  body.on('error', ignore);
+  const isSmall = !given['content-encoding'] && Number(given['content-length']) <= SMALL_MESSAGE_BYTES;
+  if (status === 200 && isSmall && String(given['content-type']).startsWith('application/json'))
+    return usualResponse(given, await body.text());
+
+  const headers = new Headers();
+  for (const name in given) for (const value of valuesOf(given[name])) headers.append(name, value);
+  const decoder = DECODERS.get(headers.get('content-encoding')?.toLowerCase())?.();
+  const stream = webStreamOf(decoder ? pipeline(body, decoder, ignore) : body);
+  return new Response(WITHOUT_BODY.includes(status) ? null : stream, { status, headers });
+};
+
+/** A small JSON answer needs neither a web stream nor `Headers`, and the SDK reads no more of it than this. */
+function usualResponse(given: IncomingHttpHeaders, text: string): Response {
+  const headers = {
+    get: (name: string) => valuesOf(given[name]).join(', ') || null,
+    getSetCookie: () => valuesOf(given['set-cookie']),
+  };
+  return { ok: true, status: 200, headers, body: null, text: () => Promise.resolve(text) } as Response;
+}
+
+function valuesOf(header: string | string[] = []): string[] {
+  return typeof header === 'string' ? [header] : header;
+}
+
+/** On Node 20, `Readable.toWeb` throws an uncaught error when data arrives after a cancellation. */
+function webStreamOf(source: Readable): ReadableStream<Uint8Array> {
+  const chunks = source[Symbol.asyncIterator]() as AsyncIterator<Uint8Array>;
+  return new ReadableStream({
+    async pull(controller) {
+      const next = await chunks.next();
+      if (next.done) controller.close();
+      else controller.enqueue(next.value);
+    },
+    cancel: () => void source.destroy(),
+  });
+}

@@ -1,0 +1,86 @@
+import { ToolError } from '../../call/tool.error.js';
+import { isObject } from '../../support/json.js';
+import { memoryOf } from '../../support/size.js';
+import { asConnectionError, ConnectionError } from '../connection/connection.error.js';
+import { isNamed } from './listed-tool.js';
+
+const MAX_PAGES = 1000;
+const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
+/** About what the app builds for a tool, however short its entry is. */
+const MIN_TOOL_BYTES = 2048;
+
+/** Which list is read, and how much memory it may take. */
+interface ListKind {
+  /** The member of a page that holds the entries. */
+  readonly member: string;
+  readonly maxBytes: number;
+  readonly minEntryBytes: number;
+  tooLarge(): Error;
+}
+
+export interface RemoteList {
+  readonly entries: unknown[];
+  /** How long the server says that the list is good for. */
+  readonly ttlMs?: number;
+}
+
+export function toolList(maxBytes = DEFAULT_MAX_LIST_BYTES): ListKind {
+  const tooLarge = (): Error => broken('tools', `takes more than the ${maxBytes} bytes of maxListBytes`);
+  return { member: 'tools', maxBytes, minEntryBytes: MIN_TOOL_BYTES, tooLarge };
+}
+
+/** Reads every page of a list. Throws if the cursors would never end, or the list is too large. */
+export async function readAllPages(
+  readPage: (cursor?: string) => Promise<unknown>,
+  { member, maxBytes, minEntryBytes, tooLarge }: ListKind,
+): Promise<RemoteList> {
+  const pages: unknown[][] = [];
+  const seen = new Set<string>();
+  let bytes = 0;
+  let ttlMs: number | undefined;
+  let cursor: string | undefined;
+  for (;;) {
+    const page = cursor === '' ? await pageAfterEmptyCursor(readPage, member, pages) : await readPage(cursor);
+    const entries = isObject(page) && page[member];
+    if (!isObject(page) || !Array.isArray(entries)) throw broken(member, `has no ${member} array`);
+    pages.push(entries);
+    if (typeof page.ttlMs === 'number' && page.ttlMs > 0) ttlMs = Math.min(ttlMs ?? Infinity, page.ttlMs);
+    const next = page.nextCursor ?? undefined;
+    cursor = next === undefined || (next === '' && seen.has('')) ? undefined : String(next);
+    bytes += cursor?.length ?? 0;
+    for (const entry of entries) {
+      bytes += Math.max(memoryOf(entry), minEntryBytes);
+      if (bytes > maxBytes) break;
+    }
+    if (bytes > maxBytes) throw tooLarge();
+    if (cursor === undefined) break;
+    if (seen.has(cursor)) throw broken(member, 'repeats a cursor, so it would never end');
+    if (seen.add(cursor).size > MAX_PAGES)
+      throw broken(member, `has a cursor still after ${MAX_PAGES} pages`);
+  }
+  return { entries: pages.flat(), ttlMs };
+}
+
+/**
+ * An empty cursor is a valid one, but servers in some languages also write it for none. Those answer it with an error
+ * or with the first page, and either ends the list.
+ */
+async function pageAfterEmptyCursor(
+  readPage: (cursor: string) => Promise<unknown>,
+  member: string,
+  [firstPage = []]: unknown[][],
+): Promise<unknown> {
+  const end = { [member]: [] };
+  const page = await readPage('').catch((error: unknown) => {
+    const { kind, status } = asConnectionError(error instanceof ToolError ? error.cause : error);
+    if (kind === 'answered' || status === 400 || status === 422 || status === 500) return end;
+    throw error;
+  });
+  const [first] = isObject(page) && Array.isArray(page[member]) ? (page[member] as unknown[]) : [];
+  const isRepeat = isNamed(first) && firstPage.some((entry) => isNamed(entry) && entry.name === first.name);
+  return isRepeat || !isObject(page) || !page[member] ? end : page;
+}
+
+function broken(member: string, why: string): ConnectionError {
+  return new ConnectionError('answered', `its ${member.slice(0, -1)} list ${why}`);
+}
