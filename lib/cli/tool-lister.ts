@@ -30,7 +30,7 @@ const LOG: Log = {
 /** Reads remote servers as the app does, but with no lock file and outside Nest. */
 export class ToolLister {
   private readonly app: ClientApp;
-  /** Never connected. They turn listed tools into those that the app would have. */
+  /** These servers never connect. They only turn listed tools into the tools that the app would have. */
   private readonly servers: Map<string, RemoteServer>;
   private readonly connected: RemoteServer[] = [];
 

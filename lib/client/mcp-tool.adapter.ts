@@ -73,7 +73,7 @@ export class McpToolAdapter extends ToolCallbackProvider {
   /** Closes the client, once, however often it is called. */
   close(): Promise<void> {
     if (this.closing) return this.closing;
-    // Set before any follower hears of it, since one may call this again.
+    // `closing` is set before `changes$` emits, since a subscriber may call `close` again.
     let settle!: (closed: Promise<void>) => void;
     this.closing = new Promise((resolve) => (settle = resolve));
     settle(this.shutDown());
@@ -103,7 +103,7 @@ export class McpToolAdapter extends ToolCallbackProvider {
   private async shutDown(): Promise<void> {
     const removed = [...this.tools.values()];
     this.tools.clear();
-    // While still ready, since a follower answers by asking for the tools.
+    // Emit while the adapter is still ready, since a subscriber reacts by asking for the tools.
     if (removed.length > 0) this.changes.next({ added: [], removed, updated: [] });
     this.phase = 'closed';
     this.changes.complete();

@@ -200,6 +200,7 @@ export class RemoteServers {
     await closed.finally(() => this.pendingCloses.delete(closed));
   }
 
+  /** The servers that could have a tool of this name, going by their entries alone. */
   suppliersOf(toolName: string): RemoteServer[] {
     return [...this.byName.values()].filter((server) => server.tools.names.couldBe(toolName));
   }
@@ -217,7 +218,7 @@ export class RemoteServers {
     });
     const reservations = disconnected.map(({ client }) => client.calls.reserve());
     const full = disconnected[reservations.indexOf(undefined)];
-    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    // An aborted caller stays in memory until the wait is over, so its reservation lasts that long too.
     const waited = Promise.all(
       full ? [] : disconnected.map(({ client, limitMs }) => client.awaitConnection(limitMs)),
     ).finally(() => reservations.forEach((reservation) => reservation?.release()));

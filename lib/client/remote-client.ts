@@ -18,7 +18,11 @@ import {
 } from './connection/connection.error.js';
 import { Connector } from './connection/connector.js';
 import { InFlightLimit } from './connection/pending-calls.js';
-import type { RemoteConnection, RemoteConnectionOptions, Sending } from './connection/remote-connection.js';
+import type {
+  RemoteConnection,
+  RemoteConnectionOptions,
+  SendOptions,
+} from './connection/remote-connection.js';
 import { finalAnswer, type TaskChannel } from './connection/remote-task.js';
 import { Supervisor } from './connection/supervisor.js';
 import type { RemoteRequest } from './connection/tolerant.client.js';
@@ -43,7 +47,7 @@ export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> 
   readonly lock?: Lock;
 };
 
-/** What all clients of one server have in common. */
+/** What the clients of one server share. A `perUser` server has a client for each user. */
 export interface ClientHost {
   readonly name: string;
   readonly app: ClientApp;
@@ -52,7 +56,7 @@ export interface ClientHost {
   readonly log: Log;
 }
 
-/** Runs `work` with the client that serves a caller. A user's stays open for as long as that takes. */
+/** Runs `work` with the client that serves a caller. A user's client is not closed while `work` runs. */
 export type WithClient = <Result>(
   caller: Caller,
   work: (client: RemoteClient) => Promise<Result>,
@@ -72,8 +76,8 @@ export class RemoteClient {
   readonly calls: InFlightLimit;
   readonly connectTimeoutMs: number;
   private readonly connector: Connector;
-  /** Only for a server whose content is served onward. */
-  private readonly contentNotices?: Subject<ContentChange['list']>;
+  /** Set only for an entry with `expose: 'all'`. */
+  private readonly contentChanges?: Subject<ContentChange['list']>;
 
   constructor(
     private readonly server: ClientHost,
@@ -93,29 +97,29 @@ export class RemoteClient {
       pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
       readList: (connection) => this.readList(connection, limits.timeoutMs),
     });
-    if (entry.expose === 'all') this.contentNotices = new Subject();
-    const { contentNotices } = this;
+    if (entry.expose === 'all') this.contentChanges = new Subject();
+    const { contentChanges } = this;
     this.connector = new Connector(
       entry,
       limits,
-      { info, openTelemetry, log, onElicit, calls, contentNotices },
+      { info, openTelemetry, log, onElicit, calls, contentChanges },
       user,
     );
     const attemptMs = Math.max(
       this.connector.http ? HTTP_ATTEMPT_MS : CHILD_ATTEMPT_MS,
       this.connectTimeoutMs,
     );
-    const timing = { heartbeatMs, attemptMs, isOneUsers: user !== undefined };
+    const timing = { heartbeatMs, attemptMs, isPerUser: user !== undefined };
     this.supervisor = new Supervisor(this.connector, this.catalog, timing, log);
   }
 
-  /** Emits a list that may have changed, as both may have when the server comes back. */
+  /** Emits the name of a list that may have changed. After a reconnect, both may have. */
   get contentChanges$(): Observable<ContentChange['list']> {
     const onReady = this.supervisor.state$.pipe(
       filter((state) => state === 'ready'),
       mergeMap(() => ['resources', 'prompts'] as const),
     );
-    return merge(this.contentNotices ?? [], onReady);
+    return merge(this.contentChanges ?? [], onReady);
   }
 
   connectNow(): Promise<RemoteConnection | undefined> {
@@ -167,7 +171,7 @@ export class RemoteClient {
     await this.connectNow();
   }
 
-  /** What the server said of itself when it was connected to. */
+  /** The `instructions` that the server gave in its handshake. */
   async instructions(call: Call): Promise<string | undefined> {
     const connection = this.supervisor.connection ?? (await this.awaitConnection(call.timeLeftMs));
     if (!connection) throw this.whyDown(call.operation.displayName);
@@ -198,8 +202,8 @@ export class RemoteClient {
     await closed;
   }
 
-  /** The headers are made anew for each request, since a task may outlast a token. */
-  private channelFor(call: Call, first: Sending): TaskChannel {
+  /** How a call polls its task. The headers are made anew for each request, since a task may outlast a token. */
+  private channelFor(call: Call, first: SendOptions): TaskChannel {
     let sending = first;
     return {
       onElicit: this.entry.onElicit,
@@ -227,7 +231,7 @@ async function deliver(
   to: RemoteClient,
   asked: RemoteRequest,
   call: Call,
-  sending: Sending,
+  sending: SendOptions,
 ): Promise<unknown> {
   const { supervisor, catalog } = to;
   let request = asked;
@@ -242,7 +246,8 @@ async function deliver(
       return answer;
     } catch (error) {
       const mayResend = sends < MAX_SENDS && !call.failure;
-      // The headers are made from the tool's schema, so the server has another one by now.
+      // `Mcp-Param-*` headers are made from the tool's schema. A mismatch means that the schema has changed, so list
+      // the tools and send the call with the new one.
       if (mayResend && asked.tool && request === asked && remoteErrorOf(error)?.code === HEADER_MISMATCH) {
         await supervisor.refresh(connection);
         request = { ...asked, tool: catalog.list.listed.get(asked.tool.name)?.listed ?? asked.tool };
@@ -254,7 +259,10 @@ async function deliver(
   }
 }
 
-/** A callback outlives the list that it came from, and users with equal tools share one. */
+/**
+ * Throws unless this client still has the tool. A callback outlives the list that it came from, and users with equal
+ * tools share one callback.
+ */
 function checkOffered({ catalog, user }: RemoteClient, name: string, { operation }: Call): void {
   const current = catalog.list.listed.get(name);
   if (user && !current) throw toolNotFound(operation.definition.name);
@@ -277,22 +285,26 @@ async function endsConnection(
   }
   const refusal = fault ?? (remoteErrorOf(error) && asConnectionError(error));
   if (!refusal || refusal.kind === 'unauthorized' || refusal.status === 429) return false;
-  // Without a status, the server has turned nothing down, and a ping shows whether it is still there.
+  // The server has refused nothing here. The health check that follows the failure shows whether it is still there.
   if (refusal.kind === 'lost' && !refusal.status) return false;
   const check = supervisor.checkAfterRefusal(connection);
   if (!mayBeUnread(refusal)) return false;
-  // If a list is turned down in the same way, the refusal was not the tool's.
+  // If the server refuses to list its tools with the same error, it has refused the session and never ran the tool.
   const other = await check;
   return refusal.status
     ? other?.status === refusal.status
     : other?.answer?.message === refusal.answer?.message;
 }
 
-/** An internal error may come from a tool that has run, though the list fails alike, as when a database has gone. */
+/**
+ * Whether the error could mean that the server never read the call. An internal error does not count: when a database
+ * has gone, a tool that has run and the tool list both fail with it.
+ */
 function mayBeUnread({ kind, status, answer }: ConnectionError): boolean {
   return status ? kind === 'refused' : answer !== undefined && saysUnknownSession(answer.message);
 }
 
+/** Schedules the health check or the new tool list that a failure calls for, and returns the failure. */
 function afterFailure(
   failure: ToolError,
   { tool }: RemoteRequest,

@@ -48,9 +48,10 @@ export class RemoteServer implements ClientHost {
     } satisfies ToolSource;
     this.tools = new ToolFactory(source, this.log);
     this.content = new ServerContent(source, this);
-    // Decorators that cannot be applied stop the boot, even if the server has no tools by then.
+    // Make a tool with each set of decorators now, so that one which cannot be applied stops the boot even if the
+    // server has listed no tools by then.
     for (const { decorators } of [entry, ...Object.values(entry.tools ?? {})])
-      if (decorators?.length) this.tools.standIn('*', undefined, { decorators: [decorators] });
+      if (decorators?.length) this.tools.placeholder('*', undefined, { decorators: [decorators] });
     if (isPerUser(entry)) this.users = new UserPool(this, entry);
     else this.shared = new RemoteClient(this, entry as McpServerEntry);
   }

@@ -176,7 +176,7 @@ export function checkEntry(name: string, entry: unknown): void {
     throw new Error(`its ${ofCaller[0]} is a function, but all callers share one connection. Add perUser.`);
   if (given.perUser && given.required)
     throw new Error('it is perUser, so nothing connects at boot. Remove required.');
-  // What those functions give is checked when they are called.
+  // What `env` and `authProvider` functions return is checked when they are called for a user.
   checkOptions(schemas[kind ?? 'transport'], {
     ...given,
     ...Object.fromEntries(ofCaller.map((key) => [key, undefined])),

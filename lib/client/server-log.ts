@@ -7,8 +7,8 @@ const QUIET_MS = 60_000;
 const MAX_REMEMBERED = 1000;
 
 /**
- * The log of one server. A thousand users' connections all say the same when their server goes down, so for those a
- * warning is logged once a minute, and that a connection is ready not at all.
+ * The log of one server. When a `perUser` server goes down, a thousand connections give the same warning. So for such a
+ * server each warning is logged once a minute, and that a connection is ready is not logged.
  */
 export function serverLog(name: string, log: Log, isPerUser: boolean): Log {
   const named = (message: string): string =>

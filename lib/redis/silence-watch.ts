@@ -23,7 +23,7 @@ export function watchForSilence(client: Redis, onSilent: () => void): () => void
       onSilent();
     } else if (client.status === 'ready' && !isPinging) {
       isPinging = true;
-      // A refusal is an answer too. A timeout of the client's is none.
+      // An error reply shows that Redis is alive. A timeout in ioredis does not.
       client
         .ping()
         .then(heard, (error: Error) => (error.name === 'ReplyError' ? heard() : (isPinging = false)));

@@ -37,6 +37,24 @@ describe('a call to an HTTP server', () => {
     expect(await headersOfCall(registry)).toMatchObject({ 'x-replaced': 'yes' });
   });
 
+  it('goes through a fetch that was put in place before the package was imported', async () => {
+    const remote = await scriptedRemote({ 'tools/call': echoHeaders });
+    const app = startNode([
+      '--input-type=commonjs',
+      '--eval',
+      `const original = fetch;
+      globalThis.fetch = (url, init) => (init.headers.set('x-replaced', 'yes'), original(url, init));
+      const { McpToolsModule, ToolRegistry } = require('./dist/cjs/index.js');
+      const imports = [McpToolsModule.forRoot({ basePackages: false, mcpServers: { far: { url: '${remote.url}' } } })];
+      require('@nestjs/core')
+        .NestFactory.createApplicationContext({ module: class App {}, imports }, { logger: false })
+        .then((app) => app.get(ToolRegistry).call('far__t'))
+        .then(({ content }) => console.log('sent: ' + content[0].text));`,
+    ]);
+    const [, sent] = await app.printed(/sent: (.*)\n/);
+    expect(JSON.parse(sent)).toMatchObject({ 'x-replaced': 'yes' });
+  });
+
   it("leaves Node's dispatcher in place, and follows the proxy that the app sets", async () => {
     const remote = await scriptedRemote();
     const app = startNode([...typescript(fixture('proxied-app.ts')), remote.url]);

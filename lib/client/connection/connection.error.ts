@@ -30,7 +30,7 @@ export class ConnectionError extends Error {
   readonly status?: number;
   /** The server's own error for the request. */
   readonly answer?: RemoteError;
-  /** How long the server has asked to be left alone. */
+  /** From the `Retry-After` header. */
   readonly retryAfterMs?: number;
 
   constructor(

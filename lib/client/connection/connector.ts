@@ -76,13 +76,15 @@ export class Connector {
         const wasProbing = !this.http || !connection.client.hasSentInitialize;
         approach =
           this.otherApproach(error, fault) ??
-          (approach === 'auto' && wasProbing && (await this.mayBeTheProbe(fault)) ? 'legacy' : undefined);
+          (approach === 'auto' && wasProbing && (await this.mayBeCausedByProbe(fault))
+            ? 'legacy'
+            : undefined);
       }
     }
     // If the SSE fallback failed too, report the error before it, which explains more unless a stream did open.
     if (faults.size > 1 && faults.get('sse')?.kind !== 'answered') faults.delete('sse');
     const last = [...faults.values()].at(-1);
-    // So does the refusal of a probe, if the server has turned out not to know the older handshake.
+    // Likewise report a denied version probe, if the server then turned out not to know the 2025 handshake.
     const probe = faults.get('auto');
     throw (probe && isDenial(probe) && last && suggestsOtherServer(last) ? probe : last) ?? signal.reason;
   }
@@ -96,14 +98,18 @@ export class Connector {
     await Promise.all([...this.connections].map((connection) => this.disconnect(connection)));
   }
 
-  private transportFor(approach: Approach, { traffic }: RemoteConnection): Transport | Promise<Transport> {
+  private transportFor(
+    approach: Approach,
+    { flowControl }: RemoteConnection,
+  ): Transport | Promise<Transport> {
     const { entry, http } = this;
-    if (http) return approach === 'sse' ? new SseTransport(http, traffic) : new HttpTransport(http, traffic);
+    if (http)
+      return approach === 'sse' ? new SseTransport(http, flowControl) : new HttpTransport(http, flowControl);
     if ('transport' in entry) return entry.transport();
-    return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit, traffic);
+    return new ChildTransport(entry as Extract<McpServerEntry, { command: string }>, this.limit, flowControl);
   }
 
-  /** The approach that an error points to. */
+  /** The approach to try next, if the error shows that the server uses another era or transport. */
   private otherApproach(error: unknown, fault: ConnectionError): Approach | undefined {
     const { protocol = 'auto' } = this.entry;
     const code = isObject(error) ? error.code : undefined;
@@ -117,9 +123,9 @@ export class Connector {
    * Whether the version probe itself may have caused the fault. Some 2025 servers crash, hang or answer 500 on it, and
    * some gateways deny every method that they do not know.
    */
-  private async mayBeTheProbe(fault: ConnectionError): Promise<boolean> {
+  private async mayBeCausedByProbe(fault: ConnectionError): Promise<boolean> {
     if (!isDenial(fault)) return fault.kind === 'lost' || fault.kind === 'answered';
-    // The next request would then fail too, and would send the user to sign in a second time.
+    // Without a valid token the 2025 handshake would fail too, and would send the user to sign in a second time.
     return !(await this.http?.needsAnotherToken());
   }
 

@@ -15,11 +15,11 @@ import type { PendingCalls } from './pending-calls.js';
 
 export const RELATED_TASK = 'io.modelcontextprotocol/related-task';
 
-/** No person answers this many. A handler that answers by itself would otherwise be asked without end. */
+/** The most elicitations in one call. A handler that answers automatically could otherwise be asked without end. */
 const MAX_QUESTIONS = 1000;
 const questionCounts = new WeakMap<Call, number>();
 
-/** Puts a server's question to the caller, or else to the entry's handler. */
+/** Passes a server's elicitation to the caller's `onElicit`, or else to the entry's. Fills in the form's defaults. */
 async function answerFor(
   call: Call,
   { message, requestedSchema }: Question,
@@ -70,7 +70,7 @@ function relatedTaskOf(params: object): unknown {
 }
 
 /** Handles `elicitation/create`, which a server of the 2025 revisions sends in the middle of a call. */
-export class QuestionRouter {
+export class ElicitationRouter {
   private hasWarned = false;
 
   /** `onElicit` is the entry's, for a caller that has none and for a question that belongs to no call. */
@@ -82,10 +82,10 @@ export class QuestionRouter {
 
   async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
     const { onElicit } = this;
-    const pending = this.pendingCalls.callForQuestion(id, relatedTaskOf(question));
+    const pending = this.pendingCalls.callForElicitation(id, relatedTaskOf(question));
     const call = pending?.call;
     if (pending) pending.hasBegun = true;
-    signal.addEventListener('abort', () => this.pendingCalls.forgetQuestion(id));
+    signal.addEventListener('abort', () => this.pendingCalls.forgetElicitation(id));
     try {
       if (!call && onElicit) return await onElicit(question, { signal });
       if (call) {

@@ -12,8 +12,8 @@ const LONGEST_LISTEN_DELAY_MS = 45_000;
 
 /**
  * Checks that a connection still works, and keeps its stream of change notifications open. A server that has forgotten
- * its session may say so with any status and in any words, so a connection is judged by what it does: it is broken
- * once it turns down the requests that need no arguments.
+ * its session may say so with any status and in any words, so its errors are not interpreted. The connection counts as
+ * broken once the server refuses a ping or a tool list, which have no arguments that could be at fault.
  */
 export class HealthMonitor {
   private readonly heartbeatMs: number;
@@ -23,8 +23,8 @@ export class HealthMonitor {
   private checkedAt = -Infinity;
   private checking?: Promise<ConnectionError | undefined>;
   private stopped = false;
-  /** Whether a call has been turned down since the last check began. */
-  private isDoubted = false;
+  /** Whether the server has refused a call since the last check. */
+  private wasCallRefused = false;
   /** The probe that this server is known to answer. */
   private workingProbe?: Probe;
   /** When the oldest unanswered probe was sent. */
@@ -32,12 +32,12 @@ export class HealthMonitor {
 
   constructor(
     private readonly connection: RemoteConnection,
-    { heartbeatMs, isOneUsers }: { heartbeatMs: number; isOneUsers: boolean },
+    { heartbeatMs, isPerUser }: { heartbeatMs: number; isPerUser: boolean },
     private readonly onUnhealthy: (fault: ConnectionError) => void,
   ) {
     this.heartbeatMs = heartbeatMs;
     this.heartbeat = setInterval(() => {
-      if (isOneUsers && connection.pendingCalls.size === 0) return;
+      if (isPerUser && connection.pendingCalls.size === 0) return;
       if (performance.now() - connection.lastHeardAt >= heartbeatMs / 2) this.scheduleHealthCheck();
     }, heartbeatMs).unref();
   }
@@ -48,7 +48,7 @@ export class HealthMonitor {
    */
   async start(): Promise<void> {
     const isModern = this.connection.client.getProtocolEra() === 'modern';
-    if (!isModern || Object.keys(this.wantedNotices).length === 0) return;
+    if (!isModern || Object.keys(this.subscriptionFilter).length === 0) return;
     const backoff = new Backoff(FIRST_LISTEN_DELAY_MS, LONGEST_LISTEN_DELAY_MS, this.heartbeatMs);
     await settlesWithin(MIN_GAP_MS, this.listen(backoff));
   }
@@ -60,12 +60,12 @@ export class HealthMonitor {
   }
 
   /**
-   * Finds out whether a call was turned down for its own sake, or because the connection is broken. Resolves to the
-   * fault in the second case. Checks keep their distance, so it may resolve before the one that it causes.
+   * Finds out whether the server refused one call or refuses the whole connection, and resolves to the fault in the
+   * second case. Checks are at least `MIN_GAP_MS` apart, so one that comes too soon is only scheduled.
    */
   async checkAfterRefusal(): Promise<ConnectionError | undefined> {
     if (this.checking || this.stopped) return this.checking;
-    this.isDoubted = true;
+    this.wasCallRefused = true;
     if (this.untilNextCheckMs === 0) return this.check();
     this.scheduleHealthCheck();
     return undefined;
@@ -82,19 +82,21 @@ export class HealthMonitor {
         await (client.getProtocolEra() === 'modern'
           ? client.discover({ timeout })
           : client.ping({ timeout }));
-      // A list that a doubt asked for does not show that the server takes no ping.
-      if (!this.isDoubted) this.workingProbe ??= kind;
+      // If this check listed tools because a call was refused, it tells us nothing about ping support.
+      if (!this.wasCallRefused) this.workingProbe ??= kind;
       return undefined;
     } catch (error) {
       const { code } = error as { code?: unknown };
       if (code === 'REQUEST_TIMEOUT') return this.faultAfterTimeout(sentAt);
       const fault = asConnectionError(error);
-      // Both of these come from a server that has taken the request, unless it has answered that method before.
+      // Both errors show that the server is there. But if it no longer knows a method that it has answered before, it
+      // has lost the session.
       const lacksMethod = code === METHOD_NOT_FOUND && !(kind === 'list' && client.hasListed);
       if (lacksMethod || fault.status === 429) return undefined;
-      // Giving up a stream that all calls share would end those that the server is still working on.
-      const isSpared = fault.kind === 'answered' && this.connection.sharesOneStream && this.isWorking(sentAt);
-      return isSpared ? undefined : fault;
+      // Closing a stream that all calls share would end the calls that the server is still working on.
+      const mustStayOpen =
+        fault.kind === 'answered' && this.connection.sharesOneStream && this.isWorking(sentAt);
+      return mustStayOpen ? undefined : fault;
     }
   }
 
@@ -105,9 +107,9 @@ export class HealthMonitor {
     clearTimeout(this.nextListen);
   }
 
-  private get wantedNotices(): SubscriptionFilter {
+  private get subscriptionFilter(): SubscriptionFilter {
     const { client, options } = this.connection;
-    const lists = options.contentNotices
+    const lists = options.contentChanges
       ? (['tools', 'resources', 'prompts'] as const)
       : (['tools'] as const);
     const announced = lists.filter((list) => client.getServerCapabilities()?.[list]?.listChanged);
@@ -124,7 +126,7 @@ export class HealthMonitor {
     this.checkedAt = performance.now();
     return (this.checking = this.findFault().then((fault) => {
       this.checking = undefined;
-      this.isDoubted = false;
+      this.wasCallRefused = false;
       if (fault && !this.stopped) this.onUnhealthy(fault);
       return fault;
     }));
@@ -132,7 +134,7 @@ export class HealthMonitor {
 
   private async findFault(): Promise<ConnectionError | undefined> {
     // Some servers answer a ping outside of any session, so only a list shows that calls can work.
-    if (this.isDoubted && this.connection.client.hasListed) return this.probe('list');
+    if (this.wasCallRefused && this.connection.client.hasListed) return this.probe('list');
     const first = this.workingProbe ?? 'ping';
     const fault = await this.probe(first);
     // Some servers ignore a ping or fail on it, so try a tool list before giving up on the server.
@@ -165,7 +167,7 @@ export class HealthMonitor {
       this.nextListen = setTimeout(() => void this.listen(backoff), backoff.nextDelayMs()).unref();
     };
     try {
-      const { closed } = await this.connection.client.listen(this.wantedNotices);
+      const { closed } = await this.connection.client.listen(this.subscriptionFilter);
       const openedAt = performance.now();
       // The server may have announced a change while there was no stream.
       if (backoff.failures > 0) this.connection.listener?.changeAnnounced();

@@ -18,7 +18,7 @@ const BYTES_PER_TURN = 256 * 1024;
  * Says how much of a server's output to read before the event loop gets a turn. Node hands over megabytes in one go
  * when a server writes fast, and handling all their messages would keep the app's routes waiting.
  */
-export class ReadPace {
+export class ReadThrottle {
   private lines = 0;
   private bytes = 0;
 
@@ -34,7 +34,7 @@ export class ReadPace {
   }
 
   /** Call this after each portion. If it is true, wait for the next turn before reading on. */
-  takeBreak(): boolean {
+  mustPause(): boolean {
     if (this.lines < LINES_PER_TURN && this.bytes < BYTES_PER_TURN) return false;
     this.lines = this.bytes = 0;
     return true;

@@ -21,11 +21,11 @@ export interface PendingCall {
   readonly startedAt: number;
   /** Its part of the server's `maxConcurrent` and `maxPendingBytes`. */
   readonly reservation: Reservation;
-  /** The caller's HTTP headers. They are sent with its request, its answers to questions and its cancellation. */
+  /** The caller's HTTP headers. They are sent with its request, its answers to elicitations and its cancellation. */
   readonly headers?: HeaderValues;
   /** The remote task that the request is about. */
   readonly taskId?: unknown;
-  /** Whether the server has shown that it works on the call, by a report or a question. */
+  /** Whether the server has shown that it works on the call, by progress or an elicitation. */
   hasBegun?: boolean;
 }
 
@@ -34,28 +34,28 @@ export interface PendingCall {
  * SDK passes on unchanged, so that the transport can find the call.
  */
 export class PendingCalls extends Slots<PendingCall> {
-  private readonly byQuestion = new Map<RequestId, PendingCall>();
+  private readonly byElicitation = new Map<RequestId, PendingCall>();
   private abandonedAt = -Infinity;
 
   /** The call that an outgoing message belongs to. */
   callForMessage(message: JSONRPCMessage, options?: TransportSendOptions): PendingCall | undefined {
     if ('method' in message) return this.get(options?.relatedRequestId as number);
-    const pending = this.byQuestion.get(message.id as RequestId);
-    this.forgetQuestion(message.id as RequestId);
+    const pending = this.byElicitation.get(message.id as RequestId);
+    this.forgetElicitation(message.id as RequestId);
     return pending;
   }
 
   /** Records that the server's request `id` arrived on this call's response stream, and so belongs to it. */
-  noteQuestion(id: RequestId, pending: PendingCall): void {
-    this.byQuestion.set(id, pending);
+  noteElicitation(id: RequestId, pending: PendingCall): void {
+    this.byElicitation.set(id, pending);
   }
 
-  forgetQuestion(id: RequestId): void {
-    this.byQuestion.delete(id);
+  forgetElicitation(id: RequestId): void {
+    this.byElicitation.delete(id);
   }
 
   /**
-   * Records that a caller gave up. The server may still ask a question for that call, which must not reach the
+   * Records that a caller gave up. The server may still ask an elicitation for that call, which must not reach the
    * next user.
    */
   noteAbandoned({ options: { onElicit, request, auth } }: Call): void {
@@ -63,48 +63,49 @@ export class PendingCalls extends Slots<PendingCall> {
   }
 
   /**
-   * The call that a question belongs to. On a shared stream, a question of the 2025 revisions names no call. It
+   * The call that an elicitation belongs to. On a shared stream, an elicitation of the 2025 revisions names no call. It
    * goes to the only pending call, and to none if there are several or one was recently abandoned. One that
    * names a task goes to the call that waits for it.
    */
-  callForQuestion(id: RequestId, taskId?: unknown): PendingCall | undefined {
+  callForElicitation(id: RequestId, taskId?: unknown): PendingCall | undefined {
     if (taskId !== undefined)
-      return this.byQuestion.get(id) ?? this.where().find((pending) => pending.taskId === taskId);
+      return this.byElicitation.get(id) ?? this.where().find((pending) => pending.taskId === taskId);
     const isUnambiguous = this.size === 1 && performance.now() - this.abandonedAt > ABANDONED_CALL_MS;
-    return this.byQuestion.get(id) ?? (isUnambiguous ? this.where()[0] : undefined);
+    return this.byElicitation.get(id) ?? (isUnambiguous ? this.where()[0] : undefined);
   }
 }
 
 /** How long a server gets to accept a message that has no response, such as a cancellation. */
 export const DELIVERY_MS = 10_000;
-/** Requests other than questions are answered at once, so only a flood has this many open. */
+/** Requests other than elicitations are answered at once, so only a flood has this many open. */
 const MAX_OPEN_PINGS = 32;
 const MAX_PING_BYTES = 1024 * 1024;
 
-/** Whose an outgoing message is. The transport releases `share` once it no longer holds the message. */
+/** The call that an outgoing message belongs to. The transport releases `reservation` once the message has left. */
 interface Outgoing {
   readonly pending?: PendingCall;
   readonly reservation?: Reservation;
 }
 
 /**
- * Bounds what a transport holds for a server that asks without end, or does not read. An outgoing message keeps the
- * share of the call or request that caused it, so what is stuck on its way still counts after a timeout.
+ * Limits the memory that a transport holds for a server that sends requests without end, or does not read. An outgoing
+ * message keeps the reservation of the call or request that caused it, so a message that is stuck still counts after
+ * its call has timed out.
  */
-export class Traffic {
+export class FlowControl {
   private readonly pings = new InFlightLimit(MAX_OPEN_PINGS, MAX_PING_BYTES);
-  private readonly questions: InFlightLimit;
+  private readonly elicitations: InFlightLimit;
   /** The server's requests that have no answer yet. A server may use an id twice. */
   private readonly unanswered = new Map<unknown, Reservation[]>();
   private hasWarned = false;
 
-  /** A server may have as many questions open as the app may have `calls`. */
+  /** A server may have as many elicitations open as the app may have `calls`. */
   constructor(
     private readonly pendingCalls: PendingCalls,
     calls: InFlightLimit,
     private readonly log: Log,
   ) {
-    this.questions = new InFlightLimit(calls.count.limit, calls.bytes.limit);
+    this.elicitations = new InFlightLimit(calls.count.limit, calls.bytes.limit);
   }
 
   /** Whether to handle a server's message. `pending` is the call on whose response stream it came. */
@@ -115,7 +116,7 @@ export class Traffic {
       if (message.method === 'notifications/cancelled') this.settle(message.params?.requestId)?.release();
       return true;
     }
-    const limit = message.method === 'elicitation/create' ? this.questions : this.pings;
+    const limit = message.method === 'elicitation/create' ? this.elicitations : this.pings;
     const reservation = limit.reserve(memoryOf(message));
     if (!reservation) {
       if (!this.hasWarned)
@@ -124,7 +125,7 @@ export class Traffic {
       return false;
     }
     this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), reservation]);
-    if (pending) this.pendingCalls.noteQuestion(message.id, pending);
+    if (pending) this.pendingCalls.noteElicitation(message.id, pending);
     return true;
   }
 
@@ -140,7 +141,7 @@ export class Traffic {
   private settle(id: unknown): Reservation | undefined {
     const reservations = this.unanswered.get(id);
     if (reservations?.length === 1) this.unanswered.delete(id);
-    this.pendingCalls.forgetQuestion(id as RequestId);
+    this.pendingCalls.forgetElicitation(id as RequestId);
     return reservations?.pop();
   }
 }

@@ -17,8 +17,14 @@ import { ignore, MAX_DELAY_MS, settlesWithin, sleep } from '../../support/waitin
 import { SHOWS_PAGES } from '../../tool/tool-ui.js';
 import { passProgress, remoteFailure } from '../tools/remote-result.js';
 import { ConnectionError, connectionErrorOf, remoteErrorOf } from './connection.error.js';
-import { answerRound, QuestionRouter } from './elicitation.js';
-import { DELIVERY_MS, type InFlightLimit, type PendingCall, PendingCalls, Traffic } from './pending-calls.js';
+import { answerRound, ElicitationRouter } from './elicitation.js';
+import {
+  DELIVERY_MS,
+  FlowControl,
+  type InFlightLimit,
+  type PendingCall,
+  PendingCalls,
+} from './pending-calls.js';
 import { asSent, type RemoteRequest, TolerantClient } from './tolerant.client.js';
 
 const MAX_ROUNDS = 50;
@@ -33,12 +39,12 @@ export interface RemoteConnectionOptions {
   readonly onElicit?: ElicitHandler;
   /** The calls in flight to the server, over all its connections. */
   readonly calls: InFlightLimit;
-  /** Hears of changes to the server's resources and prompts. Without it, they are not listened for. */
-  readonly contentNotices?: { next(list: ContentChange['list']): void };
+  /** Is told of changes to the server's resources and prompts. Without it, the client does not subscribe to them. */
+  readonly contentChanges?: { next(list: ContentChange['list']): void };
 }
 
-/** What goes with a call, besides its arguments. */
-export type Sending = Pick<PendingCall, 'headers' | 'reservation'> & { readonly meta?: JsonObject };
+/** What is sent with a call, besides its arguments. */
+export type SendOptions = Pick<PendingCall, 'headers' | 'reservation'> & { readonly meta?: JsonObject };
 
 /** The events that a connection reports to its supervisor. */
 interface ConnectionListener {
@@ -47,14 +53,14 @@ interface ConnectionListener {
   errored(): void;
   /** The tool list may be stale. */
   toolsChanged(): void;
-  /** The server has said that its tools have changed, or may have said so unheard. */
+  /** The server has announced a change to its tools, or its notification may have been missed. */
   changeAnnounced(): void;
 }
 
 /** One connection to a server. It never reconnects: the supervisor opens a new one. */
 export class RemoteConnection {
   readonly pendingCalls = new PendingCalls();
-  readonly traffic: Traffic;
+  readonly flowControl: FlowControl;
   readonly client: TolerantClient;
   listener?: ConnectionListener;
   lastHeardAt = performance.now();
@@ -75,11 +81,11 @@ export class RemoteConnection {
     readonly options: RemoteConnectionOptions,
     versionNegotiation: VersionNegotiationOptions,
   ) {
-    const { info, openTelemetry, log, calls, contentNotices } = options;
-    this.traffic = new Traffic(this.pendingCalls, calls, log);
+    const { info, openTelemetry, log, calls, contentChanges } = options;
+    this.flowControl = new FlowControl(this.pendingCalls, calls, log);
     this.client = new TolerantClient(info, {
-      // A server may give a tool its page only for a client that can show one, which a gateway's client may be.
-      capabilities: { elicitation: { form: {} }, ...(contentNotices && SHOWS_PAGES) },
+      // A server may list a tool's MCP App only for a client that can show apps, which a gateway's client may be.
+      capabilities: { elicitation: { form: {} }, ...(contentChanges && SHOWS_PAGES) },
       extensions: [new TasksClientExtension()],
       versionNegotiation,
       openTelemetry,
@@ -88,13 +94,13 @@ export class RemoteConnection {
     this.client.setNotificationHandler('notifications/tools/list_changed', () =>
       this.listener?.changeAnnounced(),
     );
-    for (const list of contentNotices ? (['resources', 'prompts'] as const) : [])
+    for (const list of contentChanges ? (['resources', 'prompts'] as const) : [])
       this.client.setNotificationHandler(`notifications/${list}/list_changed`, () =>
-        contentNotices?.next(list),
+        contentChanges?.next(list),
       );
-    const questions = new QuestionRouter(this.pendingCalls, log, options.onElicit);
+    const elicitations = new ElicitationRouter(this.pendingCalls, log, options.onElicit);
     this.client.setRequestHandler('elicitation/create', ({ params }, { mcpReq }) =>
-      questions.answer(params as Question, mcpReq.id, mcpReq.signal),
+      elicitations.answer(params as Question, mcpReq.id, mcpReq.signal),
     );
   }
 
@@ -123,7 +129,11 @@ export class RemoteConnection {
   }
 
   /** Sends a request, answers the server's questions, and resolves to the final result. */
-  async call(request: RemoteRequest, call: Call, { headers, reservation, meta }: Sending): Promise<unknown> {
+  async call(
+    request: RemoteRequest,
+    call: Call,
+    { headers, reservation, meta }: SendOptions,
+  ): Promise<unknown> {
     const scope = new AsyncResource('McpCall');
     const { taskId } = request.params;
     const pending: PendingCall = { call, scope, headers, reservation, taskId, startedAt: performance.now() };
@@ -170,7 +180,7 @@ export class RemoteConnection {
   }
 
   /** Sends `tasks/cancel` with the headers of a call that may have been aborted. */
-  async cancelTask(taskId: string, call: Call, sending: Sending): Promise<void> {
+  async cancelTask(taskId: string, call: Call, sending: SendOptions): Promise<void> {
     const scope = new AsyncResource('McpCall');
     const slot = this.pendingCalls.add({ ...sending, call, scope, startedAt: performance.now() });
     const request = { method: 'tasks/cancel', params: { taskId } };

@@ -13,7 +13,7 @@ const SHORTEST_POLL_MS = 50;
 const LONGEST_POLL_MS = 30_000;
 const MAX_MESSAGE_LENGTH = 2000;
 
-/** How requests about a task get to its server, as the caller's. */
+/** Sends requests about a task to its server, with the caller's credentials. */
 export interface TaskChannel {
   /** Rejects with a `ToolError`. */
   ask(method: string, params: JsonObject): Promise<unknown>;
@@ -22,7 +22,7 @@ export interface TaskChannel {
   readonly onElicit?: ElicitHandler;
 }
 
-/** The answer to a call, or if that is a task, the answer that the task comes to. */
+/** The answer to a call. If that is a task, a promise of the task's result. */
 export function finalAnswer(answer: unknown, call: Call, channel: () => TaskChannel): unknown {
   const found = taskIn(answer);
   return found ? new AwaitedTask(found.task, found.is2025, call, channel()).answer() : answer;
@@ -34,8 +34,8 @@ class AwaitedTask {
   private readonly answered = new Map<string, object>();
   private reports = 0;
   private lastMessage?: string;
-  private isFollowed = true;
-  private readonly sleepers = new Set<() => void>();
+  private isPolling = true;
+  private readonly wakeUps = new Set<() => void>();
 
   constructor(
     private task: RemoteTask,
@@ -62,7 +62,7 @@ class AwaitedTask {
   private async poll(): Promise<unknown> {
     const { call } = this;
     this.report();
-    // The answer to the call has no outcome, even for a task that has ended already.
+    // Even a task that has ended needs a `tasks/get`, since the answer to the call does not hold its result.
     if (!isOver(this.task)) await this.pause();
     for (; ; await this.pause()) {
       const answer = await this.ask('tasks/get', {}, 'TOOL_FAILED');
@@ -83,7 +83,7 @@ class AwaitedTask {
     }
   }
 
-  /** In the form of 2025, this request stays open until the task ends, and brings its questions too. */
+  /** In the 2025 revisions, `tasks/result` stays open until the task ends, and delivers its elicitations too. */
   private async fetchResult(): Promise<unknown> {
     for (; ; await this.pause()) {
       const result = await this.ask('tasks/result', {});
@@ -100,14 +100,14 @@ class AwaitedTask {
     await this.ask('tasks/update', answers, 'TOOL_FAILED');
   }
 
-  /** `undefined` after a fault that may pass. The call's timeout ends a wait for a server that stays away. */
-  private async ask(method: string, params: object, alsoPassing?: ToolError['code']): Promise<unknown> {
+  /** `undefined` after a temporary fault. The call's timeout ends a wait for a server that stays away. */
+  private async ask(method: string, params: object, alsoTemporary?: ToolError['code']): Promise<unknown> {
     try {
       return await this.channel.ask(method, { taskId: this.taskId, ...params });
     } catch (error) {
       const { code, message } = error as ToolError;
-      if (code === 'UNAVAILABLE' || code === 'CONNECTION_LOST' || code === alsoPassing) return undefined;
-      // As they are, these would tell the caller that the tool did not run.
+      if (code === 'UNAVAILABLE' || code === 'CONNECTION_LOST' || code === alsoTemporary) return undefined;
+      // Passed on unchanged, these codes would tell the caller that the tool did not run.
       if (code !== 'INVALID_ARGUMENTS' && code !== 'TOOL_NOT_FOUND' && code !== 'FORBIDDEN') throw error;
       throw new ToolError(`${message} It had been started as a task, and may have run.`, {
         code: 'CONNECTION_LOST',
@@ -116,7 +116,10 @@ class AwaitedTask {
     }
   }
 
-  /** A timeout that somebody chose is restarted by a new message only. The default gives way to any sign of life. */
+  /**
+   * Reports a new status message as progress, which restarts the call's timeout. Any other answer restarts it too,
+   * unless the caller or the entry has set a timeout.
+   */
   private report(): void {
     const { call, task } = this;
     const message = task.statusMessage;
@@ -130,19 +133,19 @@ class AwaitedTask {
     return new ToolError(`${this.call.operation.displayName} ${cut(text, MAX_MESSAGE_LENGTH)}`);
   }
 
-  /** It never ends once the task is no longer followed, which is what ends the loops. */
+  /** Waits for the next poll. After `stop` it never resolves, which is what ends the loops. */
   private async pause(): Promise<void> {
     const ms = Math.min(this.task.pollMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS, this.call.timeoutMs / 3);
     let wake = ignore;
-    const woken = new Promise<void>((resolve) => this.sleepers.add((wake = resolve)));
-    if (this.isFollowed) await settlesWithin(Math.max(ms, SHORTEST_POLL_MS), woken);
-    this.sleepers.delete(wake);
-    if (!this.isFollowed) await never();
+    const woken = new Promise<void>((resolve) => this.wakeUps.add((wake = resolve)));
+    if (this.isPolling) await settlesWithin(Math.max(ms, SHORTEST_POLL_MS), woken);
+    this.wakeUps.delete(wake);
+    if (!this.isPolling) await never();
   }
 
   private stop(): void {
-    this.isFollowed = false;
-    for (const wake of this.sleepers) wake();
+    this.isPolling = false;
+    for (const wake of this.wakeUps) wake();
   }
 }
 
@@ -156,7 +159,7 @@ interface RemoteTask {
   readonly status: string;
   readonly statusMessage?: string;
   readonly pollMs?: number;
-  /** These three are only in the form of 2026. In that of 2025, `tasks/result` gives the questions and the outcome. */
+  /** These three exist only in 2026-07-28. Before that, `tasks/result` gives the elicitations and the result. */
   readonly inputRequests?: JsonObject;
   readonly result?: unknown;
   readonly errorMessage?: string;

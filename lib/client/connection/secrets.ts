@@ -68,7 +68,7 @@ const SECRET_PARAMETERS = [
 export class SentCredentials {
   private readonly values = new RecentMap<string, true>(MAX_REMEMBERED);
 
-  /** Notes those of a request, and returns the function that takes them and the earlier ones out of a text. */
+  /** Records a request's credentials. Returns a function that removes them, and the earlier ones, from a text. */
   note(
     init: RequestInit | undefined,
     added: Record<string, string | undefined> = {},
@@ -80,7 +80,8 @@ export class SentCredentials {
     const own = [['authorization', authorization], ...Object.entries(added), ...parameters].filter(
       (field): field is [string, string] => typeof field[1] === 'string',
     );
-    // Another header may name a user, and to mask it for others would tell them who has called.
+    // Remember only secret headers. Another may name a user, and masking that name for other callers would tell them
+    // who has called.
     for (const [name, value] of own) if (isSecretName(name)) this.values.set(value, true);
     return (text) =>
       withoutSecrets(

@@ -26,8 +26,8 @@ interface Timing {
   readonly heartbeatMs: number;
   /** How long the first attempt may take. Later ones get more. */
   readonly attemptMs: number;
-  /** One user's connection sends nothing while it is idle, since a thousand of them would keep both sides busy. */
-  readonly isOneUsers: boolean;
+  /** A user's connection sends nothing while it is idle, since a thousand of them would keep both sides busy. */
+  readonly isPerUser: boolean;
 }
 
 /** Where a remote server's connection stands. `unauthorized` waits for `McpConnections.finishAuth`. */
@@ -45,7 +45,7 @@ export class Supervisor {
   readonly state$ = new BehaviorSubject<McpServerState>('connecting');
   /** Why the server is not ready. */
   fault = new ConnectionError('unsent', 'it is still connecting');
-  /** It stays when the server is ready again. */
+  /** The latest fault, which is kept when the server is ready again. */
   lastFault?: ConnectionError;
   private readonly backoff = new Backoff(FIRST_DELAY_MS, LONGEST_DELAY_MS);
   private phase: Phase = { is: 'new' };
@@ -84,7 +84,7 @@ export class Supervisor {
     return this.phase.is === 'new';
   }
 
-  /** Call this when a user's connection is wanted. A list that has expired meanwhile is read again. */
+  /** Call this when a user's connection is about to be used. If its tool list has expired, that is read again. */
   noteUse(): void {
     if (this.phase.is === 'ready') this.phase.lists.noteUse();
   }
@@ -180,7 +180,7 @@ export class Supervisor {
     if (signal.aborted) return;
     const monitor = new HealthMonitor(connection, this.timing, (fault) => this.drop(connection, fault));
     const list = async (): Promise<unknown> => connection.listener && this.refresh(connection);
-    const lists = new ListTrigger(list, this.timing.isOneUsers);
+    const lists = new ListTrigger(list, this.timing.isPerUser);
     signal.addEventListener('abort', () => monitor.stop());
     connection.listener = {
       closed: (fault) => this.drop(connection, fault),
@@ -229,7 +229,7 @@ export class Supervisor {
 
   private publishState(state: McpServerState): void {
     if (state !== this.state$.value) {
-      const isNormal = state === 'closed' || (state === 'unauthorized' && this.timing.isOneUsers);
+      const isNormal = state === 'closed' || (state === 'unauthorized' && this.timing.isPerUser);
       if (state === 'ready')
         this.log.log(`It is ready, with ${this.catalog.getToolCallbacks().length} tools.`);
       else if (!isNormal) this.log.warn(`It is ${state}: ${explainToDeveloper(this.fault)}`);
@@ -240,9 +240,11 @@ export class Supervisor {
 }
 
 /** The least time between two lists that change notifications cause. */
-const NOTICE_PAUSE_MS = 100;
+const LIST_PAUSE_MS = 100;
 
-/** Decides when one connection's tools are listed again. */
+/**
+ * Decides when one connection's tools are listed again. With `waitsForUse`, an expired list waits for the next call.
+ */
 class ListTrigger {
   /** For a change that the server has announced. */
   readonly listNow: () => void;
@@ -256,7 +258,7 @@ class ListTrigger {
       coalesced(() => {
         this.isDue = false;
         return list();
-      }, NOTICE_PAUSE_MS),
+      }, LIST_PAUSE_MS),
     );
   }
 

@@ -37,8 +37,8 @@ const UNCHECKED = {
 };
 
 /**
- * The SDK refuses a whole list for one odd tool, and a whole result for one `null`. This client shows it a
- * stand-in for each, and carries the real one past its checks to ours.
+ * The SDK refuses a whole list for one invalid tool, and a whole result for one `null`. This client shows the SDK an
+ * empty result, with the real one in its `_meta`. `asSent` takes it out again, for our own more tolerant checks.
  */
 export class TolerantClient extends Client {
   /** Whether the server has answered a request for its tools on this connection. */
@@ -46,7 +46,7 @@ export class TolerantClient extends Client {
   /** Whether the era probe is over, and the handshake of the 2025 revisions has begun. */
   hasSentInitialize = false;
 
-  /** One page, less the tools that the SDK rules out for their `x-mcp-header` marks. */
+  /** One page of the tool list, without the tools that the SDK rejects for an invalid `x-mcp-header`. */
   async listPage(cursor: string | undefined, timeout: number): Promise<unknown> {
     // A server that forgets to declare its tools may still have some.
     const capabilities = this.getServerCapabilities() ?? {};
@@ -79,7 +79,7 @@ export class TolerantClient extends Client {
     options: RequestOptions,
   ): Promise<object | undefined> {
     if (tool) {
-      // Without its outputSchema, by which the SDK would check the stand-in for the result.
+      // Leave out the outputSchema, or the SDK would check the emptied result against it.
       const toolDefinition = { name: tool.name, inputSchema: tool.inputSchema };
       const asked = needsTask && this.getProtocolEra() !== 'modern' ? { ...params, task: {} } : params;
       return this.callTool(asked as CallToolRequestParams, { ...options, toolDefinition });
@@ -91,7 +91,7 @@ export class TolerantClient extends Client {
     });
   }
 
-  /** The SDK's check of a call's result would only see the stand-in, and costs a sixth of the call. */
+  /** Skips the SDK's check of a call's result, which would only see the emptied one and costs a sixth of the call. */
   override request(request: { method: string; params?: JsonObject }, ...rest: unknown[]): Promise<never> {
     if (request.method === 'initialize') {
       this.hasSentInitialize = true;
@@ -107,11 +107,11 @@ export class TolerantClient extends Client {
 
   protected override _onresponse(response: JSONRPCResponse | JSONRPCErrorResponse): void {
     super._onresponse(
-      'result' in response ? { ...response, result: this.standInFor(response.result) } : response,
+      'result' in response ? { ...response, result: this.emptied(response.result) } : response,
     );
   }
 
-  private standInFor(result: JsonObject): JsonObject {
+  private emptied(result: JsonObject): JsonObject {
     if ((result.resultType ?? 'complete') !== 'complete') return result;
     const _meta = { [AS_SENT]: result };
     const resultType = 'complete';
@@ -124,7 +124,10 @@ export class TolerantClient extends Client {
     return member ? { resultType, [member]: [], ttlMs: 0, cacheScope: 'private', _meta } : result;
   }
 
-  /** Only the tools with a mark, since the SDK checks all that it is shown in one turn of the event loop. */
+  /**
+   * The tools that have an `x-mcp-header`. The SDK gets no others, since it checks them all in one turn of the event
+   * loop.
+   */
   private checkable(entries: unknown[]): Tool[] {
     if (this.getProtocolEra() !== 'modern') return [];
     const marked = entries.filter(isNamed).filter(({ inputSchema }) => hasHeaderMark(inputSchema));

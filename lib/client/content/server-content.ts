@@ -43,7 +43,7 @@ export interface McpServerContent {
   getPrompt(name: string, args?: Record<string, string>): Promise<GetPromptResult>;
 }
 
-/** A client's handshake waits for the instructions, and some clients give it little more than this. */
+/** A client's handshake waits for the instructions, and some clients time out soon after this. */
 const INSTRUCTIONS_MS = 1000;
 
 /**
@@ -90,7 +90,7 @@ export class ServerContent implements ExposedServer {
   }
 
   served<Request extends keyof RemoteAnswers>(request: Request): Binding<RemoteAnswers[Request]> {
-    return this.binding(request, 'served', this.patienceFor(request));
+    return this.binding(request, 'served', this.servedTimeoutFor(request));
   }
 
   binding<Request extends keyof RemoteAnswers>(
@@ -115,7 +115,7 @@ export class ServerContent implements ExposedServer {
   private operationFor(request: keyof RemoteAnswers, timeoutMs?: number): Operation {
     const { name, tags, source } = this;
     const { subject, what, input, ask } = CONTENT_REQUESTS[request];
-    // Who may use none of the server's tools may not use the server.
+    // Rules for `*` restrict every tool of the server, so they restrict its resources and prompts too.
     const { scopes = [], decorators } = rulesOf(source)('*');
     const displayName = `${what} of server ${quote(name)}`;
     return {
@@ -137,7 +137,7 @@ export class ServerContent implements ExposedServer {
   }
 
   /** A gateway joins the lists and the instructions of all its servers, so a slow one must not hold them up for long. */
-  private patienceFor(request: keyof RemoteAnswers): number | undefined {
+  private servedTimeoutFor(request: keyof RemoteAnswers): number | undefined {
     if (request === 'instructions') return INSTRUCTIONS_MS;
     return request.startsWith('list')
       ? (this.source.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS)
@@ -227,7 +227,10 @@ const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAn
   },
 };
 
-/** Reads all pages, which together count as one result. An entry that clients would refuse the list for is left out. */
+/**
+ * Reads all pages of a list, which together count as one result. An invalid entry is left out, since clients would
+ * refuse the whole list for it.
+ */
 function listing<Entry>(
   method: string,
   feature: Feature,

@@ -48,7 +48,7 @@ export class AuthenticatedFetch {
   private readonly sent = new SentCredentials();
   private wantsScope = false;
   private readonly renewals: TokenRenewals;
-  /** None if callers have headers of their own, since a cookie could then sign one in as another. */
+  /** Unset if callers have headers of their own, since a cookie could then sign one caller in as another. */
   private readonly cookies?: SessionCookies;
 
   constructor(
@@ -80,7 +80,7 @@ export class AuthenticatedFetch {
     Kind: new (url: URL, options: StreamableHTTPClientTransportOptions) => Opened,
     options: StreamableHTTPClientTransportOptions = {},
   ): Opened {
-    return this.renewals.joinedBy(new Kind(this.url, { ...options, authProvider: this.entry.authProvider }));
+    return this.renewals.attachTo(new Kind(this.url, { ...options, authProvider: this.entry.authProvider }));
   }
 
   /** Rejects when the call is cut short, so that a `headers` function that hangs does not keep the call in flight. */

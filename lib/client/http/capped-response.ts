@@ -4,7 +4,7 @@ import { type Hide, parseMessage, tidyMessage } from '../../protocol/repair-serv
 import { LineSplitter } from '../../support/byte-streams.js';
 import { isObject } from '../../support/json.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
-import { NEWLINE, oversizedResponse, ReadPace } from '../connection/message-limits.js';
+import { NEWLINE, oversizedResponse, ReadThrottle } from '../connection/message-limits.js';
 
 /**
  * Limits an HTTP response, or each event of a stream, to `limit` bytes. An oversized response to the request `id`
@@ -52,7 +52,7 @@ function capEvents(
   let passed = '';
   let isOver = false;
   let unread: Buffer = Buffer.alloc(0);
-  const pace = new ReadPace();
+  const throttle = new ReadThrottle();
   const replace = (of: RequestId): void =>
     void (passed += `data: ${JSON.stringify(oversizedResponse(of))}\n\n`);
   const events = new EventFilter(limit, hide, {
@@ -67,7 +67,7 @@ function capEvents(
 
   const readUntilEvent = async (): Promise<void> => {
     while (!passed && !isOver) {
-      if (pace.takeBreak()) await setImmediate();
+      if (throttle.mustPause()) await setImmediate();
       if (unread.length === 0) {
         const { done, value } = await reader.read();
         if (done) {
@@ -75,7 +75,7 @@ function capEvents(
           isOver = true;
         } else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
       }
-      const portion = pace.portionOf(unread);
+      const portion = throttle.portionOf(unread);
       events.push(unread.subarray(0, portion));
       // Comments and skipped events hold nothing once they have ended.
       if (unread[portion - 1] === NEWLINE && unread[portion - 2] === NEWLINE) meter.endMessage();
@@ -113,8 +113,8 @@ interface EventListener {
 }
 
 /**
- * Reads an event stream ahead of the SDK, which would hold an event of any size, and throw an error for each one
- * that is no message. Passes on the events that are worth its while, tidied.
+ * Reads an event stream before the SDK does, which would buffer an event of any size, and throw an error for each event
+ * that is not a message. Messages are passed on repaired, and other data is dropped.
  */
 class EventFilter {
   private readonly lines: LineSplitter;
@@ -123,7 +123,7 @@ class EventFilter {
   private size = 0;
   private endedInReturn = false;
   private isFirstLine = true;
-  /** Whether the event's data has gone ahead of its other fields. */
+  /** Whether the event's data has been passed on already, before the event ended. */
   private hasPassedData = false;
 
   constructor(

@@ -11,16 +11,16 @@ import {
 import { Backoff } from '../../support/backoff.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError } from '../connection/connection.error.js';
-import { DELIVERY_MS, type PendingCall, type Traffic } from '../connection/pending-calls.js';
+import { DELIVERY_MS, type FlowControl, type PendingCall } from '../connection/pending-calls.js';
 import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { errorResponseIn, refusalOf } from './refusals.js';
 
 const CLOSE_GRACE_MS = 1000;
 /** Sent through the main transport, which stores the session id and holds the notification streams. */
 const MAIN_TRANSPORT_METHODS = ['initialize', 'notifications/initialized', 'subscriptions/listen'];
-const forNotices = (): object => streamBackoff(400, 30_000, Infinity);
+const notificationBackoff = (): object => streamBackoff(400, 30_000, Infinity);
 /** A server may end a call's stream and be polled for the rest, so these delays stay short. */
-const forResponse = (): object => streamBackoff(80, 1000, 2);
+const responseBackoff = (): object => streamBackoff(80, 1000, 2);
 
 /**
  * Streamable HTTP, with one of the SDK's transports for each request. A shared one would drop a caller's own
@@ -41,13 +41,13 @@ export class HttpTransport implements Transport {
 
   constructor(
     private readonly http: AuthenticatedFetch,
-    private readonly traffic: Traffic,
+    private readonly flowControl: FlowControl,
   ) {
     this.main = http.open(StreamableHTTPClientTransport, {
       fetch: acceptingInitialized(http.fetchFor()),
-      ...forNotices(),
+      ...notificationBackoff(),
     });
-    this.main.onmessage = (message) => traffic.admits(message) && this.onmessage?.(message);
+    this.main.onmessage = (message) => flowControl.admits(message) && this.onmessage?.(message);
     this.main.onerror = (error) => this.onerror?.(error);
   }
 
@@ -66,7 +66,7 @@ export class HttpTransport implements Transport {
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if ('method' in message && MAIN_TRANSPORT_METHODS.includes(message.method))
       return this.post(this.main, message, options);
-    const { pending, reservation } = this.traffic.outgoing(message, options);
+    const { pending, reservation } = this.flowControl.outgoing(message, options);
     try {
       await ('method' in message && 'id' in message
         ? this.request(message, pending, options)
@@ -109,16 +109,16 @@ export class HttpTransport implements Transport {
       const abandon = (): void => void transport.close().then(resolve);
       let streams = false;
       let closeTimer: NodeJS.Timeout | undefined;
-      // An error that names no request is this one's answer, if its response holds no other.
-      let lastResort: JSONRPCMessage | undefined;
-      const takeLastResort = (): void => lastResort && transport.onmessage?.(lastResort);
+      // An error without an id counts as this request's answer, if the HTTP response holds no other.
+      let errorWithoutId: JSONRPCMessage | undefined;
+      const useErrorWithoutId = (): void => errorWithoutId && transport.onmessage?.(errorWithoutId);
       const onRequestStreamEnd = (): void => {
-        takeLastResort();
+        useErrorWithoutId();
         if (closeTimer) clearTimeout(closeTimer);
         else reject(new ConnectionError('lost', 'its response was cut off'));
       };
       const answered = (): void => {
-        lastResort = undefined;
+        errorWithoutId = undefined;
         resolve();
         // The server should end the stream now. Give it time, since aborting would keep the socket from being
         // reused.
@@ -127,16 +127,17 @@ export class HttpTransport implements Transport {
       this.openRequests.set(id, abandon);
       options?.requestSignal?.addEventListener('abort', abandon);
       transport.onmessage = (received) => {
-        if ('error' in received && received.id === undefined) return void (lastResort = { ...received, id });
+        if ('error' in received && received.id === undefined)
+          return void (errorWithoutId = { ...received, id });
         if (!('method' in received)) answered();
-        if (this.traffic.admits(received, pending)) this.onmessage?.(received);
+        if (this.flowControl.admits(received, pending)) this.onmessage?.(received);
       };
       transport
         .start()
         .then(() => this.post(transport, message, { headers: options?.headers, onRequestStreamEnd }))
         .then(
           () => {
-            takeLastResort();
+            useErrorWithoutId();
             streams = true;
           },
           (error: unknown) => {
@@ -153,7 +154,7 @@ export class HttpTransport implements Transport {
       fetch: this.http.fetchFor(pending, id),
       sessionId: this.main.sessionId,
       protocolVersion: this.main.protocolVersion,
-      ...forResponse(),
+      ...responseBackoff(),
     });
   }
 
@@ -188,15 +189,15 @@ function isHandshake(message: JSONRPCMessage): boolean {
 const INITIALIZED = '"method":"notifications/initialized"';
 
 /**
- * Shows the SDK a 202 for `notifications/initialized`, since it opens the stream of change notices after no other
- * status. Servers also answer 200 or 204, or 400 if they do not know the message. Whether the session works is left
- * to the next request.
+ * Shows the SDK a 202 for `notifications/initialized`, since it opens the notification stream after no other status.
+ * Servers also answer 200 or 204, or 400 if they do not know the message. The next request shows whether the session
+ * works.
  */
 function acceptingInitialized(send: FetchLike): FetchLike {
   return async (url, init) => {
     const response = await send(url, init);
-    const isNotice = typeof init?.body === 'string' && init.body.includes(INITIALIZED);
-    if (!isNotice || !(response.ok || response.status === 400)) return response;
+    const isInitialized = typeof init?.body === 'string' && init.body.includes(INITIALIZED);
+    if (!isInitialized || !(response.ok || response.status === 400)) return response;
     await response.body?.cancel().catch(ignore);
     return new Response(null, { status: 202 });
   };

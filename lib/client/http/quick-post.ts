@@ -7,7 +7,7 @@ import { SMALL_MESSAGE_BYTES } from './capped-response.js';
 import loadHttpPackages from './http-packages.cjs';
 
 /** What `fetch` would add. Some firewalls refuse a request without a user agent. */
-const USUAL_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
+const FETCH_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
 const DECODERS = new Map<unknown, () => Transform>([
   ['gzip', createUnzip],
   ['x-gzip', createUnzip],
@@ -18,17 +18,20 @@ const WITHOUT_BODY = [204, 205, 304];
 
 let undici: ReturnType<typeof loadHttpPackages> | undefined;
 
-/** What to post a call's messages with. An app that has replaced `fetch`, as mocks and some proxies do, keeps it. */
+/**
+ * What to post a call's messages with. An app that has replaced `fetch`, as mocks and some proxies do, keeps its own.
+ * Only the source text tells Node's `fetch` from one that was put in place before this package was imported.
+ */
 export function fetchForCalls(): FetchLike {
   return String(fetch).includes("require('internal/deps/undici/undici')") ? quickPost : fetch;
 }
 
 /**
- * A POST through undici's own interface, which costs a fraction of `fetch`. It uses the same dispatcher, and so the same
- * sockets and proxy. It follows no redirect, since the SDK does that itself.
+ * A POST through undici's own interface, which more than halves the CPU time of a call. It uses the same dispatcher as
+ * `fetch`, and so the same sockets and proxy. It follows no redirect, since the SDK does that itself.
  */
 const quickPost: FetchLike = async (url, init = {}) => {
-  const sent: Record<string, string> = { ...USUAL_HEADERS };
+  const sent: Record<string, string> = { ...FETCH_HEADERS };
   for (const [name, value] of init.headers as Headers) if (name !== 'host') sent[name] = value;
   const answer = await (undici ??= loadHttpPackages()).request(url, {
     method: 'POST',
@@ -43,7 +46,7 @@ const quickPost: FetchLike = async (url, init = {}) => {
   body.on('error', ignore);
   const isSmall = !given['content-encoding'] && Number(given['content-length']) <= SMALL_MESSAGE_BYTES;
   if (status === 200 && isSmall && String(given['content-type']).startsWith('application/json'))
-    return usualResponse(given, await body.text());
+    return smallJsonResponse(given, await body.text());
 
   const headers = new Headers();
   for (const name in given) for (const value of valuesOf(given[name])) headers.append(name, value);
@@ -53,7 +56,7 @@ const quickPost: FetchLike = async (url, init = {}) => {
 };
 
 /** A small JSON answer needs neither a web stream nor `Headers`, and the SDK reads no more of it than this. */
-function usualResponse(given: IncomingHttpHeaders, text: string): Response {
+function smallJsonResponse(given: IncomingHttpHeaders, text: string): Response {
   const headers = {
     get: (name: string) => valuesOf(given[name]).join(', ') || null,
     getSetCookie: () => valuesOf(given['set-cookie']),

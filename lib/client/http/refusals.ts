@@ -37,7 +37,10 @@ export function refusalOf(error: unknown, inSession: boolean, id?: RequestId): u
   return isAnswer ? new ConnectionError(kind, message, { status, answer: tidyError(said, String) }) : error;
 }
 
-/** The response that a refusal stands for, if the SDK has to see it: the request was wrong, and not the connection. */
+/**
+ * The JSON-RPC error inside an HTTP error, if it blames the request and not the connection. The SDK gets it as a
+ * response.
+ */
 export function errorResponseIn(error: unknown, id: RequestId): JSONRPCMessage | undefined {
   const answer = remoteErrorOf(error);
   const isAboutRequest = answer?.code === INVALID_PARAMS || answer?.code === METHOD_NOT_FOUND;
@@ -78,12 +81,12 @@ export async function sendPastDraining(
 ): Promise<Response> {
   let response = await send(init);
   if (response.status !== 503) return response;
-  const deadline = performance.now() + patienceOf(call);
+  const deadline = performance.now() + retryTimeOf(call);
   const backoff = new Backoff(FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
   for (let sends = 1; ; sends++) {
     // Any other 503 may come from a proxy that gave up on a running tool.
     const reason = await reasonOf(response);
-    // Sending a large request again at once would only add to the load.
+    // SendOptions a large request again at once would only add to the load.
     if (call && reason === 'too-busy') throw new ConnectionError('refused', 'it is too busy');
     if (reason !== 'shutting-down') return response;
     const pause = backoff.nextDelayMs();
@@ -98,8 +101,11 @@ export async function sendPastDraining(
   }
 }
 
-/** Less than the call's timeout, so that it fails with `UNAVAILABLE`, which says that it did not run. */
-function patienceOf(call?: Call): number {
+/**
+ * How long to keep retrying. It is less than the call's timeout, so that the call fails with `UNAVAILABLE`, which says
+ * that it did not run.
+ */
+function retryTimeOf(call?: Call): number {
   if (!call) return Infinity;
   // A call that is past its first timeout has had that restarted, by progress or a question.
   return 0.8 * (call.timeLeftMs > 0 ? call.timeLeftMs : call.timeoutMs);

@@ -8,7 +8,7 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 import { ignore } from '../../support/waiting.js';
-import { DELIVERY_MS, type PendingCall, type Traffic } from '../connection/pending-calls.js';
+import { DELIVERY_MS, type FlowControl, type PendingCall } from '../connection/pending-calls.js';
 import type { AuthenticatedFetch } from './authenticated-fetch.js';
 import { refusalOf } from './refusals.js';
 
@@ -31,7 +31,7 @@ export class SseTransport implements Transport {
 
   constructor(
     private readonly http: AuthenticatedFetch,
-    private readonly traffic: Traffic,
+    private readonly flowControl: FlowControl,
   ) {
     const prefix = new ProxyPrefix(http.url);
     this.inner = http.open(SSEClientTransport, {
@@ -42,7 +42,7 @@ export class SseTransport implements Transport {
         return prefix.post(url, (target) => send(target, { ...init, signal: post.controller.signal }));
       },
     });
-    this.inner.onmessage = (message) => traffic.admits(message) && this.onmessage?.(message);
+    this.inner.onmessage = (message) => flowControl.admits(message) && this.onmessage?.(message);
     this.inner.onclose = () => this.onclose?.();
     this.inner.onerror = (error) => {
       if (error instanceof UnauthorizedError) this.http.unauthorizedTransport = this.inner;
@@ -63,7 +63,7 @@ export class SseTransport implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const body = JSON.stringify(message);
-    const { pending, reservation } = this.traffic.outgoing(message, options);
+    const { pending, reservation } = this.flowControl.outgoing(message, options);
     const post: Post = { pending, controller: new AbortController() };
     const id = 'method' in message && 'id' in message ? message.id : undefined;
     this.postsByBody.set(body, post);

@@ -11,7 +11,7 @@ import { ignore, settlesWithin } from '../../support/waiting.js';
 
 type Holder = { _authProvider?: AuthProvider };
 
-// On import, since each request has a transport of its own. These two are never started.
+// Checked once, on import, since each request has a transport of its own. These two transports are never started.
 for (const Kind of [StreamableHTTPClientTransport, SSEClientTransport]) {
   const authProvider = { tokens: ignore, clientInformation: ignore } as unknown as OAuthClientProvider;
   const { _authProvider } = new Kind(new URL('http://probe.invalid'), { authProvider }) as unknown as Holder;
@@ -22,18 +22,18 @@ for (const Kind of [StreamableHTTPClientTransport, SSEClientTransport]) {
 }
 
 /**
- * Has the requests that find a token expired share one renewal. In the SDK each would spend the same refresh
- * token, and where those rotate, all but the first would fail and wipe the sign-in.
+ * Lets the requests that find a token expired share one renewal. In the SDK each would spend the same refresh token.
+ * Where refresh tokens rotate, all but the first would fail, and the SDK would delete the tokens.
  */
 export class TokenRenewals {
   private readonly byToken = new Map<string | undefined, Promise<void>>();
   private finished = 0;
 
-  /** A renewal that takes longer than `patienceMs` may never end, so no more requests join it. */
-  constructor(private readonly patienceMs: number) {}
+  /** A renewal that takes longer than `timeoutMs` may never end, so no more requests join it. */
+  constructor(private readonly timeoutMs: number) {}
 
-  /** The SDK adapts an OAuth provider itself, and keeps the step after a 401 private. */
-  joinedBy<Joined extends Transport>(transport: Joined): Joined {
+  /** Makes a transport share its renewals. The SDK's step after a 401 is private, so this wraps `_authProvider`. */
+  attachTo<Attached extends Transport>(transport: Attached): Attached {
     const holder = transport as Holder;
     const own = holder._authProvider;
     if (!own?.onUnauthorized) return transport;
@@ -43,7 +43,7 @@ export class TokenRenewals {
       onUnauthorized: (context) => {
         const { token, after } = sent;
         return this.share(token, async () => {
-          // Some providers make a new token each time, so another one alone proves no renewal.
+          // Some providers make a new token on every call, so a different token alone does not prove a renewal.
           const isRenewed = this.finished > after && (await own.token()) !== token;
           if (!isRenewed) await own.onUnauthorized?.(context);
         });
@@ -62,7 +62,7 @@ export class TokenRenewals {
       })
       .finally(() => this.finished++);
     this.byToken.set(expired, renewal);
-    void settlesWithin(this.patienceMs, renewal.catch(ignore)).then(() => this.byToken.delete(expired));
+    void settlesWithin(this.timeoutMs, renewal.catch(ignore)).then(() => this.byToken.delete(expired));
     return renewal;
   }
 }

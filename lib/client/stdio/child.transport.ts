@@ -14,17 +14,20 @@ import { isObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
-import { oversizedResponse, ReadPace } from '../connection/message-limits.js';
-import type { Traffic } from '../connection/pending-calls.js';
+import { oversizedResponse, ReadThrottle } from '../connection/message-limits.js';
+import type { FlowControl } from '../connection/pending-calls.js';
 import { secretsWithin, withoutSecrets } from '../connection/secrets.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { ProcessTree } from './process-tree.js';
 
 const TAIL_LENGTH = 4000;
 const TAIL_LINES = 20;
-const LAST_WORDS_MS = 200;
+const LAST_OUTPUT_MS = 200;
 
-/** Stdio to a child. Unlike the SDK's, it outlives a huge message, says why the child ended, and leaves none behind. */
+/**
+ * Stdio to a child process. Unlike the SDK's transport, it survives an oversized message, reports why the child ended,
+ * and leaves no process behind.
+ */
 export class ChildTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onerror?: (error: Error) => void;
@@ -46,7 +49,7 @@ export class ChildTransport implements Transport {
   constructor(
     private readonly entry: StdioServerEntry,
     private readonly limit: number,
-    private readonly traffic?: Traffic,
+    private readonly flowControl?: FlowControl,
   ) {}
 
   async start(): Promise<void> {
@@ -61,27 +64,27 @@ export class ChildTransport implements Transport {
       discarded: (id) => id !== undefined && this.onmessage?.(oversizedResponse(id)),
     });
     child.stdin.on('error', ignore);
-    readPaced(child.stdout.on('error', ignore), lines);
+    readThrottled(child.stdout.on('error', ignore), lines);
     child.stderr.setEncoding('utf8').on('error', ignore);
     child.stderr.on('data', (text: string) => (this.stderr = (this.stderr + text).slice(-TAIL_LENGTH)));
 
-    // What the child started may hold its pipes open, so no event is waited for long.
+    // Processes that the child started may hold its pipes open, so wait only briefly for them to close.
     const drained = once(child, 'close').catch(ignore);
     const signs = [exited, once(child.stdout, 'end'), once(child.stdin, 'close')];
     this.end = Promise.race(signs)
       .catch(ignore)
-      .then(() => settlesWithin(LAST_WORDS_MS, drained))
+      .then(() => settlesWithin(LAST_OUTPUT_MS, drained))
       .then(() => this.ended());
     void this.end.then(async (fault) => {
       lines.flush();
-      // Those whose message never left hear that first.
+      // Fail the unsent calls before the others, so that they are reported as safe to retry.
       await new Promise(setImmediate);
       if (!this.closing) this.onerror?.(fault);
       await this.close();
     });
   }
 
-  /** A write that fails may have got through in part. Its request is lost with the connection, not unsent. */
+  /** A write that fails may have got through in part, so its request counts as lost and not as unsent. */
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     const stdin = this.tree?.child.stdin;
     if (!stdin?.writable) {
@@ -95,7 +98,7 @@ export class ChildTransport implements Transport {
     }
     const line = `${JSON.stringify(message)}\n`;
     // The callback comes once the pipe has taken the line, or has been destroyed.
-    stdin.write(line, this.traffic?.outgoing(message, options).reservation?.release);
+    stdin.write(line, this.flowControl?.outgoing(message, options).reservation?.release);
   }
 
   close(): Promise<void> {
@@ -118,7 +121,7 @@ export class ChildTransport implements Transport {
       if (!isObject(given) || given.jsonrpc !== '2.0') continue;
       try {
         const message = tidyMessage(given, this.hide) as JSONRPCMessage;
-        if (this.traffic?.admits(message) ?? true) this.onmessage?.(message);
+        if (this.flowControl?.admits(message) ?? true) this.onmessage?.(message);
       } catch (error) {
         // A message may nest too deeply for the stack. Thrown from a stream's event, that would end the app.
         this.onerror?.(error as Error);
@@ -151,12 +154,12 @@ export class ChildTransport implements Transport {
   }
 }
 
-function readPaced(output: Readable, lines: LineSplitter): void {
-  const pace = new ReadPace();
+function readThrottled(output: Readable, lines: LineSplitter): void {
+  const throttle = new ReadThrottle();
   output.on('data', (chunk: Buffer) => {
-    const portion = pace.portionOf(chunk);
+    const portion = throttle.portionOf(chunk);
     lines.push(portion < chunk.length ? chunk.subarray(0, portion) : chunk);
-    if (!pace.takeBreak()) return;
+    if (!throttle.mustPause()) return;
     output.pause();
     if (portion < chunk.length) output.unshift(chunk.subarray(portion));
     setImmediate(() => output.resume());

@@ -89,7 +89,7 @@ function callToolOn(
   const params = { name, arguments: args };
   const options = {
     signal: call.signal,
-    // The call keeps the time. The SDK's own 60 s would cut a longer one short.
+    // The call has its own timeout. The SDK's default of 60 s would cut a longer one short.
     ...(isSdk && { timeout: MAX_DELAY_MS }),
     ...(call.options.onProgress && { onprogress: (report: ToolProgress) => passProgress(report, call) }),
   };

@@ -9,7 +9,10 @@ import type { FixedArguments } from '../server-entry.js';
 /** The keywords whose schemas describe the same object as the schema that holds them. */
 const SAME_OBJECT = ['allOf', 'anyOf', 'oneOf', 'then', 'else'];
 
-/** An input schema as callers see it. Throws if it lacks one of the arguments, which then would fix nothing. */
+/**
+ * An input schema without the fixed arguments. Throws if it lacks one, since a misspelt name would leave the real
+ * argument open to callers.
+ */
 export function withoutArguments(schema: JsonSchema, names: readonly string[]): JsonSchema {
   const missing = names.find((name) => !Object.hasOwn(Object(schema.properties), name));
   if (missing !== undefined)

@@ -19,7 +19,10 @@ export class LockedTools {
     return all?.sort((a, b) => a.length - b.length)[0];
   }
 
-  /** Throws unless the lock file has the tool as it is listed. No model reads icons, so other ones are only left out. */
+  /**
+   * Throws unless the lock file has the tool as it is listed. If only the icons differ, they are dropped, since no
+   * model reads them.
+   */
   admit(tool: Tool): Tool {
     const differences = this.differencesOf(tool);
     if (differences?.length === 0) return tool;
@@ -36,7 +39,7 @@ const HINTS = ['readOnlyHint', 'destructiveHint', 'idempotentHint', 'openWorldHi
 /** Servers write these lists from sets, whose order may change with every start. */
 const UNORDERED = ['required', 'enum', 'type'];
 
-/** A copy of a tool in one spelling, so that two which mean the same give the same JSON. */
+/** A copy of a tool with its keys and sets sorted, so that two equivalent tools give the same JSON. */
 export function canonicalTool(tool: Tool): Tool {
   const meta = withoutMarks(tool._meta ?? {});
   const { name, title, description, ...rest } = JSON.parse(

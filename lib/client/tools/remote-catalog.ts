@@ -11,14 +11,14 @@ import type { RemoteList } from './list-pages.js';
 import { isNamed } from './listed-tool.js';
 import { differencesBetween } from './locked-tools.js';
 import { type RemoteTool, type ToolFactory, ToolList } from './tool-factory.js';
-import { renameSuspicion, unmatchedWarning } from './tool-rules.js';
+import { possibleRenames, unmatchedWarning } from './tool-rules.js';
 
 const MIN_TTL_MS = 1000;
 /** The pause between two list requests, so that a flood of change notifications causes few of them. */
 const LIST_GAP_MS = 100;
 const MAX_CHANGES_LOGGED = 20;
 
-/** The last good list of a server's tools, as one connection gets it. */
+/** The last tool list that one client has read. It reads the list again when that expires. */
 export class RemoteCatalog extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
@@ -92,8 +92,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
   }
 
   /**
-   * A `ttlMs` says when a list may be stale, and is no request to be polled. While lists bring nothing new, a short
-   * one doubles up to the usual interval. The jitter keeps replicas from asking in step.
+   * How long to wait before the next list. A `ttlMs` only says when a list may be stale, so while lists bring nothing
+   * new, a short one doubles up to the usual interval. The jitter only adds, since no list is due before its `ttlMs`.
    */
   private freshForMs(ttlMs = this.listing.pollMs): number {
     const leastMs = Math.max(ttlMs, Math.min(MIN_TTL_MS, this.listing.pollMs));
@@ -129,10 +129,13 @@ export class RemoteCatalog extends ToolCallbackProvider {
     });
   }
 
-  /** Returns the warning, if any are withheld. A user's own list may lack a tool for good reason, and a lock file names each. */
+  /**
+   * Withholds the tools that may be a restricted one under a new name, and returns a warning if there are any. It skips
+   * a user's list, which may lack a tool for good reason, and a locked list, which admits no new name anyway.
+   */
   private withholdRenamed(listed: Map<string, RemoteTool>, names: ReadonlySet<string>): string | undefined {
     const { source } = this.factory;
-    const whyWithheld = source.perUser || source.locked ? undefined : renameSuspicion(names, source);
+    const whyWithheld = source.perUser || source.locked ? undefined : possibleRenames(names, source);
     let warning: string | undefined;
     for (const [name, tool] of whyWithheld ? listed : []) {
       const withheld = tool.callback && whyWithheld?.(name);
@@ -150,7 +153,7 @@ export class RemoteCatalog extends ToolCallbackProvider {
     if (change) this.changes.next(change);
   }
 
-  /** A tool that a team has reviewed may turn into another one while the app runs. */
+  /** Logs how the list has changed, since a server may redefine a tool that a team has reviewed while the app runs. */
   private logChanges(next: ToolList['listed']): void {
     const changes: string[] = [];
     for (const [name, { listed }] of next) {

@@ -27,7 +27,10 @@ import { OVERSIZED } from '../connection/message-limits.js';
 
 const SMALLEST_BLOCK_BYTES = JSON.stringify(textBlock('')).length;
 
-/** Maps what a remote server answered to `tools/call`. With `servedAs`, its links are those of the gateway for that server. */
+/**
+ * Maps a server's answer to `tools/call`. With `servedAs`, resource links are rewritten to the gateway's URIs for that
+ * server.
+ */
 export async function remoteResult(
   answer: unknown,
   call: Call,
@@ -89,7 +92,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   if (error instanceof ToolError) return error;
   const { displayName } = call.operation;
   const fault = connectionErrorOf(error);
-  if (fault && fault.kind !== 'answered' && !isToolsOwn(fault)) return faultError(displayName, fault);
+  if (fault && fault.kind !== 'answered' && !wrapsAnswer(fault)) return faultError(displayName, fault);
 
   const answer = remoteErrorOf(error);
   const { code } = answer ?? (isObject(error) ? error : {});
@@ -112,8 +115,11 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   return new ToolError(`${displayName} failed: ${message}`, { cause: error });
 }
 
-/** Whether an HTTP error is only the wrapping of the server's answer. The statuses left out mean more than that. */
-function isToolsOwn({ kind, status, answer }: ConnectionError): boolean {
+/**
+ * Whether an HTTP error only wraps the server's JSON-RPC error. Other statuses say something about the connection or
+ * the sign-in.
+ */
+function wrapsAnswer({ kind, status, answer }: ConnectionError): boolean {
   return answer !== undefined && (status === 500 || status === 424 || (kind === 'refused' && status !== 429));
 }
 

@@ -27,7 +27,7 @@ export interface CalledTool {
   readonly needsTask: boolean;
 }
 
-/** A server, as its tools see it. */
+/** The options of an entry or an adapter that shape its tools, and the way to call them. */
 export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   readonly name: string;
   readonly expose?: boolean | 'all';
@@ -38,13 +38,18 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly perUser?: unknown;
   /** With a `lockFile`, the only tools that are let in. */
   readonly locked?: LockedTools;
-  /** The app's, so that the registry need not bind thousands of tools again in one turn of the event loop. */
+  /**
+   * The app's policy. Tools are bound to it as they are made, or the registry would bind thousands in one turn of the
+   * event loop.
+   */
   readonly policy?: Policy;
   /** Resolves to the server's answer, unchecked. */
   send(target: CalledTool, args: JsonObject, call: Call): Promise<unknown>;
 }
 
-/** Makes a server's tools. Equal entries give one tool and equal schemas one check, however many users list them. */
+/**
+ * Makes a server's tools. Equal entries share one tool, and equal schemas one validator, however many users list them.
+ */
 export class ToolFactory {
   readonly names: ToolNames;
   private readonly rulesFor: (name?: string) => ToolRules;
@@ -80,10 +85,10 @@ export class ToolFactory {
   }
 
   /**
-   * Stands for a tool whose definition the server has yet to give. Its call meets the scopes and guards, and then fails
-   * with `error`. It claims to be read-only, so that a guard which goes by that hint refuses nobody on a guess.
+   * A placeholder for a tool that the server has not listed yet. A call to it passes the scopes and guards, and then
+   * fails with `error`. It claims to be read-only, so that a guard which reads that hint refuses nobody on a guess.
    */
-  standIn(
+  placeholder(
     name: string,
     error?: unknown,
     rules = this.rulesFor(this.names.ownName(name) ?? '*'),
@@ -97,9 +102,11 @@ export class ToolFactory {
     return createTool(operation, this.source.policy);
   }
 
-  /** Stands for the server's list of tools, under the rules that hold for all of them. */
-  get listStandIn(): ToolCallback {
-    return (this.forList ??= this.standIn(`${this.source.name}__tools`, undefined, this.rulesFor('*')));
+  /**
+   * A placeholder with the rules that hold for all of the server's tools. A caller has to pass it to get their list.
+   */
+  get listPlaceholder(): ToolCallback {
+    return (this.forList ??= this.placeholder(`${this.source.name}__tools`, undefined, this.rulesFor('*')));
   }
 
   private build(entry: ListEntry): { listed: Tool; callback: ToolCallback } {

@@ -42,7 +42,7 @@ export function rulesOf(server: AccessRules & { tools?: ToolOverrides }): (name?
   };
 }
 
-/** The user is asked if any of them wants it, in the words of the first that does. */
+/** Joins several `confirm` rules. The user is asked if any rule wants it, with the text of the first that does. */
 function anyOf(wanted: Confirmation<never>[]): Confirmation<unknown> | undefined {
   if (wanted.length <= 1) return wanted[0] as Confirmation<unknown> | undefined;
   return async (input, context) => {
@@ -71,12 +71,12 @@ export class ToolNames {
     this.taken = new Set(this.given.values());
   }
 
-  /** The name that a tool gets, unless it is withheld. */
+  /** A tool's name in the registry, without the check of `registryName`. */
   wantedName(own: string): string {
     return this.given.get(own) ?? (this.prefix === undefined ? own : modelSafeName(this.prefix + own));
   }
 
-  /** Throws for a tool that would pass for one which the app has renamed. */
+  /** Throws if an override gives this name to another tool, which this one would then pass for. */
   registryName(own: string): string {
     const name = this.wantedName(own);
     if (!this.given.has(own) && this.taken.has(name))
@@ -84,7 +84,7 @@ export class ToolNames {
     return name;
   }
 
-  /** The server's own name for a tool of the registry, unless that had to be altered. */
+  /** The server's own name for a tool of the registry. `undefined` if the name was altered to be safe for models. */
   ownName(name: string): string | undefined {
     for (const [own, given] of this.given) if (given === name) return own;
     const own = name.slice(this.prefix?.length);
@@ -103,10 +103,11 @@ export class ToolNames {
 }
 
 /**
- * Says why a tool is withheld, while a rule that restricts a tool by its exact name matches nothing. That tool may have
- * been renamed, and any tool that the entry does not name may be it.
+ * If a rule restricts a tool by its exact name and matches nothing, that tool may have been renamed, and would run
+ * unrestricted. Every tool that the entry does not name is then withheld. Returns a function that gives the reason for
+ * such a tool.
  */
-export function renameSuspicion(
+export function possibleRenames(
   names: ReadonlySet<string>,
   { include = [], tools = {} }: Selection & { tools?: ToolOverrides },
 ): ((name: string) => string | undefined) | undefined {

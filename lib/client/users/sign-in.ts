@@ -15,7 +15,7 @@ export function isInteractive(provider: unknown): provider is OAuthClientProvide
   return isObject(provider) && 'tokens' in provider && Boolean(provider.redirectUrl);
 }
 
-/** The user of one connection: who was last seen of them, and where they have to sign in. */
+/** The user of one connection: their latest caller, and their open sign-in. */
 export class ConnectionUser {
   /** The latest caller. Connecting, listing and pings are done as that caller, so a new token is used for them too. */
   caller: Caller = {};
@@ -66,7 +66,7 @@ function withoutBody(request: unknown): unknown {
 
 /** Saved in place of a verifier that has been used. A provider need not be able to delete one. */
 const NO_VERIFIER = '';
-const PASSING_ERRORS = ['server_error', 'temporarily_unavailable', 'too_many_requests'];
+const TEMPORARY_ERRORS = ['server_error', 'temporarily_unavailable', 'too_many_requests'];
 
 /**
  * One user's OAuth code flow. The SDK makes a new PKCE verifier after each 401, which breaks the link that the user
@@ -110,7 +110,7 @@ class SignIn {
   }
 
   /** Whether there is no token to try, and the link still works. Another replica, or the store, may change either. */
-  async isAwaited(): Promise<boolean> {
+  async isPending(): Promise<boolean> {
     const [tokens, verifier] = await Promise.all([this.provider.tokens(), this.storedVerifier()]);
     return !tokens && verifier === this.link?.verifier;
   }
@@ -143,7 +143,7 @@ class SignIn {
     await this.own.redirectToAuthorization(url);
   }
 
-  /** Spares tokens other than those that were turned down, such as the ones that another replica has just got. */
+  /** Deletes the stored tokens only if they are the refused ones. Another replica may just have stored new ones. */
   private async dropTokens(): Promise<void> {
     const { spent } = this;
     if (!spent) return;
@@ -160,7 +160,10 @@ class SignIn {
     }
   }
 
-  /** Two steps at once would each make a verifier, or spend one code twice, for which a server revokes the grant. */
+  /**
+   * Runs one step at a time. Two at once would each make a verifier, or spend one code twice, for which a server
+   * revokes the grant.
+   */
   private inOrder(step: () => Promise<void>): Promise<void> {
     const done = this.lastStep.then(step);
     this.lastStep = done.catch(ignore);
@@ -172,7 +175,7 @@ class SignIn {
 function exchangeError(failed: string, cause: unknown): ToolError {
   const { kind, message } = asConnectionError(cause);
   const answer = cause instanceof OAuthError ? cause.code : undefined;
-  const isDown = answer ? PASSING_ERRORS.includes(answer) : kind === 'unsent' || kind === 'lost';
+  const isDown = answer ? TEMPORARY_ERRORS.includes(answer) : kind === 'unsent' || kind === 'lost';
   const why = answer ? `the answer was ${quote(answer)}` : message;
   return new ToolError(`${failed}: ${why}.`, { code: isDown ? 'UNAVAILABLE' : 'FORBIDDEN', cause });
 }

@@ -20,9 +20,10 @@ const OWN_PROVIDER =
 const NO_KEY =
   "nothing says who its users are, and a guess could give one user's account to another. Add a key, with the tenant in it if ids repeat between tenants: perUser: { key: ({ request }) => request?.user?.id }. Setting server.identify or server.auth does it for all servers.";
 
-interface Member {
+/** One user's open client. */
+interface PooledClient {
   readonly key: string;
-  readonly env: Resolved['env'];
+  readonly env: UserCredentials['env'];
   readonly client: RemoteClient;
   readonly user: ConnectionUser;
   readonly idle: NodeJS.Timeout;
@@ -30,7 +31,10 @@ interface Member {
   holders: number;
   /** The pool's count of uses at its last one. */
   lastUse: number;
-  /** Whether somebody has been given a list without its tools, or with them. Until then a change is no news. */
+  /**
+   * Whether a caller has used the client. Until then nobody holds a list that could be stale, so changes are not
+   * announced.
+   */
   hasBeenSeen: boolean;
 }
 
@@ -38,14 +42,14 @@ interface Member {
 export class UserPool {
   /** Emits the topic of a user whose tools have changed. */
   readonly toolsChanged = new Subject<string>();
-  /** Emits only for a server whose content is served onward. */
+  /** Emits only for an entry with `expose: 'all'`. */
   readonly contentChanged = new Subject<ContentChange>();
   /** Emits when a client is opened or closed. */
   readonly sizeChanged = new Subject<void>();
   isClosed = false;
   private uses = 0;
-  private readonly members = new Set<Member>();
-  private readonly byKey = new SetMap<string, Member>();
+  private readonly members = new Set<PooledClient>();
+  private readonly byKey = new SetMap<string, PooledClient>();
   private readonly closing = new Set<Promise<void>>();
   private readonly providerOwners = new WeakMap<object, string>();
   private readonly identities: Identities;
@@ -86,12 +90,12 @@ export class UserPool {
     return undefined;
   }
 
-  /** Runs `work` with the caller's client, which is connecting at least. */
+  /** Runs `work` with the caller's client, which has at least started to connect. */
   use<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
     return this.hold(caller, async ({ client, user }) => {
       const { supervisor } = client;
       const isSignedOut = supervisor.state$.value === 'unauthorized';
-      if (supervisor.isNew || (isSignedOut && !(await user.signIn?.isAwaited()))) supervisor.connect();
+      if (supervisor.isNew || (isSignedOut && !(await user.signIn?.isPending()))) supervisor.connect();
       supervisor.noteUse();
       return work(client);
     });
@@ -112,14 +116,17 @@ export class UserPool {
     await Promise.all(this.closing);
   }
 
-  private async hold<Result>(caller: Caller, work: (member: Member) => Promise<Result>): Promise<Result> {
+  private async hold<Result>(
+    caller: Caller,
+    work: (member: PooledClient) => Promise<Result>,
+  ): Promise<Result> {
     const { entry } = this;
     const key = this.keyOf(caller);
     if (!key) {
       const message = `Server ${quote(this.server.name)} is used with each user's own account, and this call has no user.`;
       throw new ToolError(message, { code: 'FORBIDDEN' });
     }
-    const resolved: Resolved = {};
+    const resolved: UserCredentials = {};
     if ('env' in entry && typeof entry.env === 'function') resolved.env = { ...(await entry.env(caller)) };
     if ('authProvider' in entry && typeof entry.authProvider === 'function' && !this.memberFor(key, resolved))
       resolved.authProvider = await entry.authProvider(caller);
@@ -137,13 +144,15 @@ export class UserPool {
     }
   }
 
-  /** A child cannot be given another environment, so a new token there takes a new child. */
-  private memberFor(key: string, { env }: Resolved): Member | undefined {
+  /**
+   * The user's open client for this `env`. A child's environment cannot change, so a new token in it needs a new child.
+   */
+  private memberFor(key: string, { env }: UserCredentials): PooledClient | undefined {
     for (const member of this.byKey.get(key)) if (isSameEnv(member.env, env)) return member;
     return undefined;
   }
 
-  private add(key: string, resolved: Resolved): Member {
+  private add(key: string, resolved: UserCredentials): PooledClient {
     this.claim(resolved.authProvider, key);
     const user = new ConnectionUser(this.server);
     const client = new RemoteClient(
@@ -153,7 +162,7 @@ export class UserPool {
     );
     this.makeRoom();
     const idle = setTimeout(() => member.holders === 0 && this.remove(member), this.idleMs).unref();
-    const member: Member = {
+    const member: PooledClient = {
       key,
       env: resolved.env,
       client,
@@ -178,6 +187,7 @@ export class UserPool {
     return member;
   }
 
+  /** Throws if an OAuth provider, which holds one person's tokens, has been given to another user before. */
   private claim(provider: unknown, key: string): void {
     if (!isInteractive(provider)) return;
     if ((this.providerOwners.get(provider) ?? key) !== key)
@@ -195,7 +205,7 @@ export class UserPool {
     });
   }
 
-  private remove(member: Member): void {
+  private remove(member: PooledClient): void {
     const { key, client, idle } = member;
     this.members.delete(member);
     this.byKey.delete(key, member);
@@ -215,7 +225,7 @@ export class UserPool {
 }
 
 /** What an entry's functions have given for one user. */
-interface Resolved {
+interface UserCredentials {
   env?: Record<string, string | undefined>;
   authProvider?: AnyAuthProvider;
 }
@@ -225,7 +235,7 @@ function entryFor(
   name: string,
   entry: PerUserServerEntry,
   user: ConnectionUser,
-  { env, authProvider }: Resolved,
+  { env, authProvider }: UserCredentials,
 ): McpServerEntry {
   const { perUser, ...own }: Record<string, unknown> = { ...entry };
   const { authProvider: makeProvider, transport } = own;
@@ -237,7 +247,7 @@ function entryFor(
   return own as unknown as McpServerEntry;
 }
 
-function isSameEnv(a: Resolved['env'] = {}, b: Resolved['env'] = {}): boolean {
+function isSameEnv(a: UserCredentials['env'] = {}, b: UserCredentials['env'] = {}): boolean {
   for (const name in a) if (a[name] !== b[name]) return false;
   for (const name in b) if (a[name] !== b[name]) return false;
   return true;

@@ -15,9 +15,12 @@ import type { RemoteServer } from '../remote-server.js';
 export class UserTools implements PerUserTools {
   readonly changes$ = new Subject<{ topic: string; isExposed: boolean }>();
   readonly sourcesChanged$ = new Subject<void>();
-  /** By name, which decides between two that give a tool one name. */
+  /** Sorted by name. If two servers give a tool the same name, the first wins. */
   private servers: RemoteServer[] = [];
-  /** The clients that let a whole wait go by. Their user's lists do not wait for them again until they have listed. */
+  /**
+   * The clients that did not connect within `connectTimeoutMs`. Their user's lists do not wait for them again until
+   * they have listed their tools.
+   */
   private readonly slow = new WeakSet<RemoteClient>();
 
   get isUsed(): boolean {
@@ -69,15 +72,15 @@ export class UserTools implements PerUserTools {
       try {
         let tool = server.users?.knownTool(options, name);
         if (!tool) {
-          const standIn = server.tools.standIn(name);
-          const refusal = await refusalOf(standIn, args, options, !isCounted && !options.isAnswer);
+          const placeholder = server.tools.placeholder(name);
+          const refusal = await refusalOf(placeholder, args, options, !isCounted && !options.isAnswer);
           isCounted = !options.isAnswer;
-          if (refusal) failed ??= { tool: standIn, refusal };
+          if (refusal) failed ??= { tool: placeholder, refusal };
           else tool = await this.lookUp(server, name, options);
         }
         if (tool) return { tool, isCounted };
       } catch (error) {
-        failed ??= { tool: server.tools.standIn(name, error), isCounted };
+        failed ??= { tool: server.tools.placeholder(name, error), isCounted };
       }
     }
     return failed;
@@ -108,7 +111,7 @@ export class UserTools implements PerUserTools {
 
   private async toolsOf(server: RemoteServer, caller: Caller): Promise<readonly ToolCallback[]> {
     try {
-      if (await refusalOf(server.tools.listStandIn, {}, caller)) return [];
+      if (await refusalOf(server.tools.listPlaceholder, {}, caller)) return [];
       return await server.withClient(caller, async (client) => {
         if (!client.catalog.hasListed) await this.awaitList(client, {}, 'Its tool list');
         return client.catalog.getToolCallbacks();
@@ -129,18 +132,21 @@ export class UserTools implements PerUserTools {
     const reservation = client.calls.reserve();
     if (!reservation) throw client.overloaded(displayName);
     const began = performance.now();
-    // Even a caller that gives up is held in memory until the wait is over, so it counts until then.
+    // An aborted caller stays in memory until the wait is over, so its reservation lasts that long too.
     await untilAborted(client.awaitConnection(timeoutMs).finally(reservation.release), signal);
     if (performance.now() - began >= 0.95 * client.connectTimeoutMs) this.slow.add(client);
   }
 }
 
-/** Comes before a connection is opened, so that a caller who is refused cannot take the place of one who is not. */
+/**
+ * Checks the scopes and guards before a connection is opened, so that a refused caller cannot evict another user's
+ * connection.
+ */
 async function refusalOf(
-  standIn: ToolCallback,
+  placeholder: ToolCallback,
   args: unknown,
   caller: Caller,
   beginsCall = false,
 ): Promise<ToolError | undefined> {
-  return (await checkAccess(bindTool(standIn, useFor(caller)), args, caller, beginsCall)).refusal;
+  return (await checkAccess(bindTool(placeholder, useFor(caller)), args, caller, beginsCall)).refusal;
 }

@@ -176,7 +176,10 @@ function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
   return rests.filter(Boolean).map((rest) => [rest, effect]);
 }
 
-/** An exception to a narrower glob than `*` cannot be said with `include` and `exclude`, so it stays excluded. */
+/**
+ * Turns rules into `include` and `exclude`. Those cannot express an exception to a narrower glob than `*`, so such a
+ * tool stays excluded.
+ */
 export function filterOf(rules: readonly ToolRule[]): ToolFilter {
   let include: Set<string> | undefined;
   const exclude = new Set<string>();
@@ -259,7 +262,10 @@ export function ignoredKeys(config: unknown, given: JsonObject): string[] {
   });
 }
 
-/** The host's other settings are often one developer's own, so they do not decide what the app runs. */
+/**
+ * Warns of restrictions in the host's other settings files. Those are often one developer's own, so they are not
+ * applied.
+ */
 export function ignoredSettings(host: Host, name: string): string[] {
   const files = (host.settingsFiles ?? []).filter((file) => existsSync(resolve(host.workspace, file)));
   return files.flatMap((file) => {
