@@ -49,10 +49,7 @@ export class BatchResponses {
     return this.share.amount;
   }
 
-  /**
-   * Returns false if there is no room. A `SharedLimit` lets a lone share grow past it, so the batch has a cap of its
-   * own.
-   */
+  /** Returns false if there is no room. The batch has its own cap, since a `SharedLimit` has none for a lone share. */
   tryAdd(text: string, id?: RequestId): boolean {
     const bytes = this.share.amount + text.length;
     const fits = bytes <= this.limit && this.share.tryResize(bytes);

@@ -87,9 +87,7 @@ export class DispatchedRequest {
     };
   }
 
-  /**
-   * Starts an operation, or resumes the suspended call that this request answers. Rejects if its `requestState` is bad.
-   */
+  /** Starts an operation, or resumes the suspended call that this request answers. Rejects a bad `requestState`. */
   async start<Result>(binding: Binding<Result>, args: unknown): Promise<Started<Result>> {
     const { caller, peer } = this;
     const { host } = this.source;

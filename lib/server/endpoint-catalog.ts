@@ -36,10 +36,7 @@ export class EndpointCatalog implements Endpoint {
   readonly features: readonly EndpointFeature[];
   private readonly redirecting: readonly EndpointFeature[];
   private readonly access: ToolAccess;
-  /**
-   * The lookups of each request. Interceptors, authorization and the call all ask, and `server.visible` should run
-   * once.
-   */
+  /** Each request's lookups, so that `server.visible` runs once although several steps ask for the same tool. */
   private readonly lookups = new WeakMap<object, Map<unknown, Promise<unknown>>>();
 
   constructor(
@@ -88,10 +85,7 @@ export class EndpointCatalog implements Endpoint {
     return this.access.list(caller);
   }
 
-  /**
-   * The tools for `tools/list`. If the app hides nothing and has no `perUser` server, this is the same array until a
-   * tool changes.
-   */
+  /** Unless the app hides tools or has a `perUser` server, this is the same array until a tool changes. */
   async toolList(caller: Caller): Promise<readonly ToolCallback[]> {
     const usable = await this.tools(caller);
     return this.features.reduce((listed, feature) => feature.listTools?.(listed, usable) ?? listed, usable);

@@ -234,9 +234,7 @@ class CallAdmission implements Holder {
     this.call.abort(new ToolError(message, { code: 'UNAVAILABLE' }));
   }
 
-  /**
-   * While a call waits for its user, it counts against `maxOpenQuestions` instead, so that idle users block no calls.
-   */
+  /** A call that waits for its user counts against `maxOpenQuestions` instead, so that idle users block no calls. */
   async whileAsking<Answer>(ask: () => Answer | Promise<Answer>): Promise<Answer> {
     this.place.resize(0);
     try {

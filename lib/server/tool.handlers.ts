@@ -74,10 +74,7 @@ type HeaderMarks = 'none' | 'valid' | 'invalid';
 
 const marksBySchema = new WeakMap<ToolDefinition['inputSchema'], HeaderMarks>();
 
-/**
- * A tool's entry in one client's `tools/list`. Invalid header marks, which a remote's tool may have, are removed, or
- * clients would drop the tool.
- */
+/** A tool's entry in one client's list. A remote's invalid header marks are removed, or clients would drop the tool. */
 export function servedTool(
   tool: ToolDefinition,
   era: Era,

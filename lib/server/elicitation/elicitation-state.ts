@@ -30,10 +30,7 @@ export interface ElicitationState {
   answers: Record<string, ElicitResult>;
   /** The key of the open question. An answer under any other key is ignored. */
   asked: string;
-  /**
-   * Says that `caller` comes from `server.identify`, if the app has one. Older states lack it, and use the default
-   * rule.
-   */
+  /** `caller` comes from `server.identify`, if the app has one. Older states lack this, and use the default rule. */
   byPolicy?: true;
   /** The call's `checkpoint`. */
   task?: string;

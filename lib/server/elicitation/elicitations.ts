@@ -125,10 +125,7 @@ export class ElicitationRounds implements SuspendedCall {
     this.eliciting.call.abort(error);
   }
 
-  /**
-   * A tool may finish without awaiting its answer. The client will still send one, so the outcome is kept for that
-   * request.
-   */
+  /** If a tool ends without awaiting its answer, its outcome is kept for the request that will bring the answer. */
   onEnded(): void {
     const { suspension, eliciting } = this;
     if (!suspension || eliciting.call.failure) return this.release();

@@ -29,9 +29,7 @@ interface BodyLimits {
 class NoRoom extends Error {}
 
 type ExpressRequest = IncomingMessage & {
-  /**
-   * The path that the router matches. It differs from `url` if that is absolute or, on `platform-node`, has escapes.
-   */
+  /** What the router matches. It differs from `url` if that is absolute or, on `platform-node`, has escapes. */
   path?: string;
   body?: unknown;
   rawBody?: Buffer;

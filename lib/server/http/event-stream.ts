@@ -32,9 +32,7 @@ export class OpenStreams {
     this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
   }
 
-  /**
-   * Counts a stream for notifications against `limits.maxStreams`, or refuses it. A call's own stream is not counted.
-   */
+  /** Counts a stream of notifications against `limits.maxStreams`, or refuses it. A call's stream is not counted. */
   reserve(onClose: (release: () => void) => void): Refusal | undefined {
     const place = new Share(this.listenStreams);
     if (!place.tryResize(1)) {

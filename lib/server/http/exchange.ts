@@ -159,9 +159,7 @@ export function sendNoAnswer(exchange: Exchange): PromiseLike<void> | void {
   return acceptedBy(exchange) === 'json' ? exchange.send(202) : exchange.openStream().end();
 }
 
-/**
- * The request as a Fetch API `Request`, for the SDK. It has no body, since the SDK is given the parsed one separately.
- */
+/** The request as a Fetch API `Request`, for the SDK. It has no body: the SDK gets the parsed one separately. */
 export function toWebRequest(exchange: Exchange): Request {
   const { method, headers, url, originalUrl = url } = exchange.request;
   const controller = new AbortController();

@@ -82,9 +82,7 @@ export class HttpEndpoint {
     return known.auth;
   }
 
-  /**
-   * Whether the global interceptors must skip this request: see `skipsInterceptors`. With a bad token they never do.
-   */
+  /** Asks `skipsInterceptors` for a request. With a bad token it is always false, since no call will run. */
   runsInterceptors(request: PlatformRequest): boolean | Promise<boolean> {
     const runsFor = (auth: AuthInfo | Response | undefined): boolean | Promise<boolean> =>
       !(auth instanceof Response) && skipsInterceptors({ request, auth }, this.catalog);
@@ -126,9 +124,7 @@ export class HttpEndpoint {
     return (await server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
   }
 
-  /**
-   * Without `server.auth`, the app's own middleware may have put a verified token in `request.auth`, as the SDK's does.
-   */
+  /** Without `server.auth`, the app's own middleware may have put a verified token in `request.auth`. */
   private callerOf(exchange: Exchange, auth = asAuthInfo(exchange.request.auth)): Caller {
     const caller = { request: exchange.request, auth };
     // Name the caller before a tool's guards add to the request. A later POST with an answer or a cancellation does not
@@ -232,9 +228,7 @@ export class RequestGate {
     return tooCostly;
   }
 
-  /**
-   * Refuses new requests at shutdown. Answers and cancellations still get in, since running calls may wait for them.
-   */
+  /** Refuses new requests at shutdown. Answers and cancellations get in, since running calls may wait for them. */
   private checkClosing({ request: { method, body } }: Exchange): Refusal | undefined {
     if (!this.serverHost.closing) return undefined;
     return method === 'GET' || [body].flat().some((message) => requestIdOf(message) !== undefined)

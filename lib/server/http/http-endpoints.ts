@@ -219,9 +219,7 @@ class IdleSockets {
     return waitWhile(() => [...this.sockets].some((socket) => socket.writableLength > 0), ms, SWEEP_MS);
   }
 
-  /**
-   * Starts closing idle sockets once the server has stopped listening. Until then the app may still serve its routes.
-   */
+  /** Closes idle sockets only once the server has stopped listening. Until then the app may serve its routes. */
   endAtClose(): void {
     const { server, sockets } = this;
     if (!server.listening) return;

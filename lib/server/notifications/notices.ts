@@ -10,9 +10,7 @@ import { digest } from '../../support/text.js';
 import type { ServedApp } from '../endpoint-catalog.js';
 import type { ReplicaEvents } from './replica-events.js';
 
-/**
- * Tells MCP clients, on every replica, that something has changed. Added and removed tools are announced automatically.
- */
+/** Tells MCP clients, on every replica, that something has changed. Changes of tools are announced automatically. */
 export class McpNotifier {
   /** @internal */
   constructor(private readonly notices: Notices) {}
@@ -124,15 +122,13 @@ export class Notices {
   private readonly deliver = outsideCallers(async (): Promise<void> => {
     // Let the rest of a burst from the bus arrive, so that it is merged.
     await nextTurn();
-    // A `Map` iterates over entries that are added meanwhile, so notices that arrive during this loop are delivered
-    // too.
+    // A `Map` also iterates over entries added meanwhile, so notices that arrive during this loop are delivered too.
     for (const [subject, event] of this.undelivered) {
       this.undelivered.delete(subject);
       for (const audience of [...this.audiences.get(subject)]) {
         for (const listener of [...audience()]) {
           this.notify(listener, event);
-          // Await even when not yielding. The SDK writes in microtasks, and `shouldYield` has to see the time that they
-          // take.
+          // Always await: the SDK writes in microtasks, and `shouldYield` has to see the time that they take.
           await (shouldYield() && nextTurn());
         }
       }
@@ -163,10 +159,7 @@ const SHARED_LIST_SUBJECTS = LISTS.map((list) => listSubject(list));
 
 type List = (typeof LISTS)[number];
 
-/**
- * Turns changes of the app's lists into notices: for all clients, or only for the user whose `perUser` list has
- * changed.
- */
+/** Turns list changes into notices: for all clients, or only for the user whose `perUser` list has changed. */
 export class ListNotices {
   constructor(
     private readonly notices: Notices,

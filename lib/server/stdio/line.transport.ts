@@ -247,10 +247,7 @@ const NOT_READING = {
 
 /** Writes to a stdio client, and keeps at most about `limit` bytes waiting for it to read. */
 class LineOutput {
-  /**
-   * Set while over half of the limit is used, and resolves when that ends. The rest is kept for the results of running
-   * calls.
-   */
+  /** Pending while over half of the limit is used. The other half is kept for the results of running calls. */
   room?: Promise<void>;
   private onRoom?: () => void;
   private unsent = 0;

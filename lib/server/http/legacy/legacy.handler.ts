@@ -243,9 +243,7 @@ class PostTransport implements Transport {
     this.onclose?.();
   }
 
-  /**
-   * Dispatches one request per turn of the event loop, or a batch's results would all be in memory before one is sent.
-   */
+  /** One request per turn of the event loop, or a batch's results would all be in memory before one is sent. */
   private async dispatch(requests: JSONRPCRequest[], extra: MessageExtraInfo): Promise<void> {
     for (const request of requests) {
       if (request !== requests[0]) await nextTurn();
