@@ -31,7 +31,7 @@ export type {
 } from './call/call.types.js';
 export type { ToolCallback, ToolDefinition } from './tool/tool.types.js';
 
-export type { CompletionInput } from './features/content/content.options.js';
+export type { CompletionInput } from './features/content/content.operations.js';
 export {
   Completion,
   Prompt,

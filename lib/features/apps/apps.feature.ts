@@ -7,10 +7,9 @@ import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolChange } from '../../tool/tool-callback.provider.js';
 import { PAGE_TYPE, pageOf } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import type { ContentBinding } from '../content/content.catalog.js';
+import type { ContentBinding, ContentSource } from '../content/content.catalog.js';
 import { Content } from '../content/content.feature.js';
 import { fixedResource } from '../content/content.operations.js';
-import type { ContentSource } from '../content/endpoint-content.js';
 import type { FeatureDefinition } from '../feature-definition.js';
 
 /** MCP Apps: serves the page of each tool that has the `ui` option. */

@@ -1,5 +1,23 @@
-import type { Binding } from '../../call/call-chain.js';
+import type {
+  CompleteRequestParams,
+  CompleteResult,
+  GetPromptResult,
+  InputRequiredResult,
+  Prompt,
+  ReadResourceResult,
+  Resource,
+  ResourceTemplateType,
+  ServerCapabilities,
+} from '@modelcontextprotocol/server';
+import { admits, type Binding } from '../../call/call-chain.js';
+import type { Caller } from '../../call/call.types.js';
+import type { Operation } from '../../call/operation.js';
+import { type Policy, visibleTo } from '../../call/policy.js';
+import type { DispatchedRequest } from '../../server/dispatched-request.js';
+import type { Endpoint, RawRequest } from '../../server/feature.js';
+import { isObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
+import { fitsTags } from '../../tool/tool-filter.js';
 import type { ContentKind, ContentOperation, ContentOperations } from './content.operations.js';
 
 export type ContentBinding<Kind extends ContentKind = ContentKind> = Binding<
@@ -63,6 +81,141 @@ export class ContentCatalog {
       throw new Error(
         `${operation.codeLocation}: ${quote(key)} has no argument "${operation.argument}". It has: ${names.join(', ')}.`,
       );
+    }
+  }
+}
+
+/** `undefined` when the source has nothing of that name for the caller. */
+export type Found<Result> = Promise<Result | InputRequiredResult | undefined>;
+
+/** Content that another feature adds to one endpoint. It declares the capabilities that this needs itself. */
+export interface ContentSource {
+  /** Resources that are served like the app's own: all that the caller may see, or the one at a URI. */
+  bindings?(caller: Caller, uri?: string): Promise<ContentBinding<'resource'>[]>;
+  /** Whether `read` answers for a URI, so that none of the app's templates does. */
+  ownsUri?(uri: string): boolean;
+  resources?(request: DispatchedRequest): Promise<Resource[]>;
+  templates?(request: DispatchedRequest): Promise<ResourceTemplateType[]>;
+  prompts?(request: DispatchedRequest): Promise<Prompt[]>;
+  read?(request: DispatchedRequest, uri: string): Found<ReadResourceResult>;
+  prompt?(request: DispatchedRequest, name: string, args?: Record<string, string>): Found<GetPromptResult>;
+  complete?(request: DispatchedRequest, params: CompleteRequestParams): Promise<CompleteResult | undefined>;
+}
+
+/** Which resources and prompts one endpoint offers to whom. */
+export class EndpointContent {
+  private declared?: ServerCapabilities;
+
+  constructor(
+    private readonly catalog: () => ContentCatalog,
+    private readonly endpoint: Endpoint,
+    private readonly policy: Policy,
+    private readonly sources: readonly ContentSource[],
+  ) {}
+
+  get capabilities(): ServerCapabilities {
+    const has = (...kinds: ContentKind[]): boolean => kinds.some((kind) => this.offered(kind).length > 0);
+    return (this.declared ??= {
+      ...(has('resource', 'template') && { resources: { subscribe: true, listChanged: true } }),
+      ...(has('prompt') && { prompts: { listChanged: true } }),
+      ...(has('prompt', 'template') && { completions: {} }),
+    });
+  }
+
+  get scopes(): string[] {
+    return [...this.catalog().bindings.values()].flatMap(({ operation: { definition } }) =>
+      fitsTags(definition, this.endpoint.offer) ? definition.scopes : [],
+    );
+  }
+
+  all<Kind extends ContentKind>(kind: Kind, caller: Caller): Promise<readonly ContentBinding<Kind>[]> {
+    return visibleTo(caller, this.policy, this.offered(kind), ({ operation }) => operation);
+  }
+
+  async find<Kind extends ContentKind>(
+    kind: Kind,
+    key: string,
+    caller: Caller,
+  ): Promise<ContentBinding<Kind> | undefined> {
+    const binding = this.catalog().get(kind, key);
+    return binding && (await this.endpoint.shows(binding.operation, caller)) ? binding : undefined;
+  }
+
+  /** A list or a completion. It is as visible as its owner, and behind its owner's scopes and guards too. */
+  helper<Kind extends 'list' | 'completion'>(kind: Kind, key: string): ContentBinding<Kind> | undefined {
+    return this.catalog().get(kind, key);
+  }
+
+  async locate(uri: string, caller: Caller): Promise<ReturnType<ContentCatalog['locate']>> {
+    const [added] = await this.listOfSources((source) => source.bindings?.(caller, uri));
+    if (added) return { binding: added, variables: {} };
+    const found = this.catalog().locate(uri);
+    return found && (await this.endpoint.shows(found.binding.operation, caller)) ? found : undefined;
+  }
+
+  /** Whether the caller could read a resource, and so may hear of its updates. */
+  async mayWatch(uri: string, caller: Caller): Promise<boolean> {
+    const found = await this.locate(uri, caller);
+    return found !== undefined && admits(found.binding, found.variables, caller);
+  }
+
+  async operationFor(
+    { method, params: { name, uri } }: RawRequest,
+    caller: Caller,
+  ): Promise<Operation | undefined> {
+    if (method === 'resources/read' && typeof uri === 'string')
+      return (await this.locate(uri, caller))?.binding.operation;
+    if (method === 'prompts/get' && typeof name === 'string')
+      return (await this.find('prompt', name, caller))?.operation;
+    return undefined;
+  }
+
+  /** `undefined` for a request that is for none of the app's own content. */
+  runsInterceptors(request: RawRequest, caller: Caller): boolean | Promise<boolean> | undefined {
+    const binding = this.declaredFor(request);
+    if (!binding?.runsInterceptors) return undefined;
+    return request.method === 'resources/list' || this.endpoint.shows(binding.operation, caller);
+  }
+
+  /** The entries of all sources. */
+  async listOfSources<Entry>(ask: (source: ContentSource) => Promise<Entry[]> | undefined): Promise<Entry[]> {
+    return (await Promise.all(this.sources.map(ask))).flatMap((entries) => entries ?? []);
+  }
+
+  /** The answer of the first source that has one. */
+  async answerOfSources<Answer>(
+    ask: (source: ContentSource) => Promise<Answer> | undefined,
+  ): Promise<Answer | undefined> {
+    for (const source of this.sources) {
+      const answer = await ask(source);
+      if (answer) return answer;
+    }
+    return undefined;
+  }
+
+  private offered<Kind extends ContentKind>(kind: Kind): ContentBinding<Kind>[] {
+    return this.catalog()
+      .all(kind)
+      .filter(({ operation }) => fitsTags(operation.definition, this.endpoint.offer));
+  }
+
+  private declaredFor({ method, params: { name, uri, ref } }: RawRequest): Binding | undefined {
+    const catalog = this.catalog();
+    switch (method) {
+      case 'prompts/get':
+        return typeof name === 'string' ? catalog.get('prompt', name) : undefined;
+      case 'resources/read':
+        if (typeof uri !== 'string' || this.sources.some((source) => source.ownsUri?.(uri))) return undefined;
+        return catalog.locate(uri)?.binding;
+      case 'resources/list':
+        return catalog.all('list')[0];
+      case 'completion/complete':
+        if (!isObject(ref)) return undefined;
+        return ref.type === 'ref/prompt'
+          ? catalog.get('prompt', ref.name as string)
+          : catalog.get('template', ref.uri as string);
+      default:
+        return undefined;
     }
   }
 }

@@ -3,18 +3,16 @@ import type { ToolSchema } from '../../schema/schema.types.js';
 import {
   COMPLETION_INPUT,
   completionOperation,
+  type CompletionOptions,
   listOperation,
   promptOperation,
+  type PromptOptions,
+  type ResourceListOptions,
   resourceOperation,
+  type ResourceOptions,
+  type ResourceTemplateOptions,
   templateOperation,
 } from './content.operations.js';
-import type {
-  CompletionOptions,
-  PromptOptions,
-  ResourceListOptions,
-  ResourceOptions,
-  ResourceTemplateOptions,
-} from './content.options.js';
 
 /** Serves what a method returns at a fixed URI: text, bytes, or data as JSON. */
 export function Resource(options: ResourceOptions): InputDecorator<undefined> {

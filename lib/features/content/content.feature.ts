@@ -1,11 +1,28 @@
-import { bind } from '../../call/call-chain.js';
+import {
+  type InputRequiredResult,
+  isInputRequiredResult,
+  ProtocolError,
+  ProtocolErrorCode,
+  type Resource,
+  ResourceNotFoundError,
+  type Server,
+} from '@modelcontextprotocol/server';
+import { admits, bind, type Binding } from '../../call/call-chain.js';
+import { clientErrorStatus } from '../../call/failure.js';
 import type { Policy } from '../../call/policy.js';
+import type { ToolError } from '../../call/tool.error.js';
+import { entryFor, promptResultFor } from '../../protocol/revisions.js';
+import { DispatchedRequest, type RequestSource, revisionOf } from '../../server/dispatched-request.js';
 import type { Endpoint, EndpointFeature, Feature } from '../../server/feature.js';
+import { quote } from '../../support/text.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
-import { type ContentBinding, ContentCatalog } from './content.catalog.js';
-import { serveCompletions, servePrompts, serveResources } from './content.handlers.js';
-import type { ContentOperation } from './content.operations.js';
-import { type ContentSource, EndpointContent } from './endpoint-content.js';
+import {
+  type ContentBinding,
+  ContentCatalog,
+  type ContentSource,
+  EndpointContent,
+} from './content.catalog.js';
+import { completionKey, type ContentOperation } from './content.operations.js';
 
 /** Serves resources, prompts and completions: those that the app's classes declare, and those that other features add. */
 export const feature: FeatureDefinition = {
@@ -66,4 +83,156 @@ export class Content implements Feature {
   start(): void {
     void this.catalog;
   }
+}
+
+const MAX_COMPLETIONS = 100;
+
+export function serveResources(server: Server, connection: RequestSource, content: EndpointContent): void {
+  /** A list that fails, or that the caller may not have, costs only its own entries. */
+  const listedBy = async (
+    template: ContentBinding<'template'>,
+    request: DispatchedRequest,
+  ): Promise<Resource[]> => {
+    const list = content.helper('list', template.operation.key);
+    if (!list || !(await admits(template, {}, request.caller))) return [];
+    const entries = await outcomeOf(request, list, {}).catch(() => []);
+    return Array.isArray(entries) ? entries : [];
+  };
+
+  server.setRequestHandler('resources/list', async (_request, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const own = [
+      ...(await content.all('resource', request.caller)),
+      ...(await content.listOfSources((source) => source.bindings?.(request.caller))),
+    ];
+    const fixed = own.flatMap(({ operation }) => operation.listing ?? []);
+    const listed = (await content.all('template', request.caller)).map((template) =>
+      listedBy(template, request),
+    );
+    const lists = await Promise.all([
+      fixed,
+      ...listed,
+      content.listOfSources((source) => source.resources?.(request)),
+    ]);
+    return { resources: entriesFor(server, connection, lists.flat()) };
+  });
+
+  server.setRequestHandler('resources/templates/list', async (_request, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const own = (await content.all('template', request.caller)).map(({ operation }) => operation.listing);
+    return {
+      resourceTemplates: entriesFor(server, connection, [
+        ...own,
+        ...(await content.listOfSources((source) => source.templates?.(request))),
+      ]),
+    };
+  });
+
+  server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    // First, since a template such as `ui://{+path}` would match a remote's URIs too.
+    const remote = await content.answerOfSources((source) => source.read?.(request, uri));
+    if (remote) return remote;
+    const found = await content.locate(uri, request.caller);
+    const contents = found && (await outcomeOf(request, found.binding, found.variables, uri));
+    if (!contents) throw new ResourceNotFoundError(uri);
+    return isInputRequiredResult(contents)
+      ? contents
+      : { contents: contents.map((item) => ({ uri, ...item })) };
+  });
+
+  server.setRequestHandler('resources/subscribe', async ({ params: { uri } }) => {
+    if (!(await content.mayWatch(uri, connection.caller()))) throw new ResourceNotFoundError(uri);
+    connection.watch?.(uri, true);
+    return {};
+  });
+
+  server.setRequestHandler('resources/unsubscribe', ({ params: { uri } }) => {
+    connection.watch?.(uri, false);
+    return {};
+  });
+}
+
+export function servePrompts(server: Server, connection: RequestSource, content: EndpointContent): void {
+  server.setRequestHandler('prompts/list', async (_request, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const own = (await content.all('prompt', request.caller)).map(({ operation }) => operation.listing);
+    // Of two with one name the first counts, as it does when one is asked for.
+    const names = new Set<string>();
+    const prompts = [...own, ...(await content.listOfSources((source) => source.prompts?.(request)))].filter(
+      ({ name }) => !names.has(name) && names.add(name),
+    );
+    return { prompts: entriesFor(server, connection, prompts) };
+  });
+
+  server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
+    const request = new DispatchedRequest(server, connection, mcp);
+    const prompt = await content.find('prompt', params.name, request.caller);
+    const result = await (prompt
+      ? outcomeOf(request, prompt, params.arguments)
+      : content.answerOfSources((source) => source.prompt?.(request, params.name, params.arguments)));
+    if (!result) throw unknown('prompt', params.name);
+    return isInputRequiredResult(result) ? result : promptResultFor(request.peer.revision, result);
+  });
+}
+
+export function serveCompletions(server: Server, connection: RequestSource, content: EndpointContent): void {
+  server.setRequestHandler('completion/complete', async ({ params }, mcp) => {
+    const { ref, argument, context } = params;
+    const request = new DispatchedRequest(server, connection, mcp);
+    const [kind, key] =
+      ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
+    const owner = await content.find(kind, key, request.caller);
+    if (!owner)
+      return (
+        (await content.answerOfSources((source) => source.complete?.(request, params))) ??
+        Promise.reject(unknown(kind, key))
+      );
+
+    const completion = content.helper('completion', completionKey({ kind, key }, argument.name));
+    const input = { value: argument.value, arguments: context?.arguments ?? {} };
+    const allowed = completion && (await admits(owner, input.arguments, request.caller));
+    const all = allowed ? ((await outcomeOf(request, completion, input)) as string[]) : [];
+    return {
+      completion: {
+        values: all.slice(0, MAX_COMPLETIONS),
+        total: all.length,
+        hasMore: all.length > MAX_COMPLETIONS,
+      },
+    };
+  });
+}
+
+function entriesFor<Entry extends object>(
+  server: Server,
+  connection: RequestSource,
+  entries: Entry[],
+): Entry[] {
+  const revision = revisionOf(server, connection);
+  return entries.map((entry) => entryFor(revision, entry));
+}
+
+function unknown(kind: string, key: string): ProtocolError {
+  return new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no ${kind} ${quote(key)}.`);
+}
+
+/** Only tools have error results. Here a failure is a protocol error, with the same message. */
+export async function outcomeOf<Result>(
+  request: DispatchedRequest,
+  binding: Binding<Result>,
+  args: unknown,
+  uri?: string,
+): Promise<Result | InputRequiredResult> {
+  const { outcome } = await request.start(binding, args);
+  return outcome.catch((error: ToolError | ProtocolError) => {
+    if (error instanceof ProtocolError) throw error;
+    const { code, message, cause } = error;
+    if (uri && clientErrorStatus(cause) === 404) throw new ResourceNotFoundError(uri, message);
+    if (code === 'FORBIDDEN') throw new ProtocolError(ProtocolErrorCode.InvalidRequest, message);
+    const blamesCaller = code === 'INVALID_ARGUMENTS' || clientErrorStatus(cause) !== undefined;
+    throw new ProtocolError(
+      blamesCaller ? ProtocolErrorCode.InvalidParams : ProtocolErrorCode.InternalError,
+      message,
+    );
+  });
 }

@@ -1,21 +1,69 @@
-import type { Icon, Prompt, Resource, ResourceTemplateType } from '@modelcontextprotocol/server';
+import { types } from 'node:util';
+import {
+  type Annotations,
+  type GetPromptResult,
+  type Icon,
+  isSpecType,
+  type Prompt,
+  type ReadResourceResult,
+  type Resource,
+  type ResourceTemplateType,
+} from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { LOCAL } from '../../call/call.types.js';
 import type { Operation, OperationParts } from '../../call/operation.js';
+import { withoutExcluded } from '../../schema/excluded-fields.js';
 import { fieldsSchema } from '../../schema/fields.js';
+import type { ToolSchema } from '../../schema/schema.types.js';
 import { checkOptions, options } from '../../support/check-options.js';
-import { isObject, withoutUndefined } from '../../support/json.js';
+import { isObject, type JsonObject, toJson, toJsonText, withoutUndefined } from '../../support/json.js';
 import { quote } from '../../support/text.js';
+import { textBlock } from '../../tool/content-blocks.js';
 import { type CommonOptions, commonOptions } from '../../tool/tool.options.js';
-import type {
-  CompletionOptions,
-  PromptOptions,
-  ResourceListOptions,
-  ResourceOptions,
-  ResourceTemplateOptions,
-} from './content.options.js';
-import { toCompletion, toPromptResult, toResourceContents, toResourceList } from './content.results.js';
 import { UriPattern } from './uri-pattern.js';
+
+/** The options of `@Resource`. */
+export interface ResourceOptions extends CommonOptions {
+  uri: string;
+  /** Default: `text/plain` for a string, `application/octet-stream` for bytes, and otherwise `application/json`. */
+  mimeType?: string;
+  annotations?: Annotations;
+}
+
+/** The options of `@ResourceTemplate`. */
+export interface ResourceTemplateOptions<
+  Input extends ToolSchema | undefined = ToolSchema | undefined,
+> extends Omit<ResourceOptions, 'uri'> {
+  /** An RFC 6570 template, such as `orders://{id}`. Its variables are the method's input. */
+  uriTemplate: string;
+  inputSchema?: Input;
+}
+
+/** The options of `@ResourceList`. */
+export type ResourceListOptions = Pick<CommonOptions, 'timeoutMs'> & {
+  /** The `uriTemplate` whose resources the method lists. */
+  uriTemplate: string;
+};
+
+/** The options of `@Prompt`. */
+export interface PromptOptions<
+  Input extends ToolSchema | undefined = ToolSchema | undefined,
+> extends CommonOptions {
+  inputSchema?: Input;
+}
+
+/** The options of `@Completion`: an argument of a prompt, or a variable of a resource template. */
+export type CompletionOptions = Pick<CommonOptions, 'timeoutMs'> & { argument: string } & (
+    { prompt: string; uriTemplate?: never } | { uriTemplate: string; prompt?: never }
+  );
+
+/** What a `@Completion` method gets. */
+export interface CompletionInput {
+  /** What the user has typed so far. */
+  value: string;
+  /** The arguments that the user has already filled in. */
+  arguments: Record<string, string>;
+}
 
 type Named<Options> = Options & { name: string };
 
@@ -182,4 +230,50 @@ function listing<Extra extends object>(
 
 function requiredOf({ input }: OperationParts): string[] {
   return (input.json.required as string[] | undefined) ?? [];
+}
+
+type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
+
+type Contents = (Unaddressed | ReadResourceResult['contents'][number])[];
+
+/** Converts what a resource method returned to contents, or to `null` for "not found". The URI is added later. */
+export function toResourceContents(
+  value: unknown,
+  { mimeType, _meta }: { mimeType?: string; _meta?: JsonObject },
+): Contents | null {
+  const contents = contentsOf(value, mimeType);
+  // Some hosts look for a page's settings in the list, and some in what they read.
+  return contents && _meta ? contents.map((item) => ({ _meta, ...item })) : contents;
+}
+
+function contentsOf(value: unknown, mimeType: string | undefined): Contents | null {
+  if (value === undefined || value === null) return null;
+  if (typeof value === 'string') return [{ mimeType: mimeType ?? 'text/plain', text: value }];
+  if (types.isArrayBuffer(value)) return contentsOf(new Uint8Array(value), mimeType);
+  if (ArrayBuffer.isView(value)) {
+    const blob = Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString('base64');
+    return [{ mimeType: mimeType ?? 'application/octet-stream', blob }];
+  }
+  const json = toJson(withoutExcluded(value));
+  if (isObject(json) && Object.keys(json).length === 1 && isSpecType.ReadResourceResult(json))
+    return json.contents;
+  return [{ mimeType: mimeType ?? 'application/json', text: toJsonText(json) }];
+}
+
+export function toPromptResult(value: unknown): GetPromptResult {
+  if (typeof value === 'string') return { messages: [{ role: 'user', content: textBlock(value) }] };
+  const result = toJson(withoutExcluded(Array.isArray(value) ? { messages: value } : value));
+  if (isSpecType.GetPromptResult(result)) return result as GetPromptResult;
+  throw new TypeError('A @Prompt method returns a string, an array of { role, content }, or { messages }.');
+}
+
+export function toResourceList(value: unknown): Resource[] {
+  const list = toJson(withoutExcluded(value));
+  if (Array.isArray(list) && list.every(isSpecType.Resource)) return list;
+  throw new TypeError('A @ResourceList method returns an array of { uri, name }.');
+}
+
+export function toCompletion(value: unknown): string[] {
+  if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value;
+  throw new TypeError('A @Completion method returns an array of strings.');
 }

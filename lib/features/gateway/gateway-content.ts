@@ -17,8 +17,8 @@ import type { DispatchedRequest } from '../../server/dispatched-request.js';
 import { cut, quote } from '../../support/text.js';
 import { ignore } from '../../support/waiting.js';
 import { fitsTags, type TagChoice } from '../../tool/tool-filter.js';
-import { outcomeOf } from '../content/content-outcome.js';
-import type { ContentSource, Found } from '../content/endpoint-content.js';
+import type { ContentSource, Found } from '../content/content.catalog.js';
+import { outcomeOf } from '../content/content.feature.js';
 
 type List = 'listResources' | 'listResourceTemplates' | 'listPrompts';
 

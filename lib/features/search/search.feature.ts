@@ -1,6 +1,6 @@
 import { SEARCH } from '../../tool/tool-filter.js';
 import type { FeatureDefinition } from '../feature-definition.js';
-import { MeaningIndex } from './meaning-index.js';
+import { MeaningIndex } from './search-indexes.js';
 import { SearchTools } from './search-tools.js';
 import { type McpSearchOptions, searchSettings } from './search.options.js';
 import { ToolSearch } from './tool-search.js';

@@ -4,9 +4,8 @@ import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js'
 import { matcher, SEARCH, type ToolRanking, type ToolSearchOptions } from '../../tool/tool-filter.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
-import type { MeaningIndex } from './meaning-index.js';
+import { type MeaningIndex, type Scores, WordIndex } from './search-indexes.js';
 import { checkSearchOptions } from './search.options.js';
-import { type Scores, WordIndex } from './word-index.js';
 
 export const DEFAULT_LIMIT = 5;
 const MAX_QUERY_LENGTH = 4000;

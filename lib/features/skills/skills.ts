@@ -1,6 +1,13 @@
+// The SDK's extension installs itself on an `McpServer`, whose resources would replace the app's. So it is given a
+// stand-in, from which its parts are taken.
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ProtocolError, ProtocolErrorCode, type Server } from '@modelcontextprotocol/server';
+import {
+  ProtocolError,
+  ProtocolErrorCode,
+  type ReadResourceResult,
+  type Server,
+} from '@modelcontextprotocol/server';
 import {
   type Skill,
   type SkillCatalog,
@@ -12,9 +19,9 @@ import type { Caller } from '../../call/call.types.js';
 import type { Endpoint, EndpointFeature, Feature } from '../../server/feature.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
+import { ignore } from '../../support/waiting.js';
 import type { Content } from '../content/content.feature.js';
 import { fixedResource } from '../content/content.operations.js';
-import { fileReaderOf, setHandlers } from './sdk-parts.js';
 
 const MANIFEST = 'SKILL.md';
 /** The SDK's messages end in what it would do without `strict`, or in an option that the app has no way to set. */
@@ -107,4 +114,32 @@ export class Skills implements Feature {
       }
     }
   }
+}
+
+type ReadFile = (uri: URL) => Promise<ReadResourceResult>;
+
+/** One of `skills/list`, `skills/get` and `resources/directory/read`. All but the first have a `uri`. */
+export type SkillHandler = (params: { uri?: string }, context: unknown) => Promise<{ skills?: Skill[] }>;
+
+/** Reads a file of a skill, with its type. It rejects if the file is no longer what the catalog has hashed. */
+export function fileReaderOf(catalog: SkillCatalog): (uri: string) => Promise<ReadResourceResult> {
+  let read!: ReadFile;
+  const mcp = { registerResource: (...parts: unknown[]) => (read = parts.at(-1) as ReadFile) };
+  catalog.setup({ mcp, capability: ignore, setRequestHandler: ignore } as never);
+  return (uri) => read(new URL(uri));
+}
+
+/** Makes a server answer the extension's own requests, each through `wrap`. */
+export function setHandlers(
+  catalog: SkillCatalog,
+  server: Server,
+  wrap: (handler: SkillHandler) => SkillHandler,
+): void {
+  const setRequestHandler = (method: string, schemas: never, handler: SkillHandler): void =>
+    server.setRequestHandler(method, schemas, wrap(handler) as never);
+  catalog.setup({
+    mcp: { server, registerResource: ignore },
+    capability: ignore,
+    setRequestHandler,
+  } as never);
 }

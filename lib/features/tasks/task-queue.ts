@@ -1,4 +1,7 @@
+import { outsideCallers } from '../../support/async-context.js';
 import type { Log } from '../../support/log.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
+import { MAX_DELAY_MS } from '../../support/waiting.js';
 
 /**
  * The parts of a stored task. `record` is what it was added with. The queue itself sets `deaths`, the number of workers
@@ -70,4 +73,145 @@ export function queueFault(fault: QueueFault['fault'], cause?: unknown): QueueFa
 
 export function faultOf(error: unknown): QueueFault['fault'] | undefined {
   return (error as Partial<QueueFault> | undefined)?.fault;
+}
+
+/** About what a task takes besides its fields. It is counted from the start, and includes room for a short outcome. */
+const TASK_BYTES = 2048;
+const SHORT_OUTCOME_BYTES = 1024;
+/** A timer may fire a little early by the wall clock, by which a task expires. */
+const EXPIRY_SLACK_MS = 20;
+
+interface Entry {
+  readonly fields: Map<TaskField, string>;
+  readonly place: Share;
+  readonly memory: Share;
+  expiry?: NodeJS.Timeout;
+}
+
+/** Keeps tasks in this process, bounded by count, bytes and age. For room, it drops only outcomes that were fetched. */
+export class MemoryQueue implements TaskQueue {
+  readonly isDurable = false;
+  private readonly entries = new Map<string, Entry>();
+  /** Both in the order of arrival. */
+  private readonly waiting = new Set<string>();
+  private readonly fetched = new Set<string>();
+  private readonly running = new Set<Promise<unknown>>();
+  private limits!: { ttlMs: number; places: SharedLimit; bytes: SharedLimit };
+  private run?: (job: Job) => Promise<JobEnd>;
+  private concurrency = 0;
+
+  open({ ttlMs, maxTasks, maxTaskBytes }: QueueSettings): void {
+    this.limits = { ttlMs, places: new SharedLimit(maxTasks), bytes: new SharedLimit(maxTaskBytes) };
+  }
+
+  async add({ id, owner, record }: NewTask): Promise<void> {
+    const { ttlMs, places, bytes } = this.limits;
+    const holder = { holderNames: () => [owner] };
+    const [place, memory] = [new Share(places, holder), new Share(bytes, holder)];
+    if (!this.makeRoom(place, 1) || !this.makeRoom(memory, TASK_BYTES + record.length)) {
+      place.resize(0);
+      throw queueFault('full');
+    }
+    const entry: Entry = { fields: new Map([['record', record]]), place, memory };
+    this.entries.set(id, entry);
+    this.waiting.add(id);
+    this.outsideCallers(() => {
+      entry.expiry = setTimeout(
+        () => this.expire(id),
+        Math.min(ttlMs + EXPIRY_SLACK_MS, MAX_DELAY_MS),
+      ).unref();
+      this.startJobs();
+    });
+  }
+
+  async read(id: string, fields: readonly TaskField[]): Promise<(string | undefined)[] | undefined> {
+    const entry = this.entries.get(id);
+    return entry && fields.map((field) => entry.fields.get(field));
+  }
+
+  async write(id: string, field: WrittenField, value: string): Promise<boolean> {
+    const entry = this.entries.get(id);
+    if (!entry || (field !== 'notes' && entry.fields.has(field))) return false;
+    const isPaidFor = field === 'outcome' && value.length <= SHORT_OUTCOME_BYTES;
+    const growth = value.length - (entry.fields.get(field)?.length ?? 0);
+    // Or else it might be the one that is dropped for its own room.
+    const wasFetched = this.fetched.delete(id);
+    const hasRoom = isPaidFor || this.makeRoom(entry.memory, entry.memory.amount + growth);
+    if (wasFetched) this.fetched.add(id);
+    if (!hasRoom) throw queueFault('full');
+    entry.fields.set(field, value);
+    if (field === 'outcome') this.waiting.delete(id);
+    return true;
+  }
+
+  noteFetched(id: string): void {
+    if (this.entries.has(id)) this.fetched.add(id);
+  }
+
+  remove(id: string): void {
+    const entry = this.entries.get(id);
+    clearTimeout(entry?.expiry);
+    entry?.place.resize(0);
+    entry?.memory.resize(0);
+    for (const index of [this.entries, this.waiting, this.fetched]) index.delete(id);
+  }
+
+  work(concurrency: number, run: (job: Job) => Promise<JobEnd>): void {
+    this.run = run;
+    this.setConcurrency(concurrency);
+  }
+
+  setConcurrency(concurrency: number): void {
+    this.concurrency = concurrency;
+    this.outsideCallers(() => this.startJobs());
+  }
+
+  /** The jobs that wait have no other worker to go to, so this one gets them all, to say that they did not run. */
+  async stopWork(): Promise<void> {
+    for (const id of this.waiting) this.start(id);
+    await Promise.all(this.running);
+  }
+
+  close(): void {
+    for (const id of this.entries.keys()) this.remove(id);
+  }
+
+  /** A job or a timer would otherwise keep the `AsyncLocalStorage` of whichever caller happened to start it. */
+  private readonly outsideCallers = outsideCallers((work: () => void) => work());
+
+  private makeRoom(share: Share, amount: number): boolean {
+    for (const oldest of this.fetched) {
+      if (share.tryResize(amount)) return true;
+      this.remove(oldest);
+    }
+    return share.tryResize(amount);
+  }
+
+  /** A job that never got its turn still goes to the worker, which reports that. */
+  private expire(id: string): void {
+    if (this.waiting.has(id)) this.start(id);
+    this.remove(id);
+  }
+
+  private startJobs(): void {
+    for (const id of this.waiting) {
+      if (this.running.size >= this.concurrency) return;
+      this.start(id);
+    }
+  }
+
+  private start(id: string): void {
+    const { run } = this;
+    const record = this.entries.get(id)?.fields.get('record');
+    this.waiting.delete(id);
+    if (!run || !record) return;
+    // In a turn of its own: a long line of quick jobs must not keep the event loop to itself.
+    const job: Promise<unknown> = new Promise(setImmediate)
+      .then(() => run({ id, record, mayWait: false }))
+      .finally(() => {
+        this.running.delete(job);
+        this.startJobs();
+      });
+    this.running.add(job);
+  }
 }

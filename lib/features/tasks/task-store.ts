@@ -1,13 +1,22 @@
+import {
+  createCipheriv,
+  createDecipheriv,
+  createSecretKey,
+  hkdfSync,
+  type KeyObject,
+  randomBytes,
+} from 'node:crypto';
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { type Caller, LOCAL } from '../../call/call.types.js';
 import type { Runtime } from '../../call/runtime.js';
+import { SetMap } from '../../support/collections.js';
+import { toJsonText } from '../../support/json.js';
+import { MAX_DELAY_MS } from '../../support/waiting.js';
 import { restoreCaller } from './kept-caller.js';
-import type { Seal } from './seal.js';
-import { ENDINGS } from './task-endings.js';
 import type { TaskField, TaskQueue, WrittenField } from './task-queue.js';
-import { TaskWatchers } from './task-watchers.js';
 import {
   type Ending,
+  ENDINGS,
   type StoredOutcome,
   storedOutcome,
   type Task,
@@ -126,5 +135,123 @@ export class TaskStore {
       if (isStored) this.watchers.wake(id);
       return isStored;
     };
+  }
+}
+
+/** The format of stored tasks. A field may be added to it if it is optional. Any other change needs a new number. */
+const VERSION = '1.';
+const CIPHER = 'aes-256-gcm';
+const IV_BYTES = 12;
+const TAG_BYTES = 16;
+const IVS_PER_DRAW = 256;
+
+/**
+ * Encrypts what a queue holds, and ties each value to its `place`, so that whoever can write to Redis can neither
+ * forge a task nor move a part of one to another. A value is the version, and then IV, tag and ciphertext in base64.
+ */
+export class Seal {
+  private readonly key: KeyObject;
+  private random = Buffer.alloc(0);
+
+  constructor(secret: string | undefined) {
+    const derived = hkdfSync('sha256', secret ?? randomBytes(32), '', 'nestjs-mcp-tools task', 32);
+    this.key = createSecretKey(Buffer.from(derived));
+  }
+
+  close(place: string, value: unknown): string {
+    const iv = this.nextIv();
+    const cipher = createCipheriv(CIPHER, this.key, iv).setAAD(Buffer.from(VERSION + place));
+    const parts = [cipher.update(toJsonText(value)), cipher.final()];
+    return VERSION + Buffer.concat([iv, cipher.getAuthTag(), ...parts]).toString('base64');
+  }
+
+  /** `undefined` for a value of another version, secret or place. */
+  open<Value>(place: string, sealed: string | undefined): Value | undefined {
+    if (!sealed?.startsWith(VERSION)) return undefined;
+    const bytes = Buffer.from(sealed.slice(VERSION.length), 'base64');
+    try {
+      const decipher = createDecipheriv(CIPHER, this.key, bytes.subarray(0, IV_BYTES), {
+        authTagLength: TAG_BYTES,
+      });
+      decipher
+        .setAAD(Buffer.from(VERSION + place))
+        .setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+      const text = decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)).toString();
+      decipher.final();
+      return JSON.parse(text) as Value;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Drawn in bulk, since each draw costs as much as sealing a value. */
+  private nextIv(): Buffer {
+    if (this.random.length === 0) this.random = randomBytes(IV_BYTES * IVS_PER_DRAW);
+    const iv = this.random.subarray(0, IV_BYTES);
+    this.random = this.random.subarray(IV_BYTES);
+    return iv;
+  }
+}
+
+const SHORTEST_POLL_MS = 50;
+const LONGEST_POLL_MS = 500;
+
+/**
+ * Tells those who wait for a task when to read it again. A change in this process wakes them at once. For a change in
+ * another they poll, which unlike a message cannot be lost.
+ */
+export class TaskWatchers {
+  private readonly byTask = new SetMap<string, TaskWatch>();
+
+  constructor(private readonly polls: boolean) {}
+
+  /** Call it before reading the task, so that no change is missed. */
+  watch(id: string): TaskWatch {
+    const watch: TaskWatch = new TaskWatch(this.polls, () => this.byTask.delete(id, watch));
+    this.byTask.add(id, watch);
+    return watch;
+  }
+
+  wake(id: string): void {
+    for (const watch of this.byTask.get(id)) watch.wake();
+  }
+
+  wakeAll(): void {
+    for (const id of this.byTask.keys()) this.wake(id);
+  }
+}
+
+export class TaskWatch {
+  private readonly startedAt = performance.now();
+  private isAwake = false;
+  private resume?: () => void;
+
+  constructor(
+    private readonly polls: boolean,
+    private readonly unlist: () => void,
+  ) {}
+
+  /** Resolves when the task may have changed, or after `ms`. The longer the wait has been, the rarer are the polls. */
+  async next(ms = MAX_DELAY_MS): Promise<void> {
+    if (!this.isAwake) {
+      const pollMs = Math.min(SHORTEST_POLL_MS + (performance.now() - this.startedAt) / 4, LONGEST_POLL_MS);
+      let timer: NodeJS.Timeout | undefined;
+      await new Promise<void>((resolve) => {
+        this.resume = resolve;
+        timer = setTimeout(resolve, Math.ceil(Math.min(ms, this.polls ? pollMs : MAX_DELAY_MS)));
+      });
+      clearTimeout(timer);
+    }
+    this.isAwake = false;
+  }
+
+  readonly wake = (): void => {
+    this.isAwake = true;
+    this.resume?.();
+  };
+
+  stop(): void {
+    this.unlist();
+    this.wake();
   }
 }

@@ -1,9 +1,13 @@
+import type { CallToolResult } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import { readInput } from '../../call/operation.js';
 import { barePolicy } from '../../call/policy.js';
+import { nestedAt } from '../../schema/json/refs.js';
 import { inputSchemaOf } from '../../schema/schema.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { withoutUndefined } from '../../support/json.js';
 import { textBlock } from '../../tool/content-blocks.js';
 import { bindingOf, type ToolBinding } from '../../tool/tool-binding.js';
 import { createTool } from '../../tool/tool-callback.js';
@@ -11,7 +15,7 @@ import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { AppTasks } from './app-tasks.js';
 import { TaskAccess, taskNotFound } from './task-access.js';
-import type { Task } from './task.js';
+import type { Task, TaskHandle } from './task.js';
 
 export const TASK_STATUS = 'task_status';
 export const TASK_CANCEL = 'task_cancel';
@@ -125,4 +129,31 @@ function makeTools(tasks: AppTasks): readonly ToolCallback[] {
       (task, call) => call.whilePaused(() => desk.follow(call, task)),
     ),
   ];
+}
+
+const STILL_RUNNING: JsonSchema = {
+  type: 'object',
+  description: `The tool is still running. Get its result from ${TASK_STATUS}.`,
+  properties: { taskId: { type: 'string' }, status: { type: 'string' }, statusMessage: { type: 'string' } },
+  required: ['taskId', 'status'],
+};
+
+/**
+ * What a client without the tasks extension gets while a task runs. Some hosts show a model only the text, and some
+ * only the data, so each says what to do next.
+ */
+export function stillRunning({ taskId, status, statusMessage }: TaskHandle): CallToolResult {
+  const next = `The task is still running, and this is not its result. Call ${TASK_STATUS} with this taskId, again and again, until it gives the result. Do not call the original tool again, which would start a second task. ${TASK_CANCEL} stops it.`;
+  const data = withoutUndefined({ taskId, status, statusMessage, next });
+  return { content: [textBlock(JSON.stringify(data))], structuredContent: data };
+}
+
+/** A tool's listed output schema, which clients check `stillRunning` against as well. */
+export function orStillRunning(output: JsonSchema): JsonSchema {
+  const { $schema, type } = output;
+  return withoutUndefined({
+    $schema,
+    type: type === 'object' ? type : undefined,
+    anyOf: [nestedAt('/anyOf/0', output), STILL_RUNNING],
+  });
 }

@@ -3,6 +3,7 @@ import type { Question } from '../../call/call-context.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import type { Arrival } from '../../call/runtime.js';
 import { ToolError, type ToolErrorCode } from '../../call/tool.error.js';
+import { toolDisplayName } from '../../tool/tool-callback.js';
 import type { KeptCaller } from './kept-caller.js';
 
 // `TaskRecord`, `TaskNotes` and `StoredOutcome` are stored, in the format whose version is in `seal.ts`.
@@ -74,4 +75,75 @@ export function storedOutcome(ending: Ending): StoredOutcome {
 
 export function errorOf({ message, ...options }: StoredError): ToolError {
   return new ToolError(message, options);
+}
+
+type Failure = Extract<Ending, { error: ToolError }>;
+
+function ending(status: EndStatus, code: ToolErrorCode, text: string): (task: Task) => Failure {
+  return ({ tool }) => ({ status, error: new ToolError(`${toolDisplayName(tool)} ${text}`, { code }) });
+}
+
+/** The ends that a task can come to without its tool's doing. */
+export const ENDINGS = {
+  cancelled: ending('cancelled', 'ABORTED', 'was cancelled.'),
+  expired: ending('failed', 'TIMEOUT', 'did not finish before its task expired.'),
+  interrupted: ending(
+    'failed',
+    'CONNECTION_LOST',
+    'was interrupted, because its worker stopped. It may have run, in whole or in part, and was not run again.',
+  ),
+  lost: ending('failed', 'CONNECTION_LOST', 'is no longer in the task queue. It may have run.'),
+  notStarted: ending('failed', 'UNAVAILABLE', 'did not run, because the server shut down.'),
+  unknownTool: ending('failed', 'TOOL_NOT_FOUND', 'was not started, because no worker has it.'),
+  noRoom: ending('completed', 'RESULT_TOO_LARGE', 'has run, but the server has no room to keep its result.'),
+};
+
+/** A task as the MCP tasks extension describes it. */
+export interface TaskSummary {
+  readonly taskId: string;
+  readonly status: 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
+  readonly statusMessage?: string;
+  readonly createdAt: string;
+  readonly lastUpdatedAt: string;
+  readonly ttlMs: number;
+  readonly pollIntervalMs: number;
+}
+
+/** What a call for an MCP client gives in place of a result that is not there yet. It is plain data, for the bus. */
+export interface TaskHandle extends TaskSummary {
+  readonly resultType: 'task';
+}
+
+const SHORTEST_POLL_MS = 250;
+const LONGEST_POLL_MS = 5000;
+
+export function summaryOf({ id, createdAt, ttlMs }: Task, state?: TaskState): TaskSummary {
+  const { outcome, questions = {}, updatedAt = createdAt } = state ?? {};
+  const statusMessage = state && messageOf(state);
+  const created = new Date(createdAt).toISOString();
+  return {
+    taskId: id,
+    status: outcome?.status ?? (Object.keys(questions).length > 0 ? 'input_required' : 'working'),
+    ...(statusMessage && { statusMessage }),
+    createdAt: created,
+    lastUpdatedAt: updatedAt === createdAt ? created : new Date(updatedAt).toISOString(),
+    ttlMs,
+    // A job that has taken long will probably take longer still.
+    pollIntervalMs: Math.round(
+      Math.min(SHORTEST_POLL_MS + Math.abs(Date.now() - createdAt) / 20, LONGEST_POLL_MS),
+    ),
+  };
+}
+
+export function handleOf(task: Task, state?: TaskState): TaskHandle {
+  return { resultType: 'task', ...summaryOf(task, state) };
+}
+
+export function isTaskHandle(outcome: object): outcome is TaskHandle {
+  return 'resultType' in outcome && outcome.resultType === 'task';
+}
+
+function messageOf({ outcome, progress }: TaskState): string | undefined {
+  if (outcome) return outcome.status === 'failed' ? outcome.error.message : undefined;
+  return progress && (progress.message || [progress.progress, progress.total ?? []].flat().join(' of '));
 }

@@ -12,8 +12,7 @@ import { logFailure } from '../../support/log.js';
 import { errorResult } from '../../tool/content-blocks.js';
 import type { AppTasks } from './app-tasks.js';
 import { TaskAccess } from './task-access.js';
-import { summaryOf } from './task-handle.js';
-import { errorOf, type Task, type TaskState } from './task.js';
+import { errorOf, summaryOf, type Task, type TaskState } from './task.js';
 
 type Details = NonNullable<Awaited<ReturnType<TaskStore['get']>>>;
 

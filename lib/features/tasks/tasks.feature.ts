@@ -3,11 +3,9 @@ import { TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import { toolResultFor } from '../../protocol/revisions.js';
 import type { EndpointFeature } from '../../server/feature.js';
 import type { FeatureDefinition } from '../feature-definition.js';
-import { AppTasks } from './app-tasks.js';
-import { QueueIntake } from './queue-intake.js';
-import { orStillRunning, stillRunning } from './task-fallback.js';
-import { isTaskHandle } from './task-handle.js';
-import { checkTaskToolNames, TaskTools } from './task-tools.js';
+import { AppTasks, QueueIntake } from './app-tasks.js';
+import { checkTaskToolNames, orStillRunning, stillRunning, TaskTools } from './task-tools.js';
+import { isTaskHandle } from './task.js';
 import { tasksExtension } from './tasks-extension.js';
 import { type McpTasksOptions, tasksOptions } from './tasks.options.js';
 

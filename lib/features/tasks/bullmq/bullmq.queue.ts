@@ -1,10 +1,12 @@
-import { Queue } from 'bullmq';
+import { DelayedError, type Job as BullJob, Queue, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { outsideCallers } from '../../../support/async-context.js';
 import { checkOptions } from '../../../support/check-options.js';
 import { withErrorPrefix } from '../../../support/errors.js';
 import { parseJson, withoutUndefined } from '../../../support/json.js';
-import { ignore } from '../../../support/waiting.js';
+import type { Log } from '../../../support/log.js';
+import { quote } from '../../../support/text.js';
+import { ignore, settlesWithin } from '../../../support/waiting.js';
 import {
   type Job,
   type JobEnd,
@@ -16,9 +18,7 @@ import {
   type WrittenField,
 } from '../task-queue.js';
 import { bullMqOptions, type BullMqQueueOptions } from './bullmq.options.js';
-import { BullMqWorker } from './bullmq.worker.js';
-import { FieldWriter } from './field-writer.js';
-import { StoreConnection } from './store-connection.js';
+import { connect, StoreConnection } from './redis-connection.js';
 
 const DEFAULTS = { name: 'nestjs-mcp-tools', prefix: 'bull', lockDuration: 30_000, stalledInterval: 5000 };
 /** BullMQ's own fields of a job's hash. The task's others are put beside them, and so go when the job goes. */
@@ -160,3 +160,150 @@ export class BullMqQueue {
 
 // Not an `implements`, which would put the interface into the public types.
 BullMqQueue satisfies new (options: BullMqQueueOptions) => TaskQueue;
+
+const HAND_BACK_MS = 1000;
+/** About five minutes, for a deployment to bring a worker that can run a job. */
+const MAX_HAND_BACKS = 300;
+const CLOSE_MS = 500;
+
+/** BullMQ's worker, on connections that wait out an outage. */
+export class BullMqWorker {
+  private readonly client: Redis;
+  private worker?: Worker<string>;
+  private readonly running = new Set<Promise<unknown>>();
+  private isStopped = false;
+  private lastWarning?: string;
+
+  constructor(
+    private readonly options: Required<BullMqQueueOptions>,
+    private concurrency: number,
+    private readonly run: (job: Job) => Promise<JobEnd>,
+    private readonly log: Log,
+  ) {
+    this.client = connect(options.connection, {
+      maxRetriesPerRequest: null,
+      enableOfflineQueue: true,
+      commandTimeout: undefined,
+    }).on('error', ignore);
+    // No sooner, since a worker of BullMQ 5 that is closed before it has connected ends the process.
+    this.client.once('ready', () => this.start());
+  }
+
+  setConcurrency(concurrency: number): void {
+    const { worker } = this;
+    this.concurrency = concurrency;
+    if (!worker) return;
+    const grows = concurrency > worker.concurrency;
+    worker.concurrency = concurrency;
+    // A worker whose places are all taken looks at its concurrency only when a job ends, or when it is resumed.
+    // Versions without `mainLoopQueue` do not wake on that, and some would stay paused.
+    if (!grows || this.isStopped || !('mainLoopQueue' in (worker as object))) return;
+    void worker.pause(true);
+    void worker.resume();
+  }
+
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    await this.worker?.pause(true);
+    while (this.running.size > 0) await Promise.allSettled(this.running);
+  }
+
+  async close(): Promise<void> {
+    // Lets BullMQ note the last jobs as finished. If it cannot, another worker finds their outcomes and does so.
+    await new Promise(setImmediate);
+    if (this.client.status === 'ready') await settlesWithin(CLOSE_MS, this.client.ping().catch(ignore));
+    if (this.worker) await settlesWithin(CLOSE_MS, this.worker.close(true));
+    this.client.disconnect();
+  }
+
+  private start(): void {
+    if (this.isStopped) return;
+    const { name, ...options } = this.options;
+    this.worker = new Worker<string>(name, (job, token) => this.track(this.process(job, token)), {
+      ...options,
+      connection: this.client as never,
+      concurrency: this.concurrency,
+      runRetryDelay: 1000,
+      // What a death means for a job is decided by whoever runs it next.
+      maxStalledCount: 1000,
+    });
+    this.worker.on('error', ({ message }) => {
+      // An outage is logged once, by the store's connection.
+      const isOutage = this.client.status !== 'ready' || /ECONN|EPIPE/.test(message);
+      if (isOutage || this.isStopped || message === this.lastWarning) return;
+      this.log.warn(`BullMQ's worker reports: ${quote((this.lastWarning = message))}`);
+    });
+  }
+
+  private async process(job: BullJob<string>, token?: string): Promise<void> {
+    const end = await this.run({
+      id: job.id as string,
+      record: String(job.data),
+      isFresh: job.attemptsStarted === 1 && !job.progress,
+      mayWait: job.attemptsStarted < MAX_HAND_BACKS,
+    });
+    if (end === 'done') return;
+    // If this fails, the job's lock lapses, and it comes back as one whose worker has died.
+    await job.moveToDelayed(Date.now() + HAND_BACK_MS, token).catch(ignore);
+    throw new DelayedError();
+  }
+
+  private track(work: Promise<void>): Promise<void> {
+    this.running.add(work);
+    return work.finally(() => this.running.delete(work));
+  }
+}
+
+/**
+ * Sets a field of each job that exists, and says whether the field then has that value. An outcome also sets BullMQ's
+ * `progress`, which a worker gets with the job, and so learns at no cost that one was cancelled while it waited.
+ */
+const WRITE = `
+local stored = {}
+for index, key in ipairs(KEYS) do
+  local field, value = ARGV[2 * index - 1], ARGV[2 * index]
+  local name, old = unpack(redis.call('HMGET', key, 'name', field))
+  if name and (not old or field == 'mcp.notes') then
+    redis.call('HSET', key, field, value, unpack(field == 'mcp.outcome' and { 'progress', '100' } or {}))
+    old = value
+  end
+  stored[index] = old == value and 1 or 0
+end
+return stored`;
+/** Redis does nothing else while a script runs. */
+const MAX_BATCH = 100;
+
+type WithScript = Redis & { writeTaskFields(...args: (string | number)[]): Promise<number[]> };
+
+interface Batch {
+  readonly keys: string[];
+  readonly args: string[];
+  readonly stored: Promise<number[]>;
+}
+
+/** Writes tasks' fields. Those that come together, as when a worker's jobs end, share one run of the script. */
+export class FieldWriter {
+  private batch?: Batch;
+
+  constructor(private readonly client: Redis) {
+    client.defineCommand('writeTaskFields', { lua: WRITE });
+  }
+
+  /** Resolves to whether the field has the value. */
+  async write(key: string, field: string, value: string): Promise<boolean> {
+    if (!this.batch || this.batch.keys.length >= MAX_BATCH) this.batch = this.newBatch();
+    const { keys, args, stored } = this.batch;
+    const index = keys.push(key) - 1;
+    args.push(field, value);
+    return (await stored)[index] === 1;
+  }
+
+  private newBatch(): Batch {
+    const [keys, args]: [string[], string[]] = [[], []];
+    const stored = new Promise(process.nextTick).then(() => {
+      if (this.batch?.keys === keys) this.batch = undefined;
+      return (this.client as WithScript).writeTaskFields(keys.length, ...keys, ...args);
+    });
+    return { keys, args, stored };
+  }
+}

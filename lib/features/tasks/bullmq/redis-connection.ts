@@ -1,11 +1,10 @@
-import type { Redis } from 'ioredis';
+import { Redis, type RedisOptions } from 'ioredis';
 import { watchForSilence } from '../../../redis/silence-watch.js';
 import { messageOf } from '../../../support/errors.js';
 import type { Log } from '../../../support/log.js';
 import { settlesWithin } from '../../../support/waiting.js';
 import { queueFault } from '../task-queue.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
-import { connect } from './connect.js';
 
 const BOOT_WAIT_MS = 2000;
 const COMMAND_MS = 3000;
@@ -76,4 +75,36 @@ export class StoreConnection {
       );
     else this.log.log("The task queue's Redis is back.");
   }
+}
+
+const RETRY_MS = 250;
+
+/** Sends the commands of one turn of the event loop in one write, since a write costs more than a command. */
+class GatheringRedis extends Redis {
+  override sendCommand(...args: Parameters<Redis['sendCommand']>): unknown {
+    const { stream } = this;
+    if (this.status === 'ready' && !stream.writableCorked) {
+      stream.cork();
+      setImmediate(() => stream.uncork());
+    }
+    return super.sendCommand(...args);
+  }
+}
+
+/** A client that keeps trying to connect, whatever the app's own options say. */
+export function connect(connection: BullMqQueueOptions['connection'], own: RedisOptions): Redis {
+  const given = typeof connection === 'string' ? { url: connection } : connection;
+  const { url, ...options } = ('duplicate' in given ? (given as Redis).options : given) as RedisOptions & {
+    url?: string;
+  };
+  const all = {
+    ...options,
+    keyPrefix: '',
+    lazyConnect: false,
+    keepAlive: 10_000,
+    disconnectTimeout: 0,
+    retryStrategy: () => RETRY_MS,
+    ...own,
+  };
+  return url ? new GatheringRedis(url, all as never) : new GatheringRedis(all as never);
 }
