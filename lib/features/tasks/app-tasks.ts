@@ -3,7 +3,7 @@ import { TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import { NOBODY_TO_ASK } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
-import type { Invoker, Step } from '../../call/operation.js';
+import type { Invoker } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
 import {
   MissingCapability,
@@ -18,87 +18,63 @@ import type { ToolBinding } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { keepCaller, keepIdentity } from './kept-caller.js';
-import { followTask, TaskAccess, taskNotFound } from './task-access.js';
+import { followTask, TaskAccess } from './task-access.js';
 import { faultOf, MemoryQueue, type QueueFault, type TaskQueue } from './task-queue.js';
 import { Seal, TaskStore } from './task-store.js';
 import { TaskWorker } from './task-worker.js';
 import { ENDINGS, handleOf, type Task, type TaskHandle, timeLeftOf } from './task.js';
-import { DEFAULT_TASKS_OPTIONS, type McpTasksOptions } from './tasks.options.js';
+import { TaskRequests } from './tasks-extension.js';
+import type { McpTasksOptions } from './tasks.options.js';
 
-/** For storing the outcomes of the last jobs, once their calls have ended. */
+const DEFAULTS = { ttlMs: 24 * 3_600_000, concurrency: 10, waitMs: 20_000, worker: true };
+/** How long the shutdown waits for the outcomes of the last jobs to be stored, once their calls have ended. */
 const CLOSE_GRACE_MS = 2000;
 
-/** The registry, as tasks use it. */
+/** The part of the registry that tasks use. */
 interface RegisteredTools {
   get(name: string): ToolCallback | undefined;
   getToolCallbacks(): readonly ToolCallback[];
 }
 
-/** The tasks of one app: their settings, their store and their worker. */
+/** Puts the parts of one app's tasks together, and starts and stops them. */
 export class AppTasks {
-  readonly settings: typeof DEFAULT_TASKS_OPTIONS & { readonly keep: readonly string[] };
+  readonly settings: typeof DEFAULTS & { readonly keep: readonly string[] };
   readonly store: TaskStore;
   readonly worker: TaskWorker;
-  private opening?: Promise<void>;
-  private stopping?: Promise<void>;
-  private known?: { tools: readonly ToolCallback[]; hasTaskTool: boolean };
+  readonly access: TaskAccess;
+  readonly requests: TaskRequests;
+  readonly intake = new QueueIntake(this);
 
   constructor(
     private readonly options: McpTasksOptions | undefined,
     secret: string | undefined,
-    readonly policy: Policy,
+    private readonly policy: Policy,
     private readonly tools: RegisteredTools,
   ) {
+    const { runtime } = policy;
     const { queue: chosen, keep = [], ...given } = options ?? {};
     // The option's type hides the methods, which are no public API.
     const queue = (chosen as TaskQueue | undefined) ?? new MemoryQueue();
-    this.settings = {
-      ...DEFAULT_TASKS_OPTIONS,
-      ...withoutUndefined(given),
-      keep: keep.map((name) => name.toLowerCase()),
-    };
+    const settings = { ...DEFAULTS, ...withoutUndefined(given) };
     if (queue.isDurable && !secret)
       throw new Error(
         'tasks.queue needs server.stateSecret, with which it seals arguments, callers and results. Give all replicas one secret, such as the output of: openssl rand -hex 32',
       );
-    if (!queue.isDurable && !this.settings.worker)
+    if (!queue.isDurable && !settings.worker)
       throw new Error(
         'tasks.worker is false, but the tasks are in memory, where no other process can run them. Set tasks.queue, or remove tasks.worker.',
       );
-    this.store = new TaskStore(queue, new Seal(secret), policy.runtime);
-    this.worker = new TaskWorker(this.store, policy.runtime, this.settings.concurrency, (name) =>
-      this.bindingOf(name),
-    );
+    this.settings = { ...settings, keep: keep.map((name) => name.toLowerCase()) };
+    this.store = new TaskStore(queue, new Seal(secret), runtime, settings.ttlMs);
+    this.worker = new TaskWorker(this.store, runtime, settings.concurrency, this.bindingOf);
+    this.access = new TaskAccess(this.store, runtime, settings.waitMs, this.bindingOf);
+    this.requests = new TaskRequests(this.access, runtime.log);
   }
 
-  /** Whether the app has a task tool, or may have tasks from a version of it that had one. */
-  get isUsed(): boolean {
-    const tools = this.tools.getToolCallbacks();
-    if (this.known?.tools !== tools) this.known = { tools, hasTaskTool: tools.some(({ task }) => task) };
-    return this.known.hasTaskTool || this.options !== undefined || this.opening !== undefined;
-  }
-
-  get isStopping(): boolean {
-    return this.stopping !== undefined;
-  }
-
-  /** This replica shuts down, and others can answer for its tasks. So a client that waits gets the id at once. */
-  get isLeavingTasksToOthers(): boolean {
-    return this.isStopping && this.store.queue.isDurable;
-  }
-
-  bindingOf(name: string): ToolBinding | undefined {
+  readonly bindingOf = (name: string): ToolBinding | undefined => {
     const tool = this.tools.get(name);
     return tool && bindTool(tool, 'served', this.policy);
-  }
-
-  /** Connects the queue. A provider may call a task tool before this module's hooks have run, so any use may be first. */
-  open(): Promise<void> {
-    const { limits, log } = this.policy.runtime;
-    return (this.opening ??= Promise.resolve(
-      this.store.queue.open({ ...limits, ttlMs: this.settings.ttlMs, log }),
-    ));
-  }
+  };
 
   async start(): Promise<void> {
     for (const { name, task } of this.tools.getToolCallbacks()) {
@@ -108,20 +84,19 @@ export class AppTasks {
           `${operation.codeLocation}: a route that runs as a task meets its guards again in the worker, which has none of the caller's credentials. Name the headers that it needs, as in tasks: { keep: ['authorization'] }.`,
         );
     }
-    if (this.store.queue.isDurable) await this.open();
+    if (this.store.queue.isDurable) await this.store.open();
     if (this.settings.worker) this.worker.start();
   }
 
-  /** From here on, no job is started. Those that run are calls like any other, which the shutdown waits for. */
+  /** Starts no more jobs. The running ones are calls like any other, so the shutdown waits for them. */
   stop(): void {
     this.worker.state = 'stopping';
-    this.stopping ??= this.store.queue.stopWork();
-    this.store.watchers.wakeAll();
+    void this.store.stop();
   }
 
   async close(): Promise<void> {
-    this.stop();
-    await settlesWithin(CLOSE_GRACE_MS, this.stopping as Promise<void>);
+    this.worker.state = 'stopping';
+    await settlesWithin(CLOSE_GRACE_MS, this.store.stop());
     this.worker.state = 'closed';
     await this.store.queue.close();
   }
@@ -133,72 +108,64 @@ const REFUSALS: Record<QueueFault['fault'], [ToolErrorCode, string]> = {
   unconfirmed: ['CONNECTION_LOST', 'was sent to the task queue, which did not confirm it. It may still run.'],
 };
 
-/** Turns the calls of an app's task tools into tasks. */
-export class QueueIntake {
+/** Turns the calls of task tools into tasks. */
+class QueueIntake {
   constructor(private readonly tasks: AppTasks) {}
 
-  /** The step at which the call of a task tool ends its first half. It passes `checkInput`, and goes to the queue. */
-  step(checkInput: Invoker): Step {
-    return async (call, args, next) => {
-      if (!this.takes(call)) return next(call, args);
-      const {
-        operation,
-        runtime,
-        options: { mcpRequest },
-      } = call;
-      if (
-        operation.definition.task === 'required' &&
-        mcpRequest &&
-        !mcpRequest.supports?.(TASKS_EXTENSION_ID)
-      )
-        throw new MissingCapability(
-          `${operation.displayName} runs only as a task, and this client does not support the MCP tasks extension. Use one that does.`,
-          { extensions: { [TASKS_EXTENSION_ID]: {} } },
-        );
-      // The worker gets the arguments as JSON, so that is the form to check. Those that nest too deeply are refused.
-      const stored = mcpRequest || nestsDeeperThan(args, runtime.limits.maxDepth) ? args : toJson(args);
-      await checkInput(call, stored);
-      call.throwIfAborted();
-      return this.submit(call, stored);
-    };
+  /** The step that cuts a task tool's call in two. It runs `checkInput` and queues the call, and a worker does the rest. */
+  async take(call: Call, args: unknown, next: Invoker, checkInput: Invoker): Promise<unknown> {
+    if (!this.goesToQueue(call)) return next(call, args);
+    const { operation, runtime } = call;
+    const { mcpRequest } = call.options;
+    if (operation.definition.task === 'required' && mcpRequest && !mcpRequest.supports?.(TASKS_EXTENSION_ID))
+      throw new MissingCapability(
+        `${operation.displayName} runs only as a task, and this client does not support the MCP tasks extension. Use one that does.`,
+        { extensions: { [TASKS_EXTENSION_ID]: {} } },
+      );
+    // The worker gets the arguments as JSON, so that is the form to check. `checkInput` refuses any that nest too deeply.
+    const stored = mcpRequest || nestsDeeperThan(args, runtime.limits.maxDepth) ? args : toJson(args);
+    await checkInput(call, stored);
+    call.throwIfAborted();
+    return this.submit(call, stored);
   }
 
-  /** Whether the call goes to the queue. If not, it runs where it is. */
-  private takes({ operation, options }: Call): boolean {
+  /** A call that does not go to the queue runs at once, like that of any tool. */
+  private goesToQueue({ operation, options }: Call): boolean {
     const { worker, settings } = this.tasks;
     if (options.mcpRequest) return true;
-    // A job that waited for a place could be holding the last one, and a hook that waited would keep the worker from starting.
+    // These two would deadlock: a job may itself hold the worker's last slot, and a lifecycle hook that waits for a task
+    // keeps the worker from starting.
     if (worker.isInJob || (settings.worker && worker.state === 'new')) return false;
     return this.tasks.bindingOf(operation.definition.name)?.operation === operation;
   }
 
-  /** Stores the task. Resolves to its result, or for an MCP client that cannot wait for that, to its handle. */
+  /** Resolves to the task's result. An MCP client gets a handle instead: at once with the extension, else after `waitMs`. */
   private async submit(call: Call, args: unknown): Promise<ToolResult | TaskHandle> {
     const { mcpRequest, timeoutMs } = call.options;
-    // The task has a time of its own. An MCP client's wait is bounded by `waitMs`, and a question by the total cap.
+    // The tool's timeout applies to the job, and not to this wait. An MCP client's wait is bounded by `waitMs`, and
+    // its clock is only paused, so that the cap on a call's total time still bounds a question.
     if (mcpRequest) call.clock.pause();
     else if (timeoutMs === undefined) call.clock.stop();
 
-    // Set now, since the call may be cut short while the task is on its way.
+    // The task emits the call's event. Say so first, since the call may be aborted while the task is being stored.
     call.eventFrom = 'elsewhere';
     const queuedBefore = mcpRequest?.checkpoint;
-    const task = await (queuedBefore ? this.resume(call, queuedBefore) : this.queue(call, args)).catch(
-      (error: unknown) => {
-        call.eventFrom = 'this call';
-        throw error;
-      },
-    );
+    // A call that was restarted with the answer to its task's question follows that task. A second would do the work twice.
+    const storing = queuedBefore ? this.tasks.access.get(queuedBefore, call.options) : this.queue(call, args);
+    const task = await storing.catch((error: unknown) => {
+      call.eventFrom = 'this call';
+      throw error;
+    });
     if (!mcpRequest?.supports?.(TASKS_EXTENSION_ID) || call.failure)
       return this.wait(call, task, !queuedBefore);
     return handleOf(task);
   }
 
   private async queue(call: Call, args: unknown): Promise<Task> {
-    const { tasks } = this;
-    const { store, settings } = tasks;
+    const { store, settings } = this.tasks;
     const { options, operation, caller, identity, runtime } = call;
     const { mcpRequest } = options;
-    // The task would belong to the token itself, and be lost when that is renewed.
+    // Without a subject the token itself would own the task, and the user would lose it when the token is renewed.
     if (caller.auth?.token && !caller.auth.extra?.sub && !identity.isCertain) {
       const message = `${operation.displayName} runs as a task, which needs to know whose it is, and this access token has no subject. Use a token that has one, or set server.identify.`;
       throw new ToolError(message, { code: 'FORBIDDEN' });
@@ -215,9 +182,9 @@ export class QueueIntake {
       createdAt: Date.now(),
       ttlMs: settings.ttlMs,
     };
-    if (tasks.isStopping && !store.queue.isDurable) throw ENDINGS.notStarted(task).error;
+    if (store.isStopping && !store.queue.isDurable) throw ENDINGS.notStarted(task).error;
     try {
-      await tasks.open();
+      await store.open();
       await store.add(task);
     } catch (cause) {
       const fault = faultOf(cause);
@@ -229,35 +196,26 @@ export class QueueIntake {
     return task;
   }
 
-  /** The call has started again with the answer to its task's question. A second task would do the work twice. */
-  private async resume(call: Call, id: string): Promise<Task> {
-    const task = await new TaskAccess(this.tasks).find(id, call.options);
-    if (!task) throw taskNotFound();
-    return task;
-  }
-
+  /** Waits for the result. If the call fails first, the task is cancelled, since no caller has its id to fetch the result. */
   private async wait(call: Call, task: Task, isNew: boolean): Promise<ToolResult | TaskHandle> {
-    const { tasks } = this;
-    const { store } = tasks;
-    const isServed = call.options.mcpRequest !== undefined;
+    const { store, settings } = this.tasks;
+    const isForClient = call.options.mcpRequest !== undefined;
     let hasEnded = false;
-    const giveUp = (error: unknown): void => {
-      const comesBack = isServed && error instanceof StartsAgain;
-      if (hasEnded || comesBack || error instanceof ShutDown || timeLeftOf(task) <= 0) return;
+    const cancelTask = (error: unknown): void => {
+      const willRestart = isForClient && error instanceof StartsAgain;
+      if (hasEnded || willRestart || error instanceof ShutDown || timeLeftOf(task) <= 0) return;
       hasEnded = true;
-      // Nobody has the id, so nobody could fetch the result.
       const ending = call.failure
         ? { status: 'cancelled' as const, error: call.failure }
         : ENDINGS.cancelled(task);
       store
-        .settlement(task, ending)()
+        .outcomeWriter(task, ending)()
         .then(() => store.queue.remove(task.id), ignore);
     };
-    call.onAbort(giveUp);
+    call.onAbort(cancelTask);
     try {
       return await followTask(call, task, store, {
-        waitMs: isServed ? tasks.settings.waitMs : Infinity,
-        isOver: () => isServed && tasks.isLeavingTasksToOthers,
+        waitMs: isForClient ? settings.waitMs : undefined,
         isNew,
         onOutcome: () => {
           hasEnded = true;
@@ -265,7 +223,7 @@ export class QueueIntake {
         },
       });
     } catch (error) {
-      giveUp(error);
+      cancelTask(error);
       throw error;
     }
   }

@@ -8,7 +8,7 @@ import { digest } from '../../support/text.js';
 
 /** An identity as a task stores it, beside its `owner`. */
 interface KeptIdentity extends Pick<Identity, 'id' | 'isCertain'> {
-  /** For the servers that have a `perUser.key`. */
+  /** The caller's key for each remote server that has a `perUser.key`. */
   readonly keys: Readonly<Record<string, string | undefined>>;
 }
 
@@ -22,7 +22,7 @@ export interface KeptCaller {
   readonly gaps?: Gaps;
 }
 
-/** `keep` has the names of headers and of properties of the request, in lower case. */
+/** Copies a caller for a task, without its credentials. `keep` names the exceptions, in lower case. */
 export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonly string[]): KeptCaller {
   const { auth, skipGuards } = caller;
   const given = (caller.request ?? {}) as JsonObject;
@@ -41,7 +41,7 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
       const path = [...place, name];
       const value = peek(request, name);
       if (name !== 'auth') added[name] = values.ofProperty(request, path);
-      // The claims that a middleware such as `express-jwt` has left, or another token than the caller's.
+      // This `request.auth` is not the caller's token. It is another one, or claims from a middleware such as `express-jwt`.
       else if (value !== auth)
         added.auth = withoutToken(asAuthInfo(value), path) ?? values.ofProperty(request, path);
     }
@@ -56,18 +56,18 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
   } = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
   const request = {
     ...additionsTo(given, ['request']),
-    // With the header `host`, they lead a route tool to its route.
+    // A route tool needs `params`, `hostname` and the header `host` to reach its route.
     params: given.params,
     hostname: given.hostname,
     query: isObject(given.query) ? values.ofFields(given.query, ['request', 'query']) : undefined,
     headers: { host: host ?? authority, ...values.ofFields(headers, ['request', 'headers']) },
-    // On Fastify, Nest's middleware gets Node's request.
+    // On Fastify, Nest's middleware gets Node's own request, so its additions are on `raw`.
     raw: isObject(given.raw) ? additionsTo(given.raw, ['request', 'raw']) : undefined,
   };
   return { auth: withoutToken(auth, ['auth']), skipGuards, identity, request, gaps: values.gaps };
 }
 
-/** The caller of a worker's call. */
+/** Rebuilds a task's caller, for its job. */
 export function restoreCaller(
   { caller: stored, owner }: { caller: KeptCaller; owner: string },
   identities: Identities,
@@ -83,15 +83,16 @@ export function restoreCaller(
   return caller;
 }
 
+/** Runs the identity rules now, while they have the whole request to read. */
 export function keepIdentity(identity: Identity, { keyedServers }: Identities): KeptIdentity {
   const keys = keyedServers.map((server) => [server, identity.keyFor(server)]);
   return { id: identity.id, isCertain: identity.isCertain, keys: Object.fromEntries(keys) };
 }
 
 /**
- * Says who a job's caller is. A rule that reads only the kept part of a request could give many users one name. So a
- * job has the identity that was stored, or none once its code has put another caller in that place. The rules are
- * asked only to notice such a change.
+ * Says who a job's caller is. A rule such as `server.identify` sees only the kept part of the request here, and could
+ * give many users the same name. So a job has the stored identity, and the rules run only to notice that the job's
+ * code has changed the caller. After such a change, a rule's answer counts only if it equals the stored one.
  */
 function jobIdentity(
   restored: Caller,
@@ -127,16 +128,16 @@ function jobIdentity(
 /** The keys that lead from a caller to a value, such as `['request', 'tenant', 'id']`. */
 type Path = readonly string[];
 
-/** What the JSON of a kept caller does not say. */
-export interface Gaps {
+/** What was lost when a caller was turned into JSON. */
+interface Gaps {
   /** Where a value was left out. */
   readonly missing: Path[];
-  /** Where a text stands for a `Date`. */
+  /** Where a `Date` has become a string. */
   readonly dates: Path[];
 }
 
 /** Copies what the app has put on a request, for a job, and notes what it has to leave out. */
-export class KeptValues {
+class KeptValues {
   readonly gaps: Gaps = { missing: [], dates: [] };
 
   constructor(private readonly credentials: Credentials) {}
@@ -168,7 +169,7 @@ export class KeptValues {
     );
   }
 
-  /** A user, or a token's claims. */
+  /** For a user or a token's claims, which may be a class instance. Its id fields get a looser check for credentials. */
   asJson(value: unknown, path: Path): unknown {
     const json = this.json(value, path);
     if (!isPlainObject(json)) return this.copy(json, path, []);
@@ -199,7 +200,7 @@ export class KeptValues {
     if (Array.isArray(value)) {
       const before = this.gaps.missing.length;
       const items = value.map((item, index) => this.copy(item, [...path, String(index)], within));
-      // A loop would skip a missing item without a word.
+      // Leave out the whole array if an item is missing, since a loop over it might skip the hole in silence.
       const hasHole = this.gaps.missing.slice(before).some((gap) => gap.length === path.length + 1);
       return hasHole ? this.leaveOut(path) : items;
     }
@@ -215,8 +216,8 @@ export class KeptValues {
   }
 }
 
-/** Reading a missing value throws, since `undefined` for a tenant would make many a query find every tenant's rows. */
-export function restoreGaps(caller: object, { missing, dates }: Gaps): void {
+/** Restores dates, and makes a missing value throw when read: a query for the tenant `undefined` may find all tenants' rows. */
+function restoreGaps(caller: object, { missing, dates }: Gaps): void {
   const at = (path: Path, change: (holder: JsonObject, key: string) => void): void => {
     const holder = path
       .slice(0, -1)

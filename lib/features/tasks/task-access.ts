@@ -5,10 +5,11 @@ import type { InternalCallOptions } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
 import type { Caller, ToolResult } from '../../call/call.types.js';
 import { callerIn } from '../../call/caller.js';
+import type { Runtime } from '../../call/runtime.js';
 import { scopeRefusal } from '../../call/steps.js';
 import { ToolError } from '../../call/tool.error.js';
 import { ignore } from '../../support/waiting.js';
-import type { AppTasks } from './app-tasks.js';
+import type { ToolBinding } from '../../tool/tool-binding.js';
 import { faultOf } from './task-queue.js';
 import type { TaskStore } from './task-store.js';
 import {
@@ -21,68 +22,70 @@ import {
   timeLeftOf,
 } from './task.js';
 
-export function taskNotFound(): ToolError {
-  return new ToolError('Task not found. It may have expired, or belong to another user.', {
-    code: 'INVALID_ARGUMENTS',
-  });
-}
-
-/** What a caller can do with a task whose id it has. Each method rejects with a `ToolError` while the queue is away. */
+/** What a caller can do with a task whose id it has. Each method rejects with a `ToolError` while the queue is down. */
 export class TaskAccess {
-  constructor(private readonly tasks: AppTasks) {}
+  constructor(
+    private readonly store: TaskStore,
+    private readonly runtime: Runtime,
+    private readonly waitMs: number,
+    private readonly bindingOf: (tool: string) => ToolBinding | undefined,
+  ) {}
 
   /** `undefined` unless the task exists and is the caller's own. */
   async find(id: string, options: InternalCallOptions): Promise<Task | undefined> {
-    const { tasks } = this;
-    await tasks.open();
-    const task = await tasks.store.find(id).catch(explainFault);
+    await this.store.open();
+    const task = await this.store.find(id).catch(explainFault);
     if (!task) return undefined;
-    const binding = tasks.bindingOf(task.tool);
-    const owns = (caller: Caller): boolean => tasks.policy.runtime.identities.of(caller).owner === task.owner;
+    const binding = this.bindingOf(task.tool);
+    const owns = (caller: Caller): boolean => this.runtime.identities.of(caller).owner === task.owner;
     if (binding && scopeRefusal(binding.operation, options)) return undefined;
     if (owns(callerIn(options))) return task;
 
-    // It may be the tool's own guards that name the user.
-    const { refusal, caller } = await this.check(task, options);
+    // The user may be signed in only by the tool's own guards, so run those and compare again.
+    const { refusal, caller } = await this.askGuards(task, options);
     // A rate limit or a fault says nothing about whose task it is, and "not found" would make a model start another.
     if (refusal && refusal.code !== 'FORBIDDEN') throw refusal;
     return !refusal && owns(caller) ? task : undefined;
   }
 
-  /** Rejects unless the caller could still call the task's tool. It comes before an answer is taken. */
+  /** Like `find`, but it rejects if there is no such task. */
+  async get(id: string, options: InternalCallOptions): Promise<Task> {
+    const task = await this.find(id, options);
+    if (task) return task;
+    throw new ToolError('Task not found. It may have expired, or belong to another user.', {
+      code: 'INVALID_ARGUMENTS',
+    });
+  }
+
+  /** Rejects unless the caller could still call the task's tool. Call it before accepting an answer to a question. */
   async admit(task: Task, options: InternalCallOptions): Promise<void> {
-    const { refusal } = await this.check(task, options);
+    const { refusal } = await this.askGuards(task, options);
     if (refusal) throw refusal;
   }
 
   async stateOf(task: Task): Promise<TaskState | undefined> {
-    const { store } = this.tasks;
-    const state = await store.stateOf(task).catch(explainFault);
-    if (state?.outcome) store.queue.noteFetched?.(task.id);
+    const state = await this.store.stateOf(task).catch(explainFault);
+    if (state?.outcome) this.store.queue.noteFetched?.(task.id);
     return state;
   }
 
-  /** Gives the task's outcome as the call's own, or after `tasks.waitMs` its handle. */
+  /** Gives the task's outcome as the call's own or, after `tasks.waitMs`, its handle. */
   follow(call: Call, task: Task): Promise<ToolResult | TaskHandle> {
-    const { tasks } = this;
-    return followTask(call, task, tasks.store, {
-      waitMs: tasks.settings.waitMs,
-      isOver: () => tasks.isLeavingTasksToOthers,
-      onOutcome: () => tasks.store.queue.noteFetched?.(task.id),
-    });
+    const { store, waitMs } = this;
+    return followTask(call, task, store, { waitMs, onOutcome: () => store.queue.noteFetched?.(task.id) });
   }
 
   async answer(task: Task, key: string, answer: ElicitResult): Promise<void> {
-    await this.tasks.store.answer(task.id, key, answer).catch(explainFault);
+    await this.store.saveAnswer(task.id, key, answer).catch(explainFault);
   }
 
   /** It changes nothing if the task has ended. */
   async cancel(task: Task): Promise<void> {
-    await this.tasks.store.settlement(task, ENDINGS.cancelled(task))().catch(explainFault);
+    await this.store.outcomeWriter(task, ENDINGS.cancelled(task))().catch(explainFault);
   }
 
-  private async check(task: Task, options: InternalCallOptions): Promise<Verdict> {
-    const binding = this.tasks.bindingOf(task.tool);
+  private async askGuards(task: Task, options: InternalCallOptions): Promise<Verdict> {
+    const binding = this.bindingOf(task.tool);
     return binding
       ? checkAccess(binding, task.args, { ...options, isForClient: true })
       : { caller: callerIn(options) };
@@ -96,14 +99,15 @@ function explainFault(cause: unknown): never {
   throw new ToolError(message, { code: 'UNAVAILABLE', cause });
 }
 
-export interface Patience {
-  /** After this, the call gets the task's handle. The time that the user takes to answer does not count. */
-  readonly waitMs: number;
-  /** Whether to give the handle now, however much of the time is left. */
-  isOver(): boolean;
-  /** The task has been queued this moment, so there is nothing to read yet. */
+interface FollowOptions {
+  /**
+   * How long to wait before giving the task's handle, not counting the time that the user takes to answer. Without it,
+   * the call waits for the outcome, even during a shutdown.
+   */
+  readonly waitMs?: number;
+  /** The task has just been queued, so there is nothing to read yet. */
   readonly isNew?: boolean;
-  onOutcome(): void;
+  readonly onOutcome: () => void;
 }
 
 /**
@@ -114,17 +118,17 @@ export async function followTask(
   call: Call,
   task: Task,
   store: TaskStore,
-  patience: Patience,
+  { waitMs, isNew, onOutcome }: FollowOptions,
 ): Promise<ToolResult | TaskHandle> {
   const watch = store.watchers.watch(task.id);
   call.onAbort(() => watch.stop());
-  let deadline = performance.now() + patience.waitMs;
+  let deadline = performance.now() + (waitMs ?? Infinity);
   let state: TaskState | undefined = { updatedAt: task.createdAt, questions: {} };
   let reported = '';
-  /** An answer that could not be stored is kept, so that the user is asked once. */
+  /** Kept so that the user is not asked again when an answer could not be stored. */
   const answers = new Map<string, ElicitResult>();
   try {
-    for (let isStale = !patience.isNew; ; isStale = true) {
+    for (let isStale = !isNew; ; isStale = true) {
       if (isStale) state = await store.stateOf(task).catch(() => state);
       call.throwIfAborted();
       if (state?.progress && JSON.stringify(state.progress) !== reported) {
@@ -132,7 +136,7 @@ export async function followTask(
         call.progress(state.progress);
       }
       if (state?.outcome) {
-        patience.onOutcome();
+        onOutcome();
         if (state.outcome.error) throw errorOf(state.outcome.error);
         return state.outcome.result;
       }
@@ -142,14 +146,16 @@ export async function followTask(
       for (const [key, question] of Object.entries(state.questions)) {
         if (!answers.has(key)) {
           const askedAt = performance.now();
-          answers.set(key, await ask(call, ofTask(question, task, key)));
+          answers.set(key, await ask(call, withTaskMark(question, task, key)));
           deadline += performance.now() - askedAt;
         }
-        await store.answer(task.id, key, answers.get(key) as ElicitResult).catch(ignore);
+        await store.saveAnswer(task.id, key, answers.get(key) as ElicitResult).catch(ignore);
         state = { ...state, questions: {} };
       }
       const leftMs = deadline - performance.now();
-      if (leftMs <= 0 || patience.isOver()) return handleOf(task, state);
+      // During a shutdown, a client gets the handle at once if other replicas can answer for the task.
+      const isHandingOver = waitMs !== undefined && store.isStopping && store.queue.isDurable;
+      if (leftMs <= 0 || isHandingOver) return handleOf(task, state);
       await watch.next(Math.min(leftMs, timeLeftOf(task)));
     }
   } finally {
@@ -157,7 +163,7 @@ export async function followTask(
   }
 }
 
-/** A call that starts again knows its answers by their questions, so two that read alike must still differ. */
-function ofTask(question: Question, { id }: Task, key: string): Question {
+/** A restarted call matches answers to questions by their content, so two questions with the same text need a mark. */
+function withTaskMark(question: Question, { id }: Task, key: string): Question {
   return { ...question, _meta: { 'nestjs-mcp-tools/task-question': `${id}/${key}` } } as Question;
 }

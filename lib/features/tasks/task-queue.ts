@@ -4,32 +4,32 @@ import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 
 /**
- * The parts of a stored task. `record` is what it was added with. The queue itself sets `deaths`, the number of workers
- * that have died with the job, and `ended`, once no worker will get the job again.
+ * The fields of a stored task. `record` is what it was added with. The queue itself sets `deaths`, the number of workers
+ * that have died while they had the job, and `ended`, once no worker will get the job again.
  */
 export type TaskField = 'record' | 'deaths' | 'ended' | WrittenField;
 export type WrittenField = 'notes' | 'outcome' | `answer.${string}`;
 
 export interface NewTask {
   readonly id: string;
-  /** The tool's, for whoever looks at the queue. */
+  /** The tool's name, for dashboards of the queue. */
   readonly name: string;
   /** Tells callers apart, so that one cannot take all the room. */
   readonly owner: string;
   readonly record: string;
 }
 
-/** A task in the hands of a worker. */
+/** A task that the queue has handed to a worker. */
 export interface Job {
   readonly id: string;
   readonly record: string;
-  /** The queue knows that no worker has had it and that it has no outcome, so there is nothing to read first. */
+  /** No worker has had it before and it has no outcome, so the worker need not read its fields first. */
   readonly isFresh?: boolean;
-  /** Another worker may yet come, so one that cannot run the job may hand it back. */
-  readonly mayWait: boolean;
+  /** A worker that cannot run the job may hand it back, since a deployment may yet bring one that can. */
+  readonly mayHandBack: boolean;
 }
 
-/** What a worker did with a job. A job that is handed back goes to a worker again, and counts as no death. */
+/** What a worker did with a job. A job that is handed back is queued again, and does not add to `deaths`. */
 export type JobEnd = 'done' | 'handed back';
 
 export interface QueueSettings {
@@ -39,30 +39,30 @@ export interface QueueSettings {
   readonly log: Log;
 }
 
-/** Keeps tasks and hands them to workers. All that it holds is sealed text, of whose meaning it knows nothing. */
+/** Keeps tasks and hands them to workers. It holds only sealed text, which it cannot read. */
 export interface TaskQueue {
   /** Its tasks outlive this process, and other processes change them. */
   readonly isDurable: boolean;
   open(settings: QueueSettings): void | Promise<void>;
-  /** Resolves once the task is stored. Like `read` and `write`, it rejects soon, and with a `QueueFault`. */
+  /** Resolves once the task is stored. Like `read` and `write`, it fails fast, with a `QueueFault`. */
   add(task: NewTask): Promise<void>;
   /** `undefined` if there is no such task. */
   read(id: string, fields: readonly TaskField[]): Promise<(string | undefined)[] | undefined>;
-  /** Resolves to whether the value is stored. `notes` are replaced, and any other field keeps its first value. */
+  /** Resolves to whether the value is stored. Only `notes` can be overwritten: other fields keep their first value. */
   write(id: string, field: WrittenField, value: string): Promise<boolean>;
   /** The task's outcome has been fetched, so it is the first to go when room is short. */
   noteFetched?(id: string): void;
-  /** Nobody will ask for this finished task again. */
+  /** Drops a finished task that nobody will ask for again. */
   remove(id: string): void;
   /** Starts to hand out jobs. `run` never rejects. */
   work(concurrency: number, run: (job: Job) => Promise<JobEnd>): void;
   setConcurrency(concurrency: number): void;
-  /** Hands out no more jobs. Resolves once the end of each one that is out has been noted. */
+  /** Hands out no more jobs. Resolves once those that were handed out have ended. */
   stopWork(): Promise<void>;
   close(): void | Promise<void>;
 }
 
-/** Why a queue has not done what it was asked. After `unconfirmed`, it may have done it all the same. */
+/** Why a queue's method failed. `away` means that it cannot be reached. After `unconfirmed`, the change may have been made. */
 export interface QueueFault extends Error {
   readonly fault: 'full' | 'away' | 'unconfirmed';
 }
@@ -75,10 +75,10 @@ export function faultOf(error: unknown): QueueFault['fault'] | undefined {
   return (error as Partial<QueueFault> | undefined)?.fault;
 }
 
-/** About what a task takes besides its fields. It is counted from the start, and includes room for a short outcome. */
+/** The bytes that each task is charged on top of its fields. They cover a short outcome, so one can always be stored. */
 const TASK_BYTES = 2048;
 const SHORT_OUTCOME_BYTES = 1024;
-/** A timer may fire a little early by the wall clock, by which a task expires. */
+/** A task expires by the wall clock, by which a timer may fire a little early. */
 const EXPIRY_SLACK_MS = 20;
 
 interface Entry {
@@ -88,11 +88,11 @@ interface Entry {
   expiry?: NodeJS.Timeout;
 }
 
-/** Keeps tasks in this process, bounded by count, bytes and age. For room, it drops only outcomes that were fetched. */
+/** Keeps tasks in this process, bounded by count, bytes and age. To make room, it evicts only tasks whose outcome was fetched. */
 export class MemoryQueue implements TaskQueue {
   readonly isDurable = false;
   private readonly entries = new Map<string, Entry>();
-  /** Both in the order of arrival. */
+  /** These two hold ids, the oldest first. */
   private readonly waiting = new Set<string>();
   private readonly fetched = new Set<string>();
   private readonly running = new Set<Promise<unknown>>();
@@ -132,11 +132,11 @@ export class MemoryQueue implements TaskQueue {
   async write(id: string, field: WrittenField, value: string): Promise<boolean> {
     const entry = this.entries.get(id);
     if (!entry || (field !== 'notes' && entry.fields.has(field))) return false;
-    const isPaidFor = field === 'outcome' && value.length <= SHORT_OUTCOME_BYTES;
+    const isCovered = field === 'outcome' && value.length <= SHORT_OUTCOME_BYTES;
     const growth = value.length - (entry.fields.get(field)?.length ?? 0);
-    // Or else it might be the one that is dropped for its own room.
+    // Take it off the list of fetched tasks first, or making room could evict the task that we are writing.
     const wasFetched = this.fetched.delete(id);
-    const hasRoom = isPaidFor || this.makeRoom(entry.memory, entry.memory.amount + growth);
+    const hasRoom = isCovered || this.makeRoom(entry.memory, entry.memory.amount + growth);
     if (wasFetched) this.fetched.add(id);
     if (!hasRoom) throw queueFault('full');
     entry.fields.set(field, value);
@@ -166,7 +166,7 @@ export class MemoryQueue implements TaskQueue {
     this.outsideCallers(() => this.startJobs());
   }
 
-  /** The jobs that wait have no other worker to go to, so this one gets them all, to say that they did not run. */
+  /** No other process can run the waiting jobs. They all go to the stopping worker, which ends them as not started. */
   async stopWork(): Promise<void> {
     for (const id of this.waiting) this.start(id);
     await Promise.all(this.running);
@@ -187,7 +187,7 @@ export class MemoryQueue implements TaskQueue {
     return share.tryResize(amount);
   }
 
-  /** A job that never got its turn still goes to the worker, which reports that. */
+  /** A job that expires while it waits still goes to the worker, which emits its event. */
   private expire(id: string): void {
     if (this.waiting.has(id)) this.start(id);
     this.remove(id);
@@ -205,9 +205,9 @@ export class MemoryQueue implements TaskQueue {
     const record = this.entries.get(id)?.fields.get('record');
     this.waiting.delete(id);
     if (!run || !record) return;
-    // In a turn of its own: a long line of quick jobs must not keep the event loop to itself.
+    // Each job starts in a new turn of the event loop, or many quick jobs in a row would block it.
     const job: Promise<unknown> = new Promise(setImmediate)
-      .then(() => run({ id, record, mayWait: false }))
+      .then(() => run({ id, record, mayHandBack: false }))
       .finally(() => {
         this.running.delete(job);
         this.startJobs();

@@ -26,34 +26,58 @@ import {
   timeLeftOf,
 } from './task.js';
 
-/** A queue builds its keys from an id, so no other text may get there. */
+/** A queue builds its Redis keys from the id that a client sends, so only a UUID may reach it. */
 const TASK_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
-/** Reads and changes the tasks in a queue. Each method rejects with the queue's fault. */
+/** Reads and writes the tasks in a queue, and seals all that goes into it. Its methods pass on a `QueueFault`. */
 export class TaskStore {
   readonly watchers: TaskWatchers;
+  private opening?: Promise<void>;
+  private stopping?: Promise<void>;
 
   constructor(
     readonly queue: TaskQueue,
     private readonly seal: Seal,
     private readonly runtime: Runtime,
+    private readonly ttlMs: number,
   ) {
     this.watchers = new TaskWatchers(queue.isDurable);
   }
 
+  get isOpen(): boolean {
+    return this.opening !== undefined;
+  }
+
+  get isStopping(): boolean {
+    return this.stopping !== undefined;
+  }
+
+  /** Connects the queue, once. Call it before any use, since a provider may call a task tool before our hooks have run. */
+  open(): Promise<void> {
+    const { limits, log } = this.runtime;
+    return (this.opening ??= Promise.resolve(this.queue.open({ ...limits, ttlMs: this.ttlMs, log })));
+  }
+
+  /** Stops the queue from handing out jobs, and wakes the calls that wait. Resolves when the running jobs have ended. */
+  stop(): Promise<void> {
+    this.stopping ??= this.queue.stopWork();
+    this.watchers.wakeAll();
+    return this.stopping;
+  }
+
   add({ id, ...record }: Task): Promise<void> {
-    const sealed = this.seal.close(`${id}/record`, record);
+    const sealed = this.seal.seal(`${id}/record`, record);
     return this.queue.add({ id, name: record.tool, owner: record.owner, record: sealed });
   }
 
   /** `undefined` for a record of a later format, or one that was sealed with another secret. */
-  open(id: string, sealed: string | undefined): Task | undefined {
+  taskIn(id: string, sealed: string | undefined): Task | undefined {
     const record = this.seal.open<TaskRecord>(`${id}/record`, sealed);
     return record && Object.assign(record, { id });
   }
 
   async find(id: string): Promise<Task | undefined> {
-    const task = TASK_ID.test(id) ? this.open(id, (await this.queue.read(id, ['record']))?.[0]) : undefined;
+    const task = TASK_ID.test(id) ? this.taskIn(id, (await this.queue.read(id, ['record']))?.[0]) : undefined;
     return task && timeLeftOf(task) > 0 ? task : undefined;
   }
 
@@ -64,10 +88,10 @@ export class TaskStore {
     if (!fields) return undefined;
     const notes = this.seal.open<TaskNotes>(`${id}/notes`, fields[0]);
     let outcome = this.seal.open<StoredOutcome>(`${id}/outcome`, fields[1]);
-    // No worker could store an outcome, and none will try again.
+    // The queue is done with the job, but no worker has stored an outcome.
     if (!outcome && fields[2]) {
       const ending = ENDINGS.interrupted(task);
-      await this.settlement(task, ending)();
+      await this.outcomeWriter(task, ending)();
       outcome = storedOutcome(ending);
     }
     const asked = outcome ? [] : Object.entries(notes?.questions ?? {});
@@ -89,19 +113,19 @@ export class TaskStore {
     return fields.map((field, index) => this.seal.open<ElicitResult>(`${id}/${field}`, sealed?.[index]));
   }
 
-  answer(id: string, key: string, answer: ElicitResult): Promise<boolean> {
+  saveAnswer(id: string, key: string, answer: ElicitResult): Promise<boolean> {
     return this.writer(id, `answer.${key}`, answer)();
   }
 
-  note(id: string, notes: TaskNotes): Promise<boolean> {
+  saveNotes(id: string, notes: TaskNotes): Promise<boolean> {
     return this.writer(id, 'notes', notes)();
   }
 
   /**
-   * Returns the function that stores an ending, which may be called again after a fault. The first ending that is
-   * stored counts, and whoever stored it emits the task's one event.
+   * Returns a function that stores the ending, and may be called again after a fault. The first ending that is stored
+   * wins, and the process that stored it emits the task's one event.
    */
-  settlement(task: Task, ending: Ending, caller?: Caller): () => Promise<void> {
+  outcomeWriter(task: Task, ending: Ending, caller?: Caller): () => Promise<void> {
     const outcome = storedOutcome(ending);
     const write = this.writer(task.id, 'outcome', outcome);
     return async () => {
@@ -113,6 +137,7 @@ export class TaskStore {
     return restoreCaller(task, this.runtime.identities);
   }
 
+  /** Emits the event of the task's call. */
   report(task: Task, { error }: Ending, caller?: Caller): void {
     const { events } = this.runtime;
     if (!events.observed) return;
@@ -127,9 +152,9 @@ export class TaskStore {
     events.report(facts, error);
   }
 
-  /** It seals once, so that a queue which is sent the value again knows it for the one that it has stored. */
+  /** Seals the value only once, so that after an unconfirmed write the queue can tell that a retry has the same value. */
   private writer(id: string, field: WrittenField, value: unknown): () => Promise<boolean> {
-    const sealed = this.seal.close(`${id}/${field}`, value);
+    const sealed = this.seal.seal(`${id}/${field}`, value);
     return async () => {
       const isStored = await this.queue.write(id, field, sealed);
       if (isStored) this.watchers.wake(id);
@@ -138,7 +163,7 @@ export class TaskStore {
   }
 }
 
-/** The format of stored tasks. A field may be added to it if it is optional. Any other change needs a new number. */
+/** The version of the stored format. An optional field may be added to it. Any other change needs a new number. */
 const VERSION = '1.';
 const CIPHER = 'aes-256-gcm';
 const IV_BYTES = 12;
@@ -146,8 +171,8 @@ const TAG_BYTES = 16;
 const IVS_PER_DRAW = 256;
 
 /**
- * Encrypts what a queue holds, and ties each value to its `place`, so that whoever can write to Redis can neither
- * forge a task nor move a part of one to another. A value is the version, and then IV, tag and ciphertext in base64.
+ * Encrypts what a queue holds, and ties each value to its `place`, which is its task and field. So whoever can write to
+ * Redis can neither forge a task nor move a field to another. A value is the version, then IV, tag and ciphertext in base64.
  */
 export class Seal {
   private readonly key: KeyObject;
@@ -158,7 +183,7 @@ export class Seal {
     this.key = createSecretKey(Buffer.from(derived));
   }
 
-  close(place: string, value: unknown): string {
+  seal(place: string, value: unknown): string {
     const iv = this.nextIv();
     const cipher = createCipheriv(CIPHER, this.key, iv).setAAD(Buffer.from(VERSION + place));
     const parts = [cipher.update(toJsonText(value)), cipher.final()];
@@ -184,7 +209,7 @@ export class Seal {
     }
   }
 
-  /** Drawn in bulk, since each draw costs as much as sealing a value. */
+  /** Random bytes are drawn in bulk, since one call of `randomBytes` costs as much as sealing a value. */
   private nextIv(): Buffer {
     if (this.random.length === 0) this.random = randomBytes(IV_BYTES * IVS_PER_DRAW);
     const iv = this.random.subarray(0, IV_BYTES);
@@ -197,10 +222,10 @@ const SHORTEST_POLL_MS = 50;
 const LONGEST_POLL_MS = 500;
 
 /**
- * Tells those who wait for a task when to read it again. A change in this process wakes them at once. For a change in
- * another they poll, which unlike a message cannot be lost.
+ * Tells the calls and jobs that watch a task when to read it again. A change in this process wakes them at once. They
+ * poll for changes by other processes, since a pub/sub message could be lost.
  */
-export class TaskWatchers {
+class TaskWatchers {
   private readonly byTask = new SetMap<string, TaskWatch>();
 
   constructor(private readonly polls: boolean) {}
@@ -221,6 +246,7 @@ export class TaskWatchers {
   }
 }
 
+/** One watcher's wait for the changes of one task. */
 export class TaskWatch {
   private readonly startedAt = performance.now();
   private isAwake = false;
@@ -231,7 +257,7 @@ export class TaskWatch {
     private readonly unlist: () => void,
   ) {}
 
-  /** Resolves when the task may have changed, or after `ms`. The longer the wait has been, the rarer are the polls. */
+  /** Resolves when the task may have changed, or after `ms`. Polls get rarer as the watch gets older. */
   async next(ms = MAX_DELAY_MS): Promise<void> {
     if (!this.isAwake) {
       const pollMs = Math.min(SHORTEST_POLL_MS + (performance.now() - this.startedAt) / 4, LONGEST_POLL_MS);

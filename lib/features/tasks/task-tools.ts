@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import { readInput } from '../../call/operation.js';
-import { barePolicy } from '../../call/policy.js';
+import { barePolicy, type Policy } from '../../call/policy.js';
 import { nestedAt } from '../../schema/json/refs.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
@@ -13,25 +13,27 @@ import { bindingOf, type ToolBinding } from '../../tool/tool-binding.js';
 import { createTool } from '../../tool/tool-callback.js';
 import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import type { AppTasks } from './app-tasks.js';
-import { TaskAccess, taskNotFound } from './task-access.js';
+import type { TaskAccess } from './task-access.js';
 import type { Task, TaskHandle } from './task.js';
 
-export const TASK_STATUS = 'task_status';
-export const TASK_CANCEL = 'task_cancel';
+const TASK_STATUS = 'task_status';
+const TASK_CANCEL = 'task_cancel';
 
 /**
- * The tools with which a client that lacks the tasks extension follows a task. They stand for `tasks/get` and
- * `tasks/cancel`, and so meet no middleware and emit no event: the task's own call has had both.
+ * `task_status` and `task_cancel`, for clients that lack the tasks extension. They do the job of `tasks/get` and
+ * `tasks/cancel`, so they run no middleware and emit no event: the task's own call has both.
  */
 export class TaskTools {
   private made?: readonly ToolCallback[];
   private readonly lists = new WeakMap<readonly ToolCallback[], readonly ToolCallback[]>();
 
-  constructor(private readonly tasks: AppTasks) {}
+  constructor(
+    private readonly policy: Policy,
+    private readonly access: () => Promise<TaskAccess>,
+  ) {}
 
-  /** Adds them to a list if one of the tools that it stands for needs them. The same list gives the same array. */
-  beside(listed: readonly ToolCallback[], tools: readonly ToolCallback[]): readonly ToolCallback[] {
+  /** Adds the two to `listed` if one of the caller's `tools` needs them. The same `listed` gives the same array. */
+  addTo(listed: readonly ToolCallback[], tools: readonly ToolCallback[]): readonly ToolCallback[] {
     let list = this.lists.get(listed);
     if (!list) {
       const isFree = ({ name }: ToolCallback): boolean => !tools.some((other) => other.name === name);
@@ -41,18 +43,17 @@ export class TaskTools {
     return list;
   }
 
-  /** They answer even where they are not listed, since a task may outlive its tool. */
   bindingOf(name: string): ToolBinding | undefined {
-    const tool = this.tasks.isUsed ? this.all.find((own) => own.name === name) : undefined;
+    const tool = this.all.find((own) => own.name === name);
     return tool && bindingOf(tool);
   }
 
   private get all(): readonly ToolCallback[] {
-    return (this.made ??= makeTools(this.tasks));
+    return (this.made ??= makeTools(barePolicy(this.policy), this.access));
   }
 }
 
-/** Throws if a tool of the app's would be called in place of one of these. */
+/** Throws if clients need the two tools, and one of the app's has taken such a name. */
 export function checkTaskToolNames(tools: readonly ToolCallback[]): void {
   const taken = tools.find(({ name, expose }) => expose && [TASK_STATUS, TASK_CANCEL].includes(name));
   const needing = taken && tools.find(({ task, expose }) => expose && task === true);
@@ -62,29 +63,28 @@ export function checkTaskToolNames(tools: readonly ToolCallback[]): void {
     );
 }
 
-function makeTools(tasks: AppTasks): readonly ToolCallback[] {
-  const desk = new TaskAccess(tasks);
-  const policy = barePolicy(tasks.policy);
+function makeTools(policy: Policy, loadAccess: () => Promise<TaskAccess>): readonly ToolCallback[] {
   const input = inputSchemaOf(z.object({ taskId: z.string().describe('The taskId that the tool gave.') }));
 
-  const taskFor = async (call: Call, args: unknown): Promise<Task> => {
+  const taskFor = async (call: Call, args: unknown, access: TaskAccess): Promise<Task> => {
     const { taskId } = (await readInput(call, args)) as { taskId: string };
-    const task = await desk.find(taskId, call.options);
-    if (!task) throw taskNotFound();
-    return task;
+    return access.get(taskId, call.options);
   };
   // The request that brings an answer has to pass the guards of the task's own tool.
-  const askOwnGuards = async (call: Call, args: unknown): Promise<void> =>
-    desk.admit(await taskFor(call, args), call.options);
+  const askOwnGuards = async (call: Call, args: unknown): Promise<void> => {
+    const access = await loadAccess();
+    return access.admit(await taskFor(call, args, access), call.options);
+  };
 
   const tool = (
     options: ToolOptions & { name: string },
-    work: (task: Task, call: Call) => Promise<object>,
+    work: (access: TaskAccess, task: Task, call: Call) => Promise<object>,
   ): ToolCallback => {
     const invoke = async (call: Call, args: unknown): Promise<object> => {
-      const task = await taskFor(call, args);
+      const access = await loadAccess();
+      const task = await taskFor(call, args, access);
       call.admit();
-      return work(task, call);
+      return work(access, task, call);
     };
     const operation = localTool(
       options,
@@ -108,9 +108,9 @@ function makeTools(tasks: AppTasks): readonly ToolCallback[] {
           openWorldHint: false,
         },
       },
-      async (task) => {
-        await desk.cancel(task);
-        const status = (await desk.stateOf(task))?.outcome?.status ?? 'cancelled';
+      async (access, task) => {
+        await access.cancel(task);
+        const status = (await access.stateOf(task))?.outcome?.status ?? 'cancelled';
         const text =
           status === 'cancelled'
             ? 'The task is cancelled.'
@@ -126,7 +126,7 @@ function makeTools(tasks: AppTasks): readonly ToolCallback[] {
           'Gets the result of a tool that answered with a taskId because it was still running. It waits a while for the task to end. If it says that the task is still running, call it again with the same taskId, until it gives the result.',
         annotations: { readOnlyHint: true, openWorldHint: false },
       },
-      (task, call) => call.whilePaused(() => desk.follow(call, task)),
+      (access, task, call) => call.whilePaused(() => access.follow(call, task)),
     ),
   ];
 }
@@ -148,7 +148,7 @@ export function stillRunning({ taskId, status, statusMessage }: TaskHandle): Cal
   return { content: [textBlock(JSON.stringify(data))], structuredContent: data };
 }
 
-/** A tool's listed output schema, which clients check `stillRunning` against as well. */
+/** Widens a task tool's listed output schema, since clients also check the result of `stillRunning` against it. */
 export function orStillRunning(output: JsonSchema): JsonSchema {
   const { $schema, type } = output;
   return withoutUndefined({

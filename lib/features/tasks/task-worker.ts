@@ -17,13 +17,13 @@ import type { TaskStore, TaskWatch } from './task-store.js';
 import { type Ending, ENDINGS, type Task, timeLeftOf } from './task.js';
 
 const RETRY_MS = 250;
-/** A job that has outlived so many workers may well be what kills them. */
+/** An idempotent job runs again after its worker has died, up to this many times. It may be what kills them. */
 const MAX_DEATHS = 5;
 
-/** Takes jobs from the queue, decides whether each may run, and stores what comes of it. */
+/** Takes jobs from the queue, decides whether each may run, and stores its outcome. */
 export class TaskWorker {
   state: 'new' | 'working' | 'stopping' | 'closed' = 'new';
-  private readonly held = new Map<string, Promise<JobEnd>>();
+  private readonly inProgress = new Map<string, Promise<JobEnd>>();
   private readonly currentRun = new AsyncLocalStorage<JobRun>();
   private running = 0;
   private readonly asking: SharedLimit;
@@ -37,7 +37,7 @@ export class TaskWorker {
     this.asking = new SharedLimit(runtime.limits.maxOpenQuestions);
   }
 
-  /** Whether the code that asks is part of a job that is running. */
+  /** Whether the current async context belongs to a running job. */
   get isInJob(): boolean {
     return this.currentRun.getStore()?.isOver === false;
   }
@@ -45,29 +45,29 @@ export class TaskWorker {
   start(): void {
     if (this.state !== 'new') return;
     this.state = 'working';
-    this.store.queue.work(this.concurrency, (job) => this.hold(job));
+    this.store.queue.work(this.concurrency, (job) => this.takeOnce(job));
   }
 
-  /** A job whose lock has lapsed, as when it has blocked the event loop, may come back to the worker that runs it. */
-  private hold(job: Job): Promise<JobEnd> {
-    const held =
-      this.held.get(job.id) ??
+  /** A job whose lock has lapsed, as after blocking the event loop, may be handed to us again. It must not run twice. */
+  private takeOnce(job: Job): Promise<JobEnd> {
+    const inProgress =
+      this.inProgress.get(job.id) ??
       this.take(job)
         .catch((error: unknown): JobEnd => {
           logFailure(this.runtime.log, `Task ${job.id} has no outcome`, error);
           return 'done';
         })
-        .finally(() => this.held.delete(job.id));
-    this.held.set(job.id, held);
-    return held;
+        .finally(() => this.inProgress.delete(job.id));
+    this.inProgress.set(job.id, inProgress);
+    return inProgress;
   }
 
-  private async take({ id, record, isFresh, mayWait }: Job): Promise<JobEnd> {
+  private async take({ id, record, isFresh, mayHandBack }: Job): Promise<JobEnd> {
     const { store } = this;
-    const task = store.open(id, record);
+    const task = store.taskIn(id, record);
     const binding = task && this.bindingOf(task.tool);
     // During a deployment, a newer worker may have the tool, or read the format.
-    if (!binding && mayWait) return 'handed back';
+    if (!binding && mayHandBack) return 'handed back';
     if (!task)
       throw new Error(
         'It was stored by a later version of this package, or with another server.stateSecret.',
@@ -75,7 +75,7 @@ export class TaskWorker {
 
     const fields = isFresh
       ? []
-      : await this.persist(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
+      : await this.retrying(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
     const [outcome, deaths = '0', notes] = fields ?? [];
     if (outcome) return 'done';
     if (!fields || timeLeftOf(task) <= 0) return this.settle(task, ENDINGS.expired(task));
@@ -87,7 +87,7 @@ export class TaskWorker {
 
     const run = new JobRun(task, store, this.whileAsking, notes !== undefined);
     try {
-      const result = await this.within(run, binding);
+      const result = await this.runInContext(run, binding);
       return this.settle(task, { result }, run);
     } catch (thrown) {
       const error = thrown as ToolError;
@@ -100,34 +100,34 @@ export class TaskWorker {
     }
   }
 
-  private async within(run: JobRun, binding: ToolBinding): Promise<ToolResult> {
+  private async runInContext(run: JobRun, binding: ToolBinding): Promise<ToolResult> {
     this.running++;
     try {
       const enter = <Value>(work: () => Value): Value => this.currentRun.run(run, work);
       return await enter(() => run.run(binding, enter));
     } finally {
-      // While it is on, every promise of the app pays for it.
+      // An enabled `AsyncLocalStorage` slows down every promise of the app.
       if (--this.running === 0) this.currentRun.disable();
     }
   }
 
   private async settle(task: Task, ending: Ending, run?: JobRun): Promise<JobEnd> {
     const { store } = this;
-    // Nobody can read the outcome of a task that has expired, or end it in another way.
+    // Nobody can read or cancel an expired task, so there is nothing to store. Only its event is left to emit.
     if (timeLeftOf(task) <= 0) {
       if (!run?.wasEndedElsewhere) store.report(task, ending, run?.caller);
       return 'done';
     }
-    await this.persist(store.settlement(task, ending, run?.caller)).catch((error: unknown) => {
+    await this.retrying(store.outcomeWriter(task, ending, run?.caller)).catch((error: unknown) => {
       if (faultOf(error) !== 'full') throw error;
       this.runtime.log.warn(`The task queue has no room for the result of ${quote(task.tool)}.`);
-      return this.persist(store.settlement(task, ENDINGS.noRoom(task), run?.caller));
+      return this.retrying(store.outcomeWriter(task, ENDINGS.noRoom(task), run?.caller));
     });
     return 'done';
   }
 
-  /** Waits out an outage of the queue. */
-  private async persist<Value>(step: () => Promise<Value>): Promise<Value> {
+  /** Tries again until the queue is back, or the worker has closed. */
+  private async retrying<Value>(step: () => Promise<Value>): Promise<Value> {
     for (; ; await sleep(RETRY_MS)) {
       try {
         return await step();
@@ -138,7 +138,7 @@ export class TaskWorker {
     }
   }
 
-  /** Without this, as many users as there are places could stop all jobs by not answering. */
+  /** Raises the concurrency while a job waits for an answer. Otherwise a few users who do not answer could block all jobs. */
   private readonly whileAsking: WhileAsking = async (wait) => {
     const place = new Share(this.asking);
     if (!place.tryResize(1))
@@ -155,14 +155,15 @@ export class TaskWorker {
   };
 }
 
+/** A job's progress and questions are stored at most this often. */
 const NOTE_EVERY_MS = 100;
 const MAX_MESSAGE_LENGTH = 1000;
 
-/** Runs a wait for the user's answer, during which the job leaves its place to another. */
-export type WhileAsking = <Answer>(wait: () => Promise<Answer>) => Promise<Answer>;
+/** Runs a wait for the user's answer, during which another job may run in this one's slot. */
+type WhileAsking = <Answer>(wait: () => Promise<Answer>) => Promise<Answer>;
 
-/** One run of a task's tool. It writes the progress and the questions to the store, and reads what comes back. */
-export class JobRun {
+/** One run of a task's tool. It writes the progress and the questions to the store, and reads the answers from it. */
+class JobRun {
   readonly caller: Caller;
   isOver = false;
   /** The task got its outcome from somebody else while the job ran, as when it is cancelled. */
@@ -170,12 +171,15 @@ export class JobRun {
   private call?: CallHandle;
   private readonly watch: TaskWatch;
   private progress?: ToolProgress;
-  private readonly open = new Map<string, { question: Question; answer(result: ElicitResult): void }>();
+  private readonly openQuestions = new Map<
+    string,
+    { question: Question; answer(result: ElicitResult): void }
+  >();
   private readonly timesAsked = new Map<string, number>();
-  private hasNews = false;
+  private hasUnsavedNotes = false;
   private notedAt = -Infinity;
 
-  /** `isRepeat` says that an earlier run has left notes, which are no longer true. */
+  /** `isRepeat` says that an earlier run has left notes, which have to be overwritten. */
   constructor(
     private readonly task: Task,
     private readonly store: TaskStore,
@@ -184,15 +188,15 @@ export class JobRun {
   ) {
     this.caller = store.callerOf(task);
     this.watch = store.watchers.watch(task.id);
-    this.hasNews = isRepeat;
+    this.hasUnsavedNotes = isRepeat;
   }
 
-  /** `enter` runs work as a part of this job, from any async context. It rejects with a `ToolError`. */
+  /** Rejects with a `ToolError`. `enter` runs work in this job's async context, from any other. */
   async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
     const { task } = this;
     const { request, auth, skipGuards } = this.caller;
     const leftMs = Math.max(timeLeftOf(task), 1);
-    void this.keepInTouch();
+    void this.syncWithStore();
     try {
       return await performAdmitted(binding, task.args, {
         request,
@@ -206,7 +210,7 @@ export class JobRun {
         },
         onProgress: (progress) => {
           this.progress = progress;
-          this.announce();
+          this.notesChanged();
         },
         onElicit: (question, { signal }) => this.ask(question, signal, binding),
       });
@@ -216,9 +220,9 @@ export class JobRun {
     }
   }
 
-  private announce(): void {
-    if (!this.hasNews) this.watch.wake();
-    this.hasNews = true;
+  private notesChanged(): void {
+    if (!this.hasUnsavedNotes) this.watch.wake();
+    this.hasUnsavedNotes = true;
   }
 
   private async ask(
@@ -229,7 +233,7 @@ export class JobRun {
     const { whyNoQuestions } = this.task;
     if (whyNoQuestions)
       throw new ToolError(`${operation.displayName} has to ask the user, ${whyNoQuestions}`);
-    // A key names the question's text, so a job that runs again finds the answers that it has had, and no others.
+    // The key comes from the question's content, so a job that runs again reuses an answer only for the same question.
     const text = digest(JSON.stringify(question));
     const times = this.timesAsked.get(text) ?? 0;
     this.timesAsked.set(text, times + 1);
@@ -239,46 +243,49 @@ export class JobRun {
       return await this.whileAsking(
         () =>
           new Promise<ElicitResult>((answer, reject) => {
-            this.open.set(key, { question, answer });
-            this.announce();
+            this.openQuestions.set(key, { question, answer });
+            this.notesChanged();
             unwatch = watchSignal(signal, () => reject(signal.reason as Error));
           }),
       );
     } finally {
       unwatch();
-      this.open.delete(key);
-      this.announce();
+      this.openQuestions.delete(key);
+      this.notesChanged();
     }
   }
 
-  /** The job goes on while the queue is away, and what could not be said or heard is tried again. */
-  private async keepInTouch(): Promise<void> {
+  /** Runs beside the job. If the queue is down, the job goes on, and the next round repeats the failed write or read. */
+  private async syncWithStore(): Promise<void> {
     for (;;) {
-      await this.watch.next(this.hasNews ? NOTE_EVERY_MS : undefined);
+      await this.watch.next(this.hasUnsavedNotes ? NOTE_EVERY_MS : undefined);
       if (this.isOver) return;
-      await this.tell();
-      await this.listen().catch(ignore);
+      await this.writeNotes();
+      await this.readChanges().catch(ignore);
     }
   }
 
-  private async tell(): Promise<void> {
-    if (!this.hasNews || performance.now() - this.notedAt < NOTE_EVERY_MS) return;
+  private async writeNotes(): Promise<void> {
+    if (!this.hasUnsavedNotes || performance.now() - this.notedAt < NOTE_EVERY_MS) return;
     const { progress } = this;
-    const questions = Object.fromEntries(Array.from(this.open, ([key, { question }]) => [key, question]));
+    const questions = Object.fromEntries(
+      Array.from(this.openQuestions, ([key, { question }]) => [key, question]),
+    );
     this.notedAt = performance.now();
-    this.hasNews = false;
+    this.hasUnsavedNotes = false;
     const message = progress?.message && cut(String(progress.message), MAX_MESSAGE_LENGTH);
     const notes = { at: Date.now(), progress: progress && { ...progress, message }, questions };
-    await this.store.note(this.task.id, notes).catch(() => (this.hasNews = true));
+    await this.store.saveNotes(this.task.id, notes).catch(() => (this.hasUnsavedNotes = true));
   }
 
-  private async listen(): Promise<void> {
+  /** Cancels the call if the task has ended or gone, and otherwise delivers the answers that have come. */
+  private async readChanges(): Promise<void> {
     const { store, task } = this;
     const fields = await store.queue.read(task.id, ['outcome']);
     this.wasEndedElsewhere = fields?.[0] !== undefined;
     if (!fields || this.wasEndedElsewhere) return this.call?.cancel();
-    const keys = [...this.open.keys()];
+    const keys = [...this.openQuestions.keys()];
     for (const [index, answer] of (await store.answers(task.id, keys)).entries())
-      if (answer) this.open.get(keys[index] as string)?.answer(answer);
+      if (answer) this.openQuestions.get(keys[index] as string)?.answer(answer);
   }
 }

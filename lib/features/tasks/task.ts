@@ -6,9 +6,9 @@ import { ToolError, type ToolErrorCode } from '../../call/tool.error.js';
 import { toolDisplayName } from '../../tool/tool-callback.js';
 import type { KeptCaller } from './kept-caller.js';
 
-// `TaskRecord`, `TaskNotes` and `StoredOutcome` are stored, in the format whose version is in `seal.ts`.
+// `TaskRecord`, `TaskNotes` and `StoredOutcome` are stored, in the format whose version is in `task-store.ts`.
 
-/** What was asked for, and by whom. It never changes. */
+/** The call that a task was queued for. It never changes. */
 export interface TaskRecord extends Arrival {
   readonly tool: string;
   readonly args: unknown;
@@ -25,11 +25,11 @@ export interface Task extends TaskRecord {
   readonly id: string;
 }
 
-/** What the worker has last said of a running job. */
+/** The latest progress and questions of a running job, as its worker has stored them. */
 export interface TaskNotes {
   readonly at: number;
   readonly progress?: ToolProgress;
-  /** By key. One that has an answer may still be here. */
+  /** By key. A question that has just been answered may still be listed. */
   readonly questions?: Record<string, Question>;
 }
 
@@ -38,26 +38,26 @@ export type StoredOutcome = { readonly at: number } & (
   | { readonly status: EndStatus; readonly error: StoredError }
 );
 
-export interface StoredError {
+interface StoredError {
   readonly code: ToolErrorCode;
   readonly message: string;
   readonly content?: ContentBlock[];
   readonly signInUrl?: string;
 }
 
-/** An error that the tool meant for its caller leaves a task `completed`. */
-export type EndStatus = 'completed' | 'failed' | 'cancelled';
+/** A task whose tool gave an error result is `completed`. It is `failed` only after an internal error. */
+type EndStatus = 'completed' | 'failed' | 'cancelled';
 
 /** How a task has ended. */
 export type Ending =
   | { readonly result: ToolResult; readonly error?: undefined }
   | { readonly status: EndStatus; readonly error: ToolError };
 
-/** Where a task stands. */
+/** What a task's notes, answers and outcome say at present. */
 export interface TaskState {
   readonly updatedAt: number;
   readonly progress?: ToolProgress;
-  /** Those without an answer. */
+  /** The questions that still wait for an answer. */
   readonly questions: Record<string, Question>;
   readonly outcome?: StoredOutcome;
 }
@@ -83,7 +83,7 @@ function ending(status: EndStatus, code: ToolErrorCode, text: string): (task: Ta
   return ({ tool }) => ({ status, error: new ToolError(`${toolDisplayName(tool)} ${text}`, { code }) });
 }
 
-/** The ends that a task can come to without its tool's doing. */
+/** The ways in which a task can end without a result or an error from its tool. */
 export const ENDINGS = {
   cancelled: ending('cancelled', 'ABORTED', 'was cancelled.'),
   expired: ending('failed', 'TIMEOUT', 'did not finish before its task expired.'),
@@ -99,7 +99,7 @@ export const ENDINGS = {
 };
 
 /** A task as the MCP tasks extension describes it. */
-export interface TaskSummary {
+interface TaskSummary {
   readonly taskId: string;
   readonly status: 'working' | 'input_required' | 'completed' | 'failed' | 'cancelled';
   readonly statusMessage?: string;
@@ -109,7 +109,7 @@ export interface TaskSummary {
   readonly pollIntervalMs: number;
 }
 
-/** What a call for an MCP client gives in place of a result that is not there yet. It is plain data, for the bus. */
+/** What an MCP client's call gives while its task still runs. It is plain data, so that it can cross the bus. */
 export interface TaskHandle extends TaskSummary {
   readonly resultType: 'task';
 }
@@ -137,10 +137,6 @@ export function summaryOf({ id, createdAt, ttlMs }: Task, state?: TaskState): Ta
 
 export function handleOf(task: Task, state?: TaskState): TaskHandle {
   return { resultType: 'task', ...summaryOf(task, state) };
-}
-
-export function isTaskHandle(outcome: object): outcome is TaskHandle {
-  return 'resultType' in outcome && outcome.resultType === 'task';
 }
 
 function messageOf({ outcome, progress }: TaskState): string | undefined {

@@ -1,32 +1,42 @@
 import type { CallToolResult } from '@modelcontextprotocol/server';
-import { TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
+import { TASKS_EXTENSION_ID, TasksExtension } from '@modelcontextprotocol/server/ext/tasks';
+import type { Invoker, Step } from '../../call/operation.js';
 import { toolResultFor } from '../../protocol/revisions.js';
 import type { EndpointFeature } from '../../server/feature.js';
-import type { FeatureDefinition } from '../feature-definition.js';
-import { AppTasks, QueueIntake } from './app-tasks.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
+import type { AppTasks } from './app-tasks.js';
 import { checkTaskToolNames, orStillRunning, stillRunning, TaskTools } from './task-tools.js';
-import { isTaskHandle } from './task.js';
-import { tasksExtension } from './tasks-extension.js';
+import type { TaskHandle } from './task.js';
 import { type McpTasksOptions, tasksOptions } from './tasks.options.js';
 
-/** The job that waits for one of these may hold what an interceptor would wait for, such as a pool's last connection. */
+interface Settings {
+  readonly tasks?: McpTasksOptions;
+  readonly server?: { readonly stateSecret?: string };
+}
+
+/**
+ * These requests skip the global interceptors. The job that waits for one may hold what an interceptor needs, such as
+ * a pool's last connection, and the two would deadlock.
+ */
 const FOR_A_RUNNING_JOB: unknown[] = ['tasks/update', 'tasks/cancel'];
 
-/** Runs the tools that have `task` in a worker. It is there in every app, since such a tool may be registered at any time. */
-export const feature: FeatureDefinition<{ tasks?: McpTasksOptions; server?: { stateSecret?: string } }> = {
+/** Runs the tools that have `task` in a worker. Every app has it, since such a tool may be registered at any time. */
+export const feature: FeatureDefinition<Settings> = {
   settings: { tasks: tasksOptions },
-  create({ policy, registry }, settings) {
-    const tasks = new AppTasks(settings.tasks, settings.server?.stateSecret, policy, registry);
-    const intake = new QueueIntake(tasks);
+  async create(app, settings) {
+    const tasks = new LazyTasks(app, settings);
+    // Settings that cannot work have to stop the boot here.
+    if (settings.tasks) await tasks.load();
     return {
-      step: ({ definition }, checkInput) => definition.task && intake.step(checkInput),
-      serve: () => serveTasks(tasks),
+      step: ({ definition }, checkInput) => definition.task && tasks.step(checkInput),
+      serve: () => serveTasks(app, tasks),
       listedAs: (entry, { task }) =>
         task === true && entry.outputSchema
           ? { ...entry, outputSchema: orStillRunning(entry.outputSchema) }
           : entry,
       start() {
-        checkTaskToolNames(registry.getToolCallbacks());
+        checkTaskToolNames(app.registry.getToolCallbacks());
         return tasks.start();
       },
       stop: () => tasks.stop(),
@@ -35,15 +45,25 @@ export const feature: FeatureDefinition<{ tasks?: McpTasksOptions; server?: { st
   },
 };
 
-/** A client follows a task with the tasks extension, or without that with two tools. */
-function serveTasks(tasks: AppTasks): EndpointFeature {
-  const tools = new TaskTools(tasks);
+/** A client follows a task with the tasks extension or, if it lacks that, with `task_status` and `task_cancel`. */
+function serveTasks({ policy }: FeatureApp, tasks: LazyTasks): EndpointFeature {
+  const tools = new TaskTools(policy, async () => (await tasks.load()).access);
   return {
-    extension: ({ caller }) => (tasks.isUsed ? tasksExtension(tasks, caller) : undefined),
+    extension({ caller }) {
+      if (!tasks.isUsed) return undefined;
+      // The SDK's own idea of the caller is not used, since it takes all users of an OAuth client for one.
+      return new TasksExtension({
+        create: () => Promise.reject(new Error('Tasks are created in the call chain.')),
+        get: async (id) => (await tasks.load()).requests.get(id, caller()),
+        update: async (id, responses) => (await tasks.load()).requests.update(id, responses, caller()),
+        cancel: async (id) => (await tasks.load()).requests.cancel(id, caller()),
+      });
+    },
     skipsInterceptors: ({ method }, { request }) =>
       FOR_A_RUNNING_JOB.includes(method) ? !Array.isArray(request.body) : undefined,
-    listTools: (listed, usable) => tools.beside(listed, usable),
-    ownTool: (name) => tools.bindingOf(name),
+    listTools: (listed, usable) => tools.addTo(listed, usable),
+    // They answer even where they are not listed, since a task may outlive its tool.
+    ownTool: (name) => (tasks.isUsed ? tools.bindingOf(name) : undefined),
     answer(outcome, { task }, peer) {
       if (!isTaskHandle(outcome)) return undefined;
       // The SDK's types know no result of an extension.
@@ -51,4 +71,63 @@ function serveTasks(tasks: AppTasks): EndpointFeature {
       return toolResultFor(peer.revision, stillRunning(outcome));
     },
   };
+}
+
+function isTaskHandle(outcome: object): outcome is TaskHandle {
+  return 'resultType' in outcome && outcome.resultType === 'task';
+}
+
+/** Shared by all apps, since a test runner that is asked for one file twice at once makes two copies of it. */
+let importing: Promise<{ AppTasks: typeof AppTasks }> | undefined;
+
+/** Loads an app's store, queue and worker when they are first needed, so that an app without tasks never does. */
+class LazyTasks {
+  private phase: 'new' | 'started' | 'stopped' = 'new';
+  private loading?: Promise<AppTasks>;
+  private loaded?: AppTasks;
+  private known?: { tools: readonly ToolCallback[]; hasTaskTool: boolean };
+
+  constructor(
+    private readonly app: FeatureApp,
+    private readonly settings: Settings,
+  ) {}
+
+  /** Whether the app has a task tool, or may still have tasks of a tool that has been removed. */
+  get isUsed(): boolean {
+    const tools = this.app.registry.getToolCallbacks();
+    if (this.known?.tools !== tools) this.known = { tools, hasTaskTool: tools.some(({ task }) => task) };
+    return this.known.hasTaskTool || this.settings.tasks !== undefined || this.loaded?.store.isOpen === true;
+  }
+
+  load(): Promise<AppTasks> {
+    return (this.loading ??= (importing ??= import('./app-tasks.js')).then(({ AppTasks }) => {
+      const { app, settings } = this;
+      const tasks = new AppTasks(settings.tasks, settings.server?.stateSecret, app.policy, app.registry);
+      // For a tool that was registered after the boot, catch up with the hooks that have run.
+      if (this.phase === 'started') tasks.worker.start();
+      if (this.phase === 'stopped') tasks.stop();
+      return (this.loaded = tasks);
+    }));
+  }
+
+  step(checkInput: Invoker): Step {
+    return (call, args, next) =>
+      this.loaded?.intake.take(call, args, next, checkInput) ??
+      this.load().then(({ intake }) => intake.take(call, args, next, checkInput));
+  }
+
+  async start(): Promise<void> {
+    if (this.isUsed || this.loading) await (await this.load()).start();
+    this.phase = 'started';
+  }
+
+  stop(): void {
+    this.phase = 'stopped';
+    this.loaded?.stop();
+  }
+
+  async close(): Promise<void> {
+    this.phase = 'stopped';
+    await this.loaded?.close();
+  }
 }

@@ -20,13 +20,6 @@ export interface McpTasksOptions {
   keep?: readonly string[];
 }
 
-export const DEFAULT_TASKS_OPTIONS = {
-  ttlMs: 24 * 3_600_000,
-  concurrency: 10,
-  waitMs: 20_000,
-  worker: true,
-};
-
 export const tasksOptions = options({
   queue: withMethods('a BullMqQueue, from nestjs-mcp-tools/bullmq', 'open', 'add', 'work'),
   ttlMs: milliseconds.int(),

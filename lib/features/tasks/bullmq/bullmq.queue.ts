@@ -21,8 +21,12 @@ import { bullMqOptions, type BullMqQueueOptions } from './bullmq.options.js';
 import { connect, StoreConnection } from './redis-connection.js';
 
 const DEFAULTS = { name: 'nestjs-mcp-tools', prefix: 'bull', lockDuration: 30_000, stalledInterval: 5000 };
-/** BullMQ's own fields of a job's hash. The task's others are put beside them, and so go when the job goes. */
-const OF_BULLMQ: Partial<Record<TaskField, string>> = { record: 'data', deaths: 'stc', ended: 'finishedOn' };
+/** The task fields that BullMQ keeps in a job's hash. We add the others to that hash, so they are deleted with the job. */
+const BULLMQ_FIELDS: Partial<Record<TaskField, string>> = {
+  record: 'data',
+  deaths: 'stc',
+  ended: 'finishedOn',
+};
 const COUNT_EVERY_MS = 250;
 const SWEEP_EVERY_MS = 5000;
 const SWEEP_BATCH = 1000;
@@ -44,7 +48,7 @@ export class BullMqQueue {
   private worker?: BullMqWorker;
   private waiting = { count: 0, at: -Infinity };
   private counting?: Promise<void>;
-  private unwanted: string[] = [];
+  private toRemove: string[] = [];
 
   /** Nothing connects before the app boots. */
   constructor(options: BullMqQueueOptions) {
@@ -70,7 +74,7 @@ export class BullMqQueue {
 
   /** @internal */
   async read(id: string, fields: readonly TaskField[]): Promise<(string | undefined)[] | undefined> {
-    const names = fields.map((field) => OF_BULLMQ[field] ?? `mcp.${field}`);
+    const names = fields.map((field) => BULLMQ_FIELDS[field] ?? `mcp.${field}`);
     const [name, ...values] = await this.send((queue, client) =>
       client.hmget(queue.toKey(id), 'name', ...names),
     );
@@ -87,8 +91,8 @@ export class BullMqQueue {
 
   /** @internal */
   remove(id: string): void {
-    // With the next sweep, since its worker may hold its lock for a moment more.
-    this.unwanted.push(id);
+    // It is removed by the next sweep, since its worker may hold its lock for a moment more.
+    this.toRemove.push(id);
   }
 
   /** @internal */
@@ -118,14 +122,14 @@ export class BullMqQueue {
 
   private send<Value>(
     commands: (queue: Queue<string>, client: Redis) => Promise<Value>,
-    changes?: boolean,
+    isWrite?: boolean,
   ): Promise<Value> {
     const { connection } = this.opened;
     const { client } = connection;
-    return connection.send(() => commands((this.queue ??= this.newQueue(client)), client), changes);
+    return connection.send(() => commands((this.queue ??= this.newQueue(client)), client), isWrite);
   }
 
-  /** A queue whose first command fails stays broken. So one is made only while Redis is there, and again if need be. */
+  /** A BullMQ `Queue` whose first command fails stays broken. So make it only while Redis is up, and replace it if it fails. */
   private newQueue(client: Redis): Queue<string> {
     const { name, prefix } = this.options;
     const quiet = { skipVersionCheck: true, skipWaitingForReady: true, skipMetasUpdate: true };
@@ -138,7 +142,7 @@ export class BullMqQueue {
     return queue;
   }
 
-  /** Counted now and then, since a count for each task would add a third to its cost. */
+  /** The count is cached for a moment, since counting for each task would make adding it a third more costly. */
   private async countWaiting(): Promise<void> {
     try {
       this.waiting = { count: await this.send((queue) => queue.getWaitingCount()), at: performance.now() };
@@ -147,10 +151,10 @@ export class BullMqQueue {
     }
   }
 
-  /** BullMQ's `removeOnComplete` acts only when another job ends, and would leave the last ones for ever. */
+  /** Removes old jobs. BullMQ's `removeOnComplete` acts only when another job ends, and would leave the last ones for ever. */
   private async sweep(): Promise<void> {
     const { ttlMs } = this.opened.settings;
-    for (const id of this.unwanted.splice(0)) await this.send((queue) => queue.remove(id));
+    for (const id of this.toRemove.splice(0)) await this.send((queue) => queue.remove(id));
     for (const state of ['completed', 'failed'] as const) {
       const clean = (queue: Queue<string>): Promise<string[]> => queue.clean(ttlMs, SWEEP_BATCH, state);
       while ((await this.send(clean)).length === SWEEP_BATCH);
@@ -166,8 +170,8 @@ const HAND_BACK_MS = 1000;
 const MAX_HAND_BACKS = 300;
 const CLOSE_MS = 500;
 
-/** BullMQ's worker, on connections that wait out an outage. */
-export class BullMqWorker {
+/** Runs BullMQ's `Worker`, on a connection of its own whose commands wait while Redis is down. */
+class BullMqWorker {
   private readonly client: Redis;
   private worker?: Worker<string>;
   private readonly running = new Set<Promise<unknown>>();
@@ -185,7 +189,7 @@ export class BullMqWorker {
       enableOfflineQueue: true,
       commandTimeout: undefined,
     }).on('error', ignore);
-    // No sooner, since a worker of BullMQ 5 that is closed before it has connected ends the process.
+    // Start only once connected: in BullMQ 5, closing a worker that has not connected yet crashes the process.
     this.client.once('ready', () => this.start());
   }
 
@@ -195,7 +199,7 @@ export class BullMqWorker {
     if (!worker) return;
     const grows = concurrency > worker.concurrency;
     worker.concurrency = concurrency;
-    // A worker whose places are all taken looks at its concurrency only when a job ends, or when it is resumed.
+    // A worker whose slots are all taken looks at its concurrency only when a job ends, or when it is resumed.
     // Versions without `mainLoopQueue` do not wake on that, and some would stay paused.
     if (!grows || this.isStopped || !('mainLoopQueue' in (worker as object))) return;
     void worker.pause(true);
@@ -224,7 +228,7 @@ export class BullMqWorker {
       connection: this.client as never,
       concurrency: this.concurrency,
       runRetryDelay: 1000,
-      // What a death means for a job is decided by whoever runs it next.
+      // `TaskWorker` decides whether a stalled job runs again, so BullMQ must not fail it first.
       maxStalledCount: 1000,
     });
     this.worker.on('error', ({ message }) => {
@@ -240,7 +244,7 @@ export class BullMqWorker {
       id: job.id as string,
       record: String(job.data),
       isFresh: job.attemptsStarted === 1 && !job.progress,
-      mayWait: job.attemptsStarted < MAX_HAND_BACKS,
+      mayHandBack: job.attemptsStarted < MAX_HAND_BACKS,
     });
     if (end === 'done') return;
     // If this fails, the job's lock lapses, and it comes back as one whose worker has died.
@@ -255,10 +259,10 @@ export class BullMqWorker {
 }
 
 /**
- * Sets a field of each job that exists, and says whether the field then has that value. An outcome also sets BullMQ's
- * `progress`, which a worker gets with the job, and so learns at no cost that one was cancelled while it waited.
+ * Sets one field of each job, if the job exists, and says whether the field then has that value. An outcome also sets
+ * BullMQ's `progress`. A worker gets that with the job, and so needs no extra read to see that it was cancelled.
  */
-const WRITE = `
+const WRITE_SCRIPT = `
 local stored = {}
 for index, key in ipairs(KEYS) do
   local field, value = ARGV[2 * index - 1], ARGV[2 * index]
@@ -281,12 +285,12 @@ interface Batch {
   readonly stored: Promise<number[]>;
 }
 
-/** Writes tasks' fields. Those that come together, as when a worker's jobs end, share one run of the script. */
-export class FieldWriter {
+/** Writes tasks' fields. The writes of one tick, as when several jobs end together, share one run of the script. */
+class FieldWriter {
   private batch?: Batch;
 
   constructor(private readonly client: Redis) {
-    client.defineCommand('writeTaskFields', { lua: WRITE });
+    client.defineCommand('writeTaskFields', { lua: WRITE_SCRIPT });
   }
 
   /** Resolves to whether the field has the value. */

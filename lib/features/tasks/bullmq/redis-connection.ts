@@ -9,7 +9,7 @@ import type { BullMqQueueOptions } from './bullmq.options.js';
 const BOOT_WAIT_MS = 2000;
 const COMMAND_MS = 3000;
 
-/** The connection on which tasks are added, read and changed. It holds nothing back while Redis is away. */
+/** The connection on which tasks are added, read and changed. While Redis is down, its commands fail at once. */
 export class StoreConnection {
   readonly client: Redis;
   private readonly stopWatching: () => void;
@@ -26,10 +26,10 @@ export class StoreConnection {
       maxRetriesPerRequest: 0,
       commandTimeout: COMMAND_MS,
     }));
-    client.on('error', (error: NodeJS.ErrnoException) => this.note(error.code ?? error.message));
-    client.on('close', () => this.note('the connection closed')).on('ready', () => this.note());
+    client.on('error', (error: NodeJS.ErrnoException) => this.logState(error.code ?? error.message));
+    client.on('close', () => this.logState('the connection closed')).on('ready', () => this.logState());
     this.stopWatching = watchForSilence(client, () => {
-      this.note('it has stopped answering');
+      this.logState('it has stopped answering');
       client.disconnect(true);
     });
   }
@@ -42,13 +42,13 @@ export class StoreConnection {
     );
   }
 
-  /** Rejects with a `QueueFault`. `changes` says that it matters whether Redis has run the commands. */
-  async send<Value>(commands: () => Promise<Value>, changes = false): Promise<Value> {
+  /** Rejects with a `QueueFault`. For a write, that says whether Redis may have run the commands. */
+  async send<Value>(commands: () => Promise<Value>, isWrite = false): Promise<Value> {
     if (this.client.status !== 'ready') throw queueFault('away');
     try {
       return await commands();
     } catch (error) {
-      if ((error as Error).name !== 'ReplyError') throw queueFault(changes ? 'unconfirmed' : 'away', error);
+      if ((error as Error).name !== 'ReplyError') throw queueFault(isWrite ? 'unconfirmed' : 'away', error);
       // Such as a Redis that is out of memory, or has become a replica.
       const refusal = messageOf(error);
       if (refusal !== this.refusal)
@@ -65,7 +65,7 @@ export class StoreConnection {
   }
 
   /** Logs once when Redis goes and once when it is back, rather than on every retry. */
-  private note(trouble?: string): void {
+  private logState(trouble?: string): void {
     const state = trouble ? 'down' : 'up';
     if (this.state === state || this.state === 'closed') return;
     this.state = state;
@@ -79,8 +79,8 @@ export class StoreConnection {
 
 const RETRY_MS = 250;
 
-/** Sends the commands of one turn of the event loop in one write, since a write costs more than a command. */
-class GatheringRedis extends Redis {
+/** Sends the commands of one turn of the event loop together, since a socket write costs more than a command. */
+class BatchingRedis extends Redis {
   override sendCommand(...args: Parameters<Redis['sendCommand']>): unknown {
     const { stream } = this;
     if (this.status === 'ready' && !stream.writableCorked) {
@@ -91,7 +91,7 @@ class GatheringRedis extends Redis {
   }
 }
 
-/** A client that keeps trying to connect, whatever the app's own options say. */
+/** Makes a client that keeps trying to connect, whatever the app's own options say. */
 export function connect(connection: BullMqQueueOptions['connection'], own: RedisOptions): Redis {
   const given = typeof connection === 'string' ? { url: connection } : connection;
   const { url, ...options } = ('duplicate' in given ? (given as Redis).options : given) as RedisOptions & {
@@ -106,5 +106,5 @@ export function connect(connection: BullMqQueueOptions['connection'], own: Redis
     retryStrategy: () => RETRY_MS,
     ...own,
   };
-  return url ? new GatheringRedis(url, all as never) : new GatheringRedis(all as never);
+  return url ? new BatchingRedis(url, all as never) : new BatchingRedis(all as never);
 }
