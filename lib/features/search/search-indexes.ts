@@ -1,4 +1,5 @@
-import type { SearchResult } from 'minisearch';
+import MiniSearch, { type SearchResult } from 'minisearch';
+import { stem } from 'porter2';
 import { resolve, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { WeakCache } from '../../support/collections.js';
@@ -8,13 +9,12 @@ import { type Log, logFailure } from '../../support/log.js';
 import { cut, digest } from '../../support/text.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import type { ToolDefinition } from '../../tool/tool.types.js';
-import loadSearchPackages from './search-packages.cjs';
 import type { Embed } from './search.options.js';
 
 /** How well each tool fits a query. A tool that does not fit at all is left out. */
 export type Scores = Map<ToolDefinition, number>;
 
-/** What MiniSearch indexes. It needs the same again to remove a tool. */
+/** What MiniSearch indexes of a tool. It is kept, since MiniSearch needs the same entry again to remove it. */
 interface Entry {
   readonly id: ToolDefinition;
   readonly purpose: string;
@@ -29,25 +29,26 @@ const TERMS_PER_STEP = 16;
 /** Finds tools by their words. Its methods must not run at the same time. */
 export class WordIndex {
   private readonly entries = new Map<ToolDefinition, Entry>();
-  private held?: { shared: object; own: ReadonlySet<ToolDefinition> };
-  private readonly packages = loadSearchPackages();
-  private readonly termsOf = (text: string): string[] => termsOf(text, this.packages.stem);
-  private readonly index = new this.packages.MiniSearch<Entry>({
+  private current?: { shared: object; own: ReadonlySet<ToolDefinition> };
+  private readonly index = new MiniSearch<Entry>({
     fields: ['purpose', 'parameters'],
-    tokenize: this.termsOf,
+    tokenize: termsOf,
     processTerm: (term) => term,
     searchOptions: { ...SCORING, tokenize: (terms) => terms.split(' ') },
   });
 
   /**
-   * Makes these the index's tools: those of all callers, and one caller's own. Only tools that it does not hold yet are
-   * read, and the same `shared` as last time is not even looked through.
+   * Brings the index to exactly these tools: those that all callers share, and one caller's own. Only new tools are
+   * indexed. If `shared` is the same object as last time, it is not scanned.
    */
-  async hold(shared: ReadonlyMap<ToolDefinition, unknown>, own: ReadonlySet<ToolDefinition>): Promise<void> {
-    const { entries, index, held } = this;
-    const isSame = held?.shared === shared;
-    this.held = undefined;
-    const gone = [...(isSame ? held.own : entries.keys())].filter(
+  async update(
+    shared: ReadonlyMap<ToolDefinition, unknown>,
+    own: ReadonlySet<ToolDefinition>,
+  ): Promise<void> {
+    const { entries, index, current } = this;
+    const isSame = current?.shared === shared;
+    this.current = undefined;
+    const gone = [...(isSame ? current.own : entries.keys())].filter(
       (tool) => !shared.has(tool) && !own.has(tool),
     );
     await mapInTurns(gone, (tool) => {
@@ -57,19 +58,19 @@ export class WordIndex {
     const added = [...(isSame ? [] : shared.keys()), ...own].filter((tool) => !entries.has(tool));
     await mapInTurns(added, (tool) => {
       const { name, description, parameters } = textOfTool(tool);
-      // One field, so that a word counts as rare or common by all that is said of the tools. The name counts twice.
+      // Name and description share a field, since BM25 works out how rare a word is for each field. The name counts twice.
       const entry = { id: tool, purpose: `${name} ${name} ${description}`, parameters };
       entries.set(tool, entry);
       index.add(entry);
     });
-    this.held = { shared, own };
+    this.current = { shared, own };
   }
 
   async scores(query: string): Promise<Scores> {
-    const terms = [...new Set(this.termsOf(query))];
+    const terms = [...new Set(termsOf(query))];
     const scores: Scores = new Map();
-    // MiniSearch multiplies by the number of terms that match, so a long query would find the longest descriptions.
-    // The scores are taken in its filter, which spares it sorting them.
+    // MiniSearch multiplies a score by the number of matching terms. Undo that, or a long query would find the longest
+    // descriptions. Collecting the scores in its filter saves it from sorting the results.
     const filter = ({ id, score, queryTerms }: SearchResult): boolean => {
       scores.set(id, (scores.get(id) ?? 0) + score / queryTerms.length);
       return false;
@@ -93,7 +94,7 @@ const HAN = /\p{sc=Han}/u;
 /** Anything longer is a hash or an encoded file. */
 const MAX_WORD_LENGTH = 64;
 
-/** English words that hold a sentence together, and say nothing of its subject. */
+/** English words that say nothing of a text's subject. */
 const STOP_WORDS = new Set(
   `a about again also am an and any are as at be because been being both but by can could d did do does doing each
   for from had has have having he her here him his how i if in into is it its just ll m me might more most must my
@@ -106,7 +107,7 @@ const STOP_WORDS = new Set(
  * The terms by which a text is indexed or searched for. A name in camel case counts as its parts and as a whole, so
  * that "GitHub" is found by "github". Text without spaces counts as each pair of characters, which needs no dictionary.
  */
-export function termsOf(text: string, stem: (word: string) => string): string[] {
+export function termsOf(text: string): string[] {
   const terms: string[] = [];
   const plain = text.normalize('NFKD').replace(ACCENTS, '').normalize('NFC');
   for (const [run, unspaced] of plain.matchAll(RUNS)) {
@@ -122,7 +123,7 @@ function wordsOf(run: string): string[] {
   return words.map((word) => word.toLowerCase()).filter((word) => !STOP_WORDS.has(word));
 }
 
-/** A Chinese character is often a word by itself, too. */
+/** Each pair of neighbouring characters, and each Chinese character alone, since that is often a word too. */
 function pairsOf(characters: string[]): string[] {
   if (characters.length === 1) return characters;
   const pairs = characters.slice(1).map((character, index) => characters[index] + character);
@@ -136,11 +137,11 @@ const MAX_TEXT_LENGTH = 2000;
 const SEARCH_WAIT_MS = 5000;
 const EMBED_TIMEOUT_MS = 60_000;
 
-/** The place for one text's vector. Tools with the same text share it, and it goes with the last of them. */
+/** Holds the vector of one text. Tools with the same text share it, and it is collected with the last of them. */
 interface Slot {
   readonly text: string;
   vector?: Float32Array;
-  /** Set while its batch is waiting or on its way. */
+  /** Set until `embed` has answered for its batch. */
   filling?: Promise<void>;
 }
 
@@ -184,7 +185,7 @@ export class MeaningIndex {
     return slot;
   }
 
-  /** One batch after another. When one fails, the rest are left to the next search. */
+  /** Fetches the missing vectors, one batch after another. When one fails, the rest are left to the next search. */
   private fill(slots: readonly Slot[]): Promise<unknown> {
     const empty = [...new Set(slots.filter(({ vector, filling }) => !vector && !filling))];
     let previous = Promise.resolve();
@@ -209,11 +210,11 @@ export class MeaningIndex {
     }).finally(() => (signal.onabort = null));
     if (!Array.isArray(vectors) || vectors.length !== texts.length)
       throw new Error(`It was given ${texts.length} texts, and has to return an array of as many vectors.`);
-    return vectors.map(ofLengthOne);
+    return vectors.map(normalized);
   }
 }
 
-function ofLengthOne(given: ArrayLike<number>): Float32Array {
+function normalized(given: ArrayLike<number>): Float32Array {
   const vector = Float32Array.from(given);
   const length = Math.sqrt(dot(vector, vector));
   if (vector.length === 0 || !Number.isFinite(length))
@@ -249,7 +250,7 @@ export function textOfTool({ name, title, annotations, description, inputSchema 
   };
 }
 
-/** Names, descriptions and choices, the outermost first. A definition that nothing refers to is not read. */
+/** The parameters' names, descriptions and `enum` values, the outermost first. Unused `$defs` are not read. */
 function parameterTexts(root: JsonSchema): unknown[] {
   const texts: unknown[] = [];
   const nodes = new Set([root]);

@@ -15,8 +15,8 @@ import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
 import { DEFAULT_LIMIT } from './tool-search.js';
 
-/** The tools that an endpoint or a bridge would have listed. */
-export interface Searched {
+/** How to reach the tools that an endpoint or a bridge would list without `search`. */
+interface SearchScope {
   readonly policy: Policy;
   readonly search: ToolRanking;
   tools(caller: Caller): readonly ToolCallback[] | Promise<readonly ToolCallback[]>;
@@ -30,8 +30,8 @@ export interface Searched {
 }
 
 /**
- * Stands in for a list of tools. A call to `call_tool` is not a call that makes another: it is looked up as the call
- * to the tool that it names, which therefore has its own scopes, guards, questions, task and event.
+ * The three tools that replace a long list: one searches, and two call what it has found. Those two make no nested call.
+ * They are redirected to the tool that they name, which so keeps its own scopes, guards, questions, task and event.
  */
 export class SearchTools {
   private readonly own = new Map<string, ToolCallback>();
@@ -40,12 +40,12 @@ export class SearchTools {
 
   constructor(
     mode: SearchMode,
-    private readonly searched: Searched,
+    private readonly scope: SearchScope,
   ) {
     this.isAlwaysListed = selection({ include: (typeof mode === 'object' && mode.always) || [] });
-    const policy = barePolicy(searched.policy);
+    const policy = barePolicy(scope.policy);
     for (const [options, input] of searchDefinitions()) {
-      // The two that make calls run themselves only to say what is wrong with their arguments.
+      // The two calling tools are redirected if their arguments are valid. So they run only to report invalid ones.
       const run =
         options.name === SEARCH_TOOLS ? { invoke: this.search, isSilent: true } : { invoke: readInput };
       this.own.set(
@@ -75,7 +75,7 @@ export class SearchTools {
     return called !== SEARCH_TOOLS && isObject(args) ? args.name : undefined;
   }
 
-  /** The call that a call to one of the three stands for, or `undefined` for any other name. */
+  /** Where a call to one of the three tools goes. It gives `undefined` for any other name. */
   async targetOf(called: string, given: unknown, caller: Caller): Promise<ToolTarget | undefined> {
     const tool = this.own.get(called);
     if (!tool) return undefined;
@@ -85,7 +85,7 @@ export class SearchTools {
     if (!parsed || parsed.issues) return { binding: own, args: given };
 
     const { name, arguments: args } = parsed.value as { name: string; arguments?: unknown };
-    const found = await this.searched.find(name, args, caller);
+    const found = await this.scope.find(name, args, caller);
     if (!found || !isForModels(found.operation.definition)) return { binding: this.missing(name, own), args };
     const { definition, displayName } = found.operation;
     if (called === CALL_READ_ONLY_TOOL && !isReadOnly(definition)) {
@@ -100,23 +100,23 @@ export class SearchTools {
     return { binding: found, args };
   }
 
-  /** Has the name that was asked for, so that its event is that of any call to an unknown tool. */
+  /** A binding that refuses. It has the name that was asked for, so its event is like that of any call to an unknown tool. */
   private missing(name: string, own: ToolBinding): ToolBinding {
     const definition = {
       ...own.operation.definition,
       name,
-      source: this.searched.sourceOf?.(name) as string,
+      source: this.scope.sourceOf?.(name) as string,
     };
     const { message, code } = toolNotFound(name);
     const error = new ToolError(`${message} Find one with ${SEARCH_TOOLS}.`, { code });
     return refusing({ ...own, operation: { ...own.operation, definition } }, error);
   }
 
-  /** It stands for `tools/list`, and so meets no middleware and emits no event. */
+  /** `search_tools` does the job of `tools/list`, so it runs no middleware and emits no event. */
   private readonly search = async (call: Call, args: unknown): Promise<object> => {
     const { query, limit } = (await readInput(call, args)) as { query: string; limit?: number };
-    const tools = await this.searched.tools(call.caller);
-    const found = await this.searched.search.among(tools, query, { limit });
+    const tools = await this.scope.tools(call.caller);
+    const found = await this.scope.search.among(tools, query, { limit });
     return found.length > 0
       ? { tools: found.map(entryOf) }
       : { tools: [], next: 'No tool matches. Search again with other or more general words.' };
@@ -133,9 +133,9 @@ function isReadOnly({ annotations }: ToolDefinition): boolean {
   return annotations?.readOnlyHint === true;
 }
 
-export const SEARCH_TOOLS = 'search_tools';
-export const CALL_READ_ONLY_TOOL = 'call_read_only_tool';
-export const CALL_TOOL = 'call_tool';
+const SEARCH_TOOLS = 'search_tools';
+const CALL_READ_ONLY_TOOL = 'call_read_only_tool';
+const CALL_TOOL = 'call_tool';
 
 const MAX_LIMIT = 20;
 
@@ -155,14 +155,14 @@ const CALL = {
     arguments: { type: 'object', description: "The tool's input, as its inputSchema describes it." },
   },
   required: ['name'],
-  // Arguments that a model has put beside the name would be lost in silence.
+  // Otherwise, arguments that a model puts beside `name` and not in `arguments` would be dropped in silence.
   additionalProperties: false,
 };
 
 let inputs: Record<'query' | 'call', Schema> | undefined;
 
-/** The three tools that stand in for a list. A host asks the user by their annotations, so two of them make calls. */
-export function searchDefinitions(): [options: ToolOptions & { name: string }, input: Schema][] {
+/** There are two tools for calling, since a host decides by a tool's annotations whether to ask the user first. */
+function searchDefinitions(): [options: ToolOptions & { name: string }, input: Schema][] {
   inputs ??= { query: inputSchemaOf(QUERY), call: inputSchemaOf(CALL) };
   return [
     [

@@ -1,6 +1,5 @@
 import { SEARCH } from '../../tool/tool-filter.js';
 import type { FeatureDefinition } from '../feature-definition.js';
-import { MeaningIndex } from './search-indexes.js';
 import { SearchTools } from './search-tools.js';
 import { type McpSearchOptions, searchSettings } from './search.options.js';
 import { ToolSearch } from './tool-search.js';
@@ -10,7 +9,7 @@ export const feature: FeatureDefinition<{ search?: McpSearchOptions }> = {
   settings: { search: searchSettings },
   create({ policy, registry }, settings) {
     const embed = settings.search?.embed;
-    const search = new ToolSearch(registry, embed && new MeaningIndex(embed, policy.runtime.log));
+    const search = new ToolSearch(registry, embed && { embed, log: policy.runtime.log });
     registry[SEARCH] = search;
     return {
       serve(endpoint) {

@@ -9,7 +9,7 @@ export type Embed = (
 
 /** How the app's tools are searched. */
 export interface McpSearchOptions {
-  /** Adds meaning to the words. It gets each tool's text once, and every query. If it fails, the words alone count. */
+  /** Adds search by embeddings. It gets each tool's text once, and every query. If it fails, only the words are searched. */
   embed?: Embed;
 }
 

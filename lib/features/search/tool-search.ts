@@ -1,15 +1,16 @@
+import type { Log } from '../../support/log.js';
 import { ignore } from '../../support/waiting.js';
 import { bindingOf } from '../../tool/tool-binding.js';
 import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import { matcher, SEARCH, type ToolRanking, type ToolSearchOptions } from '../../tool/tool-filter.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback, ToolDefinition } from '../../tool/tool.types.js';
-import { type MeaningIndex, type Scores, WordIndex } from './search-indexes.js';
-import { checkSearchOptions } from './search.options.js';
+import type { MeaningIndex, Scores, WordIndex } from './search-indexes.js';
+import { checkSearchOptions, type Embed } from './search.options.js';
 
 export const DEFAULT_LIMIT = 5;
 const MAX_QUERY_LENGTH = 4000;
-/** The share of meaning in a blended score. It is over half, so that one chance word does not beat the best meaning. */
+/** The share of meaning in a blended score. It is over half, so that one word that matches by chance does not win. */
 const MEANING_WEIGHT = 0.6;
 
 /** The tools of one list that a search may find. */
@@ -18,9 +19,14 @@ interface Candidates {
   readonly byName: Map<string, ToolDefinition>;
 }
 
+interface Indexes {
+  readonly words: WordIndex;
+  readonly meaning?: MeaningIndex;
+}
+
 const searches = new WeakMap<ToolCallbackProvider, ToolRanking>();
 
-/** The search of a registry or of a view of one. Any other provider gets one of its own. */
+/** The search that belongs to a registry or its view. For any other provider, one is made and kept. */
 export function searchOf(provider: ToolCallbackProvider): ToolRanking {
   const search =
     (provider as { [SEARCH]?: ToolRanking })[SEARCH] ?? searches.get(provider) ?? new ToolSearch(provider);
@@ -28,21 +34,24 @@ export function searchOf(provider: ToolCallbackProvider): ToolRanking {
   return search;
 }
 
+/** Shared by all apps, since a test runner that is asked for one file twice at once makes two copies of it. */
+let importing: Promise<{ WordIndex: typeof WordIndex; MeaningIndex: typeof MeaningIndex }> | undefined;
+
 /**
- * Searches among the tools of a catalogue. All callers share one index, which is built at the first search, and at each
- * later one takes in what has changed.
+ * Searches among the tools of a provider. All callers share its indexes. The first search loads and builds them, and
+ * each later one updates them with what has changed.
  */
 export class ToolSearch implements ToolRanking {
-  private words?: WordIndex;
+  private indexes?: Promise<Indexes>;
   private lastTurn: Promise<unknown> = Promise.resolve();
   private readonly candidates = new WeakMap<readonly ToolCallback[], Candidates>();
 
   constructor(
-    private readonly catalogue: ToolCallbackProvider,
-    private readonly meaning?: MeaningIndex,
+    private readonly provider: ToolCallbackProvider,
+    private readonly embedding?: { readonly embed: Embed; readonly log: Log },
   ) {}
 
-  /** The best of `tools` for a query. They may be any of the catalogue's, and a user's own. */
+  /** The best of `tools` for a query. They may be any of the provider's, and those of a `perUser` server. */
   async among(
     tools: readonly ToolCallback[],
     query: string,
@@ -57,9 +66,10 @@ export class ToolSearch implements ToolRanking {
 
     const { byDefinition, byName } = this.candidatesOf(tools);
     const isWanted = matcher(filter);
+    const { words, meaning } = await (this.indexes ??= this.loadIndexes());
     const [byWords, byMeaning] = await Promise.all([
-      this.wordScores(text, byDefinition),
-      this.meaning?.scores(text, [...byDefinition.keys()].filter(isWanted)),
+      this.wordScores(words, text, byDefinition),
+      meaning?.scores(text, [...byDefinition.keys()].filter(isWanted)),
     ]);
     const scores = byMeaning ? blended(byWords, byMeaning) : byWords;
     const named = byName.get(text);
@@ -67,6 +77,12 @@ export class ToolSearch implements ToolRanking {
     return best(scores, limit, (tool) => byDefinition.has(tool) && isWanted(tool)).map((tool) =>
       byDefinition.get(tool)!,
     );
+  }
+
+  private async loadIndexes(): Promise<Indexes> {
+    const { WordIndex, MeaningIndex } = await (importing ??= import('./search-indexes.js'));
+    const { embedding } = this;
+    return { words: new WordIndex(), meaning: embedding && new MeaningIndex(embedding.embed, embedding.log) };
   }
 
   private candidatesOf(tools: readonly ToolCallback[]): Candidates {
@@ -84,21 +100,20 @@ export class ToolSearch implements ToolRanking {
     return candidates;
   }
 
-  /** Searches take turns, since each may have to change the index first. */
-  private wordScores(query: string, tools: Candidates['byDefinition']): Promise<Scores> {
+  /** Searches run one at a time, since each may have to update the index first. */
+  private wordScores(words: WordIndex, query: string, tools: Candidates['byDefinition']): Promise<Scores> {
     const scores = this.lastTurn.then(async () => {
-      this.words ??= new WordIndex();
-      const shared = this.candidatesOf(this.catalogue.getToolCallbacks()).byDefinition;
+      const shared = this.candidatesOf(this.provider.getToolCallbacks()).byDefinition;
       const own = tools === shared ? [] : [...tools.keys()].filter((tool) => !shared.has(tool));
-      await this.words.hold(shared, new Set(own));
-      return this.words.scores(query);
+      await words.update(shared, new Set(own));
+      return words.scores(query);
     });
     this.lastTurn = scores.then(ignore, ignore);
     return scores;
   }
 }
 
-/** By score, and then by name. Thousands of tools may match a common word, so only those that can make it are sorted. */
+/** The top `limit`, by score and then by name. Thousands of tools may match a common word, so it never sorts them all. */
 function best(scores: Scores, limit: number, isWanted: (tool: ToolDefinition) => boolean): ToolDefinition[] {
   const byRank = (a: ToolDefinition, b: ToolDefinition): number =>
     scores.get(b)! - scores.get(a)! || (a.name < b.name ? -1 : 1);
@@ -112,12 +127,12 @@ function best(scores: Scores, limit: number, isWanted: (tool: ToolDefinition) =>
   return kept.sort(byRank).slice(0, limit);
 }
 
-/** What a tool has in common with its copy in a caller's view. */
+/** The indexes' key for a tool. The tool's copy in a caller's view has the same one. */
 function definitionOf(tool: ToolCallback): ToolDefinition {
   return bindingOf(tool)?.operation.definition ?? tool;
 }
 
-/** Puts both kinds of score on a scale from 0 to 1 among the tools that have a meaning, and weighs them. */
+/** Scales both kinds of score to between 0 and 1, among the tools in `byMeaning`, and gives their weighted sum. */
 function blended(byWords: Scores, byMeaning: Scores): Scores {
   let [mostWords, least, most] = [0, Infinity, -Infinity];
   for (const [tool, cosine] of byMeaning) {
