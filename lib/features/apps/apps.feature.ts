@@ -12,11 +12,12 @@ import { Content } from '../content/content.feature.js';
 import { fixedResource } from '../content/content.operations.js';
 import type { FeatureDefinition } from '../feature-definition.js';
 
-/** MCP Apps: serves the page of each tool that has the `ui` option. */
+/** MCP Apps: serves the HTML page of each tool that has the `ui` option, as a `ui://` resource. */
 export const feature: FeatureDefinition = {
   create: (app) => servePages(Content.of(app), app.policy, app.registry.changes$),
 };
 
+/** Makes the feature. The fake server of the test helpers uses it without a Nest app. */
 export function servePages(content: Content, policy: Policy, toolChanges$: Observable<ToolChange>): Feature {
   const touchesPage = ({ added, removed, updated }: ToolChange): boolean =>
     [...added, ...removed, ...updated].some((tool) => tool.expose && pageOf(tool));
@@ -26,7 +27,7 @@ export function servePages(content: Content, policy: Policy, toolChanges$: Obser
       map(() => ({ list: 'resources' })),
     ),
     serve(endpoint) {
-      const pages = new PageCatalog(policy, () => endpoint.offeredTools);
+      const pages = new AppResources(policy, () => endpoint.offeredTools);
       content.addSource(endpoint, pages);
       return { capabilities: () => (pages.isUsed ? { resources: { listChanged: true } } : undefined) };
     },
@@ -39,10 +40,10 @@ interface ToolPage {
 }
 
 /**
- * The pages of one endpoint's tools, as resources. A page is part of its tool's definition, so whoever can list the
- * tool can read it, and hosts do so before any call.
+ * The MCP Apps of one endpoint's tools, as resources. Whoever can list a tool can read its page, without passing the
+ * tool's guards: the page is part of the tool's definition, and hosts read it before any call.
  */
-class PageCatalog implements ContentSource {
+class AppResources implements ContentSource {
   private known?: { tools: readonly ToolCallback[]; pages: readonly ToolPage[] };
 
   constructor(
@@ -54,7 +55,7 @@ class PageCatalog implements ContentSource {
     return this.pages.length > 0;
   }
 
-  /** Those that the caller may see: all of them, or the one at a URI. */
+  /** The pages that the caller may see: all of them, or the one at a URI. */
   async bindings(caller: Caller, uri?: string): Promise<ContentBinding<'resource'>[]> {
     const { policy } = this;
     const wanted = this.pages.filter(({ binding }) => uri === undefined || binding.operation.key === uri);
@@ -70,11 +71,11 @@ class PageCatalog implements ContentSource {
   private get pages(): readonly ToolPage[] {
     const tools = this.offered();
     if (this.known?.tools !== tools)
-      this.known = { tools, pages: tools.flatMap((tool) => this.pageOf(tool) ?? []) };
+      this.known = { tools, pages: tools.flatMap((tool) => this.toolPageOf(tool) ?? []) };
     return this.known.pages;
   }
 
-  private pageOf(tool: ToolCallback): ToolPage | undefined {
+  private toolPageOf(tool: ToolCallback): ToolPage | undefined {
     const page = pageOf(tool);
     if (!page) return undefined;
     const { uri, html, _meta } = page;

@@ -31,10 +31,10 @@ export class ContentCatalog {
   constructor(bindings: readonly ContentBinding[] = []) {
     for (const binding of [...bindings].sort((a, b) => (a.operation.key < b.operation.key ? -1 : 1))) {
       const { kind, key, codeLocation } = binding.operation;
-      const rival = this.get(kind, key)?.operation;
-      if (rival)
+      const duplicate = this.get(kind, key)?.operation;
+      if (duplicate)
         throw new Error(
-          `${rival.codeLocation} and ${codeLocation} both declare the ${kind} ${quote(key)}. Change one.`,
+          `${duplicate.codeLocation} and ${codeLocation} both declare the ${kind} ${quote(key)}. Change one.`,
         );
       this.bindings.set(`${kind} ${key}`, binding);
     }
@@ -55,14 +55,16 @@ export class ContentCatalog {
   locate(uri: string): { binding: ContentBinding<'resource' | 'template'>; variables: object } | undefined {
     const fixed = this.get('resource', uri);
     if (fixed) return { binding: fixed, variables: {} };
-    const literal = ({ operation }: ContentBinding): number => operation.key.replace(/{[^}]*}/g, '').length;
-    for (const binding of this.all('template').sort((a, b) => literal(b) - literal(a))) {
+    const literalLength = ({ operation }: ContentBinding): number =>
+      operation.key.replace(/{[^}]*}/g, '').length;
+    for (const binding of this.all('template').sort((a, b) => literalLength(b) - literalLength(a))) {
       const variables = binding.operation.template.match(uri);
       if (variables) return { binding, variables };
     }
     return undefined;
   }
 
+  /** Throws if a `@ResourceList` or a `@Completion` names a template, a prompt or an argument that does not exist. */
   private checkOwner(operation: ContentOperation): void {
     if (operation.kind !== 'completion' && operation.kind !== 'list') return;
     const { kind, key } =
@@ -88,11 +90,11 @@ export class ContentCatalog {
 /** `undefined` when the source has nothing of that name for the caller. */
 export type Found<Result> = Promise<Result | InputRequiredResult | undefined>;
 
-/** Content that another feature adds to one endpoint. It declares the capabilities that this needs itself. */
+/** Content that another feature adds to one endpoint. That feature has to declare the capabilities for it. */
 export interface ContentSource {
   /** Resources that are served like the app's own: all that the caller may see, or the one at a URI. */
   bindings?(caller: Caller, uri?: string): Promise<ContentBinding<'resource'>[]>;
-  /** Whether `read` answers for a URI, so that none of the app's templates does. */
+  /** Whether `read` answers for a URI. The app's own templates are then not tried. */
   ownsUri?(uri: string): boolean;
   resources?(request: DispatchedRequest): Promise<Resource[]>;
   templates?(request: DispatchedRequest): Promise<ResourceTemplateType[]>;
@@ -141,7 +143,7 @@ export class EndpointContent {
     return binding && (await this.endpoint.shows(binding.operation, caller)) ? binding : undefined;
   }
 
-  /** A list or a completion. It is as visible as its owner, and behind its owner's scopes and guards too. */
+  /** A `@ResourceList` or a `@Completion`. Check first that the caller may see and use its template or prompt. */
   helper<Kind extends 'list' | 'completion'>(kind: Kind, key: string): ContentBinding<Kind> | undefined {
     return this.catalog().get(kind, key);
   }
@@ -170,7 +172,7 @@ export class EndpointContent {
     return undefined;
   }
 
-  /** `undefined` for a request that is for none of the app's own content. */
+  /** Whether a request is for the app's own content, whose call runs the interceptors. `undefined` leaves it open. */
   runsInterceptors(request: RawRequest, caller: Caller): boolean | Promise<boolean> | undefined {
     const binding = this.declaredFor(request);
     if (!binding?.runsInterceptors) return undefined;
@@ -199,6 +201,7 @@ export class EndpointContent {
       .filter(({ operation }) => fitsTags(operation.definition, this.endpoint.offer));
   }
 
+  /** The app's own binding that a request would run, whoever sends it. */
   private declaredFor({ method, params: { name, uri, ref } }: RawRequest): Binding | undefined {
     const catalog = this.catalog();
     switch (method) {

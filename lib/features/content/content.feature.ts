@@ -40,7 +40,7 @@ export class Content implements Feature {
     private readonly declared: () => readonly ContentBinding[] = () => [],
   ) {}
 
-  /** The one among an app's features. */
+  /** Finds it among an app's features. */
   static of({ features }: Pick<FeatureApp, 'features'>): Content {
     return features.find((one) => one instanceof Content) as Content;
   }
@@ -79,7 +79,7 @@ export class Content implements Feature {
     };
   }
 
-  /** Building the catalog is what finds a wrong declaration. */
+  /** Builds the catalog now, so that a wrong declaration stops the boot. */
   start(): void {
     void this.catalog;
   }
@@ -88,7 +88,7 @@ export class Content implements Feature {
 const MAX_COMPLETIONS = 100;
 
 export function serveResources(server: Server, connection: RequestSource, content: EndpointContent): void {
-  /** A list that fails, or that the caller may not have, costs only its own entries. */
+  /** A `@ResourceList` that fails or is refused gives no entries, and the other resources are still listed. */
   const listedBy = async (
     template: ContentBinding<'template'>,
     request: DispatchedRequest,
@@ -130,7 +130,7 @@ export function serveResources(server: Server, connection: RequestSource, conten
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
-    // First, since a template such as `ui://{+path}` would match a remote's URIs too.
+    // Ask the other features first, since a template such as `ui://{+path}` would match a remote's URIs too.
     const remote = await content.answerOfSources((source) => source.read?.(request, uri));
     if (remote) return remote;
     const found = await content.locate(uri, request.caller);
@@ -157,7 +157,7 @@ export function servePrompts(server: Server, connection: RequestSource, content:
   server.setRequestHandler('prompts/list', async (_request, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
     const own = (await content.all('prompt', request.caller)).map(({ operation }) => operation.listing);
-    // Of two with one name the first counts, as it does when one is asked for.
+    // If two prompts share a name, list the first, which is the one that `prompts/get` gives.
     const names = new Set<string>();
     const prompts = [...own, ...(await content.listOfSources((source) => source.prompts?.(request)))].filter(
       ({ name }) => !names.has(name) && names.add(name),
@@ -171,7 +171,7 @@ export function servePrompts(server: Server, connection: RequestSource, content:
     const result = await (prompt
       ? outcomeOf(request, prompt, params.arguments)
       : content.answerOfSources((source) => source.prompt?.(request, params.name, params.arguments)));
-    if (!result) throw unknown('prompt', params.name);
+    if (!result) throw notFound('prompt', params.name);
     return isInputRequiredResult(result) ? result : promptResultFor(request.peer.revision, result);
   });
 }
@@ -186,7 +186,7 @@ export function serveCompletions(server: Server, connection: RequestSource, cont
     if (!owner)
       return (
         (await content.answerOfSources((source) => source.complete?.(request, params))) ??
-        Promise.reject(unknown(kind, key))
+        Promise.reject(notFound(kind, key))
       );
 
     const completion = content.helper('completion', completionKey({ kind, key }, argument.name));
@@ -212,11 +212,11 @@ function entriesFor<Entry extends object>(
   return entries.map((entry) => entryFor(revision, entry));
 }
 
-function unknown(kind: string, key: string): ProtocolError {
+function notFound(kind: string, key: string): ProtocolError {
   return new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no ${kind} ${quote(key)}.`);
 }
 
-/** Only tools have error results. Here a failure is a protocol error, with the same message. */
+/** Calls a resource or a prompt. Only tools have error results, so a failure becomes a protocol error with its message. */
 export async function outcomeOf<Result>(
   request: DispatchedRequest,
   binding: Binding<Result>,

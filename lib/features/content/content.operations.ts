@@ -67,24 +67,25 @@ export interface CompletionInput {
 
 type Named<Options> = Options & { name: string };
 
-/** A resource, a prompt, or a helper of one. `key` is what a request finds it by. */
-interface Keyed<Kind extends string, Result> extends Operation<Result> {
+/** What all kinds of content have. `key` is what a request finds it by: a URI, a template or a name. */
+interface KeyedOperation<Kind extends string, Result> extends Operation<Result> {
   readonly kind: Kind;
   readonly key: string;
 }
 
+/** The operation that each of the five decorators makes of a method. */
 export interface ContentOperations {
-  resource: Keyed<'resource', ReturnType<typeof toResourceContents>> & {
+  resource: KeyedOperation<'resource', ReturnType<typeof toResourceContents>> & {
     /** Without it, the resource can be read but is not listed. */
     listing?: Resource;
   };
-  template: Keyed<'template', ReturnType<typeof toResourceContents>> & {
+  template: KeyedOperation<'template', ReturnType<typeof toResourceContents>> & {
     listing: ResourceTemplateType;
     template: UriPattern;
   };
-  list: Keyed<'list', Resource[]>;
-  prompt: Keyed<'prompt', ReturnType<typeof toPromptResult>> & { listing: Prompt };
-  completion: Keyed<'completion', string[]> & {
+  list: KeyedOperation<'list', Resource[]>;
+  prompt: KeyedOperation<'prompt', ReturnType<typeof toPromptResult>> & { listing: Prompt };
+  completion: KeyedOperation<'completion', string[]> & {
     owner: { kind: 'prompt' | 'template'; key: string };
     argument: string;
   };
@@ -124,14 +125,14 @@ export function resourceOperation(
 ): ContentOperations['resource'] {
   const { uri, mimeType, annotations } = declared;
   return {
-    ...base('resource', `Resource ${quote(String(uri))}`, declared, parts),
+    ...baseOperation('resource', `Resource ${quote(String(uri))}`, declared, parts),
     key: uri,
     listing: listing(declared, { uri, mimeType, annotations }),
     finish: (value) => toResourceContents(value, declared),
   };
 }
 
-/** A resource that no method stands behind. `value` is what one would have returned. */
+/** A resource with a constant `value`, in any form that a `@Resource` method could return. */
 export function fixedResource(
   declared: Named<ResourceOptions>,
   value: unknown,
@@ -146,11 +147,11 @@ export function templateOperation(
   parts: OperationParts,
 ): ContentOperations['template'] {
   const { uriTemplate, mimeType, annotations } = declared;
-  const common = base('template', `Resource ${quote(String(uriTemplate))}`, declared, parts);
+  const common = baseOperation('template', `Resource ${quote(String(uriTemplate))}`, declared, parts);
   const template = new UriPattern(uriTemplate);
-  const stranger = requiredOf(parts).find((name) => !template.variableNames.includes(name));
-  if (stranger)
-    throw new Error(`"${stranger}" is no variable of ${uriTemplate}. Rename it, or add {${stranger}}.`);
+  const unmatched = requiredOf(parts).find((name) => !template.variableNames.includes(name));
+  if (unmatched)
+    throw new Error(`"${unmatched}" is no variable of ${uriTemplate}. Rename it, or add {${unmatched}}.`);
   return {
     ...common,
     key: uriTemplate,
@@ -164,7 +165,7 @@ export function listOperation(
   declared: Named<ResourceListOptions>,
   parts: OperationParts,
 ): ContentOperations['list'] {
-  const common = base('list', `The list of ${quote(String(declared.uriTemplate))}`, declared, parts);
+  const common = baseOperation('list', `The list of ${quote(String(declared.uriTemplate))}`, declared, parts);
   return { ...common, key: declared.uriTemplate, finish: toResourceList };
 }
 
@@ -181,7 +182,7 @@ export function promptOperation(
     }),
   );
   return {
-    ...base('prompt', `Prompt ${quote(declared.name)}`, declared, parts),
+    ...baseOperation('prompt', `Prompt ${quote(declared.name)}`, declared, parts),
     key: declared.name,
     listing: listing(declared, { arguments: promptArguments }),
     finish: toPromptResult,
@@ -196,7 +197,7 @@ export function completionOperation(
   const owner = prompt
     ? ({ kind: 'prompt', key: prompt } as const)
     : ({ kind: 'template', key: uriTemplate } as const);
-  const common = base('completion', `The completion of ${quote(String(argument))}`, declared, parts);
+  const common = baseOperation('completion', `The completion of ${quote(String(argument))}`, declared, parts);
   return { ...common, key: completionKey(owner, argument), owner, argument, finish: toCompletion };
 }
 
@@ -204,12 +205,13 @@ export function completionKey(owner: { kind: ContentKind; key: string }, argumen
   return `${argument} of the ${owner.kind} ${owner.key}`;
 }
 
-function base<Kind extends ContentKind>(
+/** Checks a decorator's options, and gives what every kind of operation has. */
+function baseOperation<Kind extends ContentKind>(
   kind: Kind,
   displayName: string,
   declared: Named<CommonOptions>,
   parts: OperationParts,
-): Omit<Keyed<Kind, never>, 'key' | 'finish'> {
+): Omit<KeyedOperation<Kind, never>, 'key' | 'finish'> {
   checkOptions(checks[kind], declared);
   const { tags = [], scopes = [], timeoutMs } = declared;
   return {
@@ -232,17 +234,17 @@ function requiredOf({ input }: OperationParts): string[] {
   return (input.json.required as string[] | undefined) ?? [];
 }
 
-type Unaddressed = { mimeType?: string } & ({ text: string } | { blob: string });
+type WithoutUri = { mimeType?: string } & ({ text: string } | { blob: string });
 
-type Contents = (Unaddressed | ReadResourceResult['contents'][number])[];
+type Contents = (WithoutUri | ReadResourceResult['contents'][number])[];
 
 /** Converts what a resource method returned to contents, or to `null` for "not found". The URI is added later. */
-export function toResourceContents(
+function toResourceContents(
   value: unknown,
   { mimeType, _meta }: { mimeType?: string; _meta?: JsonObject },
 ): Contents | null {
   const contents = contentsOf(value, mimeType);
-  // Some hosts look for a page's settings in the list, and some in what they read.
+  // Some hosts look for an MCP App's settings in `resources/list`, and some in the contents, so both have `_meta`.
   return contents && _meta ? contents.map((item) => ({ _meta, ...item })) : contents;
 }
 
@@ -260,20 +262,20 @@ function contentsOf(value: unknown, mimeType: string | undefined): Contents | nu
   return [{ mimeType: mimeType ?? 'application/json', text: toJsonText(json) }];
 }
 
-export function toPromptResult(value: unknown): GetPromptResult {
+function toPromptResult(value: unknown): GetPromptResult {
   if (typeof value === 'string') return { messages: [{ role: 'user', content: textBlock(value) }] };
   const result = toJson(withoutExcluded(Array.isArray(value) ? { messages: value } : value));
   if (isSpecType.GetPromptResult(result)) return result as GetPromptResult;
   throw new TypeError('A @Prompt method returns a string, an array of { role, content }, or { messages }.');
 }
 
-export function toResourceList(value: unknown): Resource[] {
+function toResourceList(value: unknown): Resource[] {
   const list = toJson(withoutExcluded(value));
   if (Array.isArray(list) && list.every(isSpecType.Resource)) return list;
   throw new TypeError('A @ResourceList method returns an array of { uri, name }.');
 }
 
-export function toCompletion(value: unknown): string[] {
+function toCompletion(value: unknown): string[] {
   if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value;
   throw new TypeError('A @Completion method returns an array of strings.');
 }

@@ -3,17 +3,17 @@ import { withinTime } from '../../support/event-loop.js';
 
 const MAX_URI_LENGTH = 8192;
 const QUERY = /(?:\{[?&][^}]*\})+$/;
-/** Two variables in one segment, or two that may span segments. Only they can divide a URI in several ways. */
-const RIVAL_VARIABLES = /\}[^/{]*\{(?!\/)|\{[+#?&].*\{[+#?&]|\{[?&][^}]*,/;
-/** Trying this many ways to divide a URI takes a few milliseconds at most. */
-const FEW_WAYS = 1_000_000;
+/** Two variables in one segment, or two that may span segments. Only then can a URI be split among them in several ways. */
+const AMBIGUOUS_VARIABLES = /\}[^/{]*\{(?!\/)|\{[+#?&].*\{[+#?&]|\{[?&][^}]*,/;
+/** Trying this many splits takes a few milliseconds at most, so it needs no time limit. */
+const FEW_SPLITS = 1_000_000;
 const MATCH_MS = 20;
 
 /** Matches URIs to an RFC 6570 template. Unlike with the SDK's, a query may omit variables or reorder them. */
 export class UriPattern {
   readonly variableNames: string[];
   private readonly path: UriTemplate;
-  /** The query variables as the template spells them, so that of a list still ends in `*`. */
+  /** The query variables as the template spells them. The name of a list ends in `*`. */
   private readonly queryNames: string[];
 
   constructor(template: string) {
@@ -21,7 +21,7 @@ export class UriPattern {
     this.variableNames = new UriTemplate(template).variableNames;
     this.path = new UriTemplate(template.slice(0, template.length - query.length));
     this.queryNames = query.match(/[^{}?&,\s]+/g) ?? [];
-    if (!readsBack(this.path)) {
+    if (!matchesOwnExpansion(this.path)) {
       throw new Error(
         `URIs cannot be matched to ${template}. Give each variable its own braces, as in {a},{b} or #{a}, and write {+path} for several segments.`,
       );
@@ -53,16 +53,17 @@ export class UriPattern {
     }
   }
 
-  /** The SDK's regular expression tries every way to divide a URI that does not fit, which can take hours. */
+  /** The SDK's regular expression tries every split of a URI that does not fit, which can take hours. */
   private matchPath(uri: string): ReturnType<UriTemplate['match']> | undefined {
     const { path } = this;
-    const mayStall = RIVAL_VARIABLES.test(String(path)) && uri.length ** path.variableNames.length > FEW_WAYS;
+    const mayStall =
+      AMBIGUOUS_VARIABLES.test(String(path)) && uri.length ** path.variableNames.length > FEW_SPLITS;
     return mayStall ? withinTime(MATCH_MS, () => path.match(uri)) : path.match(uri);
   }
 }
 
 /** Whether the SDK can match the template's own expansion. It expands some forms that it can never match. */
-function readsBack(template: UriTemplate): boolean {
+function matchesOwnExpansion(template: UriTemplate): boolean {
   const sample = Object.fromEntries(template.variableNames.map((name, index) => [name, `v${index}`]));
   const read = template.match(template.expand(sample));
   const listsSegments = /\{[/.][^}]*\*/.test(String(template));

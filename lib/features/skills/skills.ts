@@ -1,5 +1,3 @@
-// The SDK's extension installs itself on an `McpServer`, whose resources would replace the app's. So it is given a
-// stand-in, from which its parts are taken.
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import {
@@ -24,8 +22,8 @@ import type { Content } from '../content/content.feature.js';
 import { fixedResource } from '../content/content.operations.js';
 
 const MANIFEST = 'SKILL.md';
-/** The SDK's messages end in what it would do without `strict`, or in an option that the app has no way to set. */
-const NOT_TRUE_HERE = / \((skill )?skipped\)$|\. Raise limits.*/;
+/** Cut from the SDK's messages: what it would do without `strict`, and advice about an option that an app cannot set. */
+const MISLEADING_SUFFIX = / \((skill )?skipped\)$|\. Raise limits.*/;
 
 /** The Agent Skills of a folder. The SDK reads and checks them, once, and each file becomes a resource of the app. */
 export class Skills implements Feature {
@@ -37,7 +35,7 @@ export class Skills implements Feature {
   static async load(folder: string | URL, content: Content, log: Log): Promise<Skills> {
     const root = String(folder).startsWith('file:') ? fileURLToPath(String(folder)) : resolve(String(folder));
     const describe = ({ path, message }: { path: string; message: string }): string =>
-      `${resolve(root, path)}: ${message.replace(NOT_TRUE_HERE, '')}`;
+      `${resolve(root, path)}: ${message.replace(MISLEADING_SUFFIX, '')}`;
     const catalog = await loadSkills(root, {
       strict: true,
       pageSize: Infinity,
@@ -62,7 +60,7 @@ export class Skills implements Feature {
     };
   }
 
-  /** The SDK answers, and a skill that the caller may not see is taken out. Its files are read as any resource is. */
+  /** Registers the SDK's handlers, and hides from their answers the skills that the caller may not see. */
   private register(server: Server, isShown: (uri: string) => Promise<boolean>): void {
     setHandlers(this.catalog, server, (handler) => async (params, context) => {
       const { uri } = params;
@@ -84,7 +82,7 @@ export class Skills implements Feature {
     return manifest !== undefined && endpoint.shows(manifest.operation, caller);
   }
 
-  /** The skill that a file, a folder or an inner skill is part of, and whose visibility it has. */
+  /** The top-level skill that holds a file, a folder or a nested skill. All of those are as visible as that skill. */
   private outermostAt(uri: string): Skill | undefined {
     const within = URL.canParse(uri) ? `${new URL(uri).href}/` : '';
     return this.catalog.entries
@@ -92,6 +90,7 @@ export class Skills implements Feature {
       .sort((a, b) => a.uri.length - b.uri.length)[0];
   }
 
+  /** Adds each file as a resource. Only the `SKILL.md` files are listed. */
   private async readFiles(): Promise<void> {
     const read = fileReaderOf(this.catalog);
     const { entries } = this.catalog;
@@ -115,6 +114,9 @@ export class Skills implements Feature {
     }
   }
 }
+
+// The SDK's extension installs itself on an `McpServer`, where its resources would replace the app's. So the two
+// functions below run its `setup` on a fake server, and take only the parts that we need.
 
 type ReadFile = (uri: URL) => Promise<ReadResourceResult>;
 
