@@ -1,6 +1,5 @@
 import { filter, merge, mergeMap, type Observable, Subject } from 'rxjs';
 import type { Call } from '../call/call.js';
-import type { Caller } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
 import { ToolError, toolNotFound } from '../call/tool.error.js';
 import type { ContentChange } from '../resources/remote-content.js';
@@ -34,7 +33,7 @@ import {
   DEFAULT_MAX_PENDING_BYTES,
   type McpServerEntry,
 } from './server-entry.js';
-import { readAllPages, type RemoteList, toolList } from './tools/list-pages.js';
+import { readAllPages, type RemoteList, toolList } from './tools/listed-tools.js';
 import { RemoteCatalog } from './tools/remote-catalog.js';
 import { remoteFailure, unavailable } from './tools/remote-result.js';
 import type { ToolFactory } from './tools/tool-factory.js';
@@ -55,12 +54,6 @@ export interface ClientHost {
   readonly loops: LoopGuard;
   readonly log: Log;
 }
-
-/** Runs `work` with the client that serves a caller. A user's client is not closed while `work` runs. */
-export type WithClient = <Result>(
-  caller: Caller,
-  work: (client: RemoteClient) => Promise<Result>,
-) => Promise<Result>;
 
 const DEFAULT_HEARTBEAT_MS = 10_000;
 const HEARTBEATS_PER_LIST = 3;

@@ -61,7 +61,7 @@ export class RemoteServer implements ClientHost {
     return this.shared ? [this.shared] : (this.users as UserPool).clients;
   }
 
-  /** See `WithClient`. */
+  /** Runs `work` with the client that serves a caller. A user's client is not closed while `work` runs. */
   withClient<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result> {
     return this.shared ? work(this.shared) : (this.users as UserPool).use(callerIn(caller), work);
   }

@@ -21,9 +21,7 @@ const RETRY_MS = 250;
 const RESEND_AFTER_MS = 4 * RETRY_MS;
 const DEFAULT_MAX_PENDING_BYTES = 16 * 1024 * 1024;
 
-/**
- * Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage.
- */
+/** Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage. */
 export class RedisBus implements McpBus {
   private readonly logger = new Logger('McpTools');
   private readonly channel: string;

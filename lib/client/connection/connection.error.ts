@@ -69,7 +69,8 @@ const V1_CONNECTION_CLOSED = 'MCP error -32000: Connection closed';
 /** Reads an error of either SDK by its shape. `undefined` when it says nothing about the connection. */
 export function connectionErrorOf(error: unknown): ConnectionError | undefined {
   const causes = causesOf(error);
-  for (const read of [ownFault, authFault, statusFault, networkFault, closedFault]) {
+  for (const cause of causes) if (cause instanceof ConnectionError) return cause;
+  for (const read of [authFault, statusFault, networkFault, closedFault]) {
     for (const cause of causes) {
       const fault = read(cause);
       if (fault) return fault;
@@ -106,10 +107,6 @@ function causesOf(error: unknown): JsonObject[] {
   for (let cause = error; isObject(cause) && chain.length < 6; cause = cause.cause) chain.push(cause);
   // A `ProtocolError` holds the server's own text, which could be mistaken for a failure of the connection.
   return chain.filter((cause) => !(cause instanceof ProtocolError));
-}
-
-function ownFault(error: JsonObject): ConnectionError | undefined {
-  return error instanceof ConnectionError ? error : undefined;
 }
 
 function authFault(error: JsonObject): ConnectionError | undefined {

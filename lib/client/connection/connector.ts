@@ -50,9 +50,7 @@ export class Connector {
     if ('url' in entry && entry.url) this.http = new AuthenticatedFetch(entry, this.limit, user);
   }
 
-  /**
-   * Rejects with a `ConnectionError`. Aborting the signal closes the connection, even after it has been returned.
-   */
+  /** Rejects with a `ConnectionError`. Aborting the signal closes the connection, even after it has been returned. */
   async open(signal: AbortSignal, timeoutMs: number): Promise<RemoteConnection> {
     const faults = new Map<Approach, ConnectionError>();
     let approach: Approach | undefined =

@@ -37,10 +37,7 @@ async function answerFor(
   return { ...answer, content: { ...Object.fromEntries(defaults), ...answer.content } };
 }
 
-/**
- * Answers the questions of an `input_required` result (protocol 2026-07-28). Resolves to the parameters to add
- * when the call is sent again.
- */
+/** Answers the elicitations of an `input_required` result. Resolves to the parameters to send the call again with. */
 export async function answerRound(
   call: Call,
   { inputRequests = {}, requestState }: InputRequiredResult,

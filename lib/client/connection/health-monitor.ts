@@ -42,10 +42,7 @@ export class HealthMonitor {
     }, heartbeatMs).unref();
   }
 
-  /**
-   * Opens the notification stream that protocol 2026-07-28 needs. Waits briefly for it, so that no change is
-   * missed.
-   */
+  /** Opens the notification stream of protocol 2026-07-28, and waits briefly for it so that no change is missed. */
   async start(): Promise<void> {
     const isModern = this.connection.client.getProtocolEra() === 'modern';
     if (!isModern || Object.keys(this.subscriptionFilter).length === 0) return;

@@ -13,10 +13,7 @@ const ABANDONED_CALL_MS = 30_000;
 /** A call that has been sent and has no final result yet. */
 export interface PendingCall {
   readonly call: Call;
-  /**
-   * The caller's async context. Messages arrive in the connection's context, so callbacks have to be run in this
-   * one.
-   */
+  /** The caller's async context, in which its callbacks run. Messages arrive in that of the connection. */
   readonly scope: AsyncResource;
   readonly startedAt: number;
   /** Its part of the server's `maxConcurrent` and `maxPendingBytes`. */
@@ -54,10 +51,7 @@ export class PendingCalls extends Slots<PendingCall> {
     this.byElicitation.delete(id);
   }
 
-  /**
-   * Records that a caller gave up. The server may still ask an elicitation for that call, which must not reach the
-   * next user.
-   */
+  /** Records that a caller gave up. A late elicitation for that call must not reach the next user. */
   noteAbandoned({ options: { onElicit, request, auth } }: Call): void {
     if (onElicit ?? request ?? auth) this.abandonedAt = performance.now();
   }
@@ -80,12 +74,6 @@ export const DELIVERY_MS = 10_000;
 /** Requests other than elicitations are answered at once, so only a flood has this many open. */
 const MAX_OPEN_PINGS = 32;
 const MAX_PING_BYTES = 1024 * 1024;
-
-/** The call that an outgoing message belongs to. The transport releases `reservation` once the message has left. */
-interface Outgoing {
-  readonly pending?: PendingCall;
-  readonly reservation?: Reservation;
-}
 
 /**
  * Limits the memory that a transport holds for a server that sends requests without end, or does not read. An outgoing
@@ -129,8 +117,11 @@ export class FlowControl {
     return true;
   }
 
-  /** Call this once for each message that is sent. */
-  outgoing(message: JSONRPCMessage, options?: TransportSendOptions): Outgoing {
+  /** Call this once for each message that is sent, and release the `reservation` once the message has left. */
+  outgoing(
+    message: JSONRPCMessage,
+    options?: TransportSendOptions,
+  ): { pending?: PendingCall; reservation?: Reservation } {
     const pending = this.pendingCalls.callForMessage(message, options);
     return {
       pending,

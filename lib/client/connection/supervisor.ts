@@ -246,21 +246,21 @@ const LIST_PAUSE_MS = 100;
  * Decides when one connection's tools are listed again. With `waitsForUse`, an expired list waits for the next call.
  */
 class ListTrigger {
-  /** For a change that the server has announced. */
-  readonly listNow: () => void;
   private isDue = false;
+  private isWanted = false;
+  private isRunning = false;
 
+  /** `list` must not reject. */
   constructor(
-    list: () => Promise<unknown>,
+    private readonly list: () => Promise<unknown>,
     private readonly waitsForUse: boolean,
-  ) {
-    this.listNow = outsideCallers(
-      coalesced(() => {
-        this.isDue = false;
-        return list();
-      }, LIST_PAUSE_MS),
-    );
-  }
+  ) {}
+
+  /** For an announced change. Any number of them during a list, or in the pause after it, cause one more list. */
+  readonly listNow = outsideCallers((): void => {
+    this.isWanted = true;
+    if (!this.isRunning) void this.run();
+  });
 
   /** For a list that may be stale. */
   listSoon(): void {
@@ -271,26 +271,14 @@ class ListTrigger {
   noteUse(): void {
     if (this.isDue) this.listNow();
   }
-}
 
-/**
- * Makes a trigger for work that must not reject. The first trigger starts it at once. Any number that come while it
- * runs, or in the pause after it, make one more run, and hold no memory meanwhile.
- */
-function coalesced(work: () => Promise<unknown>, pauseMs: number): () => void {
-  let isRunning = false;
-  let isWanted = false;
-  const run = async (): Promise<void> => {
-    isRunning = true;
-    while (isWanted) {
-      isWanted = false;
-      await work();
-      await sleep(pauseMs, undefined, { ref: false });
+  private async run(): Promise<void> {
+    this.isRunning = true;
+    while (this.isWanted) {
+      this.isWanted = this.isDue = false;
+      await this.list();
+      await sleep(LIST_PAUSE_MS, undefined, { ref: false });
     }
-    isRunning = false;
-  };
-  return () => {
-    isWanted = true;
-    if (!isRunning) void run();
-  };
+    this.isRunning = false;
+  }
 }

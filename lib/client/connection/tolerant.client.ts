@@ -13,7 +13,7 @@ import { MODERN_VERSION } from '../../protocol/era.js';
 import { CONTENT_MEMBERS } from '../../protocol/repair-server-message.js';
 import { assertMethods, messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject, toJsonText } from '../../support/json.js';
-import { isNamed } from '../tools/listed-tool.js';
+import { isNamed } from '../tools/listed-tools.js';
 import { remoteErrorOf } from './connection.error.js';
 
 /** What a call asks of a server. */

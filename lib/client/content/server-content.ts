@@ -10,7 +10,7 @@ import {
 import { z } from 'zod';
 import { bind, type Binding, perform, type Use } from '../../call/call-chain.js';
 import type { Call } from '../../call/call.js';
-import type { CallOptions } from '../../call/call.types.js';
+import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { type Operation, readInput } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
@@ -22,9 +22,9 @@ import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
 import { useFor } from '../../tool/tool-callback.js';
 import type { RemoteRequest } from '../connection/tolerant.client.js';
-import type { RemoteClient, WithClient } from '../remote-client.js';
+import type { RemoteClient } from '../remote-client.js';
 import { DEFAULT_CONNECT_TIMEOUT_MS } from '../server-entry.js';
-import { readAllPages } from '../tools/list-pages.js';
+import { readAllPages } from '../tools/listed-tools.js';
 import { readBlock } from '../tools/remote-result.js';
 import type { ToolSource } from '../tools/tool-factory.js';
 import { rulesOf } from '../tools/tool-rules.js';
@@ -62,7 +62,7 @@ export class ServerContent implements ExposedServer {
       Required<Pick<ToolSource, 'policy'>> & { connectTimeoutMs?: number },
     private readonly server: {
       readonly shared?: RemoteClient;
-      readonly withClient: WithClient;
+      withClient<Result>(caller: Caller, work: (client: RemoteClient) => Promise<Result>): Promise<Result>;
       readonly log: Log;
     },
   ) {
@@ -157,8 +157,6 @@ interface ContentRequest<Answer> {
 
 type Feature = NonNullable<RemoteRequest['feature']>;
 
-const texts = z.record(z.string(), z.string());
-
 const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAnswers[Name]> } = {
   instructions: {
     subject: 'instructions',
@@ -197,7 +195,7 @@ const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAn
   getPrompt: {
     subject: 'prompts',
     what: 'A prompt',
-    input: z.object({ name: z.string().min(1), arguments: texts.optional() }),
+    input: z.object({ name: z.string().min(1), arguments: z.record(z.string(), z.string()).optional() }),
     async ask(client, params, call) {
       const answer = await client.send({ method: 'prompts/get', params, feature: 'prompts' }, call);
       const messages = await mapInTurns(arrayIn(answer, 'messages', call), (given): PromptMessage => {

@@ -8,9 +8,7 @@ import type { StdioServerEntry } from '../server-entry.js';
 
 const WINDOWS = process.platform === 'win32';
 const GRACE_MS = 500;
-/**
- * A shell script that kills the process group `$0` once its own stdin closes, which happens however the app dies.
- */
+/** A shell script that kills the process group `$0` once its stdin closes, which it does however the app dies. */
 const WATCHDOG = 'read _; kill -TERM -$0; sleep 1; kill -KILL -$0';
 
 const runningTrees = new Set<ProcessTree>();

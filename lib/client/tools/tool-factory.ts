@@ -15,7 +15,7 @@ import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { AccessRules, RemoteToolOptions, ToolOverrides } from '../server-entry.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
-import { type ListEntry, needsTask, readListedTool } from './listed-tool.js';
+import { type ListEntry, needsTask, readListedTool } from './listed-tools.js';
 import type { LockedTools } from './locked-tools.js';
 import { remoteResult } from './remote-result.js';
 import { rulesOf, ToolNames, type ToolRules } from './tool-rules.js';
