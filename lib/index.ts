@@ -58,7 +58,7 @@ export type { RemoteToolTypes, ToolCallParameters, ToolResultOf } from './regist
 export type { McpClientLike } from './client/tools/adapted-client.js';
 export { McpToolAdapter, type McpToolAdapterOptions } from './client/mcp-tool.adapter.js';
 export { readMcpServers } from './features/host-config/read-mcp-servers.js';
-export type { McpServerContent } from './client/content/server-content.js';
+export type { McpServerContent } from './client/server-content.js';
 export { McpConnections, type McpServerStatus } from './client/mcp.connections.js';
 export type {
   CustomServerEntry,

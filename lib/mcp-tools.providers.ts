@@ -25,7 +25,6 @@ import { McpNotifier } from './server/notifications/notices.js';
 import { ServerHost } from './server/server-host.js';
 import type { McpEndpointOptions } from './server/server.options.js';
 import { withoutUndefined } from './support/json.js';
-import { GatewayMark } from './tool/gateway-mark.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
@@ -35,7 +34,7 @@ export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpN
 class Sources implements FeatureApp {
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
-  readonly mark: GatewayMark;
+  readonly info: FeatureApp['info'];
   readonly nest: FeatureApp['nest'];
 
   constructor(
@@ -49,9 +48,9 @@ class Sources implements FeatureApp {
     adapterHost: HttpAdapterHost,
   ) {
     this.nest = { discovery, config, modules, adapterHost };
-    this.mark = new GatewayMark(appearanceOf(settings).info.name, settings.server?.stateSecret);
+    this.info = appearanceOf(settings).info;
     const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
-    this.remotes = new RemoteServers({ policy, mark: this.mark, lock, ...appearanceOf(settings) }, (tools) =>
+    this.remotes = new RemoteServers({ policy, lock, ...appearanceOf(settings) }, (tools) =>
       this.registry.register(tools),
     );
     const host: RegistryHost = {

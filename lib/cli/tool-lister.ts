@@ -8,6 +8,7 @@ import type { LockedServer } from '../client/lock-file.js';
 import type { ClientApp } from '../client/remote-client.js';
 import { RemoteServer } from '../client/remote-server.js';
 import { canonicalTool } from '../client/tools/locked-tools.js';
+import { Gateway } from '../features/gateway/gateway.js';
 import type { McpToolsSettings } from '../mcp-tools.options.js';
 import { appearanceOf } from '../mcp-tools.providers.js';
 import { messageOf } from '../support/errors.js';
@@ -15,7 +16,6 @@ import { withoutUndefined } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
-import { GatewayMark } from '../tool/gateway-mark.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import type { PlannedServer } from './sync-plan.js';
 
@@ -30,6 +30,7 @@ const LOG: Log = {
 /** Reads remote servers as the app does, but with no lock file and outside Nest. */
 export class ToolLister {
   private readonly app: ClientApp;
+  private readonly gateway: Gateway;
   /** These servers never connect. They only turn listed tools into the tools that the app would have. */
   private readonly servers: Map<string, RemoteServer>;
   private readonly connected: RemoteServer[] = [];
@@ -44,10 +45,10 @@ export class ToolLister {
         settings.server,
       ),
     };
-    const mark = new GatewayMark(info.name, settings.server?.stateSecret);
-    this.app = { info, openTelemetry: false, policy, mark };
+    this.gateway = new Gateway(info.name, settings.server?.stateSecret);
+    this.app = { info, openTelemetry: false, policy };
     this.servers = new Map(plan.map(({ name, entry }) => [name, new RemoteServer(name, entry, this.app)]));
-    mark.setServers([...this.servers.values()].flatMap(({ loops }) => loops.description ?? []));
+    for (const server of this.servers.values()) this.gateway.added(server);
   }
 
   /** Every form of every tool that any of the callers gets, in an order that depends on nothing else. */
@@ -78,6 +79,7 @@ export class ToolLister {
   private async listAs({ name, entry }: PlannedServer, caller: Caller, label?: string): Promise<Tool[]> {
     const connectTimeoutMs = entry.connectTimeoutMs ?? CONNECT_TIMEOUT_MS;
     const server = new RemoteServer(name, { ...entry, connectTimeoutMs }, this.app);
+    server.relay = this.gateway.guardOf(server);
     this.connected.push(server);
     try {
       return await server.withClient(caller, async (client) => {

@@ -8,10 +8,9 @@ import { quote } from '../support/text.js';
 import { untilAborted } from '../support/waiting.js';
 import type { ToolCallbackProvider } from '../tool/tool-callback.provider.js';
 import type { McpServerState } from './connection/supervisor.js';
-import { ExposedContent } from './content/exposed-content.js';
-import type { McpServerContent } from './content/server-content.js';
-import type { ClientApp } from './remote-client.js';
+import type { ClientApp, Relay } from './remote-client.js';
 import type { RemoteServer } from './remote-server.js';
+import type { McpServerContent } from './server-content.js';
 import {
   checkEntry,
   type McpServerEntry,
@@ -142,7 +141,8 @@ export class RemoteServers {
   /** Emits when a server comes or goes, or its state or its tools change. */
   readonly changes = new Subject<void>();
   readonly perUser = new UserTools();
-  readonly content = new ExposedContent();
+  /** Set by a feature that serves the servers onward. It hears of each before that connects. */
+  watcher?: { added(server: RemoteServer): Relay; removed(server: RemoteServer): void };
   /** Set while an `add` waits for the client to load. Its server is in `byName` once this has resolved. */
   loading?: Promise<void>;
   private readonly pendingCloses = new Set<Promise<void>>();
@@ -164,8 +164,7 @@ export class RemoteServers {
     });
     const server = new (RemoteServerClass as typeof RemoteServer)(name, entry, this.app);
     this.byName.set(name, server);
-    this.updateMark();
-    if (entry.expose === 'all') this.content.add(server);
+    server.relay = this.watcher?.added(server);
     const { shared, users } = server;
     if (shared) {
       this.register(shared.catalog);
@@ -191,9 +190,8 @@ export class RemoteServers {
 
   async remove(server: RemoteServer): Promise<void> {
     if (this.byName.get(server.name) === server) this.byName.delete(server.name);
-    this.updateMark();
+    this.watcher?.removed(server);
     if (server.users) this.perUser.remove(server);
-    if (server.entry.expose === 'all') this.content.remove(server);
     const closed = server.close();
     this.changes.next();
     this.pendingCloses.add(closed);
@@ -240,9 +238,5 @@ export class RemoteServers {
     this.changes.complete();
     this.perUser.changes$.complete();
     this.perUser.sourcesChanged$.complete();
-  }
-
-  private updateMark(): void {
-    this.app.mark.setServers([...this.byName.values()].flatMap(({ loops }) => loops.description ?? []));
   }
 }

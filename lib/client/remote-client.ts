@@ -2,11 +2,10 @@ import { filter, merge, mergeMap, type Observable, Subject } from 'rxjs';
 import type { Call } from '../call/call.js';
 import type { Policy } from '../call/policy.js';
 import { ToolError, toolNotFound } from '../call/tool.error.js';
-import type { ContentChange } from '../resources/remote-content.js';
+import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import { memoryOf } from '../support/size.js';
 import { quote } from '../support/text.js';
-import type { GatewayMark } from '../tool/gateway-mark.js';
 import {
   asConnectionError,
   type ConnectionError,
@@ -18,6 +17,7 @@ import {
 import { Connector } from './connection/connector.js';
 import { InFlightLimit } from './connection/pending-calls.js';
 import type {
+  ContentChange,
   RemoteConnection,
   RemoteConnectionOptions,
   SendOptions,
@@ -26,7 +26,6 @@ import { finalAnswer, type TaskChannel } from './connection/remote-task.js';
 import { Supervisor } from './connection/supervisor.js';
 import type { RemoteRequest } from './connection/tolerant.client.js';
 import type { Lock } from './lock-file.js';
-import type { LoopGuard } from './loop-guard.js';
 import {
   DEFAULT_CONNECT_TIMEOUT_MS,
   DEFAULT_MAX_CONCURRENT,
@@ -42,16 +41,24 @@ import type { ConnectionUser } from './users/sign-in.js';
 /** What remote servers need from the app. */
 export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> & {
   readonly policy: Policy;
-  readonly mark: GatewayMark;
+
   readonly lock?: Lock;
 };
+
+/** Has a say in what passes between one server and the app's own clients. */
+export interface Relay {
+  /** Those entries of the server's tool list that the app may take. */
+  keptTools(entries: unknown[]): unknown[];
+  /** The `_meta` to send with a call. It throws if the call must not be sent. */
+  metaFor(call: Call): JsonObject | undefined;
+}
 
 /** What the clients of one server share. A `perUser` server has a client for each user. */
 export interface ClientHost {
   readonly name: string;
   readonly app: ClientApp;
   readonly tools: ToolFactory;
-  readonly loops: LoopGuard;
+  readonly relay?: Relay;
   readonly log: Log;
 }
 
@@ -176,7 +183,7 @@ export class RemoteClient {
     const reservation = this.calls.reserve(memoryOf(request.params.arguments ?? request.params));
     if (!reservation) throw this.overloaded(call.operation.displayName);
     try {
-      const meta = this.server.loops.metaFor(call);
+      const meta = this.server.relay?.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));
       const answer = await deliver(this, request, call, { headers, reservation, meta });
       return request.tool
@@ -213,7 +220,7 @@ export class RemoteClient {
       (cursor) => client.listPage(cursor, timeoutMs),
       toolList(this.entry.maxListBytes),
     );
-    return { ...list, entries: this.server.loops.withoutOwnTools(list.entries) };
+    return { ...list, entries: this.server.relay?.keptTools(list.entries) ?? list.entries };
   }
 }
 

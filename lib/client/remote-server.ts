@@ -4,9 +4,8 @@ import type { Log } from '../support/log.js';
 import { quote } from '../support/text.js';
 import { withPrefix } from '../tool/tool-name.js';
 import { explainToDeveloper } from './connection/connection.error.js';
-import { ServerContent } from './content/server-content.js';
-import { LoopGuard } from './loop-guard.js';
-import { type ClientApp, type ClientHost, RemoteClient } from './remote-client.js';
+import { type ClientApp, type ClientHost, type Relay, RemoteClient } from './remote-client.js';
+import { ServerContent } from './server-content.js';
 import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry.js';
 import { serverLog } from './server-log.js';
 import { LockedTools } from './tools/locked-tools.js';
@@ -17,7 +16,7 @@ import { UserPool } from './users/user-pool.js';
 export class RemoteServer implements ClientHost {
   readonly tools: ToolFactory;
   readonly content: ServerContent;
-  readonly loops: LoopGuard;
+  relay?: Relay;
   readonly log: Log;
   readonly shared?: RemoteClient;
   readonly users?: UserPool;
@@ -27,9 +26,9 @@ export class RemoteServer implements ClientHost {
     readonly entry: ServerEntry,
     readonly app: ClientApp,
   ) {
-    const { policy, mark } = app;
+    const { policy } = app;
     this.log = serverLog(name, policy.runtime.log.plain, isPerUser(entry));
-    this.loops = new LoopGuard(name, entry, mark, this.log);
+
     const source = {
       ...entry,
       name,

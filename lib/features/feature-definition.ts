@@ -5,7 +5,6 @@ import type { RemoteServers } from '../client/mcp.connections.js';
 import type { ToolExplorer } from '../nest/discovery/tool.explorer.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
 import type { Feature } from '../server/feature.js';
-import type { GatewayMark } from '../tool/gateway-mark.js';
 
 /** How a feature is made. Its `*.feature.ts` exports one as `feature`, and `mcp-tools.features.ts` lists that file. */
 export interface FeatureDefinition<Settings = unknown> {
@@ -23,7 +22,8 @@ export interface FeatureApp {
   readonly registry: ToolRegistry;
   readonly explorer: ToolExplorer;
   readonly remotes: RemoteServers;
-  readonly mark: GatewayMark;
+  /** The name and version under which the app appears to others. */
+  readonly info: { readonly name: string; readonly version: string };
   readonly nest: {
     readonly discovery: DiscoveryService;
     readonly config: ApplicationConfig;

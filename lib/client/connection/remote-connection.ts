@@ -9,7 +9,6 @@ import type { Question } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler, ToolProgress } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
-import type { ContentChange } from '../../resources/remote-content.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { quote } from '../../support/text.js';
@@ -202,4 +201,10 @@ export class RemoteConnection {
     this.listener = undefined;
     await this.transport?.close().catch(ignore);
   }
+}
+
+/** A remote's list that may have changed: for all callers, or only for the user with that `topic`. */
+export interface ContentChange {
+  readonly list: 'resources' | 'prompts';
+  readonly topic?: string;
 }

@@ -1,7 +1,7 @@
 import type { Tool } from '@modelcontextprotocol/client';
+import { withoutMarks } from '../../protocol/gateway-formats.js';
 import { forEachSchema } from '../../schema/json/walk.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
-import { withoutMarks } from '../../tool/gateway-mark.js';
 import type { LockedServer } from '../lock-file.js';
 
 /** The tools of one server that a team has reviewed. A server that the lock file lacks has none. */

@@ -8,7 +8,7 @@ import type { Call } from '../../call/call.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
-import { blockThroughGateway, metaThroughGateway } from '../../resources/gateway-uris.js';
+import { blockThroughGateway, metaThroughGateway } from '../../protocol/gateway-formats.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { messageOf } from '../../support/errors.js';
 import { mapInTurns } from '../../support/event-loop.js';

@@ -2,7 +2,7 @@ import type { Tool } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
-import { metaThroughGateway } from '../../resources/gateway-uris.js';
+import { metaThroughGateway } from '../../protocol/gateway-formats.js';
 import { remoteSchemaOf } from '../../schema/schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { WeakCache } from '../../support/collections.js';

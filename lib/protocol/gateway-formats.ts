@@ -1,6 +1,8 @@
 import type { ContentBlock } from '@modelcontextprotocol/server';
 import { isObject, type JsonObject } from '../support/json.js';
 
+// What a gateway writes into the messages that it passes on: URIs that lead back through it, and its mark.
+
 /** Where a tool's `_meta` names its page, besides `ui.resourceUri`: the older key of MCP Apps, and that of ChatGPT. */
 const PAGE_KEYS = ['ui/resourceUri', 'openai/outputTemplate'];
 /** A client opens these by itself, and not through the server. */
@@ -47,4 +49,26 @@ export function metaThroughGateway(server: string, meta: JsonObject): JsonObject
 
 function prefixOf(server: string, scheme: string): string {
   return `${scheme}://${encodeURIComponent(server)}/`;
+}
+
+/** The `_meta` key of a listed tool or a call that names the gateways which it has passed. */
+export const VIA = 'nestjs-mcp-tools/via';
+export const MARK_LENGTH = 16;
+/** More than any real chain has. It also ends a loop whose gateways keep changing their marks. */
+export const MAX_HOPS = 16;
+
+/** A `_meta` less its marks, which change with a gateway's address. An entry that holds anything else stays. */
+export function withoutMarks(meta: Record<string, unknown>): Record<string, unknown> {
+  const { [VIA]: given, ...rest } = meta;
+  const marks = marksIn(meta).filter((mark) => /^[\w-]+$/.test(mark));
+  return Array.isArray(given) && given.length === marks.length ? rest : meta;
+}
+
+/** Anyone can write this entry, so only what looks like marks is read, and only so many. */
+export function marksIn(meta: unknown): string[] {
+  const given = (meta as Record<string, unknown> | null | undefined)?.[VIA];
+  if (!Array.isArray(given)) return [];
+  return given
+    .slice(0, MAX_HOPS)
+    .filter((mark): mark is string => typeof mark === 'string' && mark.length === MARK_LENGTH);
 }

@@ -1,4 +1,5 @@
 import {
+  type CompleteResult,
   type GetPromptResult,
   isSpecType,
   type Prompt,
@@ -8,26 +9,25 @@ import {
   type ResourceTemplateType,
 } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import { bind, type Binding, perform, type Use } from '../../call/call-chain.js';
-import type { Call } from '../../call/call.js';
-import type { Caller, CallOptions } from '../../call/call.types.js';
-import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
-import { type Operation, readInput } from '../../call/operation.js';
-import { ToolError } from '../../call/tool.error.js';
-import type { ExposedServer, RemoteAnswers } from '../../resources/remote-content.js';
-import { inputSchemaOf } from '../../schema/schema.js';
-import { mapInTurns } from '../../support/event-loop.js';
-import { isObject, type JsonObject, withoutNulls, withoutUndefined } from '../../support/json.js';
-import type { Log } from '../../support/log.js';
-import { quote } from '../../support/text.js';
-import { useFor } from '../../tool/tool-callback.js';
-import type { RemoteRequest } from '../connection/tolerant.client.js';
-import type { RemoteClient } from '../remote-client.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS } from '../server-entry.js';
-import { readAllPages } from '../tools/listed-tools.js';
-import { readBlock } from '../tools/remote-result.js';
-import type { ToolSource } from '../tools/tool-factory.js';
-import { rulesOf } from '../tools/tool-rules.js';
+import { bind, type Binding, perform, type Use } from '../call/call-chain.js';
+import type { Call } from '../call/call.js';
+import type { Caller, CallOptions } from '../call/call.types.js';
+import { maskFailure, maxResultBytes, resultTooLarge } from '../call/failure.js';
+import { type Operation, readInput } from '../call/operation.js';
+import { ToolError } from '../call/tool.error.js';
+import { inputSchemaOf } from '../schema/schema.js';
+import { mapInTurns } from '../support/event-loop.js';
+import { isObject, type JsonObject, withoutNulls, withoutUndefined } from '../support/json.js';
+import type { Log } from '../support/log.js';
+import { quote } from '../support/text.js';
+import { useFor } from '../tool/tool-callback.js';
+import type { RemoteRequest } from './connection/tolerant.client.js';
+import type { RemoteClient } from './remote-client.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS } from './server-entry.js';
+import { readAllPages } from './tools/listed-tools.js';
+import { readBlock } from './tools/remote-result.js';
+import type { ToolSource } from './tools/tool-factory.js';
+import { rulesOf } from './tools/tool-rules.js';
 
 /**
  * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the server's own.
@@ -50,7 +50,7 @@ const INSTRUCTIONS_MS = 1000;
  * A server's resources, prompts and instructions, as operations under its entry's rules. Nothing is cached: each is
  * asked for with its caller's own connection and headers, so no caller gets what another one was shown.
  */
-export class ServerContent implements ExposedServer {
+export class ServerContent {
   readonly name: string;
   readonly namePrefix: string;
   readonly tags: readonly string[];
@@ -265,4 +265,15 @@ function arrayIn(answer: unknown, member: string, call: Call): unknown[] {
 
 function malformed(why: string, call: Call): ToolError {
   return maskFailure(new Error(`The server breaks the protocol: ${why}.`), call, 'INVALID_OUTPUT');
+}
+
+/** What can be asked of a remote server besides its tools, and what each request gives. */
+export interface RemoteAnswers {
+  instructions: string | undefined;
+  listResources: Resource[];
+  listResourceTemplates: ResourceTemplateType[];
+  readResource: ReadResourceResult;
+  listPrompts: Prompt[];
+  getPrompt: GetPromptResult;
+  complete: CompleteResult;
 }
