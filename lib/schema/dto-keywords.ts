@@ -1,4 +1,5 @@
 import type { JsonSchema } from './schema.types.js';
+import { enumValues } from './swagger-schema.js';
 
 export const DESIGN_TYPES = new Map<unknown, JsonSchema>([
   [String, { type: 'string' }],
@@ -15,13 +16,6 @@ const text = (format?: string) => (): JsonSchema => ({ type: 'string', format })
 function oneOf(values: unknown[]): JsonSchema {
   const types = new Set(values.map((value) => typeof value));
   return { type: types.size === 1 ? [...types][0] : undefined, enum: values };
-}
-
-/** A numeric TypeScript enum also maps each number back to its name. */
-export function enumValues(entity: object): unknown[] {
-  return Object.entries(entity).flatMap(([key, value]) =>
-    Array.isArray(entity) || Number.isNaN(Number(key)) ? [value as unknown] : [],
-  );
 }
 
 /** The JSON Schema keywords for each class-validator rule, from the rule's arguments. */

@@ -28,11 +28,11 @@ export function isDto(type: unknown): type is DtoClass {
 export function propertyNamed(name: string, dto: object): string | undefined {
   const type = (Reflect.getPrototypeOf(dto)?.constructor ?? Object) as DtoClass;
   let properties = propertiesByName.get(type);
-  if (!properties) propertiesByName.set(type, (properties = readProperties(type)));
+  if (!properties) propertiesByName.set(type, (properties = readJsonNames(type)));
   return properties.get(name);
 }
 
-function readProperties(type: DtoClass): Map<string, string> {
+function readJsonNames(type: DtoClass): Map<string, string> {
   const properties = new Map<string, string>();
   const packages = loadDtoPackages();
   if (!packages) return properties;

@@ -1,11 +1,14 @@
+import { withinTime } from '../support/event-loop.js';
 import { Excerpt } from './excerpt.js';
 import { compileCheck, type JsonCheck } from './json-check.js';
-import { findAllIn } from './json.schema.js';
 import { keysOf } from './schema-issues.js';
 import type { JsonSchema, Schema, SchemaIssue } from './schema.types.js';
 
 /** Each library has its own idea of a format, and some of Ajv's are slow on long text. */
 const OPTIONS = { validateFormats: false };
+
+/** How long to look for more problems in a value that is known to be invalid. */
+const EXPLAIN_MS = 50;
 
 /**
  * For a validator that goes through all of a large value, whatever it finds. The listed schema finds the first
@@ -36,4 +39,9 @@ export function earlyRefusal(
       return [];
     }
   };
+}
+
+/** Has a time limit, since finding all problems follows every branch of a recursive union to its end. */
+export function findAllIn(excerpt: Excerpt, findAll: JsonCheck): SchemaIssue[] {
+  return withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? [];
 }

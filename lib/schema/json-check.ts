@@ -1,9 +1,7 @@
-import { Ajv, type ErrorObject, type Options } from 'ajv';
-import formats from 'ajv-formats';
-import { Ajv2019 } from 'ajv/dist/2019.js';
-import { Ajv2020 } from 'ajv/dist/2020.js';
+import type { Ajv, ErrorObject, Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
 import { MULTIPLE_OF, UNIQUE_ITEMS } from './ajv-keywords.js';
+import loadAjvPackages from './json/ajv-packages.cjs';
 import { dialectOf, pointerSteps } from './json/walk.js';
 import { OWN_PATTERNS } from './patterns.js';
 import { readRefs, RememberedRefs } from './remembered-refs.js';
@@ -36,7 +34,8 @@ export function compileCheck(json: JsonSchema, options: Options): JsonCheck {
  * cached.
  */
 export function* compileInSteps(json: JsonSchema, options: Options): Generator<undefined, JsonCheck> {
-  const engines = { draft: [Ajv], '2019-09': [Ajv2019], '2020-12': [Ajv2020, Ajv] }[dialectOf(json)];
+  const { Draft7, Ajv2019, Ajv2020 } = loadAjvPackages();
+  const engines = { draft: [Draft7], '2019-09': [Ajv2019], '2020-12': [Ajv2020, Draft7] }[dialectOf(json)];
   // Ajv's optimizer slows down compiling, and only removes code that V8 removes too.
   const code = { optimize: false, regExp: OWN_PATTERNS, ...options.code };
   let failure: unknown;
@@ -51,7 +50,7 @@ export function* compileInSteps(json: JsonSchema, options: Options): Generator<u
 }
 
 function* compileWith(ajv: Ajv, json: JsonSchema): Generator<undefined, JsonCheck> {
-  formats.default(ajv).removeKeyword('id');
+  loadAjvPackages().addFormats(ajv).removeKeyword('id');
   for (const own of [MULTIPLE_OF, UNIQUE_ITEMS]) ajv.removeKeyword(own.keyword as string).addKeyword(own);
   // Keep `$id` only if a `$ref` may need it, since Ajv refuses an `$id` that is not a valid URI.
   const $id = JSON.stringify(json).includes('"$ref"') ? (json.$id as string | undefined) : undefined;

@@ -1,14 +1,11 @@
 import type { Options } from 'ajv';
-import { withinTime } from '../support/event-loop.js';
 import { toJson } from '../support/json.js';
+import { findAllIn } from './early-refusal.js';
 import { Excerpt } from './excerpt.js';
 import { compileCheck, type JsonCheck } from './json-check.js';
 import { readRefs } from './remembered-refs.js';
 import { isLarge, keysOf } from './schema-issues.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from './schema.types.js';
-
-/** How long to look for more problems in a value that is known to be invalid. */
-const EXPLAIN_MS = 50;
 
 /** A JSON Schema of the app's own. A remote's goes to `RemoteSchema`. */
 export function jsonSchema(json: JsonSchema, direction: Direction, options?: Options): Schema {
@@ -44,9 +41,4 @@ export function jsonSchema(json: JsonSchema, direction: Direction, options?: Opt
       return issues.length > 0 ? { issues } : { value };
     },
   };
-}
-
-/** Has a time limit, since finding all problems follows every branch of a recursive union to its end. */
-export function findAllIn(excerpt: Excerpt, findAll: JsonCheck): SchemaIssue[] {
-  return withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? [];
 }

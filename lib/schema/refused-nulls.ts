@@ -46,7 +46,7 @@ export function withoutRefusedNulls(
   // A union reports the problems of all its branches, so a null that one of them lists goes last.
   const unlisted = optional.filter((field) => !nulls.isListed(field));
   // Where problems may have gone unreported, a refusal counts for the same field of every like object.
-  const ownerOf = ({ holder, reader }: Field): object => (isPartial ? reader : holder);
+  const ownerOf = ({ holder, reader }: ObjectField): object => (isPartial ? reader : holder);
   const refused = new Map<object, Set<string>>();
   for (const field of unlisted.length > 0 ? unlisted : optional)
     refused.set(ownerOf(field), (refused.get(ownerOf(field)) ?? new Set<string>()).add(field.key));
@@ -70,7 +70,7 @@ export function withoutUnlistedNulls(value: unknown, json: JsonSchema): unknown 
 }
 
 /** A field of one object. `reader` has the schemas that the object may match. */
-interface Field {
+interface ObjectField {
   readonly holder: JsonObject;
   readonly reader: Reader;
   readonly key: string;
@@ -82,7 +82,10 @@ class Nulls {
 
   constructor(private readonly root: JsonSchema) {}
 
-  placeOf(value: unknown, path: string[]): { subject: unknown; reader: Reader; field?: Field } | undefined {
+  placeOf(
+    value: unknown,
+    path: string[],
+  ): { subject: unknown; reader: Reader; field?: ObjectField } | undefined {
     let place: ReturnType<Nulls['placeOf']> & object = { subject: value, reader: readerOf(this.root) };
     for (const key of path) {
       if (!isContainer(place.subject) || !Object.hasOwn(place.subject, key)) return undefined;
@@ -96,7 +99,7 @@ class Nulls {
   }
 
   /** An entry of a map is not such a field, nor is one that lists `null`: there a null has a meaning of its own. */
-  mayBeLeftOut({ reader, key }: Field): boolean {
+  mayBeLeftOut({ reader, key }: ObjectField): boolean {
     return reader.branches.some(({ properties, required }) => {
       if (!isObject(properties) || !Object.hasOwn(properties, key)) return false;
       const isRequired = Array.isArray(required) && required.includes(key);
@@ -104,12 +107,12 @@ class Nulls {
     });
   }
 
-  isListed({ reader, key }: Field): boolean {
+  isListed({ reader, key }: ObjectField): boolean {
     return reader.property(key).branches.some(listsNull);
   }
 
   /** The field is optional, and every schema that it may have rules `null` out by its type. */
-  isUnlisted(field: Field): boolean {
+  isUnlisted(field: ObjectField): boolean {
     const { reader, key } = field;
     const known = this.unlisted.get(reader) ?? new Map<string, boolean>();
     const verdict =
@@ -122,7 +125,7 @@ class Nulls {
   /** With `startsAt`, it removes only inside the values that this picks. */
   remove(
     whole: unknown,
-    isRefused: (field: Field) => boolean,
+    isRefused: (field: ObjectField) => boolean,
     startsAt?: (value: unknown, reader: Reader) => boolean,
   ): unknown {
     const visit = (value: unknown, wide: Reader, wasInside: boolean): unknown => {

@@ -1,14 +1,17 @@
 import type { Options } from 'ajv';
 import { messageOf } from '../support/errors.js';
 import { inTurn, withinTime } from '../support/event-loop.js';
+import { isObject, toJson } from '../support/json.js';
 import { sizeOf } from '../support/size.js';
 import { coerce, coerceFully } from './coerce.js';
 import { compileCheck, compileInSteps, type JsonCheck } from './json-check.js';
+import loadAjvPackages from './json/ajv-packages.cjs';
 import { lenientSchema, portableSchema } from './json/profiles.js';
 import { REMOTE_PATTERNS } from './patterns.js';
 import { parseWithoutNulls, withoutRefusedNulls, withoutUnlistedNulls } from './refused-nulls.js';
 import { isLarge } from './schema-issues.js';
-import { surveySchema } from './schema-survey.js';
+import { looksBroken } from './schema-survey.js';
+import { listedInput, listedOutput, remoteSchemas } from './schema.js';
 import type { Direction, JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 
 /** How long one step may hold the event loop. */
@@ -27,15 +30,36 @@ const COERCED_PER_MS = 1000;
 const DEBT = { eachMs: 2000, mostMs: 5000 };
 const TOO_SLOW = 'it takes too long';
 
+/** The keywords that run a regular expression, or that can bring a schema to the same value again. */
+const COSTLY = new Set(['pattern', 'patternProperties', 'format', '$ref', '$dynamicRef', '$recursiveRef']);
+
 /** A large value gets the check that stops at its first problem. */
 type Kind = 'findAll' | 'findFirst';
+
+/** A schema that a remote server has listed. `warn` is told if a value has to go unchecked. */
+export function remoteSchemaOf(
+  json: JsonSchema,
+  direction: Direction,
+  warn: (reason: string) => void,
+): Schema {
+  const listed = direction === 'input' ? listedInput(json) : listedOutput(json);
+  const remote = new RemoteSchema(json, direction, warn);
+  // A value is checked as JSON, in which a `Date` is text.
+  const schema: Schema = {
+    json: listed,
+    read: (value) => remote.read(value),
+    parse: (value) => remote.parse(toJson(value)),
+  };
+  remoteSchemas[direction].set(listed, schema);
+  return schema;
+}
 
 /**
  * A schema that a remote server has listed, and that may be costly by accident or by design. It is compiled on first
  * use, and every step that could take long has a time limit. A value that cannot be checked passes, since the
  * server checks its own input and answers for its own output.
  */
-export class RemoteSchema implements Schema {
+class RemoteSchema implements Schema {
   readonly isExact = true;
   private readonly size: number;
   private readonly isPlain: boolean;
@@ -49,10 +73,12 @@ export class RemoteSchema implements Schema {
     private warn?: (reason: string) => void,
   ) {
     this.size = sizeOf(json, SHORT_WALK);
-    const survey = this.size <= MAX_SURVEYED_SIZE ? surveySchema(json) : undefined;
-    this.isPlain = survey?.isPlain ?? false;
+    const isSurveyed = this.size <= MAX_SURVEYED_SIZE;
+    this.isPlain = isSurveyed && !hasCostlyKey(json);
+    // Not left to the first compile, whose time limit could stop `require` halfway.
+    loadAjvPackages();
     // Only the compiler knows whether the fault is in a part that counts. A result is checked without that part.
-    if (survey?.looksBroken && direction === 'input')
+    if (isSurveyed && direction === 'input' && looksBroken(json))
       this.limited(this.preparingMs, () => compileCheck(this.checked(), optionsFor('findAll')));
   }
 
@@ -154,4 +180,10 @@ export class RemoteSchema implements Schema {
 /** Inlining would compile a definition once for each reference to it. */
 function optionsFor(kind: Kind): Options {
   return { allErrors: kind === 'findAll', inlineRefs: false, code: { regExp: REMOTE_PATTERNS } };
+}
+
+/** Looks at every key, also in data and among field names, so that no layout of a schema can hide one. */
+function hasCostlyKey(node: unknown): boolean {
+  if (Array.isArray(node)) return node.some(hasCostlyKey);
+  return isObject(node) && Object.keys(node).some((key) => COSTLY.has(key) || hasCostlyKey(node[key]));
 }

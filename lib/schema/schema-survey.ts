@@ -4,8 +4,6 @@ import { isForeignPattern } from './patterns.js';
 import type { JsonSchema } from './schema.types.js';
 
 const TYPES = new Set<unknown>(['string', 'number', 'integer', 'boolean', 'null', 'object', 'array']);
-/** The keywords that run a regular expression, or that can bring a schema to the same value again. */
-const COSTLY = new Set(['pattern', 'patternProperties', 'format', '$ref', '$dynamicRef', '$recursiveRef']);
 const MAX_TRIED_PATTERN = 1000;
 
 type Test = (value: unknown, root: JsonSchema) => boolean;
@@ -41,19 +39,13 @@ export function isWellFormed(keyword: string, value: unknown): boolean {
   return WELL_FORMED.get(keyword)?.(value, {}) !== false;
 }
 
-/** What can be told of a schema without compiling it. A plain one costs at most its size for each value. */
-export function surveySchema(json: JsonSchema): { isPlain: boolean; looksBroken: boolean } {
-  let looksBroken = false;
+/** Whether any keyword in a document has a value that Ajv may refuse. It is much cheaper than compiling. */
+export function looksBroken(json: JsonSchema): boolean {
+  let isBroken = false;
   forEachSchema(json, (node) => {
-    for (const keyword in node) looksBroken ||= WELL_FORMED.get(keyword)?.(node[keyword], json) === false;
+    for (const keyword in node) isBroken ||= WELL_FORMED.get(keyword)?.(node[keyword], json) === false;
   });
-  return { isPlain: !hasCostlyKey(json), looksBroken };
-}
-
-/** Looks at every key, also in data and among field names, so that no layout of a schema can hide one. */
-function hasCostlyKey(node: unknown): boolean {
-  if (Array.isArray(node)) return node.some(hasCostlyKey);
-  return isObject(node) && Object.keys(node).some((key) => COSTLY.has(key) || hasCostlyKey(node[key]));
+  return isBroken;
 }
 
 function isNames(list: unknown): boolean {

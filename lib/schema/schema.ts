@@ -1,4 +1,4 @@
-import { isObject, toJson } from '../support/json.js';
+import { isObject } from '../support/json.js';
 import { coerce, coerceFully, readValue } from './coerce.js';
 import { dtoSchema } from './dto.schema.js';
 import { earlyRefusal } from './early-refusal.js';
@@ -6,7 +6,6 @@ import { jsonSchema } from './json.schema.js';
 import { checkerOf, noteChecker, portableSchema } from './json/profiles.js';
 import { typesOf } from './json/walk.js';
 import { parseWithoutNulls } from './refused-nulls.js';
-import { RemoteSchema } from './remote.schema.js';
 import { isLarge } from './schema-issues.js';
 import type { Direction, DtoClass, JsonSchema, Parsed, Schema, StandardSchema } from './schema.types.js';
 import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
@@ -14,7 +13,7 @@ import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
 /** The listed schemas of remote tools. A copy of such a tool, as in `{ ...tool, name }`, must not trust them either. */
-const remoteSchemas = { input: new WeakMap<object, Schema>(), output: new WeakMap<object, Schema>() };
+export const remoteSchemas = { input: new WeakMap<object, Schema>(), output: new WeakMap<object, Schema>() };
 
 /** The schema of a tool's whole input, which MCP wants to be an object. */
 export function inputSchemaOf(source: unknown): Schema {
@@ -24,25 +23,7 @@ export function inputSchemaOf(source: unknown): Schema {
   return { ...schema, json: listedInput(schema.json) };
 }
 
-/** A schema that a remote server has listed. `warn` is told if a value has to go unchecked. */
-export function remoteSchemaOf(
-  json: JsonSchema,
-  direction: Direction,
-  warn: (reason: string) => void,
-): Schema {
-  const listed = direction === 'input' ? listedInput(json) : listedOutput(json);
-  const remote = new RemoteSchema(json, direction, warn);
-  // A value is checked as JSON, in which a `Date` is text.
-  const schema: Schema = {
-    json: listed,
-    read: (value) => remote.read(value),
-    parse: (value) => remote.parse(toJson(value)),
-  };
-  remoteSchemas[direction].set(listed, schema);
-  return schema;
-}
-
-function listedInput(json: JsonSchema): JsonSchema {
+export function listedInput(json: JsonSchema): JsonSchema {
   const types = typesOf(json, json);
   if (types && !types.has('object')) {
     throw new Error(
@@ -52,7 +33,7 @@ function listedInput(json: JsonSchema): JsonSchema {
   return { ...json, type: 'object' };
 }
 
-function listedOutput(json: JsonSchema): JsonSchema {
+export function listedOutput(json: JsonSchema): JsonSchema {
   if (json.nullable === true && json.type === 'object') return { ...json, type: ['object', 'null'] };
   const types = typesOf(json, json);
   return types?.size === 1 && types.has('object') ? { ...json, type: 'object' } : json;

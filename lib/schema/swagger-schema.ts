@@ -1,5 +1,4 @@
 import { isObject, withoutUndefined } from '../support/json.js';
-import { enumValues } from './dto-keywords.js';
 import { typeOf } from './json/walk.js';
 import { isTyped, mergeObjects, orNull, tidy } from './listed-keywords.js';
 import type { JsonSchema } from './schema.types.js';
@@ -173,4 +172,11 @@ function typeOfExample(schema: JsonSchema, options: SwaggerOptions, levels: numb
   const sample: unknown = [options.example ?? options.default].flat(levels > 0 ? levels + 1 : 0)[0];
   const type = sample instanceof Date ? 'string' : typeOf(sample);
   return /^(string|number|boolean|object|array)$/.test(type) ? { ...schema, type } : schema;
+}
+
+/** A numeric TypeScript enum also maps each number back to its name. */
+export function enumValues(entity: object): unknown[] {
+  return Object.entries(entity).flatMap(([key, value]) =>
+    Array.isArray(entity) || Number.isNaN(Number(key)) ? [value as unknown] : [],
+  );
 }

@@ -5,7 +5,9 @@ type ZodType = z.core.$ZodType;
 type Payload = z.core.ParsePayload;
 
 /** The members of a definition that hold one schema, or a list of them. */
-const PARTS = 'element items rest catchall keyType valueType options left right innerType in out'.split(' ');
+const PART_NAMES = 'element items rest catchall keyType valueType options left right innerType in out'.split(
+  ' ',
+);
 
 /** One schema at work on one value. */
 interface Run {
@@ -44,7 +46,7 @@ function withLimitedParts(schema: ZodType): ZodType {
     return z.core.clone(schema, { type, checks, error, getter: () => inner } as z.core.$ZodTypeDef);
   }
   const parts: Record<string, unknown> = {};
-  for (const name of PARTS) {
+  for (const name of PART_NAMES) {
     const part = def[name];
     if (Array.isArray(part)) parts[name] = part.map(withIssueLimit);
     else if (part?._zod) parts[name] = withIssueLimit(part);
