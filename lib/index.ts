@@ -44,8 +44,8 @@ export { MethodToolCallbackProvider } from './nest/method-tool-callback.provider
 export { getToolContext } from './nest/pipeline/tool-execution-context.js';
 export { RouteTool, type RouteToolOptions } from './features/routes/route-tool.decorator.js';
 
-export type { ModelToolsOptions } from './bridges/model/offered-tools.js';
-export { type ModelTool, toModelTools } from './bridges/model/to-model-tools.js';
+export type { ModelToolsOptions } from './bridges/model/model-tools.js';
+export { type ModelTool, toModelTools } from './bridges/model/model-tools.js';
 
 export { InjectTool, type ToolRef } from './registry/inject-tool.decorator.js';
 export type { ToolCallEvent } from './call/runtime.js';

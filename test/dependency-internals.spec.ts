@@ -19,7 +19,7 @@ import { IsString } from 'class-validator';
 import { defineTool, EnableTool, Tool, ToolRegistry } from 'nestjs-mcp-tools';
 import { attachTools } from 'nestjs-mcp-tools/sdk';
 import { ChildTransport } from '../lib/client/stdio/child.transport.js';
-import { listedType } from '../lib/schema/listed-type.js';
+import { listedType } from '../lib/schema/dto/class-schema.js';
 import { mountAheadOfPatterns } from '../lib/nest/own-route.js';
 import { linkedPair } from '../lib/testing/linked-pair.js';
 import { boot, recordingLogger, serve } from './support/app.js';

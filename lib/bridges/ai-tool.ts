@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { approvalQuestion } from '../call/approval-question.js';
 import { ToolError } from '../call/tool.error.js';
-import { jsonSchema } from '../schema/json.schema.js';
+import { jsonSchema } from '../schema/json/json.schema.js';
 import type { JsonSchema, Parsed, SchemaIssue, StandardSchema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
 import { nextTurn, shouldYield } from '../support/event-loop.js';
@@ -19,7 +19,7 @@ export interface AiSdkTool<Schema = unknown> {
 }
 
 /** The call that an AI SDK tool runs in. */
-export interface AiToolCall {
+interface AiToolCall {
   readonly signal?: AbortSignal;
   readonly context?: unknown;
   confirm(message: string): Promise<boolean>;
@@ -34,6 +34,7 @@ interface WrappedSchema {
 
 type Verdict = { success: true; value: unknown } | { success: false; error: { issues?: SchemaIssue[] } };
 
+/** Throws for an AI SDK tool that cannot be run. */
 export function checkAiTool(tool: AiSdkTool): void {
   if (typeof tool?.execute !== 'function') {
     throw new Error(
@@ -79,9 +80,12 @@ export async function runAiTool(
   return { toolCallId, output };
 }
 
-/** A Standard Schema stays as it is. The AI SDK's own `jsonSchema()` checks nothing, so here it is made to. */
+/**
+ * An AI SDK schema as a Standard Schema. One from `jsonSchema()` checks nothing by itself, so Ajv checks by its JSON.
+ */
 export function standardSchemaOf(given: unknown): StandardSchema {
-  if (given === undefined) return carrying({ type: 'object', properties: {} }, (value) => ({ value }));
+  if (given === undefined)
+    return standardSchemaWith({ type: 'object', properties: {} }, (value) => ({ value }));
   if ('~standard' in Object(given)) return given as StandardSchema;
   if (typeof given === 'function') return standardSchemaOf(given());
   const wrapped = given as WrappedSchema;
@@ -92,7 +96,7 @@ export function standardSchemaOf(given: unknown): StandardSchema {
   }
   // As an output, so that a `Date` is checked as the text that it will be.
   const listed = jsonSchema(wrapped.jsonSchema, 'output');
-  return carrying(listed.json, async (value) => {
+  return standardSchemaWith(listed.json, async (value) => {
     const asGiven = await listed.parse(value);
     if (!wrapped.validate) return asGiven;
     const verdict = await wrapped.validate(value);
@@ -105,7 +109,7 @@ export function standardSchemaOf(given: unknown): StandardSchema {
 }
 
 /** A Standard Schema that lists as `json`. */
-export function carrying(
+export function standardSchemaWith(
   json: JsonSchema,
   validate: (value: unknown) => Parsed | Promise<Parsed>,
 ): StandardSchema {

@@ -1,5 +1,5 @@
 import { type ElicitResult, inputRequired, isSpecType } from '@modelcontextprotocol/server';
-import { describeIssues } from '../schema/schema-issues.js';
+import { describeIssues } from '../schema/issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import type { Call } from './call.js';

@@ -1,4 +1,4 @@
-import { withoutExcluded } from '../schema/excluded-fields.js';
+import { withoutExcluded } from '../schema/dto/excluded-fields.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { logFailure } from '../support/log.js';
 import { isLargerThan } from '../support/size.js';

@@ -1,5 +1,5 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
-import { describeIssues } from '../schema/schema-issues.js';
+import { describeIssues } from '../schema/issues.js';
 import type { SchemaIssue } from '../schema/schema.types.js';
 import { type Chunk, ChunkList } from '../support/byte-streams.js';
 import { nextTurn, shouldYield } from '../support/event-loop.js';

@@ -1,5 +1,5 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
-import { withoutExcluded } from '../schema/excluded-fields.js';
+import { withoutExcluded } from '../schema/dto/excluded-fields.js';
 import { isObject, toJson } from '../support/json.js';
 import { isLargerThan } from '../support/size.js';
 import { ignore } from '../support/waiting.js';

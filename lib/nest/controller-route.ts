@@ -1,7 +1,7 @@
 import * as common from '@nestjs/common';
 import { RequestMethod, type Type } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
-import type { SwaggerOptions } from '../schema/listed-type.js';
+import type { SwaggerOptions } from '../schema/dto/metadata.js';
 import { isObject } from '../support/json.js';
 import type { Method } from './decorators.js';
 import {

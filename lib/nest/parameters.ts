@@ -13,12 +13,11 @@ import {
 import { z } from 'zod';
 import { contextOf } from '../call/call-context.js';
 import type { Call } from '../call/call.js';
-import { isDto } from '../schema/dto.schema.js';
-import { type Field, fieldsSchema } from '../schema/fields.js';
+import { isDto } from '../schema/dto/dto.schema.js';
 import { branchesOf } from '../schema/json/walk.js';
-import { inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
+import { type Field, fieldsSchema, inputSchemaOf, valueSchemaOf } from '../schema/schema.js';
 import type { Schema } from '../schema/schema.types.js';
-import { zodSchemaIn } from '../schema/zod.schema.js';
+import { zodSchemaIn } from '../schema/zod/zod.schema.js';
 import { withErrorPrefix } from '../support/errors.js';
 import type { JsonObject } from '../support/json.js';
 import { type Declaration, type Method, parameterMarksOf } from './decorators.js';

@@ -1,7 +1,6 @@
 import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
-import { fitsTag, type Tag, tagsOf } from './union-tags.js';
 
 /** The JSON Schemas that stand for `Date` and `bigint`, which JSON lacks. */
 export const NATIVE_SCHEMAS = {
@@ -12,14 +11,14 @@ export const NATIVE_SCHEMAS = {
 type Native = keyof typeof NATIVE_SCHEMAS;
 
 const ISO_DATE = /^(\d{4}-\d\d-\d\d)(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/;
-/** After this many texts that look like JSON and are not, the value is past saving, and each costs a thrown error. */
+/** After this many texts that look like JSON and are not, no more are parsed. Each one costs a thrown error. */
 const MAX_BROKEN_TEXTS = 25;
 /** `limits.maxDepth` does not see into a text, and a recursive schema would follow it until the stack overflows. */
 const MAX_TEXT_DEPTH = 128;
-const MAX_READERS = 10_000;
+const MAX_COERCERS = 10_000;
 const natives = new WeakMap<JsonSchema, Native>();
 const untouched = new WeakSet<JsonSchema>();
-const readers = new WeakMap<JsonSchema, Reader>();
+const coercers = new WeakMap<JsonSchema, Coercer>();
 let brokenTexts = 0;
 let mayHoldNull = false;
 
@@ -48,62 +47,62 @@ export function coerceFully(value: unknown, schema: JsonSchema): unknown {
   return Object.is(read, value) ? value : coerceFully(read, schema);
 }
 
-/** Like `coerce`. It also says if it has met a `null`, or an object that it did not look into. */
+/** Like `coerce`. `mayHoldNull` is true if it has met a `null`, or an object that it did not look into. */
 export function readValue(given: unknown, schema: JsonSchema): { value: unknown; mayHoldNull: boolean } {
   brokenTexts = 0;
   mayHoldNull = false;
-  const value = readerOf(schema).read(given);
+  const value = coercerOf(schema).read(given);
   return { value, mayHoldNull };
 }
 
-/** The reader of a whole document, which leads to those of its parts. */
-export function readerOf(schema: JsonSchema): Reader {
-  let reader = readers.get(schema);
-  if (!reader) readers.set(schema, (reader = new Reader([schema], new ReaderPool(schema))));
-  return reader;
+/** The coercer of a whole document, which leads to those of its parts. */
+export function coercerOf(schema: JsonSchema): Coercer {
+  let coercer = coercers.get(schema);
+  if (!coercer) coercers.set(schema, (coercer = new Coercer([schema], new CoercerPool(schema))));
+  return coercer;
 }
 
-/** One reader for each set of schemas. Otherwise a recursive schema would get one for each path in the input. */
-class ReaderPool {
+/** One coercer for each set of schemas. Otherwise a recursive schema would get one for each path in the input. */
+class CoercerPool {
   private readonly ids = new Map<unknown, number>();
-  private readonly readers = new Map<string, Reader>();
+  private readonly coercers = new Map<string, Coercer>();
 
   constructor(readonly root: JsonSchema) {}
 
-  /** Readers that are made from now on must not be kept, so that callers cannot make the pool grow for ever. */
+  /** Coercers that are made from now on must not be kept, so that callers cannot make the pool grow for ever. */
   get isFull(): boolean {
-    return this.readers.size >= MAX_READERS;
+    return this.coercers.size >= MAX_COERCERS;
   }
 
-  readerOf(nodes: unknown[]): Reader {
+  coercerOf(nodes: unknown[]): Coercer {
     const distinct = [...new Set(nodes)];
-    if (this.isFull) return new Reader(distinct, this);
+    if (this.isFull) return new Coercer(distinct, this);
     for (const node of distinct) if (!this.ids.has(node)) this.ids.set(node, this.ids.size);
     const key = distinct.map((node) => this.ids.get(node)).join();
-    const reader = this.readers.get(key) ?? new Reader(distinct, this);
-    this.readers.set(key, reader);
-    return reader;
+    const coercer = this.coercers.get(key) ?? new Coercer(distinct, this);
+    this.coercers.set(key, coercer);
+    return coercer;
   }
 }
 
 /** Coerces the value at one position in a document, where any of several schemas may apply. */
-export class Reader {
+export class Coercer {
   readonly branches: JsonSchema[];
   /**
    * The accepted types. Includes `string` only if any string is valid: `enum` and `const` values are in `choices`.
    */
   private readonly types = new Set<string>();
   private readonly choices = new Set<unknown>();
-  /** Cached readers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
-  private readonly children = new Map<string | number, Reader>();
-  private readonly narrowed = new Map<string, Reader>();
+  /** Cached coercers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
+  private readonly children = new Map<string | number, Coercer>();
+  private readonly narrowed = new Map<string, Coercer>();
   /** For each branch, its fields that name their values. Left out where they cannot tell branches apart. */
   private readonly tags?: Tag[][];
   private open = false;
 
   constructor(
     nodes: unknown[],
-    private readonly pool: ReaderPool,
+    private readonly pool: CoercerPool,
   ) {
     this.branches = [...new Set(nodes.flatMap((node) => branchesOf(node, pool.root)))];
     const tags = this.branches.length > 1 ? this.branches.map(tagsOf) : [];
@@ -124,21 +123,21 @@ export class Reader {
     const value = isOpaque ? given : this.readScalar(given);
     if (typeof value !== 'object') return value;
     if (isOpaque || value === null) return ((mayHoldNull = true), value);
-    const reader = this.narrowedTo(value as JsonObject);
-    return Array.isArray(value) ? reader.readItems(value) : reader.readFields(value as JsonObject);
+    const coercer = this.narrowedTo(value as JsonObject);
+    return Array.isArray(value) ? coercer.readItems(value) : coercer.readFields(value as JsonObject);
   }
 
   /** In a tagged union, only the branches with the value's tag say how its other fields are read. */
-  narrowedTo(value: JsonObject): Reader {
+  narrowedTo(value: JsonObject): Coercer {
     const { branches, tags } = this;
     if (!tags) return this;
     const fits = tags.map((own) => own.every((tag) => fitsTag(tag, value)));
     if (!fits.includes(true) || !fits.includes(false)) return this;
     const key = fits.join();
-    const reader =
-      this.narrowed.get(key) ?? this.pool.readerOf(branches.filter((_branch, index) => fits[index]));
-    if (this.narrowed.size < branches.length && !this.pool.isFull) this.narrowed.set(key, reader);
-    return reader;
+    const coercer =
+      this.narrowed.get(key) ?? this.pool.coercerOf(branches.filter((_branch, index) => fits[index]));
+    if (this.narrowed.size < branches.length && !this.pool.isFull) this.narrowed.set(key, coercer);
+    return coercer;
   }
 
   private readItems(items: unknown[]): unknown[] {
@@ -173,7 +172,7 @@ export class Reader {
     return parsed !== undefined && types.has(typeOf(parsed)) && !rounded ? parsed : value;
   }
 
-  property(key: string): Reader {
+  property(key: string): Coercer {
     const known = this.children.get(key);
     if (known) return known;
     const own = ({ properties }: JsonSchema): unknown =>
@@ -184,16 +183,16 @@ export class Reader {
     return this.child(this.branches.some(own) ? key : -1, (branch) => own(branch) ?? rest(branch));
   }
 
-  item(index: number): Reader {
+  item(index: number): Coercer {
     const own = (branch: JsonSchema): unknown => tupleOf(branch)?.[index];
     const rest = ({ items }: JsonSchema): unknown => (Array.isArray(items) ? undefined : items);
     return this.child(this.branches.some(own) ? index : -2, (branch) => own(branch) ?? rest(branch));
   }
 
-  private child(slot: string | number, pick: (branch: JsonSchema) => unknown): Reader {
+  private child(slot: string | number, pick: (branch: JsonSchema) => unknown): Coercer {
     let child = this.children.get(slot);
     if (child) return child;
-    child = this.pool.readerOf(this.branches.map(pick).filter((node) => node !== undefined));
+    child = this.pool.coercerOf(this.branches.map(pick).filter((node) => node !== undefined));
     if (!this.pool.isFull) this.children.set(slot, child);
     return child;
   }
@@ -214,4 +213,25 @@ function readJsonText(text: string): unknown {
 function isIsoDate(text: string): boolean {
   const day = ISO_DATE.exec(text)?.[1];
   return day !== undefined && !Number.isNaN(Date.parse(text)) && new Date(day).toISOString().startsWith(day);
+}
+
+/** A field that names its values, and so can tell which branch of a union a value belongs to. */
+interface Tag {
+  readonly name: string;
+  readonly values: ReadonlySet<unknown>;
+}
+
+/** A missing value rules out only a `const` tag, since an `enum` field may just be optional. */
+function tagsOf({ properties }: JsonSchema): Tag[] {
+  return Object.entries(isObject(properties) ? properties : {}).flatMap(([name, field]) => {
+    if (!isObject(field)) return [];
+    const choices = choicesOf(field);
+    if (!choices) return [];
+    return [{ name, values: new Set(field.const === undefined ? [...choices, undefined] : choices) }];
+  });
+}
+
+/** A `null` may stand for a missing value. */
+function fitsTag({ name, values }: Tag, value: JsonObject): boolean {
+  return values.has(value[name]) || (value[name] === null && values.has(undefined));
 }

@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from '../support/json.js';
-import { type Reader, readerOf } from './coerce.js';
+import { type Coercer, coercerOf } from './coerce.js';
+import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './issues.js';
 import { branchesOf, ownTypes } from './json/walk.js';
-import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './schema-issues.js';
 import type { JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 
 /** A validator names only so many problems at a time, and each round costs a whole validation. */
@@ -43,10 +43,10 @@ export function withoutRefusedNulls(
   const places = issues.slice(0, SMALL_SIZE).flatMap((issue) => nulls.placeOf(value, keysOf(issue)) ?? []);
   const named = places.flatMap(({ subject, field }) => (subject === null && field ? [field] : []));
   const optional = named.filter((field) => nulls.mayBeLeftOut(field));
-  // A union reports the problems of all its branches, so a null that one of them lists goes last.
+  // A union reports the problems of all its branches, so a null that one of them allows is removed last.
   const unlisted = optional.filter((field) => !nulls.isListed(field));
-  // Where problems may have gone unreported, a refusal counts for the same field of every like object.
-  const ownerOf = ({ holder, reader }: ObjectField): object => (isPartial ? reader : holder);
+  // Where problems may have gone unreported, a refusal counts for the same field of every object with that schema.
+  const ownerOf = ({ holder, coercer }: ObjectField): object => (isPartial ? coercer : holder);
   const refused = new Map<object, Set<string>>();
   for (const field of unlisted.length > 0 ? unlisted : optional)
     refused.set(ownerOf(field), (refused.get(ownerOf(field)) ?? new Set<string>()).add(field.key));
@@ -54,12 +54,12 @@ export function withoutRefusedNulls(
 
   // Some libraries say only that no branch of a union fits.
   const unions = new Set<unknown>(
-    places.flatMap(({ subject, reader }) =>
-      isContainer(subject) && reader.branches.length > 1 ? [isPartial ? reader : subject] : [],
+    places.flatMap(({ subject, coercer }) =>
+      isContainer(subject) && coercer.branches.length > 1 ? [isPartial ? coercer : subject] : [],
     ),
   );
   if (unions.size === 0) return value;
-  const isUnion = (subject: unknown, reader: Reader): boolean => unions.has(isPartial ? reader : subject);
+  const isUnion = (subject: unknown, coercer: Coercer): boolean => unions.has(isPartial ? coercer : subject);
   return nulls.remove(value, (field) => nulls.isUnlisted(field), isUnion);
 }
 
@@ -69,56 +69,56 @@ export function withoutUnlistedNulls(value: unknown, json: JsonSchema): unknown 
   return nulls.remove(value, (field) => nulls.isUnlisted(field));
 }
 
-/** A field of one object. `reader` has the schemas that the object may match. */
+/** A field of one object. `coercer` has the schemas that the object may match. */
 interface ObjectField {
   readonly holder: JsonObject;
-  readonly reader: Reader;
+  readonly coercer: Coercer;
   readonly key: string;
 }
 
-/** What one JSON Schema says of the nulls in a value. */
+/** Finds the `null` fields of a value by one JSON Schema, and removes them. */
 class Nulls {
-  private readonly unlisted = new Map<Reader, Map<string, boolean>>();
+  private readonly unlisted = new Map<Coercer, Map<string, boolean>>();
 
   constructor(private readonly root: JsonSchema) {}
 
   placeOf(
     value: unknown,
     path: string[],
-  ): { subject: unknown; reader: Reader; field?: ObjectField } | undefined {
-    let place: ReturnType<Nulls['placeOf']> & object = { subject: value, reader: readerOf(this.root) };
+  ): { subject: unknown; coercer: Coercer; field?: ObjectField } | undefined {
+    let place: ReturnType<Nulls['placeOf']> & object = { subject: value, coercer: coercerOf(this.root) };
     for (const key of path) {
       if (!isContainer(place.subject) || !Object.hasOwn(place.subject, key)) return undefined;
       const holder = place.subject as JsonObject;
-      const reader = place.reader.narrowedTo(holder);
+      const coercer = place.coercer.narrowedTo(holder);
       place = Array.isArray(holder)
-        ? { subject: holder[key], reader: reader.item(Number(key)) }
-        : { subject: holder[key], reader: reader.property(key), field: { holder, reader, key } };
+        ? { subject: holder[key], coercer: coercer.item(Number(key)) }
+        : { subject: holder[key], coercer: coercer.property(key), field: { holder, coercer, key } };
     }
     return place;
   }
 
-  /** An entry of a map is not such a field, nor is one that lists `null`: there a null has a meaning of its own. */
-  mayBeLeftOut({ reader, key }: ObjectField): boolean {
-    return reader.branches.some(({ properties, required }) => {
+  /** Whether the field is optional. In an entry of a map, or a field that lists `null`, a null has its own meaning. */
+  mayBeLeftOut({ coercer, key }: ObjectField): boolean {
+    return coercer.branches.some(({ properties, required }) => {
       if (!isObject(properties) || !Object.hasOwn(properties, key)) return false;
       const isRequired = Array.isArray(required) && required.includes(key);
       return !isRequired && !branchesOf(properties[key], this.root).some(listsNull);
     });
   }
 
-  isListed({ reader, key }: ObjectField): boolean {
-    return reader.property(key).branches.some(listsNull);
+  isListed({ coercer, key }: ObjectField): boolean {
+    return coercer.property(key).branches.some(listsNull);
   }
 
   /** The field is optional, and every schema that it may have rules `null` out by its type. */
   isUnlisted(field: ObjectField): boolean {
-    const { reader, key } = field;
-    const known = this.unlisted.get(reader) ?? new Map<string, boolean>();
+    const { coercer, key } = field;
+    const known = this.unlisted.get(coercer) ?? new Map<string, boolean>();
     const verdict =
       known.get(key) ??
-      (this.mayBeLeftOut(field) && !this.isListed(field) && reader.property(key).branches.every(ownTypes));
-    this.unlisted.set(reader, known.set(key, verdict));
+      (this.mayBeLeftOut(field) && !this.isListed(field) && coercer.property(key).branches.every(ownTypes));
+    this.unlisted.set(coercer, known.set(key, verdict));
     return verdict;
   }
 
@@ -126,30 +126,30 @@ class Nulls {
   remove(
     whole: unknown,
     isRefused: (field: ObjectField) => boolean,
-    startsAt?: (value: unknown, reader: Reader) => boolean,
+    startsAt?: (value: unknown, coercer: Coercer) => boolean,
   ): unknown {
-    const visit = (value: unknown, wide: Reader, wasInside: boolean): unknown => {
+    const visit = (value: unknown, wide: Coercer, wasInside: boolean): unknown => {
       if (!isContainer(value) || wide.branches.length === 0) return value;
       const isInside = wasInside || !startsAt || startsAt(value, wide);
       const holder = value as JsonObject;
-      const reader = wide.narrowedTo(holder);
+      const coercer = wide.narrowedTo(holder);
       if (Array.isArray(value)) {
         const items = value.map((item: unknown, index) =>
-          isContainer(item) ? visit(item, reader.item(index), isInside) : item,
+          isContainer(item) ? visit(item, coercer.item(index), isInside) : item,
         );
         return items.some((item, index) => !Object.is(item, value[index])) ? items : value;
       }
       let copy: JsonObject | undefined;
       for (const key of Object.keys(holder)) {
         const member = holder[key];
-        if (member === null && isInside && isRefused({ holder, reader, key }))
+        if (member === null && isInside && isRefused({ holder, coercer, key }))
           delete (copy ??= { ...holder })[key];
-        const rest = isContainer(member) ? visit(member, reader.property(key), isInside) : member;
+        const rest = isContainer(member) ? visit(member, coercer.property(key), isInside) : member;
         if (!Object.is(rest, member)) (copy ??= { ...holder })[key] = rest;
       }
       return copy ?? value;
     };
-    return visit(whole, readerOf(this.root), false);
+    return visit(whole, coercerOf(this.root), false);
   }
 }
 

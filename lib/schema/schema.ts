@@ -1,18 +1,30 @@
 import { isObject } from '../support/json.js';
 import { coerce, coerceFully, readValue } from './coerce.js';
-import { dtoSchema } from './dto.schema.js';
-import { earlyRefusal } from './early-refusal.js';
-import { jsonSchema } from './json.schema.js';
+import { dtoSchema } from './dto/dto.schema.js';
+import { isLarge } from './issues.js';
+import { jsonSchema } from './json/json.schema.js';
 import { checkerOf, noteChecker, portableSchema } from './json/profiles.js';
+import { objectOf } from './json/refs.js';
 import { typesOf } from './json/walk.js';
+import { earlyRefusal } from './large-values.js';
 import { parseWithoutNulls } from './refused-nulls.js';
-import { isLarge } from './schema-issues.js';
-import type { Direction, DtoClass, JsonSchema, Parsed, Schema, StandardSchema } from './schema.types.js';
-import { isZod4, zodSchema, zodSchemaIn } from './zod.schema.js';
+import type {
+  Direction,
+  DtoClass,
+  JsonSchema,
+  Parsed,
+  Schema,
+  SchemaIssue,
+  StandardSchema,
+} from './schema.types.js';
+import { isZod4, zodSchema, zodSchemaIn } from './zod/zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
-/** The listed schemas of remote tools. A copy of such a tool, as in `{ ...tool, name }`, must not trust them either. */
+/**
+ * The schemas of remote tools, by their listing. A copy of such a tool, as in `{ ...tool, name }`, has only the
+ * listing, and must keep the time limits.
+ */
 export const remoteSchemas = { input: new WeakMap<object, Schema>(), output: new WeakMap<object, Schema>() };
 
 /** The schema of a tool's whole input, which MCP wants to be an object. */
@@ -23,6 +35,7 @@ export function inputSchemaOf(source: unknown): Schema {
   return { ...schema, json: listedInput(schema.json) };
 }
 
+/** An input schema as MCP lists it, with `type: 'object'`. Throws if it takes no object. */
 export function listedInput(json: JsonSchema): JsonSchema {
   const types = typesOf(json, json);
   if (types && !types.has('object')) {
@@ -33,6 +46,7 @@ export function listedInput(json: JsonSchema): JsonSchema {
   return { ...json, type: 'object' };
 }
 
+/** An output schema as it is listed: with `type: 'object'` exactly if it takes nothing else. */
 export function listedOutput(json: JsonSchema): JsonSchema {
   if (json.nullable === true && json.type === 'object') return { ...json, type: ['object', 'null'] };
   const types = typesOf(json, json);
@@ -70,6 +84,7 @@ export function valueSchemaOf(source: unknown): Schema {
   };
 }
 
+/** The schema of a tool's result. */
 export function outputSchemaOf(source: unknown): Schema {
   const remote = remoteSchemas.output.get(source as object);
   if (remote) return remote;
@@ -88,7 +103,7 @@ function isStandardSchema(source: unknown): source is StandardSchema {
   return (isObject(source) || typeof source === 'function') && '~standard' in source;
 }
 
-/** A schema that parses a value just as it is given. */
+/** Any `ToolSchema` as a `Schema`, which parses a value just as it is given: with no coercion, and with its nulls. */
 export function convert(source: unknown, direction: Direction): Schema {
   if (isZod4(source)) return zodSchema(source, direction);
   if (zodSchemaIn(source))
@@ -127,5 +142,59 @@ function standardSchema(source: StandardSchema, direction: Direction): Schema {
       isLarge(value)
         ? findEarly(value).then((issues) => (issues.length > 0 ? { issues } : standard.validate(value)))
         : standard.validate(value),
+  };
+}
+
+/** One field of `fieldsSchema`. */
+export interface Field {
+  readonly name: string;
+  readonly schema: Schema;
+  /** The field may be left out even if its schema requires a value, as for a parameter with a default. */
+  readonly optional?: boolean;
+}
+
+/** Builds an object schema from the schemas of its fields, which may mix Zod, DTOs and JSON Schema. */
+export function fieldsSchema(fields: readonly Field[]): Schema {
+  return {
+    json: objectOf(
+      fields.map(({ name, schema, optional }) => ({
+        name,
+        json: schema.json,
+        optional: optional || schema.optional,
+      })),
+    ),
+    untyped: fields.flatMap(({ name, schema }) =>
+      (schema.untyped ?? []).map((path) => (path ? `${name}.${path}` : name)),
+    ),
+    read: (given) => {
+      let read = given as Record<string, unknown>;
+      for (const { name, schema } of isObject(given) ? fields : []) {
+        const value = schema.read && Object.hasOwn(read, name) ? schema.read(read[name]) : read[name];
+        if (!Object.is(value, read[name])) read = { ...read, [name]: value };
+      }
+      return read;
+    },
+    parse: async (given) => {
+      if (!isObject(given)) return { issues: [{ message: 'expected an object' }] };
+      const value: Record<string, unknown> = {};
+      const issues: SchemaIssue[] = [];
+      for (const { name, schema, optional } of fields) {
+        const item = Object.hasOwn(given, name) ? given[name] : undefined;
+        if (item === undefined && !schema.optional) {
+          if (!optional) issues.push({ path: [name], message: 'is required' });
+          continue;
+        }
+        let parsed = await schema.parse(item);
+        // A null that is refused counts as left out.
+        if (parsed.issues && item === null) {
+          if (schema.optional) parsed = await schema.parse(undefined);
+          else if (optional) continue;
+        }
+        if (!parsed.issues) value[name] = parsed.value;
+        for (const { message, path = [] } of parsed.issues ?? [])
+          issues.push({ message, path: [name, ...path] });
+      }
+      return issues.length > 0 ? { issues } : { value };
+    },
   };
 }

@@ -51,7 +51,7 @@ export interface Schema {
   readonly untyped?: readonly string[];
   /** For a DTO: the input as Nest's `ValidationPipe` expects it, not yet transformed. `parsed` is what `parse` gave. */
   plain?(value: unknown, parsed: unknown): unknown;
-  /** Converts text as `parse` would, and checks nothing. `parse` converts nothing more in what it gives. */
+  /** Converts text as `parse` would, and checks nothing. `parse` finds nothing left to convert after it. */
   read?(value: unknown): unknown;
   parse(value: unknown): Parsed | Promise<Parsed>;
 }

@@ -1,8 +1,7 @@
 import { contextOf } from '../call/call-context.js';
 import type { ToolContext } from '../call/call.types.js';
 import { invokerOf } from '../call/operation.js';
-import { fieldsSchema } from '../schema/fields.js';
-import { inputSchemaOf } from '../schema/schema.js';
+import { fieldsSchema, inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { createTool } from './tool-callback.js';

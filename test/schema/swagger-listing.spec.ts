@@ -13,7 +13,7 @@ import { Test } from '@nestjs/testing';
 import { Exclude, Expose, Type } from 'class-transformer';
 import { IsNumberString, IsOptional, IsPhoneNumber, IsString, ValidateNested } from 'class-validator';
 import { z } from 'zod';
-import { listedType } from '../../lib/schema/listed-type.js';
+import { listedType } from '../../lib/schema/dto/class-schema.js';
 import * as dtos from '../fixtures/documented-dtos.js';
 import { compileStrictly } from '../fixtures/strict-schema.js';
 import { afterTest } from '../support/cleanup.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { defineTool } from 'nestjs-mcp-tools';
-import { listedType } from '../../lib/schema/listed-type.js';
+import { listedType } from '../../lib/schema/dto/class-schema.js';
 import { compileStrictly } from '../fixtures/strict-schema.js';
 import { folderWith } from '../support/cleanup.js';
 import { startNode } from '../support/processes.js';

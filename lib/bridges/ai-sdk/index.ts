@@ -1,2 +1,2 @@
-export { type FromAiSdkOptions, fromAiSdkTools } from './from-ai-sdk-tools.js';
-export { type ToAiSdkOptions, toAiSdkTools } from './to-ai-sdk-tools.js';
+export { type FromAiSdkOptions, fromAiSdkTools } from './ai-sdk-tools.js';
+export { type ToAiSdkOptions, toAiSdkTools } from './ai-sdk-tools.js';

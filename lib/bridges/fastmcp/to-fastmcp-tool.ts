@@ -14,8 +14,8 @@ import { errorResult, textBlock } from '../../tool/content-blocks.js';
 import { originalOfCopy } from '../../tool/tool-binding.js';
 import { optionsCheck } from '../../tool/tool-filter.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { type AiSdkTool, carrying, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
-import { contentWithData } from '../with-data.js';
+import { type AiSdkTool, checkAiTool, runAiTool, standardSchemaOf, standardSchemaWith } from '../ai-tool.js';
+import { contentWithData } from '../model/model-result.js';
 
 type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>> & {
   session?: unknown;
@@ -109,7 +109,7 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
     description: tool.description,
     annotations: tool.annotations,
     // The tool checks its arguments itself, after its guards.
-    parameters: carrying(withObjectFields(tool.inputSchema), (value) => ({ value })),
+    parameters: standardSchemaWith(withObjectFields(tool.inputSchema), (value) => ({ value })),
     execute: async (args, { signal, elicit, reportProgress, session } = {}) => {
       const thinned = new ThinnedProgress((progress) => void reportProgress?.(progress).catch(ignore));
       try {
@@ -125,7 +125,7 @@ function ofCallback(name: string, tool: ToolCallback, options: FastMCPToolOption
         return { content: blocks.map(plainBlock), ...(isObject(structuredContent) && { structuredContent }) };
       } catch (error) {
         if (error instanceof ToolError) return failure(name, error);
-        // A callback written by hand has had no masking.
+        // A callback written by hand has not masked its error, which may hold secrets.
         console.error(`Tool "${name}" failed`, error);
         return failure(name, new ToolError("See the server's log."));
       } finally {

@@ -1,13 +1,25 @@
+import { isForeignPattern } from '../../schema/json/patterns.js';
 import { leanSchema, modernizeKeywords, unusableKeywords } from '../../schema/json/profiles.js';
+import { moveRefs } from '../../schema/json/refs.js';
 import type { Rewrite } from '../../schema/json/rewrite.js';
-import { isForeignPattern } from '../../schema/patterns.js';
+import { branchesOf, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { flatSchema } from './flat-schema.js';
-import { KeyAliases } from './key-aliases.js';
+import { isObject, nestsDeeperThan, toJson } from '../../support/json.js';
+import { digest } from '../../support/text.js';
+
+const NOT_AT_THE_TOP = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'not', 'enum'];
+
+const INTO_BRANCH = /^#\/(anyOf|oneOf|allOf)\//;
+
+/** The property names that Anthropic takes. Its rule is the strictest of the model APIs. */
+const SAFE_KEY = /^[\w.-]{1,64}$/;
+
+/** The most that `limits.maxDepth` may be, so the call refuses a deeper value anyway. */
+const MAX_VALUE_DEPTH = 1000;
 
 /** Lookarounds, named groups, back references and Unicode classes, which model APIs' regular expressions lack. */
 const ADVANCED_SYNTAX = /\(\?[=!<]|\\[1-9kpP]/;
-/** They belong to one dialect each, and Anthropic takes only 2020-12. */
+/** These keywords belong to one dialect each, and Anthropic takes only 2020-12. */
 const OF_OTHER_DIALECTS = [
   'dependencies',
   '$dynamicRef',
@@ -17,8 +29,8 @@ const OF_OTHER_DIALECTS = [
   'id',
 ];
 
-/** A tool's input as a model gets it, and the way back. */
-export interface ModelInput {
+/** A tool's input schema as a model gets it, with the way from the model's input back to the tool's. */
+interface ModelInput {
   readonly schema: JsonSchema;
   /** The arguments of the call, from what the model has written. */
   restore(input: unknown): unknown;
@@ -63,4 +75,145 @@ function fitModelApis(node: JsonSchema, rewrite: Rewrite): void {
 
 function isPlain(pattern: string): boolean {
   return !ADVANCED_SYNTAX.test(pattern.replaceAll('\\\\', '')) && !isForeignPattern(pattern);
+}
+
+/**
+ * An input schema as model APIs accept it: a plain object with properties. A union at the top becomes one
+ * object with the fields of every branch. The call still checks against the real schema.
+ */
+function flatSchema(given: JsonSchema): JsonSchema {
+  const schema = withBranchesInDefs(given);
+  const branches = branchesOf(schema, schema);
+  const fields = new Map<string, Map<string, unknown>>();
+  for (const { properties } of branches) {
+    for (const [name, field] of Object.entries(isObject(properties) ? properties : {})) {
+      fields.set(name, (fields.get(name) ?? new Map<string, unknown>()).set(JSON.stringify(field), field));
+    }
+  }
+  const properties = [...fields].map(([name, forms]) => [
+    name,
+    forms.size > 1 ? { anyOf: [...forms.values()] } : [...forms.values()][0],
+  ]);
+
+  const requires = (node: JsonSchema, name: string): boolean =>
+    Array.isArray(node.required) && node.required.includes(name);
+  const required = [...fields.keys()].filter(
+    (name) =>
+      requires(schema, name) || branches[schema.allOf ? 'some' : 'every']((branch) => requires(branch, name)),
+  );
+  return {
+    ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => !NOT_AT_THE_TOP.includes(keyword))),
+    type: 'object',
+    properties: Object.fromEntries(properties),
+    ...(required.length > 0 && { required }),
+  };
+}
+
+/** A reference into a branch at the top would dangle once the branches are merged. */
+function withBranchesInDefs(given: JsonSchema): JsonSchema {
+  if (!JSON.stringify(given).includes('"$ref"')) return given;
+  const schema = toJson(given) as JsonSchema;
+  const branches: JsonSchema = {};
+  moveRefs(schema, (reference) => {
+    const [, keyword] = INTO_BRANCH.exec(reference) ?? [];
+    if (!keyword) return reference;
+    branches[keyword] = schema[keyword];
+    return reference.replace('#', '#/$defs/branches');
+  });
+  return Object.keys(branches).length > 0
+    ? { ...schema, $defs: { ...(schema.$defs as object), branches } }
+    : schema;
+}
+
+/** Other names for the properties of one schema that a model API would refuse, such as `$top` or `ids[]`. */
+class KeyAliases {
+  private readonly aliases = new Map<string, string>();
+  private readonly keys = new Map<string, string>();
+
+  constructor(schema: JsonSchema) {
+    const taken = new Set<string>();
+    const nodes = new Set([schema]);
+    for (const node of nodes) {
+      for (const key of Object.keys(propertiesOf(node))) taken.add(key);
+      for (const [, child] of subschemasOf(node)) nodes.add(child);
+    }
+    for (const key of [...taken].filter((key) => !SAFE_KEY.test(key))) {
+      const plain = key.replace(/[^\w.-]+/g, '_').replace(/^_+|_+$/g, '');
+      const alias =
+        SAFE_KEY.test(plain) && !taken.has(plain)
+          ? plain
+          : `${plain.slice(0, 55)}_${digest(key).slice(0, 8)}`;
+      taken.add(alias);
+      this.aliases.set(key, alias);
+      this.keys.set(alias, key);
+    }
+  }
+
+  /** Renames the properties of one node. Each keeps its real name as its title, since errors speak of that. */
+  rename(node: JsonSchema): void {
+    if (this.aliases.size === 0) return;
+    const aliasOf = (key: string): string => this.aliases.get(key) ?? key;
+    if (Array.isArray(node.required)) node.required = node.required.map(aliasOf);
+    for (const [key, field] of Object.entries(propertiesOf(node))) {
+      if (!this.aliases.has(key)) continue;
+      if (isObject(field)) field.title = `Stands for ${key}`;
+      delete node.propertyNames;
+    }
+    for (const keyword of ['properties', 'dependentSchemas', 'dependentRequired']) {
+      if (!isObject(node[keyword])) continue;
+      const entries = Object.entries(node[keyword]).map(([key, held]) => [
+        aliasOf(key),
+        Array.isArray(held) ? held.map(aliasOf) : held,
+      ]);
+      node[keyword] = Object.fromEntries(entries);
+    }
+  }
+
+  /** A model's input with the real names. It follows the renamed schema, so the keys of free-form data stay. */
+  restore(input: unknown, root: JsonSchema): unknown {
+    if (this.keys.size === 0 || nestsDeeperThan(input, MAX_VALUE_DEPTH)) return input;
+    const visit = (value: unknown, schemas: unknown[]): unknown => {
+      if (typeof value !== 'object' || value === null) return value;
+      const branches = [...new Set(schemas)].filter(isObject).flatMap((schema) => allBranches(schema, root));
+      if (branches.length === 0) return value;
+      if (Array.isArray(value)) {
+        const itemSchema = (node: JsonSchema, index: number): unknown =>
+          (node.prefixItems as unknown[] | undefined)?.[index] ?? node.items;
+        return value.map((item, index) =>
+          visit(
+            item,
+            branches.map((node) => itemSchema(node, index)),
+          ),
+        );
+      }
+      const others = branches.flatMap((node) => [
+        node.additionalProperties,
+        ...Object.values(node.patternProperties ?? {}),
+      ]);
+      const entries = Object.entries(value).map(([key, member]) => {
+        const declaring = branches.map(propertiesOf).filter((properties) => Object.hasOwn(properties, key));
+        if (declaring.length === 0) return [key, visit(member, others)];
+        const fields = declaring.map((properties) => properties[key]);
+        return [this.keys.get(key) ?? key, visit(member, fields)];
+      });
+      return Object.fromEntries(entries);
+    };
+    return visit(input, [root]);
+  }
+}
+
+function propertiesOf({ properties }: JsonSchema): JsonSchema {
+  return isObject(properties) ? properties : {};
+}
+
+/** Like `branchesOf`, with the branches that apply only under a condition. */
+function allBranches(schema: JsonSchema, root: JsonSchema): JsonSchema[] {
+  const conditional = (node: JsonSchema): unknown[] => [
+    node.then,
+    node.else,
+    ...Object.values(node.dependentSchemas ?? {}),
+  ];
+  const branches = [schema, ...branchesOf(schema, root)];
+  const further = branches.flatMap(conditional).filter(isObject);
+  return [...new Set([...branches, ...further.flatMap((node) => branchesOf(node, root))])];
 }

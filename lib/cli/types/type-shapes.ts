@@ -114,7 +114,7 @@ class TypeShapes {
     return { type: 'object', properties, required, additionalProperties: isOpen && others };
   }
 
-  /** Only the items that must be there have a place of their own. The generator would spell out every length. */
+  /** Only the required items form the tuple. For optional ones, the generator would spell out every length. */
   private arrayShapeOf({ prefixItems, items = true, minItems }: JsonSchema): JsonSchema {
     const first = Array.isArray(prefixItems) ? prefixItems.map((item) => this.shapeOf(item)) : [];
     const later = first.splice(typeof minItems === 'number' ? minItems : 0);

@@ -3,7 +3,7 @@ import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
 import { metaThroughGateway } from '../../protocol/gateway-formats.js';
-import { remoteSchemaOf } from '../../schema/remote.schema.js';
+import { remoteSchemaOf } from '../../schema/remote/remote.schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { WeakCache } from '../../support/collections.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';

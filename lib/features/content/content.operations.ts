@@ -12,8 +12,8 @@ import {
 import { z } from 'zod';
 import { LOCAL } from '../../call/call.types.js';
 import type { Operation, OperationParts } from '../../call/operation.js';
-import { withoutExcluded } from '../../schema/excluded-fields.js';
-import { fieldsSchema } from '../../schema/fields.js';
+import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
+import { fieldsSchema } from '../../schema/schema.js';
 import type { ToolSchema } from '../../schema/schema.types.js';
 import { checkOptions, options } from '../../support/check-options.js';
 import { isObject, type JsonObject, toJson, toJsonText, withoutUndefined } from '../../support/json.js';

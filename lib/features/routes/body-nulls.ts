@@ -2,7 +2,7 @@ import { objectOf } from '../../schema/json/refs.js';
 import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { convert } from '../../schema/schema.js';
 import type { Schema } from '../../schema/schema.types.js';
-import { zodSchemaIn } from '../../schema/zod.schema.js';
+import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
 import { isObject } from '../../support/json.js';
 import type { RouteParameter } from './route-parameters.js';
 

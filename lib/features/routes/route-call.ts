@@ -5,7 +5,7 @@ import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
-import { withoutExcluded } from '../../schema/excluded-fields.js';
+import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
 import type { QueryString } from './query-string.js';
 

@@ -5,7 +5,8 @@ import {
   type Route,
   swaggerMetadata,
 } from '../../nest/controller-route.js';
-import { listedType, type Listing, type SwaggerOptions } from '../../schema/listed-type.js';
+import { listedType, type Listing } from '../../schema/dto/class-schema.js';
+import type { SwaggerOptions } from '../../schema/dto/metadata.js';
 import { valueSchemaOf } from '../../schema/schema.js';
 import { withErrorPrefix } from '../../support/errors.js';
 import { withoutUndefined } from '../../support/json.js';

@@ -12,7 +12,7 @@ import {
   resultTooLarge,
 } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
-import { describeIssues } from '../../schema/schema-issues.js';
+import { describeIssues } from '../../schema/issues.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { fileLabelOf } from '../../support/file-label.js';
 import { parseJson } from '../../support/json.js';

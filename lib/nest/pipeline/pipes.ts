@@ -1,7 +1,7 @@
 import { type ArgumentMetadata, type PipeTransform, ValidationPipe } from '@nestjs/common';
 import { clientErrorStatus } from '../../call/failure.js';
-import { propertyNamed } from '../../schema/dto.schema.js';
-import { zodSchemaIn } from '../../schema/zod.schema.js';
+import { propertyNamed } from '../../schema/dto/dto.schema.js';
+import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
 import type { JsonObject } from '../../support/json.js';
 import type { Parameter } from '../parameters.js';
 import type { ToolExecutionContext } from './tool-execution-context.js';

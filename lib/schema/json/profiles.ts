@@ -1,12 +1,14 @@
 import { isObject } from '../../support/json.js';
 import { sizeOf } from '../../support/size.js';
-import { isForeignPattern, isPortablePattern } from '../patterns.js';
-import { isWellFormed } from '../schema-survey.js';
 import type { JsonSchema } from '../schema.types.js';
+import { isSchema, isWellFormed } from './ajv.js';
+import { isForeignPattern, isPortablePattern } from './patterns.js';
 import { isEmpty, type Profile, type Rewrite, rewriteSchema } from './rewrite.js';
 import { type Dialect, dialectOf, HOLDS_DATA, HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, keywordSet } from './walk.js';
 
-/** A client keeps all tools' schemas in one table by these, and refuses a dialect that it does not know. */
+/**
+ * A client keeps all tools' schemas in one table by these names, where they could clash, and refuses unknown dialects.
+ */
 const NAMING = keywordSet('$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $async');
 /** Validators differ on these: 19.99 / 0.01 is not whole, and the others belong to one dialect each. */
 const DISPUTED = keywordSet('multipleOf dependencies $dynamicRef $recursiveRef');
@@ -19,6 +21,7 @@ const DATA = new Set([...HOLDS_DATA, 'dependentRequired']);
 /** Rewriting a larger schema would hold the event loop, so it is listed as taking any result. */
 const MAX_REMOTE_SIZE = 10_000;
 
+/** Keywords that mean nothing to a model. */
 const FOR_MACHINES = /^(x-|\$(schema|id|anchor|comment|vocabulary)$)/;
 
 /** For each keyword, the values that say nothing. Zod gives every integer the bounds of a safe one. */
@@ -31,16 +34,19 @@ const SAYS_NOTHING: Record<string, (value: unknown) => boolean> = {
   maximum: (value) => value === Number.MAX_SAFE_INTEGER,
 };
 
-/** What has passed a result: Ajv by this very schema, the library that wrote the schema, or a remote server. */
-export type Checker = 'ajv' | 'library' | 'remote';
+/**
+ * Who has checked a result before it is sent: Ajv by this very schema, the library that wrote it, or a remote server.
+ */
+type Checker = 'ajv' | 'library' | 'remote';
 
 const checkers = new WeakMap<JsonSchema, Checker>();
 
-/** A schema that is not noted here counts as a remote's, of which the least is known. */
+/** Records who checks the results of an output schema. Any other counts as a remote's, of which the least is known. */
 export function noteChecker(json: JsonSchema, checker: Checker): void {
   checkers.set(json, checker);
 }
 
+/** What `noteChecker` has recorded for a schema. */
 export function checkerOf(json: unknown): Checker | undefined {
   return checkers.get(json as JsonSchema);
 }
@@ -189,7 +195,6 @@ export function unusableKeywords(node: JsonSchema): string[] {
 }
 
 function isUsable(keyword: string, value: unknown): boolean {
-  const isSchema = (member: unknown): boolean => isObject(member) || typeof member === 'boolean';
   if (HOLDS_ONE.has(keyword)) return isSchema(value);
   if (HOLDS_LIST.has(keyword)) return Array.isArray(value) && value.length > 0 && value.every(isSchema);
   if (HOLDS_MAP.has(keyword)) return isObject(value) && Object.values(value).every(isSchema);

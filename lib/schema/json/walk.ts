@@ -26,7 +26,7 @@ export interface Position {
  * Where to look for schemas. `'standard'` is under the keywords that are known to hold them. `'anywhere'` is under
  * every keyword that is not known to hold data, such as OpenAPI's `components`, since a `$ref` may point there.
  */
-export type Reach = 'standard' | 'anywhere';
+type Reach = 'standard' | 'anywhere';
 
 /** Visits a schema, or a list of them, and every schema inside. `visit` may change a schema before it is entered. */
 export function forEachSchema(

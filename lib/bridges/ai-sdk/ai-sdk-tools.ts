@@ -1,0 +1,168 @@
+import type { ContentBlock } from '@modelcontextprotocol/server';
+import * as ai from 'ai';
+import { jsonSchema, type Tool } from 'ai';
+import type { ToolContext, ToolResult } from '../../call/call.types.js';
+import { ToolError } from '../../call/tool.error.js';
+import type { ToolSchema } from '../../schema/schema.types.js';
+import { withErrorPrefix } from '../../support/errors.js';
+import { isObject, type JsonObject, parseJson, toJsonText } from '../../support/json.js';
+import { textBlock, textOfBlocks } from '../../tool/content-blocks.js';
+import { defineTool } from '../../tool/define-tool.js';
+import { dataResult } from '../../tool/result.js';
+import { providerOf, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import type { ToolOptions } from '../../tool/tool.options.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import { type AiSdkTool, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
+import { contentWithData } from '../model/model-result.js';
+import { type ModelToolsOptions, offeredTools } from '../model/model-tools.js';
+
+/** Which tools to give, in what form, and as whom they are called. */
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type -- an interface can be added to
+export interface ToAiSdkOptions extends ModelToolsOptions {}
+
+/** The options of `fromAiSdkTools`. They apply to each tool of the set. */
+export interface FromAiSdkOptions extends Pick<ToolOptions, 'tags' | 'scopes' | 'timeoutMs' | 'expose'> {
+  /** Makes what `execute` gets as `context` and `experimental_context`. Default: the `ToolContext` itself. */
+  context?: (context: ToolContext) => unknown;
+}
+
+/** What `toModelOutput` gives. */
+interface ModelOutput {
+  type: string;
+  value?: unknown;
+  reason?: string;
+}
+
+type AiMajor = 5 | 6 | 7;
+
+/** AI SDK 5 passes `toModelOutput` the bare output, and later versions an object. `ToolLoopAgent` came with 6. */
+const WRAPS_OUTPUT = 'ToolLoopAgent' in ai;
+
+/** The provider's present tools, for `generateText` and `streamText`. It is cheap: make one for each run. */
+export function toAiSdkTools(
+  provider: ToolCallbackProvider,
+  options: ToAiSdkOptions = {},
+): Record<string, Tool<unknown, ToolResult>> {
+  // Only the way in which the AI SDK calls a tool shows its version. Until then, 6 is assumed, whose output 7 takes too.
+  let major: AiMajor = 6;
+
+  return Object.fromEntries(
+    offeredTools('toAiSdkTools', provider, options).map((offered) => {
+      const { name, title, description, inputSchema, execute, shorten } = offered;
+      const tool = {
+        title,
+        description,
+        inputSchema: jsonSchema(inputSchema),
+        execute(input: unknown, given: { abortSignal?: AbortSignal } = {}): Promise<ToolResult> {
+          if ('context' in given) major = 7;
+          return execute(input, given.abortSignal);
+        },
+        toModelOutput: (given: ToolResult | { output: ToolResult }) =>
+          'output' in given ? toModelOutput(shorten(given.output), major) : toModelOutput(shorten(given), 5),
+      };
+      return [name, tool as Tool<unknown, ToolResult>];
+    }),
+  );
+}
+
+/** Makes a provider of AI SDK tools, for `forRoot({ tools })` or `registry.register`. */
+export function fromAiSdkTools(
+  toolSet: Record<string, AiSdkTool>,
+  options: FromAiSdkOptions = {},
+): ToolCallbackProvider {
+  return providerOf(
+    Object.entries(toolSet).map(([name, tool]) =>
+      withErrorPrefix(`fromAiSdkTools: tool "${name}"`, () => toolOf(name, tool, options)),
+    ),
+  );
+}
+
+function toolOf(
+  name: string,
+  tool: AiSdkTool,
+  { context: contextFor, ...shared }: FromAiSdkOptions,
+): ToolCallback {
+  checkAiTool(tool);
+  const { title, description, outputSchema, toModelOutput } = tool;
+  return defineTool({
+    ...shared,
+    name,
+    title,
+    description: typeof description === 'function' ? description({ context: {} }) : description,
+    inputSchema: schemaOf(tool.inputSchema),
+    // With `toModelOutput`, the output is not what clients get.
+    outputSchema: outputSchema && !toModelOutput ? schemaOf(outputSchema) : undefined,
+    execute: async (input: unknown, context) => {
+      const { signal, confirm, progress } = context;
+      const call = { signal, confirm, progress, context: contextFor ? await contextFor(context) : context };
+      const { toolCallId, output } = await runAiTool(name, tool, input, call);
+      if (!toModelOutput) return output;
+      const shown = await toModelOutput((WRAPS_OUTPUT ? { toolCallId, input, output } : output) as never);
+      return fromModelOutput(shown as ModelOutput);
+    },
+  });
+}
+
+/** The AI SDK can list a Zod 3 schema, which this package cannot. */
+function schemaOf(given: unknown): ToolSchema {
+  const isZod3 = isObject(given) && '_def' in given && !('_zod' in given);
+  return standardSchemaOf(isZod3 ? ai.asSchema(given as never) : given);
+}
+
+function fromModelOutput({ type, value, reason }: ModelOutput): ToolResult {
+  if (type === 'text') return { content: [textBlock(String(value))] };
+  if (type === 'json') return dataResult(value);
+  if (type === 'content') return { content: (value as JsonObject[]).map(blockOf) };
+  if (type === 'execution-denied')
+    throw new ToolError(reason ?? 'The call was denied.', { code: 'FORBIDDEN' });
+  if (type === 'error-text' || type === 'error-json')
+    throw new ToolError(typeof value === 'string' ? value : toJsonText(value));
+  throw new TypeError(`toModelOutput gave the unknown type "${type}".`);
+}
+
+function toModelOutput(result: ToolResult, major: AiMajor): ModelOutput {
+  const { structuredContent } = result;
+  const content = contentWithData(result);
+  if (content.some((block) => block.type !== 'text')) {
+    return { type: 'content', value: content.map((block) => partOf(block, major)) };
+  }
+  const text = textOfBlocks(content);
+  const isData = structuredContent !== undefined && parseJson(text) !== undefined;
+  return isData ? { type: 'json', value: structuredContent } : { type: 'text', value: text };
+}
+
+function blockOf(part: JsonObject): ContentBlock {
+  // AI SDK 7 wraps a file's source in an object that names its kind.
+  const source = isObject(part.data) && 'type' in part.data ? part.data : part;
+  const { data, url, text } = source;
+  const mimeType = String(part.mediaType ?? 'application/octet-stream');
+  const name = String(part.filename ?? 'file');
+  if (typeof text === 'string') return textBlock(text);
+  const [, mediaType, inline] = /^data:([^;,]+);base64,(.*)$/s.exec(String(url)) ?? [];
+  if (inline) return blockOf({ data: inline, mediaType, filename: name });
+  if (url) return { type: 'resource_link', uri: String(url), name };
+  if (data === undefined) return textBlock(toJsonText(part));
+  const base64 = typeof data === 'string' ? data : Buffer.from(data as Uint8Array).toString('base64');
+  const [kind] = mimeType.split('/');
+  if (kind === 'image' || kind === 'audio') return { type: kind, data: base64, mimeType };
+  return {
+    type: 'resource',
+    resource: { uri: `attachment:${encodeURIComponent(name)}`, mimeType, blob: base64 },
+  };
+}
+
+function partOf(block: ContentBlock, major: AiMajor): object {
+  if (block.type === 'text') return textBlock(block.text);
+  if (block.type === 'resource_link') return textBlock(toJsonText(block));
+  if (block.type !== 'resource') return filePart(block.data, block.mimeType, major);
+  const { resource } = block;
+  return 'text' in resource
+    ? textBlock(resource.text)
+    : filePart(resource.blob, resource.mimeType ?? 'application/octet-stream', major);
+}
+
+function filePart(data: string, mediaType: string, major: AiMajor): object {
+  if (major === 7) return { type: 'file', data: { type: 'data', data }, mediaType };
+  if (major === 5) return { type: 'media', data, mediaType };
+  return { type: mediaType.startsWith('image/') ? 'image-data' : 'file-data', data, mediaType };
+}

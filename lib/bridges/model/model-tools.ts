@@ -1,0 +1,141 @@
+import { perform } from '../../call/call-chain.js';
+import type { CallOptions, ToolResult } from '../../call/call.types.js';
+import { namesCaller } from '../../call/caller.js';
+import { STANDALONE } from '../../call/policy.js';
+import { ToolError, toolNotFound } from '../../call/tool.error.js';
+import { SearchTools } from '../../features/search/search-tools.js';
+import { searchOf } from '../../features/search/tool-search.js';
+import type { JsonSchema } from '../../schema/schema.types.js';
+import { count } from '../../support/check-options.js';
+import { ToolAccess } from '../../tool/tool-access.js';
+import { bindingOf, refusing, type ToolTarget } from '../../tool/tool-binding.js';
+import { bindTool } from '../../tool/tool-callback.js';
+import type { ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
+import {
+  filterShape,
+  matcher,
+  optionsCheck,
+  type SearchMode,
+  searchMode,
+  type ToolFilter,
+} from '../../tool/tool-filter.js';
+import { nameForModels } from '../../tool/tool-name.js';
+import { isForModels } from '../../tool/tool-ui.js';
+import type { ToolCallback } from '../../tool/tool.types.js';
+import { contentWithData, cutResult, cutText } from './model-result.js';
+import { modelInput } from './model-schema.js';
+
+/** A tool with a name and a schema that OpenAI, Anthropic and Gemini all take. */
+export interface ModelTool {
+  readonly name: string;
+  /** Empty if the tool has none. */
+  readonly description: string;
+  readonly inputSchema: JsonSchema & { type: 'object' };
+  /** Takes what the model has written, and gives what it should read. Rejects with a `ToolError`. */
+  execute(input: unknown, options?: { signal?: AbortSignal }): Promise<ToolResult>;
+}
+
+/** Which tools a model gets, in what form, and as whom they are called. */
+export interface ModelToolsOptions extends ToolFilter, CallOptions {
+  /** Gives three small tools that find and call the others. `always` has names or globs of tools to give anyway. */
+  search?: SearchMode;
+  /** Cuts the text of a longer result or error, and says so to the model. Default: no limit. */
+  maxResultChars?: number;
+}
+
+/** A tool as a model is told of it, whatever the framework. */
+interface OfferedTool {
+  readonly name: string;
+  readonly title?: string;
+  readonly description?: string;
+  readonly inputSchema: JsonSchema;
+  /** Gives the whole result. It rejects with the reason of `signal` if that has aborted. */
+  execute(input: unknown, signal?: AbortSignal): Promise<ToolResult>;
+  /** What the model may read of a result. */
+  shorten(result: ToolResult): ToolResult;
+}
+
+const shape = { ...filterShape, search: searchMode, maxResultChars: count };
+
+const checks = {
+  toAiSdkTools: optionsCheck('toAiSdkTools', shape),
+  toModelTools: optionsCheck('toModelTools', shape),
+};
+
+/** The provider's present tools, for any agent framework or model API. It is cheap: make them for each run. */
+export function toModelTools(provider: ToolCallbackProvider, options: ModelToolsOptions = {}): ModelTool[] {
+  return offeredTools('toModelTools', provider, options).map(
+    ({ name, description = '', inputSchema, execute, shorten }) => ({
+      name,
+      description,
+      // A copy, since frameworks write to the schemas that they get.
+      inputSchema: structuredClone(inputSchema) as ModelTool['inputSchema'],
+      async execute(input, { signal } = {}) {
+        const result = shorten(await execute(input, signal));
+        return { ...result, content: contentWithData(result) };
+      },
+    }),
+  );
+}
+
+/** The tools that a caller may offer a model. `bridge` is the name that an error about the options gives. */
+export function offeredTools(
+  bridge: keyof typeof checks,
+  provider: ToolCallbackProvider,
+  given: ModelToolsOptions,
+): OfferedTool[] {
+  checks[bridge](given);
+  const { source, tags, include, exclude, search, maxResultChars = Infinity, ...options } = given;
+  const isChosen = matcher({ source, tags, include, exclude });
+  const isOffered = (tool: ToolCallback): boolean => isChosen(tool) && isForModels(tool);
+  const access = new ToolAccess({
+    isAppsOwn: options.skipGuards && !namesCaller(options),
+    all: () => provider.getToolCallbacks().filter(isOffered),
+    get: (name) => provider.getToolCallbacks().find((tool) => tool.name === name && isOffered(tool)),
+  });
+
+  const tools = access.listAtOnce(options);
+  const policy = (tools[0] && bindingOf(tools[0])?.policy) ?? STANDALONE;
+  const searchTools = search
+    ? new SearchTools(search, {
+        policy,
+        search: searchOf(provider),
+        tools: (caller) => access.list(caller),
+        find: (name, args) => access.resolve(name, args, options),
+      })
+    : undefined;
+
+  /** A tool may have been removed since the model was told of it. Its call is then refused, and still emits its event. */
+  const targetOf = async (tool: ToolCallback, args: unknown): Promise<ToolTarget> =>
+    (await searchTools?.targetOf(tool.name, args, options)) ?? {
+      binding:
+        (await access.resolve(tool.name, args, options)) ??
+        refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
+      args,
+    };
+
+  return (searchTools?.listed(tools) ?? tools).map((tool) => {
+    const { schema, restore } = modelInput(tool.inputSchema);
+    // A search returns schemas, and one that is cut would be of no use.
+    const maxChars = searchTools?.isSearch(tool) ? Infinity : maxResultChars;
+    return {
+      name: nameForModels(tool.name),
+      title: tool.title,
+      description: tool.description,
+      inputSchema: schema,
+      shorten: (result) => cutResult(result, maxChars),
+      async execute(input, ownSignal) {
+        const signals = [ownSignal, options.signal].filter((signal) => signal !== undefined);
+        const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+        const { binding, args } = await targetOf(tool, restore(input));
+        return perform(binding, args, { ...options, signal }).catch(
+          ({ message, code, content }: ToolError) => {
+            ownSignal?.throwIfAborted();
+            // Without its cause, since apps send the steps of a run to their users.
+            throw new ToolError(cutText(message, maxChars), { code, content });
+          },
+        );
+      },
+    };
+  });
+}
