@@ -12,7 +12,7 @@ import { clientErrorStatus } from '../../call/failure.js';
 import type { Policy } from '../../call/policy.js';
 import type { ToolError } from '../../call/tool.error.js';
 import { entryFor, promptResultFor } from '../../protocol/revisions.js';
-import { DispatchedRequest, type RequestSource, revisionOf } from '../../server/dispatched-request.js';
+import { DispatchedRequest, type RequestSource } from '../../server/dispatched-request.js';
 import type { Endpoint, EndpointFeature, Feature } from '../../server/feature.js';
 import { quote } from '../../support/text.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
@@ -87,7 +87,7 @@ export class Content implements Feature {
 
 const MAX_COMPLETIONS = 100;
 
-export function serveResources(server: Server, connection: RequestSource, content: EndpointContent): void {
+function serveResources(server: Server, connection: RequestSource, content: EndpointContent): void {
   /** A `@ResourceList` that fails or is refused gives no entries, and the other resources are still listed. */
   const listedBy = async (
     template: ContentBinding<'template'>,
@@ -114,18 +114,14 @@ export function serveResources(server: Server, connection: RequestSource, conten
       ...listed,
       content.listOfSources((source) => source.resources?.(request)),
     ]);
-    return { resources: entriesFor(server, connection, lists.flat()) };
+    return { resources: entriesFor(request, lists.flat()) };
   });
 
   server.setRequestHandler('resources/templates/list', async (_request, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
     const own = (await content.all('template', request.caller)).map(({ operation }) => operation.listing);
-    return {
-      resourceTemplates: entriesFor(server, connection, [
-        ...own,
-        ...(await content.listOfSources((source) => source.templates?.(request))),
-      ]),
-    };
+    const added = await content.listOfSources((source) => source.templates?.(request));
+    return { resourceTemplates: entriesFor(request, [...own, ...added]) };
   });
 
   server.setRequestHandler('resources/read', async ({ params: { uri } }, mcp) => {
@@ -153,7 +149,7 @@ export function serveResources(server: Server, connection: RequestSource, conten
   });
 }
 
-export function servePrompts(server: Server, connection: RequestSource, content: EndpointContent): void {
+function servePrompts(server: Server, connection: RequestSource, content: EndpointContent): void {
   server.setRequestHandler('prompts/list', async (_request, mcp) => {
     const request = new DispatchedRequest(server, connection, mcp);
     const own = (await content.all('prompt', request.caller)).map(({ operation }) => operation.listing);
@@ -162,7 +158,7 @@ export function servePrompts(server: Server, connection: RequestSource, content:
     const prompts = [...own, ...(await content.listOfSources((source) => source.prompts?.(request)))].filter(
       ({ name }) => !names.has(name) && names.add(name),
     );
-    return { prompts: entriesFor(server, connection, prompts) };
+    return { prompts: entriesFor(request, prompts) };
   });
 
   server.setRequestHandler('prompts/get', async ({ params }, mcp) => {
@@ -176,7 +172,7 @@ export function servePrompts(server: Server, connection: RequestSource, content:
   });
 }
 
-export function serveCompletions(server: Server, connection: RequestSource, content: EndpointContent): void {
+function serveCompletions(server: Server, connection: RequestSource, content: EndpointContent): void {
   server.setRequestHandler('completion/complete', async ({ params }, mcp) => {
     const { ref, argument, context } = params;
     const request = new DispatchedRequest(server, connection, mcp);
@@ -193,23 +189,13 @@ export function serveCompletions(server: Server, connection: RequestSource, cont
     const input = { value: argument.value, arguments: context?.arguments ?? {} };
     const allowed = completion && (await admits(owner, input.arguments, request.caller));
     const all = allowed ? ((await outcomeOf(request, completion, input)) as string[]) : [];
-    return {
-      completion: {
-        values: all.slice(0, MAX_COMPLETIONS),
-        total: all.length,
-        hasMore: all.length > MAX_COMPLETIONS,
-      },
-    };
+    const values = all.slice(0, MAX_COMPLETIONS);
+    return { completion: { values, total: all.length, hasMore: all.length > values.length } };
   });
 }
 
-function entriesFor<Entry extends object>(
-  server: Server,
-  connection: RequestSource,
-  entries: Entry[],
-): Entry[] {
-  const revision = revisionOf(server, connection);
-  return entries.map((entry) => entryFor(revision, entry));
+function entriesFor<Entry extends object>({ peer }: DispatchedRequest, entries: Entry[]): Entry[] {
+  return entries.map((entry) => entryFor(peer.revision, entry));
 }
 
 function notFound(kind: string, key: string): ProtocolError {

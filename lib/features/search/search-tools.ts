@@ -31,7 +31,7 @@ interface SearchScope {
 
 /**
  * The three tools that replace a long list: one searches, and two call what it has found. Those two make no nested call.
- * They are redirected to the tool that they name, which so keeps its own scopes, guards, questions, task and event.
+ * They are redirected to the tool that they name, so it keeps its own scopes, guards, questions, task and event.
  */
 export class SearchTools {
   private readonly own = new Map<string, ToolCallback>();
@@ -44,14 +44,15 @@ export class SearchTools {
   ) {
     this.isAlwaysListed = selection({ include: (typeof mode === 'object' && mode.always) || [] });
     const policy = barePolicy(scope.policy);
-    for (const [options, input] of searchDefinitions()) {
+    inputs ??= { query: inputSchemaOf(QUERY), call: inputSchemaOf(CALL) };
+    for (const options of DEFINITIONS) {
+      const { name } = options;
       // The two calling tools are redirected if their arguments are valid. So they run only to report invalid ones.
-      const run =
-        options.name === SEARCH_TOOLS ? { invoke: this.search, isSilent: true } : { invoke: readInput };
-      this.own.set(
-        options.name,
-        createTool(localTool(options, { codeLocation: options.name, input, ...run }), policy),
-      );
+      const parts =
+        name === SEARCH_TOOLS
+          ? { input: inputs.query, invoke: this.search, isSilent: true }
+          : { input: inputs.call, invoke: readInput };
+      this.own.set(name, createTool(localTool(options, { codeLocation: name, ...parts }), policy));
     }
   }
 
@@ -159,44 +160,33 @@ const CALL = {
   additionalProperties: false,
 };
 
-let inputs: Record<'query' | 'call', Schema> | undefined;
-
 /** There are two tools for calling, since a host decides by a tool's annotations whether to ask the user first. */
-function searchDefinitions(): [options: ToolOptions & { name: string }, input: Schema][] {
-  inputs ??= { query: inputSchemaOf(QUERY), call: inputSchemaOf(CALL) };
-  return [
-    [
-      {
-        name: SEARCH_TOOLS,
-        title: 'Search for tools',
-        description:
-          'Finds tools for a task. There are many more tools than are listed, so search before you say that something cannot be done. Each result has a name, an inputSchema, and in callWith the tool that calls it.',
-        annotations: { readOnlyHint: true, openWorldHint: false },
-      },
-      inputs.query,
-    ],
-    [
-      {
-        name: CALL_READ_ONLY_TOOL,
-        title: 'Call a read-only tool',
-        description: `Calls a tool that ${SEARCH_TOOLS} has found, and that changes nothing. It refuses any other.`,
-        annotations: { readOnlyHint: true, openWorldHint: true },
-      },
-      inputs.call,
-    ],
-    [
-      {
-        name: CALL_TOOL,
-        title: 'Call a tool',
-        description: `Calls any tool that ${SEARCH_TOOLS} has found, also one that changes or deletes data.`,
-        annotations: {
-          readOnlyHint: false,
-          destructiveHint: true,
-          idempotentHint: false,
-          openWorldHint: true,
-        },
-      },
-      inputs.call,
-    ],
-  ];
-}
+const DEFINITIONS: (ToolOptions & { name: string })[] = [
+  {
+    name: SEARCH_TOOLS,
+    title: 'Search for tools',
+    description:
+      'Finds tools for a task. There are many more tools than are listed, so search before you say that something cannot be done. Each result has a name, an inputSchema, and in callWith the tool that calls it.',
+    annotations: { readOnlyHint: true, openWorldHint: false },
+  },
+  {
+    name: CALL_READ_ONLY_TOOL,
+    title: 'Call a read-only tool',
+    description: `Calls a tool that ${SEARCH_TOOLS} has found, and that changes nothing. It refuses any other.`,
+    annotations: { readOnlyHint: true, openWorldHint: true },
+  },
+  {
+    name: CALL_TOOL,
+    title: 'Call a tool',
+    description: `Calls any tool that ${SEARCH_TOOLS} has found, also one that changes or deletes data.`,
+    annotations: {
+      readOnlyHint: false,
+      destructiveHint: true,
+      idempotentHint: false,
+      openWorldHint: true,
+    },
+  },
+];
+
+/** Compiled once, when first needed. */
+let inputs: Record<'query' | 'call', Schema> | undefined;
