@@ -2,10 +2,7 @@ import { toJsonText } from '../support/json.js';
 
 const MAX_SHOWN = 1000;
 
-/**
- * What the user is asked before a tool runs, unless the tool supplies a question. It has a file of its own because the
- * FastMCP bridge uses it, and must not load the MCP SDK.
- */
+/** The default question before a tool runs. It is apart from the steps, as the FastMCP bridge must not load the SDK. */
 export function approvalQuestion(name: string, input: unknown): string {
   const text = toJsonText(input);
   const cut = text.length > MAX_SHOWN ? `… and ${text.length - MAX_SHOWN} more characters` : '';

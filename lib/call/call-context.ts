@@ -11,10 +11,7 @@ const CONTEXT = Symbol.for('nestjs-mcp-tools.call-context');
 /** The key under which a context shows its call's `isCounted`, for the rate limit. */
 export const IS_COUNTED = Symbol.for('nestjs-mcp-tools.is-counted');
 
-/**
- * The `ToolContext` of a call. Its functions and call options are own properties, so that it can be destructured, and
- * spread into the options of a nested call.
- */
+/** Its functions and options are own properties, so it can be destructured, or spread into a nested call's options. */
 class CallContext implements ToolContext {
   // One getter for all contexts keeps them cheap to make; the signal itself is made on first use.
   static readonly #signal: PropertyDescriptor = {

@@ -6,7 +6,7 @@ import { callerIn, originalOf, withValues } from './caller.js';
 import type { Arrival, Deadlines } from './runtime.js';
 import type { ToolError } from './tool.error.js';
 
-/** What the starter of a call can do to end it. */
+/** A running call, as its origin can end it. */
 export interface CallHandle {
   abort(error: ToolError): void;
   cancel(reason?: unknown): void;
@@ -33,10 +33,7 @@ export interface McpRequestHandle extends Arrival {
   readonly meta?: object;
   /** If the client cannot take an elicitation, the reason. */
   readonly whyNoQuestions?: string;
-  /**
-   * The id of work that a step has begun. It survives when the call starts again with an answer, so that the step does
-   * not begin the work twice.
-   */
+  /** The id of work that a step has begun. A call that starts again with an answer keeps it, and does not redo that. */
   checkpoint?: string;
   /** Whether both sides support the protocol extension with this id. */
   supports?(extension: string): boolean;
@@ -54,10 +51,7 @@ export interface InternalCallOptions extends CallOptions {
   isCounted?: boolean;
 }
 
-/**
- * The options that a call runs with. `auth` is filled in from the request, and if several calls may share the request,
- * each gets an `Idempotency-Key` of its own.
- */
+/** A call's options: `auth` from the request, and an `Idempotency-Key` of its own if calls may share that request. */
 export function optionsForCall(name: string, options: InternalCallOptions): InternalCallOptions {
   const { request, auth } = callerIn(options);
   if (hasIdempotencyKey(request) && !isOnlyCallOfRequest(options))
@@ -70,10 +64,7 @@ function isOnlyCallOfRequest({ origin, request }: InternalCallOptions): boolean 
   return origin !== undefined && !Array.isArray(request.body);
 }
 
-/**
- * The options for a check of access. They have no `origin` and no `Idempotency-Key`, so the check can neither end the
- * real request nor use up its key.
- */
+/** A check's options. With no `origin` or `Idempotency-Key`, it can neither end the request nor use up its key. */
 export function optionsForCheck(options: InternalCallOptions, isCounted: boolean): InternalCallOptions {
   const { request, auth, skipGuards } = callerIn(options);
   const { mcpRequest: from, signal, isForClient } = options;

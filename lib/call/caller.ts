@@ -45,10 +45,7 @@ const PLATFORM_PROPERTIES = new Set([
   ...['login', 'logIn', 'logout', 'logOut', 'isAuthenticated', 'isUnauthenticated'],
 ]);
 
-/**
- * A request object for a caller that has none, or only parts of one, such as `{ user }`. It has no `ip`, so a guard
- * that trusts certain addresses does not trust it.
- */
+/** A request for a caller with none, or only parts such as `{ user }`. It has no `ip` that a guard could trust. */
 export function syntheticRequest(given: object = {}): object {
   const request = {
     method: 'POST',

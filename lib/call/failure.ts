@@ -16,10 +16,7 @@ const NOT_RUN: ToolErrorCode[] = ['UNAVAILABLE', 'NOT_READY', 'TOOL_NOT_FOUND', 
 const MASKED = Symbol.for('nestjs-mcp-tools.masked');
 const FAILED_TOOL = Symbol.for('nestjs-mcp-tools.failed-tool');
 
-/**
- * Turns anything thrown into the caller's error. A `ToolError` or a 4xx `HttpException` keeps its message, and anything
- * else is masked. It never throws.
- */
+/** Makes the caller's error, and never throws. All but a `ToolError` or a 4xx `HttpException` is masked. */
 export function explainFailure(error: unknown, call: Call, code?: ToolErrorCode): ToolError {
   try {
     if (error instanceof ToolError) return asOwnFailure(error, call);
@@ -73,7 +70,6 @@ export function maskFailure(
   return Object.defineProperty(masked, MASKED, { value: true });
 }
 
-/** Whether the error was made by `maskFailure`. */
 export function isMasked(error: ToolError): boolean {
   return MASKED in error;
 }
@@ -93,7 +89,6 @@ export function clientErrorStatus(error: unknown): number | undefined {
   return status >= 400 && status < 500 ? status : undefined;
 }
 
-/** The error code for a 4xx status. */
 export function codeForStatus(status: number): ToolErrorCode {
   return status === 401 || status === 403 ? 'FORBIDDEN' : 'TOOL_FAILED';
 }
@@ -114,7 +109,6 @@ export function responseText(response: unknown): string {
 /** What is kept of an error that is too large. A model has no use for more. */
 const KEPT_CHARACTERS = 4000;
 
-/** The operation's own limit on the size of a result, or else the app's. */
 export function maxResultBytes({ operation, runtime }: Call): number {
   return operation.maxResultBytes ?? runtime.limits.maxResultBytes;
 }

@@ -180,7 +180,7 @@ const PROPERTIES = new Map([
   ['sessionID', 'session'],
 ]);
 
-/** Everything in a request that would let somebody act as its caller. It finds these in values that are shown or stored. */
+/** The secrets that would let somebody act as a caller, and tests for whether a value contains one. */
 export class Credentials {
   /** The whole values of the headers and query parameters that are named like secrets. */
   private readonly sent: string[] = [];

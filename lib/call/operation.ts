@@ -78,7 +78,6 @@ export async function readInput(call: Call, args: unknown): Promise<unknown> {
   throw invalidArguments(call, parsed.issues);
 }
 
-/** Whether the arguments nest deeper than `limits.maxDepth`. */
 export function nestsTooDeeply(call: Call, args: unknown): boolean {
   // The HTTP endpoint has checked the arguments that the client sent, but not those that a step has replaced.
   const isChecked = args === call.args && call.options.mcpRequest?.via === 'http';
@@ -98,10 +97,7 @@ interface StreamableFile {
 
 const VALUES_PER_CHECK = 1024;
 
-/**
- * Waits for the last value of an Observable or an async iterable, or reads a stream or a `StreamableFile` whole. An
- * abort stops that. Any other value is returned as it is.
- */
+/** The last value of an Observable or async iterable, or all of a stream or file. Any other value is returned as is. */
 export function lastValue(value: unknown, call: Call): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (isObservable(value)) return lastEmitted(value, call);

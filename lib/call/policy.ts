@@ -15,7 +15,6 @@ export interface Policy {
   readonly shows?: (operation: Operation, caller: Caller) => boolean | Promise<boolean>;
   /** The steps that the app's features put between admitting a call and running it. See `CallFeature.step`. */
   featureSteps?(operation: Operation, checkInput: Invoker): Step[];
-  /** The steps that run Nest's guards, exception filters and interceptors for an operation. */
   enhancersOf(operation: Operation): EnhancerSteps | undefined;
 }
 

@@ -21,7 +21,6 @@ interface Abortable {
 
 /** What the calls of one app share: its limits, its log, its rules of identity and its events. */
 export class Runtime {
-  /** The running calls. */
   readonly calls = new Slots<Abortable>();
   readonly events: CallEvents;
   readonly log: BootLog;
@@ -93,7 +92,6 @@ export const DEFAULT_LIMITS: Limits = {
   maxTaskBytes: 128 * 1024 * 1024,
 };
 
-/** The two limits on a call's time. */
 export type Deadlines = Pick<Limits, 'timeoutMs' | 'maxTotalMs'>;
 
 /** One finished call to a tool, whatever came of it. */

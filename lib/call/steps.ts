@@ -15,10 +15,7 @@ import { AwaitsInput, ToolError } from './tool.error.js';
 
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
-/**
- * Reads text such as `"true"` as the value that the schema wants. It comes before the guards, or a guard could approve
- * one value while the tool gets another.
- */
+/** Reads text such as `"true"` as the value that the tool will get, so that guards approve that same value. */
 export const readValues: Step = async (call, args, next) => {
   const { input } = call.operation;
   if (!input.read || nestsTooDeeply(call, args)) return next(call, args);
@@ -27,7 +24,6 @@ export const readValues: Step = async (call, args, next) => {
   return next(call, call.args);
 };
 
-/** Refuses a caller whose token lacks one of the operation's scopes. */
 export const checkScopes: Step = async (call, args, next) => {
   const refusal = scopeRefusal(call.operation, call.options);
   if (refusal) throw refusal;
@@ -70,7 +66,6 @@ export const liftDefaultTimeout: Step = (call, args, next) => {
   return next(call, args);
 };
 
-/** Fails the call if its result is over `maxResultBytes`. */
 export const limitResultSize: Step = async (call, args, next) => {
   const result = await next(call, args);
   if (isLargerThan(result, maxResultBytes(call))) throw resultTooLarge(call);
@@ -102,10 +97,7 @@ export function middlewareStep(
   };
 }
 
-/**
- * A middleware's `next()`. It rejects as soon as the call is cut short, so that the middleware's `finally` runs even if
- * the tool never returns.
- */
+/** A middleware's `next()`. It rejects on an abort, so the middleware's `finally` runs even if the tool hangs. */
 function runRest(call: Call, args: unknown, next: Invoker): Promise<ToolResult> {
   return new Promise((resolve, reject) => {
     call.onAbort(reject);

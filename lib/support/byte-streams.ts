@@ -9,7 +9,6 @@ const TEXT_MEMBER = String.raw`"\w+"\s*:\s*"[^"\\]*"`;
 const ID_AT_START = new RegExp(String.raw`^(?:data:)?\s*\{\s*(?:${TEXT_MEMBER}\s*,\s*)*${ID}\s*[,}]`);
 const ID_AT_END = new RegExp(String.raw`${ID}(?:\s*,\s*${TEXT_MEMBER})*\s*\}\s*$`);
 
-/** Receives what a `LineSplitter` finds. */
 interface LineListener {
   line(text: string): void;
   /** A line has passed the limit. The rest of it will be thrown away as it comes. */

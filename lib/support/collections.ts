@@ -104,7 +104,6 @@ export class Slots<Item> {
     if (this.waiting && this.size === 0) for (const wake of this.waiting.splice(0)) wake();
   }
 
-  /** A copy of the items that pass the test, or of all. */
   where(test: (item: Item) => boolean = () => true): Item[] {
     return this.items.filter((item): item is Item => item !== undefined && test(item));
   }

@@ -1,4 +1,3 @@
-/** The message of anything that was thrown. */
 export function messageOf(error: unknown): string {
   const message = (error as { message?: unknown } | null | undefined)?.message;
   return typeof message === 'string' ? message : String(error);

@@ -4,10 +4,7 @@
  */
 export class SharedLimit {
   used = 0;
-  /**
-   * The amount under each holder's name. Only shares that grew while the pool was over half full are in it, which
-   * spares a quiet server from working out names.
-   */
+  /** The amount by holder's name. It has only shares taken above half the limit, so below that no name is worked out. */
   readonly held = new Map<string, number>();
 
   constructor(readonly limit: number) {}

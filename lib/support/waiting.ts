@@ -34,7 +34,6 @@ export function never<Value>(): Promise<Value> {
   return new Promise(() => {});
 }
 
-/** Does nothing, as in `promise.catch(ignore)`. */
 export function ignore(): void {}
 
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();

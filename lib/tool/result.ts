@@ -56,10 +56,7 @@ export async function parseOutput(value: unknown, output: Schema, call: Call): P
   throw maskFailure(new Error(problem), call, 'INVALID_OUTPUT');
 }
 
-/**
- * The value as an MCP result, if it is one. Plain data can look alike, as a page of items under `content` does, so any
- * key that MCP does not know rules it out.
- */
+/** The value as an MCP result, if it is one. Data may have `content` too, so a key unknown to MCP rules it out. */
 function asMcpResult(value: unknown): CallToolResult | undefined {
   if (!isObject(value) || !Array.isArray(value.content)) return undefined;
   if (!Object.keys(value).every((key) => RESULT_KEYS.has(key))) return undefined;

@@ -132,13 +132,11 @@ export interface PerUserTools {
   ): Promise<UsersTool | undefined>;
 }
 
-/** The options of the call that a tool is looked up for. */
 export interface LookupOptions extends CallOptions {
   /** The request answers an elicitation of an earlier call, perhaps on another replica, so it is not counted again. */
   readonly isAnswer?: boolean;
 }
 
-/** What `PerUserTools.find` has found. */
 export interface UsersTool {
   /** If the caller's tools could not be listed, this is a placeholder whose call fails with the reason. */
   readonly tool: ToolCallback;

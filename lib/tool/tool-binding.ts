@@ -4,7 +4,6 @@ import type { Operation } from '../call/operation.js';
 import type { ToolError } from '../call/tool.error.js';
 import type { ToolCallback, ToolDefinition } from './tool.types.js';
 
-/** An operation of the kind `'tool'`. */
 export interface ToolOperation extends Operation<ToolResult> {
   readonly kind: 'tool';
   readonly definition: ToolDefinition;
@@ -12,7 +11,6 @@ export interface ToolOperation extends Operation<ToolResult> {
   readonly nameInPages?: string;
 }
 
-/** A tool under a policy. */
 export interface ToolBinding extends Binding<ToolResult> {
   readonly operation: ToolOperation;
 }
@@ -37,10 +35,7 @@ export const PACKAGE_VERSION = '0.3.0';
  */
 export const BINDING = Symbol.for(`nestjs-mcp-tools@${PACKAGE_VERSION}.binding`);
 
-/**
- * What a callback made by `callbackOf` carries. This file imports only types, so that the FastMCP bridge can read it
- * without loading the MCP SDK.
- */
+/** What our own callbacks carry. This file imports only types, so the FastMCP bridge loads no MCP SDK to read it. */
 export interface CallbackInternals {
   readonly binding: ToolBinding;
   /** Like `execute`, but with the guards and visibility that `registry.for` would apply to the caller in the options. */

@@ -14,15 +14,11 @@ export function isProvider(value: unknown): value is ToolCallbackProvider {
   return typeof (value as ToolCallbackProvider | undefined)?.getToolCallbacks === 'function';
 }
 
-/** A provider of a fixed list. */
 export function providerOf(tools: readonly ToolCallback[]): ToolCallbackProvider {
   return { getToolCallbacks: () => tools };
 }
 
-/**
- * Calls `take` with a provider's tools after each change. A failure is logged and leaves the last tools in place, since
- * RxJS would turn it into an uncaught exception.
- */
+/** Calls `take` after each change. A failure is only logged, since RxJS would make it an uncaught exception. */
 export function followProvider(
   provider: ToolCallbackProvider,
   log: Log,

@@ -100,7 +100,6 @@ function delegatingOperation(tool: ToolCallback, isServedWithoutApp: boolean): T
   };
 }
 
-/** A tool's name in messages to callers. */
 export function toolDisplayName(name: string): string {
   return `Tool ${quote(name)}`;
 }

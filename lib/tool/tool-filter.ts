@@ -42,7 +42,6 @@ export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: 
 
 const CALL_KEYS = ['request', 'auth', 'skipGuards', 'signal', 'timeoutMs', 'onProgress', 'onElicit'];
 
-/** The schemas of a `ToolFilter`'s fields, for `optionsCheck`. */
 export const filterShape = { source: z.string(), tags: z.array(z.string()), include: texts, exclude: texts };
 
 /**
@@ -86,7 +85,6 @@ export interface ToolRanking {
 /** The key of a provider's `ToolRanking`. The ESM and the CommonJS build share it. */
 export const SEARCH = Symbol.for('nestjs-mcp-tools.search');
 
-/** Lists of tool names or globs. */
 export type Selection = Partial<Record<'include' | 'exclude', readonly string[]>>;
 
 /** Compiles `include` and `exclude` into a test for a name. Unlike in a path, `*` also matches `/` and `.`. */

@@ -14,10 +14,7 @@ export function withPrefix(prefix: string | undefined, separator: string, name: 
   return /[_.-]$/.test(prefix) ? prefix + name : prefix + separator + name;
 }
 
-/**
- * A name that model APIs accept. If it has to be altered, it ends in a hash of the original, which keeps it unique
- * without regard to the other tools.
- */
+/** A name that model APIs accept. An altered one ends in a hash of the original, so no other tool affects it. */
 export function modelSafeName(name: string): string {
   const safe = name.replace(/[^\w-]/g, '_');
   return safe === name && name.length <= MAX_SAFE_LENGTH ? name : withHash(safe, name);
@@ -44,7 +41,6 @@ export function looksAltered(safeName: string): boolean {
   return HASH_AT_END.test(safeName);
 }
 
-/** The error for two of the app's own tools with the same name. */
 export function nameClash(name: string, codeLocation: string, otherLocation: string): Error {
   return new Error(
     `Two tools are named ${quote(name)}: ${codeLocation} and ${otherLocation}. Give one another name, or its class a prefix.`,

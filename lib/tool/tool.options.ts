@@ -70,7 +70,6 @@ const iconsOption = z.array(
   }),
 );
 
-/** The schemas of the fields of `CommonOptions`. */
 export const commonOptions = {
   name: z.string().min(1),
   title: z.string().optional(),
