@@ -3,7 +3,7 @@ import { coerce, coerceFully, readValue } from './coerce.js';
 import { dtoSchema } from './dto/dto.schema.js';
 import { isLarge } from './issues.js';
 import { jsonSchema } from './json/json.schema.js';
-import { checkerOf, noteChecker, portableSchema } from './json/profiles.js';
+import { outputCheckers, portableSchema } from './json/profiles.js';
 import { objectOf } from './json/refs.js';
 import { typesOf } from './json/walk.js';
 import { earlyRefusal } from './large-values.js';
@@ -89,13 +89,13 @@ export function outputSchemaOf(source: unknown): Schema {
   const remote = remoteSchemas.output.get(source as object);
   if (remote) return remote;
   // A copy of a tool has only the listing, which may be stricter than the library that wrote it.
-  if (checkerOf(source) === 'library') {
+  if (outputCheckers.get(source as object) === 'library') {
     const json = source as JsonSchema;
     return { json, parse: jsonSchema(portableSchema(json, false), 'output').parse };
   }
   const schema = convert(source, 'output');
   const json = listedOutput(schema.json);
-  noteChecker(json, schema.isExact ? 'ajv' : 'library');
+  outputCheckers.set(json, schema.isExact ? 'ajv' : 'library');
   return { ...schema, json };
 }
 

@@ -1,8 +1,8 @@
 import { isForeignPattern } from '../../schema/json/patterns.js';
 import { leanSchema, modernizeKeywords, unusableKeywords } from '../../schema/json/profiles.js';
-import { moveRefs } from '../../schema/json/refs.js';
+import { type ListedField, moveRefs, objectWith } from '../../schema/json/refs.js';
 import type { Rewrite } from '../../schema/json/rewrite.js';
-import { branchesOf, subschemasOf } from '../../schema/json/walk.js';
+import { branchesOf, keywordSet, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, nestsDeeperThan, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
@@ -20,14 +20,9 @@ const MAX_VALUE_DEPTH = 1000;
 /** Lookarounds, named groups, back references and Unicode classes, which model APIs' regular expressions lack. */
 const ADVANCED_SYNTAX = /\(\?[=!<]|\\[1-9kpP]/;
 /** These keywords belong to one dialect each, and Anthropic takes only 2020-12. */
-const OF_OTHER_DIALECTS = [
-  'dependencies',
-  '$dynamicRef',
-  '$dynamicAnchor',
-  '$recursiveRef',
-  '$recursiveAnchor',
-  'id',
-];
+const OF_ONE_DIALECT = keywordSet(
+  'dependencies $dynamicRef $dynamicAnchor $recursiveRef $recursiveAnchor id',
+);
 
 /** A tool's input schema as a model gets it, with the way from the model's input back to the tool's. */
 interface ModelInput {
@@ -59,7 +54,7 @@ export function modelInput(json: JsonSchema): ModelInput {
 
 function fitModelApis(node: JsonSchema, rewrite: Rewrite): void {
   modernizeKeywords(node);
-  const dropped = [...OF_OTHER_DIALECTS, ...unusableKeywords(node)];
+  const dropped = [...OF_ONE_DIALECT, ...unusableKeywords(node)];
   const { pattern, patternProperties, description, format } = node;
   if (typeof pattern === 'string' && !isPlain(pattern)) {
     dropped.push('pattern');
@@ -90,23 +85,16 @@ function flatSchema(given: JsonSchema): JsonSchema {
       fields.set(name, (fields.get(name) ?? new Map<string, unknown>()).set(JSON.stringify(field), field));
     }
   }
-  const properties = [...fields].map(([name, forms]) => [
-    name,
-    forms.size > 1 ? { anyOf: [...forms.values()] } : [...forms.values()][0],
-  ]);
-
   const requires = (node: JsonSchema, name: string): boolean =>
     Array.isArray(node.required) && node.required.includes(name);
-  const required = [...fields.keys()].filter(
-    (name) =>
-      requires(schema, name) || branches[schema.allOf ? 'some' : 'every']((branch) => requires(branch, name)),
-  );
-  return {
-    ...Object.fromEntries(Object.entries(schema).filter(([keyword]) => !NOT_AT_THE_TOP.includes(keyword))),
-    type: 'object',
-    properties: Object.fromEntries(properties),
-    ...(required.length > 0 && { required }),
-  };
+  const isRequired = (name: string): boolean =>
+    requires(schema, name) || branches[schema.allOf ? 'some' : 'every']((branch) => requires(branch, name));
+  const merged = [...fields].map(([name, forms]): [string, ListedField] => {
+    const json = forms.size > 1 ? { anyOf: [...forms.values()] } : ([...forms.values()][0] as JsonSchema);
+    return [name, { json, required: isRequired(name) }];
+  });
+  const kept = Object.entries(schema).filter(([keyword]) => !NOT_AT_THE_TOP.includes(keyword));
+  return { ...Object.fromEntries(kept), ...objectWith(merged) };
 }
 
 /** A reference into a branch at the top would dangle once the branches are merged. */

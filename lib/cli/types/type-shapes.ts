@@ -1,19 +1,11 @@
 import { portableSchema } from '../../schema/json/profiles.js';
-import { choicesOf, resolve } from '../../schema/json/walk.js';
+import { choicesOf, keywordSet, resolve } from '../../schema/json/walk.js';
 import type { Direction, JsonSchema } from '../../schema/schema.types.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 
 const UNKNOWN = { tsType: 'unknown' };
 const SCALARS = ['string', 'number', 'integer', 'boolean', 'null'];
-const OWN_KEYWORDS = [
-  'properties',
-  'required',
-  'additionalProperties',
-  'items',
-  'prefixItems',
-  'enum',
-  'const',
-];
+const OWN_KEYWORDS = keywordSet('properties required additionalProperties items prefixItems enum const');
 
 /**
  * Rewrites a remote's schema into those that the type generator gets, by the name of each type. The generator
@@ -64,7 +56,7 @@ class TypeShapes {
       ...branches(node.allOf),
       ...[node.anyOf, node.oneOf].flatMap((list) => (list ? [joined('anyOf', branches(list))] : [])),
     ];
-    if (parts.length === 0 || OWN_KEYWORDS.some((keyword) => keyword in node))
+    if (parts.length === 0 || Object.keys(node).some((keyword) => OWN_KEYWORDS.has(keyword)))
       parts.unshift(this.ownShapeOf(node, type, parts.length === 0));
     const shape = joined('allOf', parts);
     return withoutUndefined({

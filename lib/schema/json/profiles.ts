@@ -39,17 +39,8 @@ const SAYS_NOTHING: Record<string, (value: unknown) => boolean> = {
  */
 type Checker = 'ajv' | 'library' | 'remote';
 
-const checkers = new WeakMap<JsonSchema, Checker>();
-
-/** Records who checks the results of an output schema. Any other counts as a remote's, of which the least is known. */
-export function noteChecker(json: JsonSchema, checker: Checker): void {
-  checkers.set(json, checker);
-}
-
-/** What `noteChecker` has recorded for a schema. */
-export function checkerOf(json: unknown): Checker | undefined {
-  return checkers.get(json as JsonSchema);
-}
+/** The checker of each output schema. One that is not here counts as a remote's, of which the least is known. */
+export const outputCheckers = new WeakMap<object, Checker>();
 
 /**
  * A copy of an output schema, in JSON Schema 2020-12, that any client can compile and that refuses no result which
@@ -57,7 +48,7 @@ export function checkerOf(json: unknown): Checker | undefined {
  * that it cannot compile. With `alsoDraft7` that holds too for a client that reads it as draft-07, as SDK v1 does.
  */
 export function portableSchema(json: JsonSchema, alsoDraft7: boolean): JsonSchema {
-  const checker = checkerOf(json) ?? 'remote';
+  const checker = outputCheckers.get(json) ?? 'remote';
   if (checker === 'remote' && sizeOf(json, MAX_REMOTE_SIZE) > MAX_REMOTE_SIZE)
     return json.type === 'object' ? { type: 'object' } : {};
 

@@ -171,9 +171,7 @@ class References {
   }
 }
 
-/**
- * One step of a pointer in a URI. The `Buffer` replaces a lone surrogate, for which `encodeURIComponent` would throw.
- */
+/** One step of a pointer in a URI. The `Buffer` replaces a lone surrogate, which `encodeURIComponent` refuses. */
 function encoded(step: string): string {
   const escaped = Buffer.from(step.replaceAll('~', '~0').replaceAll('/', '~1')).toString();
   return encodeURIComponent(escaped).replaceAll('%24', '$');

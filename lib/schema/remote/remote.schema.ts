@@ -25,9 +25,7 @@ const MAX_SURVEYED_SIZE = 10_000;
 const SHORT_WALK = 100_000;
 /** Coercion has to visit every value, and the server will not do it for us, so a large value gets more time. */
 const COERCED_PER_MS = 1000;
-/**
- * Each step that runs out of time adds `eachMs` to a penalty. While more than `mostMs` of it is left, no step is run.
- */
+/** A step that runs out of time adds `eachMs` to a penalty. While more than `mostMs` is left, no step runs. */
 const PENALTY = { eachMs: 2000, mostMs: 5000 };
 const TOO_SLOW = 'it takes too long';
 
