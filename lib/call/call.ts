@@ -20,7 +20,7 @@ export interface OperationInfo {
   /** Its name in messages to developers, such as `OrderTools.search`. */
   readonly codeLocation: string;
   /** A label for what is behind it, such as a route's method and path. A function, as it is known only after the boot. */
-  readonly routeLabel?: () => string;
+  readonly entryLabel?: () => string;
   readonly input: Schema;
   readonly timeoutMs?: number;
   readonly maxResultBytes?: number;

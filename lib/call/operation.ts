@@ -35,7 +35,7 @@ export type Decorators = readonly (MethodDecorator | ClassDecorator)[];
 export type OperationParts = Pick<
   Operation,
   | 'codeLocation'
-  | 'routeLabel'
+  | 'entryLabel'
   | 'input'
   | 'invoke'
   | 'ownEnhancers'

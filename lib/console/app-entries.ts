@@ -70,11 +70,11 @@ export class AppEntries {
   }
 
   private entry(kind: EntryKind, key: string, operation: Operation, listed: object): Entry {
-    const { definition, codeLocation, routeLabel } = operation;
+    const { definition, codeLocation, entryLabel } = operation;
     const endpoints = this.endpoints
       .filter((endpoint) => fitsTags(definition, endpoint))
       .map(({ path }) => path);
-    const local = routeLabel ? `${routeLabel()} (${codeLocation})` : codeLocation;
+    const local = entryLabel ? `${entryLabel()} (${codeLocation})` : codeLocation;
     return {
       kind,
       key,

@@ -11,7 +11,7 @@ const FREE_FORM = ['experimental', 'extensions'];
  * refuse. A `null` stays wherever the protocol allows any value. An empty list becomes an object where one belongs.
  * This recurses, so check the message's depth first.
  */
-export function dropAbsentNulls(body: unknown): void {
+export function repairClientMessage(body: unknown): void {
   if (Array.isArray(body)) body.filter(isObject).forEach(repairMessage);
   else if (isObject(body)) repairMessage(body);
 }

@@ -40,16 +40,18 @@ export function withinBatchLimit(batch: unknown[]): unknown[] {
  * Normalizes a server's message or batch for the SDK. Some servers write `null` for an absent field. The SDK
  * silently drops such a message, so its call would wait until the timeout.
  */
-export function tidyMessage(given: unknown, hide: Hide): unknown {
+export function repairServerMessage(given: unknown, hide: Hide): unknown {
   if (Array.isArray(given))
-    return withinBatchLimit(given).map((entry) => (isObject(entry) ? tidyMessage(entry, hide) : entry));
+    return withinBatchLimit(given).map((entry) =>
+      isObject(entry) ? repairServerMessage(entry, hide) : entry,
+    );
   if (!isObject(given) || given.jsonrpc !== '2.0') return given;
   const { jsonrpc, id, method, params, error, result } = given;
   if (method) {
     const kept = isObject(params) && !hasMoreValues(params, MAX_VALUES) && { params: withoutNulls(params) };
     return { jsonrpc, ...((id ?? null) !== null && { id }), method, ...kept };
   }
-  if (error) return { jsonrpc, id: id ?? undefined, error: tidyError(error, hide) };
+  if (error) return { jsonrpc, id: id ?? undefined, error: repairError(error, hide) };
   if (isObject(result) && hasTooManyValues(result))
     return {
       jsonrpc,
@@ -73,7 +75,7 @@ function hasTooManyValues(result: JsonObject): boolean {
 }
 
 /** Makes a valid JSON-RPC error, without secrets, of whatever a server has sent as one. */
-export function tidyError(error: unknown, hide: Hide): { code: number; message: string; data?: unknown } {
+export function repairError(error: unknown, hide: Hide): { code: number; message: string; data?: unknown } {
   const { code, message = toJsonText(error), data } = isObject(error) ? error : ({} as JsonObject);
   return {
     code: Number.isInteger(code) ? (code as number) : INTERNAL_ERROR,

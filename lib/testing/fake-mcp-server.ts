@@ -1,6 +1,6 @@
 import { standalonePolicy } from '../call/policy.js';
 import type { CustomServerEntry } from '../client/server-entry.js';
-import { servePages } from '../features/apps/apps.feature.js';
+import { serveApps } from '../features/apps/apps.feature.js';
 import { Content } from '../features/content/content.feature.js';
 import { ToolRegistry } from '../registry/tool.registry.js';
 import { ServerHost } from '../server/server-host.js';
@@ -32,7 +32,7 @@ export function fakeMcpServer(
         info: { name: 'fake', version: '1.0.0' },
         openTelemetry: false,
         tools: registry,
-        features: [content, servePages(content, policy, registry.changes$)],
+        features: [content, serveApps(content, policy, registry.changes$)],
       });
       await serverHost.start();
       const [near, far] = linkedPair();

@@ -14,7 +14,7 @@ import {
 import type { Call } from '../../call/call.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/failure.js';
-import { type Hide, tidyMessage } from '../../protocol/repair-server-message.js';
+import { type Hide, repairServerMessage } from '../../protocol/repair-server-message.js';
 import { assertMethods, messageOf } from '../../support/errors.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
@@ -123,7 +123,7 @@ export class AuthenticatedFetch {
       // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies the events of a
       // stream.
       if (!capped.ok) return Object.assign(capped, { text: () => text().then(withPlainEscapes).then(hide) });
-      return Object.assign(capped, { json: async () => tidyMessage(JSON.parse(await text()), hide) });
+      return Object.assign(capped, { json: async () => repairServerMessage(JSON.parse(await text()), hide) });
     };
   }
 

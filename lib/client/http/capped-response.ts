@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { RequestId } from '@modelcontextprotocol/client';
-import { type Hide, parseMessage, tidyMessage } from '../../protocol/repair-server-message.js';
+import { type Hide, parseMessage, repairServerMessage } from '../../protocol/repair-server-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { isObject } from '../../support/json.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
@@ -212,7 +212,7 @@ class EventFilter {
     const message = parseMessage(data.join('\n'));
     if (!isObject(message)) return [];
     try {
-      return [JSON.stringify(tidyMessage(message, this.hide))];
+      return [JSON.stringify(repairServerMessage(message, this.hide))];
     } catch {
       // It nests too deeply to be written again. That must not end a stream that other calls share.
       return data;

@@ -7,7 +7,7 @@ import {
 } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import { NOT_RUN, type NotRunReason } from '../../protocol/not-run.js';
-import { errorText, tidyError } from '../../protocol/repair-server-message.js';
+import { errorText, repairError } from '../../protocol/repair-server-message.js';
 import { Backoff } from '../../support/backoff.js';
 import { isObject, parseJson } from '../../support/json.js';
 import {
@@ -34,7 +34,7 @@ export function refusalOf(error: unknown, inSession: boolean, id?: RequestId): u
   if (isStale) return new ConnectionError('unsent', message, { status });
   const isAnswer = id !== undefined && isObject(body) && body.id === id && isObject(body.error);
   // The body has had its secrets hidden already.
-  return isAnswer ? new ConnectionError(kind, message, { status, answer: tidyError(said, String) }) : error;
+  return isAnswer ? new ConnectionError(kind, message, { status, answer: repairError(said, String) }) : error;
 }
 
 /**

@@ -6,7 +6,7 @@ import type { JSONRPCMessage, Transport, TransportSendOptions } from '@modelcont
 import {
   type Hide,
   parseMessage,
-  tidyMessage,
+  repairServerMessage,
   withinBatchLimit,
 } from '../../protocol/repair-server-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
@@ -120,7 +120,7 @@ export class ChildTransport implements Transport {
     for (const given of Array.isArray(parsed) ? withinBatchLimit(parsed) : [parsed]) {
       if (!isObject(given) || given.jsonrpc !== '2.0') continue;
       try {
-        const message = tidyMessage(given, this.hide) as JSONRPCMessage;
+        const message = repairServerMessage(given, this.hide) as JSONRPCMessage;
         if (this.flowControl?.admits(message) ?? true) this.onmessage?.(message);
       } catch (error) {
         // A message may nest too deeply for the stack. Thrown from a stream's event, that would end the app.

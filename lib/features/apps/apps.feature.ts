@@ -14,11 +14,11 @@ import type { FeatureDefinition } from '../feature-definition.js';
 
 /** MCP Apps: serves the HTML page of each tool that has the `ui` option, as a `ui://` resource. */
 export const feature: FeatureDefinition = {
-  create: (app) => servePages(Content.of(app), app.policy, app.registry.changes$),
+  create: (app) => serveApps(Content.of(app), app.policy, app.registry.changes$),
 };
 
 /** Makes the feature. The fake server of the test helpers uses it without a Nest app. */
-export function servePages(content: Content, policy: Policy, toolChanges$: Observable<ToolChange>): Feature {
+export function serveApps(content: Content, policy: Policy, toolChanges$: Observable<ToolChange>): Feature {
   const touchesPage = ({ added, removed, updated }: ToolChange): boolean =>
     [...added, ...removed, ...updated].some((tool) => tool.expose && pageOf(tool));
   return {

@@ -120,10 +120,10 @@ export function routeOperation(
     description: declared.description ?? descriptionOf(route),
     annotations: hints ? { ...hints, ...declared.annotations } : declared.annotations,
   };
-  const routeLabel = (): string => `${method} ${new RouteAddress(route, config).templates[0]?.path}`;
+  const entryLabel = (): string => `${method} ${new RouteAddress(route, config).templates[0]?.path}`;
   const parts = {
     codeLocation: `${type.name}.${key}`,
-    routeLabel,
+    entryLabel,
     input,
     invoke,
     target,

@@ -10,7 +10,7 @@ import {
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/caller.js';
 import type { Era } from '../../protocol/era.js';
-import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
+import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { logFailure } from '../../support/log.js';
@@ -224,7 +224,7 @@ export class RequestGate {
     if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
     const length = exchange.header('content-encoding') ? undefined : exchange.header('content-length');
     const tooCostly = checkShape(body, this.serverHost.app.runtime.limits, Number(length ?? Infinity));
-    if (!tooCostly) dropAbsentNulls(body);
+    if (!tooCostly) repairClientMessage(body);
     return tooCostly;
   }
 

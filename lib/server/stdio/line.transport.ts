@@ -7,7 +7,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import type { Limits } from '../../call/runtime.js';
-import { dropAbsentNulls } from '../../protocol/repair-client-message.js';
+import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { parseJson } from '../../support/json.js';
@@ -95,7 +95,7 @@ export class LineTransport implements Transport {
     const body = parseJson(line);
     const refusal = body === undefined ? NOT_JSON : checkShape(body, this.limits);
     if (refusal) return this.refuse(refusal, requestIdOf(body));
-    dropAbsentNulls(body);
+    repairClientMessage(body);
     if (Array.isArray(body)) this.receiveBatch(body);
     else this.dispatch(body);
   }
