@@ -3,6 +3,7 @@ import { McpToolsModule } from 'nestjs-mcp-tools';
 import { McpConsoleModule } from 'nestjs-mcp-tools/console';
 import { EchoController } from './echo.controller.js';
 import { GreetingService } from './greeting.service.js';
+import { useLateLoads } from './late-loads.js';
 import { serveAndCall } from './serve-and-call.js';
 import { GreetingTools } from './tools/greeting.tools.js';
 
@@ -15,4 +16,4 @@ const far = { command: process.execPath, args: ['remote.mjs'], required: true, c
 })
 class BundledModule {}
 
-void serveAndCall(BundledModule);
+void serveAndCall(BundledModule).then(useLateLoads);
