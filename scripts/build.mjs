@@ -1,14 +1,13 @@
 // Builds dist/esm and dist/cjs. The CommonJS half is compiled from a copy of lib/ under a CommonJS
 // package.json, because `--module commonjs` would turn the scan's `import()` into `require()`.
-import { execFile } from 'node:child_process';
+// It does not check types, which takes longer than all the rest. `npm run typecheck` does.
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { promisify } from 'node:util';
+import { resolve } from 'node:path';
 import { buildConsole } from './build-console.mjs';
+import { createCompiler } from './compiler.mjs';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const compile = (...args) => promisify(execFile)(process.execPath, [tsc, ...args]);
 const copy = '.tmp/cjs';
 const commonJs = '{ "type": "commonjs" }\n';
 
@@ -24,6 +23,7 @@ const inputs = [
   'tsconfig.json',
   'scripts/build.mjs',
   'scripts/build-console.mjs',
+  'scripts/compiler.mjs',
   ...sources.sort(),
 ].filter(existsSync);
 const stamp = inputs
@@ -48,13 +48,13 @@ function requireLateLoads() {
   }
 }
 
-try {
-  await Promise.all([compile(), compile('--project', copy, '--outDir', 'dist/cjs', '--noCheck')]);
-  requireLateLoads();
-  await buildConsole();
-  writeFileSync('dist/cjs/package.json', commonJs);
-  writeFileSync(stampFile, stamp);
-} catch (error) {
-  console.error(error.stdout || error);
-  process.exitCode = 1;
+const tsc = createCompiler(createRequire(import.meta.url)('typescript'));
+const errors = tsc('.', '--noCheck') || tsc(copy, '--noCheck', '--outDir', resolve('dist/cjs'));
+if (errors) {
+  console.error(errors);
+  process.exit(1);
 }
+requireLateLoads();
+await buildConsole();
+writeFileSync('dist/cjs/package.json', commonJs);
+writeFileSync(stampFile, stamp);
