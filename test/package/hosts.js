@@ -33,7 +33,6 @@ export const NEST_12 = {
       vitest: '^4',
       '@swc/cli': '^0.7',
       '@swc/core': '^1',
-      esbuild: '^0.27',
     },
   },
   'tsconfig.json': {

@@ -2,15 +2,19 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { buildSync } from 'esbuild';
+import { createCompiler } from '../../scripts/compiler.mjs';
 import { lowestHosts, NEST_11, NEST_12 } from './hosts.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const readPackage = (...folder) => JSON.parse(readFileSync(join(...folder, 'package.json'), 'utf8'));
 const { peerDependencies, peerDependenciesMeta, name, version } = readPackage(ROOT);
 const NODES = [process.execPath, process.env.OTHER_NODE].filter(Boolean);
+const GREETS = /^\{.*"HELLO ANN".*\}\n\{.*"haha".*\}\n$/;
 const scratch = mkdtempSync(join(tmpdir(), 'mcp tools-'));
 process.on('exit', () => process.env.KEEP || rmSync(scratch, { recursive: true, force: true }));
 
@@ -20,6 +24,16 @@ function run(cwd, command, ...args) {
   return stdout;
 }
 
+const compilers = new Map();
+
+/** Compiles an app with the TypeScript that it has installed, and gives the errors. */
+function errorsOf(app, ...args) {
+  if (!compilers.has(app))
+    compilers.set(app, createCompiler(createRequire(join(app, 'package.json'))('typescript')));
+  return compilers.get(app)(app, ...args);
+}
+
+const compile = (app, ...args) => assert.equal(errorsOf(app, ...args), '');
 const passed = (what) => console.log(`ok: ${what}`);
 
 function createApp(folder, template, files, source) {
@@ -47,6 +61,20 @@ function install(folder, files, source) {
   };
 }
 
+/** The bundle is outside the app, so that it cannot find in node_modules what the bundler has missed. */
+function runBundled({ app, onEachNode }, options) {
+  const external = ['@nestjs/microservices', '@nestjs/websockets', 'class-validator', 'class-transformer'];
+  buildSync({
+    entryPoints: [join(app, 'dist/bundled.js')],
+    bundle: true,
+    platform: 'node',
+    external,
+    logLevel: 'error',
+    ...options,
+  });
+  onEachNode('bundled', [options.outfile], GREETS);
+}
+
 /** It comes last for each app, since it installs an optional peer. */
 function syncAndCompile({ app, npx, onEachNode }) {
   const sync = ['nestjs-mcp-tools', 'sync', 'dist/app.module.js'];
@@ -57,8 +85,10 @@ function syncAndCompile({ app, npx, onEachNode }) {
   onEachNode('sync', [`node_modules/.bin/${sync[0]}`, ...sync.slice(1), '--check'], /Nothing has changed/);
   const service = readFileSync(join(app, 'src/greeting.service.ts'), 'utf8');
   writeFileSync(join(app, 'src/wrong.ts'), service.replace('text: `hello ${name}`', 'text: name.length'));
-  const { stdout } = spawnSync('npx', ['--no-install', 'tsc', '--noEmit'], { cwd: app, encoding: 'utf8' });
-  assert.match(stdout, /^src\/wrong\.ts\(.*'number' is not assignable to type 'string'\.\n$/);
+  assert.match(
+    errorsOf(app, '--noEmit'),
+    /^src\/wrong\.ts\(.*'number' is not assignable to type 'string'\.\n$/,
+  );
   passed('a wrong argument does not compile');
 }
 
@@ -73,20 +103,19 @@ for (const { peers, files } of lowestHosts(peerDependencies)) {
   const app = createApp('lowest versions', 'peers', files, tarball);
   const installed = Object.keys(peers).map((peer) => [peer, readPackage(app, 'node_modules', peer).version]);
   assert.deepEqual(Object.fromEntries(installed), peers);
-  run(app, 'npx', '--no-install', 'tsc');
+  compile(app);
   run(app, process.execPath, 'dist/main.js');
   // A peer's names may be there for `import` and not for `require`, or the other way round.
   const commonJs = ['--noCheck', '--module', 'commonjs', '--moduleResolution', 'node', '--esModuleInterop'];
-  run(app, 'npx', '--no-install', 'tsc', ...commonJs, '--declaration', 'false', '--outDir', 'cjs');
+  compile(app, ...commonJs, '--declaration', 'false', '--outDir', join(app, 'cjs'));
   writeFileSync(join(app, 'cjs/package.json'), '{}');
   run(app, process.execPath, 'cjs/main.js');
   passed(`ESM and CommonJS with ${installed.map((peer) => peer.join('@')).join(', ')}`);
 }
 
-const GREETS = /^\{.*"HELLO ANN".*\}\n\{.*"haha".*\}\n$/;
 const esm = install('Nest 12, ESM, from the tarball', NEST_12, tarball);
-esm.npx('tsc');
-esm.npx('tsc', '--noEmit', '--module', 'esnext', '--moduleResolution', 'bundler');
+compile(esm.app);
+compile(esm.app, '--noEmit', '--module', 'esnext', '--moduleResolution', 'bundler');
 passed('types under nodenext and bundler');
 esm.onEachNode('tsc', ['dist/main.js'], GREETS);
 const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--dir', 'src'];
@@ -94,22 +123,13 @@ esm.onEachNode('Vitest', [...vitest, '--globals']);
 esm.onEachNode('Vitest without globals', [...vitest, '--config', 'no-globals.config.mjs']);
 esm.npx('swc', 'src', '--out-dir', 'swc', '--strip-leading-paths');
 esm.onEachNode('SWC', ['swc/main.js'], GREETS);
-const optional = ['@nestjs/microservices', '@nestjs/websockets', 'class-validator', 'class-transformer'].map(
-  (module) => `--external:${module}`,
-);
-const banner =
-  "--banner:js=import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);";
-esm.npx(
-  'esbuild',
-  'dist/bundled.js',
-  '--bundle',
-  '--platform=node',
-  '--format=esm',
-  '--outfile=bundle/main.js',
-  banner,
-  ...optional,
-);
-esm.onEachNode('bundled', ['bundle/main.js'], GREETS);
+runBundled(esm, {
+  format: 'esm',
+  outfile: join(scratch, 'bundle.mjs'),
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+});
 syncAndCompile(esm);
 
 const cjs = install(
@@ -117,9 +137,10 @@ const cjs = install(
   NEST_11,
   `git+${pathToFileURL(ROOT).href.replace(/\/$/, '')}`,
 );
-cjs.npx('tsc');
-cjs.npx('tsc', '--noEmit', '--module', 'commonjs', '--moduleResolution', 'node');
+compile(cjs.app);
+compile(cjs.app, '--noEmit', '--module', 'commonjs', '--moduleResolution', 'node');
 passed('types under node');
 cjs.onEachNode('tsc', ['dist/main.js'], GREETS);
 cjs.onEachNode('Jest', ['node_modules/jest/bin/jest.js']);
+runBundled(cjs, { format: 'cjs', outfile: join(scratch, 'bundle.cjs') });
 syncAndCompile(cjs);

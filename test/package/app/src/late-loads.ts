@@ -1,5 +1,5 @@
 // Uses each feature whose code or packages are loaded late. A bundler that misses one fails only when it is used.
-import assert from 'node:assert/strict';
+import { strict as assert } from 'node:assert';
 import { generateKeyPairSync, sign } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { Controller, Get, Module } from '@nestjs/common';
@@ -112,7 +112,10 @@ export async function useLateLoads() {
     await call('call_tool', { name: 'invite', arguments: { email: 'ann@shop.example' } }),
     'invited',
   );
-  await assert.rejects(call('call_tool', { name: 'invite', arguments: { email: 'ann' } }), /must match format/);
+  await assert.rejects(
+    call('call_tool', { name: 'invite', arguments: { email: 'ann' } }),
+    /must match format/,
+  );
 
   for (const app of [client, server, issuer]) await app.close();
 }
