@@ -7,7 +7,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { globSync } from 'tinyglobby';
-import { offerTurns } from './turns.js';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path('../../node_modules/@modelcontextprotocol/conformance/dist/index.js');
@@ -91,29 +90,41 @@ async function check(label, side, target, env) {
   }
 }
 
-if (sides.includes('client')) {
-  const command = `${process.execPath} --require ./test/conformance/loopback.cjs test/conformance/client.js`;
-  // The time limit includes the wait for a turn.
-  await check('client', 'client', ['--command', command, '--timeout', '300000'], await offerTurns());
-}
-for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
-  const app = spawn(
-    process.execPath,
-    ['--import', path('../support/typescript.js'), path('server/main.ts')],
-    {
-      env: { ...process.env, PORT: '0', PLATFORM: platform },
-      stdio: ['ignore', 'pipe', 'inherit'],
-    },
-  );
+/** Gives `use` the first thing that the program prints, and the process. */
+async function withProgram(args, env, use) {
+  const child = spawn(process.execPath, args, {
+    env: { ...process.env, ...env },
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
   try {
-    const [url] = await Promise.race([
-      once(app.stdout, 'data'),
-      once(app, 'exit').then(() => Promise.reject(new Error('The app ended'))),
+    const [printed] = await Promise.race([
+      once(child.stdout, 'data'),
+      once(child, 'exit').then(() => Promise.reject(new Error(`${args.at(-1)} has ended.`))),
     ]);
-    const target = ['--url', String(url).trim(), '--timeout', '120000'];
-    await check(`server on ${platform}`, 'server', target);
-    await checkSkills(`server on ${platform}`, target);
+    await use(String(printed).trim(), child);
   } finally {
-    app.kill();
+    child.kill();
   }
+}
+
+async function checkClient(port, host) {
+  const command = `${process.execPath} test/conformance/client.js`;
+  // The time limit includes the wait for a turn.
+  await check('client', 'client', ['--command', command, '--timeout', '300000'], { CLIENT_HOST_PORT: port });
+  host.stdin.end();
+  const [code] = await once(host, 'exit', { signal: AbortSignal.timeout(60_000) }).catch(() => []);
+  if (code !== 0) throw new Error('The process of the clients did not end well after its apps had closed.');
+}
+
+async function checkServer(platform, url) {
+  const target = ['--url', url, '--timeout', '120000'];
+  await check(`server on ${platform}`, 'server', target);
+  await checkSkills(`server on ${platform}`, target);
+}
+
+if (sides.includes('client'))
+  await withProgram(['--require', path('loopback.cjs'), path('client-host.js')], {}, checkClient);
+for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
+  const args = ['--import', path('../support/typescript.js'), path('server/main.ts')];
+  await withProgram(args, { PORT: '0', PLATFORM: platform }, (url) => checkServer(platform, url));
 }
