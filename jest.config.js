@@ -20,9 +20,11 @@ export default {
   },
   resolver: '<rootDir>/test/support/resolver.cjs',
   setupFilesAfterEnv: ['<rootDir>/test/support/setup.ts'],
+  testEnvironment: '<rootDir>/test/support/environment.cjs',
   testTimeout: 30_000,
   maxWorkers: 2,
-  // Each spec file loads Nest and the SDKs anew, and a worker's heap grows to 900 MB. On a busy machine, Node needs
-  // longer to free that than the half second that Jest gives a worker to exit.
-  workerIdleMemoryLimit: '200MB',
+  // A worker does not get back all the memory of a finished spec file, so it is replaced now and then. On a busy
+  // machine, Node needs longer to free that heap than the half second that Jest gives a worker to exit.
+  workerIdleMemoryLimit: '700MB',
+  workerGracefulExitTimeout: 10_000,
 };

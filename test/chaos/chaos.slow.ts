@@ -1,17 +1,19 @@
 import { boot } from '../support/app.js';
 import { textOf } from '../support/clients.js';
 import { settledHeap } from '../support/heap.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
 import { isAlive } from '../support/processes.js';
 import { realRemote } from '../support/remotes.js';
 import { until } from '../support/waiting.js';
 
+const SERVER = await precompiledFixture('remote-server.js', { bundlePackages: true });
 const KINDS = ['stdio v1', 'stdio v2', 'http v1', 'http v2'];
 const KILLS = 100;
 const KILLS_PER_SAMPLE = 12;
 const CALLERS_EACH = 4;
 
 it(`keeps its promises while real servers are killed ${KILLS} times under concurrent calls`, async () => {
-  const remotes = await Promise.all(KINDS.map((kind) => realRemote(kind)));
+  const remotes = await Promise.all(KINDS.map((kind) => realRemote(kind, 0, SERVER)));
   const { registry, moduleRef, log } = await boot({
     mcpServers: Object.fromEntries(remotes.map(({ entry }, index) => [`s${index}`, entry])),
   });
@@ -37,9 +39,7 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
   );
   callers.catch(() => {});
 
-  const heaps = [];
-  for (let kill = 0; kill < KILLS; kill++) {
-    if (kill % KILLS_PER_SAMPLE === 0) heaps.push(await settledHeap());
+  const killAndWait = async (kill) => {
     const index = kill % remotes.length;
     const victim = String(remotes[index].journal.pids().at(-1));
     remotes[index].kill();
@@ -55,6 +55,12 @@ it(`keeps its promises while real servers are killed ${KILLS} times under concur
         `${KINDS[index]} did not come back from kill ${kill}: ${last}\n${log.lines.slice(-8).join('\n')}`,
       );
     });
+  };
+  const heaps = [];
+  // Two servers are down at a time, while the other two go on answering. Most of a kill's time is the backoff.
+  for (let kill = 0; kill < KILLS; kill += 2) {
+    if (kill % KILLS_PER_SAMPLE === 0) heaps.push(await settledHeap());
+    await Promise.all([killAndWait(kill), killAndWait(kill + 1)]);
   }
   // A leak shows in every step. Code that is loaded or compiled on first use shows in one or two.
   const steps = heaps

@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline';
 import { fixture, startNode, typescript } from '../support/processes.js';
 import { callOnce } from '../support/questions.js';
 import { until } from '../support/waiting.js';
@@ -6,7 +7,8 @@ it('leaves the heap where it was after 10,000 questions that time out', async ()
   const env = { PLATFORM: 'fastify', LIMITS: JSON.stringify({ maxTotalMs: 10_000 }) };
   const replica = startNode(typescript(fixture('replica.ts')), { env });
   const [url] = await replica.printed(/http:\S+/);
-  let asked = 0;
+  let [asked, released] = [0, 0];
+  createInterface(replica.child.stdout).on('line', (line) => line.startsWith('release') && released++);
   const heapAfter = async (count) => {
     const goal = asked + count;
     const ask = async () => {
@@ -16,7 +18,7 @@ it('leaves the heap where it was after 10,000 questions that time out', async ()
       }
     };
     await Promise.all(Array.from({ length: 16 }, ask));
-    await until(() => replica.stdout.split('release').length > goal, 60_000);
+    await until(() => released >= goal, 60_000);
     return (await fetch(new URL('/heap', url))).json();
   };
 

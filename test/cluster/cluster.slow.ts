@@ -2,10 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { Redis } from 'ioredis';
 import { afterTest } from '../support/cleanup.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
-import { fixture, freePort, startNode, startProcess, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { freePort, startNode, startProcess } from '../support/processes.js';
 import { roundRobin } from '../support/proxy.js';
 import { answerTo, callOnce } from '../support/questions.js';
 import { failureOf, until } from '../support/waiting.js';
+
+const REPLICA = await precompiledFixture('replica.ts', { bundlePackages: true });
 
 const onElicit = () => ({ action: 'accept', content: {} });
 
@@ -18,7 +21,7 @@ async function startCluster({ redisFirst = true } = {}) {
   const cluster = { startRedis, port };
   if (redisFirst) await startRedis();
   cluster.replicas = ['express', 'fastify'].map((PLATFORM) =>
-    startNode(typescript(fixture('replica.ts')), {
+    startNode([REPLICA], {
       env: { PLATFORM, REDIS_URL: `redis://127.0.0.1:${port}` },
     }),
   );

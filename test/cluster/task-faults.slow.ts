@@ -3,15 +3,18 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { folderWith } from '../support/cleanup.js';
 import { textOf } from '../support/clients.js';
-import { fixture, startNode, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { startNode } from '../support/processes.js';
 import { newJournal } from '../support/remotes.js';
 import { startRedis, taskClient } from '../support/tasks.js';
 import { until } from '../support/waiting.js';
 
+const REPLICA = await precompiledFixture('task-replica.ts', { bundlePackages: true });
+
 const TASKS = 500;
 
 async function startReplica(env) {
-  const replica = startNode(typescript(fixture('task-replica.ts')), { env });
+  const replica = startNode([REPLICA], { env });
   return Object.assign(replica, { url: (await replica.printed(/http:\S+/))[0] });
 }
 

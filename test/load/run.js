@@ -3,7 +3,9 @@
 import { findAll } from './support/cases.js';
 
 const word = process.argv[2] ?? '';
-const chosen = (await findAll('cases')).filter(({ file, name }) => `${file} ${name}`.includes(word));
+const chosen = (await findAll('cases', { bundled: true })).filter(({ file, name }) =>
+  `${file} ${name}`.includes(word),
+);
 let failures = 0;
 
 async function check({ name, run }) {

@@ -23,8 +23,11 @@ import { boot, PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, ERAS, post, requestOf, textOf } from '../support/clients.js';
 import { as, AUTH, CurrentUser, Public, Roles } from '../support/existing-app.js';
-import { fixture, startNode, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { startNode } from '../support/processes.js';
 import { deferred, failureOf } from '../support/waiting.js';
+
+const THROTTLED_APP = await precompiledFixture('throttled-app.ts');
 
 @EnableTool()
 class AccountTools {
@@ -184,7 +187,7 @@ describe.each(PLATFORMS)('in an existing app on %s', (platform) => {
 
   it('counts the calls of each tool with the real throttler', async () => {
     // Jest on Node 20 cannot load the throttler, so this app has a process of its own.
-    const [url] = await startNode([...typescript(fixture('throttled-app.ts')), platform]).printed(/http:\S+/);
+    const [url] = await startNode([THROTTLED_APP, platform]).printed(/http:\S+/);
     const client = await connect('modern', url);
     const answers = [];
     for (const name of ['scarce', 'scarce', 'scarce', 'other']) answers.push(textOf(await client.call(name)));

@@ -22,9 +22,12 @@ import { defineTool, getToolContext, RouteTool } from 'nestjs-mcp-tools';
 import { PLATFORMS, serve } from '../support/app.js';
 import { connect, post, requestOf, textOf } from '../support/clients.js';
 import { as, AUTH, Roles } from '../support/existing-app.js';
-import { fixture, startNode, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { startNode } from '../support/processes.js';
 import { answerTo, callOnce } from '../support/questions.js';
 import { failureOf, until } from '../support/waiting.js';
+
+const ROUTE_APP = await precompiledFixture('route-app.ts');
 
 describe.each(PLATFORMS)('a route tool on %s', (platform) => {
   describe('is refused as over REST', () => {
@@ -391,7 +394,7 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
   });
 
   it("does not have its changes to a session undone by the endpoint's copy", async () => {
-    const [url] = await startNode([...typescript(fixture('route-app.ts')), platform]).printed(/http:\S+/);
+    const [url] = await startNode([ROUTE_APP, platform]).printed(/http:\S+/);
     const rest = (path, headers) => fetch(new URL(`/session/${path}`, url), { method: 'POST', headers });
     const headers = { cookie: (await rest('in')).headers.get('set-cookie').split(';')[0] };
     const stateNow = async () => (await rest('state', headers)).json();
@@ -403,7 +406,7 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
   });
 
   it("counts against the route's throttler, together with REST", async () => {
-    const [url] = await startNode([...typescript(fixture('route-app.ts')), platform]).printed(/http:\S+/);
+    const [url] = await startNode([ROUTE_APP, platform]).printed(/http:\S+/);
     const client = await connect('modern', url);
     expect((await fetch(new URL('/me/costly', url), { method: 'POST' })).status).toBe(201);
     expect(textOf(await client.call('me_costly'))).toBe('ran');
@@ -411,7 +414,7 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
   });
 
   it('gives each of 50 users at once their own store and request scope', async () => {
-    const [url] = await startNode([...typescript(fixture('route-app.ts')), platform]).printed(/http:\S+/);
+    const [url] = await startNode([ROUTE_APP, platform]).printed(/http:\S+/);
     const users = Array.from({ length: 50 }, (_, index) => `user${index}`);
     const clients = await Promise.all(users.map((user) => connect('modern', url, { headers: { user } })));
     const answers = await Promise.all(

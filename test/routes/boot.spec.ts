@@ -9,8 +9,10 @@ import { AccountsController, configure } from '../fixtures/accounts-app.js';
 import { adapterFor, boot, compile, PLATFORMS, serve } from '../support/app.js';
 import { afterTest } from '../support/cleanup.js';
 import { connect, textOf } from '../support/clients.js';
-import { fixture, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
 import { failureOf } from '../support/waiting.js';
+
+const STDIO_APP = await precompiledFixture('accounts-stdio.ts');
 
 const namesOf = ({ registry }) => registry.list().map(({ name }) => name);
 const warningsOf = ({ log }) => log.lines.filter((line) => line.startsWith('warn'));
@@ -202,7 +204,7 @@ describe.each(PLATFORMS)('an app on %s', (platform) => {
   });
 
   it("shares main.ts's serializer with stdio, through configure", async () => {
-    const client = await connect('modern', [...typescript(fixture('accounts-stdio.ts')), platform]);
+    const client = await connect('modern', [STDIO_APP, platform]);
     for (const name of ['accounts_me', 'whoami'])
       expect((await client.call(name)).structuredContent).toEqual(account);
   });

@@ -90,7 +90,8 @@ const tools = [
 ];
 const options = {
   tools,
-  limits: { maxResultBytes: 10_000 },
+  // Some requests leave a question open, and the app's close would wait for its call.
+  limits: { maxResultBytes: 10_000, shutdownMs: 100 },
   server: { visible: ({ name }, { request }) => name !== 'hidden' || 'x-sees-all' in request.headers },
   providers: [
     {

@@ -1,7 +1,9 @@
 import { connect, requestOf, textOf } from '../support/clients.js';
-import { fixture, startNode, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { startNode } from '../support/processes.js';
 
-const APP = typescript(fixture('stdio-app.ts'));
+const APP = [await precompiledFixture('stdio-app.ts')];
+
 const line = (id, text) =>
   `${JSON.stringify(requestOf('modern', 'tools/call', { name: 'noisy', arguments: { text } }, { id }).body)}\n`;
 

@@ -22,10 +22,10 @@ export function newJournal() {
 }
 
 /** A real server of one of the `REMOTE_KINDS`, and the entry that reaches it. */
-export async function realRemote(kind, port = 0) {
+export async function realRemote(kind, port = 0, program = REMOTE) {
   const journal = newJournal();
   const { env } = journal;
-  const args = [REMOTE, ...kind.split(' ')];
+  const args = [program, ...kind.split(' ')];
   const kill = () => process.kill(journal.pids().at(-1), 'SIGKILL');
   // The limit is generous for the sake of a busy machine.
   const shared = { connectTimeoutMs: 20_000 };

@@ -8,10 +8,13 @@ import { restoreCaller } from '../../lib/features/tasks/kept-caller.js';
 import { Seal } from '../../lib/features/tasks/task-store.js';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
-import { fixture, typescript } from '../support/processes.js';
+import { precompiledFixture } from '../support/precompiled-fixture.js';
+import { fixture } from '../support/processes.js';
 import { taskClient } from '../support/tasks.js';
 import { as, perUserEntry, userUpstream } from '../support/user-upstream.js';
 import { failureOf } from '../support/waiting.js';
+
+const REPLICA = await precompiledFixture('task-replica.ts');
 
 const report = defineTool({ name: 'report', task: true, execute: () => 'done' });
 const plain = (name) => defineTool({ name, execute: () => name });
@@ -59,7 +62,7 @@ describe('an app without task tools', () => {
 
 describe('a task tool', () => {
   it.each(CLIENTS)('serves a %s client over stdio', async (kind) => {
-    const client = await connect(kind, [...typescript(fixture('task-replica.ts')), 'stdio']);
+    const client = await connect(kind, [REPLICA, 'stdio']);
     const { taskId } = (await client.call('wait', { ms: 600 })).structuredContent;
     let result;
     do result = await client.call('task_status', { taskId });

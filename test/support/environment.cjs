@@ -1,0 +1,18 @@
+// Jest's Node environment, with an ordinary global object. Jest's own is a proxy, through which every use of `Object`,
+// `Promise` or any other global has to pass. Each spec file still gets a realm of its own.
+const vm = require('node:vm');
+const { TestEnvironment } = require('jest-environment-node');
+
+module.exports = class extends TestEnvironment {
+  constructor(...args) {
+    const { createContext } = vm;
+    vm.createContext = () => createContext(vm.constants.DONT_CONTEXTIFY);
+    try {
+      super(...args);
+    } finally {
+      vm.createContext = createContext;
+    }
+    // Node's default. Jest's is 100, and it maps every frame of every error to its source, aborts included.
+    Error.stackTraceLimit = this.global.Error.stackTraceLimit = 10;
+  }
+};
