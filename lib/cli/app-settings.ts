@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Type } from '@nestjs/common';
-import { InitializeOnPreviewAllowlist, ModuleRef, ModulesContainer, NestFactory } from '@nestjs/core';
+import { InitializeOnPreviewAllowlist, ModulesContainer, NestFactory } from '@nestjs/core';
 import { checkSettings } from '../check-module-options.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from '../mcp-tools.options.js';
-import type { ProviderRecord } from '../nest/pipeline/method-target.js';
+import { PreviewInjector } from '../nest/preview-injector.js';
 import { assertMethods, messageOf } from '../support/errors.js';
 import { isObject, type JsonObject } from '../support/json.js';
 
@@ -41,41 +41,6 @@ async function loadRootModule(file: string): Promise<Type> {
   throw new Error(
     `${file} has to export the root module: as AppModule, as the default, or as its only class.`,
   );
-}
-
-/**
- * Creates single providers of an app that Nest has previewed. A preview works out what everything injects, and
- * creates nothing. Nest itself can only create whole modules, with their workers and their lifecycle hooks.
- */
-class PreviewInjector {
-  private readonly begun = new Set<ProviderRecord>();
-
-  /** Creates what the provider injects first. Calls must not overlap. */
-  async create(provider: ProviderRecord): Promise<unknown> {
-    assertMethods(provider, '@nestjs/core', 'InstanceWrapper', ['getCtorMetadata', 'getPropertiesMetadata']);
-    const { metatype, inject, host, name } = provider;
-    const isMadeByNest = !metatype || host?.initOnPreview || provider.token === ModuleRef;
-    // A provider that has begun is either done, or in a circle of `forwardRef`s, where its empty instance is filled
-    // later.
-    if (isMadeByNest || this.begun.has(provider)) return provider.instance;
-    this.begun.add(provider);
-
-    const args: unknown[] = [];
-    for (const injected of provider.getCtorMetadata() ?? [])
-      args.push(injected && (await this.create(injected)));
-    const properties: Record<string | symbol, unknown> = {};
-    for (const { key, wrapper } of provider.getPropertiesMetadata() ?? [])
-      properties[key] = await this.create(wrapper);
-    try {
-      if (inject) return (provider.instance = await (metatype as (...args: unknown[]) => unknown)(...args));
-      const instance = Object.assign(new (metatype as Type<object>)(...args), properties);
-      return (provider.instance = provider.forwardRef
-        ? Object.assign(provider.instance as object, instance)
-        : instance);
-    } catch (cause) {
-      throw new Error(`The app's provider ${String(name)} failed: ${messageOf(cause)}`, { cause });
-    }
-  }
 }
 
 /** What an ES module or a CommonJS file of the user exports. The members of a default object count as exports. */

@@ -1,0 +1,39 @@
+import type { Type } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { assertMethods, messageOf } from '../support/errors.js';
+import type { ProviderRecord } from './pipeline/method-target.js';
+
+/**
+ * Creates single providers of an app that Nest has previewed. A preview works out what everything injects, and
+ * creates nothing. Nest itself can only create whole modules, with their workers and their lifecycle hooks.
+ */
+export class PreviewInjector {
+  private readonly begun = new Set<ProviderRecord>();
+
+  /** Creates what the provider injects first. Calls must not overlap. */
+  async create(provider: ProviderRecord): Promise<unknown> {
+    assertMethods(provider, '@nestjs/core', 'InstanceWrapper', ['getCtorMetadata', 'getPropertiesMetadata']);
+    const { metatype, inject, host, name } = provider;
+    const isMadeByNest = !metatype || host?.initOnPreview || provider.token === ModuleRef;
+    // A provider that has begun is either done, or in a circle of `forwardRef`s, where its empty instance is filled
+    // later.
+    if (isMadeByNest || this.begun.has(provider)) return provider.instance;
+    this.begun.add(provider);
+
+    const args: unknown[] = [];
+    for (const injected of provider.getCtorMetadata() ?? [])
+      args.push(injected && (await this.create(injected)));
+    const properties: Record<string | symbol, unknown> = {};
+    for (const { key, wrapper } of provider.getPropertiesMetadata() ?? [])
+      properties[key] = await this.create(wrapper);
+    try {
+      if (inject) return (provider.instance = await (metatype as (...args: unknown[]) => unknown)(...args));
+      const instance = Object.assign(new (metatype as Type<object>)(...args), properties);
+      return (provider.instance = provider.forwardRef
+        ? Object.assign(provider.instance as object, instance)
+        : instance);
+    } catch (cause) {
+      throw new Error(`The app's provider ${String(name)} failed: ${messageOf(cause)}`, { cause });
+    }
+  }
+}
