@@ -8,7 +8,6 @@ import { memoryOf } from '../support/size.js';
 import { quote } from '../support/text.js';
 import {
   asConnectionError,
-  type ConnectionError,
   connectionErrorOf,
   HEADER_MISMATCH,
   remoteErrorOf,
@@ -26,12 +25,7 @@ import { finalAnswer, type TaskChannel } from './connection/remote-task.js';
 import { Supervisor } from './connection/supervisor.js';
 import type { RemoteRequest } from './connection/tolerant.client.js';
 import type { Lock } from './lock-file.js';
-import {
-  DEFAULT_CONNECT_TIMEOUT_MS,
-  DEFAULT_MAX_CONCURRENT,
-  DEFAULT_MAX_PENDING_BYTES,
-  type McpServerEntry,
-} from './server-entry.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.js';
 import { readAllPages, type RemoteList, toolList } from './tools/listed-tools.js';
 import { RemoteCatalog } from './tools/remote-catalog.js';
 import { remoteFailure, unavailable } from './tools/remote-result.js';
@@ -62,6 +56,8 @@ export interface ClientHost {
   readonly log: Log;
 }
 
+const DEFAULT_MAX_CONCURRENT = 2000;
+const DEFAULT_MAX_PENDING_BYTES = 32 * 1024 * 1024;
 const DEFAULT_HEARTBEAT_MS = 10_000;
 const HEARTBEATS_PER_LIST = 3;
 /** Long, because `npx` may first download the server. A shorter limit would kill that download on every attempt. */
@@ -203,8 +199,7 @@ export class RemoteClient {
   }
 
   /** How a call polls its task. The headers are made anew for each request, since a task may outlast a token. */
-  private channelFor(call: Call, first: SendOptions): TaskChannel {
-    let sending = first;
+  private channelFor(call: Call, sending: SendOptions): TaskChannel {
     return {
       onElicit: this.entry.onElicit,
       ask: async (method, params) => {
@@ -242,7 +237,8 @@ async function deliver(
     if (asked.tool) checkOffered(to, asked.tool.name, call);
     try {
       const answer = await connection.call(request, call, sending);
-      supervisor.resetBackoff();
+      // A server that answers calls is not in a crash loop.
+      supervisor.backoff.reset();
       return answer;
     } catch (error) {
       const mayResend = sends < MAX_SENDS && !call.failure;
@@ -254,7 +250,14 @@ async function deliver(
         if (request.tool !== asked.tool) continue;
       } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
         continue;
-      throw afterFailure(remoteFailure(error, call), asked, connection, supervisor);
+
+      const failure = remoteFailure(error, call);
+      if (['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'].includes(failure.code))
+        supervisor.scheduleHealthCheck();
+      // The server refused what the last tool list allowed, so that list may be stale.
+      if (asked.tool && ['TOOL_NOT_FOUND', 'INVALID_ARGUMENTS'].includes(failure.code))
+        connection.listener?.toolsChanged();
+      throw failure;
     }
   }
 }
@@ -288,33 +291,13 @@ async function endsConnection(
   // The server has refused nothing here. The health check that follows the failure shows whether it is still there.
   if (refusal.kind === 'lost' && !refusal.status) return false;
   const check = supervisor.checkAfterRefusal(connection);
-  if (!mayBeUnread(refusal)) return false;
   // If the server refuses to list its tools with the same error, it has refused the session and never ran the tool.
+  // An internal error proves nothing: when a database has gone, a tool that has run and the list both fail with it.
+  const { kind, status, answer } = refusal;
+  const mayBeUnread = status
+    ? kind === 'refused'
+    : answer !== undefined && saysUnknownSession(answer.message);
+  if (!mayBeUnread) return false;
   const other = await check;
-  return refusal.status
-    ? other?.status === refusal.status
-    : other?.answer?.message === refusal.answer?.message;
-}
-
-/**
- * Whether the error could mean that the server never read the call. An internal error does not count: when a database
- * has gone, a tool that has run and the tool list both fail with it.
- */
-function mayBeUnread({ kind, status, answer }: ConnectionError): boolean {
-  return status ? kind === 'refused' : answer !== undefined && saysUnknownSession(answer.message);
-}
-
-/** Schedules the health check or the new tool list that a failure calls for, and returns the failure. */
-function afterFailure(
-  failure: ToolError,
-  { tool }: RemoteRequest,
-  connection: RemoteConnection,
-  supervisor: Supervisor,
-): ToolError {
-  if (['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'].includes(failure.code))
-    supervisor.scheduleHealthCheck();
-  // The server refused what the last tool list allowed, so that list may be stale.
-  if (tool && (failure.code === 'TOOL_NOT_FOUND' || failure.code === 'INVALID_ARGUMENTS'))
-    connection.listener?.toolsChanged();
-  return failure;
+  return status ? other?.status === status : other?.answer?.message === answer?.message;
 }

@@ -35,15 +35,7 @@ export class RemoteServer implements ClientHost {
       policy,
       locked: app.lock && new LockedTools(app.lock.get(name)),
       namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
-      send: ({ tool, needsTask }, args, call) => {
-        const request = {
-          method: 'tools/call',
-          params: { name: tool.name, arguments: args },
-          tool,
-          needsTask,
-        };
-        return this.withClient(call.caller, (client) => client.send(request, call));
-      },
+      send: (request, call) => this.withClient(call.caller, (client) => client.send(request, call)),
     } satisfies ToolSource;
     this.tools = new ToolFactory(source, this.log);
     this.content = new ServerContent(source, this);

@@ -89,19 +89,11 @@ export class ServerContent {
     };
   }
 
+  /** A gateway joins the lists and the instructions of all its servers, so a slow one must not hold them up for long. */
   served<Request extends keyof RemoteAnswers>(request: Request): Binding<RemoteAnswers[Request]> {
-    return this.binding(request, 'served', this.servedTimeoutFor(request));
-  }
-
-  binding<Request extends keyof RemoteAnswers>(
-    request: Request,
-    use: Use,
-    timeoutMs?: number,
-  ): Binding<RemoteAnswers[Request]> {
-    const key = `${use} ${request} ${timeoutMs}`;
-    if (!this.bindings.has(key))
-      this.bindings.set(key, bind(this.operationFor(request, timeoutMs), this.source.policy, use));
-    return this.bindings.get(key) as Binding<RemoteAnswers[Request]>;
+    if (request === 'instructions') return this.binding(request, 'served', INSTRUCTIONS_MS);
+    const { connectTimeoutMs = DEFAULT_CONNECT_TIMEOUT_MS } = this.source;
+    return this.binding(request, 'served', request.startsWith('list') ? connectTimeoutMs : undefined);
   }
 
   reportListFailure(error: unknown): void {
@@ -110,6 +102,17 @@ export class ServerContent {
     if (error.message !== this.lastWarning)
       this.server.log.warn(`A list is served without it. ${error.message}`);
     this.lastWarning = error.message;
+  }
+
+  private binding<Request extends keyof RemoteAnswers>(
+    request: Request,
+    use: Use,
+    timeoutMs?: number,
+  ): Binding<RemoteAnswers[Request]> {
+    const key = `${use} ${request} ${timeoutMs}`;
+    if (!this.bindings.has(key))
+      this.bindings.set(key, bind(this.operationFor(request, timeoutMs), this.source.policy, use));
+    return this.bindings.get(key) as Binding<RemoteAnswers[Request]>;
   }
 
   private operationFor(request: keyof RemoteAnswers, timeoutMs?: number): Operation {
@@ -135,14 +138,6 @@ export class ServerContent {
       finish: (answer) => answer,
     };
   }
-
-  /** A gateway joins the lists and the instructions of all its servers, so a slow one must not hold them up for long. */
-  private servedTimeoutFor(request: keyof RemoteAnswers): number | undefined {
-    if (request === 'instructions') return INSTRUCTIONS_MS;
-    return request.startsWith('list')
-      ? (this.source.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS)
-      : undefined;
-  }
 }
 
 /** How one kind of request is made, and its answer read. */
@@ -154,8 +149,6 @@ interface ContentRequest<Answer> {
   readonly input?: z.ZodType<JsonObject>;
   ask(client: RemoteClient, params: JsonObject, call: Call): Promise<Answer>;
 }
-
-type Feature = NonNullable<RemoteRequest['feature']>;
 
 const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAnswers[Name]> } = {
   instructions: {
@@ -231,7 +224,7 @@ const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAn
  */
 function listing<Entry>(
   method: string,
-  feature: Feature,
+  feature: RemoteRequest['feature'],
   member: string,
   isEntry: (value: unknown) => boolean,
 ): ContentRequest<Entry[]>['ask'] {

@@ -147,8 +147,6 @@ export type HeaderValues = Record<string, string | undefined>;
 export type ServerEntry = McpServerEntry | PerUserServerEntry;
 
 export const DEFAULT_CONNECT_TIMEOUT_MS = 5000;
-export const DEFAULT_MAX_CONCURRENT = 2000;
-export const DEFAULT_MAX_PENDING_BYTES = 32 * 1024 * 1024;
 
 export function isPerUser(entry: ServerEntry): entry is PerUserServerEntry {
   return 'perUser' in entry && Boolean(entry.perUser);

@@ -57,6 +57,10 @@ export function suggestsOtherServer({ status }: ConnectionError): boolean {
   return status === 400 || status === 404 || status === 405;
 }
 
+export function isDenial({ kind }: ConnectionError): boolean {
+  return kind === 'forbidden' || kind === 'unauthorized';
+}
+
 const NEVER_CONNECTED =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT_|_CERT|UNABLE_TO_VERIFY/;
 /**

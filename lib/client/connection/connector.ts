@@ -17,6 +17,7 @@ import {
   asConnectionError,
   type ConnectionError,
   connectionErrorOf,
+  isDenial,
   suggestsOtherServer,
 } from './connection.error.js';
 import { ENVELOPE_BYTES } from './message-limits.js';
@@ -135,8 +136,4 @@ export class Connector {
       probe: { timeoutMs: this.http ? Math.max(connectTimeoutMs / 2, PROBE_MS) : PROBE_MS },
     };
   }
-}
-
-function isDenial({ kind }: ConnectionError): boolean {
-  return kind === 'forbidden' || kind === 'unauthorized';
 }

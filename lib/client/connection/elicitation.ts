@@ -9,7 +9,7 @@ import type { Call } from '../../call/call.js';
 import type { ElicitHandler } from '../../call/call.types.js';
 import { explainFailure } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
-import { isObject, type JsonObject } from '../../support/json.js';
+import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import type { PendingCalls } from './pending-calls.js';
 
@@ -54,16 +54,8 @@ export async function answerRound(
     }
     answers.push([key, await answerFor(call, question as Question, fallback)]);
   }
-  return {
-    ...(answers.length > 0 && { inputResponses: Object.fromEntries(answers) }),
-    ...(requestState !== undefined && { requestState }),
-  };
-}
-
-/** The task that a server's question is about, if it says so. */
-function relatedTaskOf(params: object): unknown {
-  const related = (params as { _meta?: JsonObject })._meta?.[RELATED_TASK];
-  return isObject(related) ? related.taskId : undefined;
+  const inputResponses = answers.length > 0 ? Object.fromEntries(answers) : undefined;
+  return withoutUndefined({ inputResponses, requestState });
 }
 
 /** Handles `elicitation/create`, which a server of the 2025 revisions sends in the middle of a call. */
@@ -79,10 +71,11 @@ export class ElicitationRouter {
 
   async answer(question: Question, id: RequestId, signal: AbortSignal): Promise<ElicitResult> {
     const { onElicit } = this;
-    const pending = this.pendingCalls.callForElicitation(id, relatedTaskOf(question));
+    const task = (question as { _meta?: JsonObject })._meta?.[RELATED_TASK];
+    const pending = this.pendingCalls.callForElicitation(id, isObject(task) ? task.taskId : undefined);
     const call = pending?.call;
     if (pending) pending.hasBegun = true;
-    signal.addEventListener('abort', () => this.pendingCalls.forgetElicitation(id));
+    signal.addEventListener('abort', () => this.pendingCalls.byElicitation.delete(id));
     try {
       if (!call && onElicit) return await onElicit(question, { signal });
       if (call) {

@@ -31,25 +31,9 @@ export interface PendingCall {
  * SDK passes on unchanged, so that the transport can find the call.
  */
 export class PendingCalls extends Slots<PendingCall> {
-  private readonly byElicitation = new Map<RequestId, PendingCall>();
+  /** The calls on whose response streams the server's open requests arrived, by the ids of those requests. */
+  readonly byElicitation = new Map<RequestId, PendingCall>();
   private abandonedAt = -Infinity;
-
-  /** The call that an outgoing message belongs to. */
-  callForMessage(message: JSONRPCMessage, options?: TransportSendOptions): PendingCall | undefined {
-    if ('method' in message) return this.get(options?.relatedRequestId as number);
-    const pending = this.byElicitation.get(message.id as RequestId);
-    this.forgetElicitation(message.id as RequestId);
-    return pending;
-  }
-
-  /** Records that the server's request `id` arrived on this call's response stream, and so belongs to it. */
-  noteElicitation(id: RequestId, pending: PendingCall): void {
-    this.byElicitation.set(id, pending);
-  }
-
-  forgetElicitation(id: RequestId): void {
-    this.byElicitation.delete(id);
-  }
 
   /** Records that a caller gave up. A late elicitation for that call must not reach the next user. */
   noteAbandoned({ options: { onElicit, request, auth } }: Call): void {
@@ -113,7 +97,7 @@ export class FlowControl {
       return false;
     }
     this.unanswered.set(message.id, [...(this.unanswered.get(message.id) ?? []), reservation]);
-    if (pending) this.pendingCalls.noteElicitation(message.id, pending);
+    if (pending) this.pendingCalls.byElicitation.set(message.id, pending);
     return true;
   }
 
@@ -122,17 +106,18 @@ export class FlowControl {
     message: JSONRPCMessage,
     options?: TransportSendOptions,
   ): { pending?: PendingCall; reservation?: Reservation } {
-    const pending = this.pendingCalls.callForMessage(message, options);
-    return {
-      pending,
-      reservation: 'method' in message ? pending?.reservation.hold() : this.settle(message.id),
-    };
+    if ('method' in message) {
+      const pending = this.pendingCalls.get(options?.relatedRequestId as number);
+      return { pending, reservation: pending?.reservation.hold() };
+    }
+    const pending = this.pendingCalls.byElicitation.get(message.id as RequestId);
+    return { pending, reservation: this.settle(message.id) };
   }
 
   private settle(id: unknown): Reservation | undefined {
     const reservations = this.unanswered.get(id);
     if (reservations?.length === 1) this.unanswered.delete(id);
-    this.pendingCalls.forgetElicitation(id as RequestId);
+    this.pendingCalls.byElicitation.delete(id as RequestId);
     return reservations?.pop();
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { InputRequiredResult } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler } from '../../call/call.types.js';
@@ -5,7 +6,7 @@ import { maskFailure } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { cut } from '../../support/text.js';
-import { ignore, never, settlesWithin } from '../../support/waiting.js';
+import { ignore, never } from '../../support/waiting.js';
 import { answerRound, RELATED_TASK } from './elicitation.js';
 
 const DEFAULT_POLL_MS = 1000;
@@ -24,8 +25,11 @@ export interface TaskChannel {
 
 /** The answer to a call. If that is a task, a promise of the task's result. */
 export function finalAnswer(answer: unknown, call: Call, channel: () => TaskChannel): unknown {
-  const found = taskIn(answer);
-  return found ? new AwaitedTask(found.task, found.is2025, call, channel()).answer() : answer;
+  if (!isObject(answer)) return answer;
+  const is2025 = answer.resultType !== 'task';
+  const hasContent = Array.isArray(answer.content) ? answer.content.length > 0 : 'content' in answer;
+  const task = readTask(is2025 ? !hasContent && answer.task : answer);
+  return task ? new AwaitedTask(task, is2025, call, channel()).answer() : answer;
 }
 
 /** Polls a remote task for a call, across lost connections, and cancels it if the call gives up. */
@@ -34,8 +38,7 @@ class AwaitedTask {
   private readonly answered = new Map<string, object>();
   private reports = 0;
   private lastMessage?: string;
-  private isPolling = true;
-  private readonly wakeUps = new Set<() => void>();
+  private readonly polling = new AbortController();
 
   constructor(
     private task: RemoteTask,
@@ -48,14 +51,12 @@ class AwaitedTask {
 
   async answer(): Promise<unknown> {
     const aborted = new Promise<never>((_resolve, reject) => this.call.onAbort(reject));
+    const outcomes = [aborted, this.poll(), ...(this.is2025 ? [this.fetchResult()] : [])];
     try {
-      return await Promise.race([aborted, this.poll(), ...(this.is2025 ? [this.fetchResult()] : [])]);
+      return await Promise.race(outcomes).finally(() => this.polling.abort());
     } catch (error) {
-      this.stop();
       if (!isOver(this.task)) await this.channel.cancel(this.taskId).catch(ignore);
       throw error;
-    } finally {
-      this.stop();
     }
   }
 
@@ -133,19 +134,10 @@ class AwaitedTask {
     return new ToolError(`${this.call.operation.displayName} ${cut(text, MAX_MESSAGE_LENGTH)}`);
   }
 
-  /** Waits for the next poll. After `stop` it never resolves, which is what ends the loops. */
+  /** Waits for the next poll. Once `polling` is aborted it never resolves, which is what ends the loops. */
   private async pause(): Promise<void> {
     const ms = Math.min(this.task.pollMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS, this.call.timeoutMs / 3);
-    let wake = ignore;
-    const woken = new Promise<void>((resolve) => this.wakeUps.add((wake = resolve)));
-    if (this.isPolling) await settlesWithin(Math.max(ms, SHORTEST_POLL_MS), woken);
-    this.wakeUps.delete(wake);
-    if (!this.isPolling) await never();
-  }
-
-  private stop(): void {
-    this.isPolling = false;
-    for (const wake of this.wakeUps) wake();
+    await sleep(Math.max(ms, SHORTEST_POLL_MS), undefined, { signal: this.polling.signal }).catch(never);
   }
 }
 
@@ -163,15 +155,6 @@ interface RemoteTask {
   readonly inputRequests?: JsonObject;
   readonly result?: unknown;
   readonly errorMessage?: string;
-}
-
-/** The task that a call was answered with, if it was one. `is2025` tells its form. */
-function taskIn(answer: unknown): { task: RemoteTask; is2025: boolean } | undefined {
-  if (!isObject(answer)) return undefined;
-  const is2025 = answer.resultType !== 'task';
-  const hasContent = Array.isArray(answer.content) ? answer.content.length > 0 : 'content' in answer;
-  const task = readTask(is2025 ? !hasContent && answer.task : answer);
-  return task && { task, is2025 };
 }
 
 function readTask(given: unknown): RemoteTask | undefined {

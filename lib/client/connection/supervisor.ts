@@ -47,7 +47,7 @@ export class Supervisor {
   fault = new ConnectionError('unsent', 'it is still connecting');
   /** The latest fault, which is kept when the server is ready again. */
   lastFault?: ConnectionError;
-  private readonly backoff = new Backoff(FIRST_DELAY_MS, LONGEST_DELAY_MS);
+  readonly backoff = new Backoff(FIRST_DELAY_MS, LONGEST_DELAY_MS);
   private phase: Phase = { is: 'new' };
   private readonly attemptEnded = new Subject<void>();
   private listWarning?: string;
@@ -128,11 +128,6 @@ export class Supervisor {
   /** Gives up a failed connection. Does nothing if it is no longer the current one. */
   drop(connection: RemoteConnection, fault: ConnectionError): void {
     if (this.connection === connection) this.fail(fault);
-  }
-
-  /** Call this when the server has answered a call, which shows that it is not in a crash loop. */
-  resetBackoff(): void {
-    this.backoff.reset();
   }
 
   scheduleHealthCheck(): void {

@@ -20,7 +20,8 @@ export async function capResponse(
   const { body, headers } = response;
   if (!body) return response;
   if (headers.get('content-type')?.toLowerCase().startsWith('text/event-stream')) {
-    return new Response(capEvents(body.getReader(), limit, id, hide, downloads.meter()), response);
+    const events = new EventFilter(limit, id, hide);
+    return new Response(capEvents(body.getReader(), events, downloads.meter()), response);
   }
   const length = headers.has('content-encoding') ? NaN : Number(headers.get('content-length') ?? NaN);
   if (length <= Math.min(limit, SMALL_MESSAGE_BYTES)) return response;
@@ -44,42 +45,25 @@ export async function capResponse(
 
 function capEvents(
   reader: ReadableStreamDefaultReader<Uint8Array>,
-  limit: number,
-  id: RequestId | undefined,
-  hide: Hide,
+  events: EventFilter,
   meter: DownloadMeter,
 ): ReadableStream {
-  let passed = '';
-  let isOver = false;
   let unread: Buffer = Buffer.alloc(0);
   const throttle = new ReadThrottle();
-  const replace = (of: RequestId): void =>
-    void (passed += `data: ${JSON.stringify(oversizedResponse(of))}\n\n`);
-  const events = new EventFilter(limit, hide, {
-    event: (text) => isOver || (passed += text),
-    overflow: () => {
-      if (id === undefined || isOver) return;
-      replace(id);
-      isOver = true;
-    },
-    discarded: (found) => id === undefined && replace(found),
-  });
 
   const readUntilEvent = async (): Promise<void> => {
-    while (!passed && !isOver) {
+    while (!events.output && !events.isOver) {
       if (throttle.mustPause()) await setImmediate();
       if (unread.length === 0) {
         const { done, value } = await reader.read();
-        if (done) {
-          events.end();
-          isOver = true;
-        } else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
+        if (done) events.end();
+        else unread = events.withPlainLineEnds(Buffer.from(value.buffer, value.byteOffset, value.length));
       }
       const portion = throttle.portionOf(unread);
-      events.push(unread.subarray(0, portion));
+      events.lines.push(unread.subarray(0, portion));
       // Comments and skipped events hold nothing once they have ended.
       if (unread[portion - 1] === NEWLINE && unread[portion - 2] === NEWLINE) meter.endMessage();
-      else if (!passed) await meter.count(portion);
+      else if (!events.output) await meter.count(portion);
       unread = unread.subarray(portion);
     }
   };
@@ -87,9 +71,9 @@ function capEvents(
   return new ReadableStream({
     async pull(controller) {
       await readUntilEvent().finally(meter.endMessage);
-      if (passed) controller.enqueue(Buffer.from(passed));
-      passed = '';
-      if (!isOver) return;
+      if (events.output) controller.enqueue(Buffer.from(events.output));
+      events.output = '';
+      if (!events.isOver) return;
       controller.close();
       await reader.cancel();
     },
@@ -103,21 +87,17 @@ const MIN_RETRY_MS = 100;
 /** Counted for each line besides its text, so that an event of countless empty lines is over the limit too. */
 const LINE_BYTES = 16;
 
-interface EventListener {
-  /** A whole event, as the text of an event stream. */
-  event(text: string): void;
-  /** An event has passed the limit. The rest of it will be thrown away as it comes. */
-  overflow(): void;
-  /** The JSON-RPC id of an event that was thrown away, if it was found. */
-  discarded(id: RequestId): void;
-}
-
 /**
  * Reads an event stream before the SDK does, which would buffer an event of any size, and throw an error for each event
  * that is not a message. Messages are passed on repaired, and other data is dropped.
  */
 class EventFilter {
-  private readonly lines: LineSplitter;
+  /** Takes any part of what `withPlainLineEnds` gave. */
+  readonly lines: LineSplitter;
+  /** The events that are ready for the SDK, as the text of an event stream. Empty it after reading. */
+  output = '';
+  /** Whether the stream has ended, or has to because the response to `id` is too large. */
+  isOver = false;
   private fields: Partial<Record<'event' | 'id' | 'retry', string>> = {};
   private data: string[] = [];
   private size = 0;
@@ -128,13 +108,13 @@ class EventFilter {
 
   constructor(
     private readonly limit: number,
+    private readonly id: RequestId | undefined,
     private readonly hide: Hide,
-    private readonly listener: EventListener,
   ) {
     this.lines = new LineSplitter(limit, {
       line: (text) => this.readLine(text),
       overflow: () => this.grow(Infinity),
-      discarded: (id) => id !== undefined && listener.discarded(id),
+      discarded: (found) => id === undefined && found !== undefined && this.passOversized(found),
     });
   }
 
@@ -147,14 +127,10 @@ class EventFilter {
     return Buffer.from(rest.replace(/\r\n?/g, '\n'), 'latin1');
   }
 
-  /** Takes any part of what `withPlainLineEnds` gave. */
-  push(bytes: Buffer): void {
-    this.lines.push(bytes);
-  }
-
   /** For the end of the stream, whose last line may have no line end. */
   end(): void {
     this.lines.flush();
+    this.isOver = true;
   }
 
   private readLine(given: string): void {
@@ -185,12 +161,18 @@ class EventFilter {
 
   /** Whether the event is still within the limit. */
   private grow(bytes: number): boolean {
-    const fitted = this.size <= this.limit;
     this.size += bytes;
     if (this.size <= this.limit) return true;
     this.data = [];
-    if (fitted) this.listener.overflow();
+    if (this.id !== undefined) {
+      this.passOversized(this.id);
+      this.isOver = true;
+    }
     return false;
+  }
+
+  private passOversized(id: RequestId): void {
+    if (!this.isOver) this.output += `data: ${JSON.stringify(oversizedResponse(id))}\n\n`;
   }
 
   private endEvent(kept = this.isMessage ? this.tidied(this.data) : this.data): void {
@@ -205,7 +187,7 @@ class EventFilter {
     if (kept.length === 0) delete fields.event;
     const lines = Object.entries(fields).map(([name, value]) => `${name}: ${value}\n`);
     if (kept.length > 0) lines.push(`data: ${kept.join('\ndata: ')}\n`);
-    if (lines.length > 0) this.listener.event(`${lines.join('')}\n`);
+    if (lines.length > 0 && !this.isOver) this.output += `${lines.join('')}\n`;
   }
 
   private tidied(data: string[]): string[] {

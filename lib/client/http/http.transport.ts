@@ -18,9 +18,6 @@ import { errorResponseIn, refusalOf } from './refusals.js';
 const CLOSE_GRACE_MS = 1000;
 /** Sent through the main transport, which stores the session id and holds the notification streams. */
 const MAIN_TRANSPORT_METHODS = ['initialize', 'notifications/initialized', 'subscriptions/listen'];
-const notificationBackoff = (): object => streamBackoff(400, 30_000, Infinity);
-/** A server may end a call's stream and be polled for the rest, so these delays stay short. */
-const responseBackoff = (): object => streamBackoff(80, 1000, 2);
 
 /**
  * Streamable HTTP, with one of the SDK's transports for each request. A shared one would drop a caller's own
@@ -45,7 +42,7 @@ export class HttpTransport implements Transport {
   ) {
     this.main = http.open(StreamableHTTPClientTransport, {
       fetch: acceptingInitialized(http.fetchFor()),
-      ...notificationBackoff(),
+      ...streamBackoff(400, 30_000, Infinity),
     });
     this.main.onmessage = (message) => flowControl.admits(message) && this.onmessage?.(message);
     this.main.onerror = (error) => this.onerror?.(error);
@@ -154,7 +151,8 @@ export class HttpTransport implements Transport {
       fetch: this.http.fetchFor(pending, id),
       sessionId: this.main.sessionId,
       protocolVersion: this.main.protocolVersion,
-      ...responseBackoff(),
+      // A server may end a call's stream and be polled for the rest, so these delays stay short.
+      ...streamBackoff(80, 1000, 2),
     });
   }
 

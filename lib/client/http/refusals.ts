@@ -86,7 +86,7 @@ export async function sendPastDraining(
   for (let sends = 1; ; sends++) {
     // Any other 503 may come from a proxy that gave up on a running tool.
     const reason = await reasonOf(response);
-    // SendOptions a large request again at once would only add to the load.
+    // Sending a large request again at once would only add to the load.
     if (call && reason === 'too-busy') throw new ConnectionError('refused', 'it is too busy');
     if (reason !== 'shutting-down') return response;
     const pause = backoff.nextDelayMs();

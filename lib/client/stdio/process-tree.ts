@@ -57,7 +57,7 @@ export class ProcessTree {
     this.child.stdin.end();
     await settlesWithin(GRACE_MS, this.exited);
     for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
-      if (this.signal(signal)) await this.waitForExit();
+      if (this.signal(signal)) await waitWhile(() => this.signal(0), GRACE_MS, 10);
     }
     runningTrees.delete(this);
     if (runningTrees.size === 0) process.off('exit', killRunningTrees);
@@ -77,10 +77,6 @@ export class ProcessTree {
     } catch {
       return false;
     }
-  }
-
-  private waitForExit(): Promise<void> {
-    return waitWhile(() => this.signal(0), GRACE_MS, 10);
   }
 }
 

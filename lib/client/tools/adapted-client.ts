@@ -8,11 +8,12 @@ import { quote } from '../../support/text.js';
 import { MAX_DELAY_MS } from '../../support/waiting.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { finalAnswer } from '../connection/remote-task.js';
+import type { RemoteRequest } from '../connection/tolerant.client.js';
 import type { RemoteToolOptions } from '../server-entry.js';
 import { serverLog } from '../server-log.js';
 import { isNamed, readAllPages, toolList } from './listed-tools.js';
 import { passProgress, remoteFailure } from './remote-result.js';
-import { type CalledTool, ToolFactory, type ToolSource } from './tool-factory.js';
+import { ToolFactory, type ToolSource } from './tool-factory.js';
 import { unmatchedWarning } from './tool-rules.js';
 
 /** What `McpToolAdapter` takes: a connected `Client` of either SDK version, or an object of this shape. */
@@ -46,24 +47,19 @@ export async function adaptTools(
     return cursor === undefined ? client.listTools() : client.listTools({ cursor });
   }, toolList());
   expect('initializing');
-  return toolsOf(entries, {
-    ...options,
-    send: async (target, args, call) => {
-      try {
-        expect('ready');
-        return await callToolOn(client, target, args, call);
-      } catch (error) {
-        throw remoteFailure(error, call);
-      }
-    },
-  });
-}
+  const send: ToolSource['send'] = async (request, call) => {
+    try {
+      expect('ready');
+      return await callToolOn(client, request, call);
+    } catch (error) {
+      throw remoteFailure(error, call);
+    }
+  };
+  const log = serverLog(options.name, STDERR_LOG, false);
+  const factory = new ToolFactory({ ...options, send }, log);
 
-async function toolsOf(entries: unknown[], source: ToolSource): Promise<Map<string, ToolCallback>> {
   const names = new Set<string>();
   const tools = new Map<string, ToolCallback>();
-  const log = serverLog(source.name, STDERR_LOG, false);
-  const factory = new ToolFactory(source, log);
   for (const [index, entry] of entries.entries()) {
     if (!isNamed(entry)) throw new Error(`entry ${index + 1} of its list has no name.`);
     if (names.has(entry.name)) throw new Error(`its list has a duplicate of ${quote(entry.name)}.`);
@@ -72,27 +68,22 @@ async function toolsOf(entries: unknown[], source: ToolSource): Promise<Map<stri
     const { callback } = await inTurn(() => factory.toolFor(entry));
     if (callback) tools.set(entry.name, callback);
   }
-  const warning = unmatchedWarning(names, source);
+  const warning = unmatchedWarning(names, options);
   if (warning) log.warn(warning);
   return tools;
 }
 
 /** SDK v1 takes its options third, and drops them in silence anywhere else. */
-function callToolOn(
-  client: McpClientLike,
-  { tool: { name }, needsTask }: CalledTool,
-  args: JsonObject,
-  call: Call,
-): Promise<unknown> {
+function callToolOn(client: McpClientLike, request: RemoteRequest, call: Call): Promise<unknown> {
   const isSdk = 'getServerCapabilities' in client;
-  const params = { name, arguments: args };
+  const params = request.params as { name: string; arguments: JsonObject };
   const options = {
     signal: call.signal,
     // The call has its own timeout. The SDK's default of 60 s would cut a longer one short.
     ...(isSdk && { timeout: MAX_DELAY_MS }),
     ...(call.options.onProgress && { onprogress: (report: ToolProgress) => passProgress(report, call) }),
   };
-  if (isSdk && needsTask) return callAsTask(client as unknown as Requester, params, options, call);
+  if (isSdk && request.needsTask) return callAsTask(client as unknown as Requester, params, options, call);
   if (!isSdk || 'getProtocolEra' in client) return client.callTool(params, options);
   return (client.callTool as (...args: unknown[]) => Promise<unknown>)(params, undefined, options);
 }

@@ -148,8 +148,3 @@ function modernize(node: JsonSchema): void {
     else if (typeof node[exclusive] === 'boolean') delete node[exclusive];
   }
 }
-
-/** Whether a listed tool of the 2025 revisions refuses a call that does not ask for a task. */
-export function needsTask({ execution }: JsonObject): boolean {
-  return isObject(execution) && execution.taskSupport === 'required';
-}

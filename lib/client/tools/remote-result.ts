@@ -20,6 +20,7 @@ import {
   type ConnectionError,
   connectionErrorOf,
   explainToDeveloper,
+  isDenial,
   type RemoteError,
   remoteErrorOf,
 } from '../connection/connection.error.js';
@@ -140,7 +141,7 @@ function faultError(displayName: string, fault: ConnectionError): ToolError {
     const message = `${displayName} lost its connection (${fault.message}). It may have run.`;
     return new ToolError(message, { code: 'CONNECTION_LOST', cause: causeOf(fault) });
   }
-  if (fault.kind !== 'forbidden' && fault.kind !== 'unauthorized') return unavailable(displayName, fault);
+  if (!isDenial(fault)) return unavailable(displayName, fault);
   return new ToolError(`${displayName} was refused (${fault.message}).`, { code: 'FORBIDDEN', cause: fault });
 }
 

@@ -7,25 +7,19 @@ import { remoteSchemaOf } from '../../schema/remote/remote.schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { WeakCache } from '../../support/collections.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
-import type { JsonObject } from '../../support/json.js';
+import { isObject, type JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import { digest, quote } from '../../support/text.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { createTool, toolDefinition } from '../../tool/tool-callback.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
+import type { RemoteRequest } from '../connection/tolerant.client.js';
 import type { AccessRules, RemoteToolOptions, ToolOverrides } from '../server-entry.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
-import { type ListEntry, needsTask, readListedTool } from './listed-tools.js';
+import { type ListEntry, readListedTool } from './listed-tools.js';
 import type { LockedTools } from './locked-tools.js';
 import { remoteResult } from './remote-result.js';
 import { rulesOf, ToolNames, type ToolRules } from './tool-rules.js';
-
-/** The tool that a call is for, as its server has listed it. */
-export interface CalledTool {
-  readonly tool: Tool;
-  /** A server of the 2025 revisions has to be asked for a task. */
-  readonly needsTask: boolean;
-}
 
 /** The options of an entry or an adapter that shape its tools, and the way to call them. */
 export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
@@ -44,7 +38,7 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
    */
   readonly policy?: Policy;
   /** Resolves to the server's answer, unchecked. */
-  send(target: CalledTool, args: JsonObject, call: Call): Promise<unknown>;
+  send(request: RemoteRequest, call: Call): Promise<unknown>;
 }
 
 /**
@@ -52,7 +46,7 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
  */
 export class ToolFactory {
   readonly names: ToolNames;
-  private readonly rulesFor: (name?: string) => ToolRules;
+  private readonly rulesFor: (name: string) => ToolRules;
   private forList?: ToolCallback;
   private readonly lists = new WeakCache<ToolList>();
   private readonly tools = new WeakCache<RemoteTool>();
@@ -121,7 +115,7 @@ export class ToolFactory {
     const servedAs = this.source.expose === 'all' ? this.source.name : undefined;
     const _meta = servedAs && listed._meta ? metaThroughGateway(servedAs, listed._meta) : listed._meta;
     const fields = { ...listed, name: this.names.registryName(listed.name), description, _meta };
-    const target = { tool: listed, needsTask: needsTask(entry) };
+    const needsTask = isObject(entry.execution) && entry.execution.taskSupport === 'required';
     const operation: ToolOperation = {
       ...this.commonTo(fields, listed.name, rules, input, output),
       confirm: rules.confirm,
@@ -130,7 +124,8 @@ export class ToolFactory {
         let args = (await readInput(call, given)) as JsonObject;
         if (fixedNames.length > 0) args = await withFixedValues(args, fixed, call);
         call.throwIfAborted();
-        return this.source.send(target, args, call);
+        const params = { name: listed.name, arguments: args };
+        return this.source.send({ method: 'tools/call', params, tool: listed, needsTask }, call);
       },
       finish: (answer, call) => remoteResult(answer, call, output, call.options.mcpRequest && servedAs),
     };

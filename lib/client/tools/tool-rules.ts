@@ -12,25 +12,24 @@ import {
 } from '../server-entry.js';
 
 /** All the rules for one tool. The decorators stay in groups, one from the entry and one from each override. */
-export type ToolRules = Omit<ToolOverride, 'decorators'> & { decorators: Decorators[] };
+export type ToolRules = Omit<ToolOverride, 'name' | 'decorators'> & { decorators: Decorators[] };
 
 /**
  * Makes the function that gives all the rules for one tool. Restrictions add up. Where two overrides set one thing,
  * that under the tool's own name wins, and otherwise the first.
  */
-export function rulesOf(server: AccessRules & { tools?: ToolOverrides }): (name?: string) => ToolRules {
+export function rulesOf(server: AccessRules & { tools?: ToolOverrides }): (name: string) => ToolRules {
   const overrides = Object.entries(server.tools ?? {}).map(([pattern, override]) => ({
     pattern,
     override,
     matches: selection({ include: [pattern] }),
   }));
   return (name) => {
-    const matching = overrides.filter(({ matches }) => name !== undefined && matches(name));
+    const matching = overrides.filter(({ matches }) => matches(name));
     const inOrder = matching.map(({ override }) => override);
     const own = matching.find(({ pattern }) => pattern === name)?.override;
     const byPrecedence = own ? [own, ...inOrder] : inOrder;
     return {
-      name: own?.name,
       description: byPrecedence.find(({ description }) => description !== undefined)?.description,
       scopes: [...new Set([server, ...inOrder].flatMap(({ scopes = [] }) => scopes))],
       decorators: [server, ...inOrder].flatMap(({ decorators }) => (decorators?.length ? [decorators] : [])),

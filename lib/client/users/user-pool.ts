@@ -153,25 +153,14 @@ export class UserPool {
   }
 
   private add(key: string, resolved: UserCredentials): PooledClient {
-    this.claim(resolved.authProvider, key);
+    const { env, authProvider } = resolved;
+    this.claim(authProvider, key);
     const user = new ConnectionUser(this.server);
-    const client = new RemoteClient(
-      this.server,
-      entryFor(this.server.name, this.entry, user, resolved),
-      user,
-    );
+    const entry = entryFor(this.server.name, this.entry, user, resolved);
+    const client = new RemoteClient(this.server, entry, user);
     this.makeRoom();
     const idle = setTimeout(() => member.holders === 0 && this.remove(member), this.idleMs).unref();
-    const member: PooledClient = {
-      key,
-      env: resolved.env,
-      client,
-      user,
-      idle,
-      holders: 0,
-      lastUse: 0,
-      hasBeenSeen: false,
-    };
+    const member: PooledClient = { key, env, client, user, idle, holders: 0, lastUse: 0, hasBeenSeen: false };
     // A client that closes loses its tools. To announce that would make the user list again, and so reopen it.
     client.catalog.changes$.subscribe(() => {
       if (member.hasBeenSeen && this.members.has(member)) this.toolsChanged.next(this.topicFor(key));

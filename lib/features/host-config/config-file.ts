@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
-import { parseEnv } from 'node:util';
 import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import loadJsonPackages from './json-packages.cjs';
 
@@ -187,10 +186,6 @@ export function readJson(file: string): unknown {
     // eslint-disable-next-line preserve-caught-error -- the parser's message quotes text that may be a secret
     throw new Error(`broken JSON at line ${line}, column ${column}.`);
   }
-}
-
-export function readEnvFile(file: string): Record<string, string | undefined> {
-  return parseEnv(readText(file));
 }
 
 /** Reads UTF-8, or UTF-16 with a byte order mark, which is what Windows PowerShell writes. */

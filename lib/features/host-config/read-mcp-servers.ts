@@ -2,6 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { parseEnv } from 'node:util';
 import {
   checkEntry,
   fileWidePatterns,
@@ -12,13 +13,13 @@ import { withErrorPrefix } from '../../support/errors.js';
 import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import { STDERR_LOG } from '../../support/log.js';
 import { quote } from '../../support/text.js';
+import type { Selection } from '../../tool/tool-filter.js';
 import {
   at,
   entriesOf,
   flatten,
   type Host,
   hostOf,
-  readEnvFile,
   readJson,
   readText,
   serversIn,
@@ -32,8 +33,6 @@ import {
   ignoredSettings,
   isSet,
   isSwitchedOff,
-  patternsForAnyServer,
-  type ToolFilter,
   toolRulesFor,
   unknownExclusions,
 } from './restrictions.js';
@@ -107,8 +106,9 @@ function entryOf(
       "its host asks before it runs some tools, and the app does not. Set confirm in the entry's tools, in code.",
     );
   for (const message of [...ignoredKeys(config, given), ...ignoredSettings(host, name)]) warn(message);
-  const { include, exclude } = allOf([entry as ToolFilter, ...rules.map(filterOf)]);
-  const shared = patternsForAnyServer(config);
+  const { include, exclude } = allOf([entry as Selection, ...rules.map(filterOf)]);
+  // Only the rules that hold for every server apply to one without a name.
+  const shared = toolRulesFor(config, '', {}).flatMap((set) => set.map(([pattern]) => pattern));
   for (const list of [include, exclude]) if (list) fileWidePatterns.set(list, shared);
   return withoutUndefined({ ...entry, include, exclude }) as FileEntry;
 }
@@ -244,7 +244,7 @@ class EntryValues {
       if (file === undefined) return {};
       if (typeof file !== 'string') throw new Error('expected the path of one file.');
       if (!existsSync(file)) throw new Error(`${quote(file)} does not exist. Create it, or remove envFile.`);
-      return { ...readEnvFile(file) };
+      return { ...parseEnv(readText(file)) };
     }));
   }
 
@@ -252,7 +252,7 @@ class EntryValues {
     const files = this.host.envFiles?.map((name) => resolve(this.host.workspace, name));
     // `.env` is also a common name for the folder of a Python environment.
     const file = files?.find((path) => statSync(path, { throwIfNoEntry: false })?.isFile());
-    return file ? withErrorPrefix(file, () => readEnvFile(file)) : {};
+    return file ? withErrorPrefix(file, () => parseEnv(readText(file))) : {};
   }
 
   private unfilled(name: string, place: string): void {

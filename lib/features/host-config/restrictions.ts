@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { messageOf } from '../../support/errors.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-import { selection } from '../../tool/tool-filter.js';
+import { type Selection, selection } from '../../tool/tool-filter.js';
 import { at, entriesOf, type Host, readJson } from './config-file.js';
 
 /** An entry's lists of the only tools to take, and of tools to leave out. */
@@ -47,11 +47,6 @@ export function toolRulesFor(config: unknown, name: string, given: JsonObject): 
   ];
 }
 
-/** The patterns that the file applies to a server whatever its name is. */
-export function patternsForAnyServer(config: unknown): string[] {
-  return toolRulesFor(config, '', {}).flatMap((rules) => rules.map(([pattern]) => pattern));
-}
-
 /** A restriction that cannot be read is an error, since ignoring it would let tools in. */
 function namesAt(parent: unknown, key: string): string[] | undefined {
   const value = at(parent, ...key.split('.'));
@@ -62,7 +57,7 @@ function namesAt(parent: unknown, key: string): string[] | undefined {
   return names.map((name) => name.trim()).filter(Boolean);
 }
 
-function rulesOf(names: string[] | undefined, effect: ToolRule[1]): ToolRule[] {
+function withEffect(names: string[] | undefined, effect: ToolRule[1]): ToolRule[] {
   return (names ?? []).map((name) => [name, effect]);
 }
 
@@ -78,15 +73,15 @@ function entryRules(given: JsonObject): ToolRule[][] {
     namesAt(given, key)?.map((name) => name.replace(/(?<=.)\(.*/s, '')),
   );
   return [
-    ...lists.map((names): ToolRule[] => (names ? [['*', 'deny'], ...rulesOf(names, 'allow')] : [])),
-    ...EXCLUDE_KEYS.map((key) => rulesOf(namesAt(given, key), 'deny')),
+    ...lists.map((names): ToolRule[] => (names ? [['*', 'deny'], ...withEffect(names, 'allow')] : [])),
+    ...EXCLUDE_KEYS.map((key) => withEffect(namesAt(given, key), 'deny')),
   ];
 }
 
 /** A name without a server counts for every server. One with parentheses is a rule for the host's own shell. */
 function geminiRules(config: unknown, name: string): ToolRule[] {
   const names = ['excludeTools', 'tools.exclude'].flatMap((key) => namesAt(config, key) ?? []);
-  return rulesOf(names, 'deny').flatMap((rule) => {
+  return withEffect(names, 'deny').flatMap((rule) => {
     if (rule[0].includes('(')) return [];
     if (!/^mcp_|__/.test(rule[0])) return [rule];
     return [`${name}__`, `mcp_${name}_`, `mcp__${name}__`].flatMap((prefix) => underPrefix(prefix, rule));
@@ -96,7 +91,7 @@ function geminiRules(config: unknown, name: string): ToolRule[] {
 function claudeRules(config: unknown, name: string): ToolRule[] {
   const server = `mcp__${safeName(name)}`;
   return (['ask', 'deny'] as const)
-    .flatMap((effect) => rulesOf(namesAt(config, `permissions.${effect}`), effect))
+    .flatMap((effect) => withEffect(namesAt(config, `permissions.${effect}`), effect))
     .flatMap(([pattern, effect]) => underPrefix(`${server}__`, [pattern === server ? '*' : pattern, effect]));
 }
 
@@ -154,11 +149,6 @@ function textOr(value: unknown, fallback: string): string {
 /** A host's verdict on the tools that match a glob. Of several rules, the last that matches decides. */
 type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];
 
-export interface ToolFilter {
-  include?: string[];
-  exclude?: string[];
-}
-
 /**
  * Turns a rule on a host's full names, such as `mcp__shop__drop_*`, into rules on the names that follow `prefix`.
  * A rule for another server gives none.
@@ -180,7 +170,7 @@ function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
  * Turns rules into `include` and `exclude`. Those cannot express an exception to a narrower glob than `*`, so such a
  * tool stays excluded.
  */
-export function filterOf(rules: readonly ToolRule[]): ToolFilter {
+export function filterOf(rules: readonly ToolRule[]): Selection {
   let include: Set<string> | undefined;
   const exclude = new Set<string>();
   for (const [pattern, effect] of rules) {
@@ -203,7 +193,7 @@ export function asksFirst(rules: readonly ToolRule[]): boolean {
 }
 
 /** Lets through no tool that one of the filters keeps out. A glob stays only if every `include` has it. */
-export function allOf(filters: readonly ToolFilter[]): ToolFilter {
+export function allOf(filters: readonly Selection[]): Selection {
   const includes = filters.flatMap(({ include }) => (include ? [include] : []));
   const excludes = filters.flatMap(({ exclude }) => (exclude ? [exclude] : []));
   const inAll = (item: string): boolean =>
