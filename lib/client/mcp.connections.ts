@@ -203,10 +203,7 @@ export class RemoteServers {
     return [...this.byName.values()].filter((server) => server.tools.names.couldBe(toolName));
   }
 
-  /**
-   * The error for a tool that the registry lacks. A disconnected server may have that tool, so this waits for it
-   * to connect, and reports `UNAVAILABLE` if it does not.
-   */
+  /** The error for a tool that the registry lacks. It first waits for the disconnected servers that may have it. */
   async whyMissing(toolName: string, { timeoutMs, signal }: CallOptions = {}): Promise<ToolError> {
     if (this.loading) await this.loading;
     const disconnected = this.suppliersOf(toolName).flatMap(({ name, entry, shared: client }) => {

@@ -64,7 +64,7 @@ const HEARTBEATS_PER_LIST = 3;
 const CHILD_ATTEMPT_MS = 120_000;
 const HTTP_ATTEMPT_MS = 10_000;
 
-/** The app as a client of one server, for everybody or for one user: a supervised connection, its tools, and its calls. */
+/** The app as a client of one server, for all or for one user: a supervised connection, its tools and its calls. */
 export class RemoteClient {
   readonly supervisor: Supervisor;
   readonly catalog: RemoteCatalog;
@@ -123,10 +123,7 @@ export class RemoteClient {
     return this.supervisor.awaitConnection(this.connectTimeoutMs);
   }
 
-  /**
-   * Waits a little less than the call's timeout. The call then fails with `UNAVAILABLE`, which says that nothing
-   * was sent, and not with `TIMEOUT`.
-   */
+  /** Waits less than the call's timeout, so that it fails with `UNAVAILABLE` (nothing was sent) and not `TIMEOUT`. */
   awaitConnection(timeoutMs: number): Promise<RemoteConnection | undefined> {
     return this.supervisor.awaitConnection(Math.min(this.connectTimeoutMs, timeoutMs * 0.9));
   }
@@ -262,10 +259,7 @@ async function deliver(
   }
 }
 
-/**
- * Throws unless this client still has the tool. A callback outlives the list that it came from, and users with equal
- * tools share one callback.
- */
+/** Throws unless this client still has the tool. A callback outlives its list, and users with equal tools share one. */
 function checkOffered({ catalog, user }: RemoteClient, name: string, { operation }: Call): void {
   const current = catalog.list.listed.get(name);
   if (user && !current) throw toolNotFound(operation.definition.name);
@@ -275,7 +269,7 @@ function checkOffered({ catalog, user }: RemoteClient, name: string, { operation
     });
 }
 
-/** Has the connection replaced if the error shows that it is broken. Resolves to whether the call surely did not run. */
+/** Drops the connection if the error shows that it is broken. Resolves to whether the call surely did not run. */
 async function endsConnection(
   error: unknown,
   connection: RemoteConnection,

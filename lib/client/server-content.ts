@@ -89,7 +89,7 @@ export class ServerContent {
     };
   }
 
-  /** A gateway joins the lists and the instructions of all its servers, so a slow one must not hold them up for long. */
+  /** A gateway joins the lists and instructions of all its servers, so a slow one must not hold them up for long. */
   served<Request extends keyof RemoteAnswers>(request: Request): Binding<RemoteAnswers[Request]> {
     if (request === 'instructions') return this.binding(request, 'served', INSTRUCTIONS_MS);
     const { connectTimeoutMs = DEFAULT_CONNECT_TIMEOUT_MS } = this.source;
@@ -218,10 +218,7 @@ const CONTENT_REQUESTS: { [Name in keyof RemoteAnswers]: ContentRequest<RemoteAn
   },
 };
 
-/**
- * Reads all pages of a list, which together count as one result. An invalid entry is left out, since clients would
- * refuse the whole list for it.
- */
+/** Reads all pages of a list as one result. Drops an invalid entry, for which clients would refuse the whole list. */
 function listing<Entry>(
   method: string,
   feature: RemoteRequest['feature'],

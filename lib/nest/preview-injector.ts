@@ -15,8 +15,7 @@ export class PreviewInjector {
     assertMethods(provider, '@nestjs/core', 'InstanceWrapper', ['getCtorMetadata', 'getPropertiesMetadata']);
     const { metatype, inject, host, name } = provider;
     const isMadeByNest = !metatype || host?.initOnPreview || provider.token === ModuleRef;
-    // A provider that has begun is either done, or in a circle of `forwardRef`s, where its empty instance is filled
-    // later.
+    // A provider that has begun is done, or is in a circle of `forwardRef`s and has its empty instance filled later.
     if (isMadeByNest || this.begun.has(provider)) return provider.instance;
     this.begun.add(provider);
 

@@ -127,9 +127,7 @@ export class RedisBus implements McpBus {
     this.isCongested = backlog.first !== undefined;
   }
 
-  /**
-   * Treats a silent Redis as an outage, so that unconfirmed messages fail into the backlog and a failover is followed.
-   */
+  /** Treats silence as an outage, so that unconfirmed messages fail into the backlog and a failover is followed. */
   private reconnect(): void {
     this.note(new Error('it has stopped answering'));
     for (const client of [this.publisher, this.subscriber]) client?.disconnect(true);

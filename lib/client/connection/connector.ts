@@ -26,10 +26,7 @@ import { RemoteConnection, type RemoteConnectionOptions } from './remote-connect
 /** A way to open a connection. `sse` is the older transport, which has only the legacy era. */
 type Approach = 'auto' | 'modern' | 'legacy' | 'sse';
 
-/**
- * How long the version probe waits. Short, since many 2025 servers on stdio never answer an unknown request. A
- * server that is merely slow still connects.
- */
+/** Short, since many 2025 servers on stdio never answer the version probe. A slow server still connects. */
 const PROBE_MS = 1500;
 const { UnsupportedProtocolVersion } = ProtocolErrorCode;
 
@@ -118,10 +115,7 @@ export class Connector {
     return protocol !== 'modern' && suggestsOtherServer(fault) ? 'sse' : undefined;
   }
 
-  /**
-   * Whether the version probe itself may have caused the fault. Some 2025 servers crash, hang or answer 500 on it, and
-   * some gateways deny every method that they do not know.
-   */
+  /** Some 2025 servers crash, hang or answer 500 on the probe, and some gateways deny every unknown method. */
   private async mayBeCausedByProbe(fault: ConnectionError): Promise<boolean> {
     if (!isDenial(fault)) return fault.kind === 'lost' || fault.kind === 'answered';
     // Without a valid token the 2025 handshake would fail too, and would send the user to sign in a second time.

@@ -26,10 +26,7 @@ export interface PendingCall {
   hasBegun?: boolean;
 }
 
-/**
- * The pending calls of one connection. A call's slot number is sent as the `relatedRequestId` option, which the
- * SDK passes on unchanged, so that the transport can find the call.
- */
+/** A connection's pending calls. The transport finds one by its slot, which the SDK passes on as `relatedRequestId`. */
 export class PendingCalls extends Slots<PendingCall> {
   /** The calls on whose response streams the server's open requests arrived, by the ids of those requests. */
   readonly byElicitation = new Map<RequestId, PendingCall>();

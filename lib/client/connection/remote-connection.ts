@@ -63,10 +63,7 @@ export class RemoteConnection {
   readonly client: TolerantClient;
   listener?: ConnectionListener;
   lastHeardAt = performance.now();
-  /**
-   * Until when the server may be busy with an aborted call, so that its silence does not fail a health check. Any
-   * message from the server clears it.
-   */
+  /** Until when an aborted call excuses the server's silence in a health check. Any message from it clears this. */
   busyUntil?: number;
   /** Why the transport closed. Unset while it is open. */
   closeReason?: ConnectionError;
@@ -188,10 +185,7 @@ export class RemoteConnection {
       .finally(() => this.pendingCalls.delete(slot));
   }
 
-  /**
-   * Waits for pending calls before a disconnect. Over Streamable HTTP each has its own request and may still be
-   * answered, so there is no limit. Other transports get only a moment.
-   */
+  /** Waits for pending calls before a disconnect: without limit if each has its own HTTP request, else briefly. */
   async drained(): Promise<void> {
     const empty = this.pendingCalls.whenEmpty();
     await (this.sharesOneStream ? settlesWithin(DRAIN_MS, empty) : empty);

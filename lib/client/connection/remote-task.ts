@@ -117,10 +117,7 @@ class AwaitedTask {
     }
   }
 
-  /**
-   * Reports a new status message as progress, which restarts the call's timeout. Any other answer restarts it too,
-   * unless the caller or the entry has set a timeout.
-   */
+  /** Restarts the call's timeout: by progress for a new status message, else only if the timeout is the default. */
   private report(): void {
     const { call, task } = this;
     const message = task.statusMessage;

@@ -8,10 +8,7 @@ const KEY_IN_PATH = /^(?=.*\d)(?=.*[a-z]).{16,}$/i;
 const PASSWORD_IN_URL = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
 const NAMED_SECRET = /(?:key|token|secret|password|bearer|basic)[=: ]+([^\s;&]+)/gi;
 
-/**
- * Replaces secrets in a server's text with `label`, also where they are quoted as in JSON or in a URL. Short values
- * are skipped, as they would match ordinary words.
- */
+/** Replaces secrets with `label`, also in their JSON and URL forms. It skips short ones, which would match words. */
 export function withoutSecrets(text: string, values: (string | undefined)[], label: string): string {
   if (text.length < MIN_SECRET_LENGTH) return text;
   const forms = values
@@ -61,10 +58,7 @@ const SECRET_PARAMETERS = [
   'code_verifier',
 ];
 
-/**
- * The credentials that one connection has sent lately. A server may quote one in the answer to another request, as it
- * does over HTTP+SSE, or in the error of a task.
- */
+/** The credentials that a connection has sent lately. A server may quote one later, over SSE or in a task's error. */
 export class SentCredentials {
   private readonly values = new RecentMap<string, true>(MAX_REMEMBERED);
 

@@ -237,9 +237,7 @@ export class Supervisor {
 /** The least time between two lists that change notifications cause. */
 const LIST_PAUSE_MS = 100;
 
-/**
- * Decides when one connection's tools are listed again. With `waitsForUse`, an expired list waits for the next call.
- */
+/** Decides when a connection's tools are listed again. With `waitsForUse`, an expired list waits for the next call. */
 class ListTrigger {
   private isDue = false;
   private isWanted = false;

@@ -95,11 +95,9 @@ export class TolerantClient extends Client {
   override request(request: { method: string; params?: JsonObject }, ...rest: unknown[]): Promise<never> {
     if (request.method === 'initialize') {
       this.hasSentInitialize = true;
-      return initialize(
-        request.params ?? {},
-        (params) =>
-          Reflect.apply(Client.prototype.request, this, [{ ...request, params }, ...rest]) as Promise<never>,
-      );
+      const send = (params: JsonObject): Promise<never> =>
+        Reflect.apply(Client.prototype.request, this, [{ ...request, params }, ...rest]) as Promise<never>;
+      return initialize(request.params ?? {}, send);
     }
     const args = request.method === 'tools/call' ? [request, UNCHECKED, ...rest] : [request, ...rest];
     return Reflect.apply(Client.prototype.request, this, args) as Promise<never>;
@@ -124,10 +122,7 @@ export class TolerantClient extends Client {
     return member ? { resultType, [member]: [], ttlMs: 0, cacheScope: 'private', _meta } : result;
   }
 
-  /**
-   * The tools that have an `x-mcp-header`. The SDK gets no others, since it checks them all in one turn of the event
-   * loop.
-   */
+  /** The tools with an `x-mcp-header`. The SDK gets no others, since checking them all would block the event loop. */
   private checkable(entries: unknown[]): Tool[] {
     if (this.getProtocolEra() !== 'modern') return [];
     const marked = entries.filter(isNamed).filter(({ inputSchema }) => hasHeaderMark(inputSchema));

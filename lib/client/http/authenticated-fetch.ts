@@ -120,8 +120,7 @@ export class AuthenticatedFetch {
         throw rateLimit;
       }
       const text = capped.text.bind(capped);
-      // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies the events of a
-      // stream.
+      // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies a stream's events.
       if (!capped.ok) return Object.assign(capped, { text: () => text().then(withPlainEscapes).then(hide) });
       return Object.assign(capped, { json: async () => repairServerMessage(JSON.parse(await text()), hide) });
     };

@@ -117,8 +117,7 @@ export class HttpTransport implements Transport {
       const answered = (): void => {
         errorWithoutId = undefined;
         resolve();
-        // The server should end the stream now. Give it time, since aborting would keep the socket from being
-        // reused.
+        // The server should end the stream now. Give it time, since an aborted socket cannot be reused.
         if (streams) closeTimer ??= setTimeout(abandon, CLOSE_GRACE_MS).unref();
       };
       this.openRequests.set(id, abandon);

@@ -37,10 +37,7 @@ export function refusalOf(error: unknown, inSession: boolean, id?: RequestId): u
   return isAnswer ? new ConnectionError(kind, message, { status, answer: repairError(said, String) }) : error;
 }
 
-/**
- * The JSON-RPC error inside an HTTP error, if it blames the request and not the connection. The SDK gets it as a
- * response.
- */
+/** The JSON-RPC error in an HTTP error, as a response for the SDK, if it blames the request, not the connection. */
 export function errorResponseIn(error: unknown, id: RequestId): JSONRPCMessage | undefined {
   const answer = remoteErrorOf(error);
   const isAboutRequest = answer?.code === INVALID_PARAMS || answer?.code === METHOD_NOT_FOUND;
@@ -101,10 +98,7 @@ export async function sendPastDraining(
   }
 }
 
-/**
- * How long to keep retrying. It is less than the call's timeout, so that the call fails with `UNAVAILABLE`, which says
- * that it did not run.
- */
+/** Less than the call's timeout, so that the call fails with `UNAVAILABLE`, which says that it did not run. */
 function retryTimeOf(call?: Call): number {
   if (!call) return Infinity;
   // A call that is past its first timeout has had that restarted, by progress or a question.

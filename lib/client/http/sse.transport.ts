@@ -47,8 +47,7 @@ export class SseTransport implements Transport {
     this.inner.onerror = (error) => {
       if (error instanceof UnauthorizedError) this.http.unauthorizedTransport = this.inner;
       this.onerror?.(error);
-      // The session ends with its stream, so close. Otherwise the SDK would open a new one and never initialize
-      // it.
+      // The session ends with its stream, so close, or the SDK would open a new one and never initialize it.
       if (error instanceof SseError) queueMicrotask(() => void this.close());
     };
   }

@@ -24,10 +24,7 @@ const TAIL_LENGTH = 4000;
 const TAIL_LINES = 20;
 const LAST_OUTPUT_MS = 200;
 
-/**
- * Stdio to a child process. Unlike the SDK's transport, it survives an oversized message, reports why the child ended,
- * and leaves no process behind.
- */
+/** Unlike the SDK's transport, it survives an oversized message, says why the child ended, and leaves no process. */
 export class ChildTransport implements Transport {
   onmessage?: Transport['onmessage'];
   onerror?: (error: Error) => void;

@@ -17,10 +17,7 @@ function killRunningTrees(): void {
   for (const tree of runningTrees) tree.signal('SIGKILL');
 }
 
-/**
- * A child process and its descendants, such as the real server behind `npx`. They share a process group, so a
- * signal also reaches those whose parent has died.
- */
+/** A child and its descendants, such as the server behind `npx`. A signal to their group reaches orphans too. */
 export class ProcessTree {
   readonly child: ChildProcessWithoutNullStreams;
   readonly exited: Promise<void>;
@@ -80,10 +77,7 @@ export class ProcessTree {
   }
 }
 
-/**
- * Passed on to every child. They hold no secrets, and `npx` and `uvx` fail without them on a network that has its
- * own certificate authority.
- */
+/** Every child gets these. They hold no secrets, and `npx` and `uvx` need them on a network with its own CA. */
 function certificatePaths(): NodeJS.ProcessEnv {
   const { NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE } = process.env;
   return withoutUndefined({ NODE_EXTRA_CA_CERTS, SSL_CERT_FILE, SSL_CERT_DIR, REQUESTS_CA_BUNDLE });

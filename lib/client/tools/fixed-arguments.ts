@@ -9,10 +9,7 @@ import type { FixedArguments } from '../server-entry.js';
 /** The keywords whose schemas describe the same object as the schema that holds them. */
 const SAME_OBJECT = ['allOf', 'anyOf', 'oneOf', 'then', 'else'];
 
-/**
- * An input schema without the fixed arguments. Throws if it lacks one, since a misspelt name would leave the real
- * argument open to callers.
- */
+/** Removes the fixed arguments. Throws if one is missing, since a misspelt name would leave the real one open. */
 export function withoutArguments(schema: JsonSchema, names: readonly string[]): JsonSchema {
   const missing = names.find((name) => !Object.hasOwn(Object(schema.properties), name));
   if (missing !== undefined)

@@ -19,10 +19,7 @@ export class LockedTools {
     return all?.sort((a, b) => a.length - b.length)[0];
   }
 
-  /**
-   * Throws unless the lock file has the tool as it is listed. If only the icons differ, they are dropped, since no
-   * model reads them.
-   */
+  /** Throws unless the lock file has the tool as listed. Changed icons are only dropped, since no model reads them. */
   admit(tool: Tool): Tool {
     const differences = this.differencesOf(tool);
     if (differences?.length === 0) return tool;
@@ -54,7 +51,7 @@ export function canonicalTool(tool: Tool): Tool {
   return withoutUndefined({ name, title, description, ...rest });
 }
 
-/** What a model, a host, or a user who approves a call would find changed in a tool. It quotes none of the server's text. */
+/** What a model, a host, or an approving user would find changed in a tool. It quotes none of the server's text. */
 export function differencesBetween(before: Tool, after: Tool): string[] {
   const [old, now] = [canonicalTool(before), canonicalTool(after)];
   const differs = (part: (tool: Tool) => unknown): boolean =>

@@ -28,10 +28,7 @@ import { OVERSIZED } from '../connection/message-limits.js';
 
 const SMALLEST_BLOCK_BYTES = JSON.stringify(textBlock('')).length;
 
-/**
- * Maps a server's answer to `tools/call`. With `servedAs`, resource links are rewritten to the gateway's URIs for that
- * server.
- */
+/** Maps a server's answer to `tools/call`. With `servedAs`, resource links get the gateway's URIs for that server. */
 export async function remoteResult(
   answer: unknown,
   call: Call,
@@ -116,10 +113,7 @@ export function remoteFailure(error: unknown, call: Call): ToolError {
   return new ToolError(`${displayName} failed: ${message}`, { cause: error });
 }
 
-/**
- * Whether an HTTP error only wraps the server's JSON-RPC error. Other statuses say something about the connection or
- * the sign-in.
- */
+/** Whether an HTTP error only wraps a JSON-RPC error. Other statuses are about the connection or the sign-in. */
 function wrapsAnswer({ kind, status, answer }: ConnectionError): boolean {
   return answer !== undefined && (status === 500 || status === 424 || (kind === 'refused' && status !== 429));
 }

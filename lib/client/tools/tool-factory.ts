@@ -32,18 +32,13 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly perUser?: unknown;
   /** With a `lockFile`, the only tools that are let in. */
   readonly locked?: LockedTools;
-  /**
-   * The app's policy. Tools are bound to it as they are made, or the registry would bind thousands in one turn of the
-   * event loop.
-   */
+  /** Tools are bound to it as they are made, or the registry would bind thousands in one turn of the event loop. */
   readonly policy?: Policy;
   /** Resolves to the server's answer, unchecked. */
   send(request: RemoteRequest, call: Call): Promise<unknown>;
 }
 
-/**
- * Makes a server's tools. Equal entries share one tool, and equal schemas one validator, however many users list them.
- */
+/** Makes a server's tools. Equal entries share a tool, and equal schemas a validator, however many users list them. */
 export class ToolFactory {
   readonly names: ToolNames;
   private readonly rulesFor: (name: string) => ToolRules;
@@ -96,9 +91,7 @@ export class ToolFactory {
     return createTool(operation, this.source.policy);
   }
 
-  /**
-   * A placeholder with the rules that hold for all of the server's tools. A caller has to pass it to get their list.
-   */
+  /** A placeholder with the rules for all of the server's tools. A caller has to pass it to get their list. */
   get listPlaceholder(): ToolCallback {
     return (this.forList ??= this.placeholder(`${this.source.name}__tools`, undefined, this.rulesFor('*')));
   }

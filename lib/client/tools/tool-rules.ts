@@ -14,10 +14,7 @@ import {
 /** All the rules for one tool. The decorators stay in groups, one from the entry and one from each override. */
 export type ToolRules = Omit<ToolOverride, 'name' | 'decorators'> & { decorators: Decorators[] };
 
-/**
- * Makes the function that gives all the rules for one tool. Restrictions add up. Where two overrides set one thing,
- * that under the tool's own name wins, and otherwise the first.
- */
+/** Merges a tool's rules. Restrictions add up. For the rest, the override under its own name wins, else the first. */
 export function rulesOf(server: AccessRules & { tools?: ToolOverrides }): (name: string) => ToolRules {
   const overrides = Object.entries(server.tools ?? {}).map(([pattern, override]) => ({
     pattern,
@@ -119,7 +116,7 @@ export function possibleRenames(
   return (name) => (Object.hasOwn(tools, name) || include.includes(name) ? undefined : why);
 }
 
-/** Names the patterns that match none of a server's tools. A misspelt one would otherwise restrict nothing, in silence. */
+/** Names the patterns that match none of a server's tools. A misspelt one would silently restrict nothing. */
 export function unmatchedWarning(
   names: ReadonlySet<string>,
   { include = [], exclude = [], tools = {} }: Selection & { tools?: object },

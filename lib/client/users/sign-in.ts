@@ -160,10 +160,7 @@ class SignIn {
     }
   }
 
-  /**
-   * Runs one step at a time. Two at once would each make a verifier, or spend one code twice, for which a server
-   * revokes the grant.
-   */
+  /** Two steps at once would each make a verifier, or spend one code twice, for which a server revokes the grant. */
   private inOrder(step: () => Promise<void>): Promise<void> {
     const done = this.lastStep.then(step);
     this.lastStep = done.catch(ignore);

@@ -31,10 +31,7 @@ interface PooledClient {
   holders: number;
   /** The pool's count of uses at its last one. */
   lastUse: number;
-  /**
-   * Whether a caller has used the client. Until then nobody holds a list that could be stale, so changes are not
-   * announced.
-   */
+  /** Whether a caller has used the client. Until then nobody has a list to go stale, so no change is announced. */
   hasBeenSeen: boolean;
 }
 
@@ -81,7 +78,7 @@ export class UserPool {
     return key ? this.topicFor(key) : undefined;
   }
 
-  /** A tool that one of the caller's open clients lists. Nothing is opened, and no function of the entry but `key` runs. */
+  /** A tool that one of the caller's open clients lists. It opens nothing, and runs only the entry's `key`. */
   knownTool(caller: Caller, name: string): ToolCallback | undefined {
     for (const { client } of this.byKey.get(this.keyOf(caller) ?? '')) {
       const tool = client.catalog.list.get(name);
@@ -144,9 +141,7 @@ export class UserPool {
     }
   }
 
-  /**
-   * The user's open client for this `env`. A child's environment cannot change, so a new token in it needs a new child.
-   */
+  /** The user's open client for this `env`. A child's environment is fixed, so a new token needs a new child. */
   private memberFor(key: string, { env }: UserCredentials): PooledClient | undefined {
     for (const member of this.byKey.get(key)) if (isSameEnv(member.env, env)) return member;
     return undefined;

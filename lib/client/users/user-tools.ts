@@ -17,10 +17,7 @@ export class UserTools implements PerUserTools {
   readonly sourcesChanged$ = new Subject<void>();
   /** Sorted by name. If two servers give a tool the same name, the first wins. */
   private servers: RemoteServer[] = [];
-  /**
-   * The clients that did not connect within `connectTimeoutMs`. Their user's lists do not wait for them again until
-   * they have listed their tools.
-   */
+  /** The clients that missed `connectTimeoutMs`. Nothing waits for them again until they have listed their tools. */
   private readonly slow = new WeakSet<RemoteClient>();
 
   get isUsed(): boolean {
@@ -138,10 +135,7 @@ export class UserTools implements PerUserTools {
   }
 }
 
-/**
- * Checks the scopes and guards before a connection is opened, so that a refused caller cannot evict another user's
- * connection.
- */
+/** Checks scopes and guards before a connection opens, so that a refused caller cannot evict another user's. */
 async function refusalOf(
   placeholder: ToolCallback,
   args: unknown,

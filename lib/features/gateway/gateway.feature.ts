@@ -29,7 +29,7 @@ import { Gateway } from './gateway.js';
 /** Declared whatever the remote servers have, since they may be down, or differ from user to user. */
 const CAPABILITIES = { resources: { listChanged: true }, prompts: { listChanged: true }, completions: {} };
 
-/** Serves the remote servers that have `expose` onward. It is there in every app, since a server may be added at any time. */
+/** Serves the remote servers that have `expose` onward. Every app has it, since a server may be added at any time. */
 export const feature: FeatureDefinition<{ server?: { stateSecret?: string } }> = {
   create(app, { server }) {
     const gateway = new Gateway(app.info.name, server?.stateSecret);
@@ -71,10 +71,7 @@ type List = 'listResources' | 'listResourceTemplates' | 'listPrompts';
 /** They go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
 const MAX_INSTRUCTIONS_LENGTH = 16_000;
 
-/**
- * The resources, prompts and instructions of remote servers, as one endpoint serves them. It translates between their
- * URIs and names and the gateway's.
- */
+/** The remote resources, prompts and instructions that one endpoint serves, under the gateway's URIs and names. */
 export class GatewayContent implements ContentSource {
   constructor(
     private readonly gateway: Gateway,
@@ -97,9 +94,8 @@ export class GatewayContent implements ContentSource {
       const text = await perform(source.served('instructions'), {}, caller).catch(ignore);
       const names =
         source.namePrefix && ` The names of its tools and prompts begin with ${quote(source.namePrefix)}.`;
-      return text
-        ? [`From the server ${quote(source.name)}.${names}\n\n${cut(text, MAX_INSTRUCTIONS_LENGTH)}`]
-        : [];
+      if (!text) return [];
+      return [`From the server ${quote(source.name)}.${names}\n\n${cut(text, MAX_INSTRUCTIONS_LENGTH)}`];
     });
     return (await Promise.all(parts)).flat();
   }

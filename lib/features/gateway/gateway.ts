@@ -86,7 +86,7 @@ class LoopGuard implements Relay {
     return kept;
   }
 
-  /** The `_meta` to send a client's call on with. Throws if it has been here before, as it can while lists are stale. */
+  /** The `_meta` to send a client's call on with. Throws if it has been here before, as it can with stale lists. */
   metaFor({ options, operation }: Call): JsonObject | undefined {
     if (!options.mcpRequest) return undefined;
     const { meta } = options.mcpRequest;

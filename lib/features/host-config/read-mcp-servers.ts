@@ -170,10 +170,7 @@ type Warn = (message: string) => void;
 
 const textAt = (values: unknown, name: string): string | undefined => at(values, name) as string | undefined;
 
-/**
- * The values of one entry, with their variables filled in. A value that is no string, number or boolean is left as
- * it is, so that `checkEntry` reports it.
- */
+/** Fills in the variables of one entry. A value of the wrong type is left as it is, for `checkEntry` to report. */
 class EntryValues {
   /** Whether a variable was taken from the entry's `env` or `envFile`. */
   usedOwnEnv = false;
@@ -265,7 +262,7 @@ class EntryValues {
   }
 }
 
-/** Matches `${…}`, `{env:…}` or `{file:…}`, and `$NAME`. A default value may hold further references, one level deep. */
+/** Matches `${…}`, `{env:…}` or `{file:…}`, and `$NAME`. A default may hold references, one level deep. */
 const REFERENCE = /\$\{((?:\$\{[^}]*\}|[^}])*)\}|\{((?:env|file):[^{}]*)\}|\$([A-Za-z_]\w*)/g;
 const BARE = /\$([A-Za-z_]\w*)/g;
 const VARIABLE = /^(env:)?([A-Za-z_]\w*)(?::-(.*))?$/s;

@@ -149,10 +149,7 @@ function textOr(value: unknown, fallback: string): string {
 /** A host's verdict on the tools that match a glob. Of several rules, the last that matches decides. */
 type ToolRule = readonly [pattern: string, effect: 'allow' | 'ask' | 'deny'];
 
-/**
- * Turns a rule on a host's full names, such as `mcp__shop__drop_*`, into rules on the names that follow `prefix`.
- * A rule for another server gives none.
- */
+/** Turns a rule on full names, such as `mcp__shop__drop_*`, into rules on what follows `prefix`, if it can match. */
 function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
   const orSkipStar = (rest: string): string[] => (rest.startsWith('*') ? [rest, rest.slice(1)] : [rest]);
   let rests = [pattern.replace(/\*+/g, '*')];
@@ -166,10 +163,7 @@ function underPrefix(prefix: string, [pattern, effect]: ToolRule): ToolRule[] {
   return rests.filter(Boolean).map((rest) => [rest, effect]);
 }
 
-/**
- * Turns rules into `include` and `exclude`. Those cannot express an exception to a narrower glob than `*`, so such a
- * tool stays excluded.
- */
+/** Turns rules into `include` and `exclude`. A tool excepted from a denied glob other than `*` stays excluded. */
 export function filterOf(rules: readonly ToolRule[]): Selection {
   let include: Set<string> | undefined;
   const exclude = new Set<string>();
@@ -252,10 +246,7 @@ export function ignoredKeys(config: unknown, given: JsonObject): string[] {
   });
 }
 
-/**
- * Warns of restrictions in the host's other settings files. Those are often one developer's own, so they are not
- * applied.
- */
+/** Warns of restrictions in the host's other settings files. Those are often personal, so they are not applied. */
 export function ignoredSettings(host: Host, name: string): string[] {
   const files = (host.settingsFiles ?? []).filter((file) => existsSync(resolve(host.workspace, file)));
   return files.flatMap((file) => {
