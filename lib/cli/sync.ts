@@ -78,7 +78,7 @@ function unlessInterrupted<Result>(work: Promise<Result>): Promise<Result> {
 }
 
 /** One line for each difference in meaning. How the files are spelt or ordered makes none. */
-export function changesBetween(before: Lock, after: Lock): string[] {
+function changesBetween(before: Lock, after: Lock): string[] {
   return [...new Set([...before.keys(), ...after.keys()])].sort().flatMap((name) => {
     const [old, now] = [before.get(name), after.get(name)];
     const changes = !now
@@ -113,7 +113,7 @@ function changesOf(old: LockedServer, now: LockedServer): string[] {
 }
 
 /** Throws, before any server is asked, if the file cannot go there. `option` is the way to choose another place. */
-export function checkPlace(file: string, option: string): void {
+function checkPlace(file: string, option: string): void {
   if (!existsSync(dirname(file)))
     throw new Error(
       `There is no folder ${resolve(dirname(file))}. Create it, or name another file with ${option}.`,
@@ -126,12 +126,12 @@ export function checkPlace(file: string, option: string): void {
 }
 
 /** Whether a file has this text, leaving aside the byte order mark and line ends that an editor or Git may give it. */
-export function hasText(file: string, text: string): boolean {
+function hasText(file: string, text: string): boolean {
   return existsSync(file) && new TextDecoder().decode(readFileSync(file)).replaceAll('\r\n', '\n') === text;
 }
 
 /** Replaces no file until all are written in full, so that a full disk leaves the old ones whole. */
-export function replaceFiles(texts: ReadonlyMap<string, string>): void {
+function replaceFiles(texts: ReadonlyMap<string, string>): void {
   const draftOf = (file: string): string => `${file}.${process.pid}.tmp`;
   try {
     for (const [file, text] of texts) writeFileSync(draftOf(file), text);

@@ -72,7 +72,7 @@ type List = 'listResources' | 'listResourceTemplates' | 'listPrompts';
 const MAX_INSTRUCTIONS_LENGTH = 16_000;
 
 /** The remote resources, prompts and instructions that one endpoint serves, under the gateway's URIs and names. */
-export class GatewayContent implements ContentSource {
+class GatewayContent implements ContentSource {
   constructor(
     private readonly gateway: Gateway,
     private readonly policy: Policy,
