@@ -1,6 +1,5 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import type { AuthProvider, OAuthClientProvider, Transport } from '@modelcontextprotocol/client';
-import picomatch from 'picomatch';
 import { z } from 'zod';
 import {
   type Caller,
@@ -14,6 +13,7 @@ import type { Decorators } from '../call/operation.js';
 import { aFunction, checkOptions, count, milliseconds, options, texts } from '../support/check-options.js';
 import { isObject } from '../support/json.js';
 import { quote } from '../support/text.js';
+import { isGlob } from '../tool/tool-filter.js';
 import { commonOptions, confirmOption, toolName } from '../tool/tool.options.js';
 
 /** Which of a remote server's tools the app takes, and how. */
@@ -285,8 +285,7 @@ function checkNewNames(overrides: Record<string, { name?: string }>, context: z.
     if (name === undefined) continue;
     const refuse = (message: string): void =>
       context.addIssue({ code: 'custom', path: [key, 'name'], message });
-    if (picomatch.scan(key).isGlob)
-      refuse("a glob may match several tools. Give the name under one tool's own");
+    if (isGlob(key)) refuse("a glob may match several tools. Give the name under one tool's own");
     else if (taken.has(name)) refuse(`another tool has the name ${quote(name)} already. Change one`);
     taken.add(name);
   }

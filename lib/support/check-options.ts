@@ -28,7 +28,8 @@ export const scopes = z.array(
 
 /** Throws an error that names each wrong option. It never repeats a value, which may be a secret. */
 export function checkOptions(schema: z.ZodType, value: unknown): void {
-  const issues = schema.safeParse(value).error?.issues;
+  // Options are checked about once, so the parser that Zod would compile costs more than it saves.
+  const issues = schema.safeParse(value, { jitless: true }).error?.issues;
   if (!issues) return;
   const lines = issues.map(({ path, message }) =>
     path.length > 0 ? `${path.join('.')}: ${message}` : message,

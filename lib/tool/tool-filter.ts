@@ -1,8 +1,8 @@
-import picomatch from 'picomatch';
 import { z } from 'zod';
 import { CONTEXT_ONLY_KEYS, type Definition } from '../call/call.types.js';
 import { checkOptions, options, texts } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
+import loadPicomatch from './glob-packages.cjs';
 import type { ToolCallback } from './tool.types.js';
 
 /** Chooses tools. A tool must match every field that is given. */
@@ -91,11 +91,15 @@ export type Selection = Partial<Record<'include' | 'exclude', readonly string[]>
 export function selection({ include, exclude = [] }: Selection): (name: string) => boolean {
   const flat = (text: string): string => text.replace(/[/\\\n\r\u2028\u2029.]/g, encodeCharacter);
   const matcher = (patterns: readonly string[]): ((name: string) => boolean) => {
-    const matches = picomatch(patterns.map(flat), { nonegate: true });
+    const matches = loadPicomatch()(patterns.map(flat), { nonegate: true });
     return (name) => patterns.includes(name) || matches(flat(name));
   };
   const [included, excluded] = [include && matcher(include), matcher(exclude)];
   return (name) => (included?.(name) ?? true) && !excluded(name);
+}
+
+export function isGlob(pattern: string): boolean {
+  return loadPicomatch().scan(pattern).isGlob;
 }
 
 /** Maps a character that globs treat specially to one in the private use area, which they match literally. */

@@ -1,8 +1,7 @@
-import picomatch from 'picomatch';
 import type { Confirmation } from '../../call/call.types.js';
 import type { Decorators } from '../../call/operation.js';
 import { quote } from '../../support/text.js';
-import { type Selection, selection } from '../../tool/tool-filter.js';
+import { isGlob, type Selection, selection } from '../../tool/tool-filter.js';
 import { couldStartWith, looksAltered, modelSafeName } from '../../tool/tool-name.js';
 import {
   type AccessRules,
@@ -109,7 +108,7 @@ export function possibleRenames(
 ): ((name: string) => string | undefined) | undefined {
   const [lost] = Object.entries(tools).flatMap(([key, { scopes, decorators, confirm, fixed = {} }]) => {
     const restricts = scopes?.length || decorators?.length || confirm || Object.keys(fixed).length > 0;
-    return restricts && !names.has(key) && !picomatch.scan(key).isGlob ? [key] : [];
+    return restricts && !names.has(key) && !isGlob(key) ? [key] : [];
   });
   if (lost === undefined) return undefined;
   const why = `the rule for ${quote(lost)} matches no tool, and this may be that tool under a new name. Correct or remove the rule, or name this tool in include.`;
