@@ -27,9 +27,9 @@ export const scopes = z.array(
 );
 
 /** Throws an error that names each wrong option. It never repeats a value, which may be a secret. */
-export function checkOptions(schema: z.ZodType, value: unknown): void {
-  // Options are checked about once, so the parser that Zod would compile costs more than it saves.
-  const issues = schema.safeParse(value, { jitless: true }).error?.issues;
+export function checkOptions(schema: z.ZodType, value: unknown, isFrequent = false): void {
+  // For options that are checked once, the parser that Zod would compile costs more than it saves.
+  const issues = schema.safeParse(value, { jitless: !isFrequent }).error?.issues;
   if (!issues) return;
   const lines = issues.map(({ path, message }) =>
     path.length > 0 ? `${path.join('.')}: ${message}` : message,

@@ -51,7 +51,7 @@ export const filterShape = { source: z.string(), tags: z.array(z.string()), incl
 export function optionsCheck(owner: string, shape: z.ZodRawShape): (given: unknown) => void {
   const passed = [...CALL_KEYS, ...CONTEXT_ONLY_KEYS].map((key) => [key, z.unknown()] as const);
   const schema = options({ ...shape, ...Object.fromEntries(passed) }).partial();
-  return (given) => withErrorPrefix(owner, () => checkOptions(schema, given));
+  return (given) => withErrorPrefix(owner, () => checkOptions(schema, given, true));
 }
 
 const checkListFilter = optionsCheck('list', filterShape);
