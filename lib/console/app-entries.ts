@@ -55,12 +55,8 @@ export class AppEntries {
 
   private ofTool(tool: ToolCallback): Entry {
     const { operation } = bindTool(tool, 'served', this.app.policy);
-    const entry = this.entry(
-      'tool',
-      tool.name,
-      operation,
-      servedTool(tool, 'modern', undefined, this.app.features),
-    );
+    const listed = servedTool(tool, 'modern', undefined, this.app.features);
+    const entry = this.entry('tool', tool.name, operation, listed);
     if (tool.expose) return entry;
     const whyHidden =
       tool.source === LOCAL

@@ -46,10 +46,7 @@ export function unlessDirect({ headers, socket }: PlatformRequest): Denial | und
   return isDirect ? undefined : NOT_DIRECT;
 }
 
-/**
- * Refuses a request unless the console's page has sent it. The app's CORS settings may let any site send the page's
- * header, so the origin is checked as well.
- */
+/** Refuses what the console's page has not sent. CORS may let any site send its header, so the origin counts too. */
 export function unlessFromPage({ headers }: PlatformRequest): Denial | undefined {
   const { origin, 'sec-fetch-site': site } = headers;
   // Browsers say `sec-fetch-site` only over HTTPS and to localhost. It holds even if a proxy has changed the host.

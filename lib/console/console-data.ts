@@ -7,6 +7,7 @@ import type { McpConnections, McpServerStatus, RemoteServers } from '../client/m
 import type { RemoteServer } from '../client/remote-server.js';
 import type { ServerEntry } from '../client/server-entry.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
+import { attempt } from '../schema/dto/metadata.js';
 import type { ServedApp } from '../server/endpoint-catalog.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { traceOf } from '../support/log.js';
@@ -15,7 +16,6 @@ import { AppEntries } from './app-entries.js';
 import {
   type CallRecord,
   type Catalog,
-  type Details,
   type EndpointInfo,
   type LiveState,
   MAX_CALLS,
@@ -36,7 +36,7 @@ interface Watched {
 export class ConsoleData {
   private readonly boot = randomUUID();
   private readonly calls: CallLog;
-  private readonly entries: AppEntries;
+  readonly entries: AppEntries;
   private toolChanges = 0;
 
   constructor(
@@ -60,10 +60,6 @@ export class ConsoleData {
       entries: await this.entries.all(connections.status()),
       recordsArguments: this.recordsArguments,
     };
-  }
-
-  details(kind: string | null, key: string): Details | undefined {
-    return this.entries.details(kind, key);
   }
 
   /** `after` is the id of the page's last call. It is ignored if `boot` shows that the app has restarted. */
@@ -205,24 +201,17 @@ function isConnectionError(error: unknown): boolean {
 }
 
 function argumentsOf(event: ToolCallEvent): string {
-  try {
-    return truncated(toJsonText(event.arguments), MAX_TEXT);
-  } catch {
-    return 'They cannot be written as JSON.';
-  }
+  return truncated(attempt(() => toJsonText(event.arguments)) ?? 'They cannot be written as JSON.', MAX_TEXT);
 }
 
 /** The variables and headers to mask. The values of others, such as `NODE_ENV`, also occur in ordinary text. */
 const SECRET_NAME = /auth|key|token|secret|pass|cookie|credential|session|dsn/i;
 
+type SecretHolders = { url?: string; headers?: unknown; env?: unknown; args?: string[] };
+
 /** The secrets in a server's entry. They must not reach the page, even if the server or a tool's error repeats them. */
 function secretsOf(entry: ServerEntry): string[] {
-  const {
-    url,
-    headers,
-    env,
-    args = [],
-  } = entry as { url?: string; headers?: unknown; env?: unknown; args?: string[] };
+  const { url, headers, env, args = [] } = entry as SecretHolders;
   const named = [headers, env].filter(isObject).flatMap((values) => Object.entries(values));
   const texts = named.flatMap(([name, value]) => (typeof value === 'string' ? [[name, value] as const] : []));
   const address = url === undefined ? undefined : new URL(url);

@@ -108,7 +108,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
       case 'GET catalog':
         return data.catalog(this.path);
       case 'GET details':
-        return { details: data.details(query.get('kind'), query.get('key') ?? '') };
+        return { details: data.entries.details(query.get('kind'), query.get('key') ?? '') };
       case 'GET state':
         return data.state(query.get('boot'), Number(query.get('after')));
       case 'POST reconnect':

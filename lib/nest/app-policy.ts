@@ -1,24 +1,29 @@
 import type { Type } from '@nestjs/common';
-import type { ToolMiddleware } from '../call/call.types.js';
+import { checkAccess } from '../call/call-chain.js';
+import type { Caller, Definition, ToolMiddleware } from '../call/call.types.js';
 import type { EnhancerSteps, Invoker, Operation, Step } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
 import { middlewareStep } from '../call/steps.js';
 import { messageOf } from '../support/errors.js';
+import { withoutUndefined } from '../support/json.js';
+import { logFailure } from '../support/log.js';
 import type { ToolCallback } from '../tool/tool.types.js';
 import type { AppEnhancers, Supplier } from './pipeline/app-enhancers.js';
 import { type MethodTarget, targetsOf } from './pipeline/method-target.js';
-import { enhancerSteps } from './pipeline/pipeline.js';
-import { Visibility, type VisibilityRules } from './visibility.js';
+import { enhancerSteps, guardsOnly } from './pipeline/pipeline.js';
 
 /** One entry of the `middleware` option: a provider's class, an object, or a function. */
 export type MiddlewareEntry = Type<ToolMiddleware> | ToolMiddleware | ToolMiddleware['use'];
 
 /** The settings that a policy is made of. */
-export interface PolicySettings {
+interface PolicySettings {
   readonly middleware?: readonly MiddlewareEntry[];
   readonly skipInterceptors?: readonly Type[];
-  readonly server?: VisibilityRules;
+  readonly server?: {
+    readonly visible?: (definition: Definition, caller: Caller) => boolean | Promise<boolean>;
+    readonly visibilityGuards?: readonly Type[];
+  };
 }
 
 /** The part of a `Feature` that concerns the app's tools and their calls. */
@@ -44,6 +49,7 @@ export class AppPolicy implements Policy {
   readonly boundClasses = new Set<Type>();
   /** What to look up at boot. Gone after that: a later tool looks its own enhancers up when first called. */
   private unprepared?: (() => Promise<unknown>)[] = [];
+  private readonly visibilitySteps = new WeakMap<Operation, Step[]>();
 
   constructor(
     readonly runtime: Runtime,
@@ -52,9 +58,8 @@ export class AppPolicy implements Policy {
   ) {
     const { middleware = [], server = {} } = settings;
     const hides = server.visible || server.visibilityGuards?.length;
-    const visibility = hides ? new Visibility(server, enhancers, this) : undefined;
     this.middleware = middleware.map((entry, index) => this.stepOf(entry, `middleware.${index}`));
-    this.shows = visibility?.shows.bind(visibility);
+    this.shows = hides ? this.isVisible.bind(this) : undefined;
   }
 
   featureSteps(operation: Operation, checkInput: Invoker): Step[] {
@@ -85,6 +90,35 @@ export class AppPolicy implements Policy {
     const lookups = this.unprepared ?? [];
     this.unprepared = undefined;
     for (const lookUp of lookups) await lookUp();
+  }
+
+  /** If a rule throws, the item is hidden. Returns a promise only if a rule does, to keep the usual case fast. */
+  private isVisible(operation: Operation, { request, auth, skipGuards }: Caller): boolean | Promise<boolean> {
+    const types = this.settings.server?.visibilityGuards;
+    const caller = withoutUndefined({ request, auth, skipGuards });
+    if (!types?.length || skipGuards) return this.askVisibleOption(operation, caller);
+    const access =
+      this.visibilitySteps.get(operation) ??
+      targetsOf(operation).map((target) => guardsOnly(target, this.enhancers.guardsAmong(types, target)));
+    this.visibilitySteps.set(operation, access);
+    // The guards come first, since one of them may put the user on the request.
+    return checkAccess({ operation, policy: this, access }, {}, caller).then(
+      ({ refusal }) => !refusal && this.askVisibleOption(operation, caller),
+    );
+  }
+
+  private askVisibleOption({ definition }: Operation, caller: Caller): boolean | Promise<boolean> {
+    const { server } = this.settings;
+    const hide = (error: unknown): false => {
+      logFailure(this.runtime.log, `server.visible failed, so "${definition.name}" is hidden`, error);
+      return false;
+    };
+    try {
+      const verdict = server?.visible ? server.visible(definition, caller) : true;
+      return typeof verdict === 'boolean' ? verdict : Promise.resolve(verdict).then(Boolean, hide);
+    } catch (error) {
+      return hide(error);
+    }
   }
 
   private stepsFor(target: MethodTarget): EnhancerSteps {

@@ -167,10 +167,7 @@ function ownDeclarations(type: object): Declaration[] {
   return (Reflect.getOwnMetadata(DECLARATIONS, type) as Declaration[] | undefined) ?? [];
 }
 
-/**
- * For a static method, Nest's parameter decorators write to the global `Function`. That entry is removed, or a static
- * method of the same name in another class would find it.
- */
+/** For a static method, Nest writes to the global `Function`. Remove that, or a namesake elsewhere would find it. */
 function takeRouteArguments(holder: object, key: string): RouteArgument[] {
   if (!Reflect.hasOwnMetadata(NEST.routeArguments, holder.constructor, key)) return [];
   const found = routeArgumentsOf(holder.constructor, key);

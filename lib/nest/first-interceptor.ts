@@ -55,14 +55,8 @@ export class McpToolsInterceptor implements NestInterceptor {
       if (!skips) continue;
       const handler = type.prototype.handle as Method;
       const enhancers = { ...byKind(() => []), interceptors: declaredEnhancers(type, handler).interceptors };
-      const target = {
-        type,
-        handler,
-        key: 'handle',
-        owner: { provider, module: provider.host },
-        parameters: [],
-        enhancers,
-      };
+      const owner = { provider, module: provider.host };
+      const target = { type, handler, key: 'handle', owner, parameters: [], enhancers };
       this.endpoints.set(type, { skips, resolve: this.enhancers.resolverFor(target, []).resolve });
     }
   }

@@ -6,7 +6,7 @@ import type { ToolCallback } from '../tool/tool.types.js';
 import { operationsOf } from './method.operations.js';
 
 /** Collects the objects of a `MethodToolCallbackProvider`. */
-export interface MethodToolCallbackProviderBuilder {
+interface MethodToolCallbackProviderBuilder {
   /** Adds objects that have `@Tool` methods. Their classes need no `@EnableTool`. */
   toolObjects(...objects: object[]): this;
   build(): MethodToolCallbackProvider;

@@ -1,6 +1,7 @@
 /// <reference types="reflect-metadata" />
 import { All, type NestInterceptor, UseFilters, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import * as constants from '@nestjs/common/constants.js';
+import type { Decorators } from '../call/operation.js';
 import { assertInternal } from '../support/errors.js';
 
 /** Builds the path of a route from its parts, for Nest's router and for Swagger. */
@@ -25,8 +26,6 @@ export const NEST = {
   sse: key('SSE_METADATA'),
   modulePath: key('MODULE_PATH'),
 } as const;
-
-export const GUARDS_KEY = NEST.guards;
 
 /** The keys whose values are lists of enhancers. */
 export const ENHANCER_KEYS: readonly unknown[] = [NEST.guards, NEST.interceptors, NEST.pipes, NEST.filters];
@@ -69,10 +68,7 @@ export function isNestKey(key: unknown): boolean {
 
 /** The decorated parameters of a method, including those that it inherits. */
 export function routeArgumentsOf(type: object, method: string): RouteArgument[] {
-  const stored = (Reflect.getMetadata(NEST.routeArguments, type, method) ?? {}) as Record<
-    string,
-    RouteArgument
-  >;
+  const stored: Record<string, RouteArgument> = Reflect.getMetadata(NEST.routeArguments, type, method) ?? {};
   // Each key is `<kind>:<index>`.
   return Object.entries(stored).map(([slot, argument]) => ({ ...argument, kind: slot.split(':')[0] ?? '' }));
 }
@@ -97,29 +93,32 @@ export function prependInterceptor(controller: object, interceptor: NestIntercep
   Reflect.defineMetadata(NEST.interceptors, [interceptor, ...others], controller);
 }
 
-/**
- * Applies decorators from an option to a method, in the order listed. Their metadata is put on the class too, since an
- * app's guard may look for its `@Public()` in either place.
- */
+/** Decorates a method in the order listed, and copies the metadata to the class, where a guard may also look for it. */
 export function decorateMethod(
   type: { prototype: object },
   name: string,
-  decorators: readonly (MethodDecorator | ClassDecorator)[],
+  decorators: Decorators,
   staysOnMethod: (key: unknown) => boolean = () => false,
 ): void {
   const { prototype } = type;
   const descriptor = Object.getOwnPropertyDescriptor(prototype, name) as PropertyDescriptor;
   // Reversed, since `Reflect.decorate` starts with the last.
-  const decorated = Reflect.decorate(
-    [...decorators].reverse() as MethodDecorator[],
-    prototype,
-    name,
-    descriptor,
-  );
+  const reversed = decorators.toReversed() as MethodDecorator[];
+  const decorated = Reflect.decorate(reversed, prototype, name, descriptor);
   Object.defineProperty(prototype, name, decorated);
   const method = decorated.value as object;
   for (const key of Reflect.getOwnMetadataKeys(method) as unknown[])
     if (!staysOnMethod(key)) Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), type);
+}
+
+/** What decorators would put on a route: whether a guard, and the keys of the metadata that is not Nest's own. */
+export function effectsOf(decorators: Decorators): { hasGuard: boolean; appKeys: unknown[] } {
+  class Probe {
+    handle(): void {}
+  }
+  decorateMethod(Probe, 'handle', decorators);
+  const keys: unknown[] = Reflect.getOwnMetadataKeys(Probe.prototype.handle);
+  return { hasGuard: keys.includes(NEST.guards), appKeys: keys.filter((key) => !isNestKey(key)) };
 }
 
 /** In CommonJS a missing export is `undefined`, and nothing is ever stored under that. */

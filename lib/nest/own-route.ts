@@ -31,10 +31,7 @@ interface OwnRoute<Service> {
   handle(service: Service, request: never, reply: never): Promise<void>;
 }
 
-/**
- * The controller of a route that this package mounts, such as an endpoint or the console. It is behind the app's
- * middleware and enhancers, and writes its own response.
- */
+/** The controller of an endpoint or the console. It passes the app's middleware and enhancers, and answers itself. */
 export function ownController<Service>(route: OwnRoute<Service>): Type {
   @Controller({ path: route.path, version: VERSION_NEUTRAL })
   class OwnController {
@@ -60,7 +57,8 @@ export function ownController<Service>(route: OwnRoute<Service>): Type {
   return OwnController;
 }
 
-function unchanged(this: ServerResponse): ServerResponse {
+/** A chainable method that does nothing. */
+export function unchanged<Self>(this: Self): Self {
   return this;
 }
 
@@ -185,8 +183,17 @@ function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean)
   return handler !== undefined && test(handler);
 }
 
-interface Fastify {
+/** The parts of a Fastify instance that we use. Each caller types its own hook. */
+export interface Fastify {
+  addHook(name: 'onRequest' | 'onRoute', hook: (...parts: never[]) => unknown): void;
   addConstraintStrategy(strategy: object): void;
+  findRoute(route: { method: string; url: string }): { params: object } | null;
+  ready(): PromiseLike<unknown>;
+}
+
+/** `undefined` on any other platform. */
+export function fastifyOf(adapter: HttpServer): Fastify | undefined {
+  return adapter.getType() === 'fastify' ? (adapter.getInstance() as Fastify) : undefined;
 }
 
 /**
@@ -195,8 +202,7 @@ interface Fastify {
  * constraint sees a request that early, so this adds one that constrains nothing.
  */
 export function ignoreTrailingSlash(adapter: HttpServer, isEndpoint: (path: string) => boolean): void {
-  if (adapter.getType() !== 'fastify') return;
-  (adapter.getInstance() as Fastify).addConstraintStrategy({
+  fastifyOf(adapter)?.addConstraintStrategy({
     name: 'mcpTrailingSlash',
     // Without this, the router asks only those constraints that some route has.
     mustMatchWhenDerived: true,

@@ -1,7 +1,7 @@
 import { IncomingMessage, ServerResponse } from 'node:http';
 import type { HttpServer } from '@nestjs/common';
 import { assertInternal, assertMethods } from '../support/errors.js';
-import { type ExpressLayer, expressStackOf } from './own-route.js';
+import { type ExpressLayer, expressStackOf, type Fastify, fastifyOf } from './own-route.js';
 
 /** What it takes to send a request into an app's router from inside the process. */
 export interface PlatformRouter {
@@ -18,12 +18,9 @@ export interface PlatformRouter {
 
 /** Call it once the app has its routes. The adapter must be one that `unknownAdapter` accepts. */
 export function platformRouterOf(adapter: HttpServer): PlatformRouter {
-  const type = adapter.getType();
-  return type === 'express'
-    ? expressRouter(adapter)
-    : type === 'fastify'
-      ? fastifyRouter(adapter)
-      : nodeRouter(adapter);
+  const fastify = fastifyOf(adapter);
+  if (fastify) return fastifyRouter(fastify);
+  return adapter.getType() === 'express' ? expressRouter(adapter) : nodeRouter(adapter);
 }
 
 function expressRouter(adapter: HttpServer): PlatformRouter {
@@ -63,12 +60,7 @@ function withPrototype<Base extends new (argument: never) => object>(base: Base,
   return Made as unknown as Base;
 }
 
-interface Fastify {
-  findRoute(route: { method: string; url: string }): { params: object } | null;
-}
-
-function fastifyRouter(adapter: HttpServer): PlatformRouter {
-  const app = adapter.getInstance() as Fastify;
+function fastifyRouter(app: Fastify): PlatformRouter {
   return {
     Request: IncomingMessage,
     Response: ServerResponse,

@@ -1,19 +1,21 @@
-import { INTERNAL_ERROR, INVALID_REQUEST, type RequestId } from '@modelcontextprotocol/server';
+import type { RequestId } from '@modelcontextprotocol/server';
 import { isObject } from '../support/json.js';
 import { type Holder, Share, type SharedLimit } from '../support/shared-limit.js';
-import { MAX_BATCH, type Refusal, refusalText, requestIdOf } from './refusal.js';
+import {
+  internalError,
+  invalidRequest,
+  MAX_BATCH,
+  type Refusal,
+  refusalText,
+  requestIdOf,
+} from './refusal.js';
 
-const BAD_BATCH: Refusal = {
-  status: 400,
-  code: INVALID_REQUEST,
-  message: `A batch holds at most ${MAX_BATCH} messages, each with an id of its own, and no initialize.`,
-};
-const NO_ROOM: Refusal = {
-  status: 500,
-  code: INTERNAL_ERROR,
-  message:
-    'The request has run, but its result was dropped, because the results of its batch are too large to hold. Send such requests one by one.',
-};
+const BAD_BATCH = invalidRequest(
+  `A batch holds at most ${MAX_BATCH} messages, each with an id of its own, and no initialize.`,
+);
+const NO_ROOM = internalError(
+  'The request has run, but its result was dropped, because the results of its batch are too large to hold. Send such requests one by one.',
+);
 
 /** Refuses a JSON-RPC batch that is too long, repeats an id, or has `initialize` beside other messages. */
 export function checkBatch(messages: readonly unknown[]): Refusal | undefined {
@@ -38,11 +40,12 @@ export function batchText(responses: readonly HeldResponse[]): string {
 export class BatchResponses {
   private readonly responses: HeldResponse[] = [];
   private readonly share: Share;
-  private readonly limit: number;
 
-  constructor(pool: SharedLimit, holder: Holder) {
+  constructor(
+    private readonly pool: SharedLimit,
+    holder: Holder,
+  ) {
     this.share = new Share(pool, holder);
-    this.limit = pool.limit / 2;
   }
 
   get bytes(): number {
@@ -52,7 +55,7 @@ export class BatchResponses {
   /** Returns false if there is no room. The batch has its own cap, since a `SharedLimit` has none for a lone share. */
   tryAdd(text: string, id?: RequestId): boolean {
     const bytes = this.share.amount + text.length;
-    const fits = bytes <= this.limit && this.share.tryResize(bytes);
+    const fits = bytes <= this.pool.limit / 2 && this.share.tryResize(bytes);
     if (fits) this.responses.push({ id, text });
     return fits;
   }

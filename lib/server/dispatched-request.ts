@@ -107,10 +107,7 @@ export class DispatchedRequest {
     return started;
   }
 
-  /**
-   * Checks the scopes and guards again, and hands the answer to the suspended call. Resolves to `undefined` if no
-   * replica holds that call any more, so that it has to restart.
-   */
+  /** Checks access again and hands the answer to its call. `undefined`: no replica holds the call, so it restarts. */
   private async resume<Result>(
     binding: Binding<Result>,
     args: unknown,

@@ -33,10 +33,7 @@ export interface CallHost {
   reportRefusal(name: string, args: unknown, caller: Caller, arrival: Arrival, error: ToolError): void;
 }
 
-/**
- * One call on behalf of an MCP client, over any transport. It runs the call chain, and sends the client the call's
- * progress and elicitation requests in the way of the client's era.
- */
+/** Runs one call for an MCP client, and sends its progress and elicitation requests as the client's era requires. */
 export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHandle, ElicitingCall {
   /** The answer to the request that started the call: the result, or in protocol 2026-07-28 the first question. */
   readonly outcome: Promise<Result | InputRequiredResult>;
@@ -193,17 +190,15 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
       );
     }
     elicitations.checkRoom(operation);
-    const place = new Share(elicitations.open);
-    place.resize(1);
+    const request = { method: 'elicitation/create', params } as const;
+    elicitations.open.add(request);
     try {
-      const request = { method: 'elicitation/create', params } as const;
       return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
     } catch (cause) {
-      throw new ToolError(`${operation.displayName} asked the user, and the client gave no answer.`, {
-        cause,
-      });
+      const message = `${operation.displayName} asked the user, and the client gave no answer.`;
+      throw new ToolError(message, { cause });
     } finally {
-      place.resize(0);
+      elicitations.open.delete(request);
     }
   }
 }

@@ -40,10 +40,7 @@ export function whyNoQuestions({ era, capabilities, takesOnlyJson }: Peer): stri
 /** The members of the SDK's request context that send the client a notification. */
 export type NotifyMethod = 'notify' | 'log';
 
-/**
- * Where a call's output goes: the response to one request. Elicitation in protocol 2026-07-28 ends a request with each
- * question, so one call may write to several replies in turn.
- */
+/** Where a call's output goes: the response to one request. A 2026 call gets a new one after each elicitation. */
 export interface Reply {
   progress(progress: ToolProgress): void;
   notify(method: NotifyMethod, args: unknown[]): Promise<void>;

@@ -1,4 +1,4 @@
-import { INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
+import { INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, type RequestId } from '@modelcontextprotocol/server';
 import type { Limits } from '../call/runtime.js';
 import { NOT_RUN, type NotRunReason } from '../protocol/not-run.js';
 import { isObject, type JsonObject, nestsDeeperThan } from '../support/json.js';
@@ -22,25 +22,25 @@ export function refusal(status: number, message: string, headers?: Record<string
   return { status, code: SERVER_ERROR, message, headers };
 }
 
+export function invalidRequest(message: string, status = 400): Refusal {
+  return { status, code: INVALID_REQUEST, message };
+}
+
+export function internalError(message: string): Refusal {
+  return { status: 500, code: INTERNAL_ERROR, message };
+}
+
 export const NOT_JSON: Refusal = {
   status: 400,
   code: PARSE_ERROR,
   message: 'Parse error: the request is not valid JSON.',
 };
-export const NOT_JSON_RPC: Refusal = {
-  status: 400,
-  code: INVALID_REQUEST,
-  message: 'The request is not a JSON-RPC message.',
-};
+export const NOT_JSON_RPC = invalidRequest('The request is not a JSON-RPC message.');
 export const WRONG_TYPE = refusal(415, 'Send the request uncompressed, with Content-Type: application/json.');
 export const CLOSING = notRun('shutting-down', 'The server is shutting down. Send the request again.');
 
 export function requestTooLarge(limit: number): Refusal {
-  return {
-    status: 413,
-    code: INVALID_REQUEST,
-    message: `The request is too large: the limit is ${limit} bytes. Send less.`,
-  };
+  return invalidRequest(`The request is too large: the limit is ${limit} bytes. Send less.`, 413);
 }
 
 export const TOO_MANY_BYTES = notRun(
@@ -52,26 +52,20 @@ function notRun(reason: NotRunReason, message: string): Refusal {
   return { ...refusal(503, message, { 'retry-after': '1' }), data: { [NOT_RUN]: reason } };
 }
 
-/**
- * Refuses a message or a batch that is nested too deeply, or has too many values. Validating it would cost far more
- * than its size suggests. `bytes` is the length of its text, if known.
- */
+/** Refuses a body that is too deep or has too many values to validate cheaply. `bytes` is the length of its text. */
 export function checkShape(
   body: unknown,
   { maxDepth, maxProtocolValues }: Limits,
   bytes = Infinity,
 ): Refusal | undefined {
-  const invalid = (message: string): Refusal => ({ status: 400, code: INVALID_REQUEST, message });
   if (nestsDeeperThan(body, maxDepth + ENVELOPE_DEPTH))
-    return invalid(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
+    return invalidRequest(`The request is nested too deeply: the depth limit is ${maxDepth} levels.`);
   // Each value takes at least a character and a comma, so a short body needs no counting.
   if (bytes < 2 * maxProtocolValues) return undefined;
   // The SDK validates all but a tool's arguments. It makes an issue for every bad value, and a million fill the heap.
-  const exempt = Array.isArray(body)
-    ? body.slice(0, MAX_BATCH).map(toolArgumentsOf)
-    : [toolArgumentsOf(body)];
+  const exempt = (Array.isArray(body) ? body.slice(0, MAX_BATCH) : [body]).map(toolArgumentsOf);
   if (!hasMoreValues(body, maxProtocolValues, exempt)) return undefined;
-  return invalid(
+  return invalidRequest(
     `The request has more than ${maxProtocolValues} values besides a tool's arguments. Send fewer.`,
   );
 }
@@ -88,8 +82,10 @@ export function refusalText({ code, message, data }: Refusal, id?: RequestId): s
 
 /** The id of what looks like a request, whether or not it is a valid one. */
 export function requestIdOf(message: unknown): RequestId | undefined {
-  if (!isObject(message) || !('method' in message)) return undefined;
-  return typeof message.id === 'string' || Number.isSafeInteger(message.id)
-    ? (message.id as RequestId)
-    : undefined;
+  return isObject(message) && 'method' in message && isId(message.id) ? message.id : undefined;
+}
+
+/** Whether a value can be a request's id or a progress token. */
+export function isId(value: unknown): value is RequestId {
+  return typeof value === 'string' || Number.isSafeInteger(value);
 }

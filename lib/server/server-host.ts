@@ -73,10 +73,7 @@ export class ServerHost implements CallHost {
     await this.replicas.close();
   }
 
-  /**
-   * The options for an SDK server. Only one that answers a handshake needs `instructions`. If there are `extensions`,
-   * make an `McpServer`, since a plain `Server` ignores them.
-   */
+  /** Only a handshake needs `instructions`. With `extensions`, make an `McpServer`: a plain `Server` ignores them. */
   serverOptions(connection: Connection, instructions?: string): McpServerOptions {
     const { era, catalog } = connection;
     const added =

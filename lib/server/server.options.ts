@@ -27,10 +27,7 @@ export interface McpServingOptions {
   visible?: (definition: Definition, caller: Caller) => boolean | Promise<boolean>;
   /** Guards whose refusal also hides. Each is asked only about the tools that it applies to. */
   visibilityGuards?: readonly Type<CanActivate>[];
-  /**
-   * Names a caller. Only the same caller may answer a call's questions or cancel it. The default rule does not tell
-   * tenants apart.
-   */
+  /** Names a caller, who alone may answer a call's questions or cancel it. The default does not tell tenants apart. */
   identify?: Identify;
   /** Connects the app's replicas, for answers, cancellations and change notifications. Default: this process alone. */
   bus?: McpBus;

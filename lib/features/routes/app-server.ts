@@ -10,7 +10,7 @@ import type { Call } from '../../call/call.js';
 import type { ToolContext } from '../../call/call.types.js';
 import { maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
-import { unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
+import { fastifyOf, unchanged, unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { TOOL_CONTEXT } from '../../nest/pipeline/tool-execution-context.js';
 import { type PlatformRouter, platformRouterOf } from '../../nest/platform-router.js';
 import { inCleanContext } from '../../support/async-context.js';
@@ -19,16 +19,10 @@ import { nextTurn, shouldYield } from '../../support/event-loop.js';
 import type { JsonObject } from '../../support/json.js';
 import { addCaller, ROUTE_CALL, type RouteCall, routeCallOf, type RouteRequest } from './route-call.js';
 
-interface Fastify {
-  addHook(name: 'onRequest', hook: (request: RouteRequest, reply: unknown, done: () => void) => void): void;
-  ready(): PromiseLike<unknown>;
-}
-
 /** The app's HTTP server, as route tools enter it. It need not listen. */
 export class AppServer {
-  private started = false;
   private ready?: Promise<unknown>;
-  /** Set by `start`. */
+  /** Set by `start`, unless the app has no HTTP server. */
   router!: PlatformRouter;
 
   constructor(private readonly host: HttpAdapterHost) {}
@@ -41,7 +35,8 @@ export class AppServer {
   install(): void {
     // A testing module gets its adapter later.
     if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
-    this.fastify?.addHook('onRequest', (request, _reply, done) => {
+    const fastify = fastifyOf(this.host.httpAdapter);
+    fastify?.addHook('onRequest', (request: RouteRequest, _reply: unknown, done: () => void) => {
       const routeCall = routeCallOf(request);
       if (routeCall) addCaller(request, routeCall);
       routeCall?.query.restore(request.query);
@@ -51,8 +46,7 @@ export class AppServer {
 
   /** Allows calls. Call it from `onApplicationBootstrap`: before that, Nest has not added its error handlers. */
   start(): void {
-    this.started = this.exists;
-    if (!this.started) return;
+    if (!this.exists) return;
     const adapter = this.host.httpAdapter;
     const unknown = unknownAdapter(adapter.getType());
     if (unknown) {
@@ -65,23 +59,54 @@ export class AppServer {
 
   /** Rejects with `NOT_READY` if the app has not started, or has no HTTP server. */
   async whenReady({ operation }: Call): Promise<void> {
-    if (!this.started) {
+    if (!this.router) {
       const why = this.exists
         ? 'the app is still starting. Call it from onApplicationBootstrap or later.'
         : 'this app has no HTTP server. Give bootstrapStdio a configure function that does all that main.ts does, or in a test use createNestApplication().';
       throw new ToolError(`${operation.displayName} is a route, and ${why}`, { code: 'NOT_READY' });
     }
-    if (this.fastify) await (this.ready ??= Promise.resolve(this.fastify.ready()));
+    const fastify = fastifyOf(this.host.httpAdapter);
+    if (fastify) await (this.ready ??= Promise.resolve(fastify.ready()));
   }
 
-  /** Sends a request into the app, and gives the whole response. */
-  send(request: InnerRequest, call: Call): Promise<InnerResponse> {
-    return exchange(this.host.httpAdapter.getHttpServer() as EventEmitter, this.router, request, call);
-  }
+  /** Emits a request on the server, over a stub socket. On an abort, the route sees its client disconnect. */
+  send(given: InnerRequest, call: Call): Promise<InnerResponse> {
+    const server = this.host.httpAdapter.getHttpServer() as EventEmitter;
+    const { Request, Response } = this.router;
+    return new Promise((resolve, reject) => {
+      let isFinished = false;
+      const socket = new StubSocket(call.options.request as object | undefined, (cause) => {
+        if (isFinished) return;
+        reject(new Error('The route closed its response before the end.', { cause }));
+        request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
+      }) as unknown as Socket;
+      const request = fillRequest(new Request(socket), given);
+      const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
+      const toolContext = (): ToolContext =>
+        given.routeCall.isCheck ? checkContextOf(call) : contextOf(call);
+      response[TOOL_CONTEXT] = toolContext;
+      attach(response, socket);
 
-  private get fastify(): Fastify | undefined {
-    const adapter = this.host.httpAdapter;
-    return adapter.getType() === 'fastify' ? adapter.getInstance<Fastify>() : undefined;
+      const fail = (error: unknown): void => {
+        reject(error);
+        socket.destroy();
+      };
+      const chunks = recordBody(response, maxResultBytes(call), () => fail(resultTooLarge(call)));
+      response.on('finish', () => {
+        isFinished = !socket.destroyed;
+        if (!isFinished) return;
+        resolve({
+          status: response.statusCode,
+          headers: response.getHeaders(),
+          body: chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0),
+        });
+        request.resume();
+        // Destroying a stream inside its own write callback would create an error, whose stack trace is costly.
+        process.nextTick(() => socket.destroy());
+      });
+      call.onAbort(fail);
+      inContextFor(call, () => server.emit('request', request, response));
+    });
   }
 }
 
@@ -101,51 +126,6 @@ export interface InnerResponse {
 }
 
 type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
-
-/**
- * Emits a request on the app's HTTP server, with Node's own request and response on a stub socket. If the call is
- * aborted, the route sees a client that has disconnected.
- */
-function exchange(
-  server: EventEmitter,
-  { Request, Response }: PlatformRouter,
-  given: InnerRequest,
-  call: Call,
-): Promise<InnerResponse> {
-  return new Promise((resolve, reject) => {
-    let isFinished = false;
-    const socket = new StubSocket(call.options.request as object | undefined, (cause) => {
-      if (isFinished) return;
-      reject(new Error('The route closed its response before the end.', { cause }));
-      request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
-    }) as unknown as Socket;
-    const request = fillRequest(new Request(socket), given);
-    const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
-    const toolContext = (): ToolContext => (given.routeCall.isCheck ? checkContextOf(call) : contextOf(call));
-    response[TOOL_CONTEXT] = toolContext;
-    attach(response, socket);
-
-    const fail = (error: unknown): void => {
-      reject(error);
-      socket.destroy();
-    };
-    const chunks = recordBody(response, maxResultBytes(call), () => fail(resultTooLarge(call)));
-    response.on('finish', () => {
-      isFinished = !socket.destroyed;
-      if (!isFinished) return;
-      resolve({
-        status: response.statusCode,
-        headers: response.getHeaders(),
-        body: chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0),
-      });
-      request.resume();
-      // Destroying a stream inside its own write callback would create an error, whose stack trace is costly.
-      process.nextTick(() => socket.destroy());
-    });
-    call.onAbort(fail);
-    inContextFor(call, () => server.emit('request', request, response));
-  });
-}
 
 /**
  * The request of a client or a job starts in a clean async context, as a REST request does, so it joins no transaction
@@ -182,10 +162,7 @@ function fillRequest(
   return request;
 }
 
-/**
- * Restores the arrays and objects in the query. `@nestjs/platform-node` caches the parsed query, so once is enough.
- * Express parses the URL at every read, so there the getter is replaced.
- */
+/** Restores the query's arrays and objects: once on `platform-node`, and at each read on Express, which reparses. */
 function restoreQuery(request: { query: unknown }, { query }: RouteCall): void {
   const read = (): JsonObject =>
     query.restore(Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject);
@@ -228,6 +205,17 @@ function recordBody(response: ServerResponse, limit: number, onTooLarge: () => v
   return chunks;
 }
 
+const READ_FROM_CALLER = [
+  'remotePort',
+  'remoteFamily',
+  'localAddress',
+  'localPort',
+  'encrypted',
+  'authorized',
+] as const;
+/** `setTimeout` is among them, since the call has a timeout of its own. */
+const NO_OPS = ['setTimeout', 'setNoDelay', 'setKeepAlive', 'pause', 'resume'];
+
 /** The socket of a request that never left the process. It reports the addresses of the caller's, and sends nothing. */
 class StubSocket extends Writable {
   readonly remoteAddress?: string;
@@ -248,57 +236,12 @@ class StubSocket extends Writable {
     return !this.destroyed;
   }
 
-  get remotePort(): number | undefined {
-    return this.real?.remotePort;
-  }
-
-  get remoteFamily(): string | undefined {
-    return this.real?.remoteFamily;
-  }
-
-  get localAddress(): string | undefined {
-    return this.real?.localAddress;
-  }
-
-  get localPort(): number | undefined {
-    return this.real?.localPort;
-  }
-
-  get encrypted(): boolean | undefined {
-    return this.real?.encrypted;
-  }
-
-  get authorized(): boolean | undefined {
-    return this.real?.authorized;
-  }
-
   getPeerCertificate(detailed = false): object {
     return this.real?.getPeerCertificate?.(detailed) ?? {};
   }
 
   address(): object {
     return this.real?.address?.() ?? {};
-  }
-
-  /** The call has a timeout of its own. */
-  setTimeout(): this {
-    return this;
-  }
-
-  setNoDelay(): this {
-    return this;
-  }
-
-  setKeepAlive(): this {
-    return this;
-  }
-
-  pause(): this {
-    return this;
-  }
-
-  resume(): this {
-    return this;
   }
 
   destroySoon(): void {
@@ -314,5 +257,15 @@ class StubSocket extends Writable {
     // Writes here need no I/O, so a long stream would otherwise block the event loop.
     if (shouldYield()) void nextTurn().then(done);
     else done();
+  }
+
+  static {
+    for (const name of READ_FROM_CALLER) {
+      const get = function (this: StubSocket): unknown {
+        return this.real?.[name];
+      };
+      Object.defineProperty(this.prototype, name, { get, configurable: true });
+    }
+    for (const name of NO_OPS) Reflect.set(this.prototype, name, unchanged);
   }
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasOwnPipe } from '../../nest/controller-route.js';
 import { dtoReaderOf } from '../../schema/dto/dto.schema.js';
+import { attempt } from '../../schema/dto/metadata.js';
 import { branchesOf, typeOf, typesOf } from '../../schema/json/walk.js';
 import type { JsonSchema, StandardSchema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
@@ -137,7 +138,7 @@ export function queryFieldOf(name: string, given: unknown, reading = UNLISTED): 
   // The transform may expect the parser's output, a list with commas, or JSON. Try each, and take the one that it turns
   // back into the value.
   const forms = [texts, ...(isList ? [value.join(',')] : []), json];
-  const read = forms.map((form) => attempt(reading, form));
+  const read = forms.map((form) => readBack(reading, form));
   const exact = read.findIndex((result) => isDeepStrictEqual(result, value));
   const alike = read.findIndex((result, index) =>
     Array.isArray(value)
@@ -151,19 +152,16 @@ export function queryFieldOf(name: string, given: unknown, reading = UNLISTED): 
   return read[0] === undefined ? undefined : as(texts);
 }
 
-function attempt({ read }: QueryReading, form: unknown): unknown {
-  try {
-    const result = read?.(toJson(form));
-    return result === undefined ? undefined : toJson(result);
-  } catch {
-    return undefined;
-  }
+/** What the route would make of a form. `undefined` if it would refuse it. */
+function readBack({ read }: QueryReading, form: unknown): unknown {
+  const result = attempt(() => read?.(toJson(form)));
+  return result === undefined ? undefined : attempt(() => toJson(result));
 }
 
 function textsOf(value: unknown, reading: QueryReading): unknown {
   const texts = asTexts(value, [reading.json], reading.root);
   if (!reading.read || !JSON.stringify(value).includes('false')) return texts;
-  return asTexts(value, [reading.json], reading.root, attempt(reading, texts));
+  return asTexts(value, [reading.json], reading.root, readBack(reading, texts));
 }
 
 /**

@@ -53,7 +53,7 @@ export class RouteCaller {
   async send(parts: RequestParts, call: Call, check?: { key?: string }): Promise<RouteResponse> {
     const isCheck = check !== undefined;
     const { route, method, server } = this;
-    const { request } = call.options;
+    const { request, auth } = call.options;
     call.throwIfAborted();
     const { template, values } = this.choosePath(parts.path, call);
     const query = this.queryOf(parts.query, call);
@@ -77,9 +77,18 @@ export class RouteCaller {
       headers['content-length'] = String(body.length);
     }
     const session = isCheck ? undefined : SharedSession.of(request);
-    const params = template.isAmbiguous ? values : undefined;
-    const { caller, onArrival, onAdmission } = followCaller(call, session);
-    const routeCall: RouteCall = { route, query, params, isCheck, caller, onArrival, onAdmission };
+    const routeCall: RouteCall = {
+      route,
+      query,
+      params: template.isAmbiguous ? values : undefined,
+      isCheck,
+      caller: { request, auth },
+      onArrival: (inner) => {
+        session?.onArrival(inner);
+        followCaller(call, inner);
+      },
+      onAdmission: () => call.admit(),
+    };
     const response = await server
       .send({ method, url, headers, body, routeCall }, call)
       .catch((error: unknown) => {
@@ -144,23 +153,13 @@ export class RouteCaller {
 }
 
 /** Makes the user whom the route's middleware and guards sign in the call's user, also if a later guard refuses. */
-function followCaller(
-  call: Call,
-  session?: SharedSession,
-): Pick<RouteCall, 'caller' | 'onArrival' | 'onAdmission'> {
+function followCaller(call: Call, inner: RouteRequest): void {
   const { request, auth, skipGuards } = call.options;
-  return {
-    caller: { request, auth },
-    onArrival: (inner) => {
-      session?.onArrival(inner);
-      call.enterGuards(() => ({
-        request: withAdditionsOf(inner, request ?? syntheticRequest({ auth })),
-        auth,
-        skipGuards,
-      }));
-    },
-    onAdmission: () => call.admit(),
-  };
+  call.enterGuards(() => ({
+    request: withAdditionsOf(inner, request ?? syntheticRequest({ auth })),
+    auth,
+    skipGuards,
+  }));
 }
 
 function warnOfHeldResource({ operation, runtime }: Call): void {

@@ -40,12 +40,12 @@ export function parametersOf(route: Route): RouteParameter[] {
     throw new Error(
       'it takes an upload, and the arguments of a tool are JSON. Write a @Tool that takes the content or a URL.',
     );
-  const documented = [handler, type]
-    .flatMap((target) => swaggerMetadata<Documented[]>('apiParameters', target) ?? [])
-    .filter((one) => ['path', 'query', 'body'].includes(one.in));
-  const extraModels = [handler, type].flatMap(
-    (target) => swaggerMetadata<unknown[]>('apiExtraModels', target) ?? [],
+  const listed = <Item>(name: string): Item[] =>
+    [handler, type].flatMap((target) => swaggerMetadata<Item[]>(name, target) ?? []);
+  const documented = listed<Documented>('apiParameters').filter((one) =>
+    ['path', 'query', 'body'].includes(one.in),
   );
+  const extraModels = listed('apiExtraModels');
   const read = declared.map(({ place, index, type, data, pipes = [], schema }): RouteParameter => {
     const name = typeof data === 'string' && data ? data : undefined;
     const notes = documented.find((one) => one.in === place && (one.name || undefined) === name);
@@ -59,15 +59,9 @@ export function parametersOf(route: Route): RouteParameter[] {
   const unread = documented
     .filter((one) => !read.some(({ place, name }) => one.in === place && (one.name || undefined) === name))
     .map((one): RouteParameter => {
-      const options = merged({}, one, extraModels);
+      const listing = listedType(undefined, merged({}, one, extraModels));
       const where = { place: one.in as Place, name: one.name || undefined };
-      return {
-        ...listedType(undefined, options),
-        ...where,
-        required: one.required === true,
-        type: one.type,
-        pipes: [],
-      };
+      return { ...listing, ...where, required: one.required === true, type: one.type, pipes: [] };
     });
   return [...read, ...unread];
 }

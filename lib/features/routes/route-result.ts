@@ -12,6 +12,7 @@ import {
   resultTooLarge,
 } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
+import { attempt } from '../../schema/dto/metadata.js';
 import { describeIssues } from '../../schema/issues.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { fileLabelOf } from '../../support/file-label.js';
@@ -83,10 +84,7 @@ function noticeOf({ status, headers: { location } }: RouteResponse): string {
   return statusLineOf(status) + redirect;
 }
 
-/**
- * Adds to a 500 how the arguments differ from the listed schema. A route that validates too little fails that way on
- * bad input, and the listed schema is no secret.
- */
+/** Adds to a 500 how the arguments differ from the listed, public schema: a lax route fails that way on bad input. */
 export async function withSchemaIssues(
   error: unknown,
   listed: Schema,
@@ -104,11 +102,7 @@ export async function withSchemaIssues(
 
 /** `undefined` for a charset that Node does not know. */
 function decoderFor(charset = 'utf-8'): TextDecoder | undefined {
-  try {
-    return charset === 'utf-8' ? UTF_8 : new TextDecoder(charset);
-  } catch {
-    return undefined;
-  }
+  return charset === 'utf-8' ? UTF_8 : attempt(() => new TextDecoder(charset));
 }
 
 /** Keeps the route's own text, in which a large integer still has all of its digits. */

@@ -10,7 +10,7 @@ export const feature: FeatureDefinition = {
   async create(app) {
     const marked = app.nest.discovery.getControllers().filter(isMarked);
     const routes =
-      marked.length > 0 ? new (await import('./route.explorer.js')).RouteTools(app, marked) : undefined;
+      marked.length > 0 ? new (await import('./route-tools.js')).RouteTools(app, marked) : undefined;
     return {
       firstInterceptor: routes?.firstInterceptor,
       tools() {

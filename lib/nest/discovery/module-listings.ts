@@ -8,16 +8,7 @@ const MODULE_LISTS = ['providers', 'controllers'];
 const MODULE_SIGNS = [/\b(providers|controllers)\b/, /Module\b|\bmodule\s*:/];
 const EXTENSION = /(\/index)?\.[cm]?[jt]s$|\/index$/;
 
-/** A class that the scan has found. */
-interface FoundClass {
-  readonly name: string;
-  readonly file: string;
-}
-
-/**
- * Tells which modules of the source list a class. It reads their text, since to load a module that the app has left out
- * would run that module's set-up.
- */
+/** Tells which modules list a class. It reads their text, since loading one that the app leaves out runs its set-up. */
 export class ModuleListings {
   /** The files that may define a constant which a module lists: the scanned ones, and what the modules import. */
   private readonly searched: Set<string>;
@@ -34,20 +25,18 @@ export class ModuleListings {
       .map((file) => ({ file, names: this.listedIn(file) }));
   }
 
-  /** The file of a module that lists the class. `hasNamesake` says that the app has another class of that name. */
-  listerOf(found: FoundClass, hasNamesake: boolean): string | undefined {
-    const declares = (file: string): boolean => this.namesOf(file).classes.has(found.name);
+  /** The file of a module that lists a class. `hasNamesake` says that the app has another class of that name. */
+  listerOf(className: string, classFile: string, hasNamesake: boolean): string | undefined {
+    const declares = (file: string): boolean => this.namesOf(file).classes.has(className);
     return this.modules.find(({ file, names }) => {
-      const imported = this.importsOf(file, this.namesOf(file).specifiers);
-      if (names.has(found.name))
-        return (
-          [file, ...imported].includes(found.file) || !(hasNamesake || [file, ...imported].some(declares))
-        );
+      const reached = [file, ...this.importsOf(file, this.namesOf(file).specifiers)];
+      if (names.has(className))
+        return reached.includes(classFile) || !(hasNamesake || reached.some(declares));
       // A default export, or all that a file exports, as in `Object.values(tools)`.
       const whole = [...this.namesOf(file).bindings].flatMap(([name, specifier]) =>
         names.has(name) ? [specifier] : [],
       );
-      return this.importsOf(file, whole).some((target) => this.leadsTo(target, found.file));
+      return this.importsOf(file, whole).some((target) => this.leadsTo(target, classFile));
     })?.file;
   }
 

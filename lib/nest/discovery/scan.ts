@@ -7,7 +7,14 @@ import { assertInternal, messageOf } from '../../support/errors.js';
 import { declarationsOf, isMarkedItself } from '../decorators.js';
 import sourcePackages from '../source-packages.cjs';
 import { ModuleListings } from './module-listings.js';
-import { isEntryFile, moduleFiles, sourceFiles, sourceTextOf, withoutTwins } from './source-files.js';
+import {
+  isEntryFile,
+  moduleFiles,
+  packageOf,
+  sourceFiles,
+  sourceTextOf,
+  withoutTwins,
+} from './source-files.js';
 import { staleOutputs } from './stale-output.js';
 
 export interface ScanResult {
@@ -47,8 +54,9 @@ export async function scanSources(
     const { toolClasses, startsApp, unmarkedClasses } = readSource(sourceTextOf(file, texts));
     if (startsApp || toolClasses + unmarkedClasses.length === 0 || isEntryFile(file)) continue;
     for (const name of unmarkedClasses) unmarked.set(name, file);
-    if (toolClasses > 0) loaded.push(file);
-    for (const type of toolClasses > 0 ? await exportedClasses(file, toolClasses, load) : []) {
+    if (toolClasses === 0) continue;
+    loaded.push(file);
+    for (const type of await exportedClasses(file, toolClasses, load)) {
       if (isMarkedItself(type)) classes.set(type, file);
       else unmarked.set((type as Type).name, file);
     }
@@ -60,7 +68,7 @@ export async function scanSources(
         withoutTwins([...scanned, ...moduleFiles(base, loaded)], caller),
         texts,
       );
-      return listings.listerOf({ name: type.name, file: classes.get(type) as string }, hasNamesake(type));
+      return listings.listerOf(type.name, classes.get(type) as string, hasNamesake(type));
     });
     // The scan's result lives as long as the app, and must not keep the text of every file.
     texts.clear();
@@ -69,10 +77,7 @@ export async function scanSources(
   return { classes: [...classes.keys()], listersOf, unmarked, stale: staleOutputs(loaded, caller) };
 }
 
-/**
- * Loads a file, and returns its exported classes that have `@EnableTool` or `@Tool` methods. Throws if it exports
- * fewer `@EnableTool` classes than `expected`.
- */
+/** A file's exported classes with `@EnableTool` or `@Tool`. Throws if fewer than `expected` have `@EnableTool`. */
 async function exportedClasses(
   file: string,
   expected: number,
@@ -159,9 +164,6 @@ export async function loadFile(file: string): Promise<unknown> {
 
 function isEsModule(file: string): boolean {
   if (/\.[cm][jt]s$/.test(file)) return /\.m[jt]s$/.test(file);
-  for (let folder = dirname(file); ; folder = dirname(folder)) {
-    const manifest = join(folder, 'package.json');
-    if (existsSync(manifest)) return /"type"\s*:\s*"module"/.test(readFileSync(manifest, 'utf8'));
-    if (folder === dirname(folder)) return false;
-  }
+  const manifest = join(packageOf(file), 'package.json');
+  return existsSync(manifest) && /"type"\s*:\s*"module"/.test(readFileSync(manifest, 'utf8'));
 }

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
+import { attempt } from '../../schema/dto/metadata.js';
 import sourcePackages from '../source-packages.cjs';
 
 const SOURCE = /\.[cm]?[jt]s$/;
@@ -39,25 +40,17 @@ export function moduleFiles(base: string, toolFiles: readonly string[]): string[
  * entries. Loading the glob library for this would add about 15 ms to the boot of every app.
  */
 function filesIn(folder: string, isDeep = true, seen = new Set<string>()): string[] {
-  const real = unlessUnreadable(() => realpathSync(folder));
+  const real = attempt(() => realpathSync(folder));
   // Links may lead in a circle.
   if (real === undefined || seen.has(real)) return [];
   seen.add(real);
-  return (unlessUnreadable(() => readdirSync(real, { withFileTypes: true })) ?? []).flatMap((entry) => {
+  return (attempt(() => readdirSync(real, { withFileTypes: true })) ?? []).flatMap((entry) => {
     if (entry.name.startsWith('.') || SKIPPED_FOLDERS.includes(entry.name)) return [];
     const path = join(real, entry.name);
-    const target = entry.isSymbolicLink() ? unlessUnreadable(() => statSync(path)) : entry;
+    const target = entry.isSymbolicLink() ? attempt(() => statSync(path)) : entry;
     if (isDeep && target?.isDirectory()) return filesIn(path, isDeep, seen);
     return target?.isFile() ? path : [];
   });
-}
-
-function unlessUnreadable<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 function sourcesAmong(found: string[]): string[] {
@@ -71,6 +64,12 @@ export function withoutTwins(files: string[], caller: string): string[] {
   return [...all].filter((file) => !(file.endsWith(dropped) && all.has(file.slice(0, -2) + kept))).sort();
 }
 
+/** The nearest folder above a file that has a `package.json`, or else the root. */
+export function packageOf(file: string): string {
+  const folder = dirname(file);
+  return folder === file || existsSync(join(folder, 'package.json')) ? folder : packageOf(folder);
+}
+
 /** Whether this file started the process. `process.argv[1]` may lack its extension. */
 export function isEntryFile(file: string): boolean {
   const started = process.argv[1];
@@ -80,10 +79,7 @@ export function isEntryFile(file: string): boolean {
   );
 }
 
-/**
- * Resolves a `basePackages` entry to files and folders. The part of the path that exists is taken literally, so
- * that brackets in a folder's name are not read as a glob.
- */
+/** An entry's files and folders. The part of the path that exists is literal, so brackets in it are not a glob. */
 function rootsOf(entry: string, base: string): string[] {
   const steps = entry.split(/[/\\]/);
   const pathOf = (count: number): string =>

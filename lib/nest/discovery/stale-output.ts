@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { isObject, parseJson } from '../../support/json.js';
+import { packageOf } from './source-files.js';
 
 const BUILT = /\.[cm]?js$/;
 const MAP_COMMENT = /^\/\/# sourceMappingURL=(\S+)\s*$/gm;
@@ -51,10 +52,4 @@ function sourceOf(file: string): string | undefined {
     // A warning is not worth stopping the boot for.
     return undefined;
   }
-}
-
-/** The nearest folder above a file that has a `package.json`. */
-function packageOf(file: string): string {
-  const folder = dirname(file);
-  return folder === file || existsSync(join(folder, 'package.json')) ? folder : packageOf(folder);
 }

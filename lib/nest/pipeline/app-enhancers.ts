@@ -248,9 +248,7 @@ async function declaredSuppliers(
     for (const { pipes = [] } of parameters) found.parameterPipes.push(await find('pipes', pipes));
     return found;
   } catch (error) {
-    throw new Error(`${displayName}: an enhancer cannot be applied. ${messageOf(error)}`, {
-      cause: error,
-    });
+    throw new Error(`${displayName}: an enhancer cannot be applied. ${messageOf(error)}`, { cause: error });
   }
 }
 

@@ -77,10 +77,7 @@ export function intercept(
   );
 }
 
-/**
- * The operation's outcome as an observable. An abort is an error in it, so an interceptor that holds a transaction
- * releases it even if the tool never returns.
- */
+/** An abort is an error here, so that an interceptor releases its transaction even if the tool never returns. */
 function observeOutcome(outcome: Promise<unknown>, call: Call): Observable<unknown> {
   // Handle a rejection now. An interceptor may never subscribe, which would leave it unhandled.
   outcome.catch((error: unknown) => call.failure && reportLateFailure(error, call));
@@ -107,10 +104,7 @@ export function isCache(interceptor: NestInterceptor): interceptor is Cache {
   return 'trackBy' in interceptor && typeof interceptor.trackBy === 'function';
 }
 
-/**
- * Leaves out the caches that make their key from the request's URL. All the tools that are called for one request have
- * the same URL, so each would get the result of the first.
- */
+/** Leaves out caches keyed by the URL. All tools of a request share it, so each would get the first one's result. */
 export async function withoutUrlCaches(
   interceptors: NestInterceptor[],
   context: ToolExecutionContext,

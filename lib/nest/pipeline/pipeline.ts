@@ -64,10 +64,7 @@ const interceptors: Step = (call, args, next) => {
   );
 };
 
-/**
- * Whether the endpoint's interceptors already wrap this call, as they do a remote tool's. The exception is a batch that
- * also has a local call, which the endpoint leaves unwrapped.
- */
+/** The endpoint's interceptors already wrap a remote tool's call, unless its batch also has a local call. */
 function isWrappedByEndpoint({ operation, options, request }: Call): boolean {
   return operation.interceptors === 'endpoint' && !(options.mcpRequest && UNWRAPPED in request);
 }
@@ -83,11 +80,14 @@ async function throwFiltered(error: unknown, call: Call): Promise<never> {
 }
 
 /** The step that asks only some guards, for whether a tool is visible. No filter sees their refusal. */
-export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Promise<CanActivate[]>): Step {
+export function guardsOnly(
+  target: MethodTarget,
+  guardsFor: (request: object) => Promise<CanActivate[]>,
+): Step {
   return async (call, args, next) => {
     const context = new ToolExecutionContext(call, target);
     try {
-      await askGuards(await guardsFor(call), context, call);
+      await askGuards(await guardsFor(call.request), context, call);
     } finally {
       context.finish();
     }
@@ -95,10 +95,7 @@ export function guardsOnly(target: MethodTarget, guardsFor: (call: Call) => Prom
   };
 }
 
-/**
- * Throws unless every guard passes. One that sends a response has refused, whatever it returns: Passport's guard
- * redirects and never returns at all.
- */
+/** Throws unless every guard passes. One that sends a response has refused: Passport's redirects and never returns. */
 async function askGuards(guards: CanActivate[], context: ToolExecutionContext, call: Call): Promise<void> {
   const release = keepUserFields(context.request);
   try {

@@ -24,10 +24,7 @@ export function getToolContext(host: ArgumentsHost): ToolContext | undefined {
   return (response?.[TOOL_CONTEXT] ?? response?.raw?.[TOOL_CONTEXT])?.();
 }
 
-/**
- * The `ExecutionContext` of a tool call. Its type is `'http'`, because a guard that skips the types it does not know
- * would let everyone in.
- */
+/** A tool call's context. Its type is `'http'`, because a guard that skips unknown types would let everyone in. */
 export class ToolExecutionContext implements ExecutionContext {
   /** The 400 that a pipe threw, which is about the arguments, unlike one that the tool throws. */
   refusedByPipe?: unknown;
@@ -115,10 +112,7 @@ export class ToolExecutionContext implements ExecutionContext {
   }
 }
 
-/**
- * The response that enhancers get. It has the methods of Express's, Fastify's and Node's, and sends nothing, so a
- * filter cannot break the MCP response around the call.
- */
+/** The response that enhancers get, on any platform. It sends nothing, so a filter cannot break the MCP response. */
 class ResponseRecorder extends EventEmitter {
   statusCode = 200;
   headersSent = false;

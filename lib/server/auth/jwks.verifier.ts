@@ -91,11 +91,7 @@ type SignatureCheck = (token: string) => Promise<{ claims: JsonObject; type?: st
  * Makes the check. A good signature is cached together with the key set that verified it. Each fetch makes a new set
  * and so voids the cache, which means that caching never keeps a withdrawn key's tokens valid for longer.
  */
-async function signatureCheck(options: {
-  jwksUri: string;
-  algorithms?: readonly string[];
-  clockToleranceMs?: number;
-}): Promise<SignatureCheck> {
+async function signatureCheck(options: JwksVerifierOptions): Promise<SignatureCheck> {
   // jose is ESM only, and an app's Jest must be able to load this package without it.
   const { createRemoteJWKSet, jwksCache, jwtVerify } = await import('jose');
   const { jwksUri, algorithms, clockToleranceMs = 0 } = options;

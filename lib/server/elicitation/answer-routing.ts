@@ -66,10 +66,7 @@ const MAX_CLAIMS = 50_000;
 
 /** The receiver's side: it takes an answer to the call that waits for it. */
 export class AnswerRouter {
-  /**
-   * For each answered question, the ticket of the request that claimed it. Every replica keeps these, so that an answer
-   * cannot be used twice even after the owner has died.
-   */
+  /** The ticket that claimed each question. All replicas keep it, so an answer is used once even if the owner dies. */
   private readonly claims = new RecentMap<string, string>(MAX_CLAIMS);
 
   constructor(private readonly replicas: ReplicaEvents) {

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
+import { fastifyOf } from '../../nest/own-route.js';
 import { parseJson } from '../../support/json.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
@@ -48,22 +49,15 @@ interface FastifyRoute {
   errorHandler?(error: FastifyError, request: unknown, reply: FastifyReply): void;
 }
 
-/**
- * Gives the endpoints a body limit of their own, and leaves that of other routes alone. It must be called
- * before the app adds its own parsers and routes.
- */
+/** Gives only the endpoints a body limit of their own. Call it before the app adds its parsers and routes. */
 export function installBodyParsing(
   adapter: HttpServer,
   isEndpoint: (path: string) => boolean,
   limits: BodyLimits,
 ): void {
-  if (adapter.getType() === 'fastify') {
-    const fastify = adapter.getInstance() as {
-      addHook(name: 'onRoute', hook: (route: FastifyRoute) => void): void;
-    };
-    fastify.addHook('onRoute', (route) => isEndpoint(route.url) && limitFastifyRoute(route, limits));
-    return;
-  }
+  const fastify = fastifyOf(adapter);
+  const onRoute = (route: FastifyRoute): unknown => isEndpoint(route.url) && limitFastifyRoute(route, limits);
+  if (fastify) return fastify.addHook('onRoute', onRoute);
   adapter.use(function mcpBodyParser(request: ExpressRequest, response: ServerResponse, next: () => void) {
     const wanted =
       request.method === 'POST' &&
@@ -77,10 +71,8 @@ export function installBodyParsing(
 /** Why a request's body could not be read or kept, if so. */
 export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined {
   const refusal = (request as ExpressRequest)[REFUSAL];
-  return (
-    refusal ??
-    (PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? TOO_MANY_BYTES : undefined)
-  );
+  if (refusal) return refusal;
+  return PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? TOO_MANY_BYTES : undefined;
 }
 
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
@@ -129,15 +121,12 @@ function followFastifyParser(request: FastifyRequest, pending: PendingBody): voi
 
 function refusalFor(error: FastifyError, limit: number): Refusal | undefined {
   if (error instanceof NoRoom) return TOO_MANY_BYTES;
-  const { code, name, statusCode } = error as FastifyError;
+  const { code, name, statusCode } = error;
   if (!code?.startsWith?.('FST_ERR_CTP_') && name !== 'SyntaxError') return undefined;
   return statusCode === 413 ? requestTooLarge(limit) : statusCode === 415 ? WRONG_TYPE : NOT_JSON;
 }
 
-/**
- * Our JSON parser for Express. It leaves a refusal for the controller to send, so that the refusal passes through the
- * app's middleware and gets its CORS headers.
- */
+/** Our JSON parser for Express. The controller sends its refusal, so that the app's middleware adds CORS headers. */
 function readExpressBody(
   request: ExpressRequest,
   response: ServerResponse,

@@ -2,9 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
-import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { settlesWithin } from '../../support/waiting.js';
-import { type Refusal, refusal } from '../refusal.js';
 import { isClosed } from './response-close.js';
 
 const KEEP_ALIVE_MS = 15_000;
@@ -23,27 +21,13 @@ export class OpenStreams {
   /** Also counts the large responses that are not streams. */
   readonly unsent: UnsentOutput;
   private readonly open = new Set<EventStream>();
-  private readonly listenStreams: SharedLimit;
+  /** The responses that count against `limits.maxStreams`: streams of notifications, and not those of calls. */
+  readonly listening = new Set<object>();
   private keepAlive?: NodeJS.Timeout;
 
   constructor({ limits, log }: Runtime) {
     this.limits = limits;
-    this.listenStreams = new SharedLimit(limits.maxStreams);
     this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
-  }
-
-  /** Counts a stream of notifications against `limits.maxStreams`, or refuses it. A call's stream is not counted. */
-  reserve(onClose: (release: () => void) => void): Refusal | undefined {
-    const place = new Share(this.listenStreams);
-    if (!place.tryResize(1)) {
-      return refusal(
-        503,
-        `The server has reached its limit of ${this.limits.maxStreams} open streams. Try again later.`,
-        { 'retry-after': '5' },
-      );
-    }
-    onClose(() => place.resize(0));
-    return undefined;
   }
 
   add(stream: EventStream): void {
@@ -64,10 +48,7 @@ export class OpenStreams {
   }
 }
 
-/**
- * A response of server-sent events. It is cut off if its client falls behind by more than `results` results of the
- * largest size, plus 1 MiB.
- */
+/** A stream of server-sent events. It is cut off if its client is behind by `results` full-size results plus 1 MiB. */
 export class EventStream {
   readonly closed: Promise<void>;
   /** The response's real methods. `sealResponse` replaces them, so that Nest cannot write to an open stream. */

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { ignore } from '../../support/waiting.js';
-import { type Refusal, refusalText, requestIdOf } from '../refusal.js';
+import { type Refusal, refusal, refusalText, requestIdOf } from '../refusal.js';
 import { type Backlog, eventOf, EventStream, type OpenStreams } from './event-stream.js';
 import { HTML_TYPE, pageForBrowser } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
@@ -101,7 +101,14 @@ export class Exchange {
 
   /** Counts this response against `limits.maxStreams` until it closes, or gives the refusal. */
   reserveStream(): Refusal | undefined {
-    return this.streams.reserve((release) => this.onClose(release));
+    const { streams } = this;
+    if (streams.listening.size >= streams.limits.maxStreams) {
+      const message = `The server has reached its limit of ${streams.limits.maxStreams} open streams. Try again later.`;
+      return refusal(503, message, { 'retry-after': '5' });
+    }
+    streams.listening.add(this);
+    this.onClose(() => streams.listening.delete(this));
+    return undefined;
   }
 
   /** Starts an event stream. It takes the response over from the platform, and keeps headers such as those of CORS. */

@@ -1,7 +1,6 @@
 import {
   type AuthInfo,
   classifyInboundRequest,
-  INTERNAL_ERROR,
   isJsonContentType,
   localhostAllowedOrigins,
   validateHostHeader,
@@ -16,11 +15,12 @@ import { isObject, type JsonObject } from '../../support/json.js';
 import { logFailure } from '../../support/log.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import type { ResourceServer } from '../auth/resource-server.js';
-import { type Connection, EndpointCatalog } from '../endpoint-catalog.js';
+import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';
 import {
   checkShape,
   CLOSING,
+  internalError,
   MAX_BATCH,
   NOT_JSON,
   NOT_JSON_RPC,
@@ -39,10 +39,7 @@ import { ModernHandler } from './modern.handler.js';
 
 const LARGE_BODY_BYTES = 1024 * 1024;
 
-/**
- * One HTTP endpoint. `handle` takes a request through the gate and authorization, and then to the direct path or to the
- * SDK's handler for the request's era.
- */
+/** One HTTP endpoint. A request passes the gate and authorization, and then takes the direct path or the SDK's. */
 export class HttpEndpoint {
   private readonly catalog: EndpointCatalog;
   private readonly gate: RequestGate;
@@ -104,11 +101,7 @@ export class HttpEndpoint {
       await (this.direct.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
     } catch (error) {
       const reference = logFailure(this.serverHost.app.runtime.log, 'An MCP request failed', error);
-      await exchange.refuse({
-        status: 500,
-        code: INTERNAL_ERROR,
-        message: `The request failed. Reference: ${reference}`,
-      });
+      await exchange.refuse(internalError(`The request failed. Reference: ${reference}`));
     }
   }
 
@@ -145,23 +138,23 @@ export class HttpEndpoint {
     });
     // A request that fits neither era goes to the modern handler too, where the SDK refuses it.
     const era: Era = kind === 'legacy' ? 'legacy' : 'modern';
-    const connection: Connection = {
-      era,
-      catalog: this.catalog,
-      via: 'http',
-      host: this.serverHost,
-      caller: () => caller,
-    };
-    return this[era].handle(exchange, connection);
+    const { catalog, serverHost: host } = this;
+    return this[era].handle(exchange, { era, catalog, via: 'http', host, caller: () => caller });
   }
 }
 
 const METHODS = ['GET', 'POST', 'DELETE'];
 
-/**
- * The checks that every request passes first: origin, host, method, body and shutdown. It also removes from the body
- * each `null` that stands for an absent member.
- */
+const BAD_ORIGIN = refusal(
+  403,
+  'This Origin is not allowed. The server lists those that are in server.allowedOrigins.',
+);
+const BAD_HOST = refusal(
+  403,
+  'This Host is not allowed. The server lists those that are in server.allowedHosts.',
+);
+
+/** Checks each request's origin, host, method and body, and the shutdown. It drops each `null` that means absent. */
 export class RequestGate {
   private readonly origins: string[];
   private readonly originHosts: string[];
@@ -187,26 +180,13 @@ export class RequestGate {
   private checkOrigin(exchange: Exchange): Refusal | undefined {
     const origin = exchange.header('origin');
     const listed = !origin || this.origins.includes('*') || this.origins.includes(origin.toLowerCase());
-    if (!listed && !validateOriginHeader(origin, this.originHosts).ok) {
-      return refusal(
-        403,
-        'This Origin is not allowed. The server lists those that are in server.allowedOrigins.',
-      );
-    }
-    return undefined;
+    return listed || validateOriginHeader(origin, this.originHosts).ok ? undefined : BAD_ORIGIN;
   }
 
   checkHost(exchange: Exchange): Refusal | undefined {
-    if (
-      this.hosts &&
-      !validateHostHeader(exchange.header('host') ?? exchange.header(':authority'), this.hosts).ok
-    ) {
-      return refusal(
-        403,
-        'This Host is not allowed. The server lists those that are in server.allowedHosts.',
-      );
-    }
-    return undefined;
+    if (!this.hosts) return undefined;
+    const host = exchange.header('host') ?? exchange.header(':authority');
+    return validateHostHeader(host, this.hosts).ok ? undefined : BAD_HOST;
   }
 
   private checkContent(exchange: Exchange): Refusal | undefined {

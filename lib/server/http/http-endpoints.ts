@@ -1,11 +1,11 @@
-/// <reference types="reflect-metadata" />
 import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { HttpServer, InjectionToken, Type } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
-import { decorateMethod, GUARDS_KEY, isNestKey } from '../../nest/nest-metadata.js';
+import { effectsOf } from '../../nest/nest-metadata.js';
 import {
   EndpointPath,
+  fastifyOf,
   ignoreTrailingSlash,
   mountAheadOfPatterns,
   OWN_ROUTE,
@@ -60,14 +60,13 @@ export class HttpEndpoints {
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
     this.offers = withReservedTags(declared);
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
+    const { runtime, options } = serverHost.app;
     const install = (): void => {
       if (!this.adapter) return;
       ignoreTrailingSlash(this.adapter, isEndpoint);
-      installBodyParsing(this.adapter, isEndpoint, {
-        limit: serverHost.app.runtime.limits.maxRequestBytes,
-        pool: serverHost.pendingBytes,
-      });
-      if (serverHost.app.options.auth) this.readTokensFirst(this.adapter);
+      const limit = runtime.limits.maxRequestBytes;
+      installBodyParsing(this.adapter, isEndpoint, { limit, pool: serverHost.pendingBytes });
+      if (options.auth) this.readTokensFirst(this.adapter);
     };
     // A testing module gets its adapter later.
     if (host.httpAdapter) install();
@@ -136,11 +135,9 @@ export class HttpEndpoints {
       if (endpoint && request.headers.authorization) endpoint.readToken(request).then(() => next(), next);
       else next();
     };
-    if (adapter.getType() !== 'fastify') return void adapter.use(mcpTokenReader);
-    (adapter.getInstance() as { addHook(name: string, hook: unknown): void }).addHook(
-      'onRequest',
-      mcpTokenReader,
-    );
+    const fastify = fastifyOf(adapter);
+    if (fastify) fastify.addHook('onRequest', mcpTokenReader);
+    else adapter.use(mcpTokenReader);
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {
@@ -170,10 +167,7 @@ export class HttpEndpoints {
 /** The metadata keys of decorators that make a route public, or that have nothing to do with access. */
 const RESTRICTS_NOBODY = /public|skip|anonym|unprotected|no.?auth|^THROTTLER:|^swagger\/|^cache_module:/i;
 
-/**
- * Makes each endpoint without `tags` leave out the tags of the restricted endpoints. Otherwise an open endpoint would
- * also serve the tools of a guarded one.
- */
+/** An endpoint without `tags` leaves out those of restricted endpoints, or it would serve their tools unguarded. */
 function withReservedTags(endpoints: readonly McpEndpointOptions[]): (McpEndpointOptions & TagChoice)[] {
   const reserved = endpoints.flatMap((endpoint) =>
     endpoint.tags && isRestricted(endpoint) ? endpoint.tags : [],
@@ -184,18 +178,10 @@ function withReservedTags(endpoints: readonly McpEndpointOptions[]): (McpEndpoin
   );
 }
 
-/**
- * Whether an endpoint has its own `resource`, a guard, or unknown metadata. Metadata counts, since a decorator such as
- * `Roles('admin')` is how a global guard is told to restrict a route.
- */
+/** Unknown metadata counts too, since a decorator such as `Roles('admin')` tells a global guard to restrict a route. */
 function isRestricted({ resource, decorators = [] }: McpEndpointOptions): boolean {
-  class Probe {
-    handle(): void {}
-  }
-  decorateMethod(Probe, 'handle', decorators);
-  const restricts = (key: unknown): boolean =>
-    key === GUARDS_KEY || !(isNestKey(key) || RESTRICTS_NOBODY.test(String(key)));
-  return resource !== undefined || Reflect.getOwnMetadataKeys(Probe.prototype.handle).some(restricts);
+  const { hasGuard, appKeys } = effectsOf(decorators);
+  return resource !== undefined || hasGuard || appKeys.some((key) => !RESTRICTS_NOBODY.test(String(key)));
 }
 
 const SWEEP_MS = 20;

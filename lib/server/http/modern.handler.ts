@@ -18,12 +18,17 @@ import { mirrorsHeaders } from '../tool.handlers.js';
 import { holderOf } from './body-parsing.js';
 import { acceptedBy, type Exchange, sendWebResponse, toWebRequest } from './exchange.js';
 
+const MAX_SUBSCRIPTIONS = 1000;
+/** The memory that one subscription takes in `Notices`. */
+const SUBSCRIPTION_BYTES = 300;
+
 /** Serves the requests of protocol 2026-07-28 that do not take the direct path, through the SDK's HTTP handler. */
 export class ModernHandler {
   private readonly handler: McpHttpHandler;
   /** For clients that take no stream. It drops progress and log messages. */
   private readonly jsonHandler: McpHttpHandler;
-  private readonly listening: ListenStreams;
+  /** The handlers of the open `subscriptions/listen` streams. */
+  private readonly listening = new Set<McpHttpHandler>();
   /** How to make the SDK server for each request. The SDK's factory is given only the `Request`. */
   private readonly factories = new WeakMap<Request, () => Promise<Server | McpServer>>();
 
@@ -36,25 +41,22 @@ export class ModernHandler {
     // Silence the SDK's warning that a JSON response drops notifications.
     const logger = { warn: ignore };
     this.jsonHandler = createMcpHandler(factory, { legacy: 'reject', responseMode: 'json', logger });
-    this.listening = new ListenStreams(serverHost);
   }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
     const { body } = exchange.request;
     const { method, params } = isObject(body) ? body : ({} as JsonObject);
-    if (method === 'subscriptions/listen') return this.listening.serve(exchange, connection, params);
+    if (method === 'subscriptions/listen') return this.listen(exchange, connection, params);
     const called = method === 'tools/call' && isObject(params) ? params : undefined;
     const request = toWebRequest(exchange);
     this.factories.set(request, () => this.serverFor(connection, method, called));
     const handler = acceptedBy(exchange) === 'json' ? this.jsonHandler : this.handler;
-    await sendWebResponse(
-      exchange,
-      await handler.fetch(request, { parsedBody: body, authInfo: connection.caller().auth }),
-    );
+    const given = { parsedBody: body, authInfo: connection.caller().auth };
+    await sendWebResponse(exchange, await handler.fetch(request, given));
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.handler.close(), this.jsonHandler.close(), this.listening.close()]);
+    await Promise.all([this.handler, this.jsonHandler, ...this.listening].map((handler) => handler.close()));
   }
 
   private async serverFor(
@@ -80,22 +82,9 @@ export class ModernHandler {
     serverHost.registerHandlers(product instanceof McpServer ? product.server : product, connection);
     return product;
   }
-}
 
-const MAX_SUBSCRIPTIONS = 1000;
-/** The memory that one subscription takes in `Notices`. */
-const SUBSCRIPTION_BYTES = 300;
-
-/**
- * The `subscriptions/listen` streams. The SDK would offer every notice to every stream of a handler, so each stream has
- * a handler of its own, whose bus carries only what that stream has asked for.
- */
-class ListenStreams {
-  private readonly handlers = new Set<McpHttpHandler>();
-
-  constructor(private readonly serverHost: ServerHost) {}
-
-  async serve(exchange: Exchange, connection: Connection, params: unknown): Promise<void> {
+  /** The SDK offers every notice to every stream of a handler, so each stream gets a handler and a bus of its own. */
+  private async listen(exchange: Exchange, connection: Connection, params: unknown): Promise<void> {
     const { serverHost } = this;
     const full = exchange.reserveStream();
     if (full) return exchange.refuse(full);
@@ -117,17 +106,13 @@ class ListenStreams {
     const newServer = (): Server => new Server(serverHost.app.info, serverHost.serverOptions(connection));
     // `OpenStreams` sends the keep-alives.
     const handler = createMcpHandler(newServer, { legacy: 'reject', bus, keepAliveMs: 0 });
-    this.handlers.add(handler);
+    this.listening.add(handler);
     exchange.onClose(() => {
-      this.handlers.delete(handler);
+      this.listening.delete(handler);
       share.resize(0);
     });
     const given = { parsedBody: exchange.request.body, authInfo: connection.caller().auth };
     await sendWebResponse(exchange, await handler.fetch(toWebRequest(exchange), given));
-  }
-
-  async close(): Promise<void> {
-    await Promise.all([...this.handlers].map((handler) => handler.close()));
   }
 }
 

@@ -77,10 +77,7 @@ async function createApp(
   return app.init();
 }
 
-/**
- * Stops the boot of an app with controllers and no `configure`. Its tools would silently run without the guards, pipes
- * and serializer that its `main.ts` sets up.
- */
+/** Without `configure`, tools would silently run without the guards, pipes and serializer that `main.ts` sets up. */
 async function refuseControllers(app: INestApplicationContext): Promise<void> {
   const types = app
     .get(DiscoveryService, { strict: false })

@@ -1,6 +1,5 @@
 import type { Readable } from 'node:stream';
 import {
-  INTERNAL_ERROR,
   isSpecType,
   type JSONRPCMessage,
   type RequestId,
@@ -16,6 +15,8 @@ import { memoryOf } from '../../support/size.js';
 import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
 import {
   checkShape,
+  internalError,
+  invalidRequest,
   NOT_JSON,
   NOT_JSON_RPC,
   type Refusal,
@@ -25,10 +26,7 @@ import {
   TOO_MANY_BYTES,
 } from '../refusal.js';
 
-const ID_IN_USE: Refusal = {
-  ...NOT_JSON_RPC,
-  message: 'A request with this id is still running. Use a new id.',
-};
+const ID_IN_USE = invalidRequest('A request with this id is still running. Use a new id.');
 const ONE_CLIENT: Holder = { holderNames: () => [] };
 
 /** A batch whose responses are being collected. `open` counts its messages that are not yet dispatched or answered. */
@@ -48,30 +46,32 @@ export class LineTransport implements Transport {
   private readonly batches = new Map<RequestId | undefined, Batch>();
   private readonly output: LineOutput;
   private onAnswered?: () => void;
-  private readonly input: LineInput;
+  private readonly splitter: LineSplitter;
+  /** What has been read and not yet handled: lines, and the messages of a batch. */
+  private readonly queue: (() => void)[] = [];
+  private reading?: Promise<void>;
 
   constructor(
-    input: Readable,
+    private readonly input: Readable,
     write: WriteLine,
     private readonly limits: Limits,
     private readonly pendingBytes: SharedLimit,
   ) {
     this.output = new LineOutput(write, limits.maxUnsentBytes);
-    this.input = new LineInput(input, limits.maxRequestBytes, {
-      // Stop reading from a client that does not read its output. Even our refusals would pile up in memory.
-      whenReady: () => this.output.room,
-      line: (text) => this.receive(text),
-      discarded: (id) => this.refuse(requestTooLarge(limits.maxRequestBytes), id),
+    this.splitter = new LineSplitter(limits.maxRequestBytes, {
+      line: (text) => this.queue.push(() => this.receive(text)),
+      discarded: (id) => this.queue.push(() => this.refuse(requestTooLarge(limits.maxRequestBytes), id)),
     });
   }
 
   async start(): Promise<void> {
-    this.input.start();
+    this.input.on('data', this.onData);
   }
 
   /** Call it when the input has ended. Resolves once every request has been answered. */
   async finish(): Promise<void> {
-    await this.input.finish();
+    this.splitter.flush();
+    await (this.reading ??= this.takeQueue());
     return new Promise((resolve) => (this.unanswered.size === 0 ? resolve() : (this.onAnswered = resolve)));
   }
 
@@ -83,10 +83,29 @@ export class LineTransport implements Transport {
   }
 
   async close(): Promise<void> {
-    this.input.close();
+    this.queue.length = 0;
+    this.input.off('data', this.onData).destroy();
     for (const { responses } of this.batches.values()) responses.take();
     this.batches.clear();
     this.onclose?.();
+  }
+
+  private readonly onData = (chunk: Buffer): void => {
+    this.splitter.push(chunk);
+    this.reading ??= this.takeQueue();
+  };
+
+  /** One message per turn of the event loop, or all of a chunk's results would be in memory before one is sent. */
+  private async takeQueue(): Promise<void> {
+    do {
+      // Stop reading from a client that does not read its output. Even our refusals would pile up in memory.
+      if (this.queue.length > 1 || this.output.room) this.input.pause();
+      await this.output.room;
+      this.queue.shift()?.();
+      if (this.queue.length > 0) await nextTurn();
+    } while (this.queue.length > 0);
+    this.reading = undefined;
+    this.input.resume();
   }
 
   private receive(text: string): void {
@@ -105,8 +124,8 @@ export class LineTransport implements Transport {
     if (refusal) return this.refuse(refusal);
     const responses = new BatchResponses(this.pendingBytes, ONE_CLIENT);
     const batch: Batch = { responses, ids: [], open: messages.length };
-    this.input.insert(
-      messages.map((message) => () => {
+    this.queue.unshift(
+      ...messages.map((message) => () => {
         this.dispatch(message, batch);
         this.countDown(batch);
       }),
@@ -165,85 +184,14 @@ export class LineTransport implements Transport {
   }
 }
 
-interface LineReader {
-  line(text: string): void;
-  discarded(id?: RequestId): void;
-  /** If it returns a promise, the next line waits for that. */
-  whenReady(): Promise<void> | undefined;
-}
-
-/**
- * Reads a stdio client's input, one line for each turn of the event loop. One chunk can hold a thousand requests, whose
- * results would otherwise all be in memory before the first is sent.
- */
-class LineInput {
-  private readonly splitter: LineSplitter;
-  private readonly queue: (() => void)[] = [];
-  private reading?: Promise<void>;
-
-  constructor(
-    private readonly input: Readable,
-    maxBytes: number,
-    private readonly reader: LineReader,
-  ) {
-    this.splitter = new LineSplitter(maxBytes, {
-      line: (text) => this.queue.push(() => reader.line(text)),
-      discarded: (id) => this.queue.push(() => reader.discarded(id)),
-    });
-  }
-
-  start(): void {
-    this.input.on('data', this.onData);
-  }
-
-  /** Queues steps ahead of the remaining lines, one for each turn. Call it only from the reader's `line`. */
-  insert(steps: (() => void)[]): void {
-    this.queue.unshift(...steps);
-  }
-
-  /** Resolves once every line has been handed to the reader, including a last one without a newline. */
-  async finish(): Promise<void> {
-    this.splitter.flush();
-    await this.read();
-  }
-
-  close(): void {
-    this.queue.length = 0;
-    this.input.off('data', this.onData).destroy();
-  }
-
-  private readonly onData = (chunk: Buffer): void => {
-    this.splitter.push(chunk);
-    void this.read();
-  };
-
-  private read(): Promise<void> {
-    return (this.reading ??= this.takeQueue());
-  }
-
-  private async takeQueue(): Promise<void> {
-    do {
-      if (this.queue.length > 1 || this.reader.whenReady()) this.input.pause();
-      await this.reader.whenReady();
-      this.queue.shift()?.();
-      if (this.queue.length > 0) await nextTurn();
-    } while (this.queue.length > 0);
-    this.reading = undefined;
-    this.input.resume();
-  }
-}
-
 /** Resolves once the line has left the process. */
 type WriteLine = (line: Buffer) => Promise<void>;
 
 /** A queued write takes several times the memory of a short line. */
 const WRITE_OVERHEAD = 400;
-const NOT_READING = {
-  status: 500,
-  code: INTERNAL_ERROR,
-  message:
-    'The request has run, but its result was dropped, because too much earlier output is still unread.',
-};
+const NOT_READING = internalError(
+  'The request has run, but its result was dropped, because too much earlier output is still unread.',
+);
 
 /** Writes to a stdio client, and keeps at most about `limit` bytes waiting for it to read. */
 class LineOutput {

@@ -46,6 +46,7 @@ export interface DirectHost {
 export class DirectCall implements Peer {
   readonly via = 'http';
   readonly era: Era;
+  readonly revision: Revision;
   readonly progressToken?: ProgressToken;
   readonly meta?: object;
 
@@ -62,6 +63,7 @@ export class DirectCall implements Peer {
     private readonly host: DirectHost,
   ) {
     ({ era: this.era, progressToken: this.progressToken, meta: this.meta } = request.message);
+    this.revision = request.revision;
     this.response = new DirectResponse(request.exchange);
   }
 
@@ -71,10 +73,6 @@ export class DirectCall implements Peer {
       session?.capabilities ??
       (message.meta?.[CLIENT_CAPABILITIES_META_KEY] as ClientCapabilities | undefined)
     );
-  }
-
-  get revision(): Revision {
-    return this.request.revision;
   }
 
   get takesOnlyJson(): boolean {
@@ -163,10 +161,8 @@ export class DirectCall implements Peer {
     const error = { code, message: cause.message, data };
     this.span?.end({ type: 'error', error, cause });
     const status = cause instanceof MissingRequiredClientCapabilityError ? 400 : 200;
-    this.response.end(
-      this.ended ? undefined : { jsonrpc: '2.0', id: this.request.message.id, error },
-      status,
-    );
+    const { id } = this.request.message;
+    this.response.end(this.ended ? undefined : { jsonrpc: '2.0', id, error }, status);
   }
 
   private asModernResult(answer: ToolAnswer): object {

@@ -41,10 +41,9 @@ export class DirectPath {
     const message = this.regular.read(exchange);
     if (!message) return undefined;
     const sessionId = message.era === 'legacy' ? exchange.header('mcp-session-id') : undefined;
+    const { replicas } = this.serverHost;
     const session =
-      sessionId === undefined
-        ? undefined
-        : Session.read(sessionId, exchange.identity, this.serverHost.replicas);
+      sessionId === undefined ? undefined : Session.read(sessionId, exchange.identity, replicas);
     if (sessionId !== undefined && !session) return undefined;
     const revision = session?.version ?? exchange.header('mcp-protocol-version');
     const request = { message, exchange, caller, session, revision };
@@ -96,10 +95,7 @@ export class DirectPath {
 const HEAD_BYTES = 128;
 const MAX_SPARES = 16;
 
-/**
- * The response to `tools/list`, serialized once. Each request borrows a copy and writes its id in front. The copies are
- * reused, since allocating one costs more than sending it.
- */
+/** The `tools/list` response, serialized once. Requests write their id into reused copies, since allocating is slow. */
 class ListBody {
   private readonly spares: Buffer[] = [];
 

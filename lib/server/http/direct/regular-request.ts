@@ -9,6 +9,7 @@ import { ENVELOPE_KEYS, type Era, MODERN_VERSION } from '../../../protocol/era.j
 import type { Revision } from '../../../protocol/revisions.js';
 import { isObject, isSameJson, type JsonObject } from '../../../support/json.js';
 import { TOOL_NAME } from '../../../tool/tool-name.js';
+import { isId } from '../../refusal.js';
 import { acceptedBy, type Exchange } from '../exchange.js';
 import type { Session } from '../legacy/session.js';
 
@@ -59,16 +60,8 @@ export class RegularRequests {
     if (progressToken !== undefined && !isId(progressToken)) return undefined;
 
     const era = this.eraOf(exchange, method, name, meta);
-    return (
-      era && {
-        era,
-        id,
-        name: name as string | undefined,
-        args,
-        meta: params._meta as JsonObject | undefined,
-        progressToken,
-      }
-    );
+    const sentMeta = params._meta as JsonObject | undefined;
+    return era && { era, id, name: name as string | undefined, args, meta: sentMeta, progressToken };
   }
 
   private eraOf(exchange: Exchange, method: string, name: unknown, meta: JsonObject): Era | undefined {
@@ -100,10 +93,6 @@ export class RegularRequests {
     this.valid.splice(MAX_ENVELOPES);
     return true;
   }
-}
-
-function isId(value: unknown): value is RequestId {
-  return typeof value === 'string' || Number.isSafeInteger(value);
 }
 
 function hasOnly(object: JsonObject, keys: readonly string[]): boolean {

@@ -1,5 +1,6 @@
 import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
 import { MODERN_VERSION } from '../../../protocol/era.js';
+import { attempt } from '../../../schema/dto/metadata.js';
 import { assertMethods } from '../../../support/errors.js';
 import type { DirectRequest } from './regular-request.js';
 
@@ -27,14 +28,13 @@ export class Tracing {
   private readonly instrumentation: Instrumentation;
 
   constructor(info: Implementation) {
-    const server = new Server(info, { openTelemetry: true }) as unknown as {
-      _instrumentation: Instrumentation;
-    };
-    this.instrumentation = server._instrumentation;
-    assertMethods(this.instrumentation, '@modelcontextprotocol/server', 'Server._instrumentation', [
+    const server = new Server(info, { openTelemetry: true });
+    const instrumentation: unknown = Reflect.get(server, '_instrumentation');
+    assertMethods(instrumentation, '@modelcontextprotocol/server', 'Server._instrumentation', [
       'receive',
       'send',
     ]);
+    this.instrumentation = instrumentation as Instrumentation;
   }
 
   /** Starts the span of a request. */
@@ -92,12 +92,4 @@ function guarded(start: () => Span): Span | undefined {
       },
     }
   );
-}
-
-function attempt<Result>(work: () => Result): Result | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }

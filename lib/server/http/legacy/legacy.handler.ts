@@ -14,7 +14,7 @@ import { BatchResponses, batchText, checkBatch } from '../../batch.js';
 import type { Connection } from '../../endpoint-catalog.js';
 import { notificationOf } from '../../notifications/notices.js';
 import { ONLY_JSON } from '../../peer.js';
-import { type Refusal, refusal } from '../../refusal.js';
+import { isId, type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
 import { holderOf } from '../body-parsing.js';
 import type { EventStream } from '../event-stream.js';
@@ -77,30 +77,29 @@ export class LegacyHandler {
     for (const message of messages) {
       if (!('method' in message)) forwardResponse(message, connection.caller(), session);
       else if ('id' in message) requests.push(message);
-      else if (message.method === 'notifications/cancelled')
-        session?.publish('cancel', idOf(message.params?.requestId));
+      else if (message.method === 'notifications/cancelled' && isId(message.params?.requestId))
+        session?.publish('cancel', message.params.requestId);
     }
     if (requests.length === 0) return exchange.send(202);
 
     const { catalog, caller } = connection;
     const initializes = requests.some(({ method }) => method === 'initialize');
-    const options = this.serverHost.serverOptions(
-      connection,
-      initializes ? await catalog.instructions(caller()) : undefined,
-    );
-    const server = new SessionServer(this.serverHost.app.info, options);
-    const held = new BatchResponses(this.serverHost.pendingBytes, holderOf(exchange.request));
+    const { serverHost, settings } = this;
+    const instructions = initializes ? await catalog.instructions(caller()) : undefined;
+    const server = new SessionServer(serverHost.app.info, serverHost.serverOptions(connection, instructions));
+    const held = new BatchResponses(serverHost.pendingBytes, holderOf(exchange.request));
     const transport = new PostTransport(exchange, held, session);
-    const watch = (uri: string, wanted: boolean): void =>
-      session && this.settings.watch(session, uri, wanted);
-    this.serverHost.registerHandlers(server, {
+    serverHost.registerHandlers(server, {
       ...connection,
-      watch,
+      watch: (uri, wanted) => session && settings.watch(session, uri, wanted),
       revision: exchange.header('mcp-protocol-version'),
       takesOnlyJson: acceptedBy(exchange) === 'json',
     });
-    if (session) await this.restore(server, session, requests);
-    else {
+    if (session) {
+      for (const request of requests)
+        if (isSpecType.SetLevelRequest(request)) settings.setLogLevel(session, request.params.level);
+      await server.restore(session, settings.logLevel(session));
+    } else {
       transport.headers = (): Record<string, string> => {
         const version = server.getNegotiatedProtocolVersion();
         return version ? { 'mcp-session-id': Session.newId(version, server.getClientCapabilities()) } : {};
@@ -108,13 +107,6 @@ export class LegacyHandler {
     }
     await server.connect(transport);
     await transport.serve(requests, { request: toWebRequest(exchange), authInfo: connection.caller().auth });
-  }
-
-  private async restore(server: SessionServer, session: Session, requests: JSONRPCRequest[]): Promise<void> {
-    for (const request of requests) {
-      if (isSpecType.SetLevelRequest(request)) this.settings.setLogLevel(session, request.params.level);
-    }
-    await server.restore(session, this.settings.logLevel(session));
   }
 
   private listen(
@@ -129,7 +121,7 @@ export class LegacyHandler {
     stream.write(': open\n\n');
     exchange.onClose(session.on('end', undefined, () => stream.end()));
     exchange.onClose(
-      this.settings.listen(session, caller(), (event) => {
+      this.settings.streams.add(session.key, caller(), (event) => {
         const notification = notificationOf(event, catalog.capabilities);
         if (notification) stream.send({ jsonrpc: '2.0', ...notification });
       }),
@@ -154,10 +146,6 @@ function checkRequest(
     );
   }
   return checkBatch(messages);
-}
-
-function idOf(value: unknown): RequestId | undefined {
-  return typeof value === 'string' || typeof value === 'number' ? value : undefined;
 }
 
 const MAX_HELD_BYTES = 64 * 1024;

@@ -31,7 +31,7 @@ export class SessionSettings {
     MAX_SETTINGS,
     (dropped) => dropped.unwatch?.(),
   );
-  private readonly streams: SessionStreams;
+  readonly streams: SessionStreams;
 
   constructor(
     private readonly replicas: ReplicaEvents,
@@ -51,16 +51,9 @@ export class SessionSettings {
   }
 
   watch(session: Session, uri: string, wanted: boolean): void {
-    const subscription = { value: 'yes', watch: { session: session.key, subject: resourceSubject(uri) } };
-    this.replicas.publish(SETTINGS_TOPIC, {
-      key: keyOf(session, uri),
-      ...(wanted && subscription),
-    } satisfies Change);
-  }
-
-  /** Sends list changes and subscribed updates to a session's GET stream. Returns a function that stops that. */
-  listen({ key }: Session, caller: Caller, listener: NoticeListener): () => void {
-    return this.streams.add(key, caller, listener);
+    const key = keyOf(session, uri);
+    const watch = { session: session.key, subject: resourceSubject(uri) };
+    this.replicas.publish(SETTINGS_TOPIC, (wanted ? { key, value: 'yes', watch } : { key }) satisfies Change);
   }
 
   private apply({ key, value, watch }: Change): void {
@@ -81,10 +74,7 @@ function keyOf(session: Session, name: string): string {
 
 const STREAMS_TOPIC = 'streams';
 
-/**
- * A replica's announcement that it has a stream of a session. `rank` is the time of its newest one, and then the
- * replica's address. Without a `rank`, the replica has closed its last.
- */
+/** A replica has a session's stream. `rank` is its newest one's time and its address, or missing once it has none. */
 interface StreamClaim {
   readonly session: string;
   readonly rank?: string;
@@ -119,7 +109,7 @@ class SessionStreams {
     return this.bySession.get(session)?.deliver;
   }
 
-  /** Adds a stream, as the session's newest. Returns a function that removes it. */
+  /** Adds a session's newest stream, for list changes and subscribed updates. Returns a function that removes it. */
   add(session: string, caller: Caller, listener: NoticeListener): () => void {
     const streams = this.bySession.get(session) ?? this.start(session, caller);
     streams.open.push(listener);

@@ -140,7 +140,10 @@ export class ServerRequests {
     if ('id' in message) {
       const id = randomUUID();
       this.wireIds.set(message.id, id);
-      const listener = (answer: JSONRPCResponse): void => this.receive({ ...answer, id: message.id });
+      const listener = (answer: JSONRPCResponse): void => {
+        const unmarked = hasElicitResult(answer) && { result: unmarkSender(answer.result, this.asked) };
+        this.onAnswer({ ...answer, ...unmarked, id: message.id });
+      };
       if (this.session) this.unlisteners.push(this.session.on('answer', id, listener));
       return { ...message, id };
     }
@@ -150,12 +153,6 @@ export class ServerRequests {
 
   close(): void {
     for (const unlisten of this.unlisteners.splice(0)) unlisten();
-  }
-
-  private receive(answer: JSONRPCResponse): void {
-    this.onAnswer(
-      hasElicitResult(answer) ? { ...answer, result: unmarkSender(answer.result, this.asked) } : answer,
-    );
   }
 }
 
