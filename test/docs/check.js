@@ -39,6 +39,12 @@ function withImports(code) {
   );
 }
 
+/** An example that is a file of the package itself is compiled against the build's own files. */
+function asPartOfLib(code) {
+  const [, file] = /^\/\/ lib\/(\S+)\n/.exec(code) ?? [];
+  return file && code.replaceAll("from '.", `from '../../dist/esm/${dirname(file)}/.`);
+}
+
 function brokenLinks(page, text) {
   return [...text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
     const target = path ? join(dirname(page), path) : page;
@@ -67,7 +73,7 @@ for (const page of PAGES) {
     const [, file] = /^\/\/ src\/(\S+)\n/.exec(code) ?? [];
     const isFirst = file && !existsSync(join(FOLDER, file));
     examples.push(join(FOLDER, isFirst ? file : `${basename(page, '.md')}-${index + 1}.ts`));
-    writeFileSync(examples.at(-1), file ? code : withImports(code));
+    writeFileSync(examples.at(-1), file ? code : (asPartOfLib(code) ?? withImports(code)));
   }
 }
 
