@@ -57,13 +57,11 @@ export async function runAiTool(
   const toolCallId = randomUUID();
   const options = { toolCallId, messages: [], abortSignal, context, experimental_context: context };
   const { needsApproval } = tool;
-  if (typeof needsApproval === 'function' ? await needsApproval(input, options) : needsApproval) {
-    if (!(await call.confirm(approvalQuestion(name, input)))) {
-      throw new ToolError(`Tool "${name}" needs approval, and the user did not give it.`, {
-        code: 'FORBIDDEN',
-      });
-    }
-  }
+  const mustAsk = typeof needsApproval === 'function' ? await needsApproval(input, options) : needsApproval;
+  if (mustAsk && !(await call.confirm(approvalQuestion(name, input))))
+    throw new ToolError(`Tool "${name}" needs approval, and the user did not give it.`, {
+      code: 'FORBIDDEN',
+    });
 
   abortSignal?.throwIfAborted();
   let output = await tool.execute?.(input as never, options as never);
@@ -80,9 +78,7 @@ export async function runAiTool(
   return { toolCallId, output };
 }
 
-/**
- * An AI SDK schema as a Standard Schema. One from `jsonSchema()` checks nothing by itself, so Ajv checks by its JSON.
- */
+/** An AI SDK schema as a Standard Schema. One from `jsonSchema()` checks nothing itself, so Ajv checks by its JSON. */
 export function standardSchemaOf(given: unknown): StandardSchema {
   if (given === undefined)
     return standardSchemaWith({ type: 'object', properties: {} }, (value) => ({ value }));
@@ -113,11 +109,7 @@ export function standardSchemaWith(
   json: JsonSchema,
   validate: (value: unknown) => Parsed | Promise<Parsed>,
 ): StandardSchema {
-  const standard = {
-    version: 1,
-    vendor: 'nestjs-mcp-tools',
-    validate,
-    jsonSchema: { input: () => json, output: () => json },
-  } as const;
+  const converters = { input: () => json, output: () => json };
+  const standard = { version: 1, vendor: 'nestjs-mcp-tools', validate, jsonSchema: converters } as const;
   return { '~standard': standard };
 }

@@ -159,10 +159,7 @@ async function elicit<Source extends ToolSchema>(
     );
   }
 
-  const { action, content = {} } = await ask(call, {
-    message,
-    requestedSchema: form.requestedSchema,
-  } as Question);
+  const { action, content = {} } = await ask(call, { message, requestedSchema: form.requestedSchema });
   if (action !== 'accept') return { action };
   const parsed = await schema.parse(content);
   if (parsed.issues) throw invalidAnswer(call, describeIssues(parsed.issues));

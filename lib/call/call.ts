@@ -1,10 +1,9 @@
 import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
-import type { Log } from '../support/log.js';
 import { MAX_DELAY_MS, watchSignal } from '../support/waiting.js';
 import type { InternalCallOptions } from './call-options.js';
-import type { Caller, CallOptions, Definition, TaskMode, ToolProgress } from './call.types.js';
+import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
 import { syntheticRequest } from './caller.js';
 import type { Identity } from './identity.js';
 import type { Deadlines, Runtime } from './runtime.js';
@@ -207,38 +206,23 @@ export class Call {
     }
   }
 
-  /** The clock calls this when a deadline has passed. */
-  timeOut(afterMs: number, wasPaused: boolean): void {
-    const why = wasPaused ? ', with no answer to its question' : '';
-    this.abort(
-      new ToolError(`${this.operation.displayName} timed out after ${afterMs} ms${why}.`, {
-        code: 'TIMEOUT',
-      }),
-    );
-  }
-
   private restartTimeout(report?: ToolProgress): void {
     if (this.ended) return;
     this.clock.restart();
-    if (report) tellProgress(report, this.options, this.operation.displayName, this.runtime.log);
+    if (report) tellProgress(report, this);
   }
 }
 
 /** The caller's `onProgress` may throw, or be async and reject. Neither ends the call. */
-function tellProgress(report: ToolProgress, options: CallOptions, displayName: string, log: Log): void {
+function tellProgress(report: ToolProgress, { options, operation, runtime }: Call): void {
   const warn = (error: unknown): void =>
-    log.warn(`${displayName}: the caller's onProgress threw ${messageOf(error)}`);
+    runtime.log.warn(`${operation.displayName}: the caller's onProgress threw ${messageOf(error)}`);
   try {
     const returned: unknown = options.onProgress?.(report);
     if (returned) Promise.resolve(returned).catch(warn);
   } catch (error) {
     warn(error);
   }
-}
-
-/** The call, as its clock sees it. */
-interface Timed {
-  timeOut(afterMs: number, wasPaused: boolean): void;
 }
 
 /** A call's two deadlines: the timeout, which progress restarts and a question pauses, and the cap on its whole life. */
@@ -254,7 +238,7 @@ class CallClock {
   private totalTimer?: NodeJS.Timeout;
 
   constructor(
-    private readonly timed: Timed,
+    private readonly call: Call,
     { timeoutMs, maxTotalMs }: Deadlines,
     chosenMs?: number,
   ) {
@@ -310,6 +294,8 @@ class CallClock {
   }
 
   private expire(afterMs: number): void {
-    this.timed.timeOut(afterMs, this.pauses > 0);
+    const why = this.pauses > 0 ? ', with no answer to its question' : '';
+    const message = `${this.call.operation.displayName} timed out after ${afterMs} ms${why}.`;
+    this.call.abort(new ToolError(message, { code: 'TIMEOUT' }));
   }
 }

@@ -28,20 +28,9 @@ const ORIGINAL = Symbol.for('nestjs-mcp-tools.original-request');
 /** What Node, the platforms, their body parsers and Passport put on every request. */
 const PLATFORM_PROPERTIES = new Set([
   ...Object.keys(new IncomingMessage(null as never)),
-  ...[
-    'headers',
-    'headersDistinct',
-    'params',
-    'query',
-    'body',
-    'rawBody',
-    '_body',
-    'originalUrl',
-    'ip',
-    'ips',
-  ],
+  ...['headers', 'headersDistinct', 'params', 'query', 'body', 'rawBody', '_body', 'originalUrl'],
   ...['res', 'next', 'route', 'baseUrl', '_parsedUrl', '_parsedOriginalUrl', 'parser', 'get', 'header'],
-  ...['_eventsCount', '_passport', '_sessionManager', 'raw', 'log', 'hostname', 'protocol'],
+  ...['_eventsCount', '_passport', '_sessionManager', 'raw', 'log', 'hostname', 'protocol', 'ip', 'ips'],
   ...['login', 'logIn', 'logout', 'logOut', 'isAuthenticated', 'isUnauthenticated'],
 ]);
 

@@ -33,12 +33,7 @@ export const STANDALONE = standalonePolicy();
 
 /** An app's limits without its enhancers, middleware or features, for a tool that does the job of a protocol request. */
 export function barePolicy({ runtime }: Policy): Policy {
-  return {
-    runtime,
-    standalone: false,
-    middleware: [],
-    enhancersOf: () => undefined,
-  };
+  return { runtime, standalone: false, middleware: [], enhancersOf: () => undefined };
 }
 
 /** The items whose operations the caller may see. If the policy hides nothing, it returns the same array. */

@@ -7,6 +7,7 @@ import {
   type Subscription,
 } from 'rxjs';
 import { Slots } from '../support/collections.js';
+import { attempt } from '../support/errors.js';
 import { type Log, logFailure } from '../support/log.js';
 import { settlesWithin } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
@@ -157,7 +158,8 @@ class CallEvents {
     this.subject.next({
       name,
       source,
-      callerId: identity ? identity.id : this.idOf(caller),
+      // A call that has failed because `server.identify` is faulty still gets its event.
+      callerId: identity ? identity.id : attempt(() => this.identities.of(caller).id),
       via: arrival?.via ?? 'process',
       request: caller.request,
       auth: caller.auth,
@@ -171,15 +173,6 @@ class CallEvents {
 
   complete(): void {
     this.subject.complete();
-  }
-
-  /** It never throws, so that a call which failed because of a faulty `server.identify` still gets its event. */
-  private idOf(caller: Caller): string | undefined {
-    try {
-      return this.identities.of(caller).id;
-    } catch {
-      return undefined;
-    }
   }
 }
 
@@ -208,13 +201,13 @@ class ForgivingObservable<Value> extends Observable<Value> {
     // An operator's own subscriber need not be wrapped, since it passes errors down the pipe.
     if (first instanceof Subscriber) return super.subscribe(first);
     const observer = typeof first === 'object' && first ? first : { next: first, error, complete };
-    const attempt = (step: () => unknown): void =>
+    const safely = (step: () => unknown): void =>
       void new Promise((resolve) => resolve(step())).catch(this.onFailure);
     return super.subscribe({
-      next: (value) => attempt(() => observer.next?.(value)),
+      next: (value) => safely(() => observer.next?.(value)),
       error: (cause: unknown) =>
-        attempt(() => (observer.error ? observer.error(cause) : this.onFailure(cause))),
-      complete: () => attempt(() => observer.complete?.()),
+        safely(() => (observer.error ? observer.error(cause) : this.onFailure(cause))),
+      complete: () => safely(() => observer.complete?.()),
     });
   }
 }

@@ -7,8 +7,8 @@ import type { McpConnections, McpServerStatus, RemoteServers } from '../client/m
 import type { RemoteServer } from '../client/remote-server.js';
 import type { ServerEntry } from '../client/server-entry.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
-import { attempt } from '../schema/dto/metadata.js';
 import type { ServedApp } from '../server/endpoint-catalog.js';
+import { attempt } from '../support/errors.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { traceOf } from '../support/log.js';
 import { cut, digest, quote } from '../support/text.js';

@@ -13,12 +13,12 @@ const SELF_CONTAINED = /^(https?|data):/i;
  * hosts insist on. Clients store these, so the form must not change.
  */
 export function gatewayUri(server: string, uri: string): string {
-  return prefixOf(server, uri.startsWith('ui://') ? 'ui' : 'remote') + uri;
+  return prefixOf(server, uri) + uri;
 }
 
 /** The server's own URI, or `undefined` for one that `gatewayUri` does not give for that server. */
 export function ownUri(server: string, uri: string): string | undefined {
-  const own = uri.slice(prefixOf(server, uri.startsWith('ui://') ? 'ui' : 'remote').length);
+  const own = uri.slice(prefixOf(server, uri).length);
   return own !== '' && gatewayUri(server, own) === uri ? own : undefined;
 }
 
@@ -47,8 +47,8 @@ export function metaThroughGateway(server: string, meta: JsonObject): JsonObject
   };
 }
 
-function prefixOf(server: string, scheme: string): string {
-  return `${scheme}://${encodeURIComponent(server)}/`;
+function prefixOf(server: string, uri: string): string {
+  return `${uri.startsWith('ui://') ? 'ui' : 'remote'}://${encodeURIComponent(server)}/`;
 }
 
 /** The `_meta` key of a listed tool or a call that names the gateways which it has passed. */

@@ -62,10 +62,7 @@ function dropAtTopLevel(object: JsonObject): void {
   for (const key in object) if (object[key] === null) delete object[key];
 }
 
-/**
- * Turns `[]` into `{}` where the protocol wants an object in a client's message. PHP and Lua have one value for
- * both, and write it as a list.
- */
+/** Turns `[]` into `{}` where the protocol wants an object. PHP and Lua have one value for both, and write a list. */
 function readEmptyListsAsObjects(message: JsonObject): void {
   const params = objectAt(message, 'params');
   const result = objectAt(message, 'result');

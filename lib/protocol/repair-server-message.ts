@@ -52,15 +52,14 @@ export function repairServerMessage(given: unknown, hide: Hide): unknown {
     return { jsonrpc, ...((id ?? null) !== null && { id }), method, ...kept };
   }
   if (error) return { jsonrpc, id: id ?? undefined, error: repairError(error, hide) };
-  if (isObject(result) && hasTooManyValues(result))
-    return {
-      jsonrpc,
-      id,
-      error: { code: INTERNAL_ERROR, message: `The response has over ${MAX_VALUES} values.` },
-    };
-  if (result === null || isObject(result))
-    return { jsonrpc, id, result: tidyResult(withoutSecretsIfFailed(result ?? {}, hide)) };
-  return { jsonrpc, id, error: { code: INTERNAL_ERROR, message: 'The response has no result object.' } };
+  if (result !== null && !isObject(result)) return errorResponse(id, 'The response has no result object.');
+  if (result && hasTooManyValues(result))
+    return errorResponse(id, `The response has over ${MAX_VALUES} values.`);
+  return { jsonrpc, id, result: tidyResult(withoutSecretsIfFailed(result ?? {}, hide)) };
+}
+
+function errorResponse(id: unknown, message: string): JsonObject {
+  return { jsonrpc: '2.0', id, error: { code: INTERNAL_ERROR, message } };
 }
 
 /** The `message` of a server's error, whatever it is. `String` throws for an object with a `toString` member. */

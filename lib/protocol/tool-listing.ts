@@ -3,6 +3,7 @@ import type { ToolResult } from '../call/call.types.js';
 import { portableSchema } from '../schema/json/profiles.js';
 import { objectOf } from '../schema/json/refs.js';
 import type { JsonSchema } from '../schema/schema.types.js';
+import { cached } from '../support/collections.js';
 import { isObject, withoutUndefined } from '../support/json.js';
 import type { ToolDefinition } from '../tool/tool.types.js';
 import type { Era } from './era.js';
@@ -31,20 +32,14 @@ export function listedTool(tool: ToolDefinition, era: Era): Tool {
 
 /** The 2025 revisions allow only an object as a structured result, so any other schema goes under `result`. */
 function listedOutput(json: JsonSchema, era: Era): JsonSchema {
-  let listed = listedOutputs[era].get(json);
-  if (listed) return listed;
-  const portable = portableSchema(json, era === 'legacy');
-  listed =
-    era === 'legacy' && json.type !== 'object'
-      ? objectOf([{ name: 'result', json: portable, optional: false }])
-      : withObjectFields(portable);
-  listedOutputs[era].set(json, listed);
-  return listed;
+  return cached(listedOutputs[era], json, () => {
+    const portable = portableSchema(json, era === 'legacy');
+    const isWrapped = era === 'legacy' && json.type !== 'object';
+    return isWrapped ? objectOf([{ name: 'result', json: portable }]) : withObjectFields(portable);
+  });
 }
 
-/**
- * Rewrites top-level fields whose schema is `true` or `false` as objects. SDK v1 would refuse the whole list for one.
- */
+/** Rewrites top-level fields whose schema is `true` or `false` as objects. SDK v1 refuses the whole list for one. */
 export function withObjectFields(json: JsonSchema): JsonSchema {
   const { properties } = json;
   if (!isObject(properties) || Object.values(properties).every(isObject)) return json;

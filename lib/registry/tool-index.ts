@@ -45,10 +45,9 @@ export class ToolIndex {
     for (const [given, tool] of previous) {
       if (!next.has(given)) this.setClaims(tool.name, (claims) => claims.filter((claim) => claim !== tool));
     }
-    for (const [given, tool] of next) {
-      if (!previous.has(given)) this.setClaims(tool.name, (claims) => [...claims, tool].sort(byPrecedence));
-    }
-    this.warnOfHidden([...next].flatMap(([given, tool]) => (previous.has(given) ? [] : tool.name)));
+    const added = [...next].flatMap(([given, tool]) => (previous.has(given) ? [] : [tool]));
+    for (const tool of added) this.setClaims(tool.name, (claims) => [...claims, tool].sort(byPrecedence));
+    this.warnOfHidden(added.map((tool) => tool.name));
     if (next.size > 0) this.sources.set(source, next);
     else this.sources.delete(source);
 

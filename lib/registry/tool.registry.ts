@@ -209,9 +209,7 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.index;
   }
 
-  /**
-   * The slow path: it waits for the lookup, or for a server that may have the tool. That counts against `timeoutMs`.
-   */
+  /** The slow path: it waits for the lookup, or for a server that may have the tool. `timeoutMs` covers the wait. */
   private async callWhenFound(
     lookup: ReturnType<ToolAccess['resolve']>,
     access: ToolAccess,

@@ -1,3 +1,4 @@
+import { cached } from '../support/collections.js';
 import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
@@ -79,18 +80,14 @@ class CoercerPool {
     if (this.isFull) return new Coercer(distinct, this);
     for (const node of distinct) if (!this.ids.has(node)) this.ids.set(node, this.ids.size);
     const key = distinct.map((node) => this.ids.get(node)).join();
-    const coercer = this.coercers.get(key) ?? new Coercer(distinct, this);
-    this.coercers.set(key, coercer);
-    return coercer;
+    return cached(this.coercers, key, () => new Coercer(distinct, this));
   }
 }
 
 /** Coerces the value at one position in a document, where any of several schemas may apply. */
 export class Coercer {
   readonly branches: JsonSchema[];
-  /**
-   * The accepted types. Includes `string` only if any string is valid: `enum` and `const` values are in `choices`.
-   */
+  /** The accepted types. `string` is among them only if any string is valid, and not just those in `choices`. */
   private readonly types = new Set<string>();
   private readonly choices = new Set<unknown>();
   /** Cached coercers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
@@ -224,8 +221,7 @@ interface Tag {
 /** A missing value rules out only a `const` tag, since an `enum` field may just be optional. */
 function tagsOf({ properties }: JsonSchema): Tag[] {
   return Object.entries(isObject(properties) ? properties : {}).flatMap(([name, field]) => {
-    if (!isObject(field)) return [];
-    const choices = choicesOf(field);
+    const choices = isObject(field) && choicesOf(field);
     if (!choices) return [];
     return [{ name, values: new Set(field.const === undefined ? [...choices, undefined] : choices) }];
   });

@@ -33,7 +33,7 @@ export function earlyRefusal(
       if (!first) return [];
       const excerpt = new Excerpt(value, first);
       findAll ??= compileCheck(json, { ...OPTIONS, allErrors: true });
-      const listed = excerpt.locate(findAllIn(excerpt, findAll), (subject) => subject === null);
+      const listed = excerpt.issuesBy(findAll, (subject) => subject === null);
       const suspects = new Set(listed.map(fieldOf));
       if (suspects.size === 0) return [];
       const { issues = [] } = await parse(excerpt.value);
@@ -43,11 +43,6 @@ export function earlyRefusal(
       return [];
     }
   };
-}
-
-/** All problems of an excerpt. It has a time limit, since the search follows every branch of a recursive union. */
-export function findAllIn(excerpt: Excerpt, findAll: JsonCheck): SchemaIssue[] {
-  return withinTime(EXPLAIN_MS, () => findAll(excerpt.value)) ?? [];
 }
 
 /** A copy of the part of a large value that starts at a known problem, small enough to find all problems in it. */
@@ -60,6 +55,11 @@ export class Excerpt {
 
   constructor(whole: unknown, problem: SchemaIssue) {
     this.value = this.copy(whole, keysOf(problem));
+  }
+
+  /** All problems of the copy, located. It has a time limit, as the search follows every branch of a recursive union. */
+  issuesBy(findAll: JsonCheck, isExcused?: (value: unknown) => boolean): SchemaIssue[] {
+    return this.locate(withinTime(EXPLAIN_MS, () => findAll(this.value)) ?? [], isExcused);
   }
 
   /**

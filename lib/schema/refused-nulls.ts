@@ -1,3 +1,4 @@
+import { SetMap } from '../support/collections.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import { type Coercer, coercerOf } from './coerce.js';
 import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './issues.js';
@@ -47,10 +48,9 @@ export function withoutRefusedNulls(
   const unlisted = optional.filter((field) => !nulls.isListed(field));
   // Where problems may have gone unreported, a refusal counts for the same field of every object with that schema.
   const ownerOf = ({ holder, coercer }: ObjectField): object => (isPartial ? coercer : holder);
-  const refused = new Map<object, Set<string>>();
-  for (const field of unlisted.length > 0 ? unlisted : optional)
-    refused.set(ownerOf(field), (refused.get(ownerOf(field)) ?? new Set<string>()).add(field.key));
-  if (refused.size > 0) return nulls.remove(value, (field) => !!refused.get(ownerOf(field))?.has(field.key));
+  const refused = new SetMap<object, string>();
+  for (const field of unlisted.length > 0 ? unlisted : optional) refused.add(ownerOf(field), field.key);
+  if (optional.length > 0) return nulls.remove(value, (field) => refused.get(ownerOf(field)).has(field.key));
 
   // Some libraries say only that no branch of a union fits.
   const unions = new Set<unknown>(
@@ -76,17 +76,17 @@ interface ObjectField {
   readonly key: string;
 }
 
+/** What a path leads to. `field` is missing for the root, and for an item of an array. */
+type Place = { subject: unknown; coercer: Coercer; field?: ObjectField };
+
 /** Finds the `null` fields of a value by one JSON Schema, and removes them. */
 class Nulls {
   private readonly unlisted = new Map<Coercer, Map<string, boolean>>();
 
   constructor(private readonly root: JsonSchema) {}
 
-  placeOf(
-    value: unknown,
-    path: string[],
-  ): { subject: unknown; coercer: Coercer; field?: ObjectField } | undefined {
-    let place: ReturnType<Nulls['placeOf']> & object = { subject: value, coercer: coercerOf(this.root) };
+  placeOf(value: unknown, path: string[]): Place | undefined {
+    let place: Place = { subject: value, coercer: coercerOf(this.root) };
     for (const key of path) {
       if (!isContainer(place.subject) || !Object.hasOwn(place.subject, key)) return undefined;
       const holder = place.subject as JsonObject;

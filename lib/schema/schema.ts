@@ -1,4 +1,5 @@
 import { isObject } from '../support/json.js';
+import { ignore } from '../support/waiting.js';
 import { coerce, coerceFully, readValue } from './coerce.js';
 import { dtoSchema } from './dto/dto.schema.js';
 import { isLarge } from './issues.js';
@@ -21,10 +22,7 @@ import { isZod4, zodSchema, zodSchemaIn } from './zod/zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
-/**
- * The schemas of remote tools, by their listing. A copy of such a tool, as in `{ ...tool, name }`, has only the
- * listing, and must keep the time limits.
- */
+/** Remote tools' schemas by their listing, which is all that a copy of such a tool has. It must keep the limits. */
 export const remoteSchemas = { input: new WeakMap<object, Schema>(), output: new WeakMap<object, Schema>() };
 
 /** The schema of a tool's whole input, which MCP wants to be an object. */
@@ -53,13 +51,10 @@ export function listedOutput(json: JsonSchema): JsonSchema {
   return types?.size === 1 && types.has('object') ? { ...json, type: 'object' } : json;
 }
 
-/**
- * The schema of one incoming value. It reads what models commonly send: text such as `"3"` for 3, and `null` for a
- * field that they leave out.
- */
+/** The schema of an incoming value. It reads what models send: `"3"` for 3, and `null` for a field left out. */
 export function valueSchemaOf(source: unknown): Schema {
   const schema = convert(source, 'input');
-  const read = (value: unknown): unknown => coerce(value, schema.enforced ?? schema.json);
+  const enforced = schema.enforced ?? schema.json;
   /** By parsed value, the input that it was made from, if nulls had to be removed from that. */
   const withoutNulls = new WeakMap<object, unknown>();
 
@@ -71,10 +66,10 @@ export function valueSchemaOf(source: unknown): Schema {
 
   return {
     ...schema,
-    read: (value) => coerceFully(value, schema.enforced ?? schema.json),
-    plain: schema.plain && ((value, parsed) => withoutNulls.get(parsed as object) ?? read(value)),
+    read: (value) => coerceFully(value, enforced),
+    plain: schema.plain && ((value, parsed) => withoutNulls.get(parsed as object) ?? coerce(value, enforced)),
     parse: (given) => {
-      const { value, mayHoldNull } = readValue(given, schema.enforced ?? schema.json);
+      const { value, mayHoldNull } = readValue(given, enforced);
       if (!mayHoldNull) return schema.parse(value);
       const settle = (parsed: Parsed): Parsed | Promise<Parsed> =>
         parsed.issues ? parseAgain(value, parsed) : parsed;
@@ -135,7 +130,7 @@ function standardSchema(source: StandardSchema, direction: Direction): Schema {
     json,
     get optional() {
       const outcome = standard.validate(undefined);
-      if ('then' in outcome) outcome.catch(() => {});
+      if ('then' in outcome) outcome.catch(ignore);
       return !('then' in outcome) && !outcome.issues;
     },
     parse: (value) =>
@@ -155,14 +150,13 @@ export interface Field {
 
 /** Builds an object schema from the schemas of its fields, which may mix Zod, DTOs and JSON Schema. */
 export function fieldsSchema(fields: readonly Field[]): Schema {
+  const listed = fields.map(({ name, schema, optional }) => ({
+    name,
+    json: schema.json,
+    optional: optional || schema.optional,
+  }));
   return {
-    json: objectOf(
-      fields.map(({ name, schema, optional }) => ({
-        name,
-        json: schema.json,
-        optional: optional || schema.optional,
-      })),
-    ),
+    json: objectOf(listed),
     untyped: fields.flatMap(({ name, schema }) =>
       (schema.untyped ?? []).map((path) => (path ? `${name}.${path}` : name)),
     ),

@@ -1,3 +1,13 @@
+/** The cache's value for a key. `make` gives it the first time, and even an `undefined` is kept. */
+export function cached<Key, Value>(
+  cache: Pick<Map<Key, Value>, 'get' | 'has'> & { set(key: Key, value: Value): unknown },
+  key: Key,
+  make: (key: Key) => NoInfer<Value>,
+): Value {
+  if (!cache.has(key)) cache.set(key, make(key));
+  return cache.get(key) as Value;
+}
+
 /** An LRU cache: a map with a fixed capacity, which drops the least recently used entry when it is full. */
 export class RecentMap<Key, Value> {
   private readonly entries = new Map<Key, Value>();

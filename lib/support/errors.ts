@@ -3,6 +3,15 @@ export function messageOf(error: unknown): string {
   return typeof message === 'string' ? message : String(error);
 }
 
+/** What `work` gives, or `undefined` if it throws. */
+export function attempt<Value>(work: () => Value): Value | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
 /** Runs a step of the boot, and puts `codeLocation` in front of the message of any error that it throws. */
 export function withErrorPrefix<Value>(codeLocation: string, step: () => Value): Value {
   try {

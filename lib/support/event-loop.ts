@@ -53,14 +53,14 @@ let context: Context | undefined;
  */
 export function withinTime<Value>(ms: number, work: () => Value): Value | undefined {
   const before = process.cpuUsage();
-  const value = attempt(ms, work);
+  const value = runLimited(ms, work);
   if (value !== undefined) return value;
   // A throttled container may have been paused for the whole time. That does not show that the work is slow.
   const { user, system } = process.cpuUsage(before);
-  return (user + system) / 1000 < ms / 10 ? attempt(ms, work) : undefined;
+  return (user + system) / 1000 < ms / 10 ? runLimited(ms, work) : undefined;
 }
 
-function attempt<Value>(ms: number, work: () => Value): Value | undefined {
+function runLimited<Value>(ms: number, work: () => Value): Value | undefined {
   let value: Value | undefined;
   context ??= createContext();
   context.work = () => void (value = work());

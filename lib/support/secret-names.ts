@@ -9,14 +9,9 @@ export function isSecretName(name: string): boolean {
 /** The secrets in a header: its value without a scheme such as `Bearer`, and for `Basic` also the decoded password. */
 export function secretsInHeader(value: string): string[] {
   const bare = value.replace(/^(Bearer|Basic|DPoP|Token|ApiKey) /i, '');
-  return /^Basic /i.test(value)
-    ? [
-        bare,
-        Buffer.from(bare, 'base64')
-          .toString()
-          .replace(/^[^:]*:/, ''),
-      ]
-    : [bare];
+  if (!/^Basic /i.test(value)) return [bare];
+  const userAndPassword = Buffer.from(bare, 'base64').toString();
+  return [bare, userAndPassword.replace(/^[^:]*:/, '')];
 }
 
 /** The names and values in a `Cookie` header. */

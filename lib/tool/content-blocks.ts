@@ -35,12 +35,8 @@ export function fileBlock(bytes: Buffer, toolName: string, { type, name }: FileL
 
 /** Strips the `data:` prefix from an image or audio block. MCP wants bare base64, but tools often give a data URL. */
 export function withBareBase64<Block>(block: Block): Block {
-  if (
-    !isObject(block) ||
-    (block.type !== 'image' && block.type !== 'audio') ||
-    typeof block.data !== 'string'
-  )
-    return block;
+  if (!isObject(block) || typeof block.data !== 'string') return block;
+  if (block.type !== 'image' && block.type !== 'audio') return block;
   const [prefix, mimeType] = DATA_URL.exec(block.data) ?? [];
   return prefix ? { mimeType, ...block, data: block.data.slice(prefix.length) } : block;
 }

@@ -27,10 +27,7 @@ const bindings = new WeakMap<Policy, Record<Use, WeakMap<ToolCallback, ToolBindi
 export function callbackOf(binding: ToolBinding): ToolCallback {
   const execute: ToolCallback['execute'] = (args, options) =>
     perform(bindTool(tool, useFor(options)), args, options);
-  const tool: ToolCallback = {
-    ...binding.operation.definition,
-    execute,
-  };
+  const tool: ToolCallback = { ...binding.operation.definition, execute };
   const internals: CallbackInternals = {
     binding,
     executeAsCaller: (args, options) => perform(withVisibility(bindTool(tool, 'served')), args, options),
@@ -110,17 +107,8 @@ export function toolDefinition(
   inputSchema: ToolDefinition['inputSchema'],
   outputSchema?: ToolDefinition['outputSchema'],
 ): ToolDefinition {
-  const {
-    name,
-    title,
-    description,
-    icons,
-    annotations,
-    _meta,
-    tags = [],
-    scopes = [],
-    source = LOCAL,
-  } = fields;
+  const { name, title, description, icons, annotations, _meta } = fields;
+  const { tags = [], scopes = [], source = LOCAL } = fields;
   const problem = source === LOCAL && headerMarkProblem(inputSchema);
   if (problem) throw new Error(`The inputSchema of ${quote(name)}: ${problem}`);
   const expose = fields.expose ?? source === LOCAL;

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { quote } from '../support/text.js';
 
 /** The tool names that MCP allows. */
@@ -27,8 +27,7 @@ export function nameForModels(name: string): string {
 }
 
 function withHash(safe: string, name: string): string {
-  const hash = createHash('sha256').update(name).digest('hex').slice(0, HASH_LENGTH);
-  return `${safe.slice(0, MAX_SAFE_LENGTH - HASH_LENGTH - 1)}_${hash}`;
+  return `${safe.slice(0, MAX_SAFE_LENGTH - HASH_LENGTH - 1)}_${hash('sha256', name).slice(0, HASH_LENGTH)}`;
 }
 
 /** Whether `modelSafeName` could give `safeName` for some name that starts with `start`. */

@@ -1,2 +1,1 @@
-export { type FromAiSdkOptions, fromAiSdkTools } from './ai-sdk-tools.js';
-export { type ToAiSdkOptions, toAiSdkTools } from './ai-sdk-tools.js';
+export { type FromAiSdkOptions, fromAiSdkTools, type ToAiSdkOptions, toAiSdkTools } from './ai-sdk-tools.js';

@@ -4,6 +4,7 @@ import { type ListedField, moveRefs, objectWith } from '../../schema/json/refs.j
 import type { Rewrite } from '../../schema/json/rewrite.js';
 import { branchesOf, keywordSet, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
+import { cached } from '../../support/collections.js';
 import { isObject, nestsDeeperThan, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 
@@ -38,8 +39,7 @@ const known = new WeakMap<JsonSchema, ModelInput>();
  * the real schema, which the call still checks against.
  */
 export function modelInput(json: JsonSchema): ModelInput {
-  let input = known.get(json);
-  if (!input) {
+  return cached(known, json, () => {
     const flat = flatSchema(leanSchema(json));
     const aliases = new KeyAliases(flat);
     const schema = leanSchema(flat, (node, rewrite) => {
@@ -47,9 +47,8 @@ export function modelInput(json: JsonSchema): ModelInput {
       aliases.rename(node);
     });
     schema.properties ??= {};
-    known.set(json, (input = { schema, restore: (given) => aliases.restore(given, schema) }));
-  }
-  return input;
+    return { schema, restore: (given) => aliases.restore(given, schema) };
+  });
 }
 
 function fitModelApis(node: JsonSchema, rewrite: Rewrite): void {
@@ -80,11 +79,8 @@ function flatSchema(given: JsonSchema): JsonSchema {
   const schema = withBranchesInDefs(given);
   const branches = branchesOf(schema, schema);
   const fields = new Map<string, Map<string, unknown>>();
-  for (const { properties } of branches) {
-    for (const [name, field] of Object.entries(isObject(properties) ? properties : {})) {
-      fields.set(name, (fields.get(name) ?? new Map<string, unknown>()).set(JSON.stringify(field), field));
-    }
-  }
+  for (const [name, field] of branches.flatMap((branch) => Object.entries(propertiesOf(branch))))
+    cached(fields, name, () => new Map()).set(JSON.stringify(field), field);
   const requires = (node: JsonSchema, name: string): boolean =>
     Array.isArray(node.required) && node.required.includes(name);
   const isRequired = (name: string): boolean =>
@@ -164,16 +160,9 @@ class KeyAliases {
       if (typeof value !== 'object' || value === null) return value;
       const branches = [...new Set(schemas)].filter(isObject).flatMap((schema) => allBranches(schema, root));
       if (branches.length === 0) return value;
-      if (Array.isArray(value)) {
-        const itemSchema = (node: JsonSchema, index: number): unknown =>
-          (node.prefixItems as unknown[] | undefined)?.[index] ?? node.items;
-        return value.map((item, index) =>
-          visit(
-            item,
-            branches.map((node) => itemSchema(node, index)),
-          ),
-        );
-      }
+      const itemsAt = (index: number): unknown[] =>
+        branches.map((node) => (node.prefixItems as unknown[] | undefined)?.[index] ?? node.items);
+      if (Array.isArray(value)) return value.map((item, index) => visit(item, itemsAt(index)));
       const others = branches.flatMap((node) => [
         node.additionalProperties,
         ...Object.values(node.patternProperties ?? {}),
@@ -196,12 +185,9 @@ function propertiesOf({ properties }: JsonSchema): JsonSchema {
 
 /** Like `branchesOf`, with the branches that apply only under a condition. */
 function allBranches(schema: JsonSchema, root: JsonSchema): JsonSchema[] {
-  const conditional = (node: JsonSchema): unknown[] => [
-    node.then,
-    node.else,
-    ...Object.values(node.dependentSchemas ?? {}),
-  ];
   const branches = [schema, ...branchesOf(schema, root)];
-  const further = branches.flatMap(conditional).filter(isObject);
+  const further = branches
+    .flatMap((node) => [node.then, node.else, ...Object.values(node.dependentSchemas ?? {})])
+    .filter(isObject);
   return [...new Set([...branches, ...further.flatMap((node) => branchesOf(node, root))])];
 }

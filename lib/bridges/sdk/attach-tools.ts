@@ -78,12 +78,8 @@ export function attachTools(
       try {
         if (!attached.has(tool)) attached.set(tool, host.add(tool, toolHandler(host.server, tool, caller)));
       } catch (cause) {
-        onError(
-          new Error(
-            `attachTools: "${tool.name}" cannot be added: ${messageOf(cause)}. Rename it, or filter it out.`,
-            { cause },
-          ),
-        );
+        const message = `attachTools: "${tool.name}" cannot be added: ${messageOf(cause)}. Rename it, or filter it out.`;
+        onError(new Error(message, { cause }));
       }
     }
   };
@@ -156,11 +152,8 @@ function toolHandler(
 /** An `McpServer` keeps a table of tools, which ours join. */
 function mcpServerHost(target: McpServer): ToolHost {
   // Without the override, every tool would be listed as taking any object.
-  assertInternal(
-    z.toJSONSchema(zodListingAs({ title: 'probe' })).title === 'probe',
-    'zod',
-    '_zod.toJSONSchema',
-  );
+  const { title } = z.toJSONSchema(zodListingAs({ title: 'probe' }));
+  assertInternal(title === 'probe', 'zod', '_zod.toJSONSchema');
   // The SDK declares the tools capability when the first tool is registered, and cannot once it is connected.
   if (!target.isConnected()) target.registerTool('nestjs-mcp-tools', {}, () => ({ content: [] })).remove();
   return {

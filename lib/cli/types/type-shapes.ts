@@ -1,9 +1,10 @@
 import { portableSchema } from '../../schema/json/profiles.js';
+import { isEmpty } from '../../schema/json/rewrite.js';
 import { choicesOf, keywordSet, resolve } from '../../schema/json/walk.js';
 import type { Direction, JsonSchema } from '../../schema/schema.types.js';
+import { cached } from '../../support/collections.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 
-const UNKNOWN = { tsType: 'unknown' };
 const SCALARS = ['string', 'number', 'integer', 'boolean', 'null'];
 const OWN_KEYWORDS = keywordSet('properties required additionalProperties items prefixItems enum const');
 
@@ -75,7 +76,7 @@ class TypeShapes {
     const shapes = [...new Set([type ?? implied].flat())].map((kind) => {
       if (kind === 'object') return this.objectShapeOf(node, isWhole);
       if (kind === 'array') return this.arrayShapeOf(node);
-      return SCALARS.includes(kind as string) ? { type: kind } : { ...UNKNOWN };
+      return SCALARS.includes(kind as string) ? { type: kind } : { tsType: 'unknown' };
     });
     return joined('anyOf', shapes);
   }
@@ -94,14 +95,10 @@ class TypeShapes {
     if (fields.size === 0 && !isOpen) return { tsType: 'Record<string, never>' };
 
     // Only an index signature of `any` takes a value whose type is an interface.
-    let others: JsonSchema = { tsType: this.direction === 'input' ? 'any' : 'unknown' };
-    if (
-      fields.size === 0 &&
-      !node.patternProperties &&
-      isObject(node.additionalProperties) &&
-      Object.keys(node.additionalProperties).length > 0
-    )
-      others = this.shapeOf(node.additionalProperties);
+    const anyValue = { tsType: this.direction === 'input' ? 'any' : 'unknown' };
+    const { additionalProperties: rest } = node;
+    const isTypedMap = fields.size === 0 && !node.patternProperties && isObject(rest) && !isEmpty(rest);
+    const others = isTypedMap ? this.shapeOf(rest) : anyValue;
     const properties = Object.fromEntries([...fields].map(([name, field]) => [name, this.shapeOf(field)]));
     return { type: 'object', properties, required, additionalProperties: isOpen && others };
   }
@@ -123,8 +120,7 @@ class TypeShapes {
   /** `portableSchema` has left only pointers into the schema itself. */
   private nameOf(reference: string): string {
     const target = resolve(decodeURIComponent(reference), this.root);
-    if (!this.names.has(target)) this.names.set(target, `${this.rootName}Part${this.names.size}`);
-    return this.names.get(target) as string;
+    return cached(this.names, target, () => `${this.rootName}Part${this.names.size}`);
   }
 }
 

@@ -1,8 +1,9 @@
 import { filter, map, type Observable } from 'rxjs';
 import { bind } from '../../call/call-chain.js';
 import type { Caller } from '../../call/call.types.js';
+import type { Operation } from '../../call/operation.js';
 import { barePolicy, type Policy, visibleTo } from '../../call/policy.js';
-import type { Feature } from '../../server/feature.js';
+import type { Endpoint, Feature } from '../../server/feature.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import type { ToolChange } from '../../tool/tool-callback.provider.js';
 import { PAGE_TYPE, pageOf } from '../../tool/tool-ui.js';
@@ -27,9 +28,11 @@ export function serveApps(content: Content, policy: Policy, toolChanges$: Observ
       map(() => ({ list: 'resources' })),
     ),
     serve(endpoint) {
-      const pages = new AppResources(policy, () => endpoint.offeredTools);
-      content.addSource(endpoint, pages);
-      return { capabilities: () => (pages.isUsed ? { resources: { listChanged: true } } : undefined) };
+      const resources = new AppResources(policy, endpoint);
+      content.addSource(endpoint, resources);
+      return {
+        capabilities: () => (resources.pages.length > 0 ? { resources: { listChanged: true } } : undefined),
+      };
     },
   };
 }
@@ -48,28 +51,20 @@ class AppResources implements ContentSource {
 
   constructor(
     private readonly policy: Policy,
-    private readonly offered: () => readonly ToolCallback[],
+    private readonly endpoint: Endpoint,
   ) {}
-
-  get isUsed(): boolean {
-    return this.pages.length > 0;
-  }
 
   /** The pages that the caller may see: all of them, or the one at a URI. */
   async bindings(caller: Caller, uri?: string): Promise<ContentBinding<'resource'>[]> {
     const { policy } = this;
     const wanted = this.pages.filter(({ binding }) => uri === undefined || binding.operation.key === uri);
-    const shown = await visibleTo(
-      caller,
-      policy,
-      wanted,
-      ({ tool }) => bindTool(tool, 'served', policy).operation,
-    );
+    const toolOf = ({ tool }: ToolPage): Operation => bindTool(tool, 'served', policy).operation;
+    const shown = await visibleTo(caller, policy, wanted, toolOf);
     return shown.map(({ binding }) => binding);
   }
 
-  private get pages(): readonly ToolPage[] {
-    const tools = this.offered();
+  get pages(): readonly ToolPage[] {
+    const tools = this.endpoint.offeredTools;
     if (this.known?.tools !== tools)
       this.known = { tools, pages: tools.flatMap((tool) => this.toolPageOf(tool) ?? []) };
     return this.known.pages;

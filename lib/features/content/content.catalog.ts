@@ -28,7 +28,7 @@ export type ContentBinding<Kind extends ContentKind = ContentKind> = Binding<
 export class ContentCatalog {
   readonly bindings = new Map<string, ContentBinding>();
 
-  constructor(bindings: readonly ContentBinding[] = []) {
+  constructor(bindings: readonly ContentBinding[]) {
     for (const binding of [...bindings].sort((a, b) => (a.operation.key < b.operation.key ? -1 : 1))) {
       const { kind, key, codeLocation } = binding.operation;
       const duplicate = this.get(kind, key)?.operation;

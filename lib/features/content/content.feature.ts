@@ -179,11 +179,11 @@ function serveCompletions(server: Server, connection: RequestSource, content: En
     const [kind, key] =
       ref.type === 'ref/prompt' ? (['prompt', ref.name] as const) : (['template', ref.uri] as const);
     const owner = await content.find(kind, key, request.caller);
-    if (!owner)
-      return (
-        (await content.answerOfSources((source) => source.complete?.(request, params))) ??
-        Promise.reject(notFound(kind, key))
-      );
+    if (!owner) {
+      const answer = await content.answerOfSources((source) => source.complete?.(request, params));
+      if (answer) return answer;
+      throw notFound(kind, key);
+    }
 
     const completion = content.helper('completion', completionKey({ kind, key }, argument.name));
     const input = { value: argument.value, arguments: context?.arguments ?? {} };

@@ -1,4 +1,5 @@
 import { UriTemplate } from '@modelcontextprotocol/server';
+import { attempt } from '../../support/errors.js';
 import { withinTime } from '../../support/event-loop.js';
 
 const MAX_URI_LENGTH = 8192;
@@ -41,16 +42,11 @@ export class UriPattern {
         ? [[name, name === written ? query.get(name) : query.getAll(name)] as const]
         : [];
     });
-    try {
-      const decoded = Object.entries(ofPath).map(
-        ([name, value]) =>
-          [name, Array.isArray(value) ? value.map(decodeURIComponent) : decodeURIComponent(value)] as const,
-      );
-      return Object.fromEntries([...decoded, ...ofQuery]);
-    } catch {
-      // A broken percent escape names no resource.
-      return undefined;
-    }
+    const decode = (value: string | string[]): unknown =>
+      Array.isArray(value) ? value.map(decodeURIComponent) : decodeURIComponent(value);
+    const decoded = attempt(() => Object.entries(ofPath).map(([name, value]) => [name, decode(value)]));
+    // A broken percent escape names no resource.
+    return decoded && Object.fromEntries([...decoded, ...ofQuery]);
   }
 
   /** The SDK's regular expression tries every split of a URI that does not fit, which can take hours. */

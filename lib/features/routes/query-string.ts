@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasOwnPipe } from '../../nest/controller-route.js';
 import { dtoReaderOf } from '../../schema/dto/dto.schema.js';
-import { attempt } from '../../schema/dto/metadata.js';
 import { branchesOf, typeOf, typesOf } from '../../schema/json/walk.js';
 import type { JsonSchema, StandardSchema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
+import { attempt } from '../../support/errors.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
 import type { InputLayout } from './input-layout.js';

@@ -12,9 +12,9 @@ import {
   resultTooLarge,
 } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
-import { attempt } from '../../schema/dto/metadata.js';
 import { describeIssues } from '../../schema/issues.js';
 import type { Schema } from '../../schema/schema.types.js';
+import { attempt } from '../../support/errors.js';
 import { fileLabelOf } from '../../support/file-label.js';
 import { parseJson } from '../../support/json.js';
 import { cut, quote } from '../../support/text.js';

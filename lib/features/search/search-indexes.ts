@@ -2,7 +2,7 @@ import MiniSearch, { type SearchResult } from 'minisearch';
 import { stem } from 'porter2';
 import { resolve, subschemasOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
-import { WeakCache } from '../../support/collections.js';
+import { cached, WeakCache } from '../../support/collections.js';
 import { inTurn, mapInTurns } from '../../support/event-loop.js';
 import { isObject } from '../../support/json.js';
 import { type Log, logFailure } from '../../support/log.js';
@@ -159,7 +159,7 @@ export class MeaningIndex {
   /** The cosine of each tool with the query, or `undefined` if the vectors cannot be had in time. It never rejects. */
   async scores(query: string, tools: readonly ToolDefinition[]): Promise<Scores | undefined> {
     try {
-      const slots = await mapInTurns(tools, (tool) => this.slotOf(tool));
+      const slots = await mapInTurns(tools, (tool) => cached(this.slots, tool, this.findSlot));
       const ready = Promise.all([this.vectorsOf([query]), this.fill(slots)]);
       if (!(await settlesWithin(SEARCH_WAIT_MS, ready)))
         throw new Error(`It has not given all vectors within ${SEARCH_WAIT_MS} ms.`);
@@ -175,15 +175,10 @@ export class MeaningIndex {
     }
   }
 
-  private slotOf(tool: ToolDefinition): Slot {
-    let slot = this.slots.get(tool);
-    if (!slot) {
-      const text = cut(Object.values(textOfTool(tool)).join('\n').trim(), MAX_TEXT_LENGTH);
-      slot = this.byText.get(digest(text), () => ({ text }));
-      this.slots.set(tool, slot);
-    }
-    return slot;
-  }
+  private readonly findSlot = (tool: ToolDefinition): Slot => {
+    const text = cut(Object.values(textOfTool(tool)).join('\n').trim(), MAX_TEXT_LENGTH);
+    return this.byText.get(digest(text), () => ({ text }));
+  };
 
   /** Fetches the missing vectors, one batch after another. When one fails, the rest are left to the next search. */
   private fill(slots: readonly Slot[]): Promise<unknown> {
@@ -236,13 +231,8 @@ const MAX_FIELD_LENGTH = 4000;
 const MAX_SCHEMA_NODES = 200;
 
 /** What a search reads of a tool. */
-export interface ToolText {
-  readonly name: string;
-  readonly description: string;
-  readonly parameters: string;
-}
-
-export function textOfTool({ name, title, annotations, description, inputSchema }: ToolDefinition): ToolText {
+function textOfTool(tool: ToolDefinition): Record<'name' | 'description' | 'parameters', string> {
+  const { name, title, annotations, description, inputSchema } = tool;
   return {
     name: joined([name, title ?? annotations?.title]),
     description: joined([description]),

@@ -6,7 +6,9 @@ import { ToolError, toolNotFound } from '../../call/tool.error.js';
 import { leanSchema } from '../../schema/json/profiles.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { Schema } from '../../schema/schema.types.js';
+import { cached } from '../../support/collections.js';
 import { isObject, nestsDeeperThan } from '../../support/json.js';
+import type { ToolAccess } from '../../tool/tool-access.js';
 import { bindingOf, refusing, type ToolBinding, type ToolTarget } from '../../tool/tool-binding.js';
 import { createTool } from '../../tool/tool-callback.js';
 import { type SearchMode, selection, type ToolRanking } from '../../tool/tool-filter.js';
@@ -20,11 +22,7 @@ interface SearchScope {
   readonly policy: Policy;
   readonly search: ToolRanking;
   tools(caller: Caller): readonly ToolCallback[] | Promise<readonly ToolCallback[]>;
-  find(
-    name: string,
-    args: unknown,
-    caller: Caller,
-  ): ToolBinding | undefined | Promise<ToolBinding | undefined>;
+  find(name: string, args: unknown, caller: Caller): ReturnType<ToolAccess['resolve']>;
   /** For the event of a call to a tool that exists, but not for its caller. */
   sourceOf?(name: string): string | undefined;
 }
@@ -58,12 +56,10 @@ export class SearchTools {
 
   /** What is listed in place of `tools`. The same list gives the same array. */
   listed(tools: readonly ToolCallback[]): readonly ToolCallback[] {
-    const list = this.lists.get(tools) ?? [
+    return cached(this.lists, tools, () => [
       ...this.own.values(),
       ...tools.filter(({ name }) => this.isAlwaysListed(name) && !this.own.has(name)),
-    ];
-    this.lists.set(tools, list);
-    return list;
+    ]);
   }
 
   isSearch(tool: ToolCallback): boolean {
@@ -103,11 +99,7 @@ export class SearchTools {
 
   /** A binding that refuses. It has the name that was asked for, so its event is like that of any call to an unknown tool. */
   private missing(name: string, own: ToolBinding): ToolBinding {
-    const definition = {
-      ...own.operation.definition,
-      name,
-      source: this.scope.sourceOf?.(name) as string,
-    };
+    const definition = { ...own.operation.definition, name, source: this.scope.sourceOf?.(name) as string };
     const { message, code } = toolNotFound(name);
     const error = new ToolError(`${message} Find one with ${SEARCH_TOOLS}.`, { code });
     return refusing({ ...own, operation: { ...own.operation, definition } }, error);

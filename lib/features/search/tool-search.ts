@@ -1,3 +1,4 @@
+import { cached } from '../../support/collections.js';
 import type { Log } from '../../support/log.js';
 import { ignore } from '../../support/waiting.js';
 import { bindingOf } from '../../tool/tool-binding.js';
@@ -28,10 +29,8 @@ const searches = new WeakMap<ToolCallbackProvider, ToolRanking>();
 
 /** The search that belongs to a registry or its view. For any other provider, one is made and kept. */
 export function searchOf(provider: ToolCallbackProvider): ToolRanking {
-  const search =
-    (provider as { [SEARCH]?: ToolRanking })[SEARCH] ?? searches.get(provider) ?? new ToolSearch(provider);
-  searches.set(provider, search);
-  return search;
+  const own = (provider as { [SEARCH]?: ToolRanking })[SEARCH];
+  return own ?? cached(searches, provider, () => new ToolSearch(provider));
 }
 
 /** Shared by all apps, since a test runner that is asked for one file twice at once makes two copies of it. */

@@ -12,7 +12,7 @@ export const feature: FeatureDefinition<{ skills?: string | URL }> = {
   },
   async create(app, { skills }) {
     if (!skills) return undefined;
-    const { Skills } = await import('./skills.js');
-    return Skills.load(skills, Content.of(app), app.policy.runtime.log);
+    const { serveSkills } = await import('./skills.js');
+    return serveSkills(skills, Content.of(app), app.policy.runtime.log);
   },
 };

@@ -12,11 +12,11 @@ import {
   ToolError,
   type ToolErrorCode,
 } from '../../call/tool.error.js';
+import type { ToolRegistry } from '../../registry/tool.registry.js';
 import { nestsDeeperThan, toJson, withoutUndefined } from '../../support/json.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import type { ToolBinding } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
-import type { ToolCallback } from '../../tool/tool.types.js';
 import { keepCaller, keepIdentity } from './kept-caller.js';
 import { followTask, TaskAccess } from './task-access.js';
 import { faultOf, MemoryQueue, type QueueFault, type TaskQueue } from './task-queue.js';
@@ -30,26 +30,25 @@ const DEFAULTS = { ttlMs: 24 * 3_600_000, concurrency: 10, waitMs: 20_000, worke
 /** How long the shutdown waits for the outcomes of the last jobs to be stored, once their calls have ended. */
 const CLOSE_GRACE_MS = 2000;
 
-/** The part of the registry that tasks use. */
-interface RegisteredTools {
-  get(name: string): ToolCallback | undefined;
-  getToolCallbacks(): readonly ToolCallback[];
-}
+const REFUSALS: Record<QueueFault['fault'], [ToolErrorCode, string]> = {
+  full: ['UNAVAILABLE', 'was not started, because the task queue is full. It is safe to try again later.'],
+  away: ['UNAVAILABLE', 'was not started, because the task queue is away. It is safe to try again later.'],
+  unconfirmed: ['CONNECTION_LOST', 'was sent to the task queue, which did not confirm it. It may still run.'],
+};
 
-/** Puts the parts of one app's tasks together, and starts and stops them. */
+/** One app's tasks. It turns the calls of task tools into tasks, and starts and stops the store and the worker. */
 export class AppTasks {
-  readonly settings: typeof DEFAULTS & { readonly keep: readonly string[] };
+  private readonly settings: typeof DEFAULTS & { readonly keep: readonly string[] };
   readonly store: TaskStore;
   readonly worker: TaskWorker;
   readonly access: TaskAccess;
   readonly requests: TaskRequests;
-  readonly intake = new QueueIntake(this);
 
   constructor(
     private readonly options: McpTasksOptions | undefined,
     secret: string | undefined,
     private readonly policy: Policy,
-    private readonly tools: RegisteredTools,
+    private readonly tools: ToolRegistry,
   ) {
     const { runtime } = policy;
     const { queue: chosen, keep = [], ...given } = options ?? {};
@@ -71,7 +70,7 @@ export class AppTasks {
     this.requests = new TaskRequests(this.access, runtime.log);
   }
 
-  readonly bindingOf = (name: string): ToolBinding | undefined => {
+  private readonly bindingOf = (name: string): ToolBinding | undefined => {
     const tool = this.tools.get(name);
     return tool && bindTool(tool, 'served', this.policy);
   };
@@ -100,17 +99,6 @@ export class AppTasks {
     this.worker.state = 'closed';
     await this.store.queue.close();
   }
-}
-
-const REFUSALS: Record<QueueFault['fault'], [ToolErrorCode, string]> = {
-  full: ['UNAVAILABLE', 'was not started, because the task queue is full. It is safe to try again later.'],
-  away: ['UNAVAILABLE', 'was not started, because the task queue is away. It is safe to try again later.'],
-  unconfirmed: ['CONNECTION_LOST', 'was sent to the task queue, which did not confirm it. It may still run.'],
-};
-
-/** Turns the calls of task tools into tasks. */
-class QueueIntake {
-  constructor(private readonly tasks: AppTasks) {}
 
   /** The step that cuts a task tool's call in two. It runs `checkInput` and queues the call, and a worker does the rest. */
   async take(call: Call, args: unknown, next: Invoker, checkInput: Invoker): Promise<unknown> {
@@ -131,12 +119,12 @@ class QueueIntake {
 
   /** A call that does not go to the queue runs at once, like that of any tool. */
   private goesToQueue({ operation, options }: Call): boolean {
-    const { worker, settings } = this.tasks;
+    const { worker, settings } = this;
     if (options.mcpRequest) return true;
     // These two would deadlock: a job may itself hold the worker's last slot, and a lifecycle hook that waits for a task
     // keeps the worker from starting.
     if (worker.isInJob || (settings.worker && worker.state === 'new')) return false;
-    return this.tasks.bindingOf(operation.definition.name)?.operation === operation;
+    return this.bindingOf(operation.definition.name)?.operation === operation;
   }
 
   /** Resolves to the task's result. An MCP client gets a handle instead: at once with the extension, else after `waitMs`. */
@@ -151,7 +139,7 @@ class QueueIntake {
     call.eventFrom = 'elsewhere';
     const queuedBefore = mcpRequest?.checkpoint;
     // A call that was restarted with the answer to its task's question follows that task. A second would do the work twice.
-    const storing = queuedBefore ? this.tasks.access.get(queuedBefore, call.options) : this.queue(call, args);
+    const storing = queuedBefore ? this.access.get(queuedBefore, call.options) : this.queue(call, args);
     const task = await storing.catch((error: unknown) => {
       call.eventFrom = 'this call';
       throw error;
@@ -162,7 +150,7 @@ class QueueIntake {
   }
 
   private async queue(call: Call, args: unknown): Promise<Task> {
-    const { store, settings } = this.tasks;
+    const { store, settings } = this;
     const { options, operation, caller, identity, runtime } = call;
     const { mcpRequest } = options;
     // Without a subject the token itself would own the task, and the user would lose it when the token is renewed.
@@ -198,7 +186,7 @@ class QueueIntake {
 
   /** Waits for the result. If the call fails first, the task is cancelled, since no caller has its id to fetch the result. */
   private async wait(call: Call, task: Task, isNew: boolean): Promise<ToolResult | TaskHandle> {
-    const { store, settings } = this.tasks;
+    const { store, settings } = this;
     const isForClient = call.options.mcpRequest !== undefined;
     let hasEnded = false;
     const cancelTask = (error: unknown): void => {

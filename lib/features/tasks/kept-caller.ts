@@ -3,6 +3,7 @@ import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo, ID_FIELDS, isAdded, isSameUser, peek, syntheticRequest } from '../../call/caller.js';
 import { Credentials, type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
+import { attempt } from '../../support/errors.js';
 import { isObject, isPlainObject, type JsonObject, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 
@@ -49,11 +50,8 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
   };
 
   const sent = Object.entries((given.headers ?? {}) as JsonObject);
-  const {
-    host,
-    ':authority': authority,
-    ...headers
-  } = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
+  const inLowerCase = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
+  const { host, ':authority': authority, ...headers } = inLowerCase;
   const request = {
     ...additionsTo(given, ['request']),
     // A route tool needs `params`, `hostname` and the header `host` to reach its route.
@@ -183,11 +181,9 @@ class KeptValues {
   }
 
   private json(value: unknown, path: Path): unknown {
-    try {
-      return typeof value === 'function' ? this.leaveOut(path) : value === undefined ? value : toJson(value);
-    } catch {
-      return this.leaveOut(path);
-    }
+    if (value === undefined) return undefined;
+    const json = typeof value === 'function' ? undefined : attempt(() => toJson(value));
+    return json === undefined ? this.leaveOut(path) : json;
   }
 
   private copy(value: unknown, path: Path, ancestors: unknown[]): unknown {

@@ -120,7 +120,7 @@ export async function followTask(
   store: TaskStore,
   { waitMs, isNew, onOutcome }: FollowOptions,
 ): Promise<ToolResult | TaskHandle> {
-  const watch = store.watchers.watch(task.id);
+  const watch = store.watch(task.id);
   call.onAbort(() => watch.stop());
   let deadline = performance.now() + (waitMs ?? Infinity);
   let state: TaskState | undefined = { updatedAt: task.createdAt, questions: {} };

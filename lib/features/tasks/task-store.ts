@@ -31,7 +31,7 @@ const TASK_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 /** Reads and writes the tasks in a queue, and seals all that goes into it. Its methods pass on a `QueueFault`. */
 export class TaskStore {
-  readonly watchers: TaskWatchers;
+  private readonly watches = new SetMap<string, TaskWatch>();
   private opening?: Promise<void>;
   private stopping?: Promise<void>;
 
@@ -40,9 +40,7 @@ export class TaskStore {
     private readonly seal: Seal,
     private readonly runtime: Runtime,
     private readonly ttlMs: number,
-  ) {
-    this.watchers = new TaskWatchers(queue.isDurable);
-  }
+  ) {}
 
   get isOpen(): boolean {
     return this.opening !== undefined;
@@ -61,7 +59,7 @@ export class TaskStore {
   /** Stops the queue from handing out jobs, and wakes the calls that wait. Resolves when the running jobs have ended. */
   stop(): Promise<void> {
     this.stopping ??= this.queue.stopWork();
-    this.watchers.wakeAll();
+    for (const id of this.watches.keys()) this.wake(id);
     return this.stopping;
   }
 
@@ -95,10 +93,8 @@ export class TaskStore {
       outcome = storedOutcome(ending);
     }
     const asked = outcome ? [] : Object.entries(notes?.questions ?? {});
-    const answers = await this.answers(
-      id,
-      asked.map(([key]) => key),
-    );
+    const keys = asked.map(([key]) => key);
+    const answers = await this.answers(id, keys);
     return {
       updatedAt: outcome?.at ?? notes?.at ?? task.createdAt,
       progress: notes?.progress,
@@ -126,8 +122,7 @@ export class TaskStore {
    * wins, and the process that stored it emits the task's one event.
    */
   outcomeWriter(task: Task, ending: Ending, caller?: Caller): () => Promise<void> {
-    const outcome = storedOutcome(ending);
-    const write = this.writer(task.id, 'outcome', outcome);
+    const write = this.writer(task.id, 'outcome', storedOutcome(ending));
     return async () => {
       if (await write()) this.report(task, ending, caller);
     };
@@ -152,12 +147,23 @@ export class TaskStore {
     events.report(facts, error);
   }
 
+  /** Call it before reading the task, so that no change is missed. */
+  watch(id: string): TaskWatch {
+    const watch: TaskWatch = new TaskWatch(this.queue.isDurable, () => this.watches.delete(id, watch));
+    this.watches.add(id, watch);
+    return watch;
+  }
+
+  private wake(id: string): void {
+    for (const watch of this.watches.get(id)) watch.wake();
+  }
+
   /** Seals the value only once, so that after an unconfirmed write the queue can tell that a retry has the same value. */
   private writer(id: string, field: WrittenField, value: unknown): () => Promise<boolean> {
     const sealed = this.seal.seal(`${id}/${field}`, value);
     return async () => {
       const isStored = await this.queue.write(id, field, sealed);
-      if (isStored) this.watchers.wake(id);
+      if (isStored) this.wake(id);
       return isStored;
     };
   }
@@ -222,31 +228,9 @@ const SHORTEST_POLL_MS = 50;
 const LONGEST_POLL_MS = 500;
 
 /**
- * Tells the calls and jobs that watch a task when to read it again. A change in this process wakes them at once. They
- * poll for changes by other processes, since a pub/sub message could be lost.
+ * Tells a call or a job when to read a task again. A change in this process wakes it at once. It polls for changes by
+ * other processes, since a pub/sub message could be lost.
  */
-class TaskWatchers {
-  private readonly byTask = new SetMap<string, TaskWatch>();
-
-  constructor(private readonly polls: boolean) {}
-
-  /** Call it before reading the task, so that no change is missed. */
-  watch(id: string): TaskWatch {
-    const watch: TaskWatch = new TaskWatch(this.polls, () => this.byTask.delete(id, watch));
-    this.byTask.add(id, watch);
-    return watch;
-  }
-
-  wake(id: string): void {
-    for (const watch of this.byTask.get(id)) watch.wake();
-  }
-
-  wakeAll(): void {
-    for (const id of this.byTask.keys()) this.wake(id);
-  }
-}
-
-/** One watcher's wait for the changes of one task. */
 export class TaskWatch {
   private readonly startedAt = performance.now();
   private isAwake = false;

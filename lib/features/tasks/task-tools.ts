@@ -7,6 +7,7 @@ import { barePolicy, type Policy } from '../../call/policy.js';
 import { nestedAt } from '../../schema/json/refs.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
+import { cached } from '../../support/collections.js';
 import { withoutUndefined } from '../../support/json.js';
 import { textBlock } from '../../tool/content-blocks.js';
 import { bindingOf, type ToolBinding } from '../../tool/tool-binding.js';
@@ -34,13 +35,10 @@ export class TaskTools {
 
   /** Adds the two to `listed` if one of the caller's `tools` needs them. The same `listed` gives the same array. */
   addTo(listed: readonly ToolCallback[], tools: readonly ToolCallback[]): readonly ToolCallback[] {
-    let list = this.lists.get(listed);
-    if (!list) {
+    return cached(this.lists, listed, () => {
       const isFree = ({ name }: ToolCallback): boolean => !tools.some((other) => other.name === name);
-      list = tools.some(({ task }) => task === true) ? [...listed, ...this.all.filter(isFree)] : listed;
-      this.lists.set(listed, list);
-    }
-    return list;
+      return tools.some(({ task }) => task === true) ? [...listed, ...this.all.filter(isFree)] : listed;
+    });
   }
 
   bindingOf(name: string): ToolBinding | undefined {

@@ -176,32 +176,27 @@ class JobRun {
     { question: Question; answer(result: ElicitResult): void }
   >();
   private readonly timesAsked = new Map<string, number>();
-  private hasUnsavedNotes = false;
   private notedAt = -Infinity;
 
-  /** `isRepeat` says that an earlier run has left notes, which have to be overwritten. */
   constructor(
     private readonly task: Task,
     private readonly store: TaskStore,
     private readonly whileAsking: WhileAsking,
-    isRepeat: boolean,
+    /** True from the start if an earlier run has left notes, which have to be overwritten. */
+    private hasUnsavedNotes: boolean,
   ) {
     this.caller = store.callerOf(task);
-    this.watch = store.watchers.watch(task.id);
-    this.hasUnsavedNotes = isRepeat;
+    this.watch = store.watch(task.id);
   }
 
   /** Rejects with a `ToolError`. `enter` runs work in this job's async context, from any other. */
   async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
     const { task } = this;
-    const { request, auth, skipGuards } = this.caller;
     const leftMs = Math.max(timeLeftOf(task), 1);
     void this.syncWithStore();
     try {
       return await performAdmitted(binding, task.args, {
-        request,
-        auth,
-        skipGuards,
+        ...this.caller,
         origin: {
           enter,
           deadlines: { timeoutMs: binding.operation.timeoutMs ?? leftMs, maxTotalMs: leftMs },

@@ -112,8 +112,8 @@ class LazyTasks {
 
   step(checkInput: Invoker): Step {
     return (call, args, next) =>
-      this.loaded?.intake.take(call, args, next, checkInput) ??
-      this.load().then(({ intake }) => intake.take(call, args, next, checkInput));
+      this.loaded?.take(call, args, next, checkInput) ??
+      this.load().then((tasks) => tasks.take(call, args, next, checkInput));
   }
 
   async start(): Promise<void> {

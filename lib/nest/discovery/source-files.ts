@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, relative, resolve } from 'node:path';
-import { attempt } from '../../schema/dto/metadata.js';
+import { attempt } from '../../support/errors.js';
 import sourcePackages from '../source-packages.cjs';
 
 const SOURCE = /\.[cm]?[jt]s$/;

@@ -1,3 +1,5 @@
+import { cached } from '../../support/collections.js';
+import { attempt } from '../../support/errors.js';
 import { isObject, toJson, toJsonText, withoutUndefined } from '../../support/json.js';
 import { isTyped, untypedPaths } from '../json/keywords.js';
 import { moveRefs } from '../json/refs.js';
@@ -6,7 +8,6 @@ import type { JsonSchema } from '../schema.types.js';
 import { isZod4, zodSchema, zodSchemaIn } from '../zod/zod.schema.js';
 import {
   type AnyClass,
-  attempt,
   componentNameOf,
   type DtoProperty,
   extraModelsOf,
@@ -40,18 +41,12 @@ export function dtoJsonSchema(root: AnyClass, view: Exclude<View, 'route'>): Jso
   return document.complete(document.describeKnownClass(root));
 }
 
-/**
- * Describes a value that something else validates, from its declared type and what Swagger has been told. A `$ref`
- * finds the classes in `options.extraModels` too.
- */
+/** Lists a value that something else validates, by its type and Swagger. A `$ref` finds `options.extraModels` too. */
 export function listedType(designType: unknown, options: SwaggerOptions = {}): Listing {
   const isPlain = Object.values(options).every((option) => Object(option) !== option);
   if (typeof designType !== 'function' || !isPlain) return describe(designType, options);
-  const known = listings.get(designType) ?? new Map<string, Listing>();
-  const key = toJsonText(options);
-  const listing = known.get(key) ?? describe(designType, options);
-  listings.set(designType, known.set(key, listing));
-  return listing;
+  const byOptions = cached(listings, designType, () => new Map<string, Listing>());
+  return cached(byOptions, toJsonText(options), () => describe(designType, options));
 }
 
 function describe(designType: unknown, given: SwaggerOptions): Listing {
@@ -65,7 +60,7 @@ function describe(designType: unknown, given: SwaggerOptions): Listing {
 
   const document = new DtoDocument('route');
   document.addModels([designType, declaredType(given).type, given.extraModels].flat());
-  const hints = { fallback: designType === Array ? undefined : designType, isArray };
+  const hints = { fallback: isArray ? undefined : designType, isArray };
   const json = document.complete(
     swaggerSchema(dto ? { ...options, nullable: false } : options, document, hints),
   );
@@ -92,37 +87,35 @@ function withOwnSchema({ schema, ...options }: SwaggerOptions): SwaggerOptions {
 function zodDocumentOf(type: AnyClass): JsonSchema | undefined {
   const schema = zodSchemaIn(type);
   if (!isZod4(schema)) return undefined;
-  if (!zodDocuments.has(type))
-    zodDocuments.set(
-      type,
-      attempt(() => zodSchema(schema, 'input').json),
-    );
-  return zodDocuments.get(type);
+  return cached(zodDocuments, type, () => attempt(() => zodSchema(schema, 'input').json));
 }
 
-/** Builds one JSON Schema document, and keeps track of the classes in it. */
+/** Builds one JSON Schema document. Each class is written out in place, unless it contains itself and needs `$defs`. */
 class DtoDocument implements SwaggerScope {
   readonly isOutput: boolean;
-  private readonly definitions: ClassDefinitions;
+  private readonly $defs: Record<string, JsonSchema> = {};
+  private readonly names = new Map<AnyClass, string>();
+  private readonly open = new Set<AnyClass>();
+  private readonly built = new Map<AnyClass, JsonSchema>();
   private readonly models = new Set<AnyClass>();
 
+  /** `root` is the class that the document itself describes. */
   constructor(
-    readonly view: View,
-    root?: AnyClass,
+    private readonly view: View,
+    private readonly root?: AnyClass,
   ) {
     this.isOutput = view === 'output';
-    this.definitions = new ClassDefinitions(root);
   }
 
   /** Gives `{}` for a class of which nothing is known, since its JSON may be anything, as that of an `ObjectId` is. */
   describeClass(type: AnyClass): JsonSchema {
     // A result's subtypes are merged in order to strip them, which a `$ref` would prevent.
-    return this.definitions.schemaOf(type, () => this.build(type), !this.isOutput);
+    return this.schemaOf(type, !this.isOutput);
   }
 
   /** Like `describeClass`, for a class whose values are checked by the schema. Throws if its fields are not known. */
   describeKnownClass(type: AnyClass): JsonSchema {
-    const schema = this.definitions.schemaOf(type, () => this.build(type), false);
+    const schema = this.schemaOf(type, false);
     if (schema.type || schema.$ref) return schema;
     const orSwagger = this.isOutput ? ' or @ApiProperty()' : '';
     throw new Error(
@@ -145,13 +138,14 @@ class DtoDocument implements SwaggerScope {
 
   /** Adds the `$defs`. If the root is only a `$ref` to a class, that class is written out in its place. */
   complete(schema: JsonSchema): JsonSchema {
-    const { $ref, ...rest } = this.definitions.addTo(schema);
+    const { $defs } = this;
+    const { $ref, ...rest }: JsonSchema = Object.keys($defs).length > 0 ? { ...schema, $defs } : schema;
     return typeof $ref === 'string' ? { ...(resolve($ref, rest) as JsonSchema), ...rest } : rest;
   }
 
   private build(type: AnyClass): JsonSchema {
     const ofZod = this.view === 'route' || this.view === 'input' ? zodDocumentOf(type) : undefined;
-    if (ofZod) return this.definitions.embed(type, ofZod);
+    if (ofZod) return this.embed(type, ofZod);
     const fields = propertiesOf(type, this.view);
     if (!fields) return {};
     this.addModels([type, ...fields.flatMap(({ transformType, designType }) => [transformType, designType])]);
@@ -169,32 +163,23 @@ class DtoDocument implements SwaggerScope {
       ? enforcedProperty(field, this.view, (type) => this.describeKnownClass(type))
       : describedProperty(field, this.view, this);
   }
-}
-
-/** The classes of one document. Each is written out in place, unless it contains itself and so needs `$defs`. */
-class ClassDefinitions {
-  private readonly $defs: Record<string, JsonSchema> = {};
-  private readonly names = new Map<AnyClass, string>();
-  private readonly open = new Set<AnyClass>();
-  private readonly built = new Map<AnyClass, JsonSchema>();
-
-  /** `root` is the class that the document itself describes. */
-  constructor(private readonly root?: AnyClass) {}
 
   /** With `mayShare`, a large class is written out once, and referred to from then on. */
-  schemaOf(type: AnyClass, build: () => JsonSchema, mayShare: boolean): JsonSchema {
+  private schemaOf(type: AnyClass, mayShare: boolean): JsonSchema {
     if (this.open.has(type)) return this.referenceTo(type);
     const known = this.built.get(type);
     this.open.add(type);
-    const schema = known ?? build();
+    const schema = known ?? this.build(type);
     this.open.delete(type);
     this.built.set(type, schema);
     const isShared = known && mayShare && JSON.stringify(known).length > MAX_REPEATED_CHARACTERS;
-    return this.names.has(type) || isShared ? this.define(type, schema) : schema;
+    if (!this.names.has(type) && !isShared) return schema;
+    this.$defs[this.nameOf(type)] = schema;
+    return this.referenceTo(type);
   }
 
   /** Takes in a document that another library has made for a class, and keeps its `$ref`s pointing into it. */
-  embed(type: AnyClass, document: JsonSchema): JsonSchema {
+  private embed(type: AnyClass, document: JsonSchema): JsonSchema {
     const copy = toJson(document) as JsonSchema;
     moveRefs(copy, (reference) => {
       // Naming the class makes `schemaOf` put it into `$defs`.
@@ -204,27 +189,17 @@ class ClassDefinitions {
     return copy;
   }
 
-  addTo(schema: JsonSchema): JsonSchema {
-    return Object.keys(this.$defs).length > 0 ? { ...schema, $defs: this.$defs } : schema;
-  }
-
-  private define(type: AnyClass, schema: JsonSchema): { $ref: string } {
-    this.$defs[this.nameOf(type)] = schema;
-    return this.referenceTo(type);
-  }
-
   private referenceTo(type: AnyClass): { $ref: string } {
     return { $ref: type === this.root ? '#' : `#/$defs/${this.nameOf(type)}` };
   }
 
   private nameOf(type: AnyClass): string {
-    let name = this.names.get(type);
-    if (name) return name;
-    const stem = type.name.replace(/[^\w$]/g, '_') || 'Class';
-    const taken = new Set(this.names.values());
-    name = stem;
-    for (let count = 2; taken.has(name); count++) name = `${stem}${count}`;
-    this.names.set(type, name);
-    return name;
+    return cached(this.names, type, () => {
+      const stem = type.name.replace(/[^\w$]/g, '_') || 'Class';
+      const taken = new Set(this.names.values());
+      let name = stem;
+      for (let count = 2; taken.has(name); count++) name = `${stem}${count}`;
+      return name;
+    });
   }
 }

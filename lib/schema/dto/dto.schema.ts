@@ -1,4 +1,5 @@
 import type { ValidationError, ValidatorOptions } from 'class-validator';
+import { cached } from '../../support/collections.js';
 import { assertMethods } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { isLarge, MAX_COLLECTED_ISSUES } from '../issues.js';
@@ -11,13 +12,13 @@ import { zodSchemaIn } from '../zod/zod.schema.js';
 import { dtoJsonSchema } from './class-schema.js';
 import loadDtoPackages from './dto-packages.cjs';
 import {
-  assertTransformerStorage,
   type DtoPackages,
   isAppClass,
   isTransformed,
   jsonNameOf,
   rulesOf,
   swaggerFieldsOf,
+  withCheckedStorage,
 } from './metadata.js';
 
 /** The most keys that one object may have, and fewer if there are several such objects. */
@@ -33,7 +34,7 @@ const propertiesByName = new WeakMap<DtoClass, Map<string, string>>();
 
 /** The schema of a class with class-validator rules. For a result, Swagger's decorators are enough. */
 export function dtoSchema(type: DtoClass, direction: Direction): Schema {
-  const packages = loadDtoPackages();
+  const packages = withCheckedStorage(loadDtoPackages());
   if (!packages) {
     if (direction === 'output' && swaggerFieldsOf(type).size > 0)
       return outputDto(type, loadDtoPackages.transformerAlone());
@@ -41,12 +42,12 @@ export function dtoSchema(type: DtoClass, direction: Direction): Schema {
       `the class ${type.name} needs two packages to be a schema: npm install class-validator class-transformer`,
     );
   }
-  assertTransformerStorage(packages);
   return direction === 'input' ? inputDto(type, packages) : outputDto(type, packages);
 }
 
 function inputDto(type: DtoClass, packages: DtoPackages): Schema {
-  assertExecutor(packages);
+  const methods = ['execute', 'performValidations', 'stripEmptyErrors'];
+  assertMethods(packages.Executor?.prototype, 'class-validator', 'ValidationExecutor', methods);
   // Swagger's decorators are not enforced, so values are converted and refused by the validation rules alone.
   const enforced = dtoJsonSchema(type, 'rules');
   const json = dtoJsonSchema(type, 'input');
@@ -56,7 +57,7 @@ function inputDto(type: DtoClass, packages: DtoPackages): Schema {
   async function build(given: unknown, isLimited: boolean): Promise<Parsed> {
     const value = packages.transformer.plainToInstance(type, given);
     const errors = await (isLimited
-      ? validateWithLimit(value, VALIDATOR_OPTIONS, packages)
+      ? validateWithLimit(value, packages)
       : packages.validator.validate(value, VALIDATOR_OPTIONS));
     if (errors.length === 0) return { value };
     const issues: SchemaIssue[] = [];
@@ -98,14 +99,9 @@ function collectIssues(
   }
 }
 
-/**
- * Serializes only class instances, as a route does. A plain object may have been serialized by an interceptor
- * already.
- */
+/** Serializes only class instances, as a route does. An interceptor may have serialized a plain object already. */
 function outputDto(type: DtoClass, packages?: Pick<DtoPackages, 'transformer'>): Schema {
-  const { json, parse } = jsonSchema(dtoJsonSchema(type, 'output'), 'output', {
-    removeAdditional: 'all',
-  });
+  const { json, parse } = jsonSchema(dtoJsonSchema(type, 'output'), 'output', { removeAdditional: 'all' });
   return {
     json,
     isExact: true,
@@ -126,24 +122,18 @@ interface Executor {
 
 type ExecutorClass = new (validator: unknown, options: ValidatorOptions) => Executor;
 
-function assertExecutor({ Executor }: DtoPackages): void {
-  const methods = ['execute', 'performValidations', 'stripEmptyErrors'];
-  assertMethods(Executor?.prototype, 'class-validator', 'ValidationExecutor', methods);
-}
-
 /**
  * Like class-validator's `validate`, but it stops after many problems. That function keeps an entry for every
  * property of every item, valid or not, and has no option to stop.
  */
-async function validateWithLimit(
-  instance: object,
-  options: ValidatorOptions,
-  packages: DtoPackages,
-): Promise<ValidationError[]> {
-  const executor = new (packages.Executor as ExecutorClass)(new packages.validator.Validator(), options);
+async function validateWithLimit(instance: object, packages: DtoPackages): Promise<ValidationError[]> {
+  const executor = new (packages.Executor as ExecutorClass)(
+    new packages.validator.Validator(),
+    VALIDATOR_OPTIONS,
+  );
   const check = executor.performValidations.bind(executor);
   let problems = 0;
-  const checkUpToLimit: typeof check = (...args) => {
+  executor.performValidations = (...args) => {
     if (problems >= MAX_COLLECTED_ISSUES) return;
     const waiting = executor.awaitingPromises.length;
     check(...args);
@@ -154,7 +144,6 @@ async function validateWithLimit(
       problems++;
     else if (children.length === 0 && executor.awaitingPromises.length === waiting) entries.pop();
   };
-  executor.performValidations = checkUpToLimit;
   const errors: ValidationError[] = [];
   executor.execute(instance, undefined, errors);
   await Promise.all(executor.awaitingPromises);
@@ -194,16 +183,13 @@ export function isDto(type: unknown): type is DtoClass {
 /** Finds the DTO's validated property for a JSON field name. The two differ when `@Expose` renames the property. */
 export function propertyNamed(name: string, dto: object): string | undefined {
   const type = (Reflect.getPrototypeOf(dto)?.constructor ?? Object) as DtoClass;
-  let properties = propertiesByName.get(type);
-  if (!properties) propertiesByName.set(type, (properties = readJsonNames(type)));
-  return properties.get(name);
+  return cached(propertiesByName, type, readJsonNames).get(name);
 }
 
 function readJsonNames(type: DtoClass): Map<string, string> {
   const properties = new Map<string, string>();
-  const packages = loadDtoPackages();
+  const packages = withCheckedStorage(loadDtoPackages());
   if (!packages) return properties;
-  assertTransformerStorage(packages);
   for (const { propertyName } of rulesOf(type, packages)) {
     const name = jsonNameOf(type, propertyName, packages, 'input');
     if (name !== undefined && !properties.has(name)) properties.set(name, propertyName);
@@ -219,9 +205,8 @@ interface DtoReader {
 
 /** Transforms a value as class-transformer would for a class, or for its field of this name in JSON. */
 export function dtoReaderOf(dto: unknown, field?: string): DtoReader | undefined {
-  const packages = isAppClass(dto) ? loadDtoPackages() : undefined;
+  const packages = isAppClass(dto) ? withCheckedStorage(loadDtoPackages()) : undefined;
   if (!packages) return undefined;
-  assertTransformerStorage(packages);
   const type = dto as DtoClass<Record<string, unknown>>;
   const { plainToInstance } = packages.transformer;
   if (field === undefined) return { read: (value) => plainToInstance(type, value) };

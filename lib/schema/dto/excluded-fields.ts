@@ -1,8 +1,9 @@
 import { EventEmitter } from 'node:events';
 import { types } from 'node:util';
+import { cached } from '../../support/collections.js';
 import { isPlainObject, type JsonObject } from '../../support/json.js';
 import loadDtoPackages from './dto-packages.cjs';
-import { assertTransformerStorage } from './metadata.js';
+import { withCheckedStorage } from './metadata.js';
 
 type IsKept = (key: string) => boolean;
 
@@ -77,25 +78,22 @@ function gettersOf(instance: object): string[] {
 
 function ruleOf(instance: object): IsKept | undefined {
   if (Array.isArray(instance) || isPlainObject(instance)) return undefined;
-  const prototype = Reflect.getPrototypeOf(instance) as object;
-  if (!rules.has(prototype)) rules.set(prototype, readRule(prototype.constructor));
-  return rules.get(prototype);
+  return cached(rules, Reflect.getPrototypeOf(instance) as object, readRule);
 }
 
-function readRule(type: object): IsKept | undefined {
-  const packages =
-    typeof type === 'function' && type.prototype ? loadDtoPackages.transformerAlone() : undefined;
+function readRule({ constructor: type }: object): IsKept | undefined {
+  if (typeof type !== 'function' || !type.prototype) return undefined;
+  const packages = withCheckedStorage(loadDtoPackages.transformerAlone());
   if (!packages) return undefined;
-  assertTransformerStorage(packages);
   const { storage, transformer } = packages;
-  const [own, way] = [type as () => void, transformer.TransformationType.CLASS_TO_PLAIN];
-  const excluded = storage.getExcludedProperties(own, way);
-  if (storage.getStrategy(own) !== 'excludeAll')
+  const way = transformer.TransformationType.CLASS_TO_PLAIN;
+  const excluded = storage.getExcludedProperties(type, way);
+  if (storage.getStrategy(type) !== 'excludeAll')
     return excluded.length > 0 ? (key) => !excluded.includes(key) : undefined;
   // A `toJSON` may have given a field the name that `@Expose` has for it.
   const exposed = storage
-    .getExposedProperties(own, way)
+    .getExposedProperties(type, way)
     .filter((property) => !excluded.includes(property))
-    .flatMap((property) => [property, storage.findExposeMetadata(own, property).options.name]);
+    .flatMap((property) => [property, storage.findExposeMetadata(type, property).options.name]);
   return (key) => exposed.includes(key);
 }

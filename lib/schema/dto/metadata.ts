@@ -1,7 +1,7 @@
 /// <reference types="reflect-metadata" />
 import type { TransformationType, TypeOptions } from 'class-transformer';
 import type { MetadataStorage } from 'class-validator';
-import { assertInternal, assertMethods } from '../../support/errors.js';
+import { assertInternal, assertMethods, attempt } from '../../support/errors.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
 import type { Direction, DtoClass } from '../schema.types.js';
 import loadDtoPackages from './dto-packages.cjs';
@@ -38,8 +38,8 @@ export interface DtoProperty {
 }
 
 interface Libraries {
+  readonly both?: Loaded;
   readonly transformer?: TransformerPackage;
-  rulesOf(type: DtoClass): Rule[];
 }
 
 /** Many routes share a class, and finding its rules takes a pass over all classes that have any. */
@@ -55,8 +55,8 @@ export function propertiesOf(type: AnyClass, view: View): DtoProperty[] | undefi
 }
 
 function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
-  const { transformer, rulesOf: findRules } = (libraries ??= loadLibraries());
-  const allRules = findRules(type);
+  const { both, transformer } = (libraries ??= loadLibraries());
+  const allRules = both ? rulesOf(type, both) : [];
   const documented = swaggerFieldsOf(type);
   const names = new Set(allRules.map((rule) => rule.propertyName));
   const isByRules = view === 'rules' || (view !== 'route' && names.size > 0);
@@ -78,6 +78,7 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
     const exposedAs = transformer ? jsonNameOf(type, name, transformer, direction, view === 'route') : name;
     if (exposedAs === undefined) return [];
     const rules = allRules.filter((rule) => rule.propertyName === name);
+    const typeMark = transformer?.storage.findTypeMetadata(type, name);
     const mayRename = direction === 'input' && rules.length === 0 && exposedAs === name;
     return [
       {
@@ -87,8 +88,13 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
         rules,
         swagger,
         designType: Reflect.getMetadata('design:type', type.prototype as object, name),
-        transformType: transformer && attempt(() => transformTypeOf(type, name, transformer)),
-        discriminator: transformer && discriminatorOf(type, name, transformer),
+        // The app's `() => Role` may throw, as in a circular import. The field then loses its type, and the boot goes on.
+        transformType: attempt(
+          () =>
+            typeMark?.typeFunction?.({ newObject: {}, object: {}, property: name }) ??
+            typeMark?.reflectedType,
+        ),
+        discriminator: typeMark?.options?.discriminator,
         isTransformed: transformer !== undefined && isTransformed(type, name, transformer, direction),
         initial: attempt((): unknown => Reflect.get(instance, name)),
       },
@@ -98,14 +104,12 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
 
 /** An app that only documents its classes may have neither package, or only class-transformer. */
 function loadLibraries(): Libraries {
-  const packages = loadDtoPackages();
-  const transformer = packages ?? loadDtoPackages.transformerAlone();
-  if (transformer) assertTransformerStorage(transformer);
-  return { transformer, rulesOf: (type) => (packages ? rulesOf(type, packages) : []) };
+  const both = withCheckedStorage(loadDtoPackages());
+  return { both, transformer: both ?? withCheckedStorage(loadDtoPackages.transformerAlone()) };
 }
 
 type Loaded = NonNullable<ReturnType<typeof loadDtoPackages>>;
-/** class-validator and class-transformer, after `assertTransformerStorage`. */
+/** class-validator and class-transformer, after `withCheckedStorage`. */
 export type DtoPackages = Loaded & { storage: NonNullable<Loaded['storage']> };
 /** class-transformer, which is all that it takes to read its decorators. */
 type TransformerPackage = Pick<DtoPackages, 'storage' | 'transformer'>;
@@ -124,18 +128,17 @@ const STORAGE_METHODS = [
 
 class Probe {}
 
-/**
- * Checks that class-transformer's decorators write to this storage. If they did not, the fields that `@Exclude` hides
- * would be sent.
- */
-export function assertTransformerStorage<Given extends Pick<Loaded, 'storage' | 'transformer'>>(
-  packages: Given,
-): asserts packages is Given & TransformerPackage {
+/** Throws unless class-transformer's decorators write to this storage, or fields under `@Exclude` would be sent. */
+export function withCheckedStorage<Given extends Pick<Loaded, 'storage' | 'transformer'>>(
+  packages: Given | undefined,
+): (Given & TransformerPackage) | undefined {
+  if (!packages) return undefined;
   const { storage, transformer } = packages;
   assertInternal(storage, 'class-transformer', STORAGE);
   assertMethods(storage, 'class-transformer', 'MetadataStorage', STORAGE_METHODS);
   transformer.Exclude()(Probe);
   assertInternal(storage.getStrategy(Probe) === 'excludeAll', 'class-transformer', STORAGE);
+  return packages as Given & TransformerPackage;
 }
 
 /** The class-validator rules of a class, with those that it inherits. */
@@ -165,26 +168,11 @@ export function jsonNameOf(
   return groups.length > 0 && !inAnyGroup ? undefined : name;
 }
 
-/** The class that `@Type` gives a property. */
-function transformTypeOf(type: DtoClass, property: string, { storage }: TransformerPackage): unknown {
-  const mark = storage.findTypeMetadata(type, property);
-  return mark?.typeFunction?.({ newObject: {}, object: {}, property }) ?? mark?.reflectedType;
-}
-
 /** The properties that have `@Type`. The storage has no method that lists them. */
 function typedPropertiesOf(type: DtoClass, { storage }: TransformerPackage): string[] {
   const byClass = Reflect.get(storage, '_typeMetadatas') as Map<unknown, Map<string, unknown>> | undefined;
   assertInternal(typeof byClass?.get === 'function', 'class-transformer', 'MetadataStorage._typeMetadatas');
   return lineageOf(type).flatMap((level) => [...(byClass.get(level)?.keys() ?? [])]);
-}
-
-/** The subtypes that `@Type` gives a property, and the field that tells them apart. */
-function discriminatorOf(
-  type: DtoClass,
-  property: string,
-  { storage }: TransformerPackage,
-): TypeOptions['discriminator'] {
-  return storage.findTypeMetadata(type, property)?.options?.discriminator;
 }
 
 /** Whether `@Transform` changes a property on its way in, or out. */
@@ -204,10 +192,7 @@ function wayOf(direction: Direction, { transformer }: TransformerPackage): Trans
 /** What one of Swagger's decorators has stored for a field or a parameter, such as `type`, `isArray` and `enum`. */
 export type SwaggerOptions = Record<string, unknown>;
 
-/**
- * Swagger's metadata keys. They are copied, since `@nestjs/swagger` may be absent, and its schema builder changes the
- * classes that it visits.
- */
+/** Copied from `@nestjs/swagger`, which may be absent, and whose schema builder changes the classes that it visits. */
 const KEYS = {
   fields: 'swagger/apiModelPropertiesArray',
   options: 'swagger/apiModelProperties',
@@ -284,16 +269,4 @@ export function isAppClass(type: unknown): type is AnyClass {
 function lineageOf(type: AnyClass): AnyClass[] {
   const parent = Reflect.getPrototypeOf(type) as AnyClass | null;
   return parent?.prototype ? [...lineageOf(parent), type] : [type];
-}
-
-/**
- * Runs the app's own code, such as `() => Role`. Gives `undefined` if that throws, as it may in a circular import, so
- * that a listing loses a type and the boot goes on.
- */
-export function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

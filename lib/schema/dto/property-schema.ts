@@ -58,9 +58,8 @@ export function describedProperty(field: DtoProperty, view: View, scope: Swagger
   // The plugin copies a rule's pattern without its flags.
   if (rules.some((rule) => rule.name === 'matches')) delete swagger.pattern;
 
-  const [whole, each] = [false, true].map((isEach) =>
-    listedKeywordsOf(rules.filter((rule) => Boolean(rule.each) === isEach)),
-  ) as [JsonSchema, JsonSchema];
+  const whole = listedKeywordsOf(rules.filter((rule) => !rule.each));
+  const each = listedKeywordsOf(rules.filter((rule) => rule.each));
   const isMany = designType === Array || designType === Set || hasItemRules(field, whole);
   const isMap = designType === Map && (isMany || isClass(transformType));
   const isNested = field.discriminator !== undefined || (has(field, NESTED) && isClass(transformType));
@@ -141,7 +140,6 @@ function keywordsOf(rules: Rule[]): JsonSchema {
 }
 
 function listedKeywordsOf(rules: Rule[]): JsonSchema {
-  if (rules.length === 0) return {};
   const names = rules.map((rule) => rule.name ?? '');
   return {
     ...(names.some((name) => TEXT_RULES.test(name)) && { type: 'string' }),

@@ -1,8 +1,9 @@
+import { attempt } from '../../support/errors.js';
 import { isObject, toJson, withoutUndefined } from '../../support/json.js';
 import { fitKeywordsToType, isTyped, mergeObjects, orNull } from '../json/keywords.js';
 import { typeOf } from '../json/walk.js';
 import type { JsonSchema } from '../schema.types.js';
-import { type AnyClass, attempt, type SwaggerOptions } from './metadata.js';
+import type { AnyClass, SwaggerOptions } from './metadata.js';
 
 /** The formats of JSON Schema. A strict validator refuses a schema with any other, such as OpenAPI's `int64`. */
 const FORMATS =
@@ -188,9 +189,7 @@ function typeOfExample(schema: JsonSchema, options: SwaggerOptions, levels: numb
   return /^(string|number|boolean|object|array)$/.test(type) ? { ...schema, type } : schema;
 }
 
-/**
- * The values of a TypeScript enum or a list. A numeric enum also maps each number back to its name, which is left out.
- */
+/** The values of a list or a TypeScript enum, without the names that a numeric enum maps its numbers back to. */
 export function enumValues(entity: object): unknown[] {
   return Object.entries(entity).flatMap(([key, value]) =>
     Array.isArray(entity) || Number.isNaN(Number(key)) ? [value as unknown] : [],

@@ -1,5 +1,5 @@
 import type { Ajv, ErrorObject, FuncKeywordDefinition, Options, ValidateFunction } from 'ajv';
-import { messageOf } from '../../support/errors.js';
+import { attempt, messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { MAX_COLLECTED_ISSUES } from '../issues.js';
 import type { JsonSchema, SchemaIssue } from '../schema.types.js';
@@ -156,10 +156,7 @@ export function readRefs(json: JsonSchema): { mayRevisit: boolean; canRemember: 
   return { mayRevisit, canRemember: hasRefs && !needsAjv };
 }
 
-/**
- * Replaces Ajv's `$ref` with one that checks each object only once against each target. Otherwise a recursive union
- * takes exponential time.
- */
+/** A `$ref` that checks each object once for each target. With Ajv's own, a recursive union takes exponential time. */
 class RememberedRefs {
   private readonly targets = new Map<string, ValidateFunction | undefined>();
   private readonly verdicts = new Map<string, Map<unknown, ErrorObject[]>>();
@@ -275,11 +272,6 @@ function isNames(list: unknown): boolean {
 function isPattern(pattern: unknown): boolean {
   if (typeof pattern !== 'string') return false;
   if (isForeignPattern(pattern)) return true;
-  try {
-    // Without the `u` flag, which makes classes such as `\p{L}` slow to parse.
-    if (pattern.length <= MAX_TRIED_PATTERN) new RegExp(pattern);
-    return true;
-  } catch {
-    return false;
-  }
+  // Without the `u` flag, which makes classes such as `\p{L}` slow to parse.
+  return pattern.length > MAX_TRIED_PATTERN || attempt(() => new RegExp(pattern)) !== undefined;
 }

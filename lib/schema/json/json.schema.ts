@@ -1,31 +1,24 @@
 import type { Options } from 'ajv';
+import { attempt } from '../../support/errors.js';
 import { toJson } from '../../support/json.js';
 import { isLarge, keysOf } from '../issues.js';
-import { Excerpt, findAllIn } from '../large-values.js';
+import { Excerpt } from '../large-values.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from '../schema.types.js';
 import { compileCheck, type JsonCheck, readRefs } from './ajv.js';
 
 /** A JSON Schema of the app's own. A remote's is not trusted, and goes to `remoteSchemaOf`. */
-export function jsonSchema(json: JsonSchema, direction: Direction, options?: Options): Schema {
+export function jsonSchema(json: JsonSchema, direction: Direction, options: Options = {}): Schema {
   const findAll = compileCheck(json, { ...options, allErrors: true });
   const { mayRevisit, canRemember } = readRefs(json);
   let findFirst: JsonCheck | undefined;
 
-  function compileFindFirst(): JsonCheck {
-    try {
-      return compileCheck(json, options ?? {});
-    } catch {
-      // To stop early, Ajv nests a block for each property, and thousands of them overflow the stack.
-      return findAll;
-    }
-  }
-
   function issuesOf(value: unknown): SchemaIssue[] {
     if ((canRemember || !mayRevisit) && !isLarge(value)) return findAll(value);
-    const first = (findFirst ??= compileFindFirst())(value);
+    // To stop early, Ajv nests a block for each property, and thousands of them overflow the stack.
+    findFirst ??= attempt(() => compileCheck(json, options)) ?? findAll;
+    const first = findFirst(value);
     if (!first[0]) return first;
-    const excerpt = new Excerpt(value, first[0]);
-    const all = [...first, ...excerpt.locate(findAllIn(excerpt, findAll))];
+    const all = [...first, ...new Excerpt(value, first[0]).issuesBy(findAll)];
     const distinct = new Map(all.map((issue) => [[...keysOf(issue), issue.message].join(), issue]));
     return [...distinct.values()];
   }

@@ -33,9 +33,7 @@ export function fitKeywordsToType(given: JsonSchema): JsonSchema {
   return schema;
 }
 
-/**
- * Lays the keywords of validation rules over those of a description. The rules win, since they are what is enforced.
- */
+/** Lays the keywords of validation rules over those of a description. The rules win, since they are enforced. */
 export function withRules(described: JsonSchema, rules: JsonSchema): JsonSchema {
   if (Object.keys(rules).length === 0) return described;
   const type = described.$ref ? 'object' : [described.type].flat()[0];

@@ -1,4 +1,5 @@
 import type { CodeOptions } from 'ajv';
+import { attempt } from '../../support/errors.js';
 
 type RegExpEngine = NonNullable<CodeOptions['regExp']>;
 
@@ -44,11 +45,7 @@ export function isForeignPattern(pattern: string): boolean {
 /** Whether a client, which compiles a pattern with the `u` flag, accepts every text that it has matched here. */
 export function isPortablePattern(pattern: string, wasUnicode: boolean): boolean {
   if (!wasUnicode && (NEEDS_ITS_FLAGS.test(pattern) || partsOf(pattern).rest.includes('.'))) return false;
-  try {
-    return new RegExp(pattern, 'u').unicode;
-  } catch {
-    return false;
-  }
+  return attempt(() => new RegExp(pattern, 'u')) !== undefined;
 }
 
 /** A pattern's character classes, and the rest of it, with a `_` for each escape and class. */
@@ -60,11 +57,7 @@ function partsOf(pattern: string): { classes: string[]; rest: string } {
 
 /** Patterns written for other languages often hold escapes that JavaScript's Unicode mode refuses. */
 function tolerantRegExp(pattern: string, flags: string): RegExp {
-  try {
-    return new RegExp(pattern, flags);
-  } catch {
-    return new RegExp(pattern);
-  }
+  return attempt(() => new RegExp(pattern, flags)) ?? new RegExp(pattern);
 }
 
 /**

@@ -6,9 +6,7 @@ import { isForeignPattern, isPortablePattern } from './patterns.js';
 import { isEmpty, type Profile, type Rewrite, rewriteSchema } from './rewrite.js';
 import { type Dialect, dialectOf, HOLDS_DATA, HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, keywordSet } from './walk.js';
 
-/**
- * A client keeps all tools' schemas in one table by these names, where they could clash, and refuses unknown dialects.
- */
+/** Names could clash in the one table where a client keeps all schemas, and a client refuses unknown dialects. */
 const NAMING = keywordSet('$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $async');
 /** Validators differ on these: 19.99 / 0.01 is not whole, and the others belong to one dialect each. */
 const DISPUTED = keywordSet('multipleOf dependencies $dynamicRef $recursiveRef');
@@ -34,9 +32,7 @@ const SAYS_NOTHING: Record<string, (value: unknown) => boolean> = {
   maximum: (value) => value === Number.MAX_SAFE_INTEGER,
 };
 
-/**
- * Who has checked a result before it is sent: Ajv by this very schema, the library that wrote it, or a remote server.
- */
+/** Who has checked a result: Ajv by this very schema, the library that wrote the schema, or a remote server. */
 type Checker = 'ajv' | 'library' | 'remote';
 
 /** The checker of each output schema. One that is not here counts as a remote's, of which the least is known. */
@@ -61,11 +57,10 @@ export function portableSchema(json: JsonSchema, alsoDraft7: boolean): JsonSchem
       if (checker !== 'ajv') rewrite.isLoosened = true;
       for (const keyword of NAMING) delete node[keyword];
       // In the drafts, what stands beside a `$ref` does not count.
-      if (dialect === 'draft' && checker === 'remote' && node.$ref && parent)
-        rewrite.drop(
-          node,
-          Object.keys(node).filter((keyword) => !KEPT_BESIDE_REF.has(keyword)),
-        );
+      if (dialect === 'draft' && checker === 'remote' && node.$ref && parent) {
+        const ignored = Object.keys(node).filter((keyword) => !KEPT_BESIDE_REF.has(keyword));
+        rewrite.drop(node, ignored);
+      }
       fitDialect(node, rewrite, dialect);
       const unusable = unusableKeywords(node);
       rewrite.drop(node, [...unusable, ...(unusable.includes('prefixItems') ? ['items'] : []), ...DISPUTED]);
@@ -116,10 +111,7 @@ function fitDraft7(node: JsonSchema, rewrite: Rewrite): void {
   delete node.items;
 }
 
-/**
- * A copy of an input schema that takes the same calls, without the keywords that would only cost a model tokens.
- * `adapt` makes further changes to each schema.
- */
+/** An input schema without the keywords that only cost a model tokens. `adapt` makes further changes to each node. */
 export function leanSchema(json: JsonSchema, adapt?: Profile['edit']): JsonSchema {
   return rewriteSchema(json, {
     // Nothing compiles this schema, so the limit only keeps a chain of references within our own stack.

@@ -86,12 +86,8 @@ export function fieldsIn(json: JsonSchema): Map<string, ListedField> | undefined
 
 /** Whether a schema's only type, besides `null`, is `object`. */
 export function isObjectSchema({ type }: JsonSchema): boolean {
-  return (
-    [type]
-      .flat()
-      .filter((one) => one !== 'null')
-      .join() === 'object'
-  );
+  const types = [type].flat().filter((one) => one !== 'null');
+  return types.join() === 'object';
 }
 
 /** An object schema of fields, by name, whose `$ref`s are already right for it. */

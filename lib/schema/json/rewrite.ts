@@ -142,9 +142,8 @@ class References {
     const used = new Set<unknown>();
     for (const [node, target] of this.targets) {
       if (!pointers.has(node)) continue;
-      const isKept = pointers.has(target) && (used.has(target) || used.size < this.maxTargets);
-      if (isKept) used.add(target);
-      if (isKept) node.$ref = pointers.get(target);
+      if (pointers.has(target) && used.size < this.maxTargets) used.add(target);
+      if (used.has(target)) node.$ref = pointers.get(target);
       else this.remove(node);
     }
     const isDone = new Map<JsonSchema, boolean>();

@@ -1,3 +1,4 @@
+import { attempt } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import type { JsonSchema } from '../schema.types.js';
 
@@ -127,11 +128,7 @@ export function pointerSteps(pointer: string): string[] {
 
 /** Decodes a URI fragment. Generators often leave a `%` in a name unescaped, and such a fragment stays as it is. */
 export function decoded(fragment: string): string {
-  try {
-    return decodeURIComponent(fragment);
-  } catch {
-    return fragment;
-  }
+  return attempt(() => decodeURIComponent(fragment)) ?? fragment;
 }
 
 /** `'draft'` is any of the drafts before 2019-09. */

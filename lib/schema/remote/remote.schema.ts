@@ -105,7 +105,8 @@ class RemoteSchema implements Schema {
       return (await parseWithoutNulls(read, parsed, { json: this.json, parse: check }, remove)).parsed;
     } catch (error) {
       // The schema does not compile, a pattern is too large, or references lead in a circle.
-      this.warnOnce(messageOf(error));
+      this.warn?.(messageOf(error));
+      this.warn = undefined;
     }
     return { value: await this.walk(value, () => withoutUnlistedNulls(value, this.json)).catch(() => value) };
   }
@@ -166,14 +167,9 @@ class RemoteSchema implements Schema {
   private withinLimit<Value>(ms: number, work: () => Value): Value | undefined {
     if (this.penaltyEndsAt - performance.now() > PENALTY.mostMs) return undefined;
     const value = withinTime(ms, work);
-    if (value !== undefined) return value;
-    this.penaltyEndsAt = Math.max(this.penaltyEndsAt, performance.now()) + PENALTY.eachMs;
-    return undefined;
-  }
-
-  private warnOnce(reason: string): void {
-    this.warn?.(reason);
-    this.warn = undefined;
+    if (value === undefined)
+      this.penaltyEndsAt = Math.max(this.penaltyEndsAt, performance.now()) + PENALTY.eachMs;
+    return value;
   }
 }
 

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
+import { attempt } from '../../support/errors.js';
 import { isObject, toJson } from '../../support/json.js';
-import { attempt } from '../dto/metadata.js';
 import { compileCheck } from '../json/ajv.js';
 import { annotationsOf } from '../json/keywords.js';
 import { branchesOf, forEachSchema, typeOf } from '../json/walk.js';
@@ -25,10 +25,7 @@ const CHECKED_BY_CODE = ['ipv6', 'cidrv6', 'base64', 'base64url'];
  */
 export function fitToOutput(node: z.core.$ZodTypes, target: JsonSchema): void {
   const { def } = node._zod;
-  dropStricterChecks(
-    [node, ...(def.checks ?? [])].map(({ _zod }) => _zod.def as CheckDef),
-    target,
-  );
+  dropStricterChecks(node, target);
   allowForUndefined(def, target);
   // A key is text in JSON, whatever Zod reads it as.
   if ((target.propertyNames as JsonSchema | undefined)?.type !== 'string') delete target.propertyNames;
@@ -50,17 +47,15 @@ export function openIntersections(root: JsonSchema): void {
   forEachSchema(root, (node) => node.additionalProperties === false && delete node.additionalProperties);
 }
 
-function dropStricterChecks(checks: CheckDef[], target: JsonSchema): void {
+function dropStricterChecks(node: z.core.$ZodTypes, target: JsonSchema): void {
+  const checks = [node, ...(node._zod.def.checks ?? [])].map(({ _zod }) => _zod.def as CheckDef);
   const drop = (...keywords: string[]): void => keywords.forEach((keyword) => delete target[keyword]);
   // A URL may have any letter, a pattern is listed without its flags, and 19.99 / 0.01 is not whole.
   if (target.format === 'uri') drop('format');
   if (!Number.isInteger(target.multipleOf)) drop('multipleOf');
-  if (
-    checks.some(
-      ({ pattern, format = '' }) => /[imsv]/.test(pattern?.flags ?? '') || CHECKED_BY_CODE.includes(format),
-    )
-  )
-    drop(...PATTERNS);
+  const takesMoreThanListed = ({ pattern, format = '' }: CheckDef): boolean =>
+    /[imsv]/.test(pattern?.flags ?? '') || CHECKED_BY_CODE.includes(format);
+  if (checks.some(takesMoreThanListed)) drop(...PATTERNS);
   // As in `.min(2).trim()`, where the value changes after it has been checked.
   const firstCheck = checks.findIndex(({ check }) => check !== undefined && check !== 'overwrite');
   if (firstCheck >= 0 && checks.slice(firstCheck).some(({ check }) => check === 'overwrite'))

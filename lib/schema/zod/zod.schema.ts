@@ -1,23 +1,14 @@
 import { z } from 'zod';
+import { cached } from '../../support/collections.js';
 import { assertInternal } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from '../coerce.js';
 import { isLarge, MAX_COLLECTED_ISSUES } from '../issues.js';
-import { forEachSchema } from '../json/walk.js';
+import { forEachSchema, keywordSet } from '../json/walk.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from '../schema.types.js';
 import { fitToOutput, openIntersections } from './output-listing.js';
 
-const NOT_JSON = new Set([
-  'map',
-  'set',
-  'symbol',
-  'function',
-  'custom',
-  'transform',
-  'nan',
-  'file',
-  'promise',
-]);
+const NOT_JSON = keywordSet('map set symbol function custom transform nan file promise');
 const NO_DATE = 'Invalid input: expected date, received string';
 const DATE_HELP = 'expected a date such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00:00Z';
 // Zod copies the document after `override`, so a node is marked with a key first.
@@ -114,8 +105,8 @@ type ZodType = z.core.$ZodType;
 type Payload = z.core.ParsePayload;
 
 /** The members of a definition that hold one schema, or a list of them. */
-const PART_NAMES = 'element items rest catchall keyType valueType options left right innerType in out'.split(
-  ' ',
+const PART_NAMES = keywordSet(
+  'element items rest catchall keyType valueType options left right innerType in out',
 );
 
 /** One schema at work on one value. */
@@ -135,16 +126,16 @@ let current: Run | undefined;
  * it has many problems. Zod itself collects them all, until the heap or the stack runs out.
  */
 function withIssueLimit(schema: ZodType): ZodType {
-  let wrapper = limited.get(schema);
-  if (wrapper) return wrapper;
+  return cached(limited, schema, wrapperOf);
+}
+
+function wrapperOf(schema: ZodType): ZodType {
   // Copied on first use, since a recursive schema leads back to itself.
   let copy: ZodType | undefined;
   const run: ZodType['_zod']['run'] = (payload, context) =>
     runWithLimit((copy ??= withLimitedParts(schema)), payload, context);
   const _zod: unknown = Object.create(schema._zod, { run: { value: run } });
-  wrapper = Object.create(schema, { _zod: { value: _zod } }) as ZodType;
-  limited.set(schema, wrapper);
-  return wrapper;
+  return Object.create(schema, { _zod: { value: _zod } }) as ZodType;
 }
 
 function withLimitedParts(schema: ZodType): ZodType {

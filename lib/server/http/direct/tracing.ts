@@ -1,7 +1,6 @@
 import { type Implementation, type Notification, Server } from '@modelcontextprotocol/server';
 import { MODERN_VERSION } from '../../../protocol/era.js';
-import { attempt } from '../../../schema/dto/metadata.js';
-import { assertMethods } from '../../../support/errors.js';
+import { assertMethods, attempt } from '../../../support/errors.js';
 import type { DirectRequest } from './regular-request.js';
 
 type SpanOutcome =
