@@ -158,8 +158,7 @@ class CallEvents {
     this.subject.next({
       name,
       source,
-      // A call that has failed because `server.identify` is faulty still gets its event.
-      callerId: identity ? identity.id : attempt(() => this.identities.of(caller).id),
+      callerId: identity ? identity.id : this.idOf(caller),
       via: arrival?.via ?? 'process',
       request: caller.request,
       auth: caller.auth,
@@ -173,6 +172,11 @@ class CallEvents {
 
   complete(): void {
     this.subject.complete();
+  }
+
+  /** It never throws, so that a call which failed because of a faulty `server.identify` still gets its event. */
+  private idOf(caller: Caller): string | undefined {
+    return attempt(() => this.identities.of(caller).id);
   }
 }
 

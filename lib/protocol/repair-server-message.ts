@@ -16,10 +16,7 @@ export const CONTENT_MEMBERS = ['resources', 'resourceTemplates', 'contents', 'p
 /** The members of a result that the SDK never looks into. They may be of any size, and a `null` in them is data. */
 const DATA_MEMBERS = ['tools', 'content', 'structuredContent', 'result', '_meta', ...CONTENT_MEMBERS];
 
-/**
- * Parses text that may be a message or a batch. Servers print banners and logs between their messages, and the
- * error that `JSON.parse` throws for each would cost far more than this check.
- */
+/** Parses a message or a batch. Servers also print banners and logs, and a thrown error for each would be slow. */
 export function parseMessage(text: string): unknown {
   if (!text.includes('"jsonrpc"')) return undefined;
   const trimmed = text.trim();
@@ -36,10 +33,7 @@ export function withinBatchLimit(batch: unknown[]): unknown[] {
   ];
 }
 
-/**
- * Normalizes a server's message or batch for the SDK. Some servers write `null` for an absent field. The SDK
- * silently drops such a message, so its call would wait until the timeout.
- */
+/** Some servers write `null` for an absent field. The SDK would drop such a message, and its call would time out. */
 export function repairServerMessage(given: unknown, hide: Hide): unknown {
   if (Array.isArray(given))
     return withinBatchLimit(given).map((entry) =>

@@ -3,7 +3,6 @@ import { withVisibility } from '../call/call-chain.js';
 import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import type { Policy } from '../call/policy.js';
 import type { PerUserTools, ToolAccess } from '../tool/tool-access.js';
-import type { ToolBinding } from '../tool/tool-binding.js';
 import { bindTool, callbackOf } from '../tool/tool-callback.js';
 import { changeBetween, ToolCallbackProvider, type ToolChange } from '../tool/tool-callback.provider.js';
 import {
@@ -109,16 +108,12 @@ export class ToolRegistryView extends ToolCallbackProvider {
     return streamCall((streamed) => this.call(name, args, streamed), options);
   }
 
-  private bindingOf(tool: ToolCallback): ToolBinding {
-    return { caller: this.caller, ...withVisibility(bindTool(tool, 'served', this.registry.policy)) };
-  }
-
   private async refresh(): Promise<ToolChange | undefined> {
     const shown = await this.access.list(this.caller);
     const before = this.tools;
-    this.callbacks = new Map(
-      shown.map((tool) => [tool, this.callbacks.get(tool) ?? callbackOf(this.bindingOf(tool))]),
-    );
+    const asCaller = (tool: ToolCallback): ToolCallback =>
+      callbackOf({ caller: this.caller, ...withVisibility(bindTool(tool, 'served', this.registry.policy)) });
+    this.callbacks = new Map(shown.map((tool) => [tool, this.callbacks.get(tool) ?? asCaller(tool)]));
     this.byName = new Map([...this.callbacks.values()].map((tool) => [tool.name, tool]));
     this.tools = Object.freeze([...this.byName.values()]);
     return changeBetween(before, this.tools);

@@ -34,10 +34,7 @@ export function markUntouched(node: JsonSchema): void {
   untouched.add(node);
 }
 
-/**
- * Converts strings to the type that the schema wants, such as `"3"` to 3, where the schema accepts no string and
- * the conversion is unambiguous. Anything else is left for validation to refuse. Never mutates the value.
- */
+/** Converts text such as `"3"` where the schema takes no string and the meaning is plain. Never mutates the value. */
 export function coerce(value: unknown, schema: JsonSchema): unknown {
   return readValue(value, schema).value;
 }

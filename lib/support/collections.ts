@@ -84,10 +84,7 @@ export class SetMap<Key, Value> {
   }
 }
 
-/**
- * A collection for items that are added and deleted on every call. It reuses array slots, because a Set or a Map
- * used that way causes more garbage collection than the calls themselves.
- */
+/** Holds items that come and go with every call. It reuses array slots, as a Set would make far more garbage. */
 export class Slots<Item> {
   private readonly items: (Item | undefined)[] = [];
   private readonly free: number[] = [];

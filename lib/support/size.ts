@@ -5,10 +5,7 @@ const CHARACTERS_PER_VALUE = 16;
 const VALUE_BYTES = 8;
 const CONTAINER_BYTES = 48;
 
-/**
- * Roughly the memory that parsed JSON takes. The length of its text would not do: `{}` is two bytes there, and some
- * fifty on the heap.
- */
+/** Roughly the memory that parsed JSON takes. Its length would not do: `{}` is two bytes, but fifty on the heap. */
 export function memoryOf(data: unknown): number {
   const containers: object[] = [];
   const ownBytes = (value: unknown): number => {

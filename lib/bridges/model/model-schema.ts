@@ -34,10 +34,7 @@ interface ModelInput {
 
 const known = new WeakMap<JsonSchema, ModelInput>();
 
-/**
- * An input schema in a form that OpenAI, Anthropic and Gemini all take. Where they lack a keyword, it takes more than
- * the real schema, which the call still checks against.
- */
+/** An input schema that OpenAI, Anthropic and Gemini all take. It may be looser than the one that checks the call. */
 export function modelInput(json: JsonSchema): ModelInput {
   return cached(known, json, () => {
     const flat = flatSchema(leanSchema(json));
@@ -71,10 +68,7 @@ function isPlain(pattern: string): boolean {
   return !ADVANCED_SYNTAX.test(pattern.replaceAll('\\\\', '')) && !isForeignPattern(pattern);
 }
 
-/**
- * An input schema as model APIs accept it: a plain object with properties. A union at the top becomes one
- * object with the fields of every branch. The call still checks against the real schema.
- */
+/** Model APIs want a plain object at the top, so a union there becomes one object with the fields of every branch. */
 function flatSchema(given: JsonSchema): JsonSchema {
   const schema = withBranchesInDefs(given);
   const branches = branchesOf(schema, schema);

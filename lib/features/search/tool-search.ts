@@ -36,10 +36,7 @@ export function searchOf(provider: ToolCallbackProvider): ToolRanking {
 /** Shared by all apps, since a test runner that is asked for one file twice at once makes two copies of it. */
 let importing: Promise<{ WordIndex: typeof WordIndex; MeaningIndex: typeof MeaningIndex }> | undefined;
 
-/**
- * Searches among the tools of a provider. All callers share its indexes. The first search loads and builds them, and
- * each later one updates them with what has changed.
- */
+/** Searches a provider's tools. All callers share the indexes, which the first search builds and later ones update. */
 export class ToolSearch implements ToolRanking {
   private indexes?: Promise<Indexes>;
   private lastTurn: Promise<unknown> = Promise.resolve();

@@ -110,10 +110,7 @@ interface FollowOptions {
   readonly onOutcome: () => void;
 }
 
-/**
- * Waits for a task on behalf of a call, which gets its progress and its questions. It resolves or rejects as the
- * tool did, and waits through an outage of the queue.
- */
+/** Waits for a task's outcome, even through an outage of the queue. The call gets its progress and its questions. */
 export async function followTask(
   call: Call,
   task: Task,

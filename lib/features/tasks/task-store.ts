@@ -227,10 +227,7 @@ export class Seal {
 const SHORTEST_POLL_MS = 50;
 const LONGEST_POLL_MS = 500;
 
-/**
- * Tells a call or a job when to read a task again. A change in this process wakes it at once. It polls for changes by
- * other processes, since a pub/sub message could be lost.
- */
+/** Waits for a task to change. Changes by other processes are polled for, since a pub/sub message could be lost. */
 export class TaskWatch {
   private readonly startedAt = performance.now();
   private isAwake = false;

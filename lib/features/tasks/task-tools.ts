@@ -136,10 +136,7 @@ const STILL_RUNNING: JsonSchema = {
   required: ['taskId', 'status'],
 };
 
-/**
- * What a client without the tasks extension gets while a task runs. Some hosts show a model only the text, and some
- * only the data, so each says what to do next.
- */
+/** The answer to a client without the extension. Text and data both say what to do, as some hosts show only one. */
 export function stillRunning({ taskId, status, statusMessage }: TaskHandle): CallToolResult {
   const next = `The task is still running, and this is not its result. Call ${TASK_STATUS} with this taskId, again and again, until it gives the result. Do not call the original tool again, which would start a second task. ${TASK_CANCEL} stops it.`;
   const data = withoutUndefined({ taskId, status, statusMessage, next });

@@ -15,10 +15,7 @@ interface Settings {
   readonly server?: { readonly stateSecret?: string };
 }
 
-/**
- * These requests skip the global interceptors. The job that waits for one may hold what an interceptor needs, such as
- * a pool's last connection, and the two would deadlock.
- */
+/** These skip the global interceptors, which may need a connection that the waiting job holds, and so deadlock. */
 const FOR_A_RUNNING_JOB: unknown[] = ['tasks/update', 'tasks/cancel'];
 
 /** Runs the tools that have `task` in a worker. Every app has it, since such a tool may be registered at any time. */

@@ -122,10 +122,7 @@ interface Executor {
 
 type ExecutorClass = new (validator: unknown, options: ValidatorOptions) => Executor;
 
-/**
- * Like class-validator's `validate`, but it stops after many problems. That function keeps an entry for every
- * property of every item, valid or not, and has no option to stop.
- */
+/** class-validator's `validate` cannot stop, and keeps an entry even for valid fields. This stops at many problems. */
 async function validateWithLimit(instance: object, packages: DtoPackages): Promise<ValidationError[]> {
   const executor = new (packages.Executor as ExecutorClass)(
     new packages.validator.Validator(),
@@ -150,10 +147,7 @@ async function validateWithLimit(instance: object, packages: DtoPackages): Promi
   return executor.stripEmptyErrors(errors);
 }
 
-/**
- * class-transformer compares each key of an object with all the others, unless it makes a `Map` of them. One request
- * can hold enough keys to keep it busy for minutes.
- */
+/** class-transformer compares each key of an object with all others, except for a `Map`. That can take minutes. */
 function hasTooManyKeys(input: unknown, root: JsonSchema): boolean {
   let comparisons = 0;
   function count(value: unknown, node: unknown): void {

@@ -10,10 +10,7 @@ type IsKept = (key: string) => boolean;
 /** By prototype. `undefined` for a class that excludes nothing. */
 const rules = new WeakMap<object, IsKept | undefined>();
 
-/**
- * A value without the fields that class-transformer's `@Exclude()` marks, at any depth. Nothing else of a serializer
- * is done, and a value that has no such class in it is not copied.
- */
+/** Removes the fields under `@Exclude()`, at any depth, and serializes nothing else. It copies only if it has to. */
 export function withoutExcluded(value: unknown): unknown {
   return isWalked(value) && holdsExcluded(value, new Set()) ? copyOf(value, new Map()) : value;
 }

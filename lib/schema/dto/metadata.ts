@@ -38,7 +38,7 @@ export interface DtoProperty {
 }
 
 interface Libraries {
-  readonly both?: Loaded;
+  readonly packages?: Loaded;
   readonly transformer?: TransformerPackage;
 }
 
@@ -55,8 +55,8 @@ export function propertiesOf(type: AnyClass, view: View): DtoProperty[] | undefi
 }
 
 function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
-  const { both, transformer } = (libraries ??= loadLibraries());
-  const allRules = both ? rulesOf(type, both) : [];
+  const { packages, transformer } = (libraries ??= loadLibraries());
+  const allRules = packages ? rulesOf(type, packages) : [];
   const documented = swaggerFieldsOf(type);
   const names = new Set(allRules.map((rule) => rule.propertyName));
   const isByRules = view === 'rules' || (view !== 'route' && names.size > 0);
@@ -79,6 +79,7 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
     if (exposedAs === undefined) return [];
     const rules = allRules.filter((rule) => rule.propertyName === name);
     const typeMark = transformer?.storage.findTypeMetadata(type, name);
+    const typeHelp = { newObject: {}, object: {}, property: name };
     const mayRename = direction === 'input' && rules.length === 0 && exposedAs === name;
     return [
       {
@@ -88,12 +89,8 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
         rules,
         swagger,
         designType: Reflect.getMetadata('design:type', type.prototype as object, name),
-        // The app's `() => Role` may throw, as in a circular import. The field then loses its type, and the boot goes on.
-        transformType: attempt(
-          () =>
-            typeMark?.typeFunction?.({ newObject: {}, object: {}, property: name }) ??
-            typeMark?.reflectedType,
-        ),
+        // The app's `() => Role` may throw, as in a circular import. The field then only loses its type.
+        transformType: attempt(() => typeMark?.typeFunction?.(typeHelp) ?? typeMark?.reflectedType),
         discriminator: typeMark?.options?.discriminator,
         isTransformed: transformer !== undefined && isTransformed(type, name, transformer, direction),
         initial: attempt((): unknown => Reflect.get(instance, name)),
@@ -104,8 +101,8 @@ function readProperties(type: DtoClass, view: View): DtoProperty[] | undefined {
 
 /** An app that only documents its classes may have neither package, or only class-transformer. */
 function loadLibraries(): Libraries {
-  const both = withCheckedStorage(loadDtoPackages());
-  return { both, transformer: both ?? withCheckedStorage(loadDtoPackages.transformerAlone()) };
+  const packages = withCheckedStorage(loadDtoPackages());
+  return { packages, transformer: packages ?? withCheckedStorage(loadDtoPackages.transformerAlone()) };
 }
 
 type Loaded = NonNullable<ReturnType<typeof loadDtoPackages>>;
@@ -128,7 +125,7 @@ const STORAGE_METHODS = [
 
 class Probe {}
 
-/** Throws unless class-transformer's decorators write to this storage, or fields under `@Exclude` would be sent. */
+/** Throws unless class-transformer's decorators write to this storage. Else `@Exclude` would hide no field. */
 export function withCheckedStorage<Given extends Pick<Loaded, 'storage' | 'transformer'>>(
   packages: Given | undefined,
 ): (Given & TransformerPackage) | undefined {
