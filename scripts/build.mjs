@@ -39,6 +39,19 @@ rmSync(`${copy}/lib/cli`, { recursive: true });
 cpSync('tsconfig.json', `${copy}/tsconfig.json`);
 writeFileSync(`${copy}/package.json`, commonJs);
 
+/**
+ * Makes the main entry point load the file of an export when that export is read, so that an app pays only for those
+ * that it uses. The first file, which is the module's, loads at once: it sets up what the others rely on.
+ */
+function requireExportsOnUse() {
+  let code = readFileSync('dist/cjs/index.js', 'utf8');
+  for (const [line, name, path] of [...code.matchAll(/^var (\w+) = require\((".*")\);\n/gm)].slice(1))
+    code = code
+      .replace(line, `var ${name};\n`)
+      .replaceAll(`return ${name}.`, `return (${name} ??= require(${path})).`);
+  writeFileSync('dist/cjs/index.js', code);
+}
+
 /** Jest runs `import()` only under a flag, so the CommonJS build loads its own files with `require`. */
 function requireLateLoads() {
   for (const name of readdirSync('dist/cjs', { recursive: true }).filter((name) => name.endsWith('.js'))) {
@@ -55,6 +68,7 @@ if (errors) {
   process.exit(1);
 }
 requireLateLoads();
+requireExportsOnUse();
 await buildConsole();
 writeFileSync('dist/cjs/package.json', commonJs);
 writeFileSync(stampFile, stamp);

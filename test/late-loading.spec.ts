@@ -34,4 +34,6 @@ it.each([
   const isLoaded = (name) => scripts.some((url) => url.includes(`/node_modules/${name}/`));
   expect(scripts).toContainEqual(expect.stringContaining(join(ROOT, 'dist', build, 'index.js')));
   expect(['@nestjs/core', 'zod', ...UNUSED].filter(isLoaded)).toEqual(['@nestjs/core', 'zod']);
+  // An ES module cannot load the file of a synchronous function late.
+  if (build === 'cjs') expect(scripts.filter((url) => url.includes('/host-config/'))).toEqual([]);
 });

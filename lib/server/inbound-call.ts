@@ -191,14 +191,15 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     }
     elicitations.checkRoom(operation);
     const request = { method: 'elicitation/create', params } as const;
-    elicitations.open.add(request);
+    const place = new Share(elicitations.open);
+    place.resize(1);
     try {
       return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
     } catch (cause) {
       const message = `${operation.displayName} asked the user, and the client gave no answer.`;
       throw new ToolError(message, { cause });
     } finally {
-      elicitations.open.delete(request);
+      place.resize(0);
     }
   }
 }

@@ -5,6 +5,7 @@ import { explainFailure } from '../../call/failure.js';
 import { defaultName } from '../../call/identity.js';
 import type { Limits } from '../../call/runtime.js';
 import { ToolError } from '../../call/tool.error.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
 import type { ReplicaEvents } from '../notifications/replica-events.js';
@@ -22,14 +23,11 @@ export class Elicitations {
   readonly states: ElicitationStateCodec;
   readonly suspended: SuspendedCalls;
   readonly router: AnswerRouter;
-  /** One entry for each question that counts against `limits.maxOpenQuestions`. */
-  readonly open = new Set<object>();
+  /** `limits.maxOpenQuestions` */
+  readonly open: SharedLimit;
 
-  constructor(
-    stateSecret: string | undefined,
-    private readonly limits: Limits,
-    replicas: ReplicaEvents,
-  ) {
+  constructor(stateSecret: string | undefined, limits: Limits, replicas: ReplicaEvents) {
+    this.open = new SharedLimit(limits.maxOpenQuestions);
     this.states = new ElicitationStateCodec(stateSecret, limits.maxTotalMs);
     this.suspended = new SuspendedCalls(replicas);
     this.router = new AnswerRouter(replicas);
@@ -37,8 +35,8 @@ export class Elicitations {
 
   /** Throws if no more questions may be open. */
   checkRoom({ displayName }: OperationInfo): void {
-    const limit = this.limits.maxOpenQuestions;
-    if (this.open.size < limit) return;
+    const { used, limit } = this.open;
+    if (used < limit) return;
     throw new ToolError(
       `${displayName} has to ask the user, and the server has reached its limit of ${limit} open questions. It is safe to try again later.`,
       { code: 'UNAVAILABLE' },
@@ -69,6 +67,7 @@ export class ElicitationRounds implements SuspendedCall {
   private readonly keys: string[] = [];
   /** The unanswered questions, oldest first. The client gets one at a time. */
   private open: OpenQuestion[] = [];
+  private readonly place: Share;
   private suspension?: { id: string; key: string; expiry?: NodeJS.Timeout };
 
   /** A call that has restarted gets a `state`, and takes the answers in it without asking again. */
@@ -78,6 +77,7 @@ export class ElicitationRounds implements SuspendedCall {
     private readonly state?: ElicitationState,
   ) {
     this.answers = { ...state?.answers };
+    this.place = new Share(elicitations.open);
   }
 
   ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
@@ -147,7 +147,7 @@ export class ElicitationRounds implements SuspendedCall {
       suspended,
     };
     eliciting.reply = undefined;
-    elicitations.open.add(this);
+    this.place.resize(1);
     this.suspension = { id: suspended.id, key: next.key };
     elicitations.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
       const failure = explainFailure(error, call);
@@ -161,6 +161,6 @@ export class ElicitationRounds implements SuspendedCall {
     clearTimeout(this.suspension.expiry);
     this.elicitations.suspended.delete(this.suspension.id);
     this.suspension = undefined;
-    this.elicitations.open.delete(this);
+    this.place.resize(0);
   }
 }

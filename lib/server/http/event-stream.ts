@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
+import { SharedLimit } from '../../support/shared-limit.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { isClosed } from './response-close.js';
 
@@ -21,12 +22,13 @@ export class OpenStreams {
   /** Also counts the large responses that are not streams. */
   readonly unsent: UnsentOutput;
   private readonly open = new Set<EventStream>();
-  /** The responses that count against `limits.maxStreams`: streams of notifications, and not those of calls. */
-  readonly listening = new Set<object>();
+  /** `limits.maxStreams`, which counts the streams of notifications, and not those of calls. */
+  readonly listening: SharedLimit;
   private keepAlive?: NodeJS.Timeout;
 
   constructor({ limits, log }: Runtime) {
     this.limits = limits;
+    this.listening = new SharedLimit(limits.maxStreams);
     this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
   }
 

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
+import { Share } from '../../support/shared-limit.js';
 import { ignore } from '../../support/waiting.js';
 import { type Refusal, refusal, refusalText, requestIdOf } from '../refusal.js';
 import { type Backlog, eventOf, EventStream, type OpenStreams } from './event-stream.js';
@@ -101,13 +102,13 @@ export class Exchange {
 
   /** Counts this response against `limits.maxStreams` until it closes, or gives the refusal. */
   reserveStream(): Refusal | undefined {
-    const { streams } = this;
-    if (streams.listening.size >= streams.limits.maxStreams) {
-      const message = `The server has reached its limit of ${streams.limits.maxStreams} open streams. Try again later.`;
+    const { listening } = this.streams;
+    const place = new Share(listening);
+    if (!place.tryResize(1)) {
+      const message = `The server has reached its limit of ${listening.limit} open streams. Try again later.`;
       return refusal(503, message, { 'retry-after': '5' });
     }
-    streams.listening.add(this);
-    this.onClose(() => streams.listening.delete(this));
+    this.onClose(() => place.resize(0));
     return undefined;
   }
 
