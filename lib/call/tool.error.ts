@@ -18,7 +18,7 @@ export type ToolErrorCode =
   | 'NOT_READY';
 
 /** Options of `new ToolError(message, options)`. */
-export interface ToolErrorOptions {
+interface ToolErrorOptions {
   /** Default: `'TOOL_FAILED'`. */
   code?: ToolErrorCode;
   /** The original error. It never reaches a client. */

@@ -2,33 +2,17 @@ import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Type } from '@nestjs/common';
-import { InitializeOnPreviewAllowlist, ModulesContainer, NestFactory } from '@nestjs/core';
 import { checkSettings } from '../check-module-options.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from '../mcp-tools.options.js';
-import { PreviewInjector } from '../nest/preview-injector.js';
-import { assertMethods, messageOf } from '../support/errors.js';
+import { createOnly } from '../nest/preview-injector.js';
+import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject } from '../support/json.js';
 
 /** The settings that the app gives to `McpToolsModule`. Only the providers that they come from are created. */
 export async function readAppSettings(moduleFile: string): Promise<McpToolsSettings> {
-  const root = await loadRootModule(moduleFile);
-  // Some modules, such as GraphQL's, ask to be started even in a preview.
-  assertMethods(InitializeOnPreviewAllowlist, '@nestjs/core', 'InitializeOnPreviewAllowlist', ['has']);
-  InitializeOnPreviewAllowlist.has = ({ name }) => name === 'InternalCoreModule';
-  const preview = await NestFactory.createApplicationContext(root, {
-    preview: true,
-    logger: false,
-    abortOnError: false,
-  });
-  const modules = [...preview.get(ModulesContainer).values()];
-  const settings = modules.map(({ providers }) => providers.get(MCP_TOOLS_OPTIONS)).find(Boolean);
+  const settings = await createOnly(MCP_TOOLS_OPTIONS, await loadRootModule(moduleFile));
   if (!settings) throw new Error(`${moduleFile} does not import McpToolsModule. Name the app's root module.`);
-
-  const injector = new PreviewInjector();
-  // `ConfigService` gets the values of `load` and `forFeature` from providers that nothing injects.
-  for (const { name, providers } of modules)
-    if (name === 'ConfigModule') for (const provider of providers.values()) await injector.create(provider);
-  return checkSettings(await injector.create(settings));
+  return checkSettings(settings.instance);
 }
 
 async function loadRootModule(file: string): Promise<Type> {

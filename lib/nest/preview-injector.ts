@@ -1,13 +1,31 @@
 import type { Type } from '@nestjs/common';
-import { ModuleRef } from '@nestjs/core';
+import { InitializeOnPreviewAllowlist, ModuleRef, ModulesContainer, NestFactory } from '@nestjs/core';
 import { assertMethods, messageOf } from '../support/errors.js';
 import type { ProviderRecord } from './pipeline/method-target.js';
+
+/** Creates one provider of an app, with what it injects and nothing else. `undefined` if the app does not have it. */
+export async function createOnly(token: string, root: Type): Promise<{ instance: unknown } | undefined> {
+  // Some modules, such as GraphQL's, ask to be started even in a preview.
+  assertMethods(InitializeOnPreviewAllowlist, '@nestjs/core', 'InitializeOnPreviewAllowlist', ['has']);
+  InitializeOnPreviewAllowlist.has = ({ name }) => name === 'InternalCoreModule';
+  const options = { preview: true, logger: false, abortOnError: false } as const;
+  const preview = await NestFactory.createApplicationContext(root, options);
+  const modules = [...preview.get(ModulesContainer).values()];
+  const wanted = modules.map(({ providers }) => providers.get(token)).find(Boolean);
+  if (!wanted) return undefined;
+
+  const injector = new PreviewInjector();
+  // `ConfigService` gets the values of `load` and `forFeature` from providers that nothing injects.
+  for (const { name, providers } of modules)
+    if (name === 'ConfigModule') for (const provider of providers.values()) await injector.create(provider);
+  return { instance: await injector.create(wanted) };
+}
 
 /**
  * Creates single providers of an app that Nest has previewed. A preview works out what everything injects, and
  * creates nothing. Nest itself can only create whole modules, with their workers and their lifecycle hooks.
  */
-export class PreviewInjector {
+class PreviewInjector {
   private readonly begun = new Set<ProviderRecord>();
 
   /** Creates what the provider injects first. Calls must not overlap. */

@@ -242,6 +242,6 @@ export class ToolRegistry extends ToolCallbackProvider {
 }
 
 /** The host of a registry that was made with `new`, outside any app. */
-export function standaloneHost(): RegistryHost {
+function standaloneHost(): RegistryHost {
   return { policy: standalonePolicy(), isBuilt: () => true, whyMissing: toolNotFound };
 }
