@@ -4,7 +4,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 import { noImportCycle } from './scripts/no-import-cycle.mjs';
 
-/** The floors of lib/, from the bottom. Each may import those below it. */
+/** The floors of lib/. Each may import those that come before it. */
 const FLOORS = ['support', 'schema', 'call', 'tool'];
 
 /** The core, and what each of its folders may import besides itself. None may import a feature. */
@@ -29,7 +29,18 @@ const OUTER = {
 
 const FEATURES = readdirSync(new URL('lib/features', import.meta.url)).filter((name) => !name.includes('.'));
 
-function importRule(folder, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]+/', more = [] } = {}) {
+/** Files on the path of a call. */
+const HOT_PATH = ['call', 'nest', 'features/routes'];
+
+const NO_FUNCTION_IN_PROPERTY = {
+  selector: 'AssignmentExpression[left.type="MemberExpression"][right.type=/FunctionExpression$/]',
+  message:
+    'V8 puts a function that is written into a property in its old generation, where it keeps the whole call alive until a full collection. Give it a name first.',
+};
+
+/** The rules for what one folder may import, statically or with `import()`. */
+function importRule(path, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]+/', more = [] } = {}) {
+  const [folder] = path.split('/');
   const forbidden = Object.keys({ ...CORE, ...OUTER }).filter(
     (other) => other !== folder && !allowed.includes(other),
   );
@@ -43,32 +54,25 @@ function importRule(folder, allowed, { file = '**', nestPaths = '^@nestjs/[\\w-]
     ...more,
   ];
   if ([...FLOORS, 'protocol', 'bridges'].includes(folder))
-    patterns.push({ group: ['@nestjs/*'], message: `lib/${folder} works without Nest.` });
-  return { files: [`lib/${folder}/${file}`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+    patterns.push({ regex: '^@nestjs/', message: `lib/${folder} works without Nest.` });
+  const syntax = patterns.map(({ regex, message }) => ({
+    selector: `:matches(ImportExpression, TSImportType) Literal[value=/${regex.replaceAll('/', '\\/')}/]`,
+    message,
+  }));
+  if (HOT_PATH.includes(path)) syntax.push(NO_FUNCTION_IN_PROPERTY);
+  return {
+    files: [`lib/${path}/${file}`],
+    rules: { 'no-restricted-imports': ['error', { patterns }], 'no-restricted-syntax': ['error', ...syntax] },
+  };
 }
 
 /** Features do not know each other. Only `content` is there for the others to add to. */
 function featureRule(name) {
   const others = FEATURES.filter((other) => other !== name && other !== 'content');
-  const more = [
-    {
-      regex: `^(\\.\\./)+(${others.join('|')})/`,
-      message: 'A feature may import only the core and content.',
-    },
-  ];
-  return importRule('features', [...Object.keys(CORE), ...OUTER.features], { file: `${name}/**`, more });
+  const regex = `^(\\.\\./)+(features/)?(${others.join('|')})/`;
+  const more = [{ regex, message: 'A feature may import no other feature but content.' }];
+  return importRule(`features/${name}`, [...Object.keys(CORE), ...OUTER.features], { more });
 }
-
-const NO_LATE_FEATURE = {
-  selector: ':matches(ImportExpression, TSImportType) Literal[value=/\\/features\\//]',
-  message: 'The core may not load a feature, not even late. List it in mcp-tools.features.ts.',
-};
-
-const NO_FUNCTION_IN_PROPERTY = {
-  selector: 'AssignmentExpression[left.type="MemberExpression"][right.type=/FunctionExpression$/]',
-  message:
-    'V8 puts a function that is written into a property in its old generation, where it keeps the whole call alive until a full collection. Give it a name first.',
-};
 
 export default [
   { ignores: ['**/dist/', '**/.tmp/', 'coverage/'] },
@@ -90,11 +94,6 @@ export default [
       '@typescript-eslint/no-floating-promises': 'error',
       'max-lines': ['error', 400],
     },
-  },
-  { files: [`lib/{${Object.keys(CORE)}}/**`], rules: { 'no-restricted-syntax': ['error', NO_LATE_FEATURE] } },
-  {
-    files: ['lib/{call,nest/pipeline,features/routes}/**'],
-    rules: { 'no-restricted-syntax': ['error', NO_LATE_FEATURE, NO_FUNCTION_IN_PROPERTY] },
   },
   {
     files: ['console-page/**'],

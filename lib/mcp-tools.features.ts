@@ -10,6 +10,7 @@ const FEATURES: (() => Promise<{ feature: FeatureDefinition<McpToolsSettings> }>
   () => import('./features/apps/apps.feature.js'),
   () => import('./features/skills/skills.feature.js'),
   () => import('./features/search/search.feature.js'),
+  // A call that becomes a task meets no step of a later feature. Add yours above, unless that is what you want.
   () => import('./features/tasks/tasks.feature.js'),
   () => import('./features/gateway/gateway.feature.js'),
 ];
@@ -17,14 +18,16 @@ const FEATURES: (() => Promise<{ feature: FeatureDefinition<McpToolsSettings> }>
 // A registry that is made with `new` has no app to run the features, and can be searched all the same.
 ToolRegistry.defaultSearch = (registry) => new ToolSearch(registry);
 
-let loading: Promise<FeatureDefinition<McpToolsSettings>[]> | undefined;
+export type FeatureDefinitions = readonly FeatureDefinition<McpToolsSettings>[];
 
-export function featureDefinitions(): Promise<FeatureDefinition<McpToolsSettings>[]> {
+let loading: Promise<FeatureDefinitions> | undefined;
+
+export function featureDefinitions(): Promise<FeatureDefinitions> {
   return (loading ??= loadInTurn());
 }
 
 /** A test runner that is asked for one file twice at once makes two copies of its classes. */
-async function loadInTurn(): Promise<FeatureDefinition<McpToolsSettings>[]> {
+async function loadInTurn(): Promise<FeatureDefinitions> {
   const definitions = [];
   for (const load of FEATURES) definitions.push((await load()).feature);
   return definitions;

@@ -18,7 +18,7 @@ import { ToolExplorer } from './nest/discovery/tool.explorer.js';
 import { AppEnhancers } from './nest/pipeline/app-enhancers.js';
 import { countCallsOnce } from './nest/pipeline/pipeline.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
-import { followCalls, followTools } from './registry/registry-hooks.js';
+import { followTools, subscribeCallHooks } from './registry/registry-hooks.js';
 import { ToolRegistry } from './registry/tool.registry.js';
 import type { Feature } from './server/feature.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
@@ -45,26 +45,26 @@ export class McpToolsLifecycle
     private readonly runtime: Runtime,
     private readonly registry: ToolRegistry,
     private readonly explorer: ToolExplorer,
-
     private readonly policy: AppPolicy,
     private readonly enhancers: AppEnhancers,
     private readonly remotes: RemoteServers,
-
     private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
     private readonly moduleRef: ModuleRef,
   ) {}
 
   onModuleInit(): Promise<void> {
-    return this.orClose(async () => {
-      // Reading them is what finds a wrong declaration.
+    return this.closingOnFailure(async () => {
+      // Listing the tools builds them, so a wrong declaration stops the boot here, before the app's own hooks.
       this.registry.list();
+      for (const feature of this.features) feature.check?.();
 
       for (const { instance } of this.explorer.records()) {
         const type = classOf(instance);
         if (typeof type === 'function') injectMissingTools(instance, type, this.registry);
       }
-      if (!this.serverHost.started) followCalls(this.registry, this.singletons(), this.runtime.log);
+      // A testing module and the app that is made from it both run this hook.
+      if (!this.serverHost.started) subscribeCallHooks(this.registry, this.singletons(), this.runtime.log);
       for (const guard of this.enhancers.guardCandidates()) countCallsOnce(guard);
       await this.policy.prepare();
       await this.serverHost.start();
@@ -74,14 +74,12 @@ export class McpToolsLifecycle
 
   /** By now, the tools that providers register in their `onModuleInit` are there too. */
   onApplicationBootstrap(): Promise<void> {
-    return this.orClose(async () => {
+    return this.closingOnFailure(async () => {
       const { log } = this.runtime;
-
       for (const type of this.explorer.classes()) this.checkInjections(type);
       const idleGuards = this.policy.idleVisibilityGuards(() => this.operations());
       for (const warning of [
         ...this.explorer.warnings(),
-
         ...idleGuards,
         ...listingWarnings(this.operations()),
       ])
@@ -113,7 +111,7 @@ export class McpToolsLifecycle
   }
 
   /** Nest runs no shutdown hook after a failed boot. */
-  private async orClose(step: () => Promise<void>): Promise<void> {
+  private async closingOnFailure(step: () => Promise<void>): Promise<void> {
     try {
       await step();
     } catch (error) {

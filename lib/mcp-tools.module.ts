@@ -1,6 +1,7 @@
 import { type DynamicModule, Inject, Module, Optional, type Provider } from '@nestjs/common';
 import { DiscoveryModule } from '@nestjs/core';
 import { checkAsyncOptions, checkRootOptions } from './check-module-options.js';
+import { featureDefinitions } from './mcp-tools.features.js';
 import {
   MCP_TOOLS_OPTIONS,
   type McpToolsAsyncOptions,
@@ -102,7 +103,7 @@ async function assemble(shape: McpToolsShape, settings: Provider[], caller?: str
     providers: [
       ...settings,
       { provide: ScannedClasses, useValue: new ScannedClasses(found) },
-      ...coreProviders(endpoints),
+      ...coreProviders(endpoints, await featureDefinitions()),
     ],
     exports: EXPORTS,
   };

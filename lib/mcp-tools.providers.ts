@@ -1,4 +1,4 @@
-import { Inject, Injectable, type InjectionToken, Logger, type Provider } from '@nestjs/common';
+import { type InjectionToken, Logger, type Provider } from '@nestjs/common';
 import {
   APP_FILTER,
   ApplicationConfig,
@@ -11,7 +11,7 @@ import { checkSettings } from './check-module-options.js';
 import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
 import type { FeatureApp } from './features/feature-definition.js';
-import { featureDefinitions } from './mcp-tools.features.js';
+import type { FeatureDefinitions } from './mcp-tools.features.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
 import { AppPolicy } from './nest/app-policy.js';
@@ -29,28 +29,23 @@ import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
 export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
 
-/** What the app serves: the registry, the remote servers and the features, which all need each other. */
-@Injectable()
-class Sources implements FeatureApp {
+/** The registry, the remote servers and the features. They all need each other, so one provider makes them. */
+class AppParts implements FeatureApp {
   readonly registry: ToolRegistry;
   readonly remotes: RemoteServers;
   readonly info: FeatureApp['info'];
-  readonly nest: FeatureApp['nest'];
 
   constructor(
-    @Inject(MCP_TOOLS_OPTIONS) private readonly settings: McpToolsSettings,
+    private readonly settings: McpToolsSettings,
     readonly policy: AppPolicy,
     readonly explorer: ToolExplorer,
+    readonly nest: FeatureApp['nest'],
     enhancers: AppEnhancers,
-    discovery: DiscoveryService,
-    config: ApplicationConfig,
-    modules: ModulesContainer,
-    adapterHost: HttpAdapterHost,
   ) {
-    this.nest = { discovery, config, modules, adapterHost };
-    this.info = appearanceOf(settings).info;
+    const peerSettings = peerSettingsOf(settings);
     const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
-    this.remotes = new RemoteServers({ policy, lock, ...appearanceOf(settings) }, (tools) =>
+    this.info = peerSettings.info;
+    this.remotes = new RemoteServers({ policy, lock, ...peerSettings }, (tools) =>
       this.registry.register(tools),
     );
     const host: RegistryHost = {
@@ -66,13 +61,18 @@ class Sources implements FeatureApp {
     return this.policy.features;
   }
 
-  async fill(): Promise<this> {
+  async createFeatures(definitions: FeatureDefinitions): Promise<this> {
+    for (const definition of definitions) {
+      const feature = await definition.create(this, this.settings);
+      if (feature) this.policy.features.push(feature);
+    }
+    return this;
+  }
+
+  /** Adds the tools of the settings, and gives each remote server its time to connect. */
+  async addTools(): Promise<this> {
     const { tools = [], mcpServers = {} } = this.settings;
     try {
-      for (const definition of await featureDefinitions()) {
-        const feature = await definition.create(this, this.settings);
-        if (feature) this.policy.features.push(feature);
-      }
       for (const source of tools) this.registry.register(source);
       await Promise.all(Object.entries(mcpServers).map(([name, entry]) => this.remotes.add(name, entry)));
       return this;
@@ -83,13 +83,17 @@ class Sources implements FeatureApp {
   }
 }
 
-/** The `Sources`, once the features have been created and the remote servers have had their time to connect. */
-const FILLED = Symbol('Sources');
+const NEST_PARTS = Symbol('the parts of Nest that features use');
+const PARTS_WITH_TOOLS = Symbol('AppParts, after addTools');
 
 /** How the parts of one app are made, in the order in which they need each other. */
-export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provider[] {
+export function coreProviders(
+  endpoints: readonly McpEndpointOptions[],
+  features: FeatureDefinitions,
+): Provider[] {
   return [
     AppEnhancers,
+    // It filters nothing, and only shows when Nest has registered every global enhancer.
     { provide: APP_FILTER, useClass: BuiltMarker },
     factory(Runtime, [MCP_TOOLS_OPTIONS], async (settings: unknown) => {
       const { limits = {}, server } = await checkSettings(settings);
@@ -101,23 +105,37 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
       (...parts: ConstructorParameters<typeof AppPolicy>) => new AppPolicy(...parts),
     ),
     ToolExplorer,
-    Sources,
-    // Whoever injects one of these waits for the features' steps, and finds the remote tools in the registry.
-    factory(FILLED, [Sources], (sources: Sources) => sources.fill()),
-    factory(ToolCallbackProvider, [FILLED], ({ explorer }: Sources) => explorer),
-    factory(ToolRegistry, [FILLED], ({ registry }: Sources) => registry),
-    factory(RemoteServers, [FILLED], ({ remotes }: Sources) => remotes),
+    factory(
+      NEST_PARTS,
+      [DiscoveryService, ApplicationConfig, ModulesContainer, HttpAdapterHost],
+      (discovery, config, modules, adapterHost) => {
+        const nest = { discovery, config, modules, adapterHost };
+        for (const feature of features) feature.prepare?.(nest);
+        return nest;
+      },
+    ),
+    factory(
+      AppParts,
+      [MCP_TOOLS_OPTIONS, AppPolicy, ToolExplorer, NEST_PARTS, AppEnhancers],
+      (...parts: ConstructorParameters<typeof AppParts>) => new AppParts(...parts).createFeatures(features),
+    ),
+    // Through `AppParts`, so that nobody can have a tool bound before the features have their steps.
+    factory(ToolCallbackProvider, [AppParts], ({ explorer }: AppParts) => explorer),
+    // Whoever injects the registry waits for this, and so finds the remote tools in it.
+    factory(PARTS_WITH_TOOLS, [AppParts], (parts: AppParts) => parts.addTools()),
+    factory(ToolRegistry, [PARTS_WITH_TOOLS], ({ registry }: AppParts) => registry),
+    factory(RemoteServers, [PARTS_WITH_TOOLS], ({ remotes }: AppParts) => remotes),
     factory(McpConnections, [RemoteServers], (remotes: RemoteServers) => new McpConnections(remotes)),
     factory(
       ServerHost,
-      [MCP_TOOLS_OPTIONS, FILLED],
-      (settings: McpToolsSettings, { policy, registry, remotes, features }: Sources) =>
+      [MCP_TOOLS_OPTIONS, PARTS_WITH_TOOLS, ToolRegistry],
+      (settings: McpToolsSettings, { policy, remotes, features }: AppParts, tools: ToolRegistry) =>
         new ServerHost({
-          ...appearanceOf(settings),
+          ...peerSettingsOf(settings),
           runtime: policy.runtime,
           policy,
           options: settings.server ?? {},
-          tools: registry,
+          tools,
           perUser: remotes.perUser,
           features,
         }),
@@ -131,8 +149,8 @@ export function coreProviders(endpoints: readonly McpEndpointOptions[]): Provide
     ),
     factory(
       McpToolsInterceptor,
-      [FILLED, AppEnhancers, HttpEndpoints],
-      ({ nest, features }: Sources, enhancers: AppEnhancers, http: HttpEndpoints) => {
+      [AppParts, AppEnhancers, HttpEndpoints],
+      ({ nest, features }: AppParts, enhancers: AppEnhancers, http: HttpEndpoints) => {
         const first = features.flatMap(({ firstInterceptor }) => firstInterceptor ?? []);
         return new McpToolsInterceptor(nest, enhancers, first, (controller) => {
           const endpoint = endpointOf(controller);
@@ -152,8 +170,8 @@ function factory(
   return { provide, inject, useFactory: useFactory as (...parts: unknown[]) => unknown };
 }
 
-/** How the app appears to clients and to remote servers. */
-export function appearanceOf({
+/** The settings that apply both to the app's clients and to its remote servers. */
+export function peerSettingsOf({
   server = {},
   openTelemetry = false,
 }: McpToolsSettings): Pick<ServerHost['app'], 'info' | 'openTelemetry'> {

@@ -39,17 +39,14 @@ rmSync(`${copy}/lib/cli`, { recursive: true });
 cpSync('tsconfig.json', `${copy}/tsconfig.json`);
 writeFileSync(`${copy}/package.json`, commonJs);
 
-/**
- * Makes the main entry point load the file of an export when that export is read, so that an app pays only for those
- * that it uses. The first file, which is the module's, loads at once: it sets up what the others rely on.
- */
+/** Only some apps call the synchronous functions of these folders, which an ES module has no way to load late. */
+const LOADED_ON_USE = /^var (\w+) = (require\("\.\/(?:features\/host-config|bridges\/model)\/.*"\));$/gm;
+
+/** Makes the main entry point load them when such an export is read. The getters stay as Node's ESM loader knows them. */
 function requireExportsOnUse() {
-  let code = readFileSync('dist/cjs/index.js', 'utf8');
-  for (const [line, name, path] of [...code.matchAll(/^var (\w+) = require\((".*")\);\n/gm)].slice(1))
-    code = code
-      .replace(line, `var ${name};\n`)
-      .replaceAll(`return ${name}.`, `return (${name} ??= require(${path})).`);
-  writeFileSync('dist/cjs/index.js', code);
+  const code = readFileSync('dist/cjs/index.js', 'utf8');
+  const late = code.replace(LOADED_ON_USE, 'var $1 = new Proxy({}, { get: (_, name) => $2[name] });');
+  writeFileSync('dist/cjs/index.js', late);
 }
 
 /** Jest runs `import()` only under a flag, so the CommonJS build loads its own files with `require`. */

@@ -37,3 +37,11 @@ it.each([
   // An ES module cannot load the file of a synchronous function late.
   if (build === 'cjs') expect(scripts.filter((url) => url.includes('/host-config/'))).toEqual([]);
 });
+
+it('shows an ES module all the names of the CommonJS build, as it must for a package that passes them on', async () => {
+  const script = `
+    const [cjs, esm] = await Promise.all(['cjs', 'esm'].map((build) => import('./dist/' + build + '/index.js')));
+    console.log(JSON.stringify(Object.keys(esm).filter((name) => cjs[name] === undefined)));`;
+  const child = startNode(['--input-type=module', '--eval', script]);
+  expect([await child.exited, child.stdout]).toEqual([0, '[]\n']);
+});

@@ -15,10 +15,10 @@ import {
   admitByOwnGuards,
   askToConfirm,
   checkScopes,
+  coerceArguments,
   liftDefaultTimeout,
   limitResultSize,
   mapResult,
-  readValues,
 } from './steps.js';
 import { StartsAgain, type ToolError, toolNotFound } from './tool.error.js';
 
@@ -27,7 +27,7 @@ import { StartsAgain, type ToolError, toolNotFound } from './tool.error.js';
 // - An operation is something to call: a tool, a resource, a prompt or a completion.
 // - A policy is what an app puts around every call: limits, Nest's enhancers, tool middleware and features.
 // - A binding is an operation under a policy, with its steps put in order once. `bind` makes one.
-// - A call is one run of a binding. `perform` makes one.
+// - A call is one run of a binding. `perform` runs one.
 
 /** Whom a binding is for: `'in-process'` is the app's own code acting for itself, `'served'` is anybody else. */
 export type Use = 'in-process' | 'served';
@@ -70,6 +70,7 @@ export function bind<Bound extends Operation>(
   const middleware = kind === 'tool' ? policy.middleware : [];
   const scopes = definition.scopes.length > 0 && checkScopes;
   const confirmation = confirm ? askToConfirm(confirm) : undefined;
+  // For a feature that keeps the call for later: it validates and confirms, and does not run the tool.
   const checkInput = chain([enhancers?.filters, confirmation], readInput);
   const features = policy.featureSteps?.(operation, checkInput) ?? [];
 
@@ -78,14 +79,12 @@ export function bind<Bound extends Operation>(
   const ownGuards = askOwnGuards && admitByOwnGuards(askOwnGuards);
   const actsBeforeOwnGuards = features.length > 0 || middleware.length > 0 || confirmation !== undefined;
 
+  // The caller is admitted after the app's guards, after an early look at its own, or else by the operation itself.
+  const admission = ownGuards ? actsBeforeOwnGuards && ownGuards : admit;
+
   // The first half admits the call: may this caller make it, and is it to run here and now?
-  const access = [readValues, scopes, enhancers?.guards].filter(isStep);
-  const admitting = [
-    ...access,
-    ownGuards ? actsBeforeOwnGuards && ownGuards : admit,
-    ...features,
-    definition.task && liftDefaultTimeout,
-  ];
+  const access = [coerceArguments, scopes, enhancers?.guards].filter(isStep);
+  const admitting = [...access, admission, ...features, definition.task && liftDefaultTimeout];
 
   // The second half runs it. `operation.invoke` validates the arguments, and calls the app's code.
   const running = (askUser?: Step): Invoker =>
@@ -108,9 +107,9 @@ export function bind<Bound extends Operation>(
     runsInterceptors:
       interceptors === 'inside' || (!policy.standalone && enhancers && interceptors !== 'endpoint'),
     invoke: chain(admitting, running(confirmation)),
-    // After `admit`, the guards' step asks no guard. It only looks up the enhancers that the later steps need.
+    // For a call that has been admitted, `enhancers.guards` skips the guards and only looks up the other enhancers.
     invokeAdmitted: (call, args) =>
-      chain([readValues, scopes, admit, enhancers?.guards], running())(call, args),
+      chain([coerceArguments, scopes, admit, enhancers?.guards], running())(call, args),
   };
 }
 
@@ -134,17 +133,23 @@ export function performAdmitted<Result>(
 
 /**
  * Asks a binding's scopes and guards, without running the operation or emitting an event. A rate limit counts the
- * check only with `beginsCall`. The call that follows such a check should use `alreadyCounted`.
+ * check only with `countsAsCall`. The call that follows such a check should use `alreadyCounted`.
  */
 export function checkAccess(
   { operation, policy, access }: Pick<Binding, 'operation' | 'policy' | 'access'>,
   args: unknown,
   options: InternalCallOptions,
-  beginsCall = false,
+  countsAsCall = false,
 ): Promise<Verdict> {
   return new Promise((resolve) => {
     const end = (refusal?: ToolError): void => resolve({ refusal, caller: call.caller });
-    const call = new Call(operation, policy.runtime, args ?? {}, optionsForCheck(options, !beginsCall), end);
+    const call = new Call(
+      operation,
+      policy.runtime,
+      args ?? {},
+      optionsForCheck(options, !countsAsCall),
+      end,
+    );
     const onlyAccess = chain(access, async () => undefined);
     run(call, onlyAccess, () => end(), end);
   });
@@ -170,7 +175,7 @@ export function withVisibility<Bound extends Binding>(binding: Bound): Bound {
   return { ...binding, invoke: chain([checkVisible], binding.invoke) };
 }
 
-/** The same binding, but a rate limit skips its next call, which `checkAccess` has counted with `beginsCall`. */
+/** The same binding, but a rate limit skips its next call, which `checkAccess` has counted with `countsAsCall`. */
 export function alreadyCounted<Bound extends Binding>(binding: Bound): Bound {
   let calls = 0;
   const noteCounted: Step = (call, args, next) => {

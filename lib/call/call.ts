@@ -41,7 +41,7 @@ export interface OperationInfo {
 /** The state of one running call: its caller, its clock, and every way that it can be cut short. */
 export class Call {
   readonly clock: CallClock;
-  /** The arguments. From `readValues` on, text such as `"true"` has been read as the value that the schema wants. */
+  /** The arguments. From `coerceArguments` on, text such as `"true"` has been read as the value that the schema wants. */
   args: unknown;
   /** The caller's identity at the moment when the guards let it through. It is missing until then. */
   admittedAs?: Identity;

@@ -16,7 +16,7 @@ import { AwaitsInput, ToolError } from './tool.error.js';
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
 /** Reads text such as `"true"` as the value that the tool will get, so that guards approve that same value. */
-export const readValues: Step = async (call, args, next) => {
+export const coerceArguments: Step = async (call, args, next) => {
   const { input } = call.operation;
   if (!input.read || nestsTooDeeply(call, args)) return next(call, args);
   const read = input.read(args);

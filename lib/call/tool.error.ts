@@ -54,8 +54,18 @@ export class ToolError extends Error {
   }
 }
 
+/**
+ * An error that other parts of this package tell by its class. They go by the class's name, since a file that loads late
+ * has its own copy of the class after a test runner has reset its modules.
+ */
+class InternalError extends ToolError {
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return value instanceof ToolError && value.constructor.name === this.name;
+  }
+}
+
 /** The call needs something that its MCP client has not declared. Protocol 2026-07-28 has an error of its own for that. */
-export class MissingCapability extends ToolError {
+export class MissingCapability extends InternalError {
   readonly #required: ClientCapabilities;
 
   constructor(message: string, required: ClientCapabilities) {
@@ -81,14 +91,14 @@ export class AwaitsInput extends ToolError {
 }
 
 /** Ends a call that waits for an answer, when the answer reached another replica and the call starts again there. */
-export class StartsAgain extends ToolError {
+export class StartsAgain extends InternalError {
   constructor() {
     super('The call starts again on another replica.', { code: 'ABORTED' });
   }
 }
 
 /** Ends a call because the app closes, and not because its caller has given up. */
-export class ShutDown extends ToolError {
+export class ShutDown extends InternalError {
   constructor() {
     super('The server shut down before the call finished.', { code: 'ABORTED' });
   }

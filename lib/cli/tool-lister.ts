@@ -10,7 +10,7 @@ import { RemoteServer } from '../client/remote-server.js';
 import { canonicalTool } from '../client/tools/locked-tools.js';
 import { Gateway } from '../features/gateway/gateway.js';
 import type { McpToolsSettings } from '../mcp-tools.options.js';
-import { appearanceOf } from '../mcp-tools.providers.js';
+import { peerSettingsOf } from '../mcp-tools.providers.js';
 import { messageOf } from '../support/errors.js';
 import { withoutUndefined } from '../support/json.js';
 import type { Log } from '../support/log.js';
@@ -36,7 +36,7 @@ export class ToolLister {
   private readonly connected: RemoteServer[] = [];
 
   constructor(settings: McpToolsSettings, plan: readonly PlannedServer[]) {
-    const { info } = appearanceOf(settings);
+    const { info } = peerSettingsOf(settings);
     const policy = {
       ...standalonePolicy(),
       runtime: new Runtime(
@@ -79,7 +79,7 @@ export class ToolLister {
   private async listAs({ name, entry }: PlannedServer, caller: Caller, label?: string): Promise<Tool[]> {
     const connectTimeoutMs = entry.connectTimeoutMs ?? CONNECT_TIMEOUT_MS;
     const server = new RemoteServer(name, { ...entry, connectTimeoutMs }, this.app);
-    server.relay = this.gateway.guardOf(server);
+    server.relay = this.gateway.createLoopGuard(server);
     this.connected.push(server);
     try {
       return await server.withClient(caller, async (client) => {

@@ -85,6 +85,7 @@ export class McpConnections {
    * server, and rejects if that is down.
    */
   async signInUrl(name: string, caller: Caller): Promise<string | undefined> {
+    if (this.servers.loading) await this.servers.loading;
     if (!this.servers.get(name).users)
       throw new Error(
         `MCP server ${quote(name)} is not perUser. Take the URL from its authProvider's redirectToAuthorization.`,
@@ -107,6 +108,7 @@ export class McpConnections {
     query: URLSearchParams | Record<string, string>,
     caller: Caller = {},
   ): Promise<void> {
+    if (this.servers.loading) await this.servers.loading;
     const { shared, users } = this.servers.get(name);
     const params = new URLSearchParams(query);
     await (shared ? shared.finishAuth(params) : users?.finishAuth(callerIn(caller), params));
@@ -127,6 +129,12 @@ function statusOf({ shared, users, clients }: RemoteServer): McpServerStatus {
     : { status: 'down', ...common, error: fault.message };
 }
 
+/** A feature that serves the remote servers onward. It hears of each before that connects. */
+interface ServerWatcher {
+  added(server: RemoteServer): Relay;
+  removed(server: RemoteServer): void;
+}
+
 let RemoteServerClass: typeof RemoteServer | undefined;
 let clientImport: Promise<void> | undefined;
 
@@ -141,10 +149,10 @@ export class RemoteServers {
   /** Emits when a server comes or goes, or its state or its tools change. */
   readonly changes = new Subject<void>();
   readonly perUser = new UserTools();
-  /** Set by a feature that serves the servers onward. It hears of each before that connects. */
-  watcher?: { added(server: RemoteServer): Relay; removed(server: RemoteServer): void };
+
   /** Set while an `add` waits for the client to load. Its server is in `byName` once this has resolved. */
   loading?: Promise<void>;
+  private watcher?: ServerWatcher;
   private readonly pendingCloses = new Set<Promise<void>>();
   private closed = false;
 
@@ -154,9 +162,18 @@ export class RemoteServers {
     private readonly register: (tools: ToolCallbackProvider) => unknown,
   ) {}
 
+  /** There can be only one watcher, since a server has one relay. */
+  watch(watcher: ServerWatcher): void {
+    if (this.watcher) throw new Error('Two features want to relay the remote servers.');
+    this.watcher = watcher;
+  }
+
   async add(name: string, entry: ServerEntry): Promise<void> {
+    const wasClosed = this.closed;
     if (!RemoteServerClass) await (this.loading = clientImport ??= importClient());
     this.loading = undefined;
+    // The app closed while the client loaded. It would have closed this server too.
+    if (this.closed && !wasClosed) return;
     withErrorPrefix(`MCP server ${quote(String(name))}`, () => {
       checkEntry(name, entry);
       if (this.closed) throw new Error('the app has closed.');

@@ -8,9 +8,14 @@ import type { Feature } from '../server/feature.js';
 
 /** How a feature is made. Its `*.feature.ts` exports one as `feature`, and `mcp-tools.features.ts` lists that file. */
 export interface FeatureDefinition<Settings = unknown> {
-  /** The checks of the options that it adds to `forRoot`. */
+  /** The checks of the options that it adds to `forRoot`. They only check: no Zod default or transform is applied. */
   readonly settings?: z.ZodRawShape;
-  /** Runs while Nest creates the providers, before any tool is bound. It gives nothing if the app has no use for it. */
+  /** Runs before the settings are known. Use it for a hook or a global guard that has to come ahead of the app's own. */
+  prepare?(nest: FeatureApp['nest']): void;
+  /**
+   * Runs before any tool is bound, and gives nothing if the app has no use for the feature. Open nothing here, since
+   * another module may yet fail the boot, and then `close` is never called. Do that in `start`.
+   */
   create(app: FeatureApp, settings: Settings): Feature | undefined | Promise<Feature | undefined>;
 }
 

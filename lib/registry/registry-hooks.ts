@@ -16,7 +16,7 @@ export interface OnToolCall {
 }
 
 /** Calls `onToolCall` on every instance that has it. */
-export function followCalls(registry: ToolRegistry, instances: unknown[], log: Log): void {
+export function subscribeCallHooks(registry: ToolRegistry, instances: unknown[], log: Log): void {
   const tell = hookCaller('onToolCall', instances, log);
   if (tell) registry.calls$.subscribe(tell);
 }

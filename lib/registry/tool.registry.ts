@@ -218,12 +218,15 @@ export class ToolRegistry extends ToolCallbackProvider {
     options: CallOptions,
   ): Promise<ToolResult> {
     const startedAt = performance.now();
+    const hadPerUser = this.host.perUser?.isUsed;
     let binding = await lookup;
     let error: ToolError | undefined;
     if (!binding && !this.get(name)) {
       error = await this.host.whyMissing(name, options);
-      // A server that has the tool may have connected during that wait.
-      if (this.get(name)) [binding, error] = [await access.resolve(name, args, options), undefined];
+      // A server that has the tool may have been added, or have connected, during that wait.
+      if (this.get(name)) error = undefined;
+      if (!error || this.host.perUser?.isUsed !== hadPerUser)
+        binding = await access.resolve(name, args, options);
     }
     if (!binding) {
       error ??= toolNotFound(name);

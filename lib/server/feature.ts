@@ -19,7 +19,7 @@ import type { Peer } from './peer.js';
 
 /**
  * What a feature adds to an app. The core runs a list of these, in order, and knows none of them by name. Every member
- * is optional. docs/architecture.md shows how to write one.
+ * is optional. `tools` and `step` are in `CallFeature`, and docs/architecture.md shows how to write one.
  */
 export interface Feature extends CallFeature {
   /** What it adds to one HTTP endpoint or stdio connection. */
@@ -28,12 +28,15 @@ export interface Feature extends CallFeature {
   listedAs?(entry: Tool, tool: ToolDefinition): Tool;
   /** Emits when clients should fetch a list again. */
   readonly listChanges$?: Observable<ListChange>;
+  /** An interceptor that has to run before all others on some of the app's controllers. */
   readonly firstInterceptor?: FirstInterceptor;
+  /** Runs in `onModuleInit`. It throws if something is declared wrongly, which stops the boot before the app's hooks. */
+  check?(): void;
   /** Runs in `onApplicationBootstrap`, when every tool is registered. An error stops the boot. */
   start?(): void | Promise<void>;
   /** Runs when the shutdown begins, before the app's providers close. Start no new work after it. */
   stop?(): void;
-  /** Runs once the last call has ended, and also after a failed boot. */
+  /** Runs once the last call has ended, and also if `check` or `start` has stopped the boot. */
   close?(): void | Promise<void>;
 }
 
@@ -52,7 +55,11 @@ interface ProtocolHooks {
   capabilities?(): ServerCapabilities | undefined;
   /** Sections to put after the app's own instructions. */
   instructions?(caller: Caller): Promise<string[]>;
-  /** Sets its request handlers on the SDK server of one HTTP request, or of one stdio connection. */
+  /**
+   * Sets request handlers on the SDK server of one HTTP request or stdio connection. A handler runs outside the call
+   * chain, so no tool's scopes, guards or visibility apply. Ask `Endpoint` what the caller may see, and run an operation
+   * through `DispatchedRequest`.
+   */
   register?(server: Server, source: RequestSource): void;
   /** One of the SDK's extensions, for the server of a 2026 client. */
   extension?(source: RequestSource): ServerExtension | undefined;
@@ -60,26 +67,26 @@ interface ProtocolHooks {
   operationFor?(request: RawRequest, caller: Caller): Promise<Operation | undefined>;
   /** The scopes of its operations. */
   scopes?(): string[];
-  /** Whether a request has to go without the global interceptors around the endpoint. `undefined` leaves it open. */
+  /** Whether a request has to go without the global interceptors around the endpoint. `undefined` if it is not the feature's. */
   skipsInterceptors?(request: RawRequest, caller: Caller): boolean | Promise<boolean> | undefined;
   /** Whether a caller may hear of a resource's updates. */
   mayWatch?(uri: string, caller: Caller): Promise<boolean>;
 }
 
-/** For a feature that changes what `tools/list` and `tools/call` do. A call meets them from the top. */
+/** Changes `tools/list` and `tools/call`. A call tries `redirect`, the app's tools, `ownTool` and `aliasedTool`. */
 interface ToolHooks {
   /**
-   * Changes the list so far. `usable` has all of the app's tools that the caller may use. Give the same array for the
-   * same `listed`, since the response is cached by it.
+   * Changes the list so far. `usable` has all of the app's tools that the caller may use. Return the very same array for
+   * the same `listed`, since that array is the key of the cached response.
    */
   listTools?(listed: readonly ToolCallback[], usable: readonly ToolCallback[]): readonly ToolCallback[];
   /** Turns a call into that of another tool, before its name is looked up. */
   redirect?(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined>;
-  /** A tool of the feature's own, for a name that none of the app's has. */
+  /** A tool that only MCP clients can call, and that is not in the registry, unlike those of `Feature.tools`. */
   ownTool?(name: string): ToolBinding | undefined;
   /** One of the app's tools that is also known by this name. */
   aliasedTool?(name: string, caller: Caller): Promise<ToolCallback | undefined>;
-  /** The answer for an outcome of the feature's step that is no tool result. Such an outcome has a `resultType`. */
+  /** Makes the response for what the feature's step gave in place of a result. Such a value has a `resultType`. */
   answer?(outcome: object, tool: ToolDefinition, peer: Peer): CallToolResult | undefined;
 }
 
@@ -101,10 +108,11 @@ export interface Offer {
 export interface Endpoint {
   readonly offer: Offer & TagChoice;
   readonly capabilities: ServerCapabilities;
-  /** The shared tools that it offers, whoever may see them. It is the same array until one changes. */
+  /** Its tools before any is hidden from a caller, less those of `perUser` servers. The same array until one changes. */
   readonly offeredTools: readonly ToolCallback[];
   /** The app's tools that a caller may use here. */
   tools(caller: Caller): Promise<readonly ToolCallback[]>;
+  /** The tool of this name, if the caller may use it here. */
   tool(name: string, args: unknown, caller: Caller): Promise<ToolBinding | undefined>;
   /** Whether an operation that is no tool exists here for a caller. It is worked out once for each request. */
   shows(operation: Operation, caller: Caller): boolean | Promise<boolean>;

@@ -1,3 +1,5 @@
+import { defineTool } from 'nestjs-mcp-tools';
+import { serve } from '../support/app.js';
 import { startNode } from '../support/processes.js';
 
 const CLIENT_PACKAGES =
@@ -8,7 +10,7 @@ async function inNewApp(use) {
   const child = startNode([
     '--input-type=commonjs',
     '--eval',
-    `const { McpConnections, McpToolsModule } = require('./dist/cjs/index.js');
+    `const { McpConnections, McpToolsModule, ToolRegistry } = require('./dist/cjs/index.js');
     const imports = [McpToolsModule.forRoot({ basePackages: false })];
     require('@nestjs/core')
       .NestFactory.createApplicationContext({ module: class App {}, imports }, { logger: false })
@@ -34,5 +36,14 @@ describe('an app without remote servers', () => {
       await Promise.all([connections.remove('far'), added]);
       return connections.status();`);
     expect(status).toEqual({});
+  });
+
+  it("lets a call to a user's own tool wait for the first server, while the client is still loading", async () => {
+    const { url } = await serve({ tools: [defineTool({ name: 'hi', execute: () => 'hi' })] });
+    const answers = await inNewApp(`
+      const ann = { request: { headers: {} } };
+      void connections.add('far', { url: '${url}', perUser: { key: () => 'ann' } });
+      return Promise.all([app.get(ToolRegistry).call('far__hi', {}, ann), connections.signInUrl('far', ann)]);`);
+    expect(answers).toEqual([{ content: [{ type: 'text', text: 'hi' }] }, null]);
   });
 });

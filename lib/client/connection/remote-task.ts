@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { InputRequiredResult } from '@modelcontextprotocol/client';
 import type { Call } from '../../call/call.js';
 import type { ElicitHandler } from '../../call/call.types.js';
@@ -6,7 +5,7 @@ import { maskFailure } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { cut } from '../../support/text.js';
-import { ignore, never } from '../../support/waiting.js';
+import { ignore, never, watchSignal } from '../../support/waiting.js';
 import { answerRound, RELATED_TASK } from './elicitation.js';
 
 const DEFAULT_POLL_MS = 1000;
@@ -134,7 +133,12 @@ class AwaitedTask {
   /** Waits for the next poll. Once `polling` is aborted it never resolves, which is what ends the loops. */
   private async pause(): Promise<void> {
     const ms = Math.min(this.task.pollMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS, this.call.timeoutMs / 3);
-    await sleep(Math.max(ms, SHORTEST_POLL_MS), undefined, { signal: this.polling.signal }).catch(never);
+    const { signal } = this.polling;
+    // On the global timers, like the call's timeout, so that an app's test can fake both.
+    await new Promise((resolve) => {
+      const timer = setTimeout(() => resolve(unwatch()), Math.max(ms, SHORTEST_POLL_MS));
+      const unwatch = watchSignal(signal, () => clearTimeout(timer));
+    });
   }
 }
 

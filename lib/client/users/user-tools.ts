@@ -140,7 +140,7 @@ async function refusalOf(
   placeholder: ToolCallback,
   args: unknown,
   caller: Caller,
-  beginsCall = false,
+  countsAsCall = false,
 ): Promise<ToolError | undefined> {
-  return (await checkAccess(bindTool(placeholder, useFor(caller)), args, caller, beginsCall)).refusal;
+  return (await checkAccess(bindTool(placeholder, useFor(caller)), args, caller, countsAsCall)).refusal;
 }

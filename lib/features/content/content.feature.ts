@@ -80,7 +80,7 @@ export class Content implements Feature {
   }
 
   /** Builds the catalog now, so that a wrong declaration stops the boot. */
-  start(): void {
+  check(): void {
     void this.catalog;
   }
 }

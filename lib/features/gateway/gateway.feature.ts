@@ -33,7 +33,7 @@ const CAPABILITIES = { resources: { listChanged: true }, prompts: { listChanged:
 export const feature: FeatureDefinition<{ server?: { stateSecret?: string } }> = {
   create(app, { server }) {
     const gateway = new Gateway(app.info.name, server?.stateSecret);
-    app.remotes.watcher = gateway;
+    app.remotes.watch(gateway);
     return {
       listChanges$: gateway.changes$,
       serve(endpoint) {
@@ -42,9 +42,9 @@ export const feature: FeatureDefinition<{ server?: { stateSecret?: string } }> =
         return {
           capabilities: () => (content.isUsed ? CAPABILITIES : undefined),
           instructions: (caller) => content.instructions(caller),
-          listTools: (listed) => gateway.mark.onTools(listed),
+          listTools: (listed) => gateway.mark.markTools(listed),
           aliasedTool: async (name, caller) =>
-            content.isUsed ? calledByPages(name, await endpoint.tools(caller)) : undefined,
+            content.isUsed ? toolForAppPage(name, await endpoint.tools(caller)) : undefined,
         };
       },
     };
@@ -55,7 +55,7 @@ export const feature: FeatureDefinition<{ server?: { stateSecret?: string } }> =
  * The tool that a remote's page means by a name. A page knows only its server's own names, without the prefix that a
  * gateway adds. If two servers with pages have the name, it is nobody's.
  */
-function calledByPages(name: string, tools: readonly ToolCallback[]): ToolCallback | undefined {
+function toolForAppPage(name: string, tools: readonly ToolCallback[]): ToolCallback | undefined {
   const hasPage = ({ _meta }: ToolDefinition): boolean =>
     Boolean((isObject(_meta?.ui) && _meta.ui.resourceUri) || _meta?.['ui/resourceUri']);
   const withPages = new Set(tools.filter(hasPage).map(({ source }) => source));
@@ -68,7 +68,7 @@ function calledByPages(name: string, tools: readonly ToolCallback[]): ToolCallba
 
 type List = 'listResources' | 'listResourceTemplates' | 'listPrompts';
 
-/** They go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
+/** Instructions go into every conversation of every client. This also bounds what a loop of gateways adds up to. */
 const MAX_INSTRUCTIONS_LENGTH = 16_000;
 
 /** The remote resources, prompts and instructions that one endpoint serves, under the gateway's URIs and names. */
@@ -87,7 +87,7 @@ class GatewayContent implements ContentSource {
     return this.sources.some(({ name }) => ownUri(name, uri) !== undefined);
   }
 
-  /** Those of each server that the caller may use and that answers. */
+  /** The instructions of each server that answers, and that the caller may use. */
   async instructions(caller: Caller): Promise<string[]> {
     const sources = await this.sourcesFor('instructions', caller, ({ isDown }) => !isDown);
     const parts = sources.map(async (source) => {
@@ -169,7 +169,7 @@ class GatewayContent implements ContentSource {
     return this.gateway.sources.filter((source) => fitsTags(source, this.choice));
   }
 
-  /** The servers that pass `test`, and at which the request is not hidden from the caller. */
+  /** The servers that pass `test`, and whose `method` is not hidden from the caller. */
   private sourcesFor(
     method: keyof RemoteAnswers,
     caller: Caller,
@@ -212,7 +212,7 @@ class GatewayContent implements ContentSource {
     return (await Promise.all(lists)).flat();
   }
 
-  /** A list that fails, or that the caller may not have, costs only its own entries. */
+  /** A list that fails, or that the caller may not have, counts as empty. */
   private async listOf<Name extends List>(
     request: DispatchedRequest,
     source: ServerContent,

@@ -18,15 +18,15 @@ export class Gateway {
   readonly changes$ = new Subject<ListChange>();
   /** Those with `expose: 'all'`, ordered by name, which decides between two that give a prompt one name. */
   sources: readonly ServerContent[] = [];
-  private readonly guards = new Map<RemoteServer, LoopGuard>();
+  private readonly loopGuards = new Map<RemoteServer, LoopGuard>();
 
   constructor(appName: string, secret: string | undefined) {
     this.mark = new GatewayMark(appName, secret);
   }
 
   added(server: RemoteServer): Relay {
-    const guard = this.guardOf(server);
-    this.guards.set(server, guard);
+    const guard = this.createLoopGuard(server);
+    this.loopGuards.set(server, guard);
     this.update(server);
     // A notice carries no mark, and so would go round a loop of gateways for ever.
     const passOn = (change: ListChange): void => void (guard.isLoop || this.changes$.next(change));
@@ -38,19 +38,19 @@ export class Gateway {
   }
 
   removed(server: RemoteServer): void {
-    this.guards.delete(server);
+    this.loopGuards.delete(server);
     this.update(server);
   }
 
-  /** For a further connection to a server that has been added. */
-  guardOf({ name, entry, log }: RemoteServer): LoopGuard {
+  /** Public for the `sync` command, which opens connections of its own to the servers that it has added. */
+  createLoopGuard({ name, entry, log }: RemoteServer): LoopGuard {
     return new LoopGuard(name, entry, this.mark, log);
   }
 
   private update(changed: RemoteServer): void {
-    this.mark.setServers([...this.guards.values()].flatMap(({ description }) => description ?? []));
+    this.mark.setServers([...this.loopGuards.values()].flatMap(({ description }) => description ?? []));
     if (changed.entry.expose !== 'all') return;
-    this.sources = [...this.guards.keys()]
+    this.sources = [...this.loopGuards.keys()]
       .flatMap(({ entry, content }) => (entry.expose === 'all' ? content : []))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
     this.changes$.next({ list: 'resources' });
@@ -71,7 +71,7 @@ class LoopGuard implements Relay {
     private readonly mark: GatewayMark,
     private readonly log: Log,
   ) {
-    // A child is this process's own, so any loop through it also passes a gateway that dials out, which notices.
+    // A stdio server stays out of the mark. A loop through one must also pass an HTTP gateway, which notices it.
     if (!entry.expose || ('command' in entry && entry.command)) return;
     const url = 'url' in entry && entry.url ? new URL(entry.url) : undefined;
     // Where a custom transport leads is unknown, so it must not make two gateways look alike.
@@ -81,7 +81,7 @@ class LoopGuard implements Relay {
   /** The entries of a tool list, less those that this app has served itself. */
   keptTools(entries: unknown[]): unknown[] {
     if (!this.entry.expose) return entries;
-    const kept = entries.filter((entry) => !isObject(entry) || !this.mark.isIn(entry._meta));
+    const kept = entries.filter((entry) => !isObject(entry) || !this.mark.hasLooped(entry._meta));
     if (kept.length < entries.length) this.warn();
     return kept;
   }
@@ -90,7 +90,7 @@ class LoopGuard implements Relay {
   metaFor({ options, operation }: Call): JsonObject | undefined {
     if (!options.mcpRequest) return undefined;
     const { meta } = options.mcpRequest;
-    if (!this.mark.isIn(meta)) return this.mark.onward(meta);
+    if (!this.mark.hasLooped(meta)) return this.mark.metaWithMark(meta);
     this.warn();
     throw new ToolError(
       `${operation.displayName} is unavailable (it leads back to this gateway). It did not run.`,
@@ -136,30 +136,30 @@ class GatewayMark {
   }
 
   /** Whether the tool or call with this `_meta` has come round to this gateway again. */
-  isIn(meta: unknown): boolean {
+  hasLooped(meta: unknown): boolean {
     const marks = marksIn(meta);
     return marks.length >= MAX_HOPS || (this.mark !== undefined && marks.includes(this.mark));
   }
 
   /** The `_meta` entry for what came with `meta`, and is passed on. */
-  onward(meta: unknown): Record<string, string[]> | undefined {
+  metaWithMark(meta: unknown): Record<string, string[]> | undefined {
     const marks = marksIn(meta);
     if (this.mark !== undefined) marks.push(this.mark);
     return marks.length > 0 ? { [VIA]: marks } : undefined;
   }
 
   /** The tools as they are listed. The same list gives the same array, which endpoints cache their answers by. */
-  onTools(tools: readonly ToolCallback[]): readonly ToolCallback[] {
+  markTools(tools: readonly ToolCallback[]): readonly ToolCallback[] {
     if (this.mark === undefined) return tools;
-    const marked = this.markedLists.get(tools) ?? tools.map((tool) => this.onTool(tool));
+    const marked = this.markedLists.get(tools) ?? tools.map((tool) => this.markTool(tool));
     this.markedLists.set(tools, marked);
     return marked;
   }
 
-  private onTool(tool: ToolCallback): ToolCallback {
+  private markTool(tool: ToolCallback): ToolCallback {
     const marked = this.markedTools.get(tool) ?? {
       ...tool,
-      _meta: { ...tool._meta, ...this.onward(tool._meta) },
+      _meta: { ...tool._meta, ...this.metaWithMark(tool._meta) },
     };
     this.markedTools.set(tool, marked);
     return marked;

@@ -17,7 +17,7 @@ import { inCleanContext } from '../../support/async-context.js';
 import { ChunkList } from '../../support/byte-streams.js';
 import { nextTurn, shouldYield } from '../../support/event-loop.js';
 import type { JsonObject } from '../../support/json.js';
-import { addCaller, ROUTE_CALL, type RouteCall, routeCallOf, type RouteRequest } from './route-call.js';
+import { addCaller, ROUTE_CALL, type RouteCall } from './route-call.js';
 
 /** The app's HTTP server, as route tools enter it. It need not listen. */
 export class AppServer {
@@ -29,19 +29,6 @@ export class AppServer {
 
   get exists(): boolean {
     return Boolean(this.host.httpAdapter);
-  }
-
-  /** Adds the hook that completes Fastify's own request object. Call it early, to run before the app's hooks. */
-  install(): void {
-    // A testing module gets its adapter later.
-    if (!this.exists) return void this.host.init$.subscribe(() => this.exists && this.install());
-    const fastify = fastifyOf(this.host.httpAdapter);
-    fastify?.addHook('onRequest', (request: RouteRequest, _reply: unknown, done: () => void) => {
-      const routeCall = routeCallOf(request);
-      if (routeCall) addCaller(request, routeCall);
-      routeCall?.query.restore(request.query);
-      done();
-    });
   }
 
   /** Allows calls. Call it from `onApplicationBootstrap`: before that, Nest has not added its error handlers. */

@@ -1,9 +1,11 @@
 import type { ServerResponse } from 'node:http';
 import type { CallHandler, CanActivate, ExecutionContext } from '@nestjs/common';
+import type { HttpAdapterHost } from '@nestjs/core';
 import { NEVER, type Observable } from 'rxjs';
 import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
+import { fastifyOf } from '../../nest/own-route.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
 import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
@@ -49,6 +51,21 @@ export function addCaller(request: { auth?: unknown }, { caller }: RouteCall): v
 /** `undefined` for a REST client's request. */
 export function routeCallOf(request: RouteRequest | undefined): RouteCall | undefined {
   return (request?.raw ?? request)?.[ROUTE_CALL];
+}
+
+/** Adds the hook that completes Fastify's own request object. */
+export function addFastifyHook(host: HttpAdapterHost): void {
+  // A testing module gets its adapter later.
+  if (!host.httpAdapter) return void host.init$.subscribe(() => host.httpAdapter && addFastifyHook(host));
+  fastifyOf(host.httpAdapter)?.addHook(
+    'onRequest',
+    (request: RouteRequest, _reply: unknown, done: () => void) => {
+      const routeCall = routeCallOf(request);
+      if (routeCall) addCaller(request, routeCall);
+      routeCall?.query.restore(request.query);
+      done();
+    },
+  );
 }
 
 /**

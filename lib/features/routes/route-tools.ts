@@ -12,7 +12,7 @@ import { withPrefix } from '../../tool/tool-name.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { FeatureApp } from '../feature-definition.js';
 import { AppServer } from './app-server.js';
-import { ADMISSION, ArrivalGuard } from './route-call.js';
+import { ADMISSION } from './route-call.js';
 import { controllerOptionsOf, routeMarksOf, type RouteToolOptions } from './route-tool.decorator.js';
 import { routeOperation } from './route.operation.js';
 
@@ -29,14 +29,10 @@ export class RouteTools implements Feature {
     private readonly app: FeatureApp,
     marked: readonly ProviderRecord[],
   ) {
-    const { config, adapterHost } = app.nest;
-    this.server = new AppServer(adapterHost);
+    this.server = new AppServer(app.nest.adapterHost);
     for (const { metatype, host: module } of marked.toReversed())
       this.controllers.set(metatype as Type, module as ModuleRecord);
     this.firstInterceptor = { controllers: [...this.controllers.keys()], interceptor: ADMISSION };
-    // Now, since Nest adds the app's own global guards only when all providers have been made.
-    config.addGlobalGuard(new ArrivalGuard());
-    this.server.install();
   }
 
   start(): void {

@@ -3,10 +3,16 @@ import { declarationsOf, handlerOf } from '../../nest/decorators.js';
 import { isControllerRoute } from '../../nest/nest-metadata.js';
 import type { ProviderRecord } from '../../nest/pipeline/method-target.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
+import { addFastifyHook, ArrivalGuard } from './route-call.js';
 import { controllerOptionsOf, routeMarksOf } from './route-tool.decorator.js';
 
 /** Makes tools of the routes that have `@RouteTool`. An app without one gets only the checks for a misplaced decorator. */
 export const feature: FeatureDefinition = {
+  prepare({ discovery, config, adapterHost }) {
+    if (!discovery.getControllers().some(isMarked)) return;
+    config.addGlobalGuard(new ArrivalGuard());
+    addFastifyHook(adapterHost);
+  },
   async create(app) {
     const marked = app.nest.discovery.getControllers().filter(isMarked);
     const routes =

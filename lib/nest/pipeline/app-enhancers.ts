@@ -208,7 +208,7 @@ interface DeclaredSuppliers extends Record<EnhancerKind, Supplier[]> {
 }
 
 /** Marks one of this package's own enhancers, which applies to routes and must not run for a tool. */
-export const ROUTES_ONLY = Symbol('routes only');
+export const ROUTES_ONLY = Symbol.for('nestjs-mcp-tools.routes-only');
 
 function globalSuppliers(config: ApplicationConfig, kind: EnhancerKind): Supplier[] {
   const [shared, scoped] = {
