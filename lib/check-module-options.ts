@@ -8,6 +8,7 @@ import {
   checkOptions,
   count,
   milliseconds,
+  onUse,
   options,
   texts,
   withMethods,
@@ -38,29 +39,30 @@ const coreSettings = {
   ),
   mcpServers: z.record(z.string(), z.unknown()),
   lockFile: z.string().min(1),
-
   middleware: z.array(
     z.union(
       [aFunction, withMethods('', 'use')],
       'expected a function, or a class or an object with use(call, next)',
     ),
   ),
-  limits: options({
-    timeoutMs: milliseconds,
-    maxTotalMs: milliseconds,
-    shutdownMs: milliseconds.or(z.literal(0)),
-    maxRequestBytes: count,
-    maxDepth: count.max(1000),
-    maxResultBytes: count,
-    maxStreams: count,
-    maxOpenQuestions: count,
-    maxCalls: count,
-    maxPendingBytes: count,
-    maxUnsentBytes: count,
-    maxProtocolValues: count,
-    maxTasks: count,
-    maxTaskBytes: count,
-  }).partial(),
+  limits: onUse(() =>
+    options({
+      timeoutMs: milliseconds,
+      maxTotalMs: milliseconds,
+      shutdownMs: milliseconds.or(z.literal(0)),
+      maxRequestBytes: count,
+      maxDepth: count.max(1000),
+      maxResultBytes: count,
+      maxStreams: count,
+      maxOpenQuestions: count,
+      maxCalls: count,
+      maxPendingBytes: count,
+      maxUnsentBytes: count,
+      maxProtocolValues: count,
+      maxTasks: count,
+      maxTaskBytes: count,
+    }).partial(),
+  ),
   skipInterceptors: z.array(
     z.custom((value) => typeof value === 'function', 'expected an interceptor class'),
   ),
@@ -68,12 +70,14 @@ const coreSettings = {
 };
 
 const factories = { useFactory: aFunction, useClass: aFunction, useExisting: z.unknown() };
-const asyncOptions = options({ ...shape, ...factories, inject: z.array(z.unknown()) })
-  .partial()
-  .refine(
-    (given) => Object.entries(given).filter(([key, value]) => key in factories && value).length === 1,
-    'give one of useFactory, useClass and useExisting',
-  );
+const asyncOptions = onUse(() =>
+  options({ ...shape, ...factories, inject: z.array(z.unknown()) })
+    .partial()
+    .refine(
+      (given) => Object.entries(given).filter(([key, value]) => key in factories && value).length === 1,
+      'give one of useFactory, useClass and useExisting',
+    ),
+);
 
 async function settingsShape(): Promise<z.ZodRawShape> {
   const features = await featureDefinitions();

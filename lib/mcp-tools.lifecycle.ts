@@ -56,7 +56,7 @@ export class McpToolsLifecycle
   onModuleInit(): Promise<void> {
     return this.closingOnFailure(async () => {
       // Listing the tools builds them, so a wrong declaration stops the boot here, before the app's own hooks.
-      this.registry.list();
+      this.registry.getToolCallbacks();
       for (const feature of this.features) feature.check?.();
 
       for (const { instance } of this.explorer.records()) {
@@ -162,7 +162,9 @@ export class McpToolsLifecycle
   private logSummary(): void {
     const { log } = this.runtime;
     const toolsOf = (source: string): string => {
-      const names = this.registry.list({ source }).map(({ name }) => name);
+      const names = this.registry
+        .getToolCallbacks()
+        .flatMap((tool) => (tool.source === source ? tool.name : []));
       const more = names.length > NAMES_IN_LOG ? ` and ${names.length - NAMES_IN_LOG} more` : '';
       return names.slice(0, NAMES_IN_LOG).join(', ') + more || 'none';
     };

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Identify } from '../call/identity.js';
 import { joined } from '../nest/own-route.js';
-import { aFunction, options, scopes, texts, withMethods } from '../support/check-options.js';
+import { aFunction, onUse, options, scopes, texts, withMethods } from '../support/check-options.js';
 import { searchMode } from '../tool/tool-filter.js';
 import type { Offer } from './feature.js';
 import type { McpBus } from './notifications/replica-events.js';
@@ -82,19 +82,21 @@ const scopePrefix = z
   .string()
   .regex(/^[!#-[\]-~]+$/, 'expected the start of a scope, without spaces or quotes');
 
-const authOptions = options({
-  verifier: z.union(
-    [withMethods('a verifier', 'verifyAccessToken'), z.string(), z.symbol(), z.function()],
-    'expected an object with verifyAccessToken, or the token of such a provider',
-  ),
-  issuer: httpUrl,
-  resource: httpUrl,
-  scopes: scopes.optional(),
-  scopePrefix: scopePrefix.optional(),
-}).refine((auth) => !auth.scopes?.some((scope) => auth.scopePrefix && scope.startsWith(auth.scopePrefix)), {
-  path: ['scopes'],
-  error: 'write them without the scopePrefix, which is added for clients',
-});
+const authOptions = onUse(() =>
+  options({
+    verifier: z.union(
+      [withMethods('a verifier', 'verifyAccessToken'), z.string(), z.symbol(), z.function()],
+      'expected an object with verifyAccessToken, or the token of such a provider',
+    ),
+    issuer: httpUrl,
+    resource: httpUrl,
+    scopes: scopes.optional(),
+    scopePrefix: scopePrefix.optional(),
+  }).refine((auth) => !auth.scopes?.some((scope) => auth.scopePrefix && scope.startsWith(auth.scopePrefix)), {
+    path: ['scopes'],
+    error: 'write them without the scopePrefix, which is added for clients',
+  }),
+);
 
 const address = z
   .string()
@@ -105,33 +107,39 @@ const address = z
     'expected an origin such as https://app.example or a host name, with no path or wildcard',
   );
 
-export const servingOptions = options({
-  name: z.string().min(1),
-  version: z.string().min(1),
-  instructions: z.string(),
-  allowedOrigins: z.array(z.literal('*').or(address)),
-  allowedHosts: texts.pipe(z.array(address)),
-  auth: authOptions,
-  visible: aFunction,
-  visibilityGuards: z.array(z.custom((value) => typeof value === 'function', 'expected a guard class')),
-  identify: aFunction,
-  bus: withMethods('a bus, such as RedisBus', 'publish', 'subscribe'),
-  stateSecret: z.string().min(32, 'use at least 32 characters, such as the output of: openssl rand -hex 32'),
-}).partial();
+export const servingOptions = onUse(() =>
+  options({
+    name: z.string().min(1),
+    version: z.string().min(1),
+    instructions: z.string(),
+    allowedOrigins: z.array(z.literal('*').or(address)),
+    allowedHosts: texts.pipe(z.array(address)),
+    auth: authOptions,
+    visible: aFunction,
+    visibilityGuards: z.array(z.custom((value) => typeof value === 'function', 'expected a guard class')),
+    identify: aFunction,
+    bus: withMethods('a bus, such as RedisBus', 'publish', 'subscribe'),
+    stateSecret: z
+      .string()
+      .min(32, 'use at least 32 characters, such as the output of: openssl rand -hex 32'),
+  }).partial(),
+);
 
-export const endpointsOption = z
-  .array(
-    options({
-      path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
-      tags: texts.min(1, 'list at least one tag, or leave tags out'),
-      search: searchMode,
-      decorators: z.array(aFunction),
-      resource: httpUrl,
-      scopePrefix,
-    }).partial(),
-  )
-  .refine(
-    (endpoints) =>
-      new Set(endpoints.map(({ path = DEFAULT_PATH }) => joined(path))).size === endpoints.length,
-    'two endpoints have the same path. Give each its own',
-  );
+export const endpointsOption = onUse(() =>
+  z
+    .array(
+      options({
+        path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
+        tags: texts.min(1, 'list at least one tag, or leave tags out'),
+        search: searchMode,
+        decorators: z.array(aFunction),
+        resource: httpUrl,
+        scopePrefix,
+      }).partial(),
+    )
+    .refine(
+      (endpoints) =>
+        new Set(endpoints.map(({ path = DEFAULT_PATH }) => joined(path))).size === endpoints.length,
+      'two endpoints have the same path. Give each its own',
+    ),
+);

@@ -11,6 +11,16 @@ export function options<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
+/** A schema that is built when it first has a value to check. To build all of them would slow every app's start. */
+export function onUse(build: () => z.ZodType): z.ZodType {
+  let schema: z.ZodType | undefined;
+  return z.unknown().superRefine((value, context) => {
+    for (const { path, message } of (schema ??= build()).safeParse(value, { jitless: true }).error?.issues ??
+      [])
+      context.addIssue({ code: 'custom', path, message });
+  });
+}
+
 /** The schema of any object that has these methods. `expected` describes it in the error. */
 export function withMethods(expected: string, ...methods: string[]): z.ZodType {
   const has = (value: unknown, method: string): boolean =>

@@ -49,9 +49,12 @@ export const filterShape = { source: z.string(), tags: z.array(z.string()), incl
  * misspelt key would otherwise expose every tool. Call options and the members of a `ToolContext` are allowed.
  */
 export function optionsCheck(owner: string, shape: z.ZodRawShape): (given: unknown) => void {
-  const passed = [...CALL_KEYS, ...CONTEXT_ONLY_KEYS].map((key) => [key, z.unknown()] as const);
-  const schema = options({ ...shape, ...Object.fromEntries(passed) }).partial();
-  return (given) => withErrorPrefix(owner, () => checkOptions(schema, given, true));
+  const build = (): z.ZodType => {
+    const passed = [...CALL_KEYS, ...CONTEXT_ONLY_KEYS].map((key) => [key, z.unknown()] as const);
+    return options({ ...shape, ...Object.fromEntries(passed) }).partial();
+  };
+  let schema: z.ZodType | undefined;
+  return (given) => withErrorPrefix(owner, () => checkOptions((schema ??= build()), given, true));
 }
 
 const checkListFilter = optionsCheck('list', filterShape);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
-import { options, texts } from '../support/check-options.js';
+import { onUse, options, texts } from '../support/check-options.js';
 import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJson } from '../support/json.js';
 import type { ToolDefinition } from './tool.types.js';
@@ -39,33 +39,35 @@ interface Page {
 const PAGE = Symbol.for('nestjs-mcp-tools.page');
 
 const permission = z.strictObject({});
-export const uiOption = options({
-  html: z.custom(
-    (html) => isFileUrl(html) || (typeof html === 'string' && html.includes('<')),
-    "expected HTML, or a file's URL such as new URL('./page.html', import.meta.url)",
-  ),
-  csp: options({
-    connectDomains: texts,
-    resourceDomains: texts,
-    frameDomains: texts,
-    baseUriDomains: texts,
-  }).partial(),
-  permissions: options({
-    camera: permission,
-    microphone: permission,
-    geolocation: permission,
-    clipboardWrite: permission,
-  }).partial(),
-  domain: z.string().min(1),
-  prefersBorder: z.boolean(),
-  visibility: z.array(z.enum(['model', 'app'])).min(1),
-})
-  .partial()
-  .refine(
-    ({ html, visibility, ...pageOptions }) =>
-      html || Object.values(pageOptions).every((value) => value === undefined),
-    'html is missing, and all options but visibility are about it',
-  );
+export const uiOption = onUse(() =>
+  options({
+    html: z.custom(
+      (html) => isFileUrl(html) || (typeof html === 'string' && html.includes('<')),
+      "expected HTML, or a file's URL such as new URL('./page.html', import.meta.url)",
+    ),
+    csp: options({
+      connectDomains: texts,
+      resourceDomains: texts,
+      frameDomains: texts,
+      baseUriDomains: texts,
+    }).partial(),
+    permissions: options({
+      camera: permission,
+      microphone: permission,
+      geolocation: permission,
+      clipboardWrite: permission,
+    }).partial(),
+    domain: z.string().min(1),
+    prefersBorder: z.boolean(),
+    visibility: z.array(z.enum(['model', 'app'])).min(1),
+  })
+    .partial()
+    .refine(
+      ({ html, visibility, ...pageOptions }) =>
+        html || Object.values(pageOptions).every((value) => value === undefined),
+      'html is missing, and all options but visibility are about it',
+    ),
+);
 
 /** Adds a tool's `ui` option to its `_meta`, and reads the page's file if it has one. */
 export function metaWithUi(

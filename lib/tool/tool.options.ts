@@ -4,7 +4,15 @@ import { type Confirmation, LOCAL } from '../call/call.types.js';
 import type { Operation, OperationParts } from '../call/operation.js';
 import { outputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
-import { aFunction, checkOptions, milliseconds, options, scopes, texts } from '../support/check-options.js';
+import {
+  aFunction,
+  checkOptions,
+  milliseconds,
+  onUse,
+  options,
+  scopes,
+  texts,
+} from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { toJson } from '../support/json.js';
 import { failureIn, toResult } from './result.js';
@@ -61,13 +69,15 @@ export const toolName = z.string().regex(TOOL_NAME, 'use 1 to 128 letters, digit
 /** A host loads an icon by itself, so a `javascript:` or `file:` URL must never reach it. */
 const IMAGE_URL = /^(https?:\/\/|data:image\/)/i;
 
-const iconsOption = z.array(
-  options({
-    src: z.string().regex(IMAGE_URL, 'expected an https: URL, or a data: URL of an image'),
-    mimeType: z.string().optional(),
-    sizes: texts.optional(),
-    theme: z.enum(['light', 'dark']).optional(),
-  }),
+const iconsOption = onUse(() =>
+  z.array(
+    options({
+      src: z.string().regex(IMAGE_URL, 'expected an https: URL, or a data: URL of an image'),
+      mimeType: z.string().optional(),
+      sizes: texts.optional(),
+      theme: z.enum(['light', 'dark']).optional(),
+    }),
+  ),
 );
 
 export const commonOptions = {
@@ -78,7 +88,7 @@ export const commonOptions = {
   tags: texts.optional(),
   scopes: scopes.optional(),
   timeoutMs: milliseconds.optional(),
-  _meta: z.record(z.string(), z.json()).optional(),
+  _meta: onUse(() => z.record(z.string(), z.json())).optional(),
 };
 
 export const confirmOption = z.union(

@@ -96,28 +96,32 @@ export type ContentOperation = ContentOperations[ContentKind];
 
 export const COMPLETION_INPUT = z.object({ value: z.string(), arguments: z.record(z.string(), z.string()) });
 
-const text = z.string().min(1);
-const helperOptions = { name: text, timeoutMs: commonOptions.timeoutMs };
-const resourceOptions = {
-  ...commonOptions,
-  mimeType: text.optional(),
-  annotations: z.record(z.string(), z.json()).optional(),
-};
-const checks = {
-  resource: options({
-    ...resourceOptions,
-    uri: text.refine(URL.canParse, 'expected a URI, such as docs://readme'),
-  }),
-  template: options({ ...resourceOptions, uriTemplate: text, inputSchema: z.unknown().optional() }),
-  list: options({ ...helperOptions, uriTemplate: text }),
-  prompt: options({ ...commonOptions, inputSchema: z.unknown().optional() }),
-  completion: options({
-    ...helperOptions,
-    argument: text,
-    prompt: text.optional(),
-    uriTemplate: text.optional(),
-  }).refine(({ prompt, uriTemplate }) => !prompt !== !uriTemplate, 'give either prompt or uriTemplate'),
-};
+let checks: Record<ContentKind, z.ZodType> | undefined;
+
+/** The schemas of each kind's options. */
+function buildChecks(): Record<ContentKind, z.ZodType> {
+  const text = z.string().min(1);
+  const helper = { name: text, timeoutMs: commonOptions.timeoutMs };
+  const resource = {
+    ...commonOptions,
+    mimeType: text.optional(),
+    annotations: z.record(z.string(), z.json()).optional(),
+  };
+  const owner = { prompt: text.optional(), uriTemplate: text.optional() };
+  return {
+    resource: options({
+      ...resource,
+      uri: text.refine(URL.canParse, 'expected a URI, such as docs://readme'),
+    }),
+    template: options({ ...resource, uriTemplate: text, inputSchema: z.unknown().optional() }),
+    list: options({ ...helper, uriTemplate: text }),
+    prompt: options({ ...commonOptions, inputSchema: z.unknown().optional() }),
+    completion: options({ ...helper, argument: text, ...owner }).refine(
+      ({ prompt, uriTemplate }) => !prompt !== !uriTemplate,
+      'give either prompt or uriTemplate',
+    ),
+  };
+}
 
 export function resourceOperation(
   declared: Named<ResourceOptions>,
@@ -212,7 +216,7 @@ function baseOperation<Kind extends ContentKind>(
   declared: Named<CommonOptions>,
   parts: OperationParts,
 ): Omit<KeyedOperation<Kind, never>, 'key' | 'finish'> {
-  checkOptions(checks[kind], declared);
+  checkOptions((checks ??= buildChecks())[kind], declared);
   const { tags = [], scopes = [], timeoutMs } = declared;
   return {
     ...parts,

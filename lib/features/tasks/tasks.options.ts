@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, milliseconds, options, withMethods } from '../../support/check-options.js';
+import { count, milliseconds, onUse, options, withMethods } from '../../support/check-options.js';
 
 /** Where and how the tools with `task` run. */
 export interface McpTasksOptions {
@@ -20,16 +20,21 @@ export interface McpTasksOptions {
   keep?: readonly string[];
 }
 
-export const tasksOptions = options({
-  queue: withMethods('a BullMqQueue, from nestjs-mcp-tools/bullmq', 'open', 'add', 'work'),
-  ttlMs: milliseconds.int(),
-  concurrency: count,
-  waitMs: milliseconds.or(z.literal(0)),
-  worker: z.boolean(),
-  keep: z.array(
-    z
-      .string()
-      .regex(/^[\w!#$%&'+.^`|~-]+$/, "expected the name of a header or a property, such as 'authorization'"),
-    "expected the names of headers or properties, such as ['authorization']",
-  ),
-}).partial();
+export const tasksOptions = onUse(() =>
+  options({
+    queue: withMethods('a BullMqQueue, from nestjs-mcp-tools/bullmq', 'open', 'add', 'work'),
+    ttlMs: milliseconds.int(),
+    concurrency: count,
+    waitMs: milliseconds.or(z.literal(0)),
+    worker: z.boolean(),
+    keep: z.array(
+      z
+        .string()
+        .regex(
+          /^[\w!#$%&'+.^`|~-]+$/,
+          "expected the name of a header or a property, such as 'authorization'",
+        ),
+      "expected the names of headers or properties, such as ['authorization']",
+    ),
+  }).partial(),
+);

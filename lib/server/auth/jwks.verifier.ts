@@ -1,7 +1,7 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import { ServiceUnavailableException } from '@nestjs/common';
 import { z } from 'zod';
-import { aFunction, checkOptions, options, texts } from '../../support/check-options.js';
+import { aFunction, checkOptions, onUse, options, texts } from '../../support/check-options.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import type { JsonObject } from '../../support/json.js';
 import type { TokenVerifier } from '../server.options.js';
@@ -25,15 +25,17 @@ export interface JwksVerifierOptions {
   algorithms?: readonly string[];
 }
 
-const verifierOptions = options({
-  jwksUri: z.url({ protocol: /^https?$/ }),
-  issuer: z.string().min(1),
-  audience: z.string().min(1).optional(),
-  clientsWithoutAudience: texts.optional(),
-  scopesOf: aFunction.optional(),
-  clockToleranceMs: z.number().nonnegative().optional(),
-  algorithms: texts.optional(),
-});
+const verifierOptions = onUse(() =>
+  options({
+    jwksUri: z.url({ protocol: /^https?$/ }),
+    issuer: z.string().min(1),
+    audience: z.string().min(1).optional(),
+    clientsWithoutAudience: texts.optional(),
+    scopesOf: aFunction.optional(),
+    clockToleranceMs: z.number().nonnegative().optional(),
+    algorithms: texts.optional(),
+  }),
+);
 
 /** The verifiers that accept a token at any endpoint, whatever that endpoint's `resource` is. */
 export const resourceBlindVerifiers = new WeakSet<TokenVerifier>();

@@ -1,6 +1,9 @@
 import {
-  classifyInboundRequest,
+  CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
+  isSpecType,
   type ProgressToken,
+  PROTOCOL_VERSION_META_KEY,
   type RequestId,
   SUPPORTED_PROTOCOL_VERSIONS,
 } from '@modelcontextprotocol/server';
@@ -40,7 +43,7 @@ export interface DirectRequest {
 
 /** Recognizes regular requests. It refuses nothing: any request that it is unsure of is left to the SDK. */
 export class RegularRequests {
-  /** The envelopes that the SDK has found valid, newest first. A client sends the same one with every request. */
+  /** The envelopes that have been found valid, newest first. A client sends the same one with every request. */
   private readonly valid: unknown[][] = [];
 
   read(exchange: Exchange): RegularRequest | undefined {
@@ -82,17 +85,21 @@ export class RegularRequests {
   private hasValidEnvelope(meta: JsonObject): boolean {
     const envelope = ENVELOPE_KEYS.map((key) => meta[key]);
     if (this.valid.some((known) => isSameJson(known, envelope))) return true;
-    const body = { jsonrpc: '2.0', id: 0, method: 'tools/list', params: { _meta: meta } };
-    const { kind } = classifyInboundRequest({
-      httpMethod: 'POST',
-      protocolVersionHeader: MODERN_VERSION,
-      body,
-    });
-    if (kind !== 'modern') return false;
+    if (!isValidEnvelope(meta)) return false;
     if (JSON.stringify(envelope).length <= MAX_ENVELOPE_LENGTH) this.valid.unshift(structuredClone(envelope));
     this.valid.splice(MAX_ENVELOPES);
     return true;
   }
+}
+
+/** It may be stricter than the SDK's own check, which would first build every schema of the era, in some 20 ms. */
+export function isValidEnvelope(meta: JsonObject): boolean {
+  const client = meta[CLIENT_INFO_META_KEY];
+  return (
+    meta[PROTOCOL_VERSION_META_KEY] === MODERN_VERSION &&
+    isSpecType.ClientCapabilities(meta[CLIENT_CAPABILITIES_META_KEY]) &&
+    (client === undefined || isSpecType.Implementation(client))
+  );
 }
 
 function hasOnly(object: JsonObject, keys: readonly string[]): boolean {
