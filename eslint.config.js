@@ -30,7 +30,7 @@ const OUTER = {
 const FEATURES = readdirSync(new URL('lib/features', import.meta.url)).filter((name) => !name.includes('.'));
 
 /** Files on the path of a call. */
-const HOT_PATH = ['call', 'nest', 'features/routes'];
+const HOT_PATH = ['call', 'nest/pipeline', 'features/routes'];
 
 const NO_FUNCTION_IN_PROPERTY = {
   selector: 'AssignmentExpression[left.type="MemberExpression"][right.type=/FunctionExpression$/]',
@@ -104,6 +104,7 @@ export default [
   ...Object.entries(CORE).map(([folder, allowed]) => importRule(folder, allowed)),
   ...Object.entries(OUTER).map(([folder, allowed]) => importRule(folder, [...Object.keys(CORE), ...allowed])),
   ...FEATURES.map(featureRule),
+  importRule('nest/pipeline', CORE.nest),
   // Nest's metadata keys and its rules for paths have no public entry point, and a copy could go stale unseen.
   importRule('nest', CORE.nest, {
     file: 'nest-metadata.ts',

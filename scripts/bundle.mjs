@@ -45,7 +45,8 @@ export async function bundle(compiled, format) {
     dir: `dist/${format}`,
     format,
     chunkFileNames: '[name].chunk.js',
-    generatedCode: 'es2015',
+    // No arrow functions, or Node's ESM loader would not know the getter of an export for one.
+    generatedCode: { constBindings: true },
     interop: 'auto',
     esModule: true,
     hoistTransitiveImports: false,
