@@ -58,7 +58,7 @@ describe('toFastMCPTool', () => {
     });
     const run = startNode([join(folder, 'main.cjs')]);
     expect(await run.exited).toBe(0);
-    expect(run.stdout).toContain('to-fastmcp-tool.js');
+    expect(run.stdout).toContain('bridges/fastmcp/index.js');
     expect(run.stdout).not.toMatch(/@nestjs|@modelcontextprotocol/);
   });
 });
