@@ -5,12 +5,22 @@ import ts from 'typescript';
 
 const sourceOf = (from, specifier) => resolve(dirname(from), specifier).replace(/js$/, 'ts');
 
+const parsed = new Map();
+
+/** Each file is on many routes, so it is parsed again only when its text has changed. */
+function importsOf(file) {
+  const text = readFileSync(file, 'utf8');
+  if (parsed.get(file)?.text !== text)
+    parsed.set(file, { text, imports: ts.preProcessFile(text).importedFiles });
+  return parsed.get(file).imports;
+}
+
 /** The chain of imports that leads from `file` to `goal`, if there is one. */
 function routeBetween(file, goal, seen) {
   if (file === goal) return [file];
   if (seen.has(file) || !existsSync(file)) return undefined;
   seen.add(file);
-  for (const { fileName } of ts.preProcessFile(readFileSync(file, 'utf8')).importedFiles) {
+  for (const { fileName } of importsOf(file)) {
     const rest = fileName.startsWith('.') && routeBetween(sourceOf(file, fileName), goal, seen);
     if (rest) return [file, ...rest];
   }
