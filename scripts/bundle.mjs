@@ -1,5 +1,5 @@
-// Joins the compiled files into a few chunks for each format. To find and load a file costs an app about as much as to
-// run it, and a small app would load over 150. What is loaded with `import()` stays in chunks of its own.
+// Joins the compiled files into a few chunks for each format. A small app would otherwise load over 150 files, which
+// costs it about 25 ms. What is loaded with `import()` stays in chunks of its own.
 import { readFileSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
 import { rollup } from 'rollup';

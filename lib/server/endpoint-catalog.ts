@@ -3,6 +3,8 @@ import type { Caller } from '../call/call.types.js';
 import type { Operation } from '../call/operation.js';
 import type { Policy } from '../call/policy.js';
 import type { Runtime } from '../call/runtime.js';
+import { cached } from '../support/collections.js';
+import { firstAnswer } from '../support/waiting.js';
 import { type PerUserTools, ToolAccess } from '../tool/tool-access.js';
 import type { ToolBinding, ToolTarget } from '../tool/tool-binding.js';
 import { bindTool } from '../tool/tool-callback.js';
@@ -99,7 +101,7 @@ export class EndpointCatalog implements Endpoint {
     }
     const binding = await this.tool(name, args, caller);
     if (binding) return { binding, args };
-    const aliased = await this.firstOf((feature) => feature.aliasedTool?.(name, caller));
+    const aliased = await firstAnswer(this.features, (feature) => feature.aliasedTool?.(name, caller));
     return aliased && { binding: bindTool(aliased, 'served', this.app.policy), args };
   }
 
@@ -127,7 +129,9 @@ export class EndpointCatalog implements Endpoint {
   ): Promise<{ operation?: Operation; args?: unknown }> {
     const { name, arguments: args } = request.params;
     if (request.method !== 'tools/call' || typeof name !== 'string')
-      return { operation: await this.firstOf((feature) => feature.operationFor?.(request, caller)) };
+      return {
+        operation: await firstAnswer(this.features, (feature) => feature.operationFor?.(request, caller)),
+      };
     const target = await this.target(name, args, caller);
     return { operation: target?.binding.operation, args: target?.args };
   }
@@ -152,7 +156,7 @@ export class EndpointCatalog implements Endpoint {
   }
 
   async mayWatch(uri: string, caller: Caller): Promise<boolean> {
-    return (await this.firstOf((feature) => feature.mayWatch?.(uri, caller))) ?? false;
+    return (await firstAnswer(this.features, (feature) => feature.mayWatch?.(uri, caller))) ?? false;
   }
 
   shows(operation: Operation, caller: Caller): boolean | Promise<boolean> {
@@ -165,21 +169,10 @@ export class EndpointCatalog implements Endpoint {
     return this.features.map((feature) => feature.ownTool?.(name)).find(Boolean);
   }
 
-  private async firstOf<Found>(
-    ask: (feature: EndpointFeature) => Promise<Found> | undefined,
-  ): Promise<Found | undefined> {
-    for (const feature of this.features) {
-      const found = await ask(feature);
-      if (found) return found;
-    }
-    return undefined;
-  }
-
   private once<Found>(caller: Caller, key: unknown, lookUp: () => Found | Promise<Found>): Promise<Found> {
     const request = (caller.request ?? caller) as object;
-    const known = this.lookups.get(request) ?? new Map<unknown, Promise<unknown>>();
-    if (!known.has(key)) this.lookups.set(request, known.set(key, Promise.resolve(lookUp())));
-    return known.get(key) as Promise<Found>;
+    const known = cached(this.lookups, request, () => new Map<unknown, Promise<unknown>>());
+    return cached(known, key, () => Promise.resolve(lookUp())) as Promise<Found>;
   }
 }
 

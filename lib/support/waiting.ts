@@ -61,3 +61,15 @@ export function watchSignal(signal: AbortSignal, watcher: () => void): () => voi
     if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
   };
 }
+
+/** Asks the items one after another, and gives the first answer that is truthy. */
+export async function firstAnswer<Item, Answer>(
+  items: readonly Item[],
+  ask: (item: Item) => Promise<Answer> | undefined,
+): Promise<Answer | undefined> {
+  for (const item of items) {
+    const answer = await ask(item);
+    if (answer) return answer;
+  }
+  return undefined;
+}

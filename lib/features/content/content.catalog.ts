@@ -17,6 +17,7 @@ import type { DispatchedRequest } from '../../server/dispatched-request.js';
 import type { Endpoint, RawRequest } from '../../server/feature.js';
 import { isObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
+import { firstAnswer } from '../../support/waiting.js';
 import { fitsTags } from '../../tool/tool-filter.js';
 import type { ContentKind, ContentOperation, ContentOperations } from './content.operations.js';
 
@@ -185,14 +186,10 @@ export class EndpointContent {
   }
 
   /** The answer of the first source that has one. */
-  async answerOfSources<Answer>(
+  answerOfSources<Answer>(
     ask: (source: ContentSource) => Promise<Answer> | undefined,
   ): Promise<Answer | undefined> {
-    for (const source of this.sources) {
-      const answer = await ask(source);
-      if (answer) return answer;
-    }
-    return undefined;
+    return firstAnswer(this.sources, ask);
   }
 
   private offered<Kind extends ContentKind>(kind: Kind): ContentBinding<Kind>[] {

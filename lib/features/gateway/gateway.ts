@@ -8,6 +8,7 @@ import type { ServerContent } from '../../client/server-content.js';
 import type { ServerEntry } from '../../client/server-entry.js';
 import { MARK_LENGTH, marksIn, MAX_HOPS, VIA } from '../../protocol/gateway-formats.js';
 import type { ListChange } from '../../server/feature.js';
+import { cached } from '../../support/collections.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
@@ -151,17 +152,13 @@ class GatewayMark {
   /** The tools as they are listed. The same list gives the same array, which endpoints cache their answers by. */
   markTools(tools: readonly ToolCallback[]): readonly ToolCallback[] {
     if (this.mark === undefined) return tools;
-    const marked = this.markedLists.get(tools) ?? tools.map((tool) => this.markTool(tool));
-    this.markedLists.set(tools, marked);
-    return marked;
+    return cached(this.markedLists, tools, () => tools.map((tool) => this.markTool(tool)));
   }
 
   private markTool(tool: ToolCallback): ToolCallback {
-    const marked = this.markedTools.get(tool) ?? {
+    return cached(this.markedTools, tool, () => ({
       ...tool,
       _meta: { ...tool._meta, ...this.metaWithMark(tool._meta) },
-    };
-    this.markedTools.set(tool, marked);
-    return marked;
+    }));
   }
 }
