@@ -1,12 +1,11 @@
 // Builds dist/esm and dist/cjs: TypeScript compiles lib/ once, and the result is bundled for each format.
-// It does not check types, which takes longer than all the rest. `npm run typecheck` does.
+// It does not check types. `npm run typecheck` does.
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { buildConsole } from './build-console.mjs';
 import { bundle } from './bundle.mjs';
-import { createCompiler } from './compiler.mjs';
 
 const compiled = resolve('.tmp/compiled');
 
@@ -23,7 +22,6 @@ const inputs = [
   'scripts/build.mjs',
   'scripts/build-console.mjs',
   'scripts/bundle.mjs',
-  'scripts/compiler.mjs',
   ...sources.sort(),
 ].filter(existsSync);
 const stamp = inputs
@@ -33,16 +31,9 @@ if (['dist/esm', 'dist/cjs', stampFile].every(existsSync) && readFileSync(stampF
   process.exit();
 
 for (const folder of ['dist', compiled]) rmSync(folder, { recursive: true, force: true });
-const errors = createCompiler(createRequire(import.meta.url)('typescript'))(
-  '.',
-  '--noCheck',
-  '--outDir',
-  compiled,
-);
-if (errors) {
-  console.error(errors);
-  process.exit(1);
-}
+execFileSync(process.execPath, ['node_modules/typescript7/bin/tsc', '--noCheck', '--outDir', compiled], {
+  stdio: 'inherit',
+});
 for (const format of ['esm', 'cjs']) {
   // The types and the `.cjs` files keep their places.
   cpSync(compiled, `dist/${format}`, { recursive: true, filter: (file) => !file.endsWith('.js') });

@@ -98,7 +98,7 @@ describe('the sample', () => {
        @EnableTool() export class HoursTools { @Tool() openingHours(): string { return '9 to 5'; } }`,
     );
     expect(
-      await startNode([join(ROOT, 'node_modules/typescript/bin/tsc'), '--noCheck', '-p', folder]).exited,
+      await startNode([join(ROOT, 'node_modules/typescript7/bin/tsc'), '--noCheck', '-p', folder]).exited,
     ).toBe(0);
     const client = await connect('modern', (await startSample(folder)).url);
     expect(await client.names()).toContain('openingHours');

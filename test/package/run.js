@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
-import { createCompiler } from '../../scripts/compiler.mjs';
+import { createCompiler } from './compiler.js';
 import { lowestHosts, NEST_11, NEST_12 } from './hosts.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));

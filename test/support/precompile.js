@@ -11,6 +11,8 @@ const TEMPORARY = fileURLToPath(new URL('../../.tmp', import.meta.url));
 
 const BUNDLE_PACKAGES = {
   keepNames: true,
+  // What a program loads late is then not even parsed at its start.
+  splitting: true,
   // Nest asks for these only when an app uses them.
   external: [
     '@nestjs/microservices',
@@ -21,7 +23,8 @@ const BUNDLE_PACKAGES = {
     '@fastify/multipart',
   ],
   banner: {
-    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+    // Chunks do not run in the order of their imports, and Nest's decorators need `reflect-metadata` first.
+    js: "import 'reflect-metadata'; import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },
 };
 

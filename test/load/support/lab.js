@@ -7,10 +7,12 @@ export class Lab {
   /** Of all that `measure` has seen: the plain route's longest wait, the longest parse, the CPU time, and the bytes allocated. */
   totals = { waitMs: 0, parseMs: 0, cpuMs: 0, allocated: 0 };
   #file;
+  #pollMs;
   #cleanups = [];
 
-  constructor(file) {
+  constructor(file, { pollMs = 10 } = {}) {
     this.#file = file;
+    this.#pollMs = pollMs;
   }
 
   afterCase(cleanup) {
@@ -57,7 +59,9 @@ export class Lab {
    * `value`, and the `bytes` of memory that the app holds more afterwards.
    */
   async measure(app, work) {
-    const poller = new Worker(new URL('poller.js', import.meta.url), { workerData: app.port });
+    const poller = new Worker(new URL('poller.js', import.meta.url), {
+      workerData: { port: app.port, pauseMs: this.#pollMs },
+    });
     this.afterCase(() => poller.terminate());
     // Both at once, since a worker's message is lost if nobody listens yet.
     const [before] = await Promise.all([app.ask('heldBytes'), once(poller, 'message')]);

@@ -2,7 +2,9 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parentPort, workerData as port } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
+
+const { port, pauseMs } = workerData;
 
 async function poll() {
   const sentAt = performance.now();
@@ -19,7 +21,7 @@ parentPort.postMessage('ready');
 
 let longest = 0;
 do {
-  await sleep(10);
+  await sleep(pauseMs);
   longest = Math.max(longest, await poll());
 } while (!isStopped);
 parentPort.postMessage(longest);
