@@ -3,7 +3,7 @@
 import { findAll } from './support/cases.js';
 
 const word = process.argv[2] ?? '';
-const chosen = (await findAll('cases', { bundled: true, pollMs: 50 })).filter(({ file, name }) =>
+const chosen = (await findAll('cases', { bundled: true })).filter(({ file, name }) =>
   `${file} ${name}`.includes(word),
 );
 let failures = 0;

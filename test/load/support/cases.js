@@ -9,10 +9,9 @@ const TIME_LIMIT_MS = 120_000;
 
 /**
  * What the files in `cases/` export under `kind`, each with a `run` that gives it a lab of its own. With `bundled`, the
- * programs start from bundles, which saves most of a short case's time. `pollMs` is the pause between two requests
- * to an app's plain route.
+ * programs start from bundles, which saves most of a short case's time.
  */
-export async function findAll(kind, { bundled = false, pollMs } = {}) {
+export async function findAll(kind, { bundled = false } = {}) {
   const files = readdirSync(FOLDER);
   const sources = files.map((file) => fileURLToPath(new URL(file, FOLDER)));
   const bundles = bundled ? await precompile(sources, { bundlePackages: true }) : undefined;
@@ -21,7 +20,7 @@ export async function findAll(kind, { bundled = false, pollMs } = {}) {
   for (const [index, file] of files.entries()) {
     const programs = pathToFileURL((bundles?.paths ?? sources)[index]).href;
     for (const [name, work] of Object.entries((await import(new URL(file, FOLDER)))[kind] ?? {}))
-      found.push({ file, name, run: (...args) => runInLab(new Lab(programs, { pollMs }), work, args) });
+      found.push({ file, name, run: (...args) => runInLab(new Lab(programs), work, args) });
   }
   return found;
 }

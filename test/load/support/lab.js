@@ -7,12 +7,10 @@ export class Lab {
   /** Of all that `measure` has seen: the plain route's longest wait, the longest parse, the CPU time, and the bytes allocated. */
   totals = { waitMs: 0, parseMs: 0, cpuMs: 0, allocated: 0 };
   #file;
-  #pollMs;
   #cleanups = [];
 
-  constructor(file, { pollMs = 10 } = {}) {
+  constructor(file) {
     this.#file = file;
-    this.#pollMs = pollMs;
   }
 
   afterCase(cleanup) {
@@ -59,9 +57,7 @@ export class Lab {
    * `value`, and the `bytes` of memory that the app holds more afterwards.
    */
   async measure(app, work) {
-    const poller = new Worker(new URL('poller.js', import.meta.url), {
-      workerData: { port: app.port, pauseMs: this.#pollMs },
-    });
+    const poller = new Worker(new URL('poller.js', import.meta.url), { workerData: app.port });
     this.afterCase(() => poller.terminate());
     // Both at once, since a worker's message is lost if nobody listens yet.
     const [before] = await Promise.all([app.ask('heldBytes'), once(poller, 'message')]);

@@ -2,9 +2,7 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parentPort, workerData } from 'node:worker_threads';
-
-const { port, pauseMs } = workerData;
+import { parentPort, workerData as port } from 'node:worker_threads';
 
 async function poll() {
   const sentAt = performance.now();
@@ -21,7 +19,7 @@ parentPort.postMessage('ready');
 
 let longest = 0;
 do {
-  await sleep(pauseMs);
+  await sleep(10);
   longest = Math.max(longest, await poll());
 } while (!isStopped);
 parentPort.postMessage(longest);

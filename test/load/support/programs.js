@@ -5,16 +5,11 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Controller, Get, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-
+import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { defineTool, McpToolsModule } from 'nestjs-mcp-tools';
 
 /** The boot's own log lines would only hide the warnings that cases look for. */
 const logger = ['warn', 'error'];
-
-const ADAPTERS = {
-  express: async () => new (await import('@nestjs/platform-express')).ExpressAdapter(),
-  fastify: async () => new (await import('@nestjs/platform-fastify')).FastifyAdapter(),
-};
 
 class PlainController {
   plain() {
@@ -33,7 +28,9 @@ export async function serveApp(options, { platform = 'fastify', providers, confi
   class AppModule {}
   const imports = [McpToolsModule.forRoot({ basePackages: false, ...options })];
   Module({ imports, providers, controllers: [PlainController] })(AppModule);
-  const app = await NestFactory.create(AppModule, await ADAPTERS[platform](), { logger });
+  const app = await (platform === 'fastify'
+    ? NestFactory.create(AppModule, new FastifyAdapter(), { logger })
+    : NestFactory.create(AppModule, { logger }));
   app.enableShutdownHooks();
   await configure?.(app);
   await app.listen(0, '127.0.0.1');
