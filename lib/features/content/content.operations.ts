@@ -15,7 +15,7 @@ import type { Operation, OperationParts } from '../../call/operation.js';
 import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
 import { fieldsSchema } from '../../schema/schema.js';
 import type { ToolSchema } from '../../schema/schema.types.js';
-import { checkOptions, options } from '../../support/check-options.js';
+import { checkOptions, onUse, options } from '../../support/check-options.js';
 import { isObject, type JsonObject, toJson, toJsonText, withoutUndefined } from '../../support/json.js';
 import { quote } from '../../support/text.js';
 import { textBlock } from '../../tool/content-blocks.js';
@@ -96,32 +96,34 @@ export type ContentOperation = ContentOperations[ContentKind];
 
 export const COMPLETION_INPUT = z.object({ value: z.string(), arguments: z.record(z.string(), z.string()) });
 
-let checks: Record<ContentKind, z.ZodType> | undefined;
-
-/** The schemas of each kind's options. */
-function buildChecks(): Record<ContentKind, z.ZodType> {
-  const text = z.string().min(1);
-  const helper = { name: text, timeoutMs: commonOptions.timeoutMs };
-  const resource = {
-    ...commonOptions,
-    mimeType: text.optional(),
-    annotations: z.record(z.string(), z.json()).optional(),
-  };
-  const owner = { prompt: text.optional(), uriTemplate: text.optional() };
-  return {
-    resource: options({
-      ...resource,
+const text = z.string().min(1);
+const helperOptions = { name: text, timeoutMs: commonOptions.timeoutMs };
+const resourceOptions = {
+  ...commonOptions,
+  mimeType: text.optional(),
+  annotations: onUse(() => z.record(z.string(), z.json())).optional(),
+};
+const checks = {
+  resource: onUse(() =>
+    options({
+      ...resourceOptions,
       uri: text.refine(URL.canParse, 'expected a URI, such as docs://readme'),
     }),
-    template: options({ ...resource, uriTemplate: text, inputSchema: z.unknown().optional() }),
-    list: options({ ...helper, uriTemplate: text }),
-    prompt: options({ ...commonOptions, inputSchema: z.unknown().optional() }),
-    completion: options({ ...helper, argument: text, ...owner }).refine(
-      ({ prompt, uriTemplate }) => !prompt !== !uriTemplate,
-      'give either prompt or uriTemplate',
-    ),
-  };
-}
+  ),
+  template: onUse(() =>
+    options({ ...resourceOptions, uriTemplate: text, inputSchema: z.unknown().optional() }),
+  ),
+  list: onUse(() => options({ ...helperOptions, uriTemplate: text })),
+  prompt: onUse(() => options({ ...commonOptions, inputSchema: z.unknown().optional() })),
+  completion: onUse(() =>
+    options({
+      ...helperOptions,
+      argument: text,
+      prompt: text.optional(),
+      uriTemplate: text.optional(),
+    }).refine(({ prompt, uriTemplate }) => !prompt !== !uriTemplate, 'give either prompt or uriTemplate'),
+  ),
+};
 
 export function resourceOperation(
   declared: Named<ResourceOptions>,
@@ -216,7 +218,7 @@ function baseOperation<Kind extends ContentKind>(
   declared: Named<CommonOptions>,
   parts: OperationParts,
 ): Omit<KeyedOperation<Kind, never>, 'key' | 'finish'> {
-  checkOptions((checks ??= buildChecks())[kind], declared);
+  checkOptions(checks[kind], declared);
   const { tags = [], scopes = [], timeoutMs } = declared;
   return {
     ...parts,
