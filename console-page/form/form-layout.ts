@@ -2,6 +2,7 @@ import type { RJSFSchema, UiSchema } from '@rjsf/utils';
 import { branchesOf, choicesOf, ownTypes } from '../../lib/schema/json/walk.js';
 import type { JsonSchema } from '../../lib/schema/schema.types.js';
 import { isObject, type JsonObject } from '../../lib/support/json.js';
+import { isLongInteger } from '../../lib/support/long-integers.js';
 
 const MAX_DEPTH = 3;
 const MAX_FIELDS = 300;
@@ -85,6 +86,7 @@ export function fits(value: unknown, { schema, fields, item, ui }: Layout): bool
     );
   if (item) return Array.isArray(value) && value.every((own) => fits(own, item));
   if (schema.enum) return schema.enum.includes(value as string);
+  if (isLongInteger(value) && schema.type !== 'boolean') return true;
   return (
     typeof value === (schema.type === 'integer' ? 'number' : schema.type) && !String(value).includes('\n')
   );

@@ -9,8 +9,9 @@ import {
   type FieldTemplateProps,
   type ObjectFieldTemplateProps,
 } from '@rjsf/utils';
-import { type ReactNode, useContext, useState } from 'react';
+import { type ComponentType, type ReactNode, useContext, useState } from 'react';
 import { parseJson } from '../../lib/support/json.js';
+import { isLongInteger } from '../../lib/support/long-integers.js';
 import { FieldErrors } from './field-errors.js';
 
 function FieldTemplate({
@@ -122,8 +123,24 @@ function JsonField({ fieldPathId: { $id, path }, formData, uiSchema, onChange }:
   );
 }
 
+/** The form library's own would round a long integer. This one sends its digits as text. */
+function NumberField(props: FieldProps): ReactNode {
+  const { formData, onChange, registry } = props;
+  const TextField = registry.fields.StringField as ComponentType<FieldProps>;
+  const valueOf = (typed?: string): unknown =>
+    isLongInteger(typed) ? typed : typed ? Number(typed) : undefined;
+  const [text, setText] = useState<string>();
+  return (
+    <TextField
+      {...props}
+      formData={valueOf(text) === formData ? text : formData}
+      onChange={(typed: string | undefined, path) => (setText(typed), onChange(valueOf(typed), path))}
+    />
+  );
+}
+
 /** How the form library draws each part. */
 export const LOOK: Pick<FormProps, 'templates' | 'fields'> = {
   templates: { FieldTemplate, ObjectFieldTemplate, ArrayFieldTemplate, ArrayFieldItemTemplate },
-  fields: { json: JsonField },
+  fields: { json: JsonField, NumberField },
 };

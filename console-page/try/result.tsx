@@ -1,6 +1,6 @@
 import type { ContentBlock, GetPromptResult, ReadResourceResult } from '@modelcontextprotocol/client';
 import type { ReactNode } from 'react';
-import { isObject, type JsonObject, parseJson } from '../../lib/support/json.js';
+import { isObject, type JsonObject, parseJson, parseRounding } from '../../lib/support/json.js';
 import { Code, Json, Notice, size } from '../views/parts.js';
 
 const MAX_BLOCKS = 100;
@@ -21,8 +21,11 @@ export function Result({ result }: { result: JsonObject }): ReactNode {
   const { structuredContent: data, isError } = result;
   const blocks = (result.content ?? []) as ContentBlock[];
   const json = JSON.stringify(data);
+  // The MCP client has rounded any long integer that came as a number. The text then has the true digits.
   const repeatsData = blocks.some(
-    (block) => block.type === 'text' && JSON.stringify(parseJson(block.text)) === json,
+    (block) =>
+      block.type === 'text' &&
+      [parseJson, parseRounding].some((parse) => JSON.stringify(parse(block.text)) === json),
   );
   const parts = [
     ...blocks.map((block) =>

@@ -1,4 +1,5 @@
 import { type ElicitResult, inputRequired, isSpecType } from '@modelcontextprotocol/server';
+import { inexactNumberIn } from '../schema/exact-numbers.js';
 import { describeIssues } from '../schema/issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
@@ -161,7 +162,8 @@ async function elicit<Source extends ToolSchema>(
 
   const { action, content = {} } = await ask(call, { message, requestedSchema: form.requestedSchema });
   if (action !== 'accept') return { action };
-  const parsed = await schema.parse(content);
+  const issue = inexactNumberIn(content, schema, 'nobody');
+  const parsed = issue ? { issues: [issue] } : await schema.parse(content);
   if (parsed.issues) throw invalidAnswer(call, describeIssues(parsed.issues));
   return { action, content: parsed.value as InferSchema<Source> };
 }

@@ -45,6 +45,8 @@ export interface InternalCallOptions extends CallOptions {
   mcpRequest?: McpRequestHandle;
   /** An MCP client is behind the call although there is no `mcpRequest`, as when a bridge serves the tool elsewhere. */
   isForClient?: boolean;
+  /** Another library has parsed the arguments, and so has rounded any long integer in them. */
+  isParsedElsewhere?: boolean;
   /** The call only asks the scopes and guards. */
   isCheck?: boolean;
   /** A rate limit must not count this: it is only a check, or a call that was counted earlier. */

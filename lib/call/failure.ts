@@ -4,7 +4,7 @@ import { logFailure } from '../support/log.js';
 import { isLargerThan } from '../support/size.js';
 import { cut } from '../support/text.js';
 import type { Call } from './call.js';
-import { ToolError, type ToolErrorCode } from './tool.error.js';
+import { detailsOf, ToolError, type ToolErrorCode } from './tool.error.js';
 
 interface HttpException {
   getStatus(): number;
@@ -122,7 +122,7 @@ export function resultTooLarge(call: Call): ToolError {
 export function cutToSize(error: ToolError, call: Call): ToolError {
   const { message, content = [], code, cause } = error;
   const limit = maxResultBytes(call);
-  if (!isLargerThan(message, limit) && !isLargerThan(content, limit)) return error;
+  if (!isLargerThan(message, limit) && !isLargerThan(detailsOf(error), limit)) return error;
   // Prefer the content, which is what a client would have got: a middleware may have redacted it and not the message.
   const text = content.length > 0 ? (content.find((block) => block.type === 'text')?.text ?? '') : message;
   const start = cut(text, Math.min(KEPT_CHARACTERS, limit / 8));

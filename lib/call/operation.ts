@@ -1,4 +1,5 @@
 import { isObservable, type Observable, takeWhile } from 'rxjs';
+import { inexactNumberIn, type Parser } from '../schema/exact-numbers.js';
 import { describeIssues } from '../schema/issues.js';
 import type { SchemaIssue } from '../schema/schema.types.js';
 import { type Chunk, ChunkList } from '../support/byte-streams.js';
@@ -71,11 +72,16 @@ export function invokerOf(handler: (input: unknown, call: Call) => unknown): Inv
 export async function readInput(call: Call, args: unknown): Promise<unknown> {
   const { operation, runtime, confirmed } = call;
   if (confirmed && confirmed.args === args) return confirmed.input;
-  const parsed = nestsTooDeeply(call, args)
-    ? { issues: [{ message: `nested more than ${runtime.limits.maxDepth} levels deep` }] }
-    : await operation.input.parse(args);
+  const issue = nestsTooDeeply(call, args)
+    ? { message: `nested more than ${runtime.limits.maxDepth} levels deep` }
+    : inexactNumberIn(args, operation.input, parserOf(call));
+  const parsed = issue ? { issues: [issue] } : await operation.input.parse(args);
   if (!parsed.issues) return parsed.value;
   throw invalidArguments(call, parsed.issues);
+}
+
+function parserOf({ options }: Call): Parser {
+  return options.mcpRequest ? 'us' : options.isParsedElsewhere ? 'others' : 'nobody';
 }
 
 export function nestsTooDeeply(call: Call, args: unknown): boolean {

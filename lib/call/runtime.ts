@@ -8,6 +8,7 @@ import {
 } from 'rxjs';
 import { Slots } from '../support/collections.js';
 import { attempt } from '../support/errors.js';
+import { holdsScalar, isBigInt, toJson } from '../support/json.js';
 import { type Log, logFailure } from '../support/log.js';
 import { settlesWithin } from '../support/waiting.js';
 import type { Caller } from './call.types.js';
@@ -163,7 +164,9 @@ class CallEvents {
       request: caller.request,
       auth: caller.auth,
       ...(arrival?.client && { client: arrival.client }),
-      arguments: args ?? {},
+      // A client's long integers become text, since an audit log would fail to write a bigint as JSON.
+      arguments:
+        arrival && arrival.via !== 'process' && holdsScalar(args, isBigInt) ? toJson(args) : (args ?? {}),
       outcome: error?.code ?? 'ok',
       ...(error && { error }),
       durationMs: startedAt === undefined ? 0 : performance.now() - startedAt,

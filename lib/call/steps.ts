@@ -9,7 +9,7 @@ import type { Call, OperationInfo } from './call.js';
 import type { Caller, Confirmation, ToolMiddleware, ToolResult } from './call.types.js';
 import { explainFailure, maxResultBytes, reportLateFailure, resultTooLarge } from './failure.js';
 import { type Invoker, nestsTooDeeply, type Operation, readInput, type Step } from './operation.js';
-import { AwaitsInput, ToolError } from './tool.error.js';
+import { AwaitsInput, detailsOf, type ErrorDetails, ToolError } from './tool.error.js';
 
 // The steps of the call chain, in the order in which `bind` in call-chain.ts runs them.
 
@@ -92,7 +92,10 @@ export function middlewareStep(
         `${name} gave no result. Return that of next(), or an object with a content array.`,
       );
     if (result.isError)
-      throw new ToolError(`${call.operation.displayName} failed.`, { content: result.content });
+      throw new ToolError(
+        `${call.operation.displayName} failed.`,
+        detailsOf(withoutExcluded(result) as ErrorDetails),
+      );
     return (result as unknown) === inner ? result : toJson(withoutExcluded(result));
   };
 }

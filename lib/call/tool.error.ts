@@ -1,5 +1,5 @@
 import type { ClientCapabilities, ContentBlock } from '@modelcontextprotocol/server';
-import { blocksToJson } from '../support/json.js';
+import { blocksToJson, toJson } from '../support/json.js';
 import { quote } from '../support/text.js';
 
 /** Why a call failed. `UNAVAILABLE` means that the tool did not run, `CONNECTION_LOST` that it may have. */
@@ -25,6 +25,9 @@ interface ToolErrorOptions {
   cause?: unknown;
   /** What a client gets in place of the message. */
   content?: ContentBlock[];
+  /** Data about the failure, as in a result with `isError`. */
+  structuredContent?: unknown;
+  _meta?: Record<string, unknown>;
   /** Where the user has to sign in before the call can work. */
   signInUrl?: string;
 }
@@ -37,13 +40,19 @@ export class ToolError extends Error {
   override readonly name: string = 'ToolError';
   readonly code: ToolErrorCode;
   readonly content?: ContentBlock[];
+  /** The data and the `_meta` of a result with `isError`, if it had any. */
+  declare readonly structuredContent?: unknown;
+  declare readonly _meta?: Record<string, unknown>;
   /** Set if the user has yet to sign in to a `perUser` server. */
   declare readonly signInUrl?: string;
 
-  constructor(message: string, { code = 'TOOL_FAILED', cause, content, signInUrl }: ToolErrorOptions = {}) {
+  constructor(message: string, options: ToolErrorOptions = {}) {
+    const { code = 'TOOL_FAILED', cause, content, structuredContent, _meta, signInUrl } = options;
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
     this.content = content && (blocksToJson(content) as ContentBlock[]);
+    if (structuredContent !== undefined) this.structuredContent = toJson(structuredContent);
+    if (_meta) this._meta = toJson(_meta) as Record<string, unknown>;
     if (signInUrl) this.signInUrl = signInUrl;
     Object.defineProperty(this, BRAND, { value: true });
   }
@@ -52,6 +61,13 @@ export class ToolError extends Error {
     if (this !== ToolError) return Function.prototype[Symbol.hasInstance].call(this, value);
     return typeof value === 'object' && value !== null && BRAND in value;
   }
+}
+
+/** What an error shares with the result that reports it. */
+export type ErrorDetails = Pick<ToolErrorOptions, 'content' | 'structuredContent' | '_meta'>;
+
+export function detailsOf({ content, structuredContent, _meta }: ErrorDetails): ErrorDetails {
+  return { content, structuredContent, _meta };
 }
 
 /**

@@ -33,6 +33,7 @@ export class RemoteServer implements ClientHost {
       ...entry,
       name,
       policy,
+      sendsLongIntegers: !('transport' in entry),
       locked: app.lock && new LockedTools(app.lock.get(name)),
       namePrefix: entry.prefix === undefined ? `${name}__` : withPrefix(entry.prefix, '__', ''),
       send: (request, call) => this.withClient(call.caller, (client) => client.send(request, call)),

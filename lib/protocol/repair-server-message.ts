@@ -1,6 +1,8 @@
 import { INTERNAL_ERROR, isSpecType, SERVER_INFO_META_KEY } from '@modelcontextprotocol/client';
-import { isObject, type JsonObject, parseJson, toJsonText, withoutNulls } from '../support/json.js';
+import { attempt } from '../support/errors.js';
+import { isObject, type JsonObject, parseRounding, toJsonText, withoutNulls } from '../support/json.js';
 import { hasMoreValues } from '../support/size.js';
+import { withServerIntegers } from './long-integers.js';
 
 /** Takes secrets out of an error's text, which goes to the log and to the caller. */
 export type Hide = (text: string) => string;
@@ -20,7 +22,9 @@ const DATA_MEMBERS = ['tools', 'content', 'structuredContent', 'result', '_meta'
 export function parseMessage(text: string): unknown {
   if (!text.includes('"jsonrpc"')) return undefined;
   const trimmed = text.trim();
-  return ['{}', '[]'].includes(`${trimmed[0]}${trimmed.at(-1)}`) ? parseJson(trimmed) : undefined;
+  const body = ['{}', '[]'].includes(`${trimmed[0]}${trimmed.at(-1)}`) ? parseRounding(trimmed) : undefined;
+  // It throws for data that nests too deeply, which fails its call later.
+  return body && (attempt(() => withServerIntegers(body, trimmed)) ?? body);
 }
 
 /** A batch is handled without a pause, so a huge one is cut to its last requests and its first responses. */

@@ -1,5 +1,6 @@
 import { cached } from '../support/collections.js';
 import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
+import { isLongInteger, mayBeRounded } from '../support/long-integers.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 
@@ -85,7 +86,7 @@ class CoercerPool {
 export class Coercer {
   readonly branches: JsonSchema[];
   /** The accepted types. `string` is among them only if any string is valid, and not just those in `choices`. */
-  private readonly types = new Set<string>();
+  readonly types = new Set<string>();
   private readonly choices = new Set<unknown>();
   /** Cached coercers. Undeclared keys share one entry, so that a caller cannot make the map grow. */
   private readonly children = new Map<string | number, Coercer>();
@@ -158,11 +159,15 @@ export class Coercer {
     const { types } = this;
     if (Number.isSafeInteger(value) && types.has('bigint') && !types.has('number'))
       return BigInt(value as number);
+    if (typeof value === 'bigint' && !types.has('bigint') && !types.has('number'))
+      return types.has('string') || this.choices.has(String(value)) ? String(value) : value;
     if (typeof value !== 'string' || types.has('string') || this.choices.has(value)) return value;
     if (types.has('bigint') && /^-?\d{1,1000}$/.test(value)) return BigInt(value);
+    // As a number it would be rounded. A remote server gets its digits, and a handler of ours refuses it.
+    if (types.has('number') && isLongInteger(value) && Number.isFinite(+value)) return BigInt(value);
     if (types.has('date') && isIsoDate(value)) return new Date(value);
     const parsed = readJsonText(value);
-    const rounded = typeof parsed === 'number' && Math.abs(parsed) > Number.MAX_SAFE_INTEGER;
+    const rounded = mayBeRounded(parsed) && String(parsed) !== value;
     return parsed !== undefined && types.has(typeOf(parsed)) && !rounded ? parsed : value;
   }
 

@@ -5,13 +5,20 @@ import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './issues.js';
 import { branchesOf, ownTypes } from './json/walk.js';
 import type { JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
 
+// Models and other languages write `null` for a field that they leave out. This file takes such nulls out of a value.
+
 /** A validator names only so many problems at a time, and each round costs a whole validation. */
 const MAX_ROUNDS = 5;
 
-/**
- * Models and other languages write `null` for a field that they leave out. This takes a value that `schema` has
- * refused, and parses it again without such nulls. `given` is what was parsed last.
- */
+const mayMeanNull = new WeakSet<JsonSchema>();
+
+/** Notes that a field's TypeScript type may include `null`, though its listing does not. Its null is then passed on. */
+export function keepNullOf(field: JsonSchema): JsonSchema {
+  mayMeanNull.add(field);
+  return field;
+}
+
+/** Takes a value that `schema` has refused, and parses it again without the refused nulls. `given` is what was parsed last. */
 export async function parseWithoutNulls(
   refused: unknown,
   refusal: Parsed,
@@ -28,8 +35,8 @@ export async function parseWithoutNulls(
 }
 
 /**
- * Removes the nulls of optional fields that validation has refused. The listing alone cannot tell which those are,
- * since a validator may take a null that it does not list, as `@IsOptional` does. Never mutates the value.
+ * Removes the nulls of optional fields that validation has refused. The listing alone cannot tell all of those, as for
+ * a field without a type, or one that only some branches of a union let be null. Never mutates the value.
  */
 export function withoutRefusedNulls(
   value: unknown,
@@ -67,6 +74,11 @@ export function withoutRefusedNulls(
 export function withoutUnlistedNulls(value: unknown, json: JsonSchema): unknown {
   const nulls = new Nulls(json);
   return nulls.remove(value, (field) => nulls.isUnlisted(field));
+}
+
+/** Whether a schema has a type, and that rules `null` out. */
+export function rulesOutNull(json: JsonSchema): boolean {
+  return branchesOf(json, json).every((branch) => ownTypes(branch) && !listsNull(branch));
 }
 
 /** A field of one object. `coercer` has the schemas that the object may match. */
@@ -111,13 +123,16 @@ class Nulls {
     return coercer.property(key).branches.some(listsNull);
   }
 
-  /** The field is optional, and every schema that it may have rules `null` out by its type. */
+  /** The field is optional, every schema that it may have rules `null` out by its type, and none has `keepNullOf`. */
   isUnlisted(field: ObjectField): boolean {
     const { coercer, key } = field;
     const known = this.unlisted.get(coercer) ?? new Map<string, boolean>();
     const verdict =
       known.get(key) ??
-      (this.mayBeLeftOut(field) && !this.isListed(field) && coercer.property(key).branches.every(ownTypes));
+      (this.mayBeLeftOut(field) &&
+        !this.isListed(field) &&
+        !keepsNull(field) &&
+        coercer.property(key).branches.every(ownTypes));
     this.unlisted.set(coercer, known.set(key, verdict));
     return verdict;
   }
@@ -151,6 +166,12 @@ class Nulls {
     };
     return visit(whole, coercerOf(this.root), false);
   }
+}
+
+function keepsNull({ coercer, key }: ObjectField): boolean {
+  return coercer.branches.some(
+    ({ properties }) => isObject(properties) && mayMeanNull.has(properties[key] as JsonSchema),
+  );
 }
 
 function listsNull(schema: JsonSchema): boolean {

@@ -8,7 +8,7 @@ import { outputCheckers, portableSchema } from './json/profiles.js';
 import { objectOf } from './json/refs.js';
 import { typesOf } from './json/walk.js';
 import { earlyRefusal } from './large-values.js';
-import { parseWithoutNulls } from './refused-nulls.js';
+import { parseWithoutNulls, rulesOutNull, withoutUnlistedNulls } from './refused-nulls.js';
 import type {
   Direction,
   DtoClass,
@@ -67,10 +67,15 @@ export function valueSchemaOf(source: unknown): Schema {
   return {
     ...schema,
     read: (value) => coerceFully(value, enforced),
-    plain: schema.plain && ((value, parsed) => withoutNulls.get(parsed as object) ?? coerce(value, enforced)),
+    plain:
+      schema.plain &&
+      ((value, parsed) =>
+        withoutNulls.get(parsed as object) ?? withoutUnlistedNulls(coerce(value, enforced), schema.json)),
     parse: (given) => {
-      const { value, mayHoldNull } = readValue(given, enforced);
-      if (!mayHoldNull) return schema.parse(value);
+      const { value: read, mayHoldNull } = readValue(given, enforced);
+      if (!mayHoldNull) return schema.parse(read);
+      // Removed first, since a validator may take such a null, and make 0 of it or pass it on to erase a stored value.
+      const value = withoutUnlistedNulls(read, schema.json);
       const settle = (parsed: Parsed): Parsed | Promise<Parsed> =>
         parsed.issues ? parseAgain(value, parsed) : parsed;
       const outcome = schema.parse(value);
@@ -173,7 +178,9 @@ export function fieldsSchema(fields: readonly Field[]): Schema {
       const value: Record<string, unknown> = {};
       const issues: SchemaIssue[] = [];
       for (const { name, schema, optional } of fields) {
-        const item = Object.hasOwn(given, name) ? given[name] : undefined;
+        const sent = Object.hasOwn(given, name) ? given[name] : undefined;
+        const isLeftOut = sent === null && (optional || schema.optional) && rulesOutNull(schema.json);
+        const item = isLeftOut ? undefined : sent;
         if (item === undefined && !schema.optional) {
           if (!optional) issues.push({ path: [name], message: 'is required' });
           continue;

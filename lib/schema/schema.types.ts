@@ -43,6 +43,8 @@ export interface Schema {
   readonly enforced?: JsonSchema;
   /** `parse` checks by `json` and by nothing else. */
   readonly isExact?: boolean;
+  /** A long integer may stand where `json` has a number or no type, since the value is passed on with all its digits. */
+  readonly keepsDigits?: boolean;
   /** A DTO class, whose instances `parse` serializes as a route does. */
   readonly serializes?: DtoClass;
   /** Whether a field with this schema may be left out. */

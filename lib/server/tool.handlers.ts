@@ -10,7 +10,8 @@ import {
 import type { ToolResult } from '../call/call.types.js';
 import { type ToolError, toolNotFound } from '../call/tool.error.js';
 import type { Era } from '../protocol/era.js';
-import { type Revision, toolFor, toolResultFor } from '../protocol/revisions.js';
+import { withMarkedIntegers } from '../protocol/long-integers.js';
+import { lacks, type Revision, toolFor, toolResultFor } from '../protocol/revisions.js';
 import { listedTool, sentResult } from '../protocol/tool-listing.js';
 import { mapInTurns } from '../support/event-loop.js';
 import { errorResult } from '../tool/content-blocks.js';
@@ -60,11 +61,13 @@ export function toolAnswer(
     (result) => {
       if (isInputRequiredResult(result)) return result;
       const ofFeature = 'resultType' in result && catalog.featureAnswer(result, definition, peer);
-      return ofFeature || toolResultFor(revision, sentResult(result, definition, era));
+      if (ofFeature) return ofFeature;
+      const written = lacks(revision, 'structuredContent') ? result : withMarkedIntegers(result);
+      return toolResultFor(revision, sentResult(written, definition, era));
     },
     (error: ToolError | ProtocolError) => {
       if (error instanceof ProtocolError) throw error;
-      return toolResultFor(revision, errorResult(error));
+      return toolResultFor(revision, errorResult(error, Boolean(definition.outputSchema)));
     },
   );
 }

@@ -1,3 +1,5 @@
+import { quoteLongIntegers } from './long-integers.js';
+
 export type JsonObject = Record<string, unknown>;
 
 export function isObject(value: unknown): value is JsonObject {
@@ -38,8 +40,15 @@ export function blocksToJson(blocks: readonly unknown[]): unknown[] {
   });
 }
 
-/** `undefined` for text that is not JSON. Most such text is told by its ends, since a thrown error is slow. */
+/** `undefined` for text that is not JSON. A long integer is given as its digits, in a string. */
 export function parseJson(text: string): unknown {
+  const parsed = parseRounding(text);
+  const quoted = parsed === undefined ? text : quoteLongIntegers(text);
+  return quoted === text ? parsed : JSON.parse(quoted);
+}
+
+/** `JSON.parse`, with `undefined` for text that is not JSON. Most such text is told by its ends, since throwing is slow. */
+export function parseRounding(text: string): unknown {
   const trimmed = text.trim();
   if (!JSON_START.test(trimmed) || !trimmed.endsWith(JSON_ENDS[trimmed.charAt(0)] ?? '')) return undefined;
   try {
@@ -47,6 +56,19 @@ export function parseJson(text: string): unknown {
   } catch {
     return undefined;
   }
+}
+
+/** Whether a value is, or holds at any depth, a scalar that passes the test. It recurses, so check the depth first. */
+export function holdsScalar(value: unknown, test: (scalar: unknown) => boolean): boolean {
+  if (typeof value !== 'object' || value === null) return test(value);
+  if (Array.isArray(value)) return value.some((item) => holdsScalar(item, test));
+  if (ArrayBuffer.isView(value)) return false;
+  for (const key in value) if (holdsScalar(value[key as never], test)) return true;
+  return false;
+}
+
+export function isBigInt(value: unknown): value is bigint {
+  return typeof value === 'bigint';
 }
 
 export function nestsDeeperThan(value: unknown, depth: number): boolean {

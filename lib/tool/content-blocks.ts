@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer';
+import { isDeepStrictEqual } from 'node:util';
 import type { ContentBlock, TextContent } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../call/call.types.js';
 import type { ToolError } from '../call/tool.error.js';
 import { type FileLabel, fileLabels } from '../support/file-label.js';
-import { isObject } from '../support/json.js';
+import { isObject, type JsonObject, parseJson, toJsonText } from '../support/json.js';
 
 const BYTES_TYPE = 'application/octet-stream';
 const DATA_URL = /^data:([^;,]*)(?:;[^,]*)?;base64,/;
@@ -54,7 +55,33 @@ export function textOfBlocks(content: readonly ContentBlock[]): string {
   return content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
 }
 
-/** A failed call as an MCP client gets it. */
-export function errorResult(error: ToolError): { content: ContentBlock[]; isError: true } {
-  return { content: error.content?.length ? error.content : [textBlock(error.message)], isError: true };
+/** For a reader that gets only blocks: the content, and the data too unless it is the same thing again. */
+export function contentWithData({ content, structuredContent }: ToolResult): ContentBlock[] {
+  if (structuredContent === undefined) return content;
+  const json = toJsonText(structuredContent);
+  const data = parseJson(json);
+  // Servers wrap a text or a list in one field, since the 2025 revisions want an object.
+  const forms = isObject(data) && Object.keys(data).length === 1 ? [data, ...Object.values(data)] : [data];
+  const repeats = (block: ContentBlock): boolean => {
+    if (block.type !== 'text') return 'data' in block && json.includes(block.data);
+    const parsed = parseJson(block.text);
+    return forms.some((form) => form === block.text || isDeepStrictEqual(form, parsed));
+  };
+  return content.some(repeats) ? content : [...content, textBlock(json)];
 }
+
+/**
+ * A failed call as an MCP client gets it. Clients check `structuredContent` against a tool's `outputSchema` even in an
+ * error, so with `isChecked` the error's data goes as text.
+ */
+export function errorResult(error: ToolError, isChecked: boolean): ErrorResult {
+  const { structuredContent, _meta } = error;
+  const content = error.content?.length ? error.content : [textBlock(error.message)];
+  const data =
+    isObject(structuredContent) && !isChecked
+      ? { content, structuredContent }
+      : { content: contentWithData({ content, structuredContent }) };
+  return { ...data, ...(_meta && { _meta }), isError: true };
+}
+
+type ErrorResult = Omit<ToolResult, 'structuredContent'> & { structuredContent?: JsonObject; isError: true };

@@ -8,7 +8,7 @@ import {
 import type { Call } from '../call/call.js';
 import type { ToolResult } from '../call/call.types.js';
 import { maskFailure } from '../call/failure.js';
-import { ToolError } from '../call/tool.error.js';
+import { detailsOf, ToolError } from '../call/tool.error.js';
 import { withoutExcluded } from '../schema/dto/excluded-fields.js';
 import { describeIssues } from '../schema/issues.js';
 import type { Schema } from '../schema/schema.types.js';
@@ -40,8 +40,8 @@ export function failureIn(value: unknown, call: Call): ToolError | undefined {
   return given && errorOf(given, call);
 }
 
-function errorOf({ content }: CallToolResult, { operation }: Call): ToolError {
-  return new ToolError(textOfBlocks(content) || `${operation.displayName} failed.`, { content });
+function errorOf(result: CallToolResult, { operation }: Call): ToolError {
+  return new ToolError(textOfBlocks(result.content) || `${operation.displayName} failed.`, detailsOf(result));
 }
 
 function successOf({ content, structuredContent, _meta }: CallToolResult): ToolResult {

@@ -194,7 +194,7 @@ describe('a large value for a DTO', () => {
 
   it('is served where the DTO takes more than it lists', async () => {
     class Item {
-      @IsOptional() @IsInt() size?: number;
+      @IsOptional() @IsInt() size?: unknown;
       @Transform(({ value }) => String(value)) @IsString() code: string;
     }
     class List {

@@ -8,6 +8,7 @@ import {
 } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
+import { ApiProperty, PartialType } from '@nestjs/swagger';
 import { Type } from 'class-transformer';
 import { IsInt, IsOptional, IsString, ValidateIf, ValidateNested } from 'class-validator';
 import { defineTool, EnableTool, Prompt, RouteTool, Tool, ToolParam } from 'nestjs-mcp-tools';
@@ -39,7 +40,7 @@ class RowDto {
   @IsInt() id: number;
   @ValidateIf(isGiven) @IsString() note?: string;
   @ValidateIf(isGiven) @IsInt() rank?: number;
-  @IsOptional() @IsString() owner?: string;
+  @IsOptional() @IsString() owner?: string | number | null;
 }
 class RowsDto {
   @ValidateIf(isGiven) @IsString() since?: string;
@@ -98,15 +99,21 @@ describe.each([
 });
 
 describe('a null', () => {
-  it('gets the default, unless the schema makes something of it', async () => {
+  it('gets the default, whatever the schema would make of it', async () => {
     const parse = parserOf(
       z.object({
         limit: z.number().default(10),
-        read: z.preprocess((value) => value ?? 'none', z.string()).optional(),
-        passed: z.preprocess((value) => value, z.string()).optional(),
+        price: z.coerce.number().optional(),
+        dryRun: z.coerce.boolean().default(true),
+        since: z.coerce.date().optional(),
+        any: z.unknown().optional(),
       }),
     );
-    expect(await parse({ limit: null, read: null, passed: null })).toEqual({ limit: 10, read: 'none' });
+    expect(await parse({ limit: null, price: null, dryRun: null, since: null, any: null })).toEqual({
+      limit: 10,
+      dryRun: true,
+      any: null,
+    });
   });
 
   it('stays refused in a map, under an unknown name, and where a rule forbids a listed null', async () => {
@@ -156,7 +163,8 @@ describe('a null', () => {
 describe('in an app with a ValidationPipe', () => {
   class EditDto {
     @IsInt() limit: number = 10;
-    @IsOptional() @IsString() owner?: string;
+    @ApiProperty({ nullable: true }) @IsOptional() @IsString() owner?: string;
+    @IsOptional() @IsString() name?: string;
     @IsOptional() @ValidateNested({ each: true }) @Type(() => RowDto) rows?: Map<string, RowDto>;
   }
   @EnableTool()
@@ -169,17 +177,25 @@ describe('in an app with a ValidationPipe', () => {
       @ToolParam('owner', z.string().nullish()) owner,
       @ToolParam('row') row: RowDto,
       page: number = 1,
+      @ToolParam('price', z.coerce.number().optional()) price = undefined,
     ) {
-      return { size, owner, row, page };
+      return { size, owner, row, page, price };
     }
     @Prompt({ inputSchema: z.object({ tone: z.string().default('plain') }) }) write({ tone }) {
       return tone;
     }
   }
+  class UpdateDto extends PartialType(RowsDto) {}
   @Controller()
   class Routes {
     @RouteTool({ name: 'patch' }) @Patch('a') patch(@Body() dto: EditDto) {
       return dto;
+    }
+    @RouteTool({ name: 'partial' }) @Patch('e') partial(@Body() dto: UpdateDto) {
+      return dto;
+    }
+    @RouteTool({ name: 'single' }) @Patch('f') single(@Body('name') name: string, @Body('tag') tag: unknown) {
+      return { name, tag };
     }
     @RouteTool({ name: 'whole' }) @Patch('c') @UsePipes(new StandardSchemaValidationPipe()) whole(
       @Body({ schema: Row }) row: object,
@@ -204,15 +220,15 @@ describe('in an app with a ValidationPipe', () => {
   it.each([
     [
       'edit',
-      { limit: null, owner: null, rows: { a: { id: 1, note: null } } },
+      { limit: null, owner: null, name: null, rows: { a: { id: 1, note: null } } },
       { limit: 10, owner: null, rows: { a: { id: 1 } } },
     ],
     [
       'fields',
-      { size: null, owner: null, row: { id: 1, note: null }, page: null },
+      { size: null, owner: null, row: { id: 1, note: null }, page: null, price: null },
       { size: 3, owner: null, row: { id: 1 }, page: 1 },
     ],
-    ['patch', { owner: null }, { limit: 10, owner: null }],
+    ['patch', { owner: null, name: null }, { limit: 10, owner: null }],
     ['whole', { id: 1, note: null, owner: null }, { id: 1, owner: null }],
     ['named', { size: null, rows: [{ id: 1, note: null }] }, { size: 3, rows: [{ id: 1 }] }],
     ['checked', { id: 1, note: null, owner: null }, { id: 1, owner: null }],
@@ -220,6 +236,25 @@ describe('in an app with a ValidationPipe', () => {
     const result = await (await start()).call(name, args);
     expect(result.structuredContent ?? result).toEqual(expected);
   });
+
+  it.each([
+    [
+      'partial',
+      { since: null, rows: [{ id: 1, note: null }] },
+      '{"rows":[{"id":1}]}',
+      '"since", "rows[].note"',
+    ],
+    ['single', { name: null, tag: null }, '{"tag":null}', '"name"'],
+  ])(
+    'the route %s erases nothing for a null, and its result names what was left alone',
+    async (name, args, body, names) => {
+      const { content } = await (await start()).call(name, args);
+      expect(content.map(({ text }) => text)).toEqual([
+        body,
+        `These fields were left alone, since they do not take null: ${names}.`,
+      ]);
+    },
+  );
 
   it.each(CLIENTS)(
     "a null for a prompt's optional argument counts as left out, from a %s client",

@@ -5,14 +5,15 @@ import { serveConnection } from '../../lib/server/stdio/serve-connection.js';
 import { until } from './waiting.js';
 
 /** The stdio side of an app, without a process. `next` resolves to each line that it writes, parsed. */
-export function overLines(moduleRef) {
+export function overLines(moduleRef, parse = JSON.parse) {
   const host = serverHostOf(moduleRef);
   const input = new PassThrough();
   const lines = [];
-  const write = async (line) => void lines.push(JSON.parse(String(line)));
+  const write = async (line) => void lines.push(parse(String(line)));
   const transport = new LineTransport(input, write, host.app.runtime.limits, host.pendingBytes);
   serveConnection(host, transport, {});
-  const send = (message) => void input.write(`${JSON.stringify(message)}\n`);
+  const send = (message) =>
+    void input.write(`${typeof message === 'string' ? message : JSON.stringify(message)}\n`);
   const next = () => until(() => lines.shift());
   return { host, transport, send, next, ask: (message) => (send(message), next()) };
 }

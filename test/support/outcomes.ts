@@ -5,7 +5,9 @@ import { defineTool, ToolError } from 'nestjs-mcp-tools';
 export const outcomes = fc.oneof(
   fc
     .jsonValue({ maxDepth: 2, stringUnit: 'grapheme' })
-    .map((value) => ({ value: JSON.parse(JSON.stringify(value)) })),
+    .map((value) => ({ value: JSON.parse(JSON.stringify(value)) }))
+    // As arguments, a bridge refuses the numbers that may be rounded long integers.
+    .filter((outcome) => !/[:,[]-?\d{16}/.test(JSON.stringify(outcome))),
   fc.string({ minLength: 1, unit: 'grapheme' }).map((error) => ({ error })),
 );
 

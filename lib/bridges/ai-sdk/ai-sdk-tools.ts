@@ -6,14 +6,13 @@ import { ToolError } from '../../call/tool.error.js';
 import type { ToolSchema } from '../../schema/schema.types.js';
 import { withErrorPrefix } from '../../support/errors.js';
 import { isObject, type JsonObject, parseJson, toJsonText } from '../../support/json.js';
-import { textBlock, textOfBlocks } from '../../tool/content-blocks.js';
+import { contentWithData, textBlock, textOfBlocks } from '../../tool/content-blocks.js';
 import { defineTool } from '../../tool/define-tool.js';
 import { dataResult } from '../../tool/result.js';
 import { providerOf, type ToolCallbackProvider } from '../../tool/tool-callback.provider.js';
 import type { ToolOptions } from '../../tool/tool.options.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, checkAiTool, runAiTool, standardSchemaOf } from '../ai-tool.js';
-import { contentWithData } from '../model/model-result.js';
 import { type ModelToolsOptions, offeredTools } from '../model/model-tools.js';
 
 /** Which tools to give, in what form, and as whom they are called. */

@@ -10,12 +10,11 @@ import type { InferSchema, StandardSchema } from '../../schema/schema.types.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
 import { isObject, toJsonText } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
-import { errorResult, textBlock } from '../../tool/content-blocks.js';
+import { contentWithData, errorResult, textBlock } from '../../tool/content-blocks.js';
 import { originalOfCopy } from '../../tool/tool-binding.js';
 import { optionsCheck } from '../../tool/tool-filter.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import { type AiSdkTool, checkAiTool, runAiTool, standardSchemaOf, standardSchemaWith } from '../ai-tool.js';
-import { contentWithData } from '../model/model-result.js';
 
 type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'reportProgress'>> & {
   session?: unknown;
@@ -30,7 +29,7 @@ export interface FastMCPToolOptions extends Caller {
   asCaller?: boolean;
 }
 
-const FOR_CLIENT = { [FOR_CALLER]: true, isForClient: true };
+const FOR_CLIENT = { [FOR_CALLER]: true, isForClient: true, isParsedElsewhere: true };
 
 const checkCaller = optionsCheck('its options', { asCaller: z.boolean() });
 
@@ -146,7 +145,7 @@ function callerOf(session: unknown, given: Caller): Caller {
 }
 
 function failure(name: string, error: ToolError): ContentResult {
-  const [first, ...rest] = errorResult(error).content;
+  const [first, ...rest] = errorResult(error, true).content;
   const lead = `Tool "${name}"`;
   const text = first?.type === 'text' ? first.text : undefined;
   const named = textBlock(text?.startsWith(lead) ? text : `${lead} failed: ${text ?? error.message}`);

@@ -2,11 +2,12 @@ import { perform } from '../../call/call-chain.js';
 import type { CallOptions, ToolResult } from '../../call/call.types.js';
 import { namesCaller } from '../../call/caller.js';
 import { STANDALONE } from '../../call/policy.js';
-import { ToolError, toolNotFound } from '../../call/tool.error.js';
+import { detailsOf, ToolError, toolNotFound } from '../../call/tool.error.js';
 import { SearchTools } from '../../features/search/search-tools.js';
 import { searchOf } from '../../features/search/tool-search.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { count } from '../../support/check-options.js';
+import { contentWithData, textBlock, textOfBlocks } from '../../tool/content-blocks.js';
 import { ToolAccess } from '../../tool/tool-access.js';
 import { bindingOf, refusing, type ToolTarget } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
@@ -22,7 +23,7 @@ import {
 import { nameForModels } from '../../tool/tool-name.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { contentWithData, cutResult, cutText } from './model-result.js';
+import { cutResult, cutText } from './model-result.js';
 import { modelInput } from './model-schema.js';
 
 /** A tool with a name and a schema that OpenAI, Anthropic and Gemini all take. */
@@ -128,11 +129,14 @@ export function offeredTools(
         const signals = [ownSignal, options.signal].filter((signal) => signal !== undefined);
         const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
         const { binding, args } = await targetOf(tool, restore(input));
-        return perform(binding, args, { ...options, signal }).catch(
-          ({ message, code, content }: ToolError) => {
+        return perform(binding, args, { ...options, signal, isParsedElsewhere: true }).catch(
+          (error: ToolError) => {
             ownSignal?.throwIfAborted();
-            // Without its cause, since apps send the steps of a run to their users.
-            throw new ToolError(cutText(message, maxChars), { code, content });
+            // A model reads only the message. The cause is left out, since apps send the steps of a run to their users.
+            const text = textOfBlocks(
+              contentWithData({ ...detailsOf(error), content: [textBlock(error.message)] }),
+            );
+            throw new ToolError(cutText(text, maxChars), { code: error.code, ...detailsOf(error) });
           },
         );
       },

@@ -129,6 +129,7 @@ function toolHandler(
     });
     const options: InternalCallOptions = {
       isForClient: true,
+      isParsedElsewhere: true,
       request: request && requestForCall(request),
       auth: callerIn(caller).auth ?? authInfo,
       skipGuards: caller.skipGuards,
@@ -145,7 +146,10 @@ function toolHandler(
     };
     return perform(binding, args, options)
       .finally(thinned.flush)
-      .then((result) => sentResult(result, tool, 'legacy'), errorResult) as never;
+      .then(
+        (result) => sentResult(result, tool, 'legacy'),
+        (error: ToolError) => errorResult(error, Boolean(tool.outputSchema)),
+      ) as never;
   };
 }
 

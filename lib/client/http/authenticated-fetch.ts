@@ -14,8 +14,10 @@ import {
 import type { Call } from '../../call/call.js';
 import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/failure.js';
+import { withServerIntegers } from '../../protocol/long-integers.js';
 import { type Hide, repairServerMessage } from '../../protocol/repair-server-message.js';
 import { assertMethods, messageOf } from '../../support/errors.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
 import { ENVELOPE_BYTES } from '../connection/message-limits.js';
@@ -108,7 +110,9 @@ export class AuthenticatedFetch {
         const response = await (cookies?.fetch(sender, url, request) ?? sender(url, request));
         return capResponse(response, limit, id, hide, this.downloads);
       };
-      const request = headers ? { ...init, headers: withHeaders(init?.headers, headers) } : (init ?? {});
+      const request = { ...init };
+      if (headers) request.headers = withHeaders(request.headers, headers);
+      if (typeof request.body === 'string') request.body = unmarkIntegers(request.body);
       const capped = await (request.method === 'POST'
         ? sendPastDraining(send, request, pending?.call)
         : send(request));
@@ -122,7 +126,9 @@ export class AuthenticatedFetch {
       const text = capped.text.bind(capped);
       // The SDK reads a body through `text` or `json`, so tidy it there. `capResponse` tidies a stream's events.
       if (!capped.ok) return Object.assign(capped, { text: () => text().then(withPlainEscapes).then(hide) });
-      return Object.assign(capped, { json: async () => repairServerMessage(JSON.parse(await text()), hide) });
+      const read = (json: string): unknown =>
+        repairServerMessage(withServerIntegers(JSON.parse(json), json), hide);
+      return Object.assign(capped, { json: () => text().then(read) });
     };
   }
 

@@ -11,6 +11,7 @@ import {
 } from '../../protocol/repair-server-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { isObject } from '../../support/json.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { quote } from '../../support/text.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
@@ -93,7 +94,7 @@ export class ChildTransport implements Transport {
       stdin.cork();
       process.nextTick(() => stdin.uncork());
     }
-    const line = `${JSON.stringify(message)}\n`;
+    const line = `${unmarkIntegers(JSON.stringify(message))}\n`;
     // The callback comes once the pipe has taken the line, or has been destroyed.
     stdin.write(line, this.flowControl?.outgoing(message, options).reservation?.release);
   }

@@ -9,10 +9,18 @@ import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { blockThroughGateway, metaThroughGateway } from '../../protocol/gateway-formats.js';
+import { setCheckedData } from '../../protocol/long-integers.js';
 import type { Schema } from '../../schema/schema.types.js';
 import { messageOf } from '../../support/errors.js';
 import { mapInTurns } from '../../support/event-loop.js';
-import { isObject, parseJson, toJsonText, withoutNulls, withoutUndefined } from '../../support/json.js';
+import {
+  isObject,
+  type JsonObject,
+  parseJson,
+  toJsonText,
+  withoutNulls,
+  withoutUndefined,
+} from '../../support/json.js';
 import { cut, quote } from '../../support/text.js';
 import { textBlock, textOfBlocks, withBareBase64 } from '../../tool/content-blocks.js';
 import { parseOutput } from '../../tool/result.js';
@@ -44,24 +52,30 @@ export async function remoteResult(
     call.throwIfAborted();
     return servedAs ? blockThroughGateway(servedAs, readBlock(given)) : readBlock(given);
   });
+  const _meta = metaOf(answer, servedAs);
   if (answer.isError === true || answer.isError === 'true') {
     throw new ToolError(textOfBlocks(content) || `${call.operation.displayName} failed.`, {
       code: 'MCP_TOOL_ERROR',
       content,
+      structuredContent: answer.structuredContent,
+      _meta,
     });
   }
 
   const result: ToolResult = { content };
   const given = answer.structuredContent ?? (output && (parseJson(textOfBlocks(content)) ?? null));
-  const data = output ? await parseOutput(given, output, call) : given;
-  if (data !== undefined) result.structuredContent = data;
-  if (isObject(answer._meta)) {
-    // Drop the remote's server info: the clients of a gateway would take it for the gateway's own.
-    const kept = Object.keys(answer._meta).filter((key) => key !== SERVER_INFO_META_KEY);
-    const meta = servedAs ? metaThroughGateway(servedAs, answer._meta) : answer._meta;
-    if (kept.length > 0) result._meta = Object.fromEntries(kept.map((key) => [key, meta[key]]));
-  }
+  if (output) setCheckedData(result, await parseOutput(given, output, call));
+  else if (given !== undefined) result.structuredContent = given;
+  if (_meta) result._meta = _meta;
   return result;
+}
+
+/** Drops the remote's server info: the clients of a gateway would take it for the gateway's own. */
+function metaOf({ _meta }: JsonObject, servedAs?: string): JsonObject | undefined {
+  if (!isObject(_meta)) return undefined;
+  const kept = Object.keys(_meta).filter((key) => key !== SERVER_INFO_META_KEY);
+  const meta = servedAs ? metaThroughGateway(servedAs, _meta) : _meta;
+  return kept.length > 0 ? Object.fromEntries(kept.map((key) => [key, meta[key]])) : undefined;
 }
 
 /** Passes on a server's progress report, less its protocol fields. */

@@ -3,6 +3,8 @@ import type { Call } from '../../call/call.js';
 import { readInput } from '../../call/operation.js';
 import type { Policy } from '../../call/policy.js';
 import { metaThroughGateway } from '../../protocol/gateway-formats.js';
+import { withMarkedArguments } from '../../protocol/long-integers.js';
+import { keepingDigits } from '../../schema/exact-numbers.js';
 import { remoteSchemaOf } from '../../schema/remote/remote.schema.js';
 import type { Direction, JsonSchema, Schema } from '../../schema/schema.types.js';
 import { WeakCache } from '../../support/collections.js';
@@ -34,6 +36,8 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly locked?: LockedTools;
   /** Tools are bound to it as they are made, or the registry would bind thousands in one turn of the event loop. */
   readonly policy?: Policy;
+  /** The transport is one of ours, which can write a long integer as a JSON number. */
+  readonly sendsLongIntegers?: boolean;
   /** Resolves to the server's answer, unchecked. */
   send(request: RemoteRequest, call: Call): Promise<unknown>;
 }
@@ -103,8 +107,9 @@ export class ToolFactory {
     const { fixed = {}, description = listed.description } = rules;
     const fixedNames = Object.keys(fixed);
     const offered = this.schemaOf(withoutArguments(listed.inputSchema, fixedNames), 'input', listed);
-    const input = ignoringArguments(offered, fixedNames);
-    const output = listed.outputSchema && this.schemaOf(listed.outputSchema, 'output', listed);
+    const taken = ignoringArguments(offered, fixedNames);
+    const input = this.source.sendsLongIntegers ? keepingDigits(taken) : taken;
+    const output = listed.outputSchema && keepingDigits(this.schemaOf(listed.outputSchema, 'output', listed));
     const servedAs = this.source.expose === 'all' ? this.source.name : undefined;
     const _meta = servedAs && listed._meta ? metaThroughGateway(servedAs, listed._meta) : listed._meta;
     const fields = { ...listed, name: this.names.registryName(listed.name), description, _meta };
@@ -117,7 +122,7 @@ export class ToolFactory {
         let args = (await readInput(call, given)) as JsonObject;
         if (fixedNames.length > 0) args = await withFixedValues(args, fixed, call);
         call.throwIfAborted();
-        const params = { name: listed.name, arguments: args };
+        const params = { name: listed.name, arguments: withMarkedArguments(args) };
         return this.source.send({ method: 'tools/call', params, tool: listed, needsTask }, call);
       },
       finish: (answer, call) => remoteResult(answer, call, output, call.options.mcpRequest && servedAs),

@@ -82,6 +82,10 @@ export class AppServer {
       response.on('finish', () => {
         isFinished = !socket.destroyed;
         if (!isFinished) return;
+        if (endsShort(given.method, response, chunks.bytes))
+          reject(
+            new Error(`The route's response ended after ${chunks.bytes} bytes, short of its Content-Length.`),
+          );
         resolve({
           status: response.statusCode,
           headers: response.getHeaders(),
@@ -154,6 +158,12 @@ function restoreQuery(request: { query: unknown }, { query }: RouteCall): void {
   const read = (): JsonObject =>
     query.restore(Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject);
   if (read() !== request.query) Object.defineProperty(request, 'query', { get: read, configurable: true });
+}
+
+/** A REST client would take such a response for a broken one. */
+function endsShort(method: string, response: ServerResponse, bytes: number): boolean {
+  const hasBody = method !== 'HEAD' && response.statusCode !== 204 && response.statusCode !== 304;
+  return hasBody && bytes < Number(response.getHeader('content-length'));
 }
 
 /** Connects a response to its socket, as Node's server does. */

@@ -25,8 +25,8 @@ const NO_SEGMENTS = ['', '.', '..'];
 const MESSAGE_HEADERS =
   /^(:|mcp-|content-|if-|(accept|accept-encoding|connection|digest|expect|keep-alive|last-event-id|range|te|trailer|transfer-encoding|upgrade|x-http-method|x-http-method-override|x-method-override)$)/i;
 
-/** A route's response, and how far its request got. */
-export type RouteResponse = InnerResponse & Pick<RouteCall, 'outcome'>;
+/** A route's response, and how far its request got. `notice` says how the request differed from the arguments. */
+export type RouteResponse = InnerResponse & Pick<RouteCall, 'outcome'> & { readonly notice?: string };
 
 /** Sends a tool's calls to its route. */
 export class RouteCaller {

@@ -31,6 +31,7 @@ const MAX_PAGE_LENGTH = 4000;
 export interface RouteOutcome {
   readonly data: unknown;
   readonly result: ToolResult;
+  readonly notice?: string;
 }
 
 /** Reads a response by its status and its content type. Throws for a refusal or an error. */
@@ -105,7 +106,7 @@ function decoderFor(charset = 'utf-8'): TextDecoder | undefined {
   return charset === 'utf-8' ? UTF_8 : attempt(() => new TextDecoder(charset));
 }
 
-/** Keeps the route's own text, in which a large integer still has all of its digits. */
+/** The text is the route's own, so a long integer is still a number there. */
 function resultOf(data: unknown, text: string): ToolResult {
   if (typeof data === 'string') return { content: [textBlock(data)] };
   return { content: [textBlock(text)], structuredContent: data };

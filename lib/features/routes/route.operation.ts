@@ -6,23 +6,22 @@ import { pathsOf, type Route, swaggerMetadata } from '../../nest/controller-rout
 import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method-target.js';
 import { coerce, coerceFully } from '../../schema/coerce.js';
 import { onlyListedFields } from '../../schema/json/listed-fields.js';
-import { objectOf } from '../../schema/json/refs.js';
 import { branchesOf } from '../../schema/json/walk.js';
-import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
-import { convert, inputSchemaOf } from '../../schema/schema.js';
+import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';
-import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
 import { withErrorPrefix } from '../../support/errors.js';
-import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
+import { holdsScalar, isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
+import { textBlock } from '../../tool/content-blocks.js';
 import { dataResult, parseOutput } from '../../tool/result.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { AppServer } from './app-server.js';
+import { BodyNulls } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
 import { queryReadings } from './query-string.js';
 import { PathTemplate, RouteAddress } from './route-address.js';
 import { RouteCaller, type RouteResponse } from './route-caller.js';
-import { parametersOf, type RouteParameter } from './route-parameters.js';
+import { parametersOf } from './route-parameters.js';
 import { outcomeOf, type RouteOutcome, withSchemaIssues } from './route-result.js';
 
 const READS: ToolAnnotations = { readOnlyHint: true };
@@ -57,7 +56,7 @@ export function routeOperation(
   }
   const method = verb === 'ALL' ? (layout.hasBody ? 'POST' : 'GET') : verb;
   const input = given ?? listedInput(layout);
-  const removeNulls = given ? undefined : bodyNullRemover(parameters);
+  const nulls = given || !layout.hasBody ? undefined : new BodyNulls(parameters);
 
   let listed: Schema | undefined;
   let caller: RouteCaller | undefined;
@@ -72,9 +71,11 @@ export function routeOperation(
       queryReadings(layout, parameters),
     );
     const parts = layout.split(values as JsonObject);
-    const body = removeNulls ? await removeNulls(parts.body) : parts.body;
+    const { body, notice } =
+      nulls && holdsScalar(parts.body, isNull) ? await nulls.remove(parts.body) : { body: parts.body };
     const sent = { path: parts.path, query: parts.query, body };
-    return isCheck ? caller.check(sent, call) : caller.send(sent, call);
+    const response = await (isCheck ? caller.check(sent, call) : caller.send(sent, call));
+    return notice ? { ...response, notice } : response;
   };
   // The route transforms a DTO itself, and must not get one that has been transformed already.
   const valuesOf = (args: unknown, parsed: unknown): unknown => input.plain?.(args, parsed) ?? parsed;
@@ -106,7 +107,10 @@ export function routeOperation(
       throw error;
     }
     const response = await send(valuesOf(args, parsed), call, false);
-    const outcome = outcomeOf(response, call);
+    const { notice } = response;
+    const outcome = notice
+      ? outcomeOf(response, call).then((read) => ({ ...read, notice }))
+      : outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {
       throw await withSchemaIssues(error, (listed ??= inputSchemaOf(layout.json)), args, call);
@@ -133,8 +137,9 @@ export function routeOperation(
     interceptors: 'inside' as const,
   };
   return localTool(options, parts, async (value, call, output) => {
-    const { data, result } = value as RouteOutcome;
-    return output ? dataResult(await parseOutput(data, output, call)) : result;
+    const { data, result: plain, notice } = value as RouteOutcome;
+    const result = output ? dataResult(await parseOutput(data, output, call)) : plain;
+    return notice ? { ...result, content: [...result.content, textBlock(notice)] } : result;
   });
 }
 
@@ -167,52 +172,12 @@ function givenInput(source: unknown): Schema & { names: string[] } {
   };
 }
 
+function isNull(value: unknown): boolean {
+  return value === null;
+}
+
 function descriptionOf({ handler }: Route): string | undefined {
   const { summary, description } =
     swaggerMetadata<{ summary?: string; description?: string }>('apiOperation', handler) ?? {};
   return [...new Set([summary, description])].filter(Boolean).join('\n\n') || undefined;
-}
-
-/**
- * Removes from a body the nulls of optional fields that the route's own Zod or Standard Schema would refuse. It is
- * `undefined` for a route without one: what a class-validator DTO takes depends on the options of the route's pipe.
- */
-function bodyNullRemover(
-  parameters: readonly RouteParameter[],
-): ((body: unknown) => Promise<unknown>) | undefined {
-  const declared = parameters.flatMap(({ place, name, schema, type }) => {
-    const source = schema ?? zodSchemaIn(type);
-    return place === 'body' && source ? [{ name, source }] : [];
-  });
-  if (declared.length === 0) return undefined;
-  let schemas: Schema[] | undefined;
-
-  return async (whole) => {
-    let body = whole;
-    try {
-      schemas ??= declared.map(({ name, source }) => asBody(name, convert(source, 'input')));
-      for (const schema of schemas) {
-        // The route validates anyway, so its schema runs here only if there is such a null.
-        if (withoutUnlistedNulls(body, schema.json) === body) continue;
-        ({ given: body } = await parseWithoutNulls(body, await schema.parse(body), schema));
-      }
-    } catch {
-      // If the schema cannot be listed, or a check throws, the route gets the body as it is and reports that itself.
-    }
-    return body;
-  };
-}
-
-/** The schema of the whole body, for a parameter that takes one field of it, as `@Body('name')` does. */
-function asBody(name: string | undefined, schema: Schema): Schema {
-  if (name === undefined) return schema;
-  return {
-    json: objectOf([{ name, json: schema.json, optional: schema.optional }]),
-    parse: async (body) => {
-      const { issues } = await schema.parse(isObject(body) ? body[name] : undefined);
-      return issues
-        ? { issues: issues.map(({ message, path = [] }) => ({ message, path: [name, ...path] })) }
-        : { value: body };
-    },
-  };
 }

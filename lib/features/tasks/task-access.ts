@@ -28,7 +28,7 @@ export class TaskAccess {
     private readonly store: TaskStore,
     private readonly runtime: Runtime,
     private readonly waitMs: number,
-    private readonly bindingOf: (tool: string) => ToolBinding | undefined,
+    readonly bindingOf: (tool: string) => ToolBinding | undefined,
   ) {}
 
   /** `undefined` unless the task exists and is the caller's own. */

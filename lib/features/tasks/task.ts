@@ -1,8 +1,7 @@
-import type { ContentBlock } from '@modelcontextprotocol/server';
 import type { Question } from '../../call/call-context.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import type { Arrival } from '../../call/runtime.js';
-import { ToolError, type ToolErrorCode } from '../../call/tool.error.js';
+import { detailsOf, type ErrorDetails, ToolError, type ToolErrorCode } from '../../call/tool.error.js';
 import { toolDisplayName } from '../../tool/tool-callback.js';
 import type { KeptCaller } from './kept-caller.js';
 
@@ -38,10 +37,10 @@ export type StoredOutcome = { readonly at: number } & (
   | { readonly status: EndStatus; readonly error: StoredError }
 );
 
-interface StoredError {
+interface StoredError extends ErrorDetails {
   readonly code: ToolErrorCode;
   readonly message: string;
-  readonly content?: ContentBlock[];
+
   readonly signInUrl?: string;
 }
 
@@ -69,8 +68,8 @@ export function timeLeftOf({ createdAt, ttlMs }: Task): number {
 export function storedOutcome(ending: Ending): StoredOutcome {
   const at = Date.now();
   if (!ending.error) return { at, status: 'completed', result: ending.result };
-  const { code, message, content, signInUrl } = ending.error;
-  return { at, status: ending.status, error: { code, message, content, signInUrl } };
+  const { code, message, signInUrl } = ending.error;
+  return { at, status: ending.status, error: { code, message, signInUrl, ...detailsOf(ending.error) } };
 }
 
 export function errorOf({ message, ...options }: StoredError): ToolError {

@@ -25,7 +25,10 @@ export class TaskRequests {
   get(id: string, caller: Caller): Promise<Details | undefined> {
     return this.withTask(id, caller, async (task) => {
       const state = await this.access.stateOf(task);
-      return state && detailsOf(task, state);
+      return (
+        state &&
+        taskDetails(task, state, Boolean(this.access.bindingOf(task.tool)?.operation.definition.outputSchema))
+      );
     });
   }
 
@@ -66,7 +69,7 @@ export class TaskRequests {
   }
 }
 
-function detailsOf(task: Task, state: TaskState): Details {
+function taskDetails(task: Task, state: TaskState, hasOutputSchema: boolean): Details {
   const { outcome, questions } = state;
   const summary = summaryOf(task, state);
   if (summary.status === 'input_required') {
@@ -79,6 +82,6 @@ function detailsOf(task: Task, state: TaskState): Details {
   if (outcome?.status === 'failed')
     return { ...summary, status: 'failed', error: { code: INTERNAL_ERROR, message: outcome.error.message } };
   if (outcome?.status !== 'completed') return { ...summary, status: outcome?.status ?? 'working' };
-  const result = outcome.error ? errorResult(errorOf(outcome.error)) : outcome.result;
+  const result = outcome.error ? errorResult(errorOf(outcome.error), hasOutputSchema) : outcome.result;
   return { ...summary, status: 'completed', result: { ...result } };
 }

@@ -4,6 +4,7 @@ import { isObject, toJson, toJsonText, withoutUndefined } from '../../support/js
 import { isTyped, untypedPaths } from '../json/keywords.js';
 import { moveRefs } from '../json/refs.js';
 import { resolve } from '../json/walk.js';
+import { keepNullOf } from '../refused-nulls.js';
 import type { JsonSchema } from '../schema.types.js';
 import { isZod4, zodSchema, zodSchemaIn } from '../zod/zod.schema.js';
 import {
@@ -161,7 +162,13 @@ class DtoDocument implements SwaggerScope {
   private describeProperty(field: DtoProperty): JsonSchema {
     return this.view === 'rules' || (this.isOutput && field.rules.length > 0)
       ? enforcedProperty(field, this.view, (type) => this.describeKnownClass(type))
-      : describedProperty(field, this.view, this);
+      : this.listProperty(field);
+  }
+
+  private listProperty(field: DtoProperty): JsonSchema {
+    const schema = describedProperty(field, this.view, this);
+    // The compiler records a union such as `string | null` as `Object`.
+    return (field.designType ?? Object) === Object ? keepNullOf(schema) : schema;
   }
 
   /** With `mayShare`, a large class is written out once, and referred to from then on. */

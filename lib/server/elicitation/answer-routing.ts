@@ -4,7 +4,7 @@ import { HttpException } from '@nestjs/common';
 import { noteAnswerer } from '../../call/call-options.js';
 import type { Caller, ToolProgress } from '../../call/call.types.js';
 import { clientErrorStatus } from '../../call/failure.js';
-import { ShutDown, StartsAgain, ToolError } from '../../call/tool.error.js';
+import { detailsOf, type ErrorDetails, ShutDown, StartsAgain, ToolError } from '../../call/tool.error.js';
 import { RecentMap } from '../../support/collections.js';
 import { isObject } from '../../support/json.js';
 import { ignore, watchSignal } from '../../support/waiting.js';
@@ -56,7 +56,7 @@ type ToReceiver =
   | { is: 'progress'; progress: ToolProgress }
   | { is: 'tell'; method: NotifyMethod; args: unknown[] }
   | { is: 'result'; result: unknown }
-  | { is: 'error'; error: Pick<ToolError, 'message' | 'code' | 'content'>; status?: number };
+  | { is: 'error'; error: Pick<ToolError, 'message' | 'code'> & ErrorDetails; status?: number };
 
 /** How long a receiver waits for the owner's `found` before it restarts the call itself. */
 const CLAIM_MS = 2000;
@@ -239,8 +239,12 @@ export class SuspendedCalls {
       notify: async (method, args) => this.sendToReceiver(claim, { is: 'tell', method, args }),
       resolve: (result) => end({ is: 'result', result }),
       reject: (error) => {
-        const { message, code, content, cause } = error as ToolError;
-        end({ is: 'error', error: { message, code, content }, status: clientErrorStatus(cause) });
+        const { message, code, cause } = error as ToolError;
+        end({
+          is: 'error',
+          error: { message, code, ...detailsOf(error as ToolError) },
+          status: clientErrorStatus(cause),
+        });
       },
     };
   }

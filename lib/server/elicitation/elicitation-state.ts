@@ -86,8 +86,12 @@ export class ElicitationStateCodec {
 
 /** Identifies a call by operation and arguments. Keys are sorted, since a client may repeat them in another order. */
 export function callDigest({ displayName }: OperationInfo, args: unknown): string {
-  const sorted = (_key: string, value: unknown): unknown =>
-    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  const sorted = (_key: string, value: unknown): unknown => {
+    if (typeof value === 'bigint') return String(value);
+    return isObject(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
+  };
   return digest(JSON.stringify([displayName, args ?? {}], sorted));
 }
 

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { fastifyOf } from '../../nest/own-route.js';
-import { parseJson } from '../../support/json.js';
+import { parseRounding } from '../../support/json.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
@@ -19,6 +19,9 @@ import { ensureClose, isClosed } from './response-close.js';
 
 /** Where our Express parser leaves its refusal on the request. */
 const REFUSAL = Symbol('refusal');
+
+/** Where Node's request has the chunks that Fastify's parser has read. */
+const CHUNKS = Symbol('chunks');
 
 /** `limit` is the most bytes of one body, and `pool` the memory that all bodies share. */
 interface BodyLimits {
@@ -38,7 +41,10 @@ type ExpressRequest = IncomingMessage & {
   [REFUSAL]?: Refusal;
 };
 
-type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & { raw: IncomingMessage; body?: unknown };
+type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & {
+  raw: IncomingMessage & { [CHUNKS]?: (Buffer | string)[] };
+  body?: unknown;
+};
 type FastifyError = Error & { code?: string; statusCode?: number };
 type FastifyHook = (request: FastifyRequest, reply: FastifyReply, done: (error?: Error) => void) => void;
 
@@ -75,6 +81,15 @@ export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined 
   return PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? TOO_MANY_BYTES : undefined;
 }
 
+/** The text that a request's body was parsed from. It is `undefined` if the app's own parser has read it and kept none. */
+export function bodyTextOf(request: object): string | undefined {
+  const chunks = (request as Partial<FastifyRequest>).raw?.[CHUNKS];
+  const bytes = chunks
+    ? Buffer.concat(chunks.map((chunk) => Buffer.from(chunk)))
+    : (request as ExpressRequest).rawBody;
+  return bytes?.toString();
+}
+
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
   route.bodyLimit = limit;
   // Do everything in `onRequest`, since each further kind of Fastify hook makes every call slower.
@@ -83,6 +98,7 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
     if (request.method === 'DELETE') delete request.headers['content-type'];
     const pending = request.method === 'POST' ? PendingBody.start(pool, request, reply.raw) : undefined;
     if (pending) followFastifyParser(request, pending);
+    keepChunks(request.raw, limit);
     done();
   };
   route.onRequest = [route.onRequest ?? [], onRequest].flat();
@@ -98,6 +114,17 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
   };
 }
 
+/** Fastify's parser keeps no text, and `bodyTextOf` needs it. */
+function keepChunks(raw: FastifyRequest['raw'], limit: number): void {
+  const chunks: (Buffer | string)[] = (raw[CHUNKS] = []);
+  let size = 0;
+  // Unlike `on`, this does not start the stream before the parser listens.
+  raw.prependListener(
+    'data',
+    (chunk: Buffer | string) => (size += chunk.length) <= limit && chunks.push(chunk),
+  );
+}
+
 /**
  * Counts a body while Fastify's parser reads it. Our `data` listener is added only along with the parser's. Added
  * earlier, it would start the stream, and the parser would miss the first chunks.
@@ -105,11 +132,15 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
 function followFastifyParser(request: FastifyRequest, pending: PendingBody): void {
   const { raw } = request;
   // An `error` event makes the parser stop. Destroying the stream would also close the socket that the refusal needs.
-  const count = (chunk: Buffer): unknown =>
-    pending.hasRoomForChunk(chunk) || raw.off('data', count).emit('error', new NoRoom());
+  const count = (chunk: Buffer): void => {
+    if (pending.hasRoomForChunk(chunk)) return;
+    raw.removeAllListeners('data').emit('error', new NoRoom());
+    raw[CHUNKS] = undefined;
+  };
   // `RequestGate` sends the refusal, after the guards. Drop the body now, or a slow guard would keep it in memory.
   const weigh = (): void => {
-    if (request.body !== undefined && !pending.hasRoomForParsed(request.body)) request.body = undefined;
+    if (request.body !== undefined && !pending.hasRoomForParsed(request.body))
+      request.body = raw[CHUNKS] = undefined;
   };
   raw.on('newListener', function join(event) {
     if (event !== 'data') return;
@@ -158,7 +189,7 @@ function readExpressBody(
   };
   const onEnd = (): void => {
     request.rawBody = Buffer.concat(chunks);
-    const body = parseJson(request.rawBody.toString().replace(/^\uFEFF/, ''));
+    const body = parseRounding(request.rawBody.toString().replace(/^\uFEFF/, ''));
     if (pending?.hasRoomForParsed(body) === false) return finish(TOO_MANY_BYTES);
     request.body = body;
     finish(body === undefined ? NOT_JSON : undefined);

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { SharedLimit } from '../../support/shared-limit.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { isClosed } from './response-close.js';
@@ -94,8 +95,9 @@ export class EventStream {
     this.write(eventOf(json));
   }
 
-  write(chunk: string | Uint8Array): void {
+  write(given: string | Uint8Array): void {
     if (this.over || isClosed(this.response)) return;
+    const chunk = unmarkIntegers(given);
     // A client that has stopped reading must not make the process grow.
     const behind = this.response.writableLength;
     if (behind > this.maxBehind) return this.cutOff();

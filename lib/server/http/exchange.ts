@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { Share } from '../../support/shared-limit.js';
 import { ignore } from '../../support/waiting.js';
 import { type Refusal, refusal, refusalText, requestIdOf } from '../refusal.js';
@@ -80,6 +81,7 @@ export class Exchange {
     const { reply, raw } = this;
     // Something else may have answered already, such as an interceptor's timeout.
     if (raw.headersSent) return;
+    body &&= unmarkIntegers(body);
     const page = status > 400 && pageForBrowser(status, this.request);
     if (page) [body, headers] = [page, { ...headers, ...HTML_TYPE }];
     if (body && body.length > LARGE_BYTES) {

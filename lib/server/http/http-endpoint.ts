@@ -9,6 +9,7 @@ import {
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/caller.js';
 import type { Era } from '../../protocol/era.js';
+import { restoreClientIntegers } from '../../protocol/long-integers.js';
 import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { isObject, type JsonObject } from '../../support/json.js';
@@ -30,7 +31,7 @@ import {
   WRONG_TYPE,
 } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
-import { bodyRefusalOf, PendingBody } from './body-parsing.js';
+import { bodyRefusalOf, bodyTextOf, PendingBody } from './body-parsing.js';
 import { DirectPath } from './direct/direct-path.js';
 import { type Exchange, type PlatformRequest, sendWebResponse } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
@@ -154,6 +155,11 @@ const BAD_HOST = refusal(
   'This Host is not allowed. The server lists those that are in server.allowedHosts.',
 );
 
+const ROUNDED = refusal(
+  400,
+  'The request has a number with more digits than this server can read. Send the digits as text, in quotation marks.',
+);
+
 /** Checks each request's origin, host, method and body, and the shutdown. It drops each `null` that means absent. */
 export class RequestGate {
   private readonly origins: string[];
@@ -204,8 +210,9 @@ export class RequestGate {
     if (isObject(body) && typeof body.id === 'number' && !Number.isSafeInteger(body.id)) return NOT_JSON_RPC;
     const length = exchange.header('content-encoding') ? undefined : exchange.header('content-length');
     const tooCostly = checkShape(body, this.serverHost.app.runtime.limits, Number(length ?? Infinity));
-    if (!tooCostly) repairClientMessage(body);
-    return tooCostly;
+    if (tooCostly) return tooCostly;
+    repairClientMessage(body);
+    return restoreClientIntegers(body, () => bodyTextOf(request)) ? undefined : ROUNDED;
   }
 
   /** Refuses new requests at shutdown. Answers and cancellations get in, since running calls may wait for them. */

@@ -6,10 +6,12 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import type { Limits } from '../../call/runtime.js';
+import { restoreClientIntegers } from '../../protocol/long-integers.js';
 import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { nextTurn } from '../../support/event-loop.js';
-import { parseJson } from '../../support/json.js';
+import { parseRounding } from '../../support/json.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
@@ -111,10 +113,11 @@ export class LineTransport implements Transport {
   private receive(text: string): void {
     const line = text.trim();
     if (!line) return;
-    const body = parseJson(line);
+    const body = parseRounding(line);
     const refusal = body === undefined ? NOT_JSON : checkShape(body, this.limits);
     if (refusal) return this.refuse(refusal, requestIdOf(body));
     repairClientMessage(body);
+    restoreClientIntegers(body, () => line);
     if (Array.isArray(body)) this.receiveBatch(body);
     else this.dispatch(body);
   }
@@ -220,7 +223,7 @@ class LineOutput {
   }
 
   write(text: string): Promise<void> {
-    const line = Buffer.from(`${text}\n`);
+    const line = Buffer.from(`${unmarkIntegers(text)}\n`);
     const size = line.length + WRITE_OVERHEAD;
     this.count(size);
     return this.writeLine(line).finally(() => this.count(-size));
