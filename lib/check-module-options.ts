@@ -52,6 +52,7 @@ const coreSettings = {
       shutdownMs: milliseconds.or(z.literal(0)),
       maxRequestBytes: count,
       maxDepth: count.max(1000),
+      maxCallDepth: count,
       maxResultBytes: count,
       maxStreams: count,
       maxOpenQuestions: count,

@@ -4,7 +4,6 @@ import {
   type InjectionToken,
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
-  type OnModuleDestroy,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
@@ -15,6 +14,7 @@ import { RemoteServers } from './client/mcp.connections.js';
 import { AppPolicy } from './nest/app-policy.js';
 import { classOf } from './nest/discovery/container-hook.js';
 import { ToolExplorer } from './nest/discovery/tool.explorer.js';
+import { EarlyShutdown } from './nest/early-shutdown.module.js';
 import { AppEnhancers } from './nest/pipeline/app-enhancers.js';
 import { countCallsOnce } from './nest/pipeline/pipeline.js';
 import { injectMissingTools, toolInjectionsOf } from './registry/inject-tool.decorator.js';
@@ -26,21 +26,21 @@ import { ServerHost } from './server/server-host.js';
 import type { TokenVerifier } from './server/server.options.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
+import { settlesWithin } from './support/waiting.js';
 import { bindTool } from './tool/tool-callback.js';
 import { listingWarnings } from './tool/tool.options.js';
 
 const NAMES_IN_LOG = 20;
+/** The least time that the shutdown gives to storing outcomes and auditing, since the calls may have used up all of its own. */
+const LAST_WRITES_MS = 2000;
 
 /** Starts and stops the parts of the module with the app. */
 @Injectable()
 export class McpToolsLifecycle
-  implements
-    OnModuleInit,
-    OnApplicationBootstrap,
-    OnModuleDestroy,
-    BeforeApplicationShutdown,
-    OnApplicationShutdown
+  implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
 {
+  private hasDrained = false;
+
   constructor(
     private readonly runtime: Runtime,
     private readonly registry: ToolRegistry,
@@ -51,7 +51,10 @@ export class McpToolsLifecycle
     private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
     private readonly moduleRef: ModuleRef,
-  ) {}
+    earlyShutdown: EarlyShutdown,
+  ) {
+    earlyShutdown.work = () => this.drain();
+  }
 
   onModuleInit(): Promise<void> {
     return this.closingOnFailure(async () => {
@@ -91,12 +94,9 @@ export class McpToolsLifecycle
     });
   }
 
-  /** The first of the shutdown hooks. Work that started after it could find its providers closed. */
-  onModuleDestroy(): void {
-    for (const feature of this.features) feature.stop?.();
-  }
-
   async beforeApplicationShutdown(): Promise<void> {
+    // The app's own hooks may have made further calls.
+    await this.drain();
     await this.serverHost.close();
     for (const feature of this.features) await feature.close?.();
   }
@@ -108,6 +108,17 @@ export class McpToolsLifecycle
 
   private get features(): readonly Feature[] {
     return this.serverHost.app.features;
+  }
+
+  /** Ends the calls, the jobs and the listeners to their events, while the providers that they use are still open. */
+  private async drain(): Promise<void> {
+    const { serverHost, features, runtime } = this;
+    const stopped = Promise.all(features.map(async (feature) => feature.stop?.()));
+    await serverHost.drain();
+    const handled = stopped.then(() => runtime.events.whenHandled());
+    const waitMs = Math.max(serverHost.msLeft, this.hasDrained ? 0 : LAST_WRITES_MS);
+    this.hasDrained = true;
+    await settlesWithin(waitMs, handled);
   }
 
   /** Nest runs no shutdown hook after a failed boot. */

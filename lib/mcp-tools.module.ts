@@ -12,6 +12,7 @@ import {
 import { coreProviders, EXPORTS } from './mcp-tools.providers.js';
 import { installContainerHook, ScannedClasses } from './nest/discovery/container-hook.js';
 import { callerFile, LazyPromise, scan } from './nest/discovery/deferred-scan.js';
+import { EarlyShutdownModule } from './nest/early-shutdown.module.js';
 import { McpToolsInterceptor } from './nest/first-interceptor.js';
 import { endpointController } from './server/http/http-endpoints.js';
 
@@ -98,7 +99,7 @@ async function assemble(shape: McpToolsShape, settings: Provider[], caller?: str
   return {
     module: McpToolsModule,
     global: true,
-    imports: [DiscoveryModule, ...imports],
+    imports: [DiscoveryModule, EarlyShutdownModule, ...imports],
     controllers: endpoints.map(endpointController),
     providers: [
       ...settings,

@@ -8,6 +8,7 @@ import {
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { cutToSize, explainFailure, markFailedTool, reportLateFailure } from './failure.js';
+import { followingDepth } from './nesting.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
 import {
@@ -229,7 +230,11 @@ function run(
   fail: (error: ToolError) => void,
 ): void {
   if (!call.begin()) return;
-  invoke(call, call.args).then(
+  const { depth, args, options, runtime } = call;
+  const outcome = options.origin
+    ? invoke(call, args)
+    : followingDepth(depth, runtime.calls.size, () => invoke(call, args));
+  outcome.then(
     (result) => call.end() && succeed(result),
     (error: unknown) =>
       call.end() ? fail(cutToSize(explainFailure(error, call), call)) : reportLateFailure(error, call),

@@ -6,6 +6,7 @@ import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import type { Call } from './call.js';
 import type { CallOptions, Elicited, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { FOR_CALLER } from './caller.js';
+import { CALL_DEPTH } from './nesting.js';
 import { ToolError } from './tool.error.js';
 
 const CONTEXT = Symbol.for('nestjs-mcp-tools.call-context');
@@ -27,6 +28,7 @@ class CallContext implements ToolContext {
   readonly #args: unknown;
   readonly #isCheck: boolean;
   readonly [FOR_CALLER] = true;
+  readonly [CALL_DEPTH]: number;
   readonly request: ToolContext['request'];
   readonly auth: ToolContext['auth'];
   readonly skipGuards?: boolean;
@@ -35,6 +37,7 @@ class CallContext implements ToolContext {
   constructor(call: Call, args: unknown, isCheck = call.options.isCheck === true) {
     this.#call = call;
     this.#isCheck = isCheck;
+    this[CALL_DEPTH] = call.depth;
     this.#args = args;
     ({ request: this.request, auth: this.auth, skipGuards: this.skipGuards } = call.caller);
     this.onElicit = call.options.onElicit && ((question) => ask(call, question));

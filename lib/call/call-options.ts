@@ -3,7 +3,8 @@ import type { ServerContext } from '@modelcontextprotocol/server';
 import type { JsonObject } from '../support/json.js';
 import type { Caller, CallOptions } from './call.types.js';
 import { callerIn, originalOf, withValues } from './caller.js';
-import type { Arrival, Deadlines } from './runtime.js';
+import type { Arrival } from './call-events.js';
+import type { Deadlines } from './runtime.js';
 import type { ToolError } from './tool.error.js';
 
 /** A running call, as its origin can end it. */
@@ -62,7 +63,7 @@ export function optionsForCall(name: string, options: InternalCallOptions): Inte
 }
 
 /** An origin makes one call for its request, unless the request is a JSON-RPC batch. */
-function isOnlyCallOfRequest({ origin, request }: InternalCallOptions): boolean {
+export function isOnlyCallOfRequest({ origin, request }: InternalCallOptions): boolean {
   return origin !== undefined && !Array.isArray(request.body);
 }
 

@@ -1,12 +1,22 @@
 import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
-import { MAX_DELAY_MS, watchSignal } from '../support/waiting.js';
-import type { InternalCallOptions } from './call-options.js';
+import { type Holder, Share } from '../support/shared-limit.js';
+import { watchSignal } from '../support/waiting.js';
+import { CallClock } from './call-clock.js';
+import { type InternalCallOptions, isOnlyCallOfRequest } from './call-options.js';
 import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
 import { syntheticRequest } from './caller.js';
 import type { Identity } from './identity.js';
-import type { Deadlines, Runtime } from './runtime.js';
+import {
+  CALL_DEPTH,
+  callOfRequest,
+  type MayBeInCall,
+  OUTER_CALL,
+  type OuterCall,
+  outerDepthOf,
+} from './nesting.js';
+import type { Runtime } from './runtime.js';
 import { ToolError } from './tool.error.js';
 
 /** The part of an `Operation` that describes it. It is all that a `Call` needs. */
@@ -39,8 +49,11 @@ export interface OperationInfo {
 }
 
 /** The state of one running call: its caller, its clock, and every way that it can be cut short. */
-export class Call {
+export class Call implements OuterCall, Holder {
   readonly clock: CallClock;
+  readonly depth: number;
+  /** Its share of `limits.maxCalls`. The app's own calls take none, unless they are nested. */
+  readonly place?: Share;
   /** The arguments. From `coerceArguments` on, text such as `"true"` has been read as the value that the schema wants. */
   args: unknown;
   /** The caller's identity at the moment when the guards let it through. It is missing until then. */
@@ -69,6 +82,8 @@ export class Call {
   private controller?: AbortController;
   private abortListeners?: ((error: ToolError) => void)[];
   private unwatch?: () => void;
+  private unwatchOuter?: () => void;
+  private resultMemory?: Share;
 
   constructor(
     readonly operation: OperationInfo,
@@ -80,6 +95,10 @@ export class Call {
     readonly checkAgain?: () => Promise<ToolError | undefined>,
   ) {
     const { origin, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
+    this.depth = origin || options.isCheck ? 1 : outerDepthOf(options) + 1;
+    const isClients = options.mcpRequest !== undefined || options.isForClient;
+    // The first nested call goes free, so that a busy server can finish the calls that it has begun.
+    if ((isClients || this.depth > 2) && !options.isCheck) this.place = new Share(runtime.places, this);
     this.args = sentArgs;
     this.knownCaller = { request, auth, skipGuards };
     this.isCounted = options.isCounted === true;
@@ -115,19 +134,63 @@ export class Call {
     return this.admittedAs ?? this.runtime.identities.of(this.caller);
   }
 
-  /** What is left of the timeout, counted from the start. It is too low once progress has restarted the timeout. */
-  get timeLeftMs(): number {
-    return this.timeoutMs - (performance.now() - this.clock.startedAt);
+  get isRunning(): boolean {
+    return !this.ended;
   }
 
-  /** Starts the clock and listens for a cancellation. Returns false if the caller has cancelled already. */
+  /** What is left of the timeout, which progress or an answer may have restarted. */
+  get timeLeftMs(): number {
+    return this.timeoutMs - (performance.now() - this.clock.restartedAt);
+  }
+
+  /** Limits are shared out by these names, so that neither one caller nor one stalled tool can use them up. */
+  holderNames(): string[] {
+    const [tool, { name }] = [`operation ${this.operation.displayName}`, this.identity];
+    return name ? [`caller ${name}`, tool] : [tool];
+  }
+
+  /** Starts the clock and listens for a cancellation. Returns false if the call is refused, or cancelled already. */
   begin(): boolean {
-    const { signal, origin } = this.options;
-    this.slot = this.runtime.calls.add(this);
+    const { options, operation, runtime } = this;
+    const { signal, origin } = options;
+    this.slot = runtime.calls.add(this);
     this.clock.start();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
     origin?.attach(this);
+    if (origin) this.markRequest(this);
+    // A context brings its call's signal, unless the app's code has chosen another.
+    else if (!(CALL_DEPTH in options) && !options.isCheck) this.followOuter(callOfRequest(options));
+
+    if (this.depth > runtime.limits.maxCallDepth) {
+      const message = `${operation.displayName} was not run, because it is nested in ${this.depth - 1} other calls (limits.maxCallDepth). A tool may be calling itself.`;
+      this.abort(new ToolError(message));
+    } else if (!this.ended && this.place?.tryResize(1) === false) {
+      const message = `${operation.displayName} was not run, because the server is busy with too many calls. It is safe to try again shortly.`;
+      this.abort(new ToolError(message, { code: 'UNAVAILABLE' }));
+    }
     return !this.ended;
+  }
+
+  /**
+   * Runs work that makes objects of a large result, once there is room for up to `mostBytes` of them. `weigh` then says
+   * how much they take, which counts until the call ends. A call does this once.
+   */
+  async inResultMemory<Value>(
+    mostBytes: number,
+    work: () => Value | Promise<Value>,
+    weigh: (value: Value) => number,
+  ): Promise<Value> {
+    if (this.resultMemory) return work();
+    const { resultBytes } = this.runtime;
+    const share = (this.resultMemory = new Share(resultBytes, this));
+    // A nested call does not wait, since its outer call may hold the room.
+    if (this.depth === 1)
+      await share.whenResized(Math.min(mostBytes, resultBytes.limit / 2), () => this.signal);
+    if (this.ended) share.resize(0);
+    this.throwIfAborted();
+    const value = await work();
+    if (!this.ended) share.resize(weigh(value));
+    return value;
   }
 
   /** The call has reached the operation's own guards, which work on another request object, as a route's do. */
@@ -149,6 +212,10 @@ export class Call {
     this.ended = true;
     this.clock.stop();
     this.unwatch?.();
+    this.unwatchOuter?.();
+    this.place?.resize(0);
+    this.resultMemory?.resize(0);
+    if (this.options.origin) this.markRequest(undefined);
     this.options.origin?.onEnded?.();
     this.runtime.calls.delete(this.slot);
     return true;
@@ -206,6 +273,15 @@ export class Call {
     }
   }
 
+  private markRequest(call: Call | undefined): void {
+    const { options } = this;
+    if (options.request && isOnlyCallOfRequest(options)) (options.request as MayBeInCall)[OUTER_CALL] = call;
+  }
+
+  private followOuter(outer: OuterCall | undefined): void {
+    if (outer) this.unwatchOuter = watchSignal(outer.signal, () => this.cancel(outer.signal.reason));
+  }
+
   private restartTimeout(report?: ToolProgress): void {
     if (this.ended) return;
     this.clock.restart();
@@ -222,80 +298,5 @@ function tellProgress(report: ToolProgress, { options, operation, runtime }: Cal
     if (returned) Promise.resolve(returned).catch(warn);
   } catch (error) {
     warn(error);
-  }
-}
-
-/** A call's two deadlines: the timeout, which progress restarts and a question pauses, and the cap on its whole life. */
-class CallClock {
-  readonly timeoutMs: number;
-  readonly startedAt = performance.now();
-  private readonly totalMs: number;
-  private restartedAt = this.startedAt;
-  private pauses = 0;
-  private stopped = false;
-  private idleTimer?: NodeJS.Timeout;
-  /** Made only when the timeout is first restarted or paused. Until then, the timeout would fire first anyway. */
-  private totalTimer?: NodeJS.Timeout;
-
-  constructor(
-    private readonly call: Call,
-    { timeoutMs, maxTotalMs }: Deadlines,
-    chosenMs?: number,
-  ) {
-    this.totalMs = Math.min(Math.max(maxTotalMs, chosenMs ?? 0), MAX_DELAY_MS);
-    this.timeoutMs = Math.min(chosenMs ?? timeoutMs, this.totalMs);
-  }
-
-  start(): void {
-    this.idleTimer = setTimeout(() => this.expire(this.timeoutMs), this.timeoutMs);
-  }
-
-  stop(): void {
-    this.stopped = true;
-    // Node has a list of timers for each duration, and drops it with its last timer unless that one is unreferenced.
-    // Making a new list for every call is costly.
-    clearTimeout(this.idleTimer?.unref());
-    clearTimeout(this.totalTimer);
-  }
-
-  restart(): void {
-    const now = performance.now();
-    this.startTotalTimer();
-    // Timers count whole milliseconds, and a tool may report thousands of times in one, so most refreshes are skipped.
-    if (now - this.restartedAt < 1) return;
-    this.restartedAt = now;
-    this.idleTimer?.refresh();
-  }
-
-  pause(): void {
-    this.startTotalTimer();
-    this.pauses++;
-    clearTimeout(this.idleTimer);
-    this.idleTimer = undefined;
-  }
-
-  resume(): void {
-    this.restartedAt = performance.now();
-    if (--this.pauses === 0 && !this.stopped) this.start();
-  }
-
-  /** Checks the deadlines by hand, for synchronous work that keeps the timers from firing. */
-  check(): void {
-    if (this.stopped) return;
-    const now = performance.now();
-    if (this.pauses === 0 && now - this.restartedAt > this.timeoutMs) this.expire(this.timeoutMs);
-    else if (now - this.startedAt > this.totalMs) this.expire(this.totalMs);
-  }
-
-  private startTotalTimer(): void {
-    if (this.stopped || this.totalTimer) return;
-    const leftMs = this.totalMs - (performance.now() - this.startedAt);
-    this.totalTimer = setTimeout(() => this.expire(this.totalMs), Math.max(leftMs, 0));
-  }
-
-  private expire(afterMs: number): void {
-    const why = this.pauses > 0 ? ', with no answer to its question' : '';
-    const message = `${this.call.operation.displayName} timed out after ${afterMs} ms${why}.`;
-    this.call.abort(new ToolError(message, { code: 'TIMEOUT' }));
   }
 }

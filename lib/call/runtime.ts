@@ -1,20 +1,10 @@
-import {
-  Observable,
-  type Observer,
-  type OperatorFunction,
-  Subject,
-  Subscriber,
-  type Subscription,
-} from 'rxjs';
 import { Slots } from '../support/collections.js';
-import { attempt } from '../support/errors.js';
-import { holdsScalar, isBigInt, toJson } from '../support/json.js';
-import { type Log, logFailure } from '../support/log.js';
+import type { Log } from '../support/log.js';
+import { type Holder, Share, SharedLimit } from '../support/shared-limit.js';
 import { settlesWithin } from '../support/waiting.js';
-import type { Caller } from './call.types.js';
-import { callerIn } from './caller.js';
-import { Identities, type Identity } from './identity.js';
-import { ShutDown, type ToolError, type ToolErrorCode } from './tool.error.js';
+import { CallEvents } from './call-events.js';
+import { Identities } from './identity.js';
+import { ShutDown, ToolError } from './tool.error.js';
 
 /** A running call, as the shutdown sees it. */
 interface Abortable {
@@ -24,7 +14,12 @@ interface Abortable {
 /** What the calls of one app share: its limits, its log, its rules of identity and its events. */
 export class Runtime {
   readonly calls = new Slots<Abortable>();
+  /** `limits.maxCalls` */
+  readonly places: SharedLimit;
+  /** The large results that are in memory as objects. They may take half as much as `limits.maxPendingBytes`. */
+  readonly resultBytes: SharedLimit;
   readonly events: CallEvents;
+  private readonly questions: SharedLimit;
   readonly log: BootLog;
   readonly identities: Identities;
 
@@ -33,9 +28,22 @@ export class Runtime {
     log: Log,
     callers: ConstructorParameters<typeof Identities>[0] = {},
   ) {
+    this.places = new SharedLimit(limits.maxCalls);
+    this.resultBytes = new SharedLimit(limits.maxPendingBytes / 2);
+    this.questions = new SharedLimit(limits.maxOpenQuestions);
     this.log = new BootLog(log);
     this.identities = new Identities(callers, this.log);
     this.events = new CallEvents(log, this.identities);
+  }
+
+  /** Takes a place in `limits.maxOpenQuestions`, or throws. Resize it to 0 when the question is over. */
+  openQuestion({ displayName }: { displayName: string }, asked: Holder): Share {
+    const place = new Share(this.questions, asked);
+    if (place.tryResize(1)) return place;
+    throw new ToolError(
+      `${displayName} has to ask the user, and the server has no room within its limit of ${this.questions.limit} open questions. It is safe to try again later.`,
+      { code: 'UNAVAILABLE' },
+    );
   }
 
   /** Waits for the running calls, and aborts those that outlast `ms`. */
@@ -57,13 +65,15 @@ export interface Limits {
   maxRequestBytes: number;
   /** How deeply JSON may nest. Default: 64. */
   maxDepth: number;
+  /** How many calls may be nested in one another. Default: 32. */
+  maxCallDepth: number;
   /** The size of one result, as JSON. Default: 8 MiB. */
   maxResultBytes: number;
   /** How many notification streams one process holds open. Default: 10,000. */
   maxStreams: number;
-  /** How many calls of MCP clients may wait for an answer from their user. Default: 10,000. */
+  /** How many jobs and calls of MCP clients may wait for an answer from their user. Default: 10,000. */
   maxOpenQuestions: number;
-  /** How many calls of MCP clients may run at once. Default: 4,000. */
+  /** How many calls of MCP clients, with the calls that they make, may run at once. Default: 4,000. */
   maxCalls: number;
   /** How much memory the requests in progress may take in all. Default: 128 MiB. */
   maxPendingBytes: number;
@@ -83,6 +93,7 @@ export const DEFAULT_LIMITS: Limits = {
   shutdownMs: 10_000,
   maxRequestBytes: 4 * 1024 * 1024,
   maxDepth: 64,
+  maxCallDepth: 32,
   maxResultBytes: 8 * 1024 * 1024,
   maxStreams: 10_000,
   maxOpenQuestions: 10_000,
@@ -95,129 +106,6 @@ export const DEFAULT_LIMITS: Limits = {
 };
 
 export type Deadlines = Pick<Limits, 'timeoutMs' | 'maxTotalMs'>;
-
-/** One finished call to a tool, whatever came of it. */
-export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
-  /** The name that the caller asked for. */
-  readonly name: string;
-  /** `'local'`, or the name of the remote server. It is `undefined` when no tool has the name. */
-  readonly source: string | undefined;
-  /** Who called, as in `ToolContext`. */
-  readonly callerId?: string;
-  /** How the call came in. The app's own code and the bridges are `'process'`. */
-  readonly via: 'http' | 'stdio' | 'process';
-  /** The name and version that the MCP client reports, if the protocol carries them. They are not verified. */
-  readonly client?: { readonly name: string; readonly version: string };
-  /** As they were sent, before middleware and validation. */
-  readonly arguments: unknown;
-  readonly outcome: 'ok' | ToolErrorCode;
-  /** What the caller got. Its `cause` is the original of a masked error. */
-  readonly error?: ToolError;
-  /** It includes any time spent waiting for the user's answer. */
-  readonly durationMs: number;
-}
-
-/** How a call came in. */
-export type Arrival = Pick<ToolCallEvent, 'via' | 'client'>;
-
-/** What an event says about a call, besides its outcome. */
-interface CallFacts {
-  readonly name: string;
-  readonly source: string | undefined;
-  readonly args: unknown;
-  readonly caller: Caller;
-  /** Missing if the call ended before it was admitted. */
-  readonly identity?: Identity;
-  /** Default: from within the process. */
-  readonly arrival?: Arrival;
-  /** By `performance.now()`. Default: this moment. */
-  readonly startedAt?: number;
-}
-
-/** The events of one app's calls. */
-class CallEvents {
-  readonly stream: Observable<ToolCallEvent>;
-  private readonly subject = new Subject<ToolCallEvent>();
-
-  constructor(
-    log: Log,
-    private readonly identities: Identities,
-  ) {
-    this.stream = new ForgivingObservable(this.subject, (error) =>
-      logFailure(log, 'A subscriber of registry.calls$ failed', error),
-    );
-  }
-
-  /** Whether anybody listens. If not, there is no need to gather a call's facts. */
-  get observed(): boolean {
-    return this.subject.observed;
-  }
-
-  report({ name, source, args, identity, arrival, startedAt, ...facts }: CallFacts, error?: ToolError): void {
-    if (!this.observed) return;
-    const caller = callerIn(facts.caller);
-    this.subject.next({
-      name,
-      source,
-      callerId: identity ? identity.id : this.idOf(caller),
-      via: arrival?.via ?? 'process',
-      request: caller.request,
-      auth: caller.auth,
-      ...(arrival?.client && { client: arrival.client }),
-      // A client's long integers become text, since an audit log would fail to write a bigint as JSON.
-      arguments:
-        arrival && arrival.via !== 'process' && holdsScalar(args, isBigInt) ? toJson(args) : (args ?? {}),
-      outcome: error?.code ?? 'ok',
-      ...(error && { error }),
-      durationMs: startedAt === undefined ? 0 : performance.now() - startedAt,
-    });
-  }
-
-  complete(): void {
-    this.subject.complete();
-  }
-
-  /** It never throws, so that a call which failed because of a faulty `server.identify` still gets its event. */
-  private idOf(caller: Caller): string | undefined {
-    return attempt(() => this.identities.of(caller).id);
-  }
-}
-
-/**
- * An Observable whose subscribers may throw or reject, also behind `pipe`. RxJS would report that as an uncaught
- * exception, which ends the process. Here it goes to `onFailure`, and the subscriber gets the next value as usual.
- */
-class ForgivingObservable<Value> extends Observable<Value> {
-  constructor(
-    source: Observable<Value>,
-    private readonly onFailure: (error: unknown) => void,
-  ) {
-    super((subscriber) => source.subscribe(subscriber));
-  }
-
-  override pipe(...operators: OperatorFunction<never, unknown>[]): never {
-    const piped = Reflect.apply(super.pipe, this, operators) as Observable<unknown>;
-    return new ForgivingObservable(piped, this.onFailure) as never;
-  }
-
-  override subscribe(
-    first?: Partial<Observer<Value>> | ((value: Value) => void) | null,
-    error?: ((error: unknown) => void) | null,
-    complete?: (() => void) | null,
-  ): Subscription {
-    // An operator's own subscriber need not be wrapped, since it passes errors down the pipe.
-    if (first instanceof Subscriber) return super.subscribe(first);
-    const observer = typeof first === 'object' && first ? first : { next: first, error, complete };
-    const safely = (step: () => unknown): void =>
-      void new Promise((resolve) => resolve(step())).catch(this.onFailure);
-    return super.subscribe({
-      next: (value) => safely(() => observer.next?.(value)),
-      error: (cause: unknown) =>
-        safely(() => (observer.error ? observer.error(cause) : this.onFailure(cause))),
-      complete: () => safely(() => observer.complete?.()),
-    });
-  }
-}
 
 const MAX_WARNINGS = 200;
 

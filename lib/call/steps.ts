@@ -1,18 +1,20 @@
 import { type InputRequiredResult, isInputRequiredResult } from '@modelcontextprotocol/server';
 import { withoutExcluded } from '../schema/dto/excluded-fields.js';
+import { attempt } from '../support/errors.js';
 import { isObject, toJson } from '../support/json.js';
-import { isLargerThan } from '../support/size.js';
+import { isLargerThan, memoryOf, sizeOf } from '../support/size.js';
 import { ignore } from '../support/waiting.js';
 import { approvalQuestion } from './approval-question.js';
 import { confirm, contextOf } from './call-context.js';
 import type { Call, OperationInfo } from './call.js';
-import type { Caller, Confirmation, ToolMiddleware, ToolResult } from './call.types.js';
+import { type Caller, type Confirmation, LOCAL, type ToolMiddleware, type ToolResult } from './call.types.js';
 import { explainFailure, maxResultBytes, reportLateFailure, resultTooLarge } from './failure.js';
 import { type Invoker, nestsTooDeeply, type Operation, readInput, type Step } from './operation.js';
 import { AwaitsInput, detailsOf, type ErrorDetails, ToolError } from './tool.error.js';
 
 // The steps of the call chain, in the order in which `bind` in call-chain.ts runs them.
 
+const LARGE_SIZE = 10_000;
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
 /** Reads text such as `"true"` as the value that the tool will get, so that guards approve that same value. */
@@ -117,11 +119,21 @@ export function mapResult(operation: Operation): Step {
   return async (call, args, next) => {
     const value = await next(call, args);
     call.throwIfAborted();
-    if (!call.options.mcpRequest || !isInputRequired(value)) return operation.finish(value, call);
+    if (!call.options.mcpRequest || !isInputRequired(value)) {
+      // A remote's answer and a task's outcome are finished already, and waiting would only keep them on the heap.
+      if (operation.definition.source !== LOCAL || operation.isSilent || !isLarge(value))
+        return operation.finish(value, call);
+      return call.inResultMemory(Infinity, () => operation.finish(value, call), memoryOf);
+    }
     // Middleware must not take this for a result, so it is kept on the call while an error unwinds the chain.
     call.inputRequired = value;
     throw new AwaitsInput();
   };
+}
+
+/** Whether the copies that a result needs of a value are worth counting. An entity may be circular, and so overflow. */
+function isLarge(value: unknown): boolean {
+  return typeof value === 'object' && (attempt(() => sizeOf(value, LARGE_SIZE)) ?? Infinity) > LARGE_SIZE;
 }
 
 /** Whether a tool has returned the SDK's `inputRequired(…)`. Any further key shows that it is data of the same shape. */

@@ -4,6 +4,7 @@ import type { Policy } from '../call/policy.js';
 import { ToolError, toolNotFound } from '../call/tool.error.js';
 import type { JsonObject } from '../support/json.js';
 import type { Log } from '../support/log.js';
+import type { Holder } from '../support/shared-limit.js';
 import { memoryOf } from '../support/size.js';
 import { quote } from '../support/text.js';
 import {
@@ -29,7 +30,7 @@ import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.
 import { readAllPages, type RemoteList, toolList } from './tools/listed-tools.js';
 import { RemoteCatalog } from './tools/remote-catalog.js';
 import { remoteFailure, unavailable } from './tools/remote-result.js';
-import type { ToolFactory } from './tools/tool-factory.js';
+import type { ToolFactory, ToolList } from './tools/tool-factory.js';
 import type { ConnectionUser } from './users/sign-in.js';
 
 /** What remote servers need from the app. */
@@ -79,6 +80,7 @@ export class RemoteClient {
     private readonly server: ClientHost,
     private readonly entry: McpServerEntry,
     readonly user?: ConnectionUser,
+    onList?: (list: ToolList) => void,
   ) {
     const { app, log, tools } = server;
     const { info, openTelemetry } = app;
@@ -92,6 +94,7 @@ export class RemoteClient {
     this.catalog = new RemoteCatalog(tools, log, {
       pollMs: HEARTBEATS_PER_LIST * heartbeatMs,
       readList: (connection) => this.readList(connection, limits.timeoutMs),
+      onList,
     });
     if (entry.expose === 'all') this.contentChanges = new Subject();
     const { contentChanges } = this;
@@ -135,8 +138,8 @@ export class RemoteClient {
   }
 
   /** The error for something that `calls` has no room for. */
-  overloaded(displayName: string): ToolError {
-    const what = this.calls.hasMaxCount
+  overloaded(displayName: string, holder?: Holder): ToolError {
+    const what = this.calls.hasMaxCount(holder)
       ? 'too many calls (maxConcurrent)'
       : 'too much data (maxPendingBytes)';
     const message = `${displayName} is unavailable: its server has ${what} in flight. It did not run, and is safe to retry.`;
@@ -173,8 +176,10 @@ export class RemoteClient {
 
   /** Resolves to the server's answer, unchecked. */
   async send(request: RemoteRequest, call: Call): Promise<unknown> {
-    const reservation = this.calls.reserve(memoryOf(request.params.arguments ?? request.params));
-    if (!reservation) throw this.overloaded(call.operation.displayName);
+    // A connection of a user's own, and one that only the app uses, need no room to be left for others.
+    const holder = { holderNames: () => (this.user || !call.identity.name ? [] : [call.identity.name]) };
+    const reservation = this.calls.reserve(memoryOf(request.params.arguments ?? request.params), holder);
+    if (!reservation) throw this.overloaded(call.operation.displayName, holder);
     try {
       const meta = this.server.relay?.metaFor(call);
       const headers = this.connector.http && (await this.connector.http.headersForCall(call));
@@ -245,8 +250,7 @@ async function deliver(
         await supervisor.refresh(connection);
         request = { ...asked, tool: catalog.list.listed.get(asked.tool.name)?.listed ?? asked.tool };
         if (request.tool !== asked.tool) continue;
-      } else if (!call.failure && (await endsConnection(error, connection, supervisor)) && mayResend)
-        continue;
+      } else if (!call.failure && (await endsConnection(error, connection, to, call)) && mayResend) continue;
 
       const failure = remoteFailure(error, call);
       if (['CONNECTION_LOST', 'TIMEOUT', 'UNAVAILABLE', 'TOOL_FAILED'].includes(failure.code))
@@ -273,14 +277,21 @@ function checkOffered({ catalog, user }: RemoteClient, name: string, { operation
 async function endsConnection(
   error: unknown,
   connection: RemoteConnection,
-  supervisor: Supervisor,
+  to: RemoteClient,
+  call: Call,
 ): Promise<boolean> {
+  const { supervisor } = to;
   const fault = connectionErrorOf(error);
   if (fault && (fault.kind === 'unsent' || supervisor.isSignedOutBy(fault))) {
     supervisor.drop(connection, fault);
     return fault.kind === 'unsent';
   }
   const refusal = fault ?? (remoteErrorOf(error) && asConnectionError(error));
+  // Some servers answer a session that they have forgotten with 401. If a new session opens, the credential was good.
+  if (refusal?.status === 401 && connection.hasSession) {
+    const isGone = (await supervisor.checkAfterRefusal(connection))?.status === 401;
+    return isGone && (await to.awaitConnection(call.timeLeftMs)) !== undefined;
+  }
   if (!refusal || refusal.kind === 'unauthorized' || refusal.status === 429) return false;
   // The server has refused nothing here. The health check that follows the failure shows whether it is still there.
   if (refusal.kind === 'lost' && !refusal.status) return false;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { isMasked } from '../call/failure.js';
-import type { ToolCallEvent } from '../call/runtime.js';
+import type { ToolCallEvent } from '../call/call-events.js';
 import { ConnectionError } from '../client/connection/connection.error.js';
 import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/connection/secrets.js';
 import type { McpConnections, McpServerStatus, RemoteServers } from '../client/mcp.connections.js';

@@ -3,7 +3,7 @@ import {
   CLIENT_INFO_META_KEY,
   PROTOCOL_VERSION_META_KEY,
 } from '@modelcontextprotocol/server';
-import type { Arrival } from '../call/runtime.js';
+import type { Arrival } from '../call/call-events.js';
 import { isObject, type JsonObject } from '../support/json.js';
 
 /**

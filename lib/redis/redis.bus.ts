@@ -5,6 +5,7 @@ import { checkOptions, count } from '../support/check-options.js';
 import { withErrorPrefix } from '../support/errors.js';
 import { Share, SharedLimit } from '../support/shared-limit.js';
 import { ignore, settlesWithin } from '../support/waiting.js';
+import { keyPrefixOf } from './key-prefix.js';
 import { watchForSilence } from './silence-watch.js';
 
 /** The options of `RedisBus`. */
@@ -19,6 +20,8 @@ const BOOT_WAIT_MS = 2000;
 const RETRY_MS = 250;
 /** After an outage, the other replicas need a moment to subscribe again. */
 const RESEND_AFTER_MS = 4 * RETRY_MS;
+/** Until this long after an outage, a replica that has not subscribed again does not count as gone. */
+const REJOIN_MS = 5000;
 const DEFAULT_MAX_PENDING_BYTES = 16 * 1024 * 1024;
 
 /** Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage. */
@@ -36,6 +39,7 @@ export class RedisBus implements McpBus {
   private stopWatching: (() => void)[] = [];
   private resend?: NodeJS.Timeout;
   private down = false;
+  private backAt = -Infinity;
   private refusal?: string;
 
   /** `connection` is a `redis://` URL, or the options of ioredis. Nothing connects before the app boots. */
@@ -46,12 +50,13 @@ export class RedisBus implements McpBus {
     if (!connection)
       throw new Error('RedisBus needs a URL such as redis://localhost:6379, or the options of ioredis.');
     withErrorPrefix('RedisBus: maxPendingBytes', () => checkOptions(count, maxPendingBytes));
-    this.channel = channel;
+    // ioredis puts its prefix before keys only, and a channel is none.
+    this.channel = keyPrefixOf(connection) + channel;
     this.pendingBytes = new SharedLimit(maxPendingBytes);
     this.backlog = new Backlog(maxPendingBytes);
   }
 
-  async subscribe(listener: (message: string) => void): Promise<void> {
+  async subscribe(listener: (message: string) => void, replicaId = ''): Promise<void> {
     const publisher = (this.publisher = this.connect());
     const subscriber = (this.subscriber = this.connect());
     this.stopWatching = [publisher, subscriber].map((client) =>
@@ -67,9 +72,12 @@ export class RedisBus implements McpBus {
       subscriber.on('error', () => resolve());
       subscriber.on('ready', () => {
         subscriber
-          .subscribe(this.channel)
+          .subscribe(this.channel, this.channelOf(replicaId))
           .then(
-            () => this.note(),
+            () => {
+              if (this.down) this.backAt = performance.now();
+              this.note();
+            },
             (error: Error) => this.note(error),
           )
           .finally(resolve);
@@ -90,6 +98,13 @@ export class RedisBus implements McpBus {
     this.logger.warn('Redis does not keep up, so some messages will not reach other replicas.');
   }
 
+  /** Each replica subscribes to a channel of its own, on which nothing is sent. Redis drops that when the replica ends. */
+  async hasReplica(replicaId: string): Promise<boolean | undefined> {
+    if (this.down || performance.now() - this.backAt < REJOIN_MS) return undefined;
+    const [, subscribers] = (await this.publisher?.pubsub('NUMSUB', this.channelOf(replicaId))) ?? [];
+    return subscribers === undefined ? undefined : Number(subscribers) > 0;
+  }
+
   async close(): Promise<void> {
     const { publisher, subscriber } = this;
     this.publisher = this.subscriber = undefined;
@@ -97,6 +112,10 @@ export class RedisBus implements McpBus {
     for (const stop of this.stopWatching) stop();
     if (publisher?.status === 'ready') await settlesWithin(RETRY_MS, publisher.quit()).catch(ignore);
     for (const client of [publisher, subscriber]) client?.disconnect();
+  }
+
+  private channelOf(replicaId: string): string {
+    return `${this.channel}:${replicaId}`;
   }
 
   /** Returns false, and sends nothing, if too much is unconfirmed. */

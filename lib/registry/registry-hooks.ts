@@ -1,4 +1,4 @@
-import type { ToolCallEvent } from '../call/runtime.js';
+import type { ToolCallEvent } from '../call/call-events.js';
 import type { Log } from '../support/log.js';
 import type { ToolChange } from '../tool/tool-callback.provider.js';
 import type { ToolRegistry } from './tool.registry.js';

@@ -4,7 +4,7 @@ import type { Caller, CallOptions, ToolResult } from '../call/call.types.js';
 import { callerIn } from '../call/caller.js';
 import { markFailedTool } from '../call/failure.js';
 import { type Policy, standalonePolicy } from '../call/policy.js';
-import type { ToolCallEvent } from '../call/runtime.js';
+import type { ToolCallEvent } from '../call/call-events.js';
 import { type ToolError, toolNotFound } from '../call/tool.error.js';
 import { messageOf } from '../support/errors.js';
 import { type PerUserTools, ToolAccess, type ToolSupply } from '../tool/tool-access.js';

@@ -7,7 +7,7 @@ import {
 } from '@modelcontextprotocol/server';
 import { type Binding, checkAccess } from '../call/call-chain.js';
 import type { Caller } from '../call/call.types.js';
-import type { Arrival } from '../call/runtime.js';
+import type { Arrival } from '../call/call-events.js';
 import { ToolError } from '../call/tool.error.js';
 import { clientIn, type Era } from '../protocol/era.js';
 import type { Revision } from '../protocol/revisions.js';
@@ -137,7 +137,11 @@ export class DispatchedRequest {
       .finally(sent?.forget);
     if (delivery === 'refused')
       throw invalidRequestState('has had its answer already, or its call has ended');
-    return delivery === 'resumed' ? { outcome } : undefined;
+    if (delivery === 'unheard') {
+      const message = `${binding.operation.displayName} waits for this answer on a replica that does not respond. The answer was not used, and is safe to send again.`;
+      reply.reject(new ToolError(message, { code: 'UNAVAILABLE' }));
+    }
+    return delivery === 'restart' ? undefined : { outcome };
   }
 
   private reportRefusal({ operation }: Binding, args: unknown, error: ToolError, caller = this.caller): void {

@@ -34,8 +34,8 @@ export interface Feature extends CallFeature {
   check?(): void;
   /** Runs in `onApplicationBootstrap`, when every tool is registered. An error stops the boot. */
   start?(): void | Promise<void>;
-  /** Runs when the shutdown begins, before the app's providers close. Start no new work after it. */
-  stop?(): void;
+  /** Runs when the shutdown begins, and may run again. Start no new work. The app's providers stay open until it resolves. */
+  stop?(): void | Promise<void>;
   /** Runs once the last call has ended, and also if `check` or `start` has stopped the boot. */
   close?(): void | Promise<void>;
 }

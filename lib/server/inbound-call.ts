@@ -10,11 +10,11 @@ import type { Question } from '../call/call-context.js';
 import type { CallOrigin, McpRequestHandle } from '../call/call-options.js';
 import type { Call } from '../call/call.js';
 import type { Caller } from '../call/call.types.js';
-import type { Arrival } from '../call/runtime.js';
+import type { Arrival } from '../call/call-events.js';
 import { ThinnedProgress } from '../call/thinned-progress.js';
 import { MissingCapability, ToolError } from '../call/tool.error.js';
 import { formFor } from '../protocol/revisions.js';
-import { type Holder, Share, type SharedLimit } from '../support/shared-limit.js';
+import { Share, type SharedLimit } from '../support/shared-limit.js';
 import { memoryOf } from '../support/size.js';
 import { MAX_DELAY_MS } from '../support/waiting.js';
 import type { ElicitationState } from './elicitation/elicitation-state.js';
@@ -24,8 +24,6 @@ import { type NotifyMethod, type Peer, PeerReply, type Reply, whyNoQuestions } f
 
 /** What the calls of all an app's MCP clients share. */
 export interface CallHost {
-  /** `limits.maxCalls` */
-  readonly calls: SharedLimit;
   /** `limits.maxPendingBytes` */
   readonly pendingBytes: SharedLimit;
   readonly elicitations: Elicitations;
@@ -41,7 +39,8 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
   call!: Call;
   reply?: Reply;
   checkpoint?: string;
-  private admission!: CallAdmission;
+  /** Its share of `limits.maxPendingBytes`, once it has been suspended. */
+  private keptMemory?: Share;
   /** The memory that the request takes, measured before the tool can change its arguments. */
   private requestMemory = 0;
   /** Set once the call has ended. It waits here if no reply is open. */
@@ -73,7 +72,7 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
       isCounted: state?.suspended !== undefined,
       onProgress: (progress) =>
         (this.thinned ??= new ThinnedProgress((kept) => this.reply?.progress(kept))).report(progress),
-      onElicit: (question, { signal }) => this.admission.whileAsking(() => this.ask(question, signal)),
+      onElicit: (question, { signal }) => this.askWithoutPlace(question, signal),
     }).then(
       (result) => this.end((reply) => reply.resolve(result)),
       (error: unknown) => this.end((reply) => reply.reject(this.forClient(error))),
@@ -128,14 +127,13 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
 
   attach(call: Call): void {
     this.call = call;
-    this.admission = new CallAdmission(this.host, call);
-    this.admission.enter();
+
     if (this.maySuspend)
       this.requestMemory = PendingBody.of(call.options.request)?.memory ?? memoryOf(call.args);
   }
 
   onEnded(): void {
-    this.admission.leave();
+    this.keptMemory?.resize(0);
     this.thinned?.flush();
   }
 
@@ -166,6 +164,29 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     this.rounds?.onEnded();
   }
 
+  /** A call that waits for its user counts against `maxOpenQuestions` instead, so that idle users block no calls. */
+  private async askWithoutPlace(question: Question, signal: AbortSignal): Promise<ElicitResult> {
+    const { call } = this;
+    call.place?.resize(0);
+    try {
+      return await this.ask(question, signal);
+    } finally {
+      if (call.isRunning) call.place?.resize(1);
+    }
+  }
+
+  /** Counts the request's memory for a call that is to be suspended. The request's own share ends with its response. */
+  private keepRequest(): void {
+    const { call } = this;
+    if (this.keptMemory || !call.isRunning) return;
+    const memory = new Share(this.host.pendingBytes, call);
+    if (!memory.tryResize(this.requestMemory)) {
+      const message = `${call.operation.displayName} has to ask the user, and the server has no room to keep the call meanwhile. It is safe to try again later.`;
+      throw new ToolError(message, { code: 'UNAVAILABLE' });
+    }
+    this.keptMemory = memory;
+  }
+
   private async ask(question: Question, signal: AbortSignal): Promise<ElicitResult> {
     const { peer } = this;
     const { elicitations } = this.host;
@@ -176,7 +197,7 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
         elicitation: { form: {} },
       });
     if (peer.era === 'modern') {
-      this.admission.keepRequest(this.requestMemory);
+      this.keepRequest();
       // Node caches `remoteAddress` on its first read, and has none once the socket has closed. Read it now, so that
       // `request.ip` still works after the answer.
       void (this.call.options.request as { socket?: Socket } | undefined)?.socket?.remoteAddress;
@@ -189,10 +210,8 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
         `${operation.displayName} has to ask the user for a list of choices, which protocol ${peer.revision} cannot do. Use a newer client.`,
       );
     }
-    elicitations.checkRoom(operation);
     const request = { method: 'elicitation/create', params } as const;
-    const place = new Share(elicitations.open);
-    place.resize(1);
+    const place = this.call.runtime.openQuestion(operation, this.call);
     try {
       return await peer.mcp.mcpReq.send(request, { signal, timeout: MAX_DELAY_MS });
     } catch (cause) {
@@ -201,60 +220,5 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     } finally {
       place.resize(0);
     }
-  }
-}
-
-/** One call's share of `limits.maxCalls` and, while it is suspended, of `limits.maxPendingBytes`. */
-class CallAdmission implements Holder {
-  private readonly place: Share;
-  private memory?: Share;
-  private ended = false;
-
-  constructor(
-    private readonly host: CallHost,
-    private readonly call: Call,
-  ) {
-    this.place = new Share(host.calls, this);
-  }
-
-  /** The limits are shared out by these names, so that neither one caller nor one stalled tool can use them up. */
-  holderNames(): string[] {
-    const { operation, identity } = this.call;
-    return [`operation ${operation.displayName}`, ...(identity.name ? [`caller ${identity.name}`] : [])];
-  }
-
-  /** Aborts the call, before any of its steps, if there is no room. */
-  enter(): void {
-    if (this.place.tryResize(1)) return;
-    const message = `${this.call.operation.displayName} was not run, because the server is busy with too many calls. It is safe to try again shortly.`;
-    this.call.abort(new ToolError(message, { code: 'UNAVAILABLE' }));
-  }
-
-  /** A call that waits for its user counts against `maxOpenQuestions` instead, so that idle users block no calls. */
-  async whileAsking<Answer>(ask: () => Answer | Promise<Answer>): Promise<Answer> {
-    this.place.resize(0);
-    try {
-      return await ask();
-    } finally {
-      if (!this.ended) this.place.resize(1);
-    }
-  }
-
-  /** Counts the request's memory for a call that is to be suspended. The request's own share ends with its response. */
-  keepRequest(bytes: number): void {
-    const { operation } = this.call;
-    if (this.memory || this.ended) return;
-    const memory = new Share(this.host.pendingBytes, this);
-    if (!memory.tryResize(bytes)) {
-      const message = `${operation.displayName} has to ask the user, and the server has no room to keep the call meanwhile. It is safe to try again later.`;
-      throw new ToolError(message, { code: 'UNAVAILABLE' });
-    }
-    this.memory = memory;
-  }
-
-  leave(): void {
-    this.ended = true;
-    this.place.resize(0);
-    this.memory?.resize(0);
   }
 }

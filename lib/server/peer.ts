@@ -5,7 +5,7 @@ import type {
   ServerContext,
 } from '@modelcontextprotocol/server';
 import type { ToolProgress } from '../call/call.types.js';
-import type { Arrival } from '../call/runtime.js';
+import type { Arrival } from '../call/call-events.js';
 import type { Era } from '../protocol/era.js';
 import { lacks, type Revision } from '../protocol/revisions.js';
 import { ignore } from '../support/waiting.js';

@@ -1,7 +1,7 @@
 import type { McpServerOptions, Server } from '@modelcontextprotocol/server';
 import type { Subscription } from 'rxjs';
 import type { Caller } from '../call/call.types.js';
-import type { Arrival } from '../call/runtime.js';
+import type { Arrival } from '../call/call-events.js';
 import type { ToolError } from '../call/tool.error.js';
 import { SharedLimit } from '../support/shared-limit.js';
 import { Elicitations } from './elicitation/elicitations.js';
@@ -20,13 +20,14 @@ export class ServerHost implements CallHost {
   readonly notices: Notices;
   readonly listNotices: ListNotices;
   readonly elicitations: Elicitations;
-  readonly calls: SharedLimit;
+
   readonly pendingBytes: SharedLimit;
   started = false;
   /** Set when the shutdown begins. New requests are refused from then on. */
   closing = false;
   private readonly closers = new Set<Closer>();
   private announcing?: Subscription;
+  private deadline?: number;
 
   constructor(readonly app: ServedApp) {
     const { options, runtime } = app;
@@ -34,7 +35,7 @@ export class ServerHost implements CallHost {
     this.notices = new Notices(this.replicas, runtime.log);
     this.listNotices = new ListNotices(this.notices, app);
     this.elicitations = new Elicitations(options.stateSecret, runtime.limits, this.replicas);
-    this.calls = new SharedLimit(runtime.limits.maxCalls);
+
     this.pendingBytes = new SharedLimit(runtime.limits.maxPendingBytes);
   }
 
@@ -58,17 +59,26 @@ export class ServerHost implements CallHost {
     return () => this.closers.delete(closer);
   }
 
-  async close(): Promise<void> {
-    const { runtime } = this.app;
+  /** Refuses new requests, and ends the running calls. All its uses together wait at most `limits.shutdownMs`. */
+  drain(): Promise<void> {
     this.closing = true;
+    this.deadline ??= performance.now() + this.app.runtime.limits.shutdownMs;
     this.announcing?.unsubscribe();
     this.elicitations.suspended.close();
-    const deadline = performance.now() + runtime.limits.shutdownMs;
-    await runtime.drain(runtime.limits.shutdownMs);
+    return this.app.runtime.drain(this.msLeft);
+  }
+
+  /** What is left of `limits.shutdownMs`. */
+  get msLeft(): number {
+    return Math.max((this.deadline ?? 0) - performance.now(), 0);
+  }
+
+  async close(): Promise<void> {
+    await this.drain();
     await this.notices.flush();
     // The last results are still on their way to the transports.
     await new Promise(setImmediate);
-    const msLeft = Math.max(deadline - performance.now(), 0);
+    const { msLeft } = this;
     await Promise.allSettled([...this.closers].map((closer) => closer(msLeft)));
     await this.replicas.close();
   }

@@ -1,3 +1,5 @@
+import { watchSignal } from './waiting.js';
+
 /**
  * A limit on something that many hold at once, such as calls or bytes. The first half is open to all. Beyond it,
  * nobody gets more than is then left, so one greedy holder stops at three quarters and leaves room for the others.
@@ -6,13 +8,39 @@ export class SharedLimit {
   used = 0;
   /** The amount by holder's name. It has only shares taken above half the limit, so below that no name is worked out. */
   readonly held = new Map<string, number>();
+  /** The attempts of the shares that wait for room, the oldest first. */
+  readonly waiting = new Set<() => void>();
+  private isWaking = false;
 
   constructor(readonly limit: number) {}
+
+  /** Lets the waiting shares try again. That is in a later turn, so that what was just given up can be collected first. */
+  wake(): void {
+    if (this.isWaking) return;
+    this.isWaking = true;
+    setImmediate(() => {
+      this.isWaking = false;
+      for (const attempt of this.waiting) attempt();
+    });
+  }
 }
 
-/** Whoever takes a share. The share counts against each of the holder's names. */
+/** The rule of a `SharedLimit`, for amounts that are counted elsewhere, as in Redis. `held` is the holder's part of `used`. */
+export function hasFairRoom(limit: number, used: number, held: number, amount: number): boolean {
+  return used + amount <= limit / 2 || Math.min(held, Math.max(used - limit / 2, 0)) + amount <= limit - used;
+}
+
+/** Whoever takes a share. */
 export interface Holder {
+  /**
+   * The holder's own name, and then that of any group that it is in, such as all callers of one tool. A group may hold
+   * twice as much as is left, so that its greediest member is stopped before the others are.
+   */
   holderNames(): string[];
+}
+
+export function holderNamed(name: string): Holder {
+  return { holderNames: () => [name] };
 }
 
 /** One holder's part of a `SharedLimit`. It starts at zero. */
@@ -32,7 +60,11 @@ export class Share {
     const others = used - this.amount;
     if (amount > this.amount && others > 0 && others + amount > limit / 2) {
       const names = this.names ?? this.holder?.holderNames() ?? [];
-      const most = Math.max(0, ...names.map((name) => held.get(name) ?? 0)) - (this.names ? this.amount : 0);
+      const own = this.names ? this.amount : 0;
+      const most = Math.max(
+        0,
+        ...names.map((name, index) => ((held.get(name) ?? 0) - own) / (index > 0 ? 2 : 1)),
+      );
       if (most + amount > limit - others) return false;
       this.resize(0);
       this.names = names;
@@ -41,12 +73,29 @@ export class Share {
     return true;
   }
 
+  /** Waits until there is room. Resolves to false, and changes nothing, if the signal aborts first. */
+  async whenResized(amount: number, signalOf?: () => AbortSignal): Promise<boolean> {
+    if (this.tryResize(amount)) return true;
+    const { waiting } = this.pool;
+    return new Promise((resolve) => {
+      const attempt = (): void => {
+        if (!this.tryResize(amount)) return;
+        waiting.delete(attempt);
+        unwatch?.();
+        resolve(true);
+      };
+      waiting.add(attempt);
+      const unwatch = signalOf && watchSignal(signalOf(), () => resolve(!waiting.delete(attempt)));
+    });
+  }
+
   /** Sets the amount whether there is room or not. */
   resize(amount: number): void {
     const { pool, names } = this;
     const change = amount - this.amount;
     this.amount = amount;
     pool.used += change;
+    if (change < 0 && pool.waiting.size > 0) pool.wake();
     if (!names) return;
     for (const name of names) {
       const sum = (pool.held.get(name) ?? 0) + change;

@@ -5,6 +5,14 @@ const CHARACTERS_PER_VALUE = 16;
 const VALUE_BYTES = 8;
 const CONTAINER_BYTES = 48;
 
+/** A shorter JSON text is parsed at once. A longer one first waits for room in a limit on memory. */
+export const LONG_TEXT = 64 * 1024;
+
+/** The most memory that JSON of this length can take once it is parsed, which is for a list of `{}`. */
+export function mostMemoryOf(length: number): number {
+  return length * (CONTAINER_BYTES / '{},'.length + 1);
+}
+
 /** Roughly the memory that parsed JSON takes. Its length would not do: `{}` is two bytes, but fifty on the heap. */
 export function memoryOf(data: unknown): number {
   const containers: object[] = [];

@@ -25,7 +25,7 @@ async function withRedis(measure) {
 }
 
 async function untilIdle(queue, everyMs) {
-  while ((await queue.getJobCountByTypes('wait', 'active')) > 0) await sleep(everyMs);
+  while ((await queue.getJobCountByTypes('wait', 'prioritized', 'active')) > 0) await sleep(everyMs);
   if ((await queue.getFailedCount()) > 0) throw new Error('A job has failed');
 }
 

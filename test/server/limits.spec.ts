@@ -113,7 +113,7 @@ describe.each(PLATFORMS)('limits.maxPendingBytes on %s', (platform) => {
     socket.write(request.repeat(4).slice(0, -100));
     await until(() => gate.started === 3 && host.pendingBytes.used > 39_000);
     socket.destroy();
-    await until(() => host.pendingBytes.used === 0 && host.calls.used === 0);
+    await until(() => host.pendingBytes.used === 0 && host.app.runtime.places.used === 0);
   });
 });
 

@@ -5,7 +5,7 @@ import { BullMqQueue } from 'nestjs-mcp-tools/bullmq';
 import { Identities } from '../../lib/call/identity.js';
 import { digest } from '../../lib/support/text.js';
 import { restoreCaller } from '../../lib/features/tasks/kept-caller.js';
-import { Seal } from '../../lib/features/tasks/task-store.js';
+import { Seal } from '../../lib/features/tasks/seal.js';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { precompiledFixture } from '../support/precompiled-fixture.js';

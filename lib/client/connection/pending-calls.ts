@@ -3,7 +3,7 @@ import type { JSONRPCMessage, RequestId, TransportSendOptions } from '@modelcont
 import type { Call } from '../../call/call.js';
 import { Slots } from '../../support/collections.js';
 import type { Log } from '../../support/log.js';
-import { Share, SharedLimit } from '../../support/shared-limit.js';
+import { type Holder, Share, SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import type { HeaderValues } from '../server-entry.js';
 
@@ -136,16 +136,19 @@ export class InFlightLimit {
     this.bytes = new SharedLimit(maxBytes);
   }
 
-  get hasMaxCount(): boolean {
-    return this.count.used >= this.count.limit;
+  /** Whether the count, and not the size, is why there is no room for a holder. */
+  hasMaxCount(holder?: Holder): boolean {
+    const place = new Share(this.count, holder);
+    const fits = place.tryResize(1);
+    place.resize(0);
+    return !fits;
   }
 
   /** `undefined` if there is no room. */
-  reserve(bytes = 1): Reservation | undefined {
-    const size = new Share(this.bytes);
-    if (this.hasMaxCount || !size.tryResize(bytes)) return undefined;
-    const place = new Share(this.count);
-    place.resize(1);
+  reserve(bytes = 1, holder?: Holder): Reservation | undefined {
+    const [place, size] = [new Share(this.count, holder), new Share(this.bytes, holder)];
+    if (!place.tryResize(1)) return undefined;
+    if (!size.tryResize(bytes)) return void place.resize(0);
     let holders = 1;
     const reservation: Reservation = {
       hold: () => (holders++, reservation),

@@ -105,6 +105,10 @@ export class RemoteConnection {
     return !this.transport?.hasPerRequestStream;
   }
 
+  get hasSession(): boolean {
+    return this.transport?.sessionId !== undefined;
+  }
+
   async connect(transport: Transport, timeout: number): Promise<void> {
     let lastFault: ConnectionError | undefined;
     this.transport = transport;

@@ -5,12 +5,12 @@ import { maskFailure } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { cut } from '../../support/text.js';
-import { ignore, never, watchSignal } from '../../support/waiting.js';
+import { ignore, MAX_DELAY_MS, never, watchSignal } from '../../support/waiting.js';
 import { answerRound, RELATED_TASK } from './elicitation.js';
 
 const DEFAULT_POLL_MS = 1000;
 const SHORTEST_POLL_MS = 50;
-const LONGEST_POLL_MS = 30_000;
+
 const MAX_MESSAGE_LENGTH = 2000;
 
 /** Sends requests about a task to its server, with the caller's credentials. */
@@ -34,8 +34,11 @@ export function finalAnswer(answer: unknown, call: Call, channel: () => TaskChan
 /** Polls a remote task for a call, across lost connections, and cancels it if the call gives up. */
 class AwaitedTask {
   private readonly taskId: string;
-  private readonly answered = new Map<string, object>();
+  /** By key, each answer that the server has not taken yet, and `undefined` for those that it has. */
+  private readonly answers = new Map<string, object | undefined>();
   private reports = 0;
+  /** Whether the last request about the task got an answer. */
+  private hasAnswered = true;
   private lastMessage?: string;
   private readonly polling = new AbortController();
 
@@ -66,6 +69,7 @@ class AwaitedTask {
     if (!isOver(this.task)) await this.pause();
     for (; ; await this.pause()) {
       const answer = await this.ask('tasks/get', {}, 'TOOL_FAILED');
+      this.hasAnswered = Boolean(answer);
       if (!answer) continue;
       const task = readTask(answer);
       if (!task)
@@ -92,12 +96,13 @@ class AwaitedTask {
     }
   }
 
-  /** The user is asked once, however often the server shows the question. */
+  /** The user is asked once, and the answer is delivered once, however often the server shows the question. */
   private async reply(key: string, request: unknown): Promise<void> {
+    const { answers } = this;
     const round = { inputRequests: { [key]: request } } as InputRequiredResult;
-    const answers = this.answered.get(key) ?? (await answerRound(this.call, round, this.channel.onElicit));
-    this.answered.set(key, answers);
-    await this.ask('tasks/update', answers, 'TOOL_FAILED');
+    if (!answers.has(key)) answers.set(key, await answerRound(this.call, round, this.channel.onElicit));
+    const answer = answers.get(key);
+    if (answer && (await this.ask('tasks/update', answer, 'TOOL_FAILED'))) answers.set(key, undefined);
   }
 
   /** `undefined` after a temporary fault. The call's timeout ends a wait for a server that stays away. */
@@ -122,8 +127,12 @@ class AwaitedTask {
     const message = task.statusMessage;
     if (message && message !== this.lastMessage && !isOver(task))
       call.progress({ progress: ++this.reports, message: cut(message, MAX_MESSAGE_LENGTH) });
-    else if ((call.options.timeoutMs ?? call.operation.timeoutMs) === undefined) call.clock.restart();
+    else if (this.hasDefaultTimeout) call.clock.restart();
     this.lastMessage = message;
+  }
+
+  private get hasDefaultTimeout(): boolean {
+    return (this.call.options.timeoutMs ?? this.call.operation.timeoutMs) === undefined;
   }
 
   private failure(text: string): ToolError {
@@ -132,13 +141,18 @@ class AwaitedTask {
 
   /** Waits for the next poll. Once `polling` is aborted it never resolves, which is what ends the loops. */
   private async pause(): Promise<void> {
-    const ms = Math.min(this.task.pollMs ?? DEFAULT_POLL_MS, LONGEST_POLL_MS, this.call.timeoutMs / 3);
-    const { signal } = this.polling;
+    const { call, task, polling } = this;
+    const ms = Math.min(task.pollMs ?? Math.min(DEFAULT_POLL_MS, call.timeoutMs / 3), MAX_DELAY_MS);
     // On the global timers, like the call's timeout, so that an app's test can fake both.
-    await new Promise((resolve) => {
-      const timer = setTimeout(() => resolve(unwatch()), Math.max(ms, SHORTEST_POLL_MS));
-      const unwatch = watchSignal(signal, () => clearTimeout(timer));
-    });
+    const wait = (): Promise<unknown> =>
+      new Promise((resolve) => {
+        const timer = setTimeout(() => resolve(unwatch()), Math.max(ms, SHORTEST_POLL_MS));
+        const unwatch = watchSignal(polling.signal, () => clearTimeout(timer));
+      });
+    // A server that has answered, and asked for a long pause, is not a silent one.
+    await (this.hasDefaultTimeout && this.hasAnswered && ms > call.timeoutMs / 3
+      ? call.whilePaused(wait)
+      : wait());
   }
 }
 

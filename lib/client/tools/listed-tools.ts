@@ -8,7 +8,7 @@ import { usableIcons } from '../../tool/tool.options.js';
 import { asConnectionError, ConnectionError } from '../connection/connection.error.js';
 
 const MAX_PAGES = 1000;
-const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
+export const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
 /** About what the app builds for a tool, however short its entry is. */
 const MIN_TOOL_BYTES = 2048;
 
@@ -25,6 +25,11 @@ export interface RemoteList {
   readonly entries: unknown[];
   /** How long the server says that the list is good for. */
   readonly ttlMs?: number;
+}
+
+/** What one entry counts for against `maxListBytes`. */
+export function toolBytesOf(entry: unknown): number {
+  return Math.max(memoryOf(entry), MIN_TOOL_BYTES);
 }
 
 export function toolList(maxBytes = DEFAULT_MAX_LIST_BYTES): ListKind {

@@ -39,6 +39,8 @@ export class RemoteCatalog extends ToolCallbackProvider {
     private readonly listing: {
       readonly pollMs: number;
       readList(connection: RemoteConnection): Promise<RemoteList>;
+      /** Gets each list before it is put in place, and throws to refuse it. */
+      onList?(list: ToolList): void;
     },
   ) {
     super();
@@ -122,9 +124,11 @@ export class RemoteCatalog extends ToolCallbackProvider {
       if (withheld) warnings.add(withheld);
       for (const warning of warnings) if (!this.lastWarnings.has(warning)) this.log.warn(warning);
       this.lastWarnings = warnings;
+      const list = factory.listOf(listed);
+      this.listing.onList?.(list);
       if (this.hasListed) this.logChanges(listed);
       this.hasListed = true;
-      this.setList(factory.listOf(listed));
+      this.setList(list);
     });
   }
 

@@ -18,7 +18,7 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import type { RemoteRequest } from '../connection/tolerant.client.js';
 import type { AccessRules, RemoteToolOptions, ToolOverrides } from '../server-entry.js';
 import { ignoringArguments, withFixedValues, withoutArguments } from './fixed-arguments.js';
-import { type ListEntry, readListedTool } from './listed-tools.js';
+import { type ListEntry, readListedTool, toolBytesOf } from './listed-tools.js';
 import type { LockedTools } from './locked-tools.js';
 import { remoteResult } from './remote-result.js';
 import { rulesOf, ToolNames, type ToolRules } from './tool-rules.js';
@@ -64,7 +64,7 @@ export class ToolFactory {
     const key = digest(JSON.stringify(entry));
     return this.tools.get(key, () => {
       try {
-        return { digest: key, ...this.build(entry) };
+        return { digest: key, bytes: toolBytesOf(entry), ...this.build(entry) };
       } catch (error) {
         this.log.warn(`Its tool ${quote(entry.name)} is left out: ${quote(messageOf(error))}`);
         return { digest: key, withheld: messageOf(error) };
@@ -168,7 +168,7 @@ export class ToolFactory {
 }
 
 /** What has become of one entry of a server's list. Equal entries have the same `digest`. */
-export type RemoteTool = { readonly digest: string } & (
+export type RemoteTool = { readonly digest: string; readonly bytes?: number } & (
   | { readonly listed: Tool; readonly callback: ToolCallback; readonly withheld?: undefined }
   | { readonly listed?: undefined; readonly callback?: undefined; readonly withheld: string }
 );

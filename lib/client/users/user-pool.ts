@@ -5,11 +5,16 @@ import { ToolError } from '../../call/tool.error.js';
 import { outsideCallers } from '../../support/async-context.js';
 import { SetMap } from '../../support/collections.js';
 import { withErrorPrefix } from '../../support/errors.js';
+import { holderNamed, Share, SharedLimit } from '../../support/shared-limit.js';
 import { digest, quote } from '../../support/text.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
+import { ConnectionError } from '../connection/connection.error.js';
 import type { ContentChange } from '../connection/remote-connection.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';
 import { checkEntry, type McpServerEntry, type PerUserServerEntry } from '../server-entry.js';
+import { DEFAULT_MAX_LIST_BYTES } from '../tools/listed-tools.js';
+import type { ToolList } from '../tools/tool-factory.js';
+import { ListMemory } from './list-memory.js';
 import { type AnyAuthProvider, ConnectionUser, isInteractive } from './sign-in.js';
 
 const DEFAULT_IDLE_MS = 300_000;
@@ -27,6 +32,8 @@ interface PooledClient {
   readonly client: RemoteClient;
   readonly user: ConnectionUser;
   readonly idle: NodeJS.Timeout;
+  /** Its share of `perUser.max`. */
+  readonly place: Share;
   /** How many callers are using it now. */
   holders: number;
   /** The pool's count of uses at its last one. */
@@ -51,7 +58,8 @@ export class UserPool {
   private readonly providerOwners = new WeakMap<object, string>();
   private readonly identities: Identities;
   private readonly idleMs: number;
-  private readonly max: number;
+  private readonly places: SharedLimit;
+  private readonly lists = new ListMemory<PooledClient>();
 
   constructor(
     private readonly server: ClientHost,
@@ -64,7 +72,9 @@ export class UserPool {
     if (!key && !this.identities.canBeCertain) throw new Error(`MCP server ${quote(server.name)}: ${NO_KEY}`);
     this.identities.setKeyRule(server.name, key);
     this.idleMs = idleMs ?? DEFAULT_IDLE_MS;
-    this.max = max ?? ('command' in entry ? DEFAULT_MAX.children : DEFAULT_MAX.connections);
+    this.places = new SharedLimit(
+      max ?? ('command' in entry ? DEFAULT_MAX.children : DEFAULT_MAX.connections),
+    );
     this.add = outsideCallers(this.add.bind(this));
   }
 
@@ -152,10 +162,20 @@ export class UserPool {
     this.claim(authProvider, key);
     const user = new ConnectionUser(this.server);
     const entry = entryFor(this.server.name, this.entry, user, resolved);
-    const client = new RemoteClient(this.server, entry, user);
-    this.makeRoom();
+    const client = new RemoteClient(this.server, entry, user, (list) => this.countList(member, list));
+    const place = this.placeFor(key);
     const idle = setTimeout(() => member.holders === 0 && this.remove(member), this.idleMs).unref();
-    const member: PooledClient = { key, env, client, user, idle, holders: 0, lastUse: 0, hasBeenSeen: false };
+    const member: PooledClient = {
+      key,
+      env,
+      client,
+      user,
+      idle,
+      place,
+      holders: 0,
+      lastUse: 0,
+      hasBeenSeen: false,
+    };
     // A client that closes loses its tools. To announce that would make the user list again, and so reopen it.
     client.catalog.changes$.subscribe(() => {
       if (member.hasBeenSeen && this.members.has(member)) this.toolsChanged.next(this.topicFor(key));
@@ -179,14 +199,39 @@ export class UserPool {
     this.providerOwners.set(provider, key);
   }
 
-  private makeRoom(): void {
-    if (!this.isClosed && this.members.size < this.max) return;
-    const unheld = [...this.members].filter(({ holders }) => holders === 0);
-    if (unheld.length > 0) return this.remove(unheld.reduce((a, b) => (a.lastUse < b.lastUse ? a : b)));
-    const why = this.isClosed ? 'it was closed' : 'all its connections are in use (perUser.max)';
-    throw new ToolError(`Server ${quote(this.server.name)} is unavailable: ${why}. Nothing ran.`, {
-      code: 'UNAVAILABLE',
-    });
+  /** A user who has a client already may close only their own to make room, and gets only a fair share of the pool. */
+  private placeFor(key: string): Share {
+    const own = this.byKey.get(key);
+    const place = new Share(this.places, own.size > 0 ? holderNamed(key) : undefined);
+    const closable = own.size > 0 ? own : this.members;
+    while (this.isClosed || !place.tryResize(1)) {
+      if (this.closeOldest(closable)) continue;
+      const why = this.isClosed ? 'it was closed' : 'all its connections are in use (perUser.max)';
+      throw new ToolError(`Server ${quote(this.server.name)} is unavailable: ${why}. Nothing ran.`, {
+        code: 'UNAVAILABLE',
+      });
+    }
+    return place;
+  }
+
+  /** The lists of all users together may take `maxListBytes`. Throws if closing idle clients makes no room for this one. */
+  private countList(member: PooledClient, list: ToolList): void {
+    const { lists, entry } = this;
+    if (!this.members.has(member)) return;
+    lists.set(member, list);
+    while (lists.bytes > (entry.maxListBytes ?? DEFAULT_MAX_LIST_BYTES)) {
+      if (this.closeOldest([...this.members].filter((other) => other !== member && lists.has(other))))
+        continue;
+      lists.set(member, member.client.catalog.list);
+      throw new ConnectionError('answered', "its users' tool lists take more than maxListBytes together");
+    }
+  }
+
+  /** Closes the client that has been idle for longest. Returns false if all are in use. */
+  private closeOldest(members: Iterable<PooledClient>): boolean {
+    const unheld = [...members].filter(({ holders }) => holders === 0);
+    if (unheld.length > 0) this.remove(unheld.reduce((a, b) => (a.lastUse < b.lastUse ? a : b)));
+    return unheld.length > 0;
   }
 
   private remove(member: PooledClient): void {
@@ -194,6 +239,8 @@ export class UserPool {
     this.members.delete(member);
     this.byKey.delete(key, member);
     clearTimeout(idle);
+    member.place.resize(0);
+    this.lists.set(member, undefined);
     const closed = client.close().finally(() => this.closing.delete(closed));
     this.closing.add(closed);
     this.sizeChanged.next();

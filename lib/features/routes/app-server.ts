@@ -9,6 +9,7 @@ import { checkContextOf, contextOf } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
 import type { ToolContext } from '../../call/call.types.js';
 import { maxResultBytes, resultTooLarge } from '../../call/failure.js';
+import { type MayBeInCall, OUTER_CALL } from '../../call/nesting.js';
 import { ToolError } from '../../call/tool.error.js';
 import { fastifyOf, unchanged, unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { TOOL_CONTEXT } from '../../nest/pipeline/tool-execution-context.js';
@@ -67,7 +68,8 @@ export class AppServer {
         reject(new Error('The route closed its response before the end.', { cause }));
         request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
       }) as unknown as Socket;
-      const request = fillRequest(new Request(socket), given);
+      const request: IncomingMessage & MayBeInCall = fillRequest(new Request(socket), given);
+      request[OUTER_CALL] = call;
       const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
       const toolContext = (): ToolContext =>
         given.routeCall.isCheck ? checkContextOf(call) : contextOf(call);

@@ -17,6 +17,7 @@ import type { Schema } from '../../schema/schema.types.js';
 import { attempt } from '../../support/errors.js';
 import { fileLabelOf } from '../../support/file-label.js';
 import { parseJson } from '../../support/json.js';
+import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
 import { cut, quote } from '../../support/text.js';
 import { fileBlock, textBlock } from '../../tool/content-blocks.js';
 import type { RouteResponse } from './route-caller.js';
@@ -48,12 +49,15 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   const isText = decoder && label.type !== 'image/svg+xml' && (isJson || TEXT_TYPE.test(label.type ?? ''));
   const isFile = label.isDownload || !isText;
   if (status < 300 && !isEmpty && isFile) {
-    const block = fileBlock(bytes, call.operation.definition.name, label);
+    const block = await unpack(bytes, () => fileBlock(bytes, call.operation.definition.name, label), call);
     return { data: undefined, result: { content: [block] } };
   }
 
-  const text = isEmpty ? '' : (decoder ?? UTF_8).decode(bytes);
-  const parsed = isJson ? parseJson(text) : undefined;
+  const read = (): [text: string, parsed: unknown] => {
+    const decoded = isEmpty ? '' : (decoder ?? UTF_8).decode(bytes);
+    return [decoded, isJson ? parseJson(decoded) : undefined];
+  };
+  const [text, parsed] = await unpack(bytes, read, call);
   const data = parsed === undefined ? text : parsed;
   if (status < 300)
     return isEmpty ? { data: undefined, result: { content: [] } } : { data, result: resultOf(data, text) };
@@ -72,6 +76,11 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
   // The redirect came before the route, as from a middleware that sends strangers to a sign-in page.
   if (!outcome) throw new ToolError(notice);
   return { data: notice, result: { content: [textBlock(notice)] } };
+}
+
+/** Runs work that brings a body onto the heap. Many large ones that end together would otherwise fill it. */
+function unpack<Value>({ length }: Buffer, work: () => Value, call: Call): Value | Promise<Value> {
+  return length > LONG_TEXT ? call.inResultMemory(mostMemoryOf(length), work, memoryOf) : work();
 }
 
 function statusLineOf(status: number): string {

@@ -14,24 +14,28 @@ import {
 } from '../../call/tool.error.js';
 import type { ToolRegistry } from '../../registry/tool.registry.js';
 import { nestsDeeperThan, toJson, withoutUndefined } from '../../support/json.js';
-import { ignore, settlesWithin } from '../../support/waiting.js';
+import { ignore } from '../../support/waiting.js';
 import type { ToolBinding } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import { keepCaller, keepIdentity } from './kept-caller.js';
+import { MemoryQueue } from './memory.queue.js';
+import { Seal } from './seal.js';
 import { followTask, TaskAccess } from './task-access.js';
-import { faultOf, MemoryQueue, type QueueFault, type TaskQueue } from './task-queue.js';
-import { Seal, TaskStore } from './task-store.js';
+import { faultOf, type QueueFault, type TaskQueue } from './task-queue.js';
+import { TaskStore } from './task-store.js';
 import { TaskWorker } from './task-worker.js';
 import { ENDINGS, handleOf, type Task, type TaskHandle, timeLeftOf } from './task.js';
 import { TaskRequests } from './tasks-extension.js';
 import type { McpTasksOptions } from './tasks.options.js';
 
 const DEFAULTS = { ttlMs: 24 * 3_600_000, concurrency: 10, waitMs: 20_000, worker: true };
-/** How long the shutdown waits for the outcomes of the last jobs to be stored, once their calls have ended. */
-const CLOSE_GRACE_MS = 2000;
 
 const REFUSALS: Record<QueueFault['fault'], [ToolErrorCode, string]> = {
   full: ['UNAVAILABLE', 'was not started, because the task queue is full. It is safe to try again later.'],
+  'too small': [
+    'INVALID_ARGUMENTS',
+    'was not started, because its arguments are larger than the task queue can hold. Send less.',
+  ],
   away: ['UNAVAILABLE', 'was not started, because the task queue is away. It is safe to try again later.'],
   unconfirmed: ['CONNECTION_LOST', 'was sent to the task queue, which did not confirm it. It may still run.'],
 };
@@ -87,15 +91,14 @@ export class AppTasks {
     if (this.settings.worker) this.worker.start();
   }
 
-  /** Starts no more jobs. The running ones are calls like any other, so the shutdown waits for them. */
-  stop(): void {
+  /** Starts no more jobs, and resolves when the running ones have their outcomes. They are calls, which the shutdown ends. */
+  stop(): Promise<void> {
     this.worker.state = 'stopping';
-    void this.store.stop();
+    return this.store.stop();
   }
 
   async close(): Promise<void> {
-    this.worker.state = 'stopping';
-    await settlesWithin(CLOSE_GRACE_MS, this.store.stop());
+    void this.stop();
     this.worker.state = 'closed';
     await this.store.queue.close();
   }

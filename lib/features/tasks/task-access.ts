@@ -63,20 +63,23 @@ export class TaskAccess {
     if (refusal) throw refusal;
   }
 
-  async stateOf(task: Task): Promise<TaskState | undefined> {
-    const state = await this.store.stateOf(task).catch(explainFault);
-    if (state?.outcome) this.store.queue.noteFetched?.(task.id);
-    return state;
+  stateOf(task: Task): Promise<TaskState | undefined> {
+    return this.store.stateOf(task).catch(explainFault);
+  }
+
+  /** Call it when the task's outcome goes to its owner. From then on, the task may be dropped to make room. */
+  noteFetched({ id }: Task): void {
+    this.store.queue.noteFetched(id);
   }
 
   /** Gives the task's outcome as the call's own or, after `tasks.waitMs`, its handle. */
   follow(call: Call, task: Task): Promise<ToolResult | TaskHandle> {
     const { store, waitMs } = this;
-    return followTask(call, task, store, { waitMs, onOutcome: () => store.queue.noteFetched?.(task.id) });
+    return followTask(call, task, store, { waitMs, onOutcome: () => this.noteFetched(task) });
   }
 
   async answer(task: Task, key: string, answer: ElicitResult): Promise<void> {
-    await this.store.saveAnswer(task.id, key, answer).catch(explainFault);
+    await this.store.saveAnswer(task, key, answer).catch(explainFault);
   }
 
   /** It changes nothing if the task has ended. */
@@ -86,15 +89,18 @@ export class TaskAccess {
 
   private async askGuards(task: Task, options: InternalCallOptions): Promise<Verdict> {
     const binding = this.bindingOf(task.tool);
-    return binding
-      ? checkAccess(binding, task.args, { ...options, isForClient: true })
-      : { caller: callerIn(options) };
+    if (!binding) return { caller: callerIn(options) };
+    const ask = (args: unknown): Promise<Verdict> =>
+      checkAccess(binding, args, { ...options, isForClient: true });
+    return this.store.withArguments(task, ask).catch(explainFault);
   }
 }
 
 function explainFault(cause: unknown): never {
   const fault = faultOf(cause);
   if (!fault) throw cause;
+  if (fault === 'too small')
+    throw new ToolError('The answer is larger than the task queue can hold.', { cause });
   const message = `The task queue is ${fault === 'full' ? 'full' : 'away'}. The task is not lost, so send this request again shortly.`;
   throw new ToolError(message, { code: 'UNAVAILABLE', cause });
 }
@@ -146,7 +152,7 @@ export async function followTask(
           answers.set(key, await ask(call, withTaskMark(question, task, key)));
           deadline += performance.now() - askedAt;
         }
-        await store.saveAnswer(task.id, key, answers.get(key) as ElicitResult).catch(ignore);
+        await store.saveAnswer(task, key, answers.get(key) as ElicitResult).catch(ignore);
         state = { ...state, questions: {} };
       }
       const leftMs = deadline - performance.now();

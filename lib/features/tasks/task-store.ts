@@ -1,19 +1,15 @@
-import {
-  createCipheriv,
-  createDecipheriv,
-  createSecretKey,
-  hkdfSync,
-  type KeyObject,
-  randomBytes,
-} from 'node:crypto';
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import { type Caller, LOCAL } from '../../call/call.types.js';
 import type { Runtime } from '../../call/runtime.js';
+import type { ToolError } from '../../call/tool.error.js';
 import { SetMap } from '../../support/collections.js';
-import { toJsonText } from '../../support/json.js';
-import { MAX_DELAY_MS } from '../../support/waiting.js';
+import { holderNamed, Share } from '../../support/shared-limit.js';
+import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
+import { ignore } from '../../support/waiting.js';
 import { restoreCaller } from './kept-caller.js';
-import type { TaskField, TaskQueue, WrittenField } from './task-queue.js';
+import type { Seal } from './seal.js';
+import type { StoredValue, TaskField, TaskQueue, WrittenField } from './task-queue.js';
+import { TaskWatch } from './task-watch.js';
 import {
   type Ending,
   ENDINGS,
@@ -28,6 +24,12 @@ import {
 
 /** A queue builds its Redis keys from the id that a client sends, so only a UUID may reach it. */
 const TASK_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
+/** Stores a value, and may be called again after a fault. With `isUrgent`, it may take more than its owner's share. */
+export interface Writer {
+  (isUrgent?: boolean): Promise<boolean>;
+  readonly bytes: number;
+}
 
 /** Reads and writes the tasks in a queue, and seals all that goes into it. Its methods pass on a `QueueFault`. */
 export class TaskStore {
@@ -63,9 +65,14 @@ export class TaskStore {
     return this.stopping;
   }
 
-  add({ id, ...record }: Task): Promise<void> {
-    const sealed = this.seal.seal(`${id}/record`, record);
-    return this.queue.add({ id, name: record.tool, owner: record.owner, record: sealed });
+  async add({ id, ...given }: Task): Promise<void> {
+    const { queue, seal } = this;
+    const record = { ...given, storeRun: await queue.storeRun?.() };
+    const sealed = seal.seal(`${id}/record`, record);
+    await queue.add({ id, name: record.tool, owner: seal.aliasOf(record.owner), record: sealed });
+    // Without its head the task still works, and each poll has to read its arguments.
+    if (sealed.length > LONG_TEXT)
+      await this.writer(id, 'head', { ...record, args: undefined })().catch(ignore);
   }
 
   /** `undefined` for a record of a later format, or one that was sealed with another secret. */
@@ -74,9 +81,20 @@ export class TaskStore {
     return record && Object.assign(record, { id });
   }
 
+  /** The task comes without its arguments if those are long. */
   async find(id: string): Promise<Task | undefined> {
-    const task = TASK_ID.test(id) ? this.taskIn(id, (await this.queue.read(id, ['record']))?.[0]) : undefined;
+    const [head, record] = (TASK_ID.test(id) && (await this.queue.read(id, ['head', 'record']))) || [];
+    const found = await (head
+      ? this.opened<TaskRecord>(id, 'head', head)
+      : this.opened<TaskRecord>(id, 'record', record));
+    const task = found && { ...found, id, args: typeof record === 'number' ? undefined : found.args };
     return task && timeLeftOf(task) > 0 ? task : undefined;
+  }
+
+  /** Runs `work` with the task's arguments, which count against the memory for results meanwhile. */
+  async withArguments<Value>(task: Task, work: (args: unknown) => Value | Promise<Value>): Promise<Value> {
+    if (task.args !== undefined) return work(task.args);
+    return this.unpack(task.id, 'record', Infinity, (record?: TaskRecord) => work(record?.args));
   }
 
   /** `undefined` if the queue no longer has the task. */
@@ -84,8 +102,8 @@ export class TaskStore {
     const { id } = task;
     const fields = await this.queue.read(id, ['notes', 'outcome', 'ended']);
     if (!fields) return undefined;
-    const notes = this.seal.open<TaskNotes>(`${id}/notes`, fields[0]);
-    let outcome = this.seal.open<StoredOutcome>(`${id}/outcome`, fields[1]);
+    const notes = await this.opened<TaskNotes>(id, 'notes', fields[0]);
+    let outcome = await this.opened<StoredOutcome>(id, 'outcome', fields[1]);
     // The queue is done with the job, but no worker has stored an outcome.
     if (!outcome && fields[2]) {
       const ending = ENDINGS.interrupted(task);
@@ -94,7 +112,7 @@ export class TaskStore {
     }
     const asked = outcome ? [] : Object.entries(notes?.questions ?? {});
     const keys = asked.map(([key]) => key);
-    const answers = await this.answers(id, keys);
+    const answers = await this.storedAnswers(id, keys);
     return {
       updatedAt: outcome?.at ?? notes?.at ?? task.createdAt,
       progress: notes?.progress,
@@ -104,28 +122,31 @@ export class TaskStore {
   }
 
   async answers(id: string, keys: readonly string[]): Promise<(ElicitResult | undefined)[]> {
-    const fields = keys.map((key): TaskField => `answer.${key}`);
-    const sealed = fields.length > 0 ? await this.queue.read(id, fields) : [];
-    return fields.map((field, index) => this.seal.open<ElicitResult>(`${id}/${field}`, sealed?.[index]));
+    const stored = await this.storedAnswers(id, keys);
+    return Promise.all(
+      keys.map((key, index) => this.opened<ElicitResult>(id, `answer.${key}`, stored[index])),
+    );
   }
 
-  saveAnswer(id: string, key: string, answer: ElicitResult): Promise<boolean> {
-    return this.writer(id, `answer.${key}`, answer)();
+  saveAnswer({ id, owner }: Task, key: string, answer: ElicitResult): Promise<boolean> {
+    return this.writer(id, `answer.${key}`, answer, owner)();
   }
 
   saveNotes(id: string, notes: TaskNotes): Promise<boolean> {
     return this.writer(id, 'notes', notes)();
   }
 
-  /**
-   * Returns a function that stores the ending, and may be called again after a fault. The first ending that is stored
-   * wins, and the process that stored it emits the task's one event.
-   */
-  outcomeWriter(task: Task, ending: Ending, caller?: Caller): () => Promise<void> {
-    const write = this.writer(task.id, 'outcome', storedOutcome(ending));
-    return async () => {
-      if (await write()) this.report(task, ending, caller);
+  /** The first ending that is stored wins, and the process that stored it emits the task's one event. */
+  outcomeWriter(task: Task, ending: Ending, caller?: Caller): Writer {
+    const write = this.writer(task.id, 'outcome', storedOutcome(ending), task.owner);
+    // Only the error is kept, so that a result which has to wait does not stay on the heap as objects.
+    const { error } = ending;
+    const writeAndReport = async (isUrgent?: boolean): Promise<boolean> => {
+      const isStored = await write(isUrgent);
+      if (isStored) await this.report(task, error, caller);
+      return isStored;
     };
+    return Object.assign(writeAndReport, { bytes: write.bytes });
   }
 
   callerOf(task: Task): Caller {
@@ -133,18 +154,19 @@ export class TaskStore {
   }
 
   /** Emits the event of the task's call. */
-  report(task: Task, { error }: Ending, caller?: Caller): void {
+  async report(task: Task, error: ToolError | undefined, caller?: Caller): Promise<void> {
     const { events } = this.runtime;
     if (!events.observed) return;
     const facts = {
       name: task.tool,
       source: LOCAL,
-      args: task.args,
+
       caller: caller ?? this.callerOf(task),
       arrival: task,
       startedAt: performance.now() - (Date.now() - task.createdAt),
     };
-    events.report(facts, error);
+    const emit = (args?: unknown): void => events.report({ ...facts, args }, error);
+    await this.withArguments(task, emit).catch(() => emit());
   }
 
   /** Call it before reading the task, so that no change is missed. */
@@ -158,107 +180,49 @@ export class TaskStore {
     for (const watch of this.watches.get(id)) watch.wake();
   }
 
+  private async storedAnswers(id: string, keys: readonly string[]): Promise<StoredValue[]> {
+    const fields = keys.map((key): TaskField => `answer.${key}`);
+    return (fields.length > 0 && (await this.queue.read(id, fields))) || [];
+  }
+
+  private opened<Value>(
+    id: string,
+    field: TaskField,
+    stored: StoredValue,
+  ): Value | undefined | Promise<Value | undefined> {
+    if (typeof stored !== 'number') return this.seal.open<Value>(`${id}/${field}`, stored);
+    return this.unpack(id, field, stored, (value?: Value) => value);
+  }
+
+  /** Reads a long field once there is room for it as objects. Many polls at once would otherwise fill the heap. */
+  private async unpack<Value, Result>(
+    id: string,
+    field: TaskField,
+    length: number,
+    work: (value?: Value) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const { resultBytes } = this.runtime;
+    const memory = new Share(resultBytes, holderNamed(id));
+    await memory.whenResized(Math.min(mostMemoryOf(length), resultBytes.limit / 2));
+    try {
+      const value = this.seal.open<Value>(`${id}/${field}`, await this.queue.readWhole(id, field));
+      memory.resize(memoryOf(value));
+      return await work(value);
+    } finally {
+      // By the next turn of the event loop, the value has been written to its response.
+      setImmediate(() => memory.resize(0));
+    }
+  }
+
   /** Seals the value only once, so that after an unconfirmed write the queue can tell that a retry has the same value. */
-  private writer(id: string, field: WrittenField, value: unknown): () => Promise<boolean> {
+  private writer(id: string, field: WrittenField, value: unknown, owner?: string): Writer {
     const sealed = this.seal.seal(`${id}/${field}`, value);
-    return async () => {
-      const isStored = await this.queue.write(id, field, sealed);
+    const write = async (isUrgent?: boolean): Promise<boolean> => {
+      const alias = owner === undefined || isUrgent ? undefined : this.seal.aliasOf(owner);
+      const isStored = await this.queue.write(id, field, sealed, alias);
       if (isStored) this.wake(id);
       return isStored;
     };
-  }
-}
-
-/** The version of the stored format. An optional field may be added to it. Any other change needs a new number. */
-const VERSION = '1.';
-const CIPHER = 'aes-256-gcm';
-const IV_BYTES = 12;
-const TAG_BYTES = 16;
-const IVS_PER_DRAW = 256;
-
-/**
- * Encrypts what a queue holds, and ties each value to its `place`, which is its task and field. So whoever can write to
- * Redis can neither forge a task nor move a field to another. A value is the version, then IV, tag and ciphertext in base64.
- */
-export class Seal {
-  private readonly key: KeyObject;
-  private random = Buffer.alloc(0);
-
-  constructor(secret: string | undefined) {
-    const derived = hkdfSync('sha256', secret ?? randomBytes(32), '', 'nestjs-mcp-tools task', 32);
-    this.key = createSecretKey(Buffer.from(derived));
-  }
-
-  seal(place: string, value: unknown): string {
-    const iv = this.nextIv();
-    const cipher = createCipheriv(CIPHER, this.key, iv).setAAD(Buffer.from(VERSION + place));
-    const parts = [cipher.update(toJsonText(value)), cipher.final()];
-    return VERSION + Buffer.concat([iv, cipher.getAuthTag(), ...parts]).toString('base64');
-  }
-
-  /** `undefined` for a value of another version, secret or place. */
-  open<Value>(place: string, sealed: string | undefined): Value | undefined {
-    if (!sealed?.startsWith(VERSION)) return undefined;
-    const bytes = Buffer.from(sealed.slice(VERSION.length), 'base64');
-    try {
-      const decipher = createDecipheriv(CIPHER, this.key, bytes.subarray(0, IV_BYTES), {
-        authTagLength: TAG_BYTES,
-      });
-      decipher
-        .setAAD(Buffer.from(VERSION + place))
-        .setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
-      const text = decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)).toString();
-      decipher.final();
-      return JSON.parse(text) as Value;
-    } catch {
-      return undefined;
-    }
-  }
-
-  /** Random bytes are drawn in bulk, since one call of `randomBytes` costs as much as sealing a value. */
-  private nextIv(): Buffer {
-    if (this.random.length === 0) this.random = randomBytes(IV_BYTES * IVS_PER_DRAW);
-    const iv = this.random.subarray(0, IV_BYTES);
-    this.random = this.random.subarray(IV_BYTES);
-    return iv;
-  }
-}
-
-const SHORTEST_POLL_MS = 50;
-const LONGEST_POLL_MS = 500;
-
-/** Waits for a task to change. Changes by other processes are polled for, since a pub/sub message could be lost. */
-export class TaskWatch {
-  private readonly startedAt = performance.now();
-  private isAwake = false;
-  private resume?: () => void;
-
-  constructor(
-    private readonly polls: boolean,
-    private readonly unlist: () => void,
-  ) {}
-
-  /** Resolves when the task may have changed, or after `ms`. Polls get rarer as the watch gets older. */
-  async next(ms = MAX_DELAY_MS): Promise<void> {
-    if (!this.isAwake) {
-      const pollMs = Math.min(SHORTEST_POLL_MS + (performance.now() - this.startedAt) / 4, LONGEST_POLL_MS);
-      let timer: NodeJS.Timeout | undefined;
-      await new Promise<void>((resolve) => {
-        this.resume = resolve;
-        timer = setTimeout(resolve, Math.ceil(Math.min(ms, this.polls ? pollMs : MAX_DELAY_MS)));
-      });
-      clearTimeout(timer);
-    }
-    this.isAwake = false;
-  }
-
-  readonly wake = (): void => {
-    this.isAwake = true;
-    this.resume?.();
-  };
-
-  stop(): void {
-    this.unlist();
-    this.wake();
+    return Object.assign(write, { bytes: sealed.length });
   }
 }

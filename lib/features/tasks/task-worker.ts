@@ -1,24 +1,26 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { ElicitResult } from '@modelcontextprotocol/server';
-import { performAdmitted } from '../../call/call-chain.js';
-import type { Question } from '../../call/call-context.js';
-import type { CallHandle } from '../../call/call-options.js';
-import type { Caller, ToolProgress, ToolResult } from '../../call/call.types.js';
+import type { ToolResult } from '../../call/call.types.js';
 import { isMasked } from '../../call/failure.js';
 import type { Runtime } from '../../call/runtime.js';
-import { ShutDown, ToolError } from '../../call/tool.error.js';
+import { ShutDown, type ToolError } from '../../call/tool.error.js';
+import { RecentMap, SetMap } from '../../support/collections.js';
 import { logFailure } from '../../support/log.js';
-import { Share, SharedLimit } from '../../support/shared-limit.js';
-import { cut, digest, quote } from '../../support/text.js';
-import { ignore, sleep, watchSignal } from '../../support/waiting.js';
+import { holderNamed, Share, SharedLimit } from '../../support/shared-limit.js';
+import { LONG_TEXT, memoryOf } from '../../support/size.js';
+import { quote } from '../../support/text.js';
+import { sleep } from '../../support/waiting.js';
 import type { ToolBinding } from '../../tool/tool-binding.js';
-import { faultOf, type Job, type JobEnd } from './task-queue.js';
-import type { TaskStore, TaskWatch } from './task-store.js';
+import { JobRun, type WithoutSlot } from './job-run.js';
+import { faultOf, type Job, type JobEnd, type StoredValue } from './task-queue.js';
+import type { TaskStore, Writer } from './task-store.js';
 import { type Ending, ENDINGS, type Task, timeLeftOf } from './task.js';
 
 const RETRY_MS = 250;
 /** An idempotent job runs again after its worker has died, up to this many times. It may be what kills them. */
 const MAX_DEATHS = 5;
+/** How long a job keeps its slot while it waits for room for its arguments. */
+const ROOM_WAIT_MS = 5000;
+const MAX_MEASURED = 1000;
 
 /** Takes jobs from the queue, decides whether each may run, and stores its outcome. */
 export class TaskWorker {
@@ -26,7 +28,14 @@ export class TaskWorker {
   private readonly inProgress = new Map<string, Promise<JobEnd>>();
   private readonly currentRun = new AsyncLocalStorage<JobRun>();
   private running = 0;
-  private readonly asking: SharedLimit;
+  /** The jobs that wait without a slot. */
+  private idle = 0;
+  /** The long arguments of running jobs, and the outcomes that wait for room in the queue. */
+  private readonly memory: SharedLimit;
+  /** Kept so that a job which is postponed again and again is not parsed each time. */
+  private readonly measured = new RecentMap<string, { owner: string; bytes: number }>(MAX_MEASURED);
+  /** By owner, the tasks whose outcome waits for room in the queue. That owner's other jobs are postponed meanwhile. */
+  private readonly unstored = new SetMap<string, string>();
 
   constructor(
     private readonly store: TaskStore,
@@ -34,7 +43,7 @@ export class TaskWorker {
     private readonly concurrency: number,
     private readonly bindingOf: (tool: string) => ToolBinding | undefined,
   ) {
-    this.asking = new SharedLimit(runtime.limits.maxOpenQuestions);
+    this.memory = new SharedLimit(runtime.limits.maxPendingBytes / 2);
   }
 
   /** Whether the current async context belongs to a running job. */
@@ -52,7 +61,7 @@ export class TaskWorker {
   private takeOnce(job: Job): Promise<JobEnd> {
     const inProgress =
       this.inProgress.get(job.id) ??
-      this.take(job)
+      (job.record.length > LONG_TEXT ? this.takeLong(job) : this.take(job))
         .catch((error: unknown): JobEnd => {
           logFailure(this.runtime.log, `Task ${job.id} has no outcome`, error);
           return 'done';
@@ -62,8 +71,31 @@ export class TaskWorker {
     return inProgress;
   }
 
-  private async take({ id, record, isFresh, mayHandBack }: Job): Promise<JobEnd> {
+  /** Takes a job with long arguments once there is room for them as objects. */
+  private async takeLong(job: Job): Promise<JobEnd> {
+    const { owner, bytes } = this.measured.get(job.id) ?? this.measure(job);
+    const memory = new Share(this.memory, holderNamed(owner));
+    // A worker that is stopping runs no tool, and so needs no room.
+    if (
+      this.state === 'working' &&
+      !(await memory.whenResized(bytes, () => AbortSignal.timeout(ROOM_WAIT_MS))) &&
+      this.state === 'working'
+    )
+      return 'postponed';
+    return this.take(job).finally(() => memory.resize(0));
+  }
+
+  private measure({ id, record }: Job): { owner: string; bytes: number } {
+    const task = this.store.taskIn(id, record);
+    // Validation makes a copy of the arguments.
+    const size = { owner: task?.owner ?? '', bytes: record.length + 2 * memoryOf(task) };
+    this.measured.set(id, size);
+    return size;
+  }
+
+  private async take(job: Job): Promise<JobEnd> {
     const { store } = this;
+    const { id, record, isFresh, mayHandBack } = job;
     const task = store.taskIn(id, record);
     const binding = task && this.bindingOf(task.tool);
     // During a deployment, a newer worker may have the tool, or read the format.
@@ -73,19 +105,27 @@ export class TaskWorker {
         'It was stored by a later version of this package, or with another server.stateSecret.',
       );
 
-    const fields = isFresh
-      ? []
-      : await this.retrying(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
-    const [outcome, deaths = '0', notes] = fields ?? [];
+    const mayBeReplay = (await job.mayBeReplay?.(task.storeRun)) ?? false;
+    const read = (): Promise<StoredValue[] | undefined> =>
+      this.retrying(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
+    let fields = isFresh && !mayBeReplay ? [] : await read();
+    // A lock also lapses while its worker is paused, or Redis is away. That worker is not dead, and keeps the job.
+    if (fields && !fields[0] && (mayBeReplay || fields[1])) {
+      if (await job.isHeldElsewhere?.()) return 'handed back';
+      fields = await read();
+    }
+    const [outcome, deaths = 0, notes] = fields ?? [];
     if (outcome) return 'done';
     if (!fields || timeLeftOf(task) <= 0) return this.settle(task, ENDINGS.expired(task));
     if (!binding) return this.settle(task, ENDINGS.unknownTool(task));
     const mayRepeat = binding.operation.definition.annotations?.idempotentHint === true;
     if (Number(deaths) > (mayRepeat ? MAX_DEATHS : 0)) return this.settle(task, ENDINGS.interrupted(task));
+    if (mayBeReplay && !mayRepeat) return this.settle(task, ENDINGS.forgotten(task));
     if (this.state !== 'working')
       return store.queue.isDurable ? 'handed back' : this.settle(task, ENDINGS.notStarted(task));
+    if (this.unstored.get(task.owner).size > 0) return 'postponed';
 
-    const run = new JobRun(task, store, this.whileAsking, notes !== undefined);
+    const run = new JobRun(task, store, this.withoutSlot, notes !== undefined);
     try {
       const result = await this.runInContext(run, binding);
       return this.settle(task, { result }, run);
@@ -111,19 +151,50 @@ export class TaskWorker {
     }
   }
 
-  private async settle(task: Task, ending: Ending, run?: JobRun): Promise<JobEnd> {
-    const { store } = this;
-    // Nobody can read or cancel an expired task, so there is nothing to store. Only its event is left to emit.
-    if (timeLeftOf(task) <= 0) {
-      if (!run?.wasEndedElsewhere) store.report(task, ending, run?.caller);
+  private settle(task: Task, ending: Ending, run?: JobRun): Promise<JobEnd> {
+    return this.storeOutcome(task, this.store.outcomeWriter(task, ending, run?.caller), ending.error, run);
+  }
+
+  private async storeOutcome(task: Task, write: Writer, error?: ToolError, run?: JobRun): Promise<JobEnd> {
+    try {
+      const isDone =
+        timeLeftOf(task) > 0 && ((await this.tryToStore(write)) || (await this.waitToStore(task, write)));
+      // Nobody can read or cancel an expired task, so there is nothing to store. Only its event is left to emit.
+      if (!isDone && !run?.wasEndedElsewhere) await this.store.report(task, error, run?.caller);
       return 'done';
+    } catch (cause) {
+      if (faultOf(cause) !== 'too small') throw cause;
+      this.runtime.log.warn(`The result of ${quote(task.tool)} is larger than the task queue can hold.`);
+      return this.settle(task, ENDINGS.noRoom(task), run);
     }
-    await this.retrying(store.outcomeWriter(task, ending, run?.caller)).catch((error: unknown) => {
-      if (faultOf(error) !== 'full') throw error;
-      this.runtime.log.warn(`The task queue has no room for the result of ${quote(task.tool)}.`);
-      return this.retrying(store.outcomeWriter(task, ENDINGS.noRoom(task), run?.caller));
-    });
-    return 'done';
+  }
+
+  /** Resolves to false if the queue has no room. At shutdown, an outcome takes whatever room there is. */
+  private async tryToStore(write: Writer): Promise<boolean> {
+    try {
+      await this.retrying(() => write(this.state !== 'working'));
+      return true;
+    } catch (error) {
+      if (faultOf(error) !== 'full' || this.state === 'closed') throw error;
+      return false;
+    }
+  }
+
+  /** The job has run, so its outcome waits for room. Resolves to false if the task expires first. */
+  private async waitToStore(task: Task, write: Writer): Promise<boolean> {
+    const wait = async (): Promise<boolean> => {
+      for (await sleep(RETRY_MS); timeLeftOf(task) > 0; await sleep(RETRY_MS))
+        if (await this.tryToStore(write)) return true;
+      return false;
+    };
+    const memory = new Share(this.memory, holderNamed(task.owner));
+    this.unstored.add(task.owner, task.id);
+    try {
+      return await (memory.tryResize(write.bytes) ? this.withoutSlot(wait) : wait());
+    } finally {
+      memory.resize(0);
+      this.unstored.delete(task.owner, task.id);
+    }
   }
 
   /** Tries again until the queue is back, or the worker has closed. */
@@ -133,154 +204,18 @@ export class TaskWorker {
         return await step();
       } catch (error) {
         const fault = faultOf(error);
-        if (!fault || fault === 'full' || this.state === 'closed') throw error;
+        if ((fault !== 'away' && fault !== 'unconfirmed') || this.state === 'closed') throw error;
       }
     }
   }
 
-  /** Raises the concurrency while a job waits for an answer. Otherwise a few users who do not answer could block all jobs. */
-  private readonly whileAsking: WhileAsking = async (wait) => {
-    const place = new Share(this.asking);
-    if (!place.tryResize(1))
-      throw new ToolError(
-        `The job has to ask the user, and the server has reached its limit of ${this.asking.limit} open questions.`,
-      );
-    this.store.queue.setConcurrency(this.concurrency + this.asking.used);
+  /** Raises the concurrency while a job waits for its user. Otherwise a few idle users could block all jobs. */
+  private readonly withoutSlot: WithoutSlot = async (wait) => {
+    this.store.queue.setConcurrency(this.concurrency + ++this.idle);
     try {
       return await wait();
     } finally {
-      place.resize(0);
-      this.store.queue.setConcurrency(this.concurrency + this.asking.used);
+      this.store.queue.setConcurrency(this.concurrency + --this.idle);
     }
   };
-}
-
-/** A job's progress and questions are stored at most this often. */
-const NOTE_EVERY_MS = 100;
-const MAX_MESSAGE_LENGTH = 1000;
-
-/** Runs a wait for the user's answer, during which another job may run in this one's slot. */
-type WhileAsking = <Answer>(wait: () => Promise<Answer>) => Promise<Answer>;
-
-/** One run of a task's tool. It writes the progress and the questions to the store, and reads the answers from it. */
-class JobRun {
-  readonly caller: Caller;
-  isOver = false;
-  /** The task got its outcome from somebody else while the job ran, as when it is cancelled. */
-  wasEndedElsewhere = false;
-  private call?: CallHandle;
-  private readonly watch: TaskWatch;
-  private progress?: ToolProgress;
-  private readonly openQuestions = new Map<
-    string,
-    { question: Question; answer(result: ElicitResult): void }
-  >();
-  private readonly timesAsked = new Map<string, number>();
-  private notedAt = -Infinity;
-
-  constructor(
-    private readonly task: Task,
-    private readonly store: TaskStore,
-    private readonly whileAsking: WhileAsking,
-    /** True from the start if an earlier run has left notes, which have to be overwritten. */
-    private hasUnsavedNotes: boolean,
-  ) {
-    this.caller = store.callerOf(task);
-    this.watch = store.watch(task.id);
-  }
-
-  /** Rejects with a `ToolError`. `enter` runs work in this job's async context, from any other. */
-  async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
-    const { task } = this;
-    const leftMs = Math.max(timeLeftOf(task), 1);
-    void this.syncWithStore();
-    try {
-      return await performAdmitted(binding, task.args, {
-        ...this.caller,
-        origin: {
-          enter,
-          deadlines: { timeoutMs: binding.operation.timeoutMs ?? leftMs, maxTotalMs: leftMs },
-          checksAnswers: true,
-          attach: (call) => (this.call = call),
-        },
-        onProgress: (progress) => {
-          this.progress = progress;
-          this.notesChanged();
-        },
-        onElicit: (question, { signal }) => this.ask(question, signal, binding),
-      });
-    } finally {
-      this.isOver = true;
-      this.watch.stop();
-    }
-  }
-
-  private notesChanged(): void {
-    if (!this.hasUnsavedNotes) this.watch.wake();
-    this.hasUnsavedNotes = true;
-  }
-
-  private async ask(
-    question: Question,
-    signal: AbortSignal,
-    { operation }: ToolBinding,
-  ): Promise<ElicitResult> {
-    const { whyNoQuestions } = this.task;
-    if (whyNoQuestions)
-      throw new ToolError(`${operation.displayName} has to ask the user, ${whyNoQuestions}`);
-    // The key comes from the question's content, so a job that runs again reuses an answer only for the same question.
-    const text = digest(JSON.stringify(question));
-    const times = this.timesAsked.get(text) ?? 0;
-    this.timesAsked.set(text, times + 1);
-    const key = `${text}.${times}`;
-    let unwatch = ignore;
-    try {
-      return await this.whileAsking(
-        () =>
-          new Promise<ElicitResult>((answer, reject) => {
-            this.openQuestions.set(key, { question, answer });
-            this.notesChanged();
-            unwatch = watchSignal(signal, () => reject(signal.reason as Error));
-          }),
-      );
-    } finally {
-      unwatch();
-      this.openQuestions.delete(key);
-      this.notesChanged();
-    }
-  }
-
-  /** Runs beside the job. If the queue is down, the job goes on, and the next round repeats the failed write or read. */
-  private async syncWithStore(): Promise<void> {
-    for (;;) {
-      await this.watch.next(this.hasUnsavedNotes ? NOTE_EVERY_MS : undefined);
-      if (this.isOver) return;
-      await this.writeNotes();
-      await this.readChanges().catch(ignore);
-    }
-  }
-
-  private async writeNotes(): Promise<void> {
-    if (!this.hasUnsavedNotes || performance.now() - this.notedAt < NOTE_EVERY_MS) return;
-    const { progress } = this;
-    const questions = Object.fromEntries(
-      Array.from(this.openQuestions, ([key, { question }]) => [key, question]),
-    );
-    this.notedAt = performance.now();
-    this.hasUnsavedNotes = false;
-    const message = progress?.message && cut(String(progress.message), MAX_MESSAGE_LENGTH);
-    const notes = { at: Date.now(), progress: progress && { ...progress, message }, questions };
-    await this.store.saveNotes(this.task.id, notes).catch(() => (this.hasUnsavedNotes = true));
-  }
-
-  /** Cancels the call if the task has ended or gone, and otherwise delivers the answers that have come. */
-  private async readChanges(): Promise<void> {
-    const { store, task } = this;
-    const fields = await store.queue.read(task.id, ['outcome']);
-    this.wasEndedElsewhere = fields?.[0] !== undefined;
-    if (!fields || this.wasEndedElsewhere) return this.call?.cancel();
-    const keys = [...this.openQuestions.keys()];
-    for (const [index, answer] of (await store.answers(task.id, keys)).entries())
-      if (answer) this.openQuestions.get(keys[index] as string)?.answer(answer);
-  }
 }

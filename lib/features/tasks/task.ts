@@ -1,16 +1,17 @@
 import type { Question } from '../../call/call-context.js';
 import type { ToolProgress, ToolResult } from '../../call/call.types.js';
-import type { Arrival } from '../../call/runtime.js';
+import type { Arrival } from '../../call/call-events.js';
 import { detailsOf, type ErrorDetails, ToolError, type ToolErrorCode } from '../../call/tool.error.js';
 import { toolDisplayName } from '../../tool/tool-callback.js';
 import type { KeptCaller } from './kept-caller.js';
 
-// `TaskRecord`, `TaskNotes` and `StoredOutcome` are stored, in the format whose version is in `task-store.ts`.
+// `TaskRecord`, `TaskNotes` and `StoredOutcome` are stored, in the format whose version is in `seal.ts`.
 
 /** The call that a task was queued for. It never changes. */
 export interface TaskRecord extends Arrival {
   readonly tool: string;
-  readonly args: unknown;
+  /** A task that was read in order to answer for it may lack them. `TaskStore.withArguments` gives them. */
+  readonly args?: unknown;
   /** The digest of the caller's identity. */
   readonly owner: string;
   readonly caller: KeptCaller;
@@ -18,6 +19,8 @@ export interface TaskRecord extends Arrival {
   readonly whyNoQuestions?: string;
   readonly createdAt: number;
   readonly ttlMs: number;
+  /** The run of Redis that the task was added to. A task of version 0.2.0 has none. */
+  readonly storeRun?: string;
 }
 
 export interface Task extends TaskRecord {
@@ -91,10 +94,19 @@ export const ENDINGS = {
     'CONNECTION_LOST',
     'was interrupted, because its worker stopped. It may have run, in whole or in part, and was not run again.',
   ),
+  forgotten: ending(
+    'failed',
+    'CONNECTION_LOST',
+    'was queued before Redis restarted without its append-only file. It may have run, and was not run again.',
+  ),
   lost: ending('failed', 'CONNECTION_LOST', 'is no longer in the task queue. It may have run.'),
   notStarted: ending('failed', 'UNAVAILABLE', 'did not run, because the server shut down.'),
   unknownTool: ending('failed', 'TOOL_NOT_FOUND', 'was not started, because no worker has it.'),
-  noRoom: ending('completed', 'RESULT_TOO_LARGE', 'has run, but the server has no room to keep its result.'),
+  noRoom: ending(
+    'completed',
+    'RESULT_TOO_LARGE',
+    'has run, but its result is larger than the task queue can hold.',
+  ),
 };
 
 /** A task as the MCP tasks extension describes it. */

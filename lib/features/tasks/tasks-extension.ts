@@ -25,6 +25,7 @@ export class TaskRequests {
   get(id: string, caller: Caller): Promise<Details | undefined> {
     return this.withTask(id, caller, async (task) => {
       const state = await this.access.stateOf(task);
+      if (state?.outcome) this.access.noteFetched(task);
       return (
         state &&
         taskDetails(task, state, Boolean(this.access.bindingOf(task.tool)?.operation.definition.outputSchema))

@@ -102,7 +102,7 @@ class LazyTasks {
       const tasks = new AppTasks(settings.tasks, settings.server?.stateSecret, app.policy, app.registry);
       // For a tool that was registered after the boot, catch up with the hooks that have run.
       if (this.phase === 'started') tasks.worker.start();
-      if (this.phase === 'stopped') tasks.stop();
+      if (this.phase === 'stopped') void tasks.stop();
       return (this.loaded = tasks);
     }));
   }
@@ -118,9 +118,9 @@ class LazyTasks {
     this.phase = 'started';
   }
 
-  stop(): void {
+  async stop(): Promise<void> {
     this.phase = 'stopped';
-    this.loaded?.stop();
+    await this.loaded?.stop();
   }
 
   async close(): Promise<void> {

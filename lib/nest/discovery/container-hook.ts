@@ -3,6 +3,7 @@ import { ApplicationConfig, DiscoveryModule, HttpAdapterHost, NestContainer } fr
 import { ReplaySubject } from 'rxjs';
 import { assertInternal, assertMethods } from '../../support/errors.js';
 import { classOptionsOf, declarationsOf, handlerOf, parameterMarksOf } from '../decorators.js';
+import { EarlyShutdownModule } from '../early-shutdown.module.js';
 import {
   declaredEnhancers,
   ENHANCER_KINDS,
@@ -87,8 +88,10 @@ function completeModules(container: NestContainer): void {
     else if (subclass) scanned.bases.set(type, subclass);
     else container.addProvider(type, host.token);
   }
-  for (const imported of ours.imports)
-    if (imported.metatype !== DiscoveryModule && imported !== host) host.addImport(imported);
+  for (const imported of ours.imports) {
+    if (imported.metatype === EarlyShutdownModule) imported.distance = -1;
+    else if (imported.metatype !== DiscoveryModule && imported !== host) host.addImport(imported);
+  }
   for (const module of modules) addEnhancers(container, module);
   scanned.placed = true;
 }
@@ -145,6 +148,7 @@ function checkContainerClasses(): void {
 
 function checkModuleRecord(module: ModuleRecord): void {
   assertMethods(module, CORE, 'Module', ['getProviderByKey', 'addImport']);
+  assertInternal(typeof module.distance === 'number', CORE, 'Module.distance');
   for (const name of ['providers', 'controllers', 'injectables', 'imports'] as const)
     assertMethods(module[name], CORE, `Module.${name}`, ['has', 'values']);
 }

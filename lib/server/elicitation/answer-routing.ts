@@ -6,8 +6,9 @@ import type { Caller, ToolProgress } from '../../call/call.types.js';
 import { clientErrorStatus } from '../../call/failure.js';
 import { detailsOf, type ErrorDetails, ShutDown, StartsAgain, ToolError } from '../../call/tool.error.js';
 import { RecentMap } from '../../support/collections.js';
+import { nextTurn } from '../../support/event-loop.js';
 import { isObject } from '../../support/json.js';
-import { ignore, watchSignal } from '../../support/waiting.js';
+import { ignore, settlesWithin, watchSignal } from '../../support/waiting.js';
 import type { ReplicaEvents } from '../notifications/replica-events.js';
 import type { NotifyMethod, Reply } from '../peer.js';
 
@@ -21,12 +22,13 @@ import type { NotifyMethod, Reply } from '../peer.js';
  *   'resume'        ───────────────►  the call goes on
  *                   ◄───────────────  progress, heartbeats, and then a result, an error or the next question
  *
- * A receiver that hears nothing sends 'unwind' instead, and restarts the call itself. It sends only one of the
- * two, so an owner that was merely slow cannot run the action as well.
+ * If the owner is known to be gone, the receiver sends 'unwind' instead, and restarts the call itself. If it is only
+ * silent, the receiver withdraws its claim, and the client may send the answer again.
  */
 
 /** The topics start with `q1`, like the `requestState` whose answers they carry. */
 const CLAIMS_TOPIC = 'q1 claims';
+const WITHDRAWN_TOPIC = 'q1 withdrawn';
 
 function ownerTopic(owner: string): string {
   return `q1 owner ${owner}`;
@@ -52,17 +54,23 @@ type ToOwner = Claim & ({ do: 'resume'; answer?: ElicitResult } | { do: 'cancel'
 
 type ToReceiver =
   | { is: 'found'; waiting: boolean }
+  /** The owner's shutdown has ended the call, which is to start again. */
+  | { is: 'left' }
   | { is: 'heartbeat' }
   | { is: 'progress'; progress: ToolProgress }
   | { is: 'tell'; method: NotifyMethod; args: unknown[] }
   | { is: 'result'; result: unknown }
   | { is: 'error'; error: Pick<ToolError, 'message' | 'code'> & ErrorDetails; status?: number };
 
-/** How long a receiver waits for the owner's `found` before it restarts the call itself. */
+/** How often a receiver that has no `found` yet asks whether the owner is gone, and how long it waits in all. */
 const CLAIM_MS = 2000;
+const CLAIM_ROUNDS = 5;
 /** How long a receiver waits for any message about a resumed call before it takes the owner for dead. */
 const SILENCE_MS = 5 * HEARTBEAT_MS;
 const MAX_CLAIMS = 50_000;
+
+/** What a receiver has learnt of a call. */
+type OwnerState = 'waiting' | 'not waiting' | 'gone' | 'silent';
 
 /** The receiver's side: it takes an answer to the call that waits for it. */
 export class AnswerRouter {
@@ -75,23 +83,31 @@ export class AnswerRouter {
       const rival = this.claims.get(id);
       if (rival === undefined || ticket < rival) this.claims.set(id, ticket);
     });
+    replicas.on<Claim>(WITHDRAWN_TOPIC, ({ id, ticket }) => {
+      if (this.claims.get(id) === ticket) this.claims.set(id, undefined);
+    });
   }
 
   /**
    * `resumed`: the call goes on, and writes to `reply`. `restart`: the owner is gone, and this request has to run the
-   * call from the top. `refused`: the question has been answered already, or its call is over.
+   * call from the top. `refused`: the question has been answered already, or its call is over. `unheard`: the owner
+   * is silent, and the answer has not been used.
    */
   async deliver(
     { id, owner }: { id: string; owner: string },
     answer: ElicitResult | undefined,
     reply: Reply,
     signal: AbortSignal,
-  ): Promise<'resumed' | 'restart' | 'refused'> {
+  ): Promise<'resumed' | 'restart' | 'refused' | 'unheard'> {
     if (this.claims.get(id)) return 'refused';
     const claim: Claim = { id, owner, receiver: this.replicas.origin, ticket: randomUUID() };
-    const isWaiting = await this.findOwner(claim);
-    if (isWaiting === false) return 'refused';
-    if (isWaiting && !signal.aborted) {
+    const found = await this.findOwner(claim, signal);
+    if (found === 'not waiting') return 'refused';
+    if (found === 'silent' || signal.aborted) {
+      this.replicas.publish(WITHDRAWN_TOPIC, claim);
+      return 'unheard';
+    }
+    if (found === 'waiting') {
       this.resume(claim, answer, reply, signal);
       return 'resumed';
     }
@@ -100,21 +116,27 @@ export class AnswerRouter {
     return 'restart';
   }
 
-  /** Resolves to whether the call waits there, or to `undefined` if the owner is silent. */
-  private findOwner(claim: Claim): Promise<boolean | undefined> {
-    return new Promise((resolve) => {
-      const settle = (isWaiting?: boolean): void => {
-        clearTimeout(timer);
-        stopListening();
-        resolve(isWaiting);
-      };
-      // After a stall of this process, the owner's reply may be unread in the socket. `setImmediate` lets it in first.
-      const timer = setTimeout(() => setImmediate(settle), CLAIM_MS);
-      const stopListening = this.replicas.on<ToReceiver>(replyTopic(claim.ticket), (message) => {
-        if (message.is === 'found') settle(message.waiting);
+  private async findOwner(claim: Claim, signal: AbortSignal): Promise<OwnerState> {
+    const { replicas } = this;
+    let state: OwnerState | undefined;
+    let stopListening = ignore;
+    const heard = new Promise<void>((resolve) => {
+      stopListening = replicas.on<ToReceiver>(replyTopic(claim.ticket), (message) => {
+        if (message.is === 'found') state = message.waiting ? 'waiting' : 'not waiting';
+        else if (message.is === 'left') state = 'gone';
+
+        resolve();
       });
-      this.replicas.publish(CLAIMS_TOPIC, claim);
     });
+    replicas.publish(CLAIMS_TOPIC, claim);
+    for (let round = 0; round < CLAIM_ROUNDS && !state && !signal.aborted; round++) {
+      if (await settlesWithin(CLAIM_MS, heard)) break;
+      // After a stall of this process, the owner's reply may be unread in the socket. A turn lets it in first.
+      await nextTurn();
+      if (!state && (await replicas.isGone(claim.owner))) state ??= 'gone';
+    }
+    stopListening();
+    return state ?? 'silent';
   }
 
   private resume(claim: Claim, answer: ElicitResult | undefined, reply: Reply, signal: AbortSignal): void {
@@ -150,8 +172,8 @@ export class AnswerRouter {
   }
 }
 
-function errorIn(message: Extract<ToReceiver, { is: 'error' | 'found' }>): ToolError {
-  if (message.is === 'found') return new ToolError('The question is no longer open.', { code: 'ABORTED' });
+function errorIn(message: Extract<ToReceiver, { is: 'error' | 'found' | 'left' }>): ToolError {
+  if (message.is !== 'error') return new ToolError('The question is no longer open.', { code: 'ABORTED' });
   const { error, status } = message;
   // For a resource or a prompt, the status of an `HttpException` decides the protocol error.
   return new ToolError(error.message, {
@@ -178,8 +200,7 @@ export class SuspendedCalls {
 
   constructor(private readonly replicas: ReplicaEvents) {
     replicas.on<Claim>(CLAIMS_TOPIC, (claim) => {
-      // Stay silent about a call that the shutdown has aborted, so that the receiver restarts it.
-      if (claim.owner === replicas.origin && !this.abortedAtShutdown?.has(claim.id)) this.answerClaim(claim);
+      if (claim.owner === replicas.origin) this.answerClaim(claim);
     });
     replicas.on<ToOwner>(ownerTopic(replicas.origin), (message) => this.handle(message));
   }
@@ -207,7 +228,12 @@ export class SuspendedCalls {
   }
 
   private answerClaim(claim: Claim): void {
-    this.sendToReceiver(claim, { is: 'found', waiting: this.waiting.has(claim.id) });
+    this.sendToReceiver(
+      claim,
+      this.abortedAtShutdown?.has(claim.id)
+        ? { is: 'left' }
+        : { is: 'found', waiting: this.waiting.has(claim.id) },
+    );
   }
 
   private handle(message: ToOwner): void {

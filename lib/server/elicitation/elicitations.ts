@@ -1,11 +1,11 @@
 import type { ElicitResult } from '@modelcontextprotocol/server';
 import type { Question } from '../../call/call-context.js';
-import type { Call, OperationInfo } from '../../call/call.js';
+import type { Call } from '../../call/call.js';
 import { explainFailure } from '../../call/failure.js';
 import { defaultName } from '../../call/identity.js';
 import type { Limits } from '../../call/runtime.js';
-import { ToolError } from '../../call/tool.error.js';
-import { Share, SharedLimit } from '../../support/shared-limit.js';
+import type { ToolError } from '../../call/tool.error.js';
+import type { Share } from '../../support/shared-limit.js';
 import { digest } from '../../support/text.js';
 import { watchSignal } from '../../support/waiting.js';
 import type { ReplicaEvents } from '../notifications/replica-events.js';
@@ -23,24 +23,11 @@ export class Elicitations {
   readonly states: ElicitationStateCodec;
   readonly suspended: SuspendedCalls;
   readonly router: AnswerRouter;
-  /** `limits.maxOpenQuestions` */
-  readonly open: SharedLimit;
 
   constructor(stateSecret: string | undefined, limits: Limits, replicas: ReplicaEvents) {
-    this.open = new SharedLimit(limits.maxOpenQuestions);
     this.states = new ElicitationStateCodec(stateSecret, limits.maxTotalMs);
     this.suspended = new SuspendedCalls(replicas);
     this.router = new AnswerRouter(replicas);
-  }
-
-  /** Throws if no more questions may be open. */
-  checkRoom({ displayName }: OperationInfo): void {
-    const { used, limit } = this.open;
-    if (used < limit) return;
-    throw new ToolError(
-      `${displayName} has to ask the user, and the server has reached its limit of ${limit} open questions. It is safe to try again later.`,
-      { code: 'UNAVAILABLE' },
-    );
   }
 }
 
@@ -67,7 +54,8 @@ export class ElicitationRounds implements SuspendedCall {
   private readonly keys: string[] = [];
   /** The unanswered questions, oldest first. The client gets one at a time. */
   private open: OpenQuestion[] = [];
-  private readonly place: Share;
+  /** Its share of `limits.maxOpenQuestions`. */
+  private place?: Share;
   private suspension?: { id: string; key: string; expiry?: NodeJS.Timeout };
 
   /** A call that has restarted gets a `state`, and takes the answers in it without asking again. */
@@ -77,11 +65,11 @@ export class ElicitationRounds implements SuspendedCall {
     private readonly state?: ElicitationState,
   ) {
     this.answers = { ...state?.answers };
-    this.place = new Share(elicitations.open);
   }
 
   ask(question: Question, signal: AbortSignal): ElicitResult | Promise<ElicitResult> {
-    const { operation, caller, identity } = this.eliciting.call;
+    const { call } = this.eliciting;
+    const { operation, caller, identity } = call;
     const { state } = this;
     // The caller is checked only now, because the tool's own guards may be the ones that identify it.
     if (state && state.caller !== (state.byPolicy ? identity.owner : digest(defaultName(caller))))
@@ -94,7 +82,7 @@ export class ElicitationRounds implements SuspendedCall {
     this.keys.push(key);
     if (this.answers[key]) return this.answers[key];
 
-    this.elicitations.checkRoom(operation);
+    if (!this.place?.amount) this.place = call.runtime.openQuestion(operation, call);
     return new Promise((answer) => {
       this.open.push({ key, question, answer });
       // The question may come from a nested call, which can be aborted while this one goes on. Drop its question then.
@@ -147,7 +135,7 @@ export class ElicitationRounds implements SuspendedCall {
       suspended,
     };
     eliciting.reply = undefined;
-    this.place.resize(1);
+    this.place?.resize(1);
     this.suspension = { id: suspended.id, key: next.key };
     elicitations.states.write(next.question, state).then(reply.resolve, (error: unknown) => {
       const failure = explainFailure(error, call);
@@ -157,10 +145,10 @@ export class ElicitationRounds implements SuspendedCall {
   }
 
   private release(): void {
+    this.place?.resize(0);
     if (!this.suspension) return;
     clearTimeout(this.suspension.expiry);
     this.elicitations.suspended.delete(this.suspension.id);
     this.suspension = undefined;
-    this.place.resize(0);
   }
 }

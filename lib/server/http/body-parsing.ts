@@ -1,9 +1,9 @@
-import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { fastifyOf } from '../../nest/own-route.js';
 import { parseRounding } from '../../support/json.js';
-import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
+import { Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
 import {
@@ -16,6 +16,7 @@ import {
 } from '../refusal.js';
 import { type FastifyReply, JSON_TYPE } from './exchange.js';
 import { ensureClose, isClosed } from './response-close.js';
+import { holderOf, type Sender } from './sender.js';
 
 /** Where our Express parser leaves its refusal on the request. */
 const REFUSAL = Symbol('refusal');
@@ -204,21 +205,10 @@ function readExpressBody(
   else request.on('data', onData).on('end', onEnd);
 }
 
-interface Sender {
-  readonly headers: IncomingHttpHeaders;
-  readonly ip?: string;
-}
-
 /** A body this small is not counted, since it takes less memory than its connection does. */
 const SMALL_BYTES = 1024;
 
 const bodies = new WeakMap<object, PendingBody>();
-
-/** Names a request's sender for the fair sharing of a limit. Nothing is verified yet, so never use it for access. */
-export function holderOf(request: Sender): Holder {
-  const { authorization, 'x-api-key': key, 'mcp-session-id': session } = request.headers;
-  return { holderNames: () => [String(authorization ?? key ?? session ?? request.ip)] };
-}
 
 /** Counts a request's body against `limits.maxPendingBytes`, from its first byte until its response is over. */
 export class PendingBody {

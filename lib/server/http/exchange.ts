@@ -7,6 +7,7 @@ import { type Refusal, refusal, refusalText, requestIdOf } from '../refusal.js';
 import { type Backlog, eventOf, EventStream, type OpenStreams } from './event-stream.js';
 import { HTML_TYPE, pageForBrowser } from './html-page.js';
 import { ensureClose, isClosed } from './response-close.js';
+import { holderOf } from './sender.js';
 
 type Headers = Record<string, string>;
 
@@ -105,7 +106,7 @@ export class Exchange {
   /** Counts this response against `limits.maxStreams` until it closes, or gives the refusal. */
   reserveStream(): Refusal | undefined {
     const { listening } = this.streams;
-    const place = new Share(listening);
+    const place = new Share(listening, holderOf(this.request));
     if (!place.tryResize(1)) {
       const message = `The server has reached its limit of ${listening.limit} open streams. Try again later.`;
       return refusal(503, message, { 'retry-after': '5' });

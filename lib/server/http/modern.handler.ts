@@ -15,7 +15,7 @@ import { resourceSubject } from '../notifications/notices.js';
 import { TOO_MANY_BYTES } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
 import { mirrorsHeaders } from '../tool.handlers.js';
-import { holderOf } from './body-parsing.js';
+import { holderOf } from './sender.js';
 import { acceptedBy, type Exchange, sendWebResponse, toWebRequest } from './exchange.js';
 
 const MAX_SUBSCRIPTIONS = 1000;

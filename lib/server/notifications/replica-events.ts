@@ -1,17 +1,27 @@
 import { randomUUID } from 'node:crypto';
-import { SetMap, Slots } from '../../support/collections.js';
+import { RecentMap, SetMap, Slots } from '../../support/collections.js';
 import { isObject, parseJson } from '../../support/json.js';
 import { type Log, logFailure } from '../../support/log.js';
+import { ignore } from '../../support/waiting.js';
 
 /** Carries messages between the replicas of an app. `RedisBus` is one. */
 export interface McpBus {
   /** Sends text to every subscriber on every replica. It must not throw or wait while the bus is down. */
   publish(message: string): void | Promise<void>;
-  /** Called once, at boot. */
-  subscribe(listener: (message: string) => void): void | Promise<void>;
+  /** Called once, at boot. `replicaId` is this replica's, which the others may ask `hasReplica` about. */
+  subscribe(listener: (message: string) => void, replicaId: string): void | Promise<void>;
+  /**
+   * Whether a replica is still subscribed, however slow it is. It gives `undefined` while the bus cannot tell. Without
+   * this method, a replica counts as gone once it has not answered for 30 seconds.
+   */
+  hasReplica?(replicaId: string): Promise<boolean | undefined>;
   /** Called when the app closes. */
   close?(): void | Promise<void>;
 }
+
+const GOODBYE = 'goodbye';
+const GONE_AFTER_MS = 30_000;
+const MAX_REMEMBERED = 1000;
 
 interface Listening {
   readonly topic: string;
@@ -34,6 +44,8 @@ export class ReplicaEvents {
    * cancellation and few get one, so indexing each at once would slow all calls.
    */
   private readonly unindexed = new Slots<Listening>();
+  /** For the replicas that have failed to answer, since when. It is `-Infinity` for one that has said goodbye. */
+  private readonly silentSince = new RecentMap<string, number>(MAX_REMEMBERED);
 
   constructor(
     private readonly log: Log,
@@ -43,13 +55,25 @@ export class ReplicaEvents {
   async start(): Promise<void> {
     await this.bus?.subscribe((text) => {
       const message = parseJson(text);
-      if (isObject(message) && message.origin !== this.origin)
-        this.deliver(String(message.topic), message.payload);
-    });
+      if (!isObject(message) || message.origin === this.origin) return;
+      this.silentSince.set(String(message.origin), message.topic === GOODBYE ? -Infinity : undefined);
+      this.deliver(String(message.topic), message.payload);
+    }, this.origin);
   }
 
   async close(): Promise<void> {
+    this.putOnBus(GOODBYE, null);
     await this.bus?.close?.();
+  }
+
+  /** Whether a replica, which has just failed to answer, is known to have ended. */
+  async isGone(origin: string): Promise<boolean> {
+    const { bus, silentSince } = this;
+    const since = silentSince.get(origin) ?? performance.now();
+    if (!bus || since === -Infinity) return origin !== this.origin;
+    if (bus.hasReplica) return (await bus.hasReplica(origin).catch(ignore)) === false;
+    silentSince.set(origin, since);
+    return performance.now() - since > GONE_AFTER_MS;
   }
 
   /** Returns a function that stops listening. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { keyPrefixOf } from '../../../redis/key-prefix.js';
 import { milliseconds, options } from '../../../support/check-options.js';
 import { isObject } from '../../../support/json.js';
 
@@ -29,6 +30,10 @@ export const bullMqOptions = options({
     .refine(
       (value) => !isObject(value) || !('sendCommand' in value) || 'defineCommand' in value,
       NO_CONNECTION,
+    )
+    .refine(
+      (value) => !keyPrefixOf(value),
+      'BullMQ cannot work with the keyPrefix of ioredis. Remove it here, and set the option prefix or name to keep apps apart',
     ),
   name: z
     .string()

@@ -15,6 +15,7 @@ export class StoreConnection {
   private readonly stopWatching: () => void;
   private state: 'up' | 'down' | 'closed' = 'up';
   private refusal?: string;
+  readonly run: () => Promise<RedisRun | undefined>;
 
   constructor(
     connection: BullMqQueueOptions['connection'],
@@ -26,6 +27,7 @@ export class StoreConnection {
       maxRetriesPerRequest: 0,
       commandTimeout: COMMAND_MS,
     }));
+    this.run = followRuns(client);
     client.on('error', (error: NodeJS.ErrnoException) => this.logState(error.code ?? error.message));
     client.on('close', () => this.logState('the connection closed')).on('ready', () => this.logState());
     this.stopWatching = watchForSilence(client, () => {
@@ -54,7 +56,7 @@ export class StoreConnection {
       if (refusal !== this.refusal)
         this.log.error(`The task queue's Redis refuses a command: ${(this.refusal = refusal)}`);
       if (refusal.includes('READONLY')) this.client.disconnect(true);
-      throw queueFault('away', error);
+      throw queueFault(/\bOOM\b/.test(refusal) ? 'full' : 'away', error);
     }
   }
 
@@ -75,6 +77,41 @@ export class StoreConnection {
       );
     else this.log.log("The task queue's Redis is back.");
   }
+}
+
+/** One life of a Redis server, from its start to its end. */
+export interface RedisRun {
+  readonly id: string;
+  /** By this machine's clock. Redis counts whole seconds, so it is up to two seconds early. */
+  readonly startedAt: number;
+  readonly hasAppendOnlyFile: boolean;
+}
+
+/** Returns a function that gives the run which a client is connected to, or `undefined` if Redis will not say. */
+export function followRuns(client: Redis): () => Promise<RedisRun | undefined> {
+  const read = async (): Promise<RedisRun | undefined> => {
+    const {
+      run_id: id,
+      uptime_in_seconds: uptime,
+      aof_enabled: aof,
+    } = await infoOf(client, 'server', 'persistence');
+    const startedAt = Date.now() - (Number(uptime) + 1) * 1000;
+    return id ? { id, startedAt, hasAppendOnlyFile: aof === '1' } : undefined;
+  };
+  let run = Promise.resolve<RedisRun | undefined>(undefined);
+  client.on('ready', () => (run = read().catch(() => undefined)));
+  return () => run;
+}
+
+/** The fields of `INFO`. It has none if Redis does not allow the command. */
+export async function infoOf(
+  client: Redis,
+  ...sections: string[]
+): Promise<Record<string, string | undefined>> {
+  const read = (section: string): Promise<string> =>
+    client.info(section).catch((error: Error) => (error.name === 'ReplyError' ? '' : Promise.reject(error)));
+  const lines = (await Promise.all(sections.map(read))).join('\n').split(/\r?\n/);
+  return Object.fromEntries(lines.map((line) => line.split(':'))) as Record<string, string>;
 }
 
 const RETRY_MS = 250;
@@ -99,7 +136,7 @@ export function connect(connection: BullMqQueueOptions['connection'], own: Redis
   };
   const all = {
     ...options,
-    keyPrefix: '',
+
     lazyConnect: false,
     keepAlive: 10_000,
     disconnectTimeout: 0,

@@ -14,7 +14,7 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import type { ToolResult } from '../../../call/call.types.js';
-import type { Arrival } from '../../../call/runtime.js';
+import type { Arrival } from '../../../call/call-events.js';
 import { clientIn, ENVELOPE_KEYS, type Era, MODERN_VERSION } from '../../../protocol/era.js';
 import type { Revision } from '../../../protocol/revisions.js';
 import type { JsonObject } from '../../../support/json.js';

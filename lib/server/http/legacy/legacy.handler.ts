@@ -16,7 +16,7 @@ import { notificationOf } from '../../notifications/notices.js';
 import { ONLY_JSON } from '../../peer.js';
 import { isId, type Refusal, refusal } from '../../refusal.js';
 import type { ServerHost } from '../../server-host.js';
-import { holderOf } from '../body-parsing.js';
+import { holderOf } from '../sender.js';
 import type { EventStream } from '../event-stream.js';
 import {
   type Accepted,

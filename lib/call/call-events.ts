@@ -1,0 +1,148 @@
+import {
+  Observable,
+  type Observer,
+  type OperatorFunction,
+  Subject,
+  Subscriber,
+  type Subscription,
+} from 'rxjs';
+import { Slots } from '../support/collections.js';
+import { attempt } from '../support/errors.js';
+import { holdsScalar, isBigInt, toJson } from '../support/json.js';
+import { type Log, logFailure } from '../support/log.js';
+import type { Caller } from './call.types.js';
+import { callerIn } from './caller.js';
+import type { Identities, Identity } from './identity.js';
+import type { ToolError, ToolErrorCode } from './tool.error.js';
+
+/** One finished call to a tool, whatever came of it. */
+export interface ToolCallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
+  /** The name that the caller asked for. */
+  readonly name: string;
+  /** `'local'`, or the name of the remote server. It is `undefined` when no tool has the name. */
+  readonly source: string | undefined;
+  /** Who called, as in `ToolContext`. */
+  readonly callerId?: string;
+  /** How the call came in. The app's own code and the bridges are `'process'`. */
+  readonly via: 'http' | 'stdio' | 'process';
+  /** The name and version that the MCP client reports, if the protocol carries them. They are not verified. */
+  readonly client?: { readonly name: string; readonly version: string };
+  /** As they were sent, before middleware and validation. */
+  readonly arguments: unknown;
+  readonly outcome: 'ok' | ToolErrorCode;
+  /** What the caller got. Its `cause` is the original of a masked error. */
+  readonly error?: ToolError;
+  /** It includes any time spent waiting for the user's answer. */
+  readonly durationMs: number;
+}
+
+/** How a call came in. */
+export type Arrival = Pick<ToolCallEvent, 'via' | 'client'>;
+
+/** What an event says about a call, besides its outcome. */
+interface CallFacts {
+  readonly name: string;
+  readonly source: string | undefined;
+  readonly args: unknown;
+  readonly caller: Caller;
+  /** Missing if the call ended before it was admitted. */
+  readonly identity?: Identity;
+  /** Default: from within the process. */
+  readonly arrival?: Arrival;
+  /** By `performance.now()`. Default: this moment. */
+  readonly startedAt?: number;
+}
+
+/** The events of one app's calls. */
+export class CallEvents {
+  readonly stream: Observable<ToolCallEvent>;
+  private readonly subject = new Subject<ToolCallEvent>();
+  /** The subscribers that have returned a promise, until it settles. */
+  private readonly unfinished = new Slots<true>();
+
+  constructor(
+    log: Log,
+    private readonly identities: Identities,
+  ) {
+    this.stream = new ForgivingObservable(this.subject, (step) => {
+      const slot = this.unfinished.add(true);
+      void new Promise((resolve) => resolve(step()))
+        .catch((error: unknown) => logFailure(log, 'A subscriber of registry.calls$ failed', error))
+        .then(() => this.unfinished.delete(slot));
+    });
+  }
+
+  /** Whether anybody listens. If not, there is no need to gather a call's facts. */
+  get observed(): boolean {
+    return this.subject.observed;
+  }
+
+  report({ name, source, args, identity, arrival, startedAt, ...facts }: CallFacts, error?: ToolError): void {
+    if (!this.observed) return;
+    const caller = callerIn(facts.caller);
+    this.subject.next({
+      name,
+      source,
+      callerId: identity ? identity.id : this.idOf(caller),
+      via: arrival?.via ?? 'process',
+      request: caller.request,
+      auth: caller.auth,
+      ...(arrival?.client && { client: arrival.client }),
+      // A client's long integers become text, since an audit log would fail to write a bigint as JSON.
+      arguments:
+        arrival && arrival.via !== 'process' && holdsScalar(args, isBigInt) ? toJson(args) : (args ?? {}),
+      outcome: error?.code ?? 'ok',
+      ...(error && { error }),
+      durationMs: startedAt === undefined ? 0 : performance.now() - startedAt,
+    });
+  }
+
+  /** Resolves when the subscribers have dealt with the events so far. */
+  whenHandled(): Promise<void> {
+    return this.unfinished.whenEmpty();
+  }
+
+  complete(): void {
+    this.subject.complete();
+  }
+
+  /** It never throws, so that a call which failed because of a faulty `server.identify` still gets its event. */
+  private idOf(caller: Caller): string | undefined {
+    return attempt(() => this.identities.of(caller).id);
+  }
+}
+
+/**
+ * An Observable whose subscribers may throw or reject, also behind `pipe`. RxJS would report that as an uncaught
+ * exception, which ends the process. Here `safely` runs each, and the subscriber gets the next value as usual.
+ */
+class ForgivingObservable<Value> extends Observable<Value> {
+  constructor(
+    source: Observable<Value>,
+    private readonly safely: (step: () => unknown) => void,
+  ) {
+    super((subscriber) => source.subscribe(subscriber));
+  }
+
+  override pipe(...operators: OperatorFunction<never, unknown>[]): never {
+    const piped = Reflect.apply(super.pipe, this, operators) as Observable<unknown>;
+    return new ForgivingObservable(piped, this.safely) as never;
+  }
+
+  override subscribe(
+    first?: Partial<Observer<Value>> | ((value: Value) => void) | null,
+    error?: ((error: unknown) => void) | null,
+    complete?: (() => void) | null,
+  ): Subscription {
+    // An operator's own subscriber need not be wrapped, since it passes errors down the pipe.
+    if (first instanceof Subscriber) return super.subscribe(first);
+    const observer = typeof first === 'object' && first ? first : { next: first, error, complete };
+    const { safely } = this;
+    return super.subscribe({
+      next: (value) => safely(() => observer.next?.(value)),
+      error: (cause: unknown) =>
+        safely(() => (observer.error ? observer.error(cause) : Promise.reject(cause as Error))),
+      complete: () => safely(() => observer.complete?.()),
+    });
+  }
+}

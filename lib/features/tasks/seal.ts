@@ -1,0 +1,72 @@
+import {
+  createCipheriv,
+  createDecipheriv,
+  createSecretKey,
+  hash,
+  hkdfSync,
+  type KeyObject,
+  randomBytes,
+} from 'node:crypto';
+import { toJsonText } from '../../support/json.js';
+
+/** The version of the stored format. An optional field may be added to it. Any other change needs a new number. */
+const VERSION = '1.';
+const CIPHER = 'aes-256-gcm';
+const IV_BYTES = 12;
+const TAG_BYTES = 16;
+const IVS_PER_DRAW = 256;
+
+/**
+ * Encrypts what a queue holds, and ties each value to its `place`, which is its task and field. So whoever can write to
+ * Redis can neither forge a task nor move a field to another. A value is the version, then IV, tag and ciphertext in base64.
+ */
+export class Seal {
+  private readonly key: KeyObject;
+  private readonly salt: string;
+  private random = Buffer.alloc(0);
+
+  constructor(secret: string | undefined) {
+    const derived = hkdfSync('sha256', secret ?? randomBytes(32), '', 'nestjs-mcp-tools task', 32);
+    this.key = createSecretKey(Buffer.from(derived));
+    this.salt = Buffer.from(hkdfSync('sha256', this.key, '', 'owner', 16)).toString('hex');
+  }
+
+  /** A name for an owner that a queue may store in the clear. The owner's own digest could be guessed from a user's id. */
+  aliasOf(owner: string): string {
+    return hash('sha256', this.salt + owner, 'base64url').slice(0, 22);
+  }
+
+  seal(place: string, value: unknown): string {
+    const iv = this.nextIv();
+    const cipher = createCipheriv(CIPHER, this.key, iv).setAAD(Buffer.from(VERSION + place));
+    const parts = [cipher.update(toJsonText(value)), cipher.final()];
+    return VERSION + Buffer.concat([iv, cipher.getAuthTag(), ...parts]).toString('base64');
+  }
+
+  /** `undefined` for a value of another version, secret or place. */
+  open<Value>(place: string, sealed: string | undefined): Value | undefined {
+    if (!sealed?.startsWith(VERSION)) return undefined;
+    const bytes = Buffer.from(sealed.slice(VERSION.length), 'base64');
+    try {
+      const decipher = createDecipheriv(CIPHER, this.key, bytes.subarray(0, IV_BYTES), {
+        authTagLength: TAG_BYTES,
+      });
+      decipher
+        .setAAD(Buffer.from(VERSION + place))
+        .setAuthTag(bytes.subarray(IV_BYTES, IV_BYTES + TAG_BYTES));
+      const text = decipher.update(bytes.subarray(IV_BYTES + TAG_BYTES)).toString();
+      decipher.final();
+      return JSON.parse(text) as Value;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Random bytes are drawn in bulk, since one call of `randomBytes` costs as much as sealing a value. */
+  private nextIv(): Buffer {
+    if (this.random.length === 0) this.random = randomBytes(IV_BYTES * IVS_PER_DRAW);
+    const iv = this.random.subarray(0, IV_BYTES);
+    this.random = this.random.subarray(IV_BYTES);
+    return iv;
+  }
+}
