@@ -90,9 +90,9 @@ export class Call implements OuterCall, Holder {
     readonly runtime: Runtime,
     readonly sentArgs: unknown,
     readonly options: InternalCallOptions,
-    private readonly reject: (error: ToolError) => void,
+    private reject: ((error: ToolError) => void) | undefined,
     /** Asks the scopes and guards again, and resolves to their refusal. */
-    readonly checkAgain?: () => Promise<ToolError | undefined>,
+    public checkAgain?: () => Promise<ToolError | undefined>,
   ) {
     const { origin, timeoutMs = operation.timeoutMs, request, auth, skipGuards } = options;
     this.depth = origin || options.isCheck ? 1 : outerDepthOf(options) + 1;
@@ -218,6 +218,8 @@ export class Call implements OuterCall, Holder {
     if (this.options.origin) this.markRequest(undefined);
     this.options.origin?.onEnded?.();
     this.runtime.calls.delete(this.slot);
+    // These lead to the call's result, and a request or a context may keep the call long after it has ended.
+    this.reject = this.checkAgain = this.abortListeners = undefined;
     return true;
   }
 
@@ -231,11 +233,12 @@ export class Call implements OuterCall, Holder {
 
   /** Cuts the call short: the caller gets the error at once, and then the running code is told to stop. */
   abort(error: ToolError): void {
+    const { reject, abortListeners = [] } = this;
     if (!this.end()) return;
     this.failure = error;
-    this.reject(error);
+    reject?.(error);
     this.controller?.abort(error);
-    for (const listener of this.abortListeners ?? []) listener(error);
+    for (const listener of abortListeners) listener(error);
   }
 
   /** Calls the listener when the call is cut short, or at once if it has been. It is cheaper than `signal`. */

@@ -104,7 +104,7 @@ export class DispatchedRequest {
     const started = new InboundCall(binding, args, caller, peer, host, state);
     const { signal } = peer.mcp.mcpReq;
     watchSignal(signal, () => started.onRequestEnd(signal.reason));
-    return started;
+    return { outcome: started.takeOutcome() };
   }
 
   /** Checks access again and hands the answer to its call. `undefined`: no replica holds the call, so it restarts. */

@@ -33,8 +33,7 @@ export interface CallHost {
 
 /** Runs one call for an MCP client, and sends its progress and elicitation requests as the client's era requires. */
 export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHandle, ElicitingCall {
-  /** The answer to the request that started the call: the result, or in protocol 2026-07-28 the first question. */
-  readonly outcome: Promise<Result | InputRequiredResult>;
+  private outcome?: Promise<Result | InputRequiredResult>;
   /** Set by `attach`, before the constructor returns. */
   call!: Call;
   reply?: Reply;
@@ -121,6 +120,16 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
     });
   }
 
+  /**
+   * The answer to the request that started the call: the result, or in protocol 2026-07-28 the first question. It is given
+   * only once, so that a large result does not stay on the heap while a slow client reads it.
+   */
+  takeOutcome(): Promise<Result | InputRequiredResult> {
+    const { outcome } = this;
+    this.outcome = undefined;
+    return outcome as Promise<Result | InputRequiredResult>;
+  }
+
   supports(extension: string): boolean {
     return this.peer.supports(extension);
   }
@@ -145,7 +154,7 @@ export class InboundCall<Result = unknown> implements CallOrigin, McpRequestHand
   deliverOutcome(): void {
     const { reply, sendOutcome } = this;
     if (!reply || !sendOutcome) return;
-    this.reply = undefined;
+    this.reply = this.sendOutcome = undefined;
     sendOutcome(reply);
   }
 

@@ -64,6 +64,10 @@ const NONE: ReadonlySet<never> = new Set();
 export class SetMap<Key, Value> {
   private readonly sets = new Map<Key, Set<Value>>();
 
+  get size(): number {
+    return this.sets.size;
+  }
+
   get(key: Key): ReadonlySet<Value> {
     return this.sets.get(key) ?? NONE;
   }
@@ -81,6 +85,12 @@ export class SetMap<Key, Value> {
   delete(key: Key, value: Value): void {
     const set = this.sets.get(key);
     if (set?.delete(value) && set.size === 0) this.sets.delete(key);
+  }
+
+  /** Makes a key the last of `keys`. */
+  moveToEnd(key: Key): void {
+    const set = this.sets.get(key);
+    if (set && this.sets.delete(key)) this.sets.set(key, set);
   }
 }
 

@@ -1,3 +1,4 @@
+import { SetMap } from './collections.js';
 import { watchSignal } from './waiting.js';
 
 /**
@@ -8,19 +9,23 @@ export class SharedLimit {
   used = 0;
   /** The amount by holder's name. It has only shares taken above half the limit, so below that no name is worked out. */
   readonly held = new Map<string, number>();
-  /** The attempts of the shares that wait for room, the oldest first. */
-  readonly waiting = new Set<() => void>();
+  /** The attempts of the shares that wait for room, by holder's name. An attempt says whether it has succeeded. */
+  readonly waiting = new SetMap<string, () => boolean>();
   private isWaking = false;
 
   constructor(readonly limit: number) {}
 
   /** Lets the waiting shares try again. That is in a later turn, so that what was just given up can be collected first. */
   wake(): void {
-    if (this.isWaking) return;
+    if (this.isWaking || this.waiting.size === 0) return;
     this.isWaking = true;
     setImmediate(() => {
       this.isWaking = false;
-      for (const attempt of this.waiting) attempt();
+      // Holders take turns: the one that has got room goes to the end, where this loop comes to it again.
+      for (const name of this.waiting.keys()) {
+        const [oldest] = this.waiting.get(name);
+        if (oldest?.()) this.waiting.moveToEnd(name);
+      }
     });
   }
 }
@@ -63,7 +68,7 @@ export class Share {
       const own = this.names ? this.amount : 0;
       const most = Math.max(
         0,
-        ...names.map((name, index) => ((held.get(name) ?? 0) - own) / (index > 0 ? 2 : 1)),
+        ...names.map((name, index) => Math.floor(((held.get(name) ?? 0) - own) / (index > 0 ? 2 : 1))),
       );
       if (most + amount > limit - others) return false;
       this.resize(0);
@@ -76,16 +81,18 @@ export class Share {
   /** Waits until there is room. Resolves to false, and changes nothing, if the signal aborts first. */
   async whenResized(amount: number, signalOf?: () => AbortSignal): Promise<boolean> {
     if (this.tryResize(amount)) return true;
-    const { waiting } = this.pool;
+    const { pool } = this;
+    const [name = ''] = this.holder?.holderNames() ?? [];
     return new Promise((resolve) => {
-      const attempt = (): void => {
-        if (!this.tryResize(amount)) return;
-        waiting.delete(attempt);
-        unwatch?.();
-        resolve(true);
+      const end = (hasRoom: boolean): boolean => {
+        pool.waiting.delete(name, attempt);
+        resolve(hasRoom);
+        return hasRoom;
       };
-      waiting.add(attempt);
-      const unwatch = signalOf && watchSignal(signalOf(), () => resolve(!waiting.delete(attempt)));
+      const attempt = (): boolean => this.tryResize(amount) && (unwatch?.(), end(true));
+      pool.waiting.add(name, attempt);
+      // The holder's next share may be smaller, and fit.
+      const unwatch = signalOf && watchSignal(signalOf(), () => (end(false), pool.wake()));
     });
   }
 
@@ -95,7 +102,7 @@ export class Share {
     const change = amount - this.amount;
     this.amount = amount;
     pool.used += change;
-    if (change < 0 && pool.waiting.size > 0) pool.wake();
+    if (change < 0) pool.wake();
     if (!names) return;
     for (const name of names) {
       const sum = (pool.held.get(name) ?? 0) + change;

@@ -6,6 +6,7 @@ import { consoleTools, ShopContent, TeasController } from '../fixtures/console-t
 import { serveConsole } from '../support/console.js';
 import { sees, useConsolePages } from '../support/console-page.js';
 import { as, AUTH, Public } from '../support/existing-app.js';
+import { fixture, startNode } from '../support/processes.js';
 import { realRemote } from '../support/remotes.js';
 import { perUserEntry, SignInGuard, userUpstream } from '../support/user-upstream.js';
 import { until } from '../support/waiting.js';
@@ -65,6 +66,21 @@ describe('trying a tool in the console', () => {
     await json.fill('{ "customer": "Bo" }');
     await press('Form');
     expect(await page.getByLabel('customer').inputValue()).toBe('Bo');
+  });
+
+  it('keeps the digits of a long integer, in the form, as JSON and in the result', async () => {
+    const id = '9007199254740993';
+    const [origin] = await startNode([fixture('echo-server.js')]).printed(/http:\S+/);
+    const mcpServers = { far: { url: origin, protocol: 'legacy', expose: true } };
+    const { page, press, result } = await open('tools/far__typed', { mcpServers });
+    await page.getByRole('main').getByLabel('id').fill(id);
+    await press('Call');
+    await sees(result, id);
+    await press('JSON');
+    await page.getByLabel('Arguments as JSON').fill(`{ "id": -${id} }`);
+    await press('Call');
+    await sees(result, `-${id}`);
+    expect(await jsonIn(result)).toEqual({ id: `-${id}` });
   });
 
   it('repeats an argument in its header', async () => {

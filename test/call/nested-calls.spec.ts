@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BadRequestException } from '@nestjs/common';
-import { defineTool, ToolError } from 'nestjs-mcp-tools';
+import { BadRequestException, Controller, Get, Query, Req } from '@nestjs/common';
+import { defineTool, RouteTool, ToolError } from 'nestjs-mcp-tools';
 import { PACKAGE_VERSION } from '../../lib/tool/tool-binding.js';
-import { boot } from '../support/app.js';
-import { textOf } from '../support/clients.js';
+import { boot, PLATFORMS, serve } from '../support/app.js';
+import { connect, textOf } from '../support/clients.js';
 import { fixture, freePort, startNode, typescript } from '../support/processes.js';
-import { failureOf } from '../support/waiting.js';
+import { aborted, deferred, failureOf, until } from '../support/waiting.js';
 
 const tool = (name, execute, options) => defineTool({ name, execute, ...options });
 
@@ -86,4 +86,72 @@ describe("the package's other build", () => {
     const manifest = createRequire(import.meta.url).resolve('../../package.json');
     expect(PACKAGE_VERSION).toBe(JSON.parse(readFileSync(manifest, 'utf8')).version);
   });
+});
+
+describe.each(PLATFORMS)('calls in calls, on %s', (platform) => {
+  /** `outer`, `job` and `route` each call the tool that their argument names, with nothing but their request. */
+  async function start() {
+    const [signals, depths] = [[], { count: 0 }];
+    const nested = (name, request) => (
+      depths.count++,
+      registry.call(name, { name }, { request }).then(textOf)
+    );
+    @Controller()
+    class Routes {
+      @Get('route') @RouteTool({ name: 'route' }) route(@Query('name') name: string, @Req() request) {
+        return nested(name, request).catch(({ message }) => message);
+      }
+    }
+    const inputSchema = { type: 'object' };
+    const viaRequest = ({ name }, { request }) => nested(name, request);
+    const tools = [
+      tool('outer', viaRequest, { inputSchema }),
+      tool('job', viaRequest, { inputSchema, task: true }),
+      tool('context', (input, context) => (depths.count++, registry.call('context', input, context))),
+      tool('waits', (_input, { signal }) => (signals.push(signal), aborted(signal))),
+    ];
+    const { registry, url } = await serve({
+      platform,
+      tools,
+      controllers: [Routes],
+      limits: { maxCallDepth: 5 },
+    });
+    return { client: await connect('modern', url), signals, depths };
+  }
+
+  it.each(['context', 'route'])('end at limits.maxCallDepth when %s calls itself', async (name) => {
+    const { client, depths } = await start();
+    expect(textOf(await client.call(name, { name }))).toMatch(
+      /nested in 5 other calls \(limits.maxCallDepth\)/,
+    );
+    expect(depths.count).toBe(5);
+  });
+
+  it.each(['outer', 'job', 'route'])('are aborted with the %s whose request they have', async (name) => {
+    const { client, signals } = await start();
+    const controller = new AbortController();
+    const call = failureOf(client.call(name, { name: 'waits' }, { signal: controller.signal }));
+    const signal = await until(() => signals[0]);
+    controller.abort();
+    await call;
+    expect((await aborted(signal)).code).toBe('ABORTED');
+  });
+});
+
+it('lets a tool clean up with its request after its call has been aborted', async () => {
+  const undone = deferred();
+  const tools = [
+    tool('undo', () => 'undone'),
+    tool(
+      'work',
+      async (_input, { signal, request }) => {
+        await aborted(signal);
+        undone.resolve(registry.call('undo', {}, { request }));
+      },
+      { timeoutMs: 20 },
+    ),
+  ];
+  const { registry, url } = await serve({ tools });
+  await (await connect('modern', url)).call('work');
+  expect(textOf(await undone.promise)).toBe('undone');
 });

@@ -1,10 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import { defineTool, InjectTool, McpNotifier } from 'nestjs-mcp-tools';
 import { fakeMcpServer } from 'nestjs-mcp-tools/testing';
+import { RemoteServers } from '../../lib/client/mcp.connections.js';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
-import { isAlive } from '../support/processes.js';
+import { fixture, isAlive } from '../support/processes.js';
 import { realRemote } from '../support/remotes.js';
 import { as, perUserEntry, SignInGuard, toolOf, userUpstream } from '../support/user-upstream.js';
 import { deferred, failureOf, until } from '../support/waiting.js';
@@ -188,6 +190,61 @@ describe('the pool', () => {
     expect([pids[0] === pids[2], new Set(pids).size]).toEqual([true, 3]);
     await moduleRef.close();
     expect(journal.pids().filter(isAlive)).toEqual([]);
+  });
+
+  it("lets a user with ever new tokens neither fill the pool nor close another user's child", async () => {
+    const program = fixture('echo-server.js');
+    const env = ({ request }) => ({ TOKEN: request.headers.authorization });
+    const [asked, answer] = [[], deferred()];
+    const far = {
+      command: process.execPath,
+      args: [program, 'stdio'],
+      protocol: 'legacy',
+      connectTimeoutMs: 20_000,
+      env,
+      perUser: { key, max: 4 },
+    };
+    const { registry, connections, moduleRef } = await boot({ mcpServers: { far } });
+    const { users } = moduleRef.get(RemoteServers).byName.get('far');
+    await registry.call('far__echo', {}, as('ann'));
+    const [ofAnn] = users.clients;
+    const hold = (token) => users.use(as('bob', token), () => (asked.push(token), answer.promise));
+    const held = [hold('one'), hold('two')];
+    await until(() => asked.length === 2);
+    expect(await failureOf(registry.call('far__echo', {}, as('bob', 'three')))).toMatchObject({
+      code: 'UNAVAILABLE',
+    });
+    await registry.call('far__echo', {}, as('cy'));
+    answer.resolve();
+    await Promise.all(held);
+    await registry.call('far__echo', {}, as('bob', 'four'));
+    expect([users.clients.includes(ofAnn), connections.status().far.users]).toEqual([true, 3]);
+  });
+
+  it("counts all users' tools against maxListBytes, and each shared tool once", async () => {
+    // A tool counts as 2,048 bytes. All users have two, and Ann and Bob one more each.
+    const { whoami, users, upstream } = await start({ maxListBytes: 7000 });
+    for (const user of ['ann', 'cy', 'dee']) await whoami(as(user));
+    expect(users()).toBe(3);
+    expect(await whoami(as('bob'))).toBe('bob');
+    expect([users(), await whoami(as('cy')), upstream.connects()]).toEqual([
+      3,
+      'cy',
+      ['ann', 'cy', 'dee', 'bob'],
+    ]);
+  });
+
+  it('gives a call the whole of its timeout to connect again, after a slow yes', async () => {
+    const { registry, users } = await start({
+      timeoutMs: 1500,
+      perUser: { key, idleMs: 50 },
+      tools: { whoami: { confirm: true } },
+    });
+    const onElicit = async () => {
+      await Promise.all([sleep(1600), until(() => users() === 0)]);
+      return { action: 'accept' };
+    };
+    expect(textOf(await registry.call('crm__whoami', {}, { ...as('ann'), onElicit }))).toBe('ann');
   });
 
   it('gives a custom transport the caller', async () => {

@@ -11,6 +11,7 @@ const withStatus = (status, headers) => (_params, response) => void response.wri
 describe('a server that has forgotten the session', () => {
   it.each([
     ['410 and no body', withStatus(410)],
+    ['401', withStatus(401)],
     ['422 in German', refusing(422, 'Sitzung unbekannt')],
     ['400 in words of its own', refusing(400, 'Please start over')],
     ['an error in a 200', refusing(200, 'Session not found')],
@@ -25,7 +26,7 @@ describe('a server that has forgotten the session', () => {
   it.each([
     ['an internal error', refusing(200, 'Internal error', -32603), 'TOOL_FAILED'],
     ['500', withStatus(500), 'CONNECTION_LOST'],
-    ['401', withStatus(401), 'FORBIDDEN'],
+
     ['424', withStatus(424), 'CONNECTION_LOST'],
     ['an unknown method', refusing(200, 'Method not found', -32601), 'TOOL_FAILED'],
     ['408', withStatus(408), 'CONNECTION_LOST'],
@@ -36,6 +37,25 @@ describe('a server that has forgotten the session', () => {
     await until(() => remote.count('initialize') === 2);
     expect(remote.count('tools/call')).toBe(0);
     expect(textOf(await registry.call('far__t'))).toBe('t');
+  });
+
+  it('is not taken for one if it refuses the credential for a new session too', async () => {
+    let isLocked = false;
+    const { remote, registry } = await bootWithRemote({
+      stale: withStatus(401),
+      initialize: (_params, response) =>
+        isLocked
+          ? void response.writeHead(401).end()
+          : {
+              protocolVersion: '2025-11-25',
+              capabilities: { tools: {} },
+              serverInfo: { name: 's', version: '1' },
+            },
+    });
+    remote.session = 'two';
+    isLocked = true;
+    expect((await failureOf(registry.call('far__t'))).code).toBe('FORBIDDEN');
+    expect(remote.count('tools/call')).toBe(0);
   });
 
   it('gets a new one while no call is made', async () => {

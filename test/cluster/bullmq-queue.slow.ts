@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { connect as connectSocket, createServer } from 'node:net';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { defineTool } from 'nestjs-mcp-tools';
@@ -109,11 +111,17 @@ describe('fronts and workers', () => {
   });
 });
 
+it('refuses the keyPrefix of ioredis, which BullMQ cannot honour', () => {
+  const client = new Redis({ keyPrefix: 'a:', lazyConnect: true });
+  for (const connection of [{ keyPrefix: 'a:' }, 'redis://localhost?keyPrefix=a:', client])
+    expect(() => new BullMqQueue({ connection })).toThrow(/keyPrefix.*set the option prefix/);
+});
+
 describe('a shutdown', () => {
   it('finishes what ends in time, hands back what may run again, and fails the rest', async () => {
     const redis = await startRedis();
-    const [once, again] = [heldTool(), heldTool({ name: 'again', annotations: { idempotentHint: true } })];
-    const tools = [once.tool, again.tool];
+    const [single, again] = [heldTool(), heldTool({ name: 'again', annotations: { idempotentHint: true } })];
+    const tools = [single.tool, again.tool];
     const { client } = await front(redis, tools);
     const old = await replica(redis, tools, { tasks: { concurrency: 3 }, limits: { shutdownMs: 500 } });
     const tasks = [];
@@ -121,12 +129,12 @@ describe('a shutdown', () => {
     (await again.run()).context.progress(1, 2, 'From the first run');
     await client.when(tasks[2], ({ statusMessage }) => statusMessage);
     const closed = old.close();
-    setTimeout(() => once.runs[0].finish('in time'), 100);
+    setTimeout(() => single.runs[0].finish('in time'), 100);
     await closed;
-    expect(once.runs).toHaveLength(2);
+    expect(single.runs).toHaveLength(2);
 
     const next = await replica(redis, tools);
-    (await once.run(2)).finish('waited');
+    (await single.run(2)).finish('waited');
     await client.when(tasks[2], ({ statusMessage }) => !statusMessage);
     (await again.run(1)).finish('second run');
     const ends = await Promise.all(tasks.map(client.ended));
@@ -186,15 +194,48 @@ describe('faults of Redis', () => {
     const admin = adminOf(redis);
     await admin.config('SET', 'maxmemory', '1');
     expect((await failureOf(registry.call('echo'))).code).toBe('UNAVAILABLE');
-    expect(log.text()).toMatch(/refuses a command: OOM/);
+    expect(log.text()).toMatch(/short of memory/);
 
     redis.process.child.kill('SIGSTOP');
+    expect((await failureOf(registry.call('echo'))).code).toBe('UNAVAILABLE');
+    await until(() => log.text().includes('stopped answering'));
+    expect((await failureOf(registry.call('echo'))).code).toBe('UNAVAILABLE');
+  });
+
+  it('says that a task may still run if the connection breaks while it is added', async () => {
+    const redis = await startRedis();
+    const cutting = createServer((near) => {
+      const far = connectSocket(redis.port, '127.0.0.1');
+      near.on('data', (data) => (far.write(data), data.includes('echo') && near.destroy()));
+      near.on('close', () => far.destroySoon()).on('error', () => {});
+      far.on('error', () => {}).pipe(near);
+    }).listen(0, '127.0.0.1');
+    afterTest(() => void cutting.close());
+    await once(cutting, 'listening');
+    const { registry } = await front({ url: `redis://127.0.0.1:${cutting.address().port}` }, [echo]);
     expect(await failureOf(registry.call('echo'))).toMatchObject({
       code: 'CONNECTION_LOST',
       message: expect.stringContaining('may still run'),
     });
-    await until(() => log.text().includes('stopped answering'));
-    expect((await failureOf(registry.call('echo'))).code).toBe('UNAVAILABLE');
+  });
+
+  it('can cancel a task while something else has filled it', async () => {
+    const redis = await startRedis();
+    const { client } = await front(redis, [echo]);
+    const task = await client.call('echo');
+    await adminOf(redis).config('SET', 'maxmemory', '1');
+    await client.send('tasks/cancel', { taskId: task.taskId });
+    expect((await client.get(task)).status).toBe('cancelled');
+  });
+
+  it('says so of arguments and of a result that can never fit into it', async () => {
+    const redis = await startRedis('--maxmemory', '8mb');
+    const large = defineTool({ name: 'large', task: true, execute: () => 'x'.repeat(3e6) });
+    const { client } = await replica(redis, [echo, large]);
+    expect(textOf(await client.call('echo', { text: 'x'.repeat(3e6) }))).toMatch(
+      /was not started.*Send less/,
+    );
+    expect(textOf((await client.run('large')).result)).toMatch(/has run, but its result is larger/);
   });
 
   it('tells a waiting caller when Redis has lost the task', async () => {

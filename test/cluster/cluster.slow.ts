@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { Redis } from 'ioredis';
+import { RedisBus } from 'nestjs-mcp-tools/redis';
 import { afterTest } from '../support/cleanup.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { precompiledFixture } from '../support/precompiled-fixture.js';
 import { freePort, startNode, startProcess } from '../support/processes.js';
 import { roundRobin } from '../support/proxy.js';
 import { answerTo, callOnce } from '../support/questions.js';
+import { startRedis } from '../support/tasks.js';
 import { failureOf, until } from '../support/waiting.js';
 
 const REPLICA = await precompiledFixture('replica.ts', { bundlePackages: true });
@@ -120,6 +122,35 @@ it('resumes a call with an answer from another replica, and starts it again once
   await expectSteps(1, 'two', ['begin', 'paid', 'release']);
   expect([stepsOf(0, 'two'), stepsOf(1, 'one')]).toEqual([['begin'], []]);
 }, 120_000);
+
+it('waits for a replica that is paused, and runs the code before its question once', async () => {
+  const { replicas, targets } = await startCluster();
+  const pay = (index, more) => callOnce(targets[index], 'pay', { arguments: { id: 'one' }, ...more });
+  const answer = answerTo(await pay(0));
+  replicas[0].child.kill('SIGSTOP');
+  expect(textOf((await pay(1, answer)).result)).toContain('safe to send again');
+  const again = pay(1, answer);
+  setTimeout(() => replicas[0].child.kill('SIGCONT'), 2500);
+  expect(textOf((await again).result)).toBe(String(replicas[0].child.pid));
+  expect(replicas[1].stdout).not.toContain('begin one');
+}, 120_000);
+
+it('keeps the buses of two apps apart by the keyPrefix of ioredis', async () => {
+  const { url, port } = await startRedis();
+  const heard = [];
+  const buses = [
+    `${url}?keyPrefix=a:`,
+    { host: '127.0.0.1', port, keyPrefix: 'a:' },
+    { host: '127.0.0.1', port, keyPrefix: 'b:' },
+  ].map((connection) => new RedisBus(connection));
+  afterTest(() => Promise.all(buses.map((bus) => bus.close())));
+  for (const [index, bus] of buses.entries()) await bus.subscribe((text) => heard.push(`${index} ${text}`));
+  buses[0].publish('from a');
+  await until(() => heard.length >= 2);
+  buses[2].publish('from b');
+  await until(() => heard.includes('2 from b'));
+  expect(heard.sort()).toEqual(['0 from a', '1 from a', '2 from b']);
+});
 
 it('boots without Redis, and joins up when it comes', async () => {
   const cluster = await startCluster({ redisFirst: false });

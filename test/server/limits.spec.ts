@@ -58,7 +58,10 @@ describe('limits.maxCalls', () => {
 
     expect(first.started).toBe(15);
     expect(await callAs('greedy', 'second')).toMatch(/was not run/);
-    expect(await callAs('modest', 'first')).toMatch(/was not run/);
+    // Other callers get into the stalled tool too, until it has twice as much as is left.
+    running.push(...times(10, async (user) => answers.push(await callAs(`modest ${user}`, 'first'))));
+    await until(() => first.started + answers.length === 40);
+    expect(first.started).toBe(17);
     expect(await callAs('modest', 'quick')).toBe('ok');
     first.open();
     await Promise.all(running);

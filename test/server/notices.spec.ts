@@ -73,7 +73,10 @@ it('sends the notices that are still being gathered before it closes', async () 
   const { app, close } = await serve({ server: { bus, stateSecret: 's'.repeat(32) } });
   app.get(McpNotifier).toolsChanged();
   await close();
-  expect(bus.sent).toMatchObject([{ topic: 'notices', payload: { kind: 'tools_list_changed' } }]);
+  expect(bus.sent).toMatchObject([
+    { topic: 'notices', payload: { kind: 'tools_list_changed' } },
+    { topic: 'goodbye' },
+  ]);
 });
 
 it('runs no guard for an update that a 2026 client on a connection has not asked for', async () => {

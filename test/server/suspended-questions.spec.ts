@@ -41,12 +41,13 @@ async function shop({ tools = [], ...options } = {}) {
   return { ...app, steps, outcomes };
 }
 
-/** A bus in memory. A replica whose `held` is an array hears nothing until `catchUp`. */
+/** A bus in memory. A replica whose `held` is an array hears nothing until `catchUp`, and one that `isGone` counts as ended. */
 function network() {
   const members = [];
   return () => {
     const member = {
-      subscribe: (listener) => void members.push(Object.assign(member, { listener })),
+      subscribe: (listener, id) => void members.push(Object.assign(member, { listener, id })),
+      hasReplica: async (id) => members.some((other) => other.id === id && !other.isGone),
       publish: (text) =>
         members.forEach((other) => setImmediate(() => other.held?.push(text) ?? other.listener(text))),
       catchUp() {
@@ -256,10 +257,39 @@ describe('an answer that reaches another replica', () => {
     });
   });
 
-  it('starts the call again if its owner is silent, and the owner then unwinds without acting', async () => {
-    const [a, b, c] = await replicas(3);
+  /** Makes each wait seem to have taken `ms` longer. */
+  function hurry(ms) {
+    const [now, startedAt] = [performance.now.bind(performance), performance.now()];
+    const clock = jest
+      .spyOn(performance, 'now')
+      .mockImplementation(() => now() + (now() - startedAt > 1000 ? ms : 0));
+    afterTest(() => clock.mockRestore());
+  }
+
+  it('does not start the call again while its owner is only slow, and may be sent once more', async () => {
+    const [a, b] = await replicas(2);
     const answer = answerTo(await callOnce(a.url, 'pay'));
     a.bus.held = [];
+    hurry(10_000);
+    expect(textOf((await callOnce(b.url, 'pay', answer)).result)).toContain('safe to send again');
+    a.bus.catchUp();
+    expect(textOf((await callOnce(b.url, 'pay', answer)).result)).toBe('done');
+    expect([a.steps, b.steps]).toEqual([['begin', 'paid', 'release'], []]);
+  });
+
+  it('starts the call again after 30 seconds of silence, if the bus cannot tell who is there', async () => {
+    const [a, b] = await replicas(2);
+    const answer = answerTo(await callOnce(a.url, 'pay'));
+    a.bus.held = [];
+    delete b.bus.hasReplica;
+    hurry(30_000);
+    expect(textOf((await callOnce(b.url, 'pay', answer)).result)).toBe('done');
+  });
+
+  it('starts the call again if its owner counts as gone, and the owner then unwinds without acting', async () => {
+    const [a, b, c] = await replicas(3);
+    const answer = answerTo(await callOnce(a.url, 'pay'));
+    Object.assign(a.bus, { held: [], isGone: true });
     const responses = await Promise.all([b, c].map(({ url }) => callOnce(url, 'pay', answer)));
     expect(responses.filter(({ result }) => result)).toHaveLength(1);
     expect([...b.steps, ...c.steps]).toEqual(['begin', 'paid', 'release']);
@@ -272,6 +302,7 @@ describe('an answer that reaches another replica', () => {
     const [a, b] = await replicas(2);
     const answer = answerTo(await callOnce(a.url, 'pay'));
     await a.close();
+    delete b.bus.hasReplica;
     expect(textOf((await callOnce(b.url, 'pay', answer)).result)).toBe('done');
     expect([a.steps, b.steps]).toEqual([
       ['begin', 'ABORTED', 'release'],

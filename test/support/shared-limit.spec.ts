@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Share, SharedLimit } from '../../lib/support/shared-limit.js';
+import { holderNamed, Share, SharedLimit } from '../../lib/support/shared-limit.js';
 
 it('a shared limit is never passed by two shares, and is whole again when all are given back', () => {
   const steps = fc.array(fc.tuple(fc.nat(7), fc.nat(120)), { maxLength: 60 });
@@ -22,4 +22,30 @@ it('a shared limit is never passed by two shares, and is whole again when all ar
     }),
     { numRuns: 500 },
   );
+});
+
+it('gives room to the shares that wait, in their order, and none to one that has given up', async () => {
+  const pool = new SharedLimit(10);
+  const [first, second, third, fourth] = Array.from({ length: 4 }, () => new Share(pool));
+  const controller = new AbortController();
+  first.resize(10);
+  const waits = [second.whenResized(6, () => controller.signal), third.whenResized(6), fourth.whenResized(6)];
+  controller.abort();
+  first.resize(0);
+  expect([await waits[0], await waits[1], pool.used, fourth.amount]).toEqual([false, true, 6, 0]);
+  third.resize(0);
+  expect([await waits[2], pool.waiting.size]).toEqual([true, 0]);
+});
+
+it('lets the holders that wait take turns', async () => {
+  const pool = new SharedLimit(1);
+  const served = [];
+  const use = async (name) => {
+    const share = new Share(pool, holderNamed(name));
+    await share.whenResized(1);
+    served.push(name);
+    share.resize(0);
+  };
+  await Promise.all(['greedy', 'greedy', 'greedy', 'greedy', 'ann'].map(use));
+  expect(served).toEqual(['greedy', 'greedy', 'ann', 'greedy', 'greedy']);
 });

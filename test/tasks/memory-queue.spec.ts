@@ -1,4 +1,5 @@
 import { defineTool } from 'nestjs-mcp-tools';
+import { firstValueFrom } from 'rxjs';
 import { boot, serve } from '../support/app.js';
 import { textOf } from '../support/clients.js';
 import { settledHeap } from '../support/heap.js';
@@ -41,15 +42,49 @@ describe('the bounds of the queue in memory', () => {
     expect(await ann.get(answers[0])).toBeUndefined();
   });
 
-  it('refuses arguments that do not fit, and says so of a result that does not', async () => {
+  it('refuses arguments that do not fit, and keeps a result that does not', async () => {
     const { tool, run } = heldTool();
     const { url } = await serve({ tools: [text, tool], limits: { maxTaskBytes: 100_000 } });
     const client = taskClient(url);
     await client.call('held');
     expect(textOf(await client.call('text', { padding: 'x'.repeat(90_000) }))).toMatch(/queue is full/);
-    expect(textOf((await client.run('text', { length: 90_000 })).result)).toMatch(/has run, but .* no room/);
+    expect(textOf((await client.run('text', { length: 90_000 })).result)).toHaveLength(90_000);
     expect(textOf((await client.run('text', { length: 20_000 })).result)).toHaveLength(20_000);
     (await run()).finish();
+  });
+
+  it("lets a user's jobs wait while their results fill their share, and loses none", async () => {
+    const { tool, run } = heldTool();
+    const { url, registry } = await serve({
+      tools: [text, tool],
+      tasks: { concurrency: 1 },
+      limits: { maxTaskBytes: 400_000 },
+    });
+    const ended = [];
+    registry.calls$.subscribe(({ name }) => ended.push(name));
+    const [ann, bob] = ['ann', 'bob'].map((key) => taskClient(url, { 'x-api-key': key }));
+    await ann.call('held');
+    const tasks = [];
+    while (tasks.length < 12) tasks.push(await ann.call('text', { length: 60_000 }));
+    (await run()).finish();
+    await until(() => ended.length === 5);
+
+    expect(textOf((await bob.run('text', { length: 30_000 })).result)).toHaveLength(30_000);
+    expect(textOf(await ann.call('text'))).toMatch(/queue is full. It is safe/);
+    expect((await ann.get(tasks[4])).status).toBe('working');
+    for (const task of tasks) expect(textOf((await ann.ended(task)).result)).toHaveLength(60_000);
+  });
+
+  it('does not take a late task_cancel for the fetching of a result', async () => {
+    const { tool } = heldTool();
+    const { url, registry } = await serve({ tools: [text, tool], limits: { maxTasks: 8, shutdownMs: 0 } });
+    const ended = firstValueFrom(registry.calls$);
+    const [ann, bob] = ['ann', 'bob'].map((key) => taskClient(url, { 'x-api-key': key }));
+    const { taskId } = await ann.call('text', { length: 3 });
+    await ended;
+    expect(textOf(await ann.call('task_cancel', { taskId }))).toContain('for its result');
+    for (let count = 0; count < 10; count++) await bob.call('held');
+    expect(textOf(await ann.call('task_status', { taskId }))).toBe('xxx');
   });
 
   it('keeps nothing of the tasks whose results were waited for', async () => {

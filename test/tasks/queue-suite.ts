@@ -11,7 +11,15 @@ import {
   UseInterceptors,
 } from '@nestjs/common';
 import { REQUEST } from '@nestjs/core';
-import { defineTool, EnableTool, RouteTool, Tool, ToolCtx, ToolError } from 'nestjs-mcp-tools';
+import {
+  defineTool,
+  EnableTool,
+  getToolContext,
+  RouteTool,
+  Tool,
+  ToolCtx,
+  ToolError,
+} from 'nestjs-mcp-tools';
 import { map } from 'rxjs';
 import { z } from 'zod';
 import { serve } from '../support/app.js';
@@ -313,6 +321,99 @@ export function describeQueue(newQueue) {
       }
       await until(async () => (await client.call('held')).taskId);
     });
+  });
+
+  describe('users who share the queue', () => {
+    const clientsOf = ({ url }) => ['greedy', 'ann'].map((user) => taskClient(url, as(user)));
+
+    it('take turns, each in their own order, and none can fill it', async () => {
+      const { tool, run, runs } = heldTool();
+      const [greedy, ann] = clientsOf(
+        await start({ tools: [tool], tasks: { concurrency: 1 }, limits: { maxTasks: 40 } }),
+      );
+      await greedy.call('held', { job: 0 });
+      await run();
+      let accepted = 1;
+      while ((await greedy.call('held', { job: accepted })).taskId) accepted++;
+      // On Redis, the job that runs is not counted.
+      expect([30, 31]).toContain(accepted);
+      for (const job of ['a', 'b']) expect(await ann.call('held', { job })).toHaveProperty('taskId');
+      for (let index = 0; index < 5; index++) (await run(index)).finish();
+      await run(5);
+      expect(runs.map(({ input }) => input.job)).toEqual([0, 1, 'a', 2, 'b', 3]);
+    });
+
+    it('each find room for a question, and are told UNAVAILABLE past their share', async () => {
+      const app = await start({
+        tools: [job('ask', (_, { confirm }) => confirm('Sure?'))],
+        limits: { maxOpenQuestions: 4 },
+      });
+      const [greedy, ann] = clientsOf(app);
+      const asked = async (client) =>
+        client.when(await client.call('ask'), ({ status }) => status !== 'working');
+      for (let count = 0; count < 3; count++) expect((await asked(greedy)).status).toBe('input_required');
+      expect(textOf((await asked(greedy)).result)).toMatch(/open questions. It is safe to try again/);
+      expect(await app.outcomes(1)).toEqual(['UNAVAILABLE']);
+      expect((await asked(ann)).status).toBe('input_required');
+    });
+  });
+
+  describe('a task with long arguments and a long result', () => {
+    const text = 'x'.repeat(200_000);
+
+    it('gives them whole to its guards, its job, its owner and its event', async () => {
+      const seen = new Set();
+      const guard = {
+        canActivate(context) {
+          seen.add(getToolContext(context).arguments.text.length);
+          return signIn.canActivate(context);
+        },
+      };
+      @EnableTool()
+      class Tools {
+        @Tool({ task: true }) @UseGuards(guard) echo(text: string, @ToolCtx() { signal }) {
+          return text.startsWith('x') ? text : aborted(signal);
+        }
+      }
+      const { url, events, outcomes } = await start({ providers: [Tools] });
+      const ann = taskClient(url, { ...as('ann'), 'x-api-key': 'key' });
+      const task = await ann.call('echo', { text });
+      expect(textOf((await ann.ended(task)).result)).toBe(text);
+      expect(await taskClient(url, as('bob')).get(task)).toBeUndefined();
+      const { taskId } = await ann.call('echo', { text: text.toUpperCase() });
+      await ann.send('tasks/cancel', { taskId });
+      expect(await outcomes(2)).toEqual(['ok', 'ABORTED']);
+      expect([[...seen], events.map((event) => event.arguments.text.length)]).toEqual([
+        [200_000],
+        [200_000, 200_000],
+      ]);
+    });
+
+    it('waits for room for its arguments, while short jobs run', async () => {
+      const { tool, run, runs } = heldTool();
+      const { client } = await start({ tools: [tool], limits: { maxPendingBytes: 2_000_000 } });
+      for (const args of [{ text }, { text }, { short: true }]) await client.call('held', args);
+      expect((await run(1)).input).toEqual({ short: true });
+      runs[0].finish();
+      expect((await run(2)).input).toEqual({ text });
+    });
+  });
+
+  it('lets a job end, and stores its result, before the providers close', async () => {
+    const pool = { isOpen: true, onModuleDestroy: () => (pool.isOpen = false) };
+    const { tool, run } = heldTool();
+    const { registry, close } = await start({
+      tools: [tool],
+      providers: [{ provide: 'pool', useValue: pool }],
+      limits: { shutdownMs: 10_000 },
+    });
+    const result = registry.call('held');
+    const { finish } = await run();
+    const closed = close();
+    setTimeout(() => finish(`open: ${pool.isOpen}`), 100);
+    expect(textOf(await result)).toBe('open: true');
+    await closed;
+    expect(pool.isOpen).toBe(false);
   });
 
   describe('whose a task is', () => {

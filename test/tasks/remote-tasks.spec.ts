@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { boot, serve } from '../support/app.js';
 import { connect, textOf } from '../support/clients.js';
 import { ACCEPT } from '../support/questions.js';
-import { bootWithRemote, listed } from '../support/remotes.js';
+import { bootWithRemote, listed, scriptedRemote } from '../support/remotes.js';
 import { heldTool, taskClient } from '../support/tasks.js';
 import { as, perUserEntry } from '../support/user-upstream.js';
 import { aborted, failureOf, never, until } from '../support/waiting.js';
@@ -190,6 +190,37 @@ describe('a remote task under faults', () => {
     expect(polls).toBeLessThan(15);
     await failureOf(registry.call('far__t'));
     expect(remote.count('tasks/get')).toBeLessThan(polls + 15);
+  });
+
+  it('is polled no sooner than its server asks, though that is longer than the default timeout', async () => {
+    const times = [];
+    const slow = { ...working, pollInterval: 700 };
+    const remote = await scriptedRemote({
+      'tools/call': () => (times.push(performance.now()), { task: slow }),
+      'tasks/result': () => until(() => times.length === 2).then(() => done),
+      'tasks/get': () => (times.push(performance.now()), { ...slow, status: 'completed', result: done }),
+    });
+    const { registry } = await boot({ mcpServers: { far: { url: remote.url } }, limits: { timeoutMs: 600 } });
+    expect(textOf(await registry.call('far__t'))).toBe('done');
+    expect(times[1] - times[0]).toBeGreaterThan(690);
+  });
+
+  it('gets an answer once, though it goes on showing the question', async () => {
+    const params = { mode: 'form', message: 'Sure?', requestedSchema: { type: 'object', properties: {} } };
+    const asking = {
+      ...working,
+      status: 'input_required',
+      inputRequests: { one: { method: 'elicitation/create', params } },
+    };
+    const { registry, remote } = await withTask({
+      'tasks/get': () => asking,
+      'tasks/result': () => until(() => remote.count('tasks/get') >= 5).then(() => done),
+      'tasks/update': () => ({}),
+    });
+    expect(textOf(await registry.call('far__t', {}, { onElicit: () => ({ action: 'accept' }) }))).toBe(
+      'done',
+    );
+    expect(remote.count('tasks/update')).toBe(1);
   });
 
   it('takes a result from a server that was asked for a task, and data that only looks like one', async () => {

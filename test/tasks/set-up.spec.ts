@@ -100,17 +100,30 @@ describe('a task tool', () => {
 });
 
 describe('stored tasks of format 1', () => {
-  it('are read', async () => {
-    const { stateSecret, tasks } = JSON.parse(readFileSync(fixture('formats/tasks-v1.json'), 'utf8'));
+  /** An app whose queue holds the tasks of a file of examples. */
+  async function serveStored(file) {
+    const { stateSecret, tasks } = JSON.parse(readFileSync(fixture(`formats/${file}`), 'utf8'));
     const stored = new Map(Object.values(tasks).map(({ id, fields }) => [id, fields]));
     const queue = {
       isDurable: true,
       read: async (id, names) => names.map((name) => stored.get(id)[name]),
       ...Object.fromEntries(
-        ['open', 'add', 'work', 'stopWork', 'close'].map((name) => [name, async () => {}]),
+        ['open', 'add', 'work', 'noteFetched', 'stopWork', 'close'].map((name) => [name, async () => {}]),
       ),
     };
-    const { url } = await serve({ tools: [report], tasks: { queue }, server: { stateSecret } });
+    return { tasks, ...(await serve({ tools: [report], tasks: { queue }, server: { stateSecret } })) };
+  }
+
+  it('are read from their head, with the data of their error', async () => {
+    const { url, tasks } = await serveStored('task-v1-with-head.json');
+    const get = (user) =>
+      taskClient(url, { authorization: `Bearer ${user}` }).get({ taskId: tasks.refused.id });
+    expect((await get('ann')).result).toMatchObject({ isError: true, structuredContent: { retryAfter: 30 } });
+    expect(await get('bob')).toBeUndefined();
+  });
+
+  it('are read', async () => {
+    const { url, tasks } = await serveStored('tasks-v1.json');
     const get = ({ id }, user = 'ann') =>
       taskClient(url, { authorization: `Bearer ${user}` }).get({ taskId: id });
     expect(await get(tasks.completed)).toMatchObject({ result: { content: [{ text: '42 orders' }] } });

@@ -62,9 +62,9 @@ type ToReceiver =
   | { is: 'result'; result: unknown }
   | { is: 'error'; error: Pick<ToolError, 'message' | 'code'> & ErrorDetails; status?: number };
 
-/** How often a receiver that has no `found` yet asks whether the owner is gone, and how long it waits in all. */
+/** How often a receiver that has no `found` yet asks whether the owner is gone. */
 const CLAIM_MS = 2000;
-const CLAIM_ROUNDS = 5;
+
 /** How long a receiver waits for any message about a resumed call before it takes the owner for dead. */
 const SILENCE_MS = 5 * HEARTBEAT_MS;
 const MAX_CLAIMS = 50_000;
@@ -129,11 +129,12 @@ export class AnswerRouter {
       });
     });
     replicas.publish(CLAIMS_TOPIC, claim);
-    for (let round = 0; round < CLAIM_ROUNDS && !state && !signal.aborted; round++) {
+    for (const askedAt = performance.now(); !state && !signal.aborted;) {
       if (await settlesWithin(CLAIM_MS, heard)) break;
       // After a stall of this process, the owner's reply may be unread in the socket. A turn lets it in first.
       await nextTurn();
-      if (!state && (await replicas.isGone(claim.owner))) state ??= 'gone';
+      const verdict = state ?? (await replicas.judgeSilence(claim.owner, performance.now() - askedAt));
+      state ??= verdict;
     }
     stopListening();
     return state ?? 'silent';

@@ -3,7 +3,7 @@ import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
 import { unmarkIntegers } from '../../support/long-integers.js';
-import { SharedLimit } from '../../support/shared-limit.js';
+import { Share, SharedLimit } from '../../support/shared-limit.js';
 import { settlesWithin } from '../../support/waiting.js';
 import { isClosed } from './response-close.js';
 
@@ -27,10 +27,10 @@ export class OpenStreams {
   readonly listening: SharedLimit;
   private keepAlive?: NodeJS.Timeout;
 
-  constructor({ limits, log }: Runtime) {
+  constructor({ limits, log, resultBytes }: Runtime) {
     this.limits = limits;
     this.listening = new SharedLimit(limits.maxStreams);
-    this.unsent = new UnsentOutput(limits.maxUnsentBytes, log);
+    this.unsent = new UnsentOutput(limits.maxUnsentBytes, resultBytes, log);
   }
 
   add(stream: EventStream): void {
@@ -138,6 +138,7 @@ export interface Backlog {
 
 /** How long a client may be behind before it is cut off. Many results may be written before any client can read. */
 const GRACE_MS = 2000;
+const PACED_BYTES = 1024 * 1024;
 const WARN_EVERY_MS = 60_000;
 
 /**
@@ -155,6 +156,7 @@ class UnsentOutput {
 
   constructor(
     private readonly limit: number,
+    private readonly resultBytes: SharedLimit,
     private readonly log: Log,
   ) {
     this.countAt = limit;
@@ -164,10 +166,19 @@ class UnsentOutput {
   add(response: ServerResponse, bytes: number, backlog: Backlog): void {
     const { backlogs } = this;
     if (isClosed(response)) return;
+    if (bytes > PACED_BYTES) this.pace(response, bytes);
     if (!backlogs.has(response)) response.on('close', () => backlogs.delete(response));
     else if (backlog.bytes() === 0) backlogs.delete(response);
     if ((this.estimate += bytes) > this.countAt) this.makeRoom(bytes, response);
     if (!backlogs.has(response)) backlogs.set(response, { backlog, since: performance.now() });
+  }
+
+  /** Holds further large results back for a moment. Made without a pause, they would leave no time to send the first. */
+  private pace(response: ServerResponse, bytes: number): void {
+    const share = new Share(this.resultBytes);
+    share.resize(bytes);
+    const timer = setTimeout(() => share.resize(0), GRACE_MS / 2).unref();
+    response.once('close', () => (clearTimeout(timer), share.resize(0)));
   }
 
   private makeRoom(coming = 0, spared?: ServerResponse): void {

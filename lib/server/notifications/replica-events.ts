@@ -20,6 +20,8 @@ export interface McpBus {
 }
 
 const GOODBYE = 'goodbye';
+/** How long to wait for a replica that may be alive. */
+const PATIENCE_MS = 10_000;
 const GONE_AFTER_MS = 30_000;
 const MAX_REMEMBERED = 1000;
 
@@ -44,8 +46,8 @@ export class ReplicaEvents {
    * cancellation and few get one, so indexing each at once would slow all calls.
    */
   private readonly unindexed = new Slots<Listening>();
-  /** For the replicas that have failed to answer, since when. It is `-Infinity` for one that has said goodbye. */
-  private readonly silentSince = new RecentMap<string, number>(MAX_REMEMBERED);
+  /** The replicas that have said goodbye. */
+  private readonly departed = new RecentMap<string, true>(MAX_REMEMBERED);
 
   constructor(
     private readonly log: Log,
@@ -56,7 +58,7 @@ export class ReplicaEvents {
     await this.bus?.subscribe((text) => {
       const message = parseJson(text);
       if (!isObject(message) || message.origin === this.origin) return;
-      this.silentSince.set(String(message.origin), message.topic === GOODBYE ? -Infinity : undefined);
+      if (message.topic === GOODBYE) this.departed.set(String(message.origin), true);
       this.deliver(String(message.topic), message.payload);
     }, this.origin);
   }
@@ -66,14 +68,13 @@ export class ReplicaEvents {
     await this.bus?.close?.();
   }
 
-  /** Whether a replica, which has just failed to answer, is known to have ended. */
-  async isGone(origin: string): Promise<boolean> {
-    const { bus, silentSince } = this;
-    const since = silentSince.get(origin) ?? performance.now();
-    if (!bus || since === -Infinity) return origin !== this.origin;
-    if (bus.hasReplica) return (await bus.hasReplica(origin).catch(ignore)) === false;
-    silentSince.set(origin, since);
-    return performance.now() - since > GONE_AFTER_MS;
+  /** What to make of a replica that has not answered for `silentMs`. It is `undefined` while it is too early to say. */
+  async judgeSilence(origin: string, silentMs: number): Promise<'gone' | 'silent' | undefined> {
+    const { bus } = this;
+    if (!bus || this.departed.get(origin)) return 'gone';
+    if (!bus.hasReplica) return silentMs >= GONE_AFTER_MS ? 'gone' : undefined;
+    if ((await bus.hasReplica(origin).catch(ignore)) === false) return 'gone';
+    return silentMs >= PATIENCE_MS ? 'silent' : undefined;
   }
 
   /** Returns a function that stops listening. */

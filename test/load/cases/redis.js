@@ -1,14 +1,13 @@
 // A real Redis that stops answering with its sockets open.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createServer } from 'node:net';
+
 import { setImmediate } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { McpNotifier } from 'nestjs-mcp-tools';
 import { RedisBus } from 'nestjs-mcp-tools/redis';
 import { times, until } from '../support/client.js';
 import { serveApp } from '../support/programs.js';
+import { startRedis } from '../support/redis.js';
 
 export const programs = {
   app(url) {
@@ -27,22 +26,25 @@ export const programs = {
 };
 
 async function start(lab) {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  const redis = spawn('redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', '']);
-  lab.afterCase(() => redis.kill('SIGKILL'));
-  let output = '';
-  redis.stdout.on('data', (text) => (output += text));
-  await until(() => output.includes('Ready to accept'));
-
-  const url = `redis://127.0.0.1:${port}`;
+  const { redis, url } = await startRedis(lab);
   const heard = [];
   const listener = new Redis(url).on('message', (_channel, text) => heard.push(text.trim()));
   lab.afterCase(() => listener.disconnect());
   await listener.subscribe('nestjs-mcp-tools');
   return { redis, heard, app: await lab.start('app', url) };
+}
+
+async function burst(lab, count) {
+  const { heard, app } = await start(lab);
+  await lab.measure(app, async () => {
+    await app.ask('publish', { label: 'burst', count });
+    await until(() => heard.length >= count);
+  });
+  assert.deepEqual(
+    heard,
+    times(count, (index) => `burst ${index}`),
+  );
+  assert.equal(app.log, '');
 }
 
 export const cases = {
@@ -71,16 +73,7 @@ export const cases = {
     await app.exited;
   },
 
-  async 'A burst of 10,000 messages to Redis'(lab) {
-    const { heard, app } = await start(lab);
-    await lab.measure(app, async () => {
-      await app.ask('publish', { label: 'burst', count: 10_000 });
-      await until(() => heard.length >= 10_000);
-    });
-    assert.deepEqual(
-      heard,
-      times(10_000, (index) => `burst ${index}`),
-    );
-    assert.equal(app.log, '');
-  },
+  'A burst of 10,000 messages to Redis': (lab) => burst(lab, 10_000),
 };
+
+export const growth = { '1,000 messages to other replicas': (lab, scale) => burst(lab, 1000 * scale) };

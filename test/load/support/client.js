@@ -34,14 +34,14 @@ export const post = (app, headers, body) =>
   send(app, 'POST', { 'content-type': 'application/json', ...headers }, JSON.stringify(body));
 
 /** Sends a request in the `'legacy'` or `'modern'` era, and gives the response unread. */
-export function open(app, method, params = {}, { era = 'modern', headers } = {}) {
+export function open(app, method, params = {}, { era = 'modern', headers, extensions } = {}) {
   const isModern = era === 'modern';
   const envelope = isModern && {
     'io.modelcontextprotocol/protocolVersion': '2026-07-28',
     'io.modelcontextprotocol/clientInfo': clientInfo,
-    'io.modelcontextprotocol/clientCapabilities': capabilities,
+    'io.modelcontextprotocol/clientCapabilities': { ...capabilities, extensions },
   };
-  const subject = params.name ?? params.uri;
+  const subject = params.name ?? params.uri ?? params.taskId;
   return post(
     app,
     {

@@ -24,10 +24,13 @@ Get('plain')(
 Controller()(PlainController);
 
 /** Starts an app that also has the route `GET /plain`. `commands(app)` gives what the case may `ask` for. */
-export async function serveApp(options, { platform = 'fastify', providers, configure, commands } = {}) {
+export async function serveApp(
+  options,
+  { platform = 'fastify', providers, controllers = [], configure, commands } = {},
+) {
   class AppModule {}
   const imports = [McpToolsModule.forRoot({ basePackages: false, ...options })];
-  Module({ imports, providers, controllers: [PlainController] })(AppModule);
+  Module({ imports, providers, controllers: [PlainController, ...controllers] })(AppModule);
   const app = await (platform === 'fastify'
     ? NestFactory.create(AppModule, new FastifyAdapter(), { logger })
     : NestFactory.create(AppModule, { logger }));
@@ -49,13 +52,19 @@ const GREETING = {
   serverInfo: { name: 'remote', version: '1' },
 };
 
-/** Starts a 2025 server with these tools. If `onCall(message, response)` gives no result, nothing is sent for it. */
+/** Starts a 2025 server with these tools, or those that a function gives for a request. If `onCall(message, response)` gives no result, nothing is sent for it. */
 export const serveRemote = (tools, onCall = () => ({ content: [{ type: 'text', text: 'ok' }] })) =>
   serveHttp(async (request, response) => {
     if (request.method !== 'POST') return response.writeHead(405).end();
     const message = await json(request).catch(() => ({}));
     if (message.id === undefined) return response.writeHead(202).end();
-    const known = { initialize: GREETING, ping: {}, 'tools/list': { tools } };
+    const known = {
+      initialize: GREETING,
+      ping: {},
+      'tools/list': {
+        tools: Array.isArray(tools) ? tools : message.method === 'tools/list' && tools(request),
+      },
+    };
     const result = known[message.method] ?? (await onCall(message, response));
     if (!result) return;
     response.writeHead(200, { 'content-type': 'application/json' });

@@ -54,9 +54,9 @@ export class RedisRoom {
     const { max } = await this.memory();
     if (max === 0) return write();
     const budget = max * BUDGETS[kind];
-    if (COPIES * bytes > 0.75 * budget) throw queueFault('too small');
     const takeAndWrite = (): Promise<Value> => this.take(budget, owner, bytes).then(write);
     if (bytes <= LONG_TEXT) return takeAndWrite();
+    if (COPIES * bytes > 0.75 * budget) throw queueFault('too small');
     // One after another, each with a new measurement, or together they could pass the limit.
     const written = this.lastLongWrite.then(() => ((this.measured = undefined), takeAndWrite()));
     this.lastLongWrite = written.catch(ignore);

@@ -132,7 +132,7 @@ export class DirectCall implements Peer {
   private runTool(): Promise<ToolAnswer> {
     const { binding, args } = this.target;
     this.running = new InboundCall(binding, args, this.request.caller, this, this.host.serverHost);
-    return toolAnswer(this.running.outcome, binding.operation.definition, this, this.host.catalog);
+    return toolAnswer(this.running.takeOutcome(), binding.operation.definition, this, this.host.catalog);
   }
 
   private async openChannel(): Promise<BackChannel> {
