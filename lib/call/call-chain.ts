@@ -129,7 +129,7 @@ export function performAdmitted<Result>(
   args: unknown,
   options: InternalCallOptions,
 ): Promise<Result> {
-  return start(binding, binding.invokeAdmitted, args, { ...options, isCounted: true }, ignore);
+  return start(binding, binding.invokeAdmitted, args, { isCounted: true, ...options }, ignore);
 }
 
 /**

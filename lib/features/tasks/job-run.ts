@@ -26,7 +26,8 @@ export class JobRun {
   /** The task got its outcome from somebody else while the job ran, as when it is cancelled. */
   wasEndedElsewhere = false;
   private call?: CallHandle;
-  private readonly watch: TaskWatch;
+  /** It starts a turn after the job, so that one which ends at once does not pay for it. */
+  private watch?: TaskWatch;
   private progress?: ToolProgress;
   private readonly openQuestions = new Map<
     string,
@@ -43,17 +44,19 @@ export class JobRun {
     private hasUnsavedNotes: boolean,
   ) {
     this.caller = store.callerOf(task);
-    this.watch = store.watch(task.id);
   }
 
   /** Rejects with a `ToolError`. `enter` runs work in this job's async context, from any other. */
   async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
     const { task } = this;
+    const { request, auth, skipGuards } = this.caller;
     const leftMs = Math.max(timeLeftOf(task), 1);
-    void this.syncWithStore();
+    const syncing = setImmediate(() => void this.syncWithStore());
     try {
       return await performAdmitted(binding, task.args, {
-        ...this.caller,
+        request,
+        auth,
+        skipGuards,
         origin: {
           enter,
           deadlines: { timeoutMs: binding.operation.timeoutMs ?? leftMs, maxTotalMs: leftMs },
@@ -68,12 +71,13 @@ export class JobRun {
       });
     } finally {
       this.isOver = true;
-      this.watch.stop();
+      clearImmediate(syncing);
+      this.watch?.stop();
     }
   }
 
   private notesChanged(): void {
-    if (!this.hasUnsavedNotes) this.watch.wake();
+    if (!this.hasUnsavedNotes) this.watch?.wake();
     this.hasUnsavedNotes = true;
   }
 
@@ -111,8 +115,11 @@ export class JobRun {
 
   /** Runs beside the job. If the queue is down, the job goes on, and the next round repeats the failed write or read. */
   private async syncWithStore(): Promise<void> {
+    const watch = (this.watch = this.store.watch(this.task.id));
+    // The task may have changed before it was watched.
+    if (this.hasUnsavedNotes || !this.store.queue.isDurable) watch.wake();
     for (;;) {
-      await this.watch.next(this.hasUnsavedNotes ? NOTE_EVERY_MS : undefined);
+      await watch.next(this.hasUnsavedNotes ? NOTE_EVERY_MS : undefined);
       if (this.isOver) return;
       await this.writeNotes();
       await this.readChanges().catch(ignore);

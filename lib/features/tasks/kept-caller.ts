@@ -13,7 +13,7 @@ interface KeptIdentity extends Pick<Identity, 'id' | 'isCertain'> {
   readonly keys: Readonly<Record<string, string | undefined>>;
 }
 
-/** What a task stores of its caller. A task of version 0.2.0 has no `identity` and no `gaps`. */
+/** What a task stores of its caller. A task of version 0.2.0 has no `identity`. */
 export interface KeptCaller {
   readonly auth?: Omit<AuthInfo, 'resource'> & { readonly resource?: string };
   readonly skipGuards?: boolean;
@@ -49,20 +49,33 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     return added;
   };
 
-  const sent = Object.entries((given.headers ?? {}) as JsonObject);
-  const inLowerCase = Object.fromEntries(sent.map(([name, value]) => [name.toLowerCase(), value]));
-  const { host, ':authority': authority, ...headers } = inLowerCase;
-  const request = {
-    ...additionsTo(given, ['request']),
+  const headers: JsonObject = {};
+  let host: unknown;
+  for (const [sent, value] of Object.entries((given.headers ?? {}) as JsonObject)) {
+    const name = sent.toLowerCase();
+    if (name === 'host') host = value;
+    else if (name === ':authority') host ??= value;
+    else if (name !== '__proto__') headers[name] = value;
+  }
+  // `Object.assign`, since a spread that further members follow takes microseconds on Node 20.
+  const request = Object.assign(additionsTo(given, ['request']), {
     // A route tool needs `params`, `hostname` and the header `host` to reach its route.
     params: given.params,
     hostname: given.hostname,
     query: isObject(given.query) ? values.ofFields(given.query, ['request', 'query']) : undefined,
-    headers: { host: host ?? authority, ...values.ofFields(headers, ['request', 'headers']) },
+    headers: { host, ...values.ofFields(headers, ['request', 'headers']) },
     // On Fastify, Nest's middleware gets Node's own request, so its additions are on `raw`.
     raw: isObject(given.raw) ? additionsTo(given.raw, ['request', 'raw']) : undefined,
+  });
+  const kept = withoutToken(auth, ['auth']);
+  const { gaps } = values;
+  return {
+    auth: kept,
+    skipGuards,
+    identity,
+    request,
+    gaps: gaps.missing.length + gaps.dates.length > 0 ? gaps : undefined,
   };
-  return { auth: withoutToken(auth, ['auth']), skipGuards, identity, request, gaps: values.gaps };
 }
 
 /** Rebuilds a task's caller, for its job. */

@@ -9,15 +9,15 @@ import {
   type NewTask,
   queueFault,
   type QueueSettings,
+  SHORT_VALUE,
   type StoredValue,
   type TaskField,
   type TaskQueue,
   type WrittenField,
 } from './task-queue.js';
 
-/** The bytes that each task is charged on top of its fields. They cover a short outcome. */
-const TASK_BYTES = 2048;
-const SHORT_OUTCOME_BYTES = 1024;
+/** The bytes that each task is charged on top of its fields. */
+const TASK_BYTES = 1024 + SHORT_VALUE;
 /** A task expires by the wall clock, by which a timer may fire a little early. */
 const EXPIRY_SLACK_MS = 20;
 
@@ -99,7 +99,7 @@ export class MemoryQueue implements TaskQueue {
   async write(id: string, field: WrittenField, value: string): Promise<boolean> {
     const entry = this.entries.get(id);
     if (!entry || (field !== 'notes' && entry.fields.has(field))) return false;
-    const isCovered = field === 'outcome' && value.length <= SHORT_OUTCOME_BYTES;
+    const isCovered = field === 'outcome' && value.length <= SHORT_VALUE;
     const growth = value.length - (entry.fields.get(field)?.length ?? 0);
     // Take it off the list of fetched tasks first, or making room could evict the task that we are writing.
     const wasFetched = this.fetched.delete(id);

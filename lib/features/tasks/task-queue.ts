@@ -11,6 +11,9 @@ export type WrittenField = 'head' | 'notes' | 'outcome' | `answer.${string}`;
 /** A field's text, or only its length if that is over `LONG_TEXT`. */
 export type StoredValue = string | number | undefined;
 
+/** Each task is charged for one value this short, so that an outcome such as a cancellation can always be stored. */
+export const SHORT_VALUE = 1024;
+
 export interface NewTask {
   readonly id: string;
   /** The tool's name, for dashboards of the queue. */

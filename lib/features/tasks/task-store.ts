@@ -8,7 +8,13 @@ import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
 import { restoreCaller } from './kept-caller.js';
 import type { Seal } from './seal.js';
-import type { StoredValue, TaskField, TaskQueue, WrittenField } from './task-queue.js';
+import {
+  SHORT_VALUE,
+  type StoredValue,
+  type TaskField,
+  type TaskQueue,
+  type WrittenField,
+} from './task-queue.js';
 import { TaskWatch } from './task-watch.js';
 import {
   type Ending,
@@ -65,9 +71,10 @@ export class TaskStore {
     return this.stopping;
   }
 
-  async add({ id, ...given }: Task): Promise<void> {
+  async add(task: Task): Promise<void> {
     const { queue, seal } = this;
-    const record = { ...given, storeRun: await queue.storeRun?.() };
+    const { id } = task;
+    const record = { storeRun: await queue.storeRun?.(), ...task, id: undefined };
     const sealed = seal.seal(`${id}/record`, record);
     await queue.add({ id, name: record.tool, owner: seal.aliasOf(record.owner), record: sealed });
     // Without its head the task still works, and each poll has to read its arguments.
@@ -218,7 +225,8 @@ export class TaskStore {
   private writer(id: string, field: WrittenField, value: unknown, owner?: string): Writer {
     const sealed = this.seal.seal(`${id}/${field}`, value);
     const write = async (isUrgent?: boolean): Promise<boolean> => {
-      const alias = owner === undefined || isUrgent ? undefined : this.seal.aliasOf(owner);
+      const needsRoom = owner !== undefined && !isUrgent && sealed.length > SHORT_VALUE;
+      const alias = needsRoom ? this.seal.aliasOf(owner) : undefined;
       const isStored = await this.queue.write(id, field, sealed, alias);
       if (isStored) this.wake(id);
       return isStored;

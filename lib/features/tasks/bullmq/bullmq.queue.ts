@@ -4,7 +4,7 @@ import { outsideCallers } from '../../../support/async-context.js';
 import { checkOptions } from '../../../support/check-options.js';
 import { withErrorPrefix } from '../../../support/errors.js';
 import { parseJson, withoutUndefined } from '../../../support/json.js';
-import { hasFairRoom } from '../../../support/shared-limit.js';
+
 import { LONG_TEXT } from '../../../support/size.js';
 import { ignore } from '../../../support/waiting.js';
 import {
@@ -13,6 +13,7 @@ import {
   type NewTask,
   queueFault,
   type QueueSettings,
+  SHORT_VALUE,
   type StoredValue,
   type TaskField,
   type TaskQueue,
@@ -20,9 +21,10 @@ import {
 } from '../task-queue.js';
 import { bullMqOptions, type BullMqQueueOptions } from './bullmq.options.js';
 import { BullMqWorker } from './bullmq.worker.js';
+import { JobTurns } from './job-turns.js';
 import { StoreConnection } from './redis-connection.js';
 import { RedisRoom } from './redis-room.js';
-import { BatchedScript, READ_FIELDS, TAKE_TURNS, WRITE_FIELDS } from './redis-scripts.js';
+import { BatchedScript, READ_FIELDS, WRITE_FIELDS } from './redis-scripts.js';
 
 const DEFAULTS = { name: 'nestjs-mcp-tools', prefix: 'bull', lockDuration: 30_000, stalledInterval: 5000 };
 /** The task fields that BullMQ keeps in a job's hash. We add the others to that hash, so they are deleted with the job. */
@@ -31,10 +33,7 @@ const BULLMQ_FIELDS: Partial<Record<TaskField, string>> = {
   deaths: 'stc',
   ended: 'finishedOn',
 };
-/** BullMQ's lowest priority. A queue that has not been empty for this many turns serves the later jobs as they come. */
-const LAST_TURN = 2 ** 21 - 1;
-/** A value this short, such as a cancellation, is written however full Redis is. */
-const SHORT_BYTES = 1024;
+
 const SWEEP_EVERY_MS = 5000;
 const SWEEP_BATCH = 1000;
 const REMOVED_AT_ONCE = 100;
@@ -45,7 +44,7 @@ interface Opened {
   readonly room: RedisRoom;
   readonly reader: BatchedScript<(string | number)[] | 0>;
   readonly writer: BatchedScript<0 | 1>;
-  readonly turns: BatchedScript<[turn: number, ownWaiting: number, allWaiting: number]>;
+  readonly turns: JobTurns;
   readonly sweeper: NodeJS.Timeout;
 }
 
@@ -82,7 +81,7 @@ export class BullMqQueue {
       room: new RedisRoom({ ...settings, connection, keyPrefix: this.keyPrefix, removeJob }),
       reader: new BatchedScript(client, 'readTaskFields', READ_FIELDS),
       writer: new BatchedScript(client, 'writeTaskFields', WRITE_FIELDS),
-      turns: new BatchedScript(client, 'takeTaskTurns', TAKE_TURNS),
+      turns: new JobTurns(connection, this.keyPrefix, settings.maxTasks),
     };
     return connection.settled();
   });
@@ -94,17 +93,10 @@ export class BullMqQueue {
 
   /** @internal */
   add({ id, name, owner, record }: NewTask): Promise<void> {
-    const { room, turns, settings } = this.opened;
-    return room.use('task', owner, record.length + SHORT_BYTES, async () => {
-      const [turn, own, all] = await this.send(() => turns.run(this.keyPrefix, owner));
-      if (!hasFairRoom(settings.maxTasks, all, own, 1)) {
-        this.send((_queue, client) => client.zincrby(`${this.keyPrefix}mcp-turns`, -1, owner)).catch(ignore);
-        throw queueFault('full');
-      }
-      await this.send(
-        (queue) => queue.add(name, record, { jobId: id, priority: Math.min(turn, LAST_TURN) }),
-        true,
-      );
+    const { room, turns } = this.opened;
+    return room.use('task', owner, record.length + SHORT_VALUE, async () => {
+      const priority = await turns.take(owner);
+      await this.send((queue) => queue.add(name, record, { jobId: id, priority }), true);
     });
   }
 
@@ -131,9 +123,7 @@ export class BullMqQueue {
     const run = value.length > LONG_TEXT ? 'runAlone' : 'run';
     const write = async (): Promise<boolean> =>
       (await this.send(() => writer[run](this.keyPrefix + id, nameOf(field), value), true)) === 1;
-    return owner === undefined || value.length <= SHORT_BYTES
-      ? write()
-      : room.use('result', owner, value.length, write);
+    return owner === undefined ? write() : room.use('result', owner, value.length, write);
   }
 
   /** @internal */

@@ -96,7 +96,8 @@ export function followRuns(client: Redis): () => Promise<RedisRun | undefined> {
       aof_enabled: aof,
     } = await infoOf(client, 'server', 'persistence');
     const startedAt = Date.now() - (Number(uptime) + 1) * 1000;
-    return id ? { id, startedAt, hasAppendOnlyFile: aof === '1' } : undefined;
+    // Every task stores the id, and its start is enough to tell runs apart.
+    return id ? { id: id.slice(0, 10), startedAt, hasAppendOnlyFile: aof === '1' } : undefined;
   };
   let run = Promise.resolve<RedisRun | undefined>(undefined);
   client.on('ready', () => (run = read().catch(() => undefined)));

@@ -38,26 +38,6 @@ for index, key in ipairs(KEYS) do
 end
 return stored`;
 
-/**
- * Each item is a queue's prefix for keys and the owner of a new job. It gives the job's turn, which becomes its priority,
- * and how many of that owner's jobs and of all jobs wait. An owner's next turn comes after their last one, or else at the
- * turn that is being served. So each owner with waiting jobs has one in every turn.
- */
-export const TAKE_TURNS = `
-local queue = KEYS[1]
-local turns = queue .. 'mcp-turns'
-local waiting = redis.call('LLEN', queue .. 'wait') + redis.call('ZCARD', queue .. 'prioritized') + redis.call('ZCARD', queue .. 'delayed')
-local first = redis.call('ZRANGE', queue .. 'prioritized', 0, 0, 'WITHSCORES')[2]
-local served = first and math.floor(first / 0x100000000) or 1
-redis.call('ZREMRANGEBYSCORE', turns, 0, waiting == 0 and '+inf' or served - 1)
-local taken = {}
-for index, owner in ipairs(ARGV) do
-  local turn = (redis.call('ZSCORE', turns, owner) or served - 1) + 1
-  redis.call('ZADD', turns, turn, owner)
-  taken[index] = { turn, turn - served, waiting + index - 1 }
-end
-return taken`;
-
 /** Redis does nothing else while a script runs. */
 const MAX_BATCH = 100;
 
