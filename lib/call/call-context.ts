@@ -3,6 +3,7 @@ import { inexactNumberIn } from '../schema/exact-numbers.js';
 import { describeIssues } from '../schema/issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
+import { holdsScalar, isBigInt, toJson } from '../support/json.js';
 import type { Call } from './call.js';
 import type { CallOptions, Elicited, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { FOR_CALLER } from './caller.js';
@@ -61,7 +62,9 @@ class CallContext implements ToolContext {
   }
 
   get arguments(): unknown {
-    return this.#args;
+    const args = this.#args;
+    // A remote's schema has no bigint, so a middleware does not expect one.
+    return this.#call.operation.input.keepsDigits && holdsScalar(args, isBigInt) ? toJson(args) : args;
   }
 
   get mcp(): ToolContext['mcp'] {

@@ -184,12 +184,11 @@ export class Call implements OuterCall, Holder {
     const { resultBytes } = this.runtime;
     const share = (this.resultMemory = new Share(resultBytes, this));
     // A nested call does not wait, since its outer call may hold the room.
-    if (this.depth === 1)
-      await share.whenResized(Math.min(mostBytes, resultBytes.limit / 2), () => this.signal);
+    if (this.depth === 1) await share.whenResized(mostBytes, () => this.signal);
     if (this.ended) share.resize(0);
     this.throwIfAborted();
     const value = await work();
-    if (!this.ended) share.resize(weigh(value));
+    if (!this.ended) share.correct(weigh(value));
     return value;
   }
 

@@ -14,7 +14,9 @@ import { AwaitsInput, detailsOf, type ErrorDetails, ToolError } from './tool.err
 
 // The steps of the call chain, in the order in which `bind` in call-chain.ts runs them.
 
-const LARGE_SIZE = 10_000;
+const LARGE_BYTES = 512 * 1024;
+const BYTES_PER_VALUE = 64;
+const MAX_COUNTED_VALUES = 500_000;
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
 
 /** Reads text such as `"true"` as the value that the tool will get, so that guards approve that same value. */
@@ -121,9 +123,9 @@ export function mapResult(operation: Operation): Step {
     call.throwIfAborted();
     if (!call.options.mcpRequest || !isInputRequired(value)) {
       // A remote's answer and a task's outcome are finished already, and waiting would only keep them on the heap.
-      if (operation.definition.source !== LOCAL || operation.isSilent || !isLarge(value))
-        return operation.finish(value, call);
-      return call.inResultMemory(Infinity, () => operation.finish(value, call), memoryOf);
+      const bytes = operation.definition.source === LOCAL && !operation.isSilent ? resultMemoryFor(value) : 0;
+      if (bytes < LARGE_BYTES) return operation.finish(value, call);
+      return call.inResultMemory(bytes, () => operation.finish(value, call), memoryOf);
     }
     // Middleware must not take this for a result, so it is kept on the call while an error unwinds the chain.
     call.inputRequired = value;
@@ -131,9 +133,10 @@ export function mapResult(operation: Operation): Step {
   };
 }
 
-/** Whether the copies that a result needs of a value are worth counting. An entity may be circular, and so overflow. */
-function isLarge(value: unknown): boolean {
-  return typeof value === 'object' && (attempt(() => sizeOf(value, LARGE_SIZE)) ?? Infinity) > LARGE_SIZE;
+/** About the most memory that the result of a value takes. An entity may be circular, and so overflow the stack. */
+function resultMemoryFor(value: unknown): number {
+  if (typeof value !== 'object') return 0;
+  return BYTES_PER_VALUE * (attempt(() => sizeOf(value, MAX_COUNTED_VALUES)) ?? Infinity);
 }
 
 /** Whether a tool has returned the SDK's `inputRequired(…)`. Any further key shows that it is data of the same shape. */

@@ -1,6 +1,6 @@
 import { cached } from '../support/collections.js';
 import { isObject, type JsonObject, nestsDeeperThan, parseJson } from '../support/json.js';
-import { isLongInteger, mayBeRounded } from '../support/long-integers.js';
+import { isLongInteger } from '../support/long-integers.js';
 import { branchesOf, choicesOf, ownTypes, typeOf } from './json/walk.js';
 import type { JsonSchema } from './schema.types.js';
 
@@ -167,7 +167,8 @@ export class Coercer {
     if (types.has('number') && isLongInteger(value) && Number.isFinite(+value)) return BigInt(value);
     if (types.has('date') && isIsoDate(value)) return new Date(value);
     const parsed = readJsonText(value);
-    const rounded = mayBeRounded(parsed) && String(parsed) !== value;
+    const rounded =
+      typeof parsed === 'number' && Math.abs(parsed) > Number.MAX_SAFE_INTEGER && String(parsed) !== value;
     return parsed !== undefined && types.has(typeOf(parsed)) && !rounded ? parsed : value;
   }
 

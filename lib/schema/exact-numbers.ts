@@ -1,6 +1,7 @@
-import { holdsScalar, isBigInt, type JsonObject } from '../support/json.js';
+import { holdsScalar, isBigInt } from '../support/json.js';
 import { isLongInteger, mayBeRounded, mergeScalars } from '../support/long-integers.js';
-import { type Coercer, coercerOf } from './coerce.js';
+import type { Coercer } from './coerce.js';
+import { findScalar } from './find-scalar.js';
 import type { Parsed, Schema, SchemaIssue } from './schema.types.js';
 
 /**
@@ -12,8 +13,9 @@ import type { Parsed, Schema, SchemaIssue } from './schema.types.js';
 export type Parser = 'us' | 'others' | 'nobody';
 
 const TOO_LONG = 'has more digits than a number can hold here. Send the digits as text, in quotation marks';
-/** From here on JavaScript writes an exponent, as the sender of such a number most likely did. */
-const LARGEST_IN_DIGITS = 1e21;
+const ONLY_NUMBERS =
+  'has more digits than a number can hold here. Send the digits as text only if the field takes text too';
+const PADDED_DIGITS = /^\s{0,9}\+?(-?\d{16,400})(?:\.0{0,9})?\s{0,9}$/;
 
 /** The first number in a value that a handler would not get as it was sent. */
 export function inexactNumberIn(value: unknown, schema: Schema, parser: Parser): SchemaIssue | undefined {
@@ -21,9 +23,7 @@ export function inexactNumberIn(value: unknown, schema: Schema, parser: Parser):
 
   function isInexact(scalar: unknown, placeOf: () => Coercer): boolean {
     if (typeof scalar === 'number')
-      return Number.isFinite(scalar)
-        ? parser === 'others' && Math.abs(scalar) < LARGEST_IN_DIGITS
-        : parser !== 'nobody';
+      return parser === 'others' || (parser === 'us' && !Number.isFinite(scalar));
     if (schema.keepsDigits) return false;
     const { types } = placeOf();
     if (types.has('bigint')) return false;
@@ -32,26 +32,21 @@ export function inexactNumberIn(value: unknown, schema: Schema, parser: Parser):
     return types.has('number') || (parser === 'us' && !types.has('string'));
   }
 
-  function pathIn(subject: unknown, placeOf: () => Coercer): string[] | undefined {
-    if (typeof subject !== 'object' || subject === null)
-      return isSuspect(subject) && isInexact(subject, placeOf) ? [] : undefined;
-    let place: Coercer | undefined;
-    for (const [key, member] of ArrayBuffer.isView(subject) ? [] : Object.entries(subject)) {
-      const path = pathIn(member, () => {
-        place ??= placeOf().narrowedTo(subject as JsonObject);
-        return Array.isArray(subject) ? place.item(Number(key)) : place.property(key);
-      });
-      if (path) return [key, ...path];
-    }
-    return undefined;
-  }
-
-  const path = pathIn(value, () => coercerOf(schema.enforced ?? schema.json));
-  return path && { path, message: TOO_LONG };
+  const found = findScalar(
+    value,
+    schema.enforced ?? schema.json,
+    (scalar, placeOf) => isSuspect(scalar) && isInexact(scalar, placeOf),
+  );
+  return (
+    found && { path: found.path, message: found.placeOf().types.has('number') ? ONLY_NUMBERS : TOO_LONG }
+  );
 }
 
 function isSuspect(scalar: unknown): boolean {
-  return mayBeRounded(scalar) || isLongInteger(scalar);
+  // `z.coerce.number()` also reads digits that have spaces or a `.0` around them.
+  if (typeof scalar === 'string')
+    return scalar.length >= 16 && isLongInteger(PADDED_DIGITS.exec(scalar)?.[1]);
+  return mayBeRounded(scalar) || scalar === Infinity || scalar === -Infinity || isLongInteger(scalar);
 }
 
 /** A remote's schema that takes long integers. It checks them as the nearest numbers, and gives them as bigints. */

@@ -1,6 +1,7 @@
 import { SetMap } from '../support/collections.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import { type Coercer, coercerOf } from './coerce.js';
+import { findScalar } from './find-scalar.js';
 import { isLarge, keysOf, MAX_COLLECTED_ISSUES, SMALL_SIZE } from './issues.js';
 import { branchesOf, ownTypes } from './json/walk.js';
 import type { JsonSchema, Parsed, Schema, SchemaIssue } from './schema.types.js';
@@ -78,7 +79,15 @@ export function withoutUnlistedNulls(value: unknown, json: JsonSchema): unknown 
 
 /** Whether a schema has a type, and that rules `null` out. */
 export function rulesOutNull(json: JsonSchema): boolean {
-  return branchesOf(json, json).every((branch) => ownTypes(branch) && !listsNull(branch));
+  return branchesOf(json, json).every(hasTypeWithoutNull);
+}
+
+/** A null that its schema rules out, and that cannot mean "left out". `z.coerce.number()` would make 0 of it. */
+export function misplacedNullIn(value: unknown, json: JsonSchema): SchemaIssue | undefined {
+  const isRuledOut = ({ branches }: Coercer): boolean =>
+    branches.length > 0 && branches.every(hasTypeWithoutNull);
+  const found = findScalar(value, json, (scalar, placeOf) => scalar === null && isRuledOut(placeOf()));
+  return found && { path: found.path, message: 'must not be null' };
 }
 
 /** A field of one object. `coercer` has the schemas that the object may match. */
@@ -172,6 +181,10 @@ function keepsNull({ coercer, key }: ObjectField): boolean {
   return coercer.branches.some(
     ({ properties }) => isObject(properties) && mayMeanNull.has(properties[key] as JsonSchema),
   );
+}
+
+function hasTypeWithoutNull(schema: JsonSchema): boolean {
+  return ownTypes(schema) !== undefined && !listsNull(schema);
 }
 
 function listsNull(schema: JsonSchema): boolean {

@@ -8,7 +8,7 @@ import { outputCheckers, portableSchema } from './json/profiles.js';
 import { objectOf } from './json/refs.js';
 import { typesOf } from './json/walk.js';
 import { earlyRefusal } from './large-values.js';
-import { parseWithoutNulls, rulesOutNull, withoutUnlistedNulls } from './refused-nulls.js';
+import { misplacedNullIn, parseWithoutNulls, rulesOutNull, withoutUnlistedNulls } from './refused-nulls.js';
 import type {
   Direction,
   DtoClass,
@@ -76,8 +76,12 @@ export function valueSchemaOf(source: unknown): Schema {
       if (!mayHoldNull) return schema.parse(read);
       // Removed first, since a validator may take such a null, and make 0 of it or pass it on to erase a stored value.
       const value = withoutUnlistedNulls(read, schema.json);
-      const settle = (parsed: Parsed): Parsed | Promise<Parsed> =>
-        parsed.issues ? parseAgain(value, parsed) : parsed;
+      const settle = (parsed: Parsed): Parsed | Promise<Parsed> => {
+        if (parsed.issues) return parseAgain(value, parsed);
+        // A DTO's listing says more than its rules do, and Ajv has checked by the listing already.
+        const issue = schema.enforced || schema.isExact ? undefined : misplacedNullIn(value, schema.json);
+        return issue ? { issues: [issue] } : parsed;
+      };
       const outcome = schema.parse(value);
       return 'then' in outcome ? outcome.then(settle) : settle(outcome);
     },

@@ -62,7 +62,7 @@ export function toolAnswer(
       if (isInputRequiredResult(result)) return result;
       const ofFeature = 'resultType' in result && catalog.featureAnswer(result, definition, peer);
       if (ofFeature) return ofFeature;
-      const written = lacks(revision, 'structuredContent') ? result : withMarkedIntegers(result);
+      const written = lacks(revision, 'structuredContent') ? result : withMarkedIntegers(result, definition);
       return toolResultFor(revision, sentResult(written, definition, era));
     },
     (error: ToolError | ProtocolError) => {

@@ -5,7 +5,7 @@
 const DIGITS = /^-?[1-9]\d{15,}$/;
 const MAY_HOLD_ONE = /(?:^|[:,[])\s*-?\d{16}/;
 /** An escape, a quotation mark, or an integer of 16 digits or more. A pattern for a whole string could overflow. */
-const TOKEN = /\\.|"|(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
+const TOKEN = /\\.|"|(?<![\d.eE+-])(-?\d{16,})(?:\.0+)?(?![\d.eE])/g;
 
 /** Whether a value is a long integer, as a bigint or as digits. */
 export function isLongInteger(value: unknown): value is bigint | string {
@@ -13,18 +13,18 @@ export function isLongInteger(value: unknown): value is bigint | string {
   return typeof value === 'string' && value.length >= 16 && DIGITS.test(value) && String(+value) !== value;
 }
 
-/** Whether a number is large enough to be what `JSON.parse` has made of a long integer. */
+/** Whether a number may be what `JSON.parse` has made of a long integer. One from 1e21 on was most likely written so. */
 export function mayBeRounded(value: unknown): value is number {
-  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21;
 }
 
 /** JSON text with its long integers in quotation marks, so that `JSON.parse` keeps their digits. */
 export function quoteLongIntegers(json: string): string {
   if (!MAY_HOLD_ONE.test(json)) return json;
   let isInString = false;
-  return json.replace(TOKEN, (token) => {
+  return json.replace(TOKEN, (token, digits?: string) => {
     if (token === '"') isInString = !isInString;
-    return !isInString && isLongInteger(token) ? `"${token}"` : token;
+    return !isInString && isLongInteger(digits) ? `"${digits}"` : token;
   });
 }
 
@@ -51,9 +51,9 @@ export function mergeScalars(
 }
 
 /** Puts back what `JSON.parse` has rounded in a value. `quoted` is the same value, parsed after `quoteLongIntegers`. */
-export function withDigitsOf(value: unknown, quoted: unknown, as: typeof String | typeof BigInt): unknown {
+export function withDigitsOf(value: unknown, quoted: unknown): unknown {
   return mergeScalars(value, quoted, (own, digits) =>
-    Number.isFinite(own) && isLongInteger(digits) && Number(digits) === own ? as(digits) : own,
+    Number.isFinite(own) && isLongInteger(digits) && Number(digits) === own ? digits : own,
   );
 }
 

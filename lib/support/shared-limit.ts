@@ -7,7 +7,7 @@ import { watchSignal } from './waiting.js';
  */
 export class SharedLimit {
   used = 0;
-  /** The amount by holder's name. It has only shares taken above half the limit, so below that no name is worked out. */
+  /** The amount by holder's name. `tryResize` adds only shares above half the limit, so below that no name is worked out. */
   readonly held = new Map<string, number>();
   /** The attempts of the shares that wait for room, by holder's name. An attempt says whether it has succeeded. */
   readonly waiting = new SetMap<string, () => boolean>();
@@ -78,11 +78,15 @@ export class Share {
     return true;
   }
 
-  /** Waits until there is room. Resolves to false, and changes nothing, if the signal aborts first. */
-  async whenResized(amount: number, signalOf?: () => AbortSignal): Promise<boolean> {
-    if (this.tryResize(amount)) return true;
+  /**
+   * Waits until there is room. Resolves to false, and changes nothing, if the signal aborts first. A share that is taken
+   * this way counts as at most half the limit, and so does all that its holder has. So no one holder keeps others waiting.
+   */
+  async whenResized(wanted: number, signalOf?: () => AbortSignal): Promise<boolean> {
     const { pool } = this;
-    const [name = ''] = this.holder?.holderNames() ?? [];
+    const amount = Math.min(wanted, pool.limit / 2);
+    const [name = ''] = (this.names ??= this.holder?.holderNames().slice(0, 1) ?? []);
+    if (this.tryResize(amount)) return true;
     return new Promise((resolve) => {
       const end = (hasRoom: boolean): boolean => {
         pool.waiting.delete(name, attempt);
@@ -94,6 +98,11 @@ export class Share {
       // The holder's next share may be smaller, and fit.
       const unwatch = signalOf && watchSignal(signalOf(), () => (end(false), pool.wake()));
     });
+  }
+
+  /** Replaces the estimate that `whenResized` was given. */
+  correct(amount: number): void {
+    this.resize(Math.min(amount, this.pool.limit / 2));
   }
 
   /** Sets the amount whether there is room or not. */

@@ -1,4 +1,6 @@
 // A value arrives as it was sent, or is refused.
+import { gzipSync } from 'node:zlib';
+import fastifyCompress from '@fastify/compress';
 import { Body, Controller, Delete, Get, Param, ParseIntPipe, Post, Res } from '@nestjs/common';
 import fc from 'fast-check';
 import { defineTool, EnableTool, RouteTool, Tool, ToolError, toModelTools } from 'nestjs-mcp-tools';
@@ -252,14 +254,49 @@ describe('a long integer', () => {
     expect(textOf(await callExactly(url, 'modern', 'erase', { id: ID }, answerTo({ result })))).toBe(`${ID}`);
   });
 
-  it('is refused if the app has not kept the text of the request', async () => {
-    const dropText = (request, _response, next) => (delete request.rawBody, next());
-    const { url } = await serveEchoes({ main: (app) => app.use(dropText) });
+  it.each(PLATFORMS)(
+    'is whole for the guards and middleware of an app on %s, which can write it as JSON',
+    async (platform) => {
+      const seen = [];
+      const guard = {
+        canActivate: (context) =>
+          seen.push(JSON.stringify(context.switchToHttp().getRequest().body.params.arguments)) > 0,
+      };
+      const copying = async (call, next) => (
+        seen.push(JSON.stringify(call.arguments)),
+        { ...(await next()) }
+      );
+      const { url } = await serveEchoes({
+        platform,
+        middleware: [copying],
+        main: (app) => app.useGlobalGuards(guard),
+      });
+      const result = await callExactly(url, 'modern', 'json__typed', { id: ID });
+      expect([result.structuredContent, seen]).toEqual([{ id: ID }, Array(3).fill(`{"id":"${ID}"}`)]);
+    },
+  );
+
+  it('is known with a fraction of zero, and as text with spaces', async () => {
+    const inputSchema = z.object({ id: z.coerce.number() });
+    const { url } = await serve({ tools: [defineTool({ name: 't', inputSchema, execute: () => 'ran' })] });
+    const { body, headers } = requestOf('legacy', 'tools/call', { name: 't', arguments: { id: 'ID' } });
+    for (const id of [`${ID}.0`, `"${ID}.0"`, `" ${ID}"`])
+      expect(await (await send(url, { headers, body: write(body).replace('"ID"', id) })).text()).toMatch(
+        AS_TEXT,
+      );
+  });
+
+  it('is refused if the app has decompressed and parsed the request', async () => {
+    const { url } = await serveEchoes({ platform: 'fastify', main: (app) => app.register(fastifyCompress) });
     const { body, headers } = requestOf('legacy', 'tools/call', {
       name: 'rows_remove',
       arguments: { id: ID },
     });
-    const response = await send(url, { headers, body: write(body) });
+    const response = await send(
+      url,
+      { headers },
+      { headers: { 'content-encoding': 'gzip' }, body: gzipSync(write(body)) },
+    );
     expect([response.status, await response.text()]).toEqual([400, expect.stringMatching(AS_TEXT)]);
   });
 });

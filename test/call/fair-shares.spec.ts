@@ -51,6 +51,25 @@ describe('one user leaves room for another', () => {
     expect(responses.map(({ status }) => status)).toEqual([200, 200, 200, 503, 200]);
   });
 
+  it('among the large results, though a middleware keeps theirs waiting', async () => {
+    const release = deferred();
+    let parked = 0;
+    const park = async (call, next) => {
+      const result = await next();
+      if (call.callerId === 'greedy') await (parked++, release.promise);
+      return result;
+    };
+    const rows = defineTool({ name: 'rows', execute: () => times(20_000, (id) => ({ id })) });
+    const { registry } = await boot({ tools: [rows], middleware: [park], limits: { maxPendingBytes: 1e6 } });
+    const held = times(3, () => registry.call('rows', {}, as('greedy')));
+    await until(() => parked > 0);
+    expect([(await registry.call('rows', {}, as('ann'))).structuredContent.length, parked]).toEqual([
+      20_000, 1,
+    ]);
+    release.resolve();
+    await Promise.all(held);
+  });
+
   it('among the calls to a remote', async () => {
     const release = deferred();
     const remote = await scriptedRemote({ 'tools/call': () => release.promise });

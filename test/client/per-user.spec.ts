@@ -221,17 +221,37 @@ describe('the pool', () => {
     expect([users.clients.includes(ofAnn), connections.status().far.users]).toEqual([true, 3]);
   });
 
-  it("counts all users' tools against maxListBytes, and each shared tool once", async () => {
-    // A tool counts as 2,048 bytes. All users have two, and Ann and Bob one more each.
-    const { whoami, users, upstream } = await start({ maxListBytes: 7000 });
-    for (const user of ['ann', 'cy', 'dee']) await whoami(as(user));
-    expect(users()).toBe(3);
-    expect(await whoami(as('bob'))).toBe('bob');
-    expect([users(), await whoami(as('cy')), upstream.connects()]).toEqual([
-      3,
-      'cy',
-      ['ann', 'cy', 'dee', 'bob'],
-    ]);
+  it("opens a child for a user's new token though the pool is full of idle ones", async () => {
+    const env = ({ request }) => ({ TOKEN: request.headers.authorization });
+    const args = [fixture('echo-server.js'), 'stdio'];
+    const far = {
+      command: process.execPath,
+      args,
+      protocol: 'legacy',
+      connectTimeoutMs: 20_000,
+      env,
+      perUser: { key, max: 2 },
+    };
+    const { registry, moduleRef } = await boot({ mcpServers: { far } });
+    await registry.call('far__echo', {}, as('bob'));
+    const { users } = moduleRef.get(RemoteServers).byName.get('far');
+    const result = await users.use(as('ann'), () => registry.call('far__echo', {}, as('ann', 'renewed')));
+    expect(textOf(result)).toBe('{}');
+  });
+
+  it("counts all users' tools against twice maxListBytes, and each shared tool once", async () => {
+    // A tool counts as 2,048 bytes, so one user may list two, and all users four. Each has a shared one and their own.
+    const transport = ({ request: { user } }) =>
+      fakeMcpServer(['shared', user.id].map((name) => ({ name, execute: () => user.id }))).transport();
+    const { registry, connections } = await boot({
+      mcpServers: { far: { transport, perUser: { key }, maxListBytes: 4500 } },
+    });
+    const open = [];
+    for (const user of ['ann', 'bob', 'cy', 'dee', 'ann']) {
+      expect(textOf(await registry.call('far__shared', {}, as(user)))).toBe(user);
+      open.push(connections.status().far.users);
+    }
+    expect(open).toEqual([1, 2, 3, 3, 3]);
   });
 
   it('gives a call the whole of its timeout to connect again, after a slow yes', async () => {

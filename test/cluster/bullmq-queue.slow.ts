@@ -228,6 +228,35 @@ describe('faults of Redis', () => {
     expect((await client.get(task)).status).toBe('cancelled');
   });
 
+  /** A Redis of 30 MB, in which something else has 17. */
+  async function crowdedRedis() {
+    const redis = await startRedis('--maxmemory', '30mb');
+    const admin = adminOf(redis);
+    for (let key = 0; key < 170; key++) await admin.set(`other ${key}`, 'x'.repeat(98_000));
+    return redis;
+  }
+
+  it('gives a user their share of its memory back when they fetch a result', async () => {
+    const { client } = await replica(await crowdedRedis(), [echo]);
+    const text = 'x'.repeat(100_000);
+    for (let count = 0; count < 40; count++)
+      expect((await client.run('echo', { text })).result.structuredContent.text).toBe(text);
+  });
+
+  it('stops waiting for room for the results of tasks that are cancelled', async () => {
+    let runs = 0;
+    const large = defineTool({ name: 'large', task: true, execute: () => (runs++, 'x'.repeat(7e6)) });
+    const { client, log } = await replica(await crowdedRedis(), [echo, large]);
+    const tasks = [await client.call('large')];
+    await until(() => log.text().includes('short of memory'));
+    expect((await client.run('echo')).status).toBe('completed');
+    tasks.push(await client.call('large'));
+    await until(() => runs === 2);
+    const small = await client.call('echo');
+    for (const { taskId } of tasks) await client.send('tasks/cancel', { taskId });
+    expect((await client.ended(small)).status).toBe('completed');
+  });
+
   it('says so of arguments and of a result that can never fit into it', async () => {
     const redis = await startRedis('--maxmemory', '8mb');
     const large = defineTool({ name: 'large', task: true, execute: () => 'x'.repeat(3e6) });

@@ -66,7 +66,8 @@ it(
     await cluster.redis.process.kill('SIGTERM');
     await sleep(LOCK_MS + 1000);
     await cluster.redis.start();
-    // Until each job has been taken for stalled, and offered to the workers again and again.
+    await cluster.start('worker');
+    // Until each job has been taken for stalled, and offered to a worker again.
     const offers = ({ taskId }) => cluster.admin.hget(`bull:nestjs-mcp-tools:${taskId}`, 'ats');
     await until(async () => (await Promise.all(tasks.map(offers))).every((count) => count > 1), 60_000);
     await sleep(LOCK_MS + 1000);

@@ -120,6 +120,8 @@ describe('a null', () => {
     for (const [schema, args] of [
       [z.object({ labels: z.record(z.string(), z.string()) }), { labels: { a: null } }],
       [z.strictObject({}), { typo: null }],
+      [z.object({ price: z.coerce.number() }), { price: null }],
+      [z.object({ prices: z.array(z.coerce.number()) }), { prices: [null] }],
       [
         z.object({
           owner: z
@@ -245,6 +247,7 @@ describe('in an app with a ValidationPipe', () => {
       '"since", "rows[].note"',
     ],
     ['single', { name: null, tag: null }, '{"tag":null}', '"name"'],
+    ['checked', { id: 1, note: null }, '{"id":1}', '"note"'],
   ])(
     'the route %s erases nothing for a null, and its result names what was left alone',
     async (name, args, body, names) => {

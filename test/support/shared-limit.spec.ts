@@ -29,16 +29,17 @@ it('gives room to the shares that wait, in their order, and none to one that has
   const [first, second, third, fourth] = Array.from({ length: 4 }, () => new Share(pool));
   const controller = new AbortController();
   first.resize(10);
-  const waits = [second.whenResized(6, () => controller.signal), third.whenResized(6), fourth.whenResized(6)];
+  const waits = [second.whenResized(4, () => controller.signal), third.whenResized(4), fourth.whenResized(4)];
   controller.abort();
-  first.resize(0);
-  expect([await waits[0], await waits[1], pool.used, fourth.amount]).toEqual([false, true, 6, 0]);
+  first.resize(5);
+  expect([await waits[0], await waits[1], pool.used, fourth.amount]).toEqual([false, true, 9, 0]);
   third.resize(0);
   expect([await waits[2], pool.waiting.size]).toEqual([true, 0]);
 });
 
 it('lets the holders that wait take turns', async () => {
-  const pool = new SharedLimit(1);
+  const pool = new SharedLimit(2);
+  new Share(pool).resize(1);
   const served = [];
   const use = async (name) => {
     const share = new Share(pool, holderNamed(name));

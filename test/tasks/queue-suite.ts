@@ -416,6 +416,17 @@ export function describeQueue(newQueue) {
     expect(pool.isOpen).toBe(false);
   });
 
+  it('runs a task tool that an onModuleDestroy hook calls', async () => {
+    const flush = job('flush', () => 'flushed');
+    const cache = { onModuleDestroy: async () => (cache.said = textOf(await registry.call('flush'))) };
+    const { registry, close } = await start({
+      tools: [flush],
+      providers: [{ provide: 'cache', useValue: cache }],
+    });
+    await close();
+    expect(cache.said).toBe('flushed');
+  });
+
   describe('whose a task is', () => {
     async function expectNotFound(url, headers, { taskId }) {
       for (const method of ['tasks/get', 'tasks/cancel', 'tasks/update']) {

@@ -8,7 +8,7 @@ import { usableIcons } from '../../tool/tool.options.js';
 import { asConnectionError, ConnectionError } from '../connection/connection.error.js';
 
 const MAX_PAGES = 1000;
-export const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
+const DEFAULT_MAX_LIST_BYTES = 64 * 1024 * 1024;
 /** About what the app builds for a tool, however short its entry is. */
 const MIN_TOOL_BYTES = 2048;
 

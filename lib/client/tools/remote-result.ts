@@ -9,12 +9,15 @@ import type { ToolProgress, ToolResult } from '../../call/call.types.js';
 import { maskFailure, maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { ToolError } from '../../call/tool.error.js';
 import { blockThroughGateway, metaThroughGateway } from '../../protocol/gateway-formats.js';
-import { setCheckedData } from '../../protocol/long-integers.js';
+
 import type { Schema } from '../../schema/schema.types.js';
 import { messageOf } from '../../support/errors.js';
 import { mapInTurns } from '../../support/event-loop.js';
 import {
+  holdsScalar,
+  isBigInt,
   isObject,
+  toJson,
   type JsonObject,
   parseJson,
   toJsonText,
@@ -64,8 +67,9 @@ export async function remoteResult(
 
   const result: ToolResult = { content };
   const given = answer.structuredContent ?? (output && (parseJson(textOfBlocks(content)) ?? null));
-  if (output) setCheckedData(result, await parseOutput(given, output, call));
-  else if (given !== undefined) result.structuredContent = given;
+  const data = output ? await parseOutput(given, output, call) : given;
+  if (data !== undefined)
+    result.structuredContent = output && holdsScalar(data, isBigInt) ? toJson(data) : data;
   if (_meta) result._meta = _meta;
   return result;
 }

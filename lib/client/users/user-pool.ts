@@ -12,13 +12,14 @@ import { ConnectionError } from '../connection/connection.error.js';
 import type { ContentChange } from '../connection/remote-connection.js';
 import { type ClientHost, RemoteClient } from '../remote-client.js';
 import { checkEntry, type McpServerEntry, type PerUserServerEntry } from '../server-entry.js';
-import { DEFAULT_MAX_LIST_BYTES } from '../tools/listed-tools.js';
+
 import type { ToolList } from '../tools/tool-factory.js';
 import { ListMemory } from './list-memory.js';
 import { type AnyAuthProvider, ConnectionUser, isInteractive } from './sign-in.js';
 
 const DEFAULT_IDLE_MS = 300_000;
 const DEFAULT_MAX = { connections: 1000, children: 50 };
+const DEFAULT_MAX_LIST_BYTES = 32 * 1024 * 1024;
 const OWN_PROVIDER =
   "would give one user's tokens to another. Make it a function that gives each user a provider of their own.";
 
@@ -199,13 +200,12 @@ export class UserPool {
     this.providerOwners.set(provider, key);
   }
 
-  /** A user who has a client already may close only their own to make room, and gets only a fair share of the pool. */
+  /** Only a user's first client, and one more for a new token, may close another user's. More get only a fair share. */
   private placeFor(key: string): Share {
     const own = this.byKey.get(key);
     const place = new Share(this.places, own.size > 0 ? holderNamed(key) : undefined);
-    const closable = own.size > 0 ? own : this.members;
     while (this.isClosed || !place.tryResize(1)) {
-      if (this.closeOldest(closable)) continue;
+      if (this.closeOldest(own) || (own.size < 2 && this.closeOldest(this.members))) continue;
       const why = this.isClosed ? 'it was closed' : 'all its connections are in use (perUser.max)';
       throw new ToolError(`Server ${quote(this.server.name)} is unavailable: ${why}. Nothing ran.`, {
         code: 'UNAVAILABLE',
@@ -214,16 +214,22 @@ export class UserPool {
     return place;
   }
 
-  /** The lists of all users together may take `maxListBytes`. Throws if closing idle clients makes no room for this one. */
+  /**
+   * All users' lists together may take twice `maxListBytes`, so one user cannot fill that. Throws if closing idle clients
+   * makes no room for this list.
+   */
   private countList(member: PooledClient, list: ToolList): void {
     const { lists, entry } = this;
     if (!this.members.has(member)) return;
     lists.set(member, list);
-    while (lists.bytes > (entry.maxListBytes ?? DEFAULT_MAX_LIST_BYTES)) {
+    while (lists.bytes > 2 * (entry.maxListBytes ?? DEFAULT_MAX_LIST_BYTES)) {
       if (this.closeOldest([...this.members].filter((other) => other !== member && lists.has(other))))
         continue;
       lists.set(member, member.client.catalog.list);
-      throw new ConnectionError('answered', "its users' tool lists take more than maxListBytes together");
+      throw new ConnectionError(
+        'answered',
+        "its users' tool lists take more than twice maxListBytes together",
+      );
     }
   }
 
@@ -270,6 +276,7 @@ function entryFor(
 ): McpServerEntry {
   const { perUser, ...own }: Record<string, unknown> = { ...entry };
   const { authProvider: makeProvider, transport } = own;
+  own.maxListBytes ??= DEFAULT_MAX_LIST_BYTES;
   if (typeof own.env === 'function') own.env = env;
   if (typeof makeProvider === 'function') own.authProvider = authProvider;
   if (typeof transport === 'function') own.transport = (): unknown => transport.call(entry, user.caller);

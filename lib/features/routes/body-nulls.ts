@@ -41,11 +41,7 @@ export class BodyNulls {
   async remove(given: unknown): Promise<SentBody> {
     const rest = this.sources.length > 0 ? await this.removeBySchemas(given) : given;
     const body = this.listings.reduce(withoutUnlistedNulls, rest);
-    if (body === rest) return { body };
-    const names = [...new Set(removedFrom(rest, body))];
-    const shown =
-      names.slice(0, MAX_NAMED).map(quote).join(', ') + (names.length > MAX_NAMED ? ' and more' : '');
-    return { body, notice: `These fields were left alone, since they do not take null: ${shown}.` };
+    return { body, notice: noticeOfNulls(rest, body) };
   }
 
   private async removeBySchemas(given: unknown): Promise<unknown> {
@@ -63,6 +59,14 @@ export class BodyNulls {
     }
     return body;
   }
+}
+
+/** Tells the caller which fields of a value are missing in `rest`, which is that value without some nulls. */
+export function noticeOfNulls(given: unknown, rest: unknown): string | undefined {
+  const names = [...new Set(removedFrom(given, rest))];
+  const shown =
+    names.slice(0, MAX_NAMED).map(quote).join(', ') + (names.length > MAX_NAMED ? ' and more' : '');
+  return shown ? `These fields were left alone, since they do not take null: ${shown}.` : undefined;
 }
 
 /** The paths of the fields that a value has and its copy lacks. The items of an array share their paths. */

@@ -7,6 +7,7 @@ import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method
 import { coerce, coerceFully } from '../../schema/coerce.js';
 import { onlyListedFields } from '../../schema/json/listed-fields.js';
 import { branchesOf } from '../../schema/json/walk.js';
+import { withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';
 import { withErrorPrefix } from '../../support/errors.js';
@@ -16,7 +17,7 @@ import { dataResult, parseOutput } from '../../tool/result.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { AppServer } from './app-server.js';
-import { BodyNulls } from './body-nulls.js';
+import { BodyNulls, noticeOfNulls } from './body-nulls.js';
 import { InputLayout } from './input-layout.js';
 import { queryReadings } from './query-string.js';
 import { PathTemplate, RouteAddress } from './route-address.js';
@@ -56,6 +57,7 @@ export function routeOperation(
   }
   const method = verb === 'ALL' ? (layout.hasBody ? 'POST' : 'GET') : verb;
   const input = given ?? listedInput(layout);
+  const hasDto = typeof declared.inputSchema === 'function';
   const nulls = given || !layout.hasBody ? undefined : new BodyNulls(parameters);
 
   let listed: Schema | undefined;
@@ -107,7 +109,8 @@ export function routeOperation(
       throw error;
     }
     const response = await send(valuesOf(args, parsed), call, false);
-    const { notice } = response;
+    // A DTO's rules may take a null that was left out all the same, so its caller is told too.
+    const notice = hasDto ? noticeOfNulls(args, withoutUnlistedNulls(args, input.json)) : response.notice;
     const outcome = notice
       ? outcomeOf(response, call).then((read) => ({ ...read, notice }))
       : outcomeOf(response, call);

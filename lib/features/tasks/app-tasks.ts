@@ -47,6 +47,7 @@ export class AppTasks {
   readonly worker: TaskWorker;
   readonly access: TaskAccess;
   readonly requests: TaskRequests;
+  private hasStopped = false;
 
   constructor(
     private readonly options: McpTasksOptions | undefined,
@@ -94,7 +95,7 @@ export class AppTasks {
   /** Starts no more jobs, and resolves when the running ones have their outcomes. They are calls, which the shutdown ends. */
   stop(): Promise<void> {
     this.worker.state = 'stopping';
-    return this.store.stop();
+    return this.store.stop().then(() => void (this.hasStopped = true));
   }
 
   async close(): Promise<void> {
@@ -124,9 +125,9 @@ export class AppTasks {
   private goesToQueue({ operation, options }: Call): boolean {
     const { worker, settings } = this;
     if (options.mcpRequest) return true;
-    // These two would deadlock: a job may itself hold the worker's last slot, and a lifecycle hook that waits for a task
-    // keeps the worker from starting.
-    if (worker.isInJob || (settings.worker && worker.state === 'new')) return false;
+    // These would wait for ever: a job may itself hold the worker's last slot, and the app's lifecycle hooks run before
+    // the worker has started, or after it has stopped.
+    if (worker.isInJob || (settings.worker && (worker.state === 'new' || this.hasStopped))) return false;
     return this.bindingOf(operation.definition.name)?.operation === operation;
   }
 
@@ -201,7 +202,7 @@ export class AppTasks {
         : ENDINGS.cancelled(task);
       store
         .outcomeWriter(task, ending)()
-        .then(() => store.queue.remove(task.id), ignore);
+        .then(() => store.remove(task), ignore);
     };
     call.onAbort(cancelTask);
     try {
@@ -210,7 +211,7 @@ export class AppTasks {
         isNew,
         onOutcome: () => {
           hasEnded = true;
-          store.queue.remove(task.id);
+          store.remove(task);
         },
       });
     } catch (error) {

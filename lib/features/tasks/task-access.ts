@@ -68,8 +68,8 @@ export class TaskAccess {
   }
 
   /** Call it when the task's outcome goes to its owner. From then on, the task may be dropped to make room. */
-  noteFetched({ id }: Task): void {
-    this.store.queue.noteFetched(id);
+  noteFetched(task: Task): void {
+    this.store.noteFetched(task);
   }
 
   /** Gives the task's outcome as the call's own or, after `tasks.waitMs`, its handle. */

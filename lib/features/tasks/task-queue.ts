@@ -66,7 +66,7 @@ export interface TaskQueue {
    */
   write(id: string, field: WrittenField, value: string, owner?: string): Promise<boolean>;
   /** The task's outcome has been fetched, so it is the first to go when room is short. */
-  noteFetched(id: string): void;
+  noteFetched(id: string, owner: string): void;
   /** Drops a finished task that nobody will ask for again. */
   remove(id: string): void;
   /** Starts to hand out jobs. `run` never rejects. */

@@ -156,6 +156,16 @@ export class TaskStore {
     return Object.assign(writeAndReport, { bytes: write.bytes });
   }
 
+  noteFetched({ id, owner }: Task): void {
+    this.queue.noteFetched(id, this.seal.aliasOf(owner));
+  }
+
+  /** For a finished task that nobody will ask for again. */
+  remove(task: Task): void {
+    this.noteFetched(task);
+    this.queue.remove(task.id);
+  }
+
   callerOf(task: Task): Caller {
     return restoreCaller(task, this.runtime.identities);
   }
@@ -210,10 +220,10 @@ export class TaskStore {
   ): Promise<Result> {
     const { resultBytes } = this.runtime;
     const memory = new Share(resultBytes, holderNamed(id));
-    await memory.whenResized(Math.min(mostMemoryOf(length), resultBytes.limit / 2));
+    await memory.whenResized(mostMemoryOf(length));
     try {
       const value = this.seal.open<Value>(`${id}/${field}`, await this.queue.readWhole(id, field));
-      memory.resize(memoryOf(value));
+      memory.correct(memoryOf(value));
       return await work(value);
     } finally {
       // By the next turn of the event loop, the value has been written to its response.

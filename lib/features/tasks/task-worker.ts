@@ -34,7 +34,7 @@ export class TaskWorker {
   private readonly memory: SharedLimit;
   /** Kept so that a job which is postponed again and again is not parsed each time. */
   private readonly measured = new RecentMap<string, { owner: string; bytes: number }>(MAX_MEASURED);
-  /** By owner, the tasks whose outcome waits for room in the queue. That owner's other jobs are postponed meanwhile. */
+  /** By owner, the tasks whose outcome waits for room in the queue. With more than one, that owner's jobs are postponed. */
   private readonly unstored = new SetMap<string, string>();
 
   constructor(
@@ -123,7 +123,7 @@ export class TaskWorker {
     if (mayBeReplay && !mayRepeat) return this.settle(task, ENDINGS.forgotten(task));
     if (this.state !== 'working')
       return store.queue.isDurable ? 'handed back' : this.settle(task, ENDINGS.notStarted(task));
-    if (this.unstored.get(task.owner).size > 0) return 'postponed';
+    if (this.unstored.get(task.owner).size > 1) return 'postponed';
 
     const run = new JobRun(task, store, this.withoutSlot, notes !== undefined);
     try {
@@ -184,7 +184,7 @@ export class TaskWorker {
   private async waitToStore(task: Task, write: Writer): Promise<boolean> {
     const wait = async (): Promise<boolean> => {
       for (await sleep(RETRY_MS); timeLeftOf(task) > 0; await sleep(RETRY_MS))
-        if (await this.tryToStore(write)) return true;
+        if ((await this.hasEnded(task)) || (await this.tryToStore(write))) return true;
       return false;
     };
     const memory = new Share(this.memory, holderNamed(task.owner));
@@ -195,6 +195,12 @@ export class TaskWorker {
       memory.resize(0);
       this.unstored.delete(task.owner, task.id);
     }
+  }
+
+  /** Whether a task has gone, or has got its outcome from somebody else, as by a cancellation. */
+  private async hasEnded({ id }: Task): Promise<boolean> {
+    const fields = await this.retrying(() => this.store.queue.read(id, ['outcome']));
+    return !fields || fields[0] !== undefined;
   }
 
   /** Tries again until the queue is back, or the worker has closed. */

@@ -2,7 +2,9 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
 import { fastifyOf } from '../../nest/own-route.js';
+import { restoreClientIntegers } from '../../protocol/long-integers.js';
 import { parseRounding } from '../../support/json.js';
+import { quoteLongIntegers } from '../../support/long-integers.js';
 import { Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
@@ -21,8 +23,8 @@ import { holderOf, type Sender } from './sender.js';
 /** Where our Express parser leaves its refusal on the request. */
 const REFUSAL = Symbol('refusal');
 
-/** Where Node's request has the chunks that Fastify's parser has read. */
-const CHUNKS = Symbol('chunks');
+/** Marks Node's request once its text has been searched for long integers. */
+const IS_EXACT = Symbol('exact');
 
 /** `limit` is the most bytes of one body, and `pool` the memory that all bodies share. */
 interface BodyLimits {
@@ -40,10 +42,11 @@ type ExpressRequest = IncomingMessage & {
   rawBody?: Buffer;
   _body?: boolean;
   [REFUSAL]?: Refusal;
+  [IS_EXACT]?: boolean;
 };
 
 type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & {
-  raw: IncomingMessage & { [CHUNKS]?: (Buffer | string)[] };
+  raw: IncomingMessage & { [IS_EXACT]?: boolean };
   body?: unknown;
 };
 type FastifyError = Error & { code?: string; statusCode?: number };
@@ -82,13 +85,9 @@ export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined 
   return PendingBody.of(request)?.hasRoomForParsed(request.body) === false ? TOO_MANY_BYTES : undefined;
 }
 
-/** The text that a request's body was parsed from. It is `undefined` if the app's own parser has read it and kept none. */
-export function bodyTextOf(request: object): string | undefined {
-  const chunks = (request as Partial<FastifyRequest>).raw?.[CHUNKS];
-  const bytes = chunks
-    ? Buffer.concat(chunks.map((chunk) => Buffer.from(chunk)))
-    : (request as ExpressRequest).rawBody;
-  return bytes?.toString();
+/** False if the app's own parser has read a request's body, or has decompressed it, and so has rounded any long integer. */
+export function isBodyExact(request: object): boolean {
+  return ((request as Partial<FastifyRequest>).raw ?? (request as ExpressRequest))[IS_EXACT] === true;
 }
 
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
@@ -99,7 +98,7 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
     if (request.method === 'DELETE') delete request.headers['content-type'];
     const pending = request.method === 'POST' ? PendingBody.start(pool, request, reply.raw) : undefined;
     if (pending) followFastifyParser(request, pending);
-    keepChunks(request.raw, limit);
+    if (request.method === 'POST' && !request.headers['content-encoding']) keepLongIntegers(request, limit);
     done();
   };
   route.onRequest = [route.onRequest ?? [], onRequest].flat();
@@ -115,15 +114,29 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
   };
 }
 
-/** Fastify's parser keeps no text, and `bodyTextOf` needs it. */
-function keepChunks(raw: FastifyRequest['raw'], limit: number): void {
-  const chunks: (Buffer | string)[] = (raw[CHUNKS] = []);
+/** Reads a body beside Fastify's parser, and puts back what that has rounded before any hook or guard sees it. */
+function keepLongIntegers(request: FastifyRequest, limit: number): void {
+  const { raw } = request;
+  let chunks: (Buffer | string)[] = [];
   let size = 0;
   // Unlike `on`, this does not start the stream before the parser listens.
   raw.prependListener(
     'data',
     (chunk: Buffer | string) => (size += chunk.length) <= limit && chunks.push(chunk),
   );
+  raw.prependListener('end', () => {
+    const text =
+      typeof chunks[0] === 'string' ? chunks.join('') : Buffer.concat(chunks as Buffer[]).toString();
+    const quoted = quoteLongIntegers(text);
+    chunks = [];
+    raw[IS_EXACT] = true;
+    if (quoted === text) return;
+    const set = (value: unknown): void => {
+      restoreClientIntegers(value, quoted.trim());
+      Object.defineProperty(request, 'body', { value, writable: true });
+    };
+    Object.defineProperty(request, 'body', { set, configurable: true, enumerable: true });
+  });
 }
 
 /**
@@ -134,14 +147,11 @@ function followFastifyParser(request: FastifyRequest, pending: PendingBody): voi
   const { raw } = request;
   // An `error` event makes the parser stop. Destroying the stream would also close the socket that the refusal needs.
   const count = (chunk: Buffer): void => {
-    if (pending.hasRoomForChunk(chunk)) return;
-    raw.removeAllListeners('data').emit('error', new NoRoom());
-    raw[CHUNKS] = undefined;
+    if (!pending.hasRoomForChunk(chunk)) raw.removeAllListeners('data').emit('error', new NoRoom());
   };
   // `RequestGate` sends the refusal, after the guards. Drop the body now, or a slow guard would keep it in memory.
   const weigh = (): void => {
-    if (request.body !== undefined && !pending.hasRoomForParsed(request.body))
-      request.body = raw[CHUNKS] = undefined;
+    if (request.body !== undefined && !pending.hasRoomForParsed(request.body)) request.body = undefined;
   };
   raw.on('newListener', function join(event) {
     if (event !== 'data') return;
@@ -190,8 +200,12 @@ function readExpressBody(
   };
   const onEnd = (): void => {
     request.rawBody = Buffer.concat(chunks);
-    const body = parseRounding(request.rawBody.toString().replace(/^\uFEFF/, ''));
+    const text = request.rawBody.toString().replace(/^\uFEFF/, '');
+    const body = parseRounding(text);
     if (pending?.hasRoomForParsed(body) === false) return finish(TOO_MANY_BYTES);
+    const quoted = quoteLongIntegers(text);
+    if (quoted !== text) restoreClientIntegers(body, quoted);
+    request[IS_EXACT] = true;
     request.body = body;
     finish(body === undefined ? NOT_JSON : undefined);
   };

@@ -48,6 +48,8 @@ const LARGE_BYTES = 16 * 1024;
 export class Exchange {
   /** The caller's name, for a request in a 2025 session. It keeps one user from acting in another's session. */
   identity = '';
+  /** The body as the protocol reads it. It differs from the request's, which the app sees, in its long integers. */
+  body: unknown;
   private readonly raw: ServerResponse;
 
   constructor(
@@ -55,6 +57,7 @@ export class Exchange {
     private readonly reply: PlatformReply,
     private readonly streams: OpenStreams,
   ) {
+    this.body = request.body;
     this.raw = 'raw' in reply ? reply.raw : reply;
     if (typeof this.raw.writeHead !== 'function')
       throw new Error(

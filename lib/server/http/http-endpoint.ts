@@ -9,7 +9,7 @@ import {
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo } from '../../call/caller.js';
 import type { Era } from '../../protocol/era.js';
-import { restoreClientIntegers } from '../../protocol/long-integers.js';
+import { mayHaveRounded, withBigIntArguments } from '../../protocol/long-integers.js';
 import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { isObject, type JsonObject } from '../../support/json.js';
@@ -31,7 +31,7 @@ import {
   WRONG_TYPE,
 } from '../refusal.js';
 import type { ServerHost } from '../server-host.js';
-import { bodyRefusalOf, bodyTextOf, PendingBody } from './body-parsing.js';
+import { bodyRefusalOf, isBodyExact, PendingBody } from './body-parsing.js';
 import { DirectPath } from './direct/direct-path.js';
 import { type Exchange, type PlatformRequest, sendWebResponse } from './exchange.js';
 import { LegacyHandler } from './legacy/legacy.handler.js';
@@ -135,7 +135,7 @@ export class HttpEndpoint {
       protocolVersionHeader: exchange.header('mcp-protocol-version'),
       mcpMethodHeader: exchange.header('mcp-method'),
       mcpNameHeader: exchange.header('mcp-name'),
-      body: exchange.request.body,
+      body: exchange.body,
     });
     // A request that fits neither era goes to the modern handler too, where the SDK refuses it.
     const era: Era = kind === 'legacy' ? 'legacy' : 'modern';
@@ -212,7 +212,8 @@ export class RequestGate {
     const tooCostly = checkShape(body, this.serverHost.app.runtime.limits, Number(length ?? Infinity));
     if (tooCostly) return tooCostly;
     repairClientMessage(body);
-    return restoreClientIntegers(body, () => bodyTextOf(request)) ? undefined : ROUNDED;
+    exchange.body = withBigIntArguments(body);
+    return !isBodyExact(request) && mayHaveRounded(body) ? ROUNDED : undefined;
   }
 
   /** Refuses new requests at shutdown. Answers and cancellations get in, since running calls may wait for them. */

@@ -44,7 +44,7 @@ export class ModernHandler {
   }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
-    const { body } = exchange.request;
+    const { body } = exchange;
     const { method, params } = isObject(body) ? body : ({} as JsonObject);
     if (method === 'subscriptions/listen') return this.listen(exchange, connection, params);
     const called = method === 'tools/call' && isObject(params) ? params : undefined;

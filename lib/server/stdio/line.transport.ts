@@ -6,12 +6,12 @@ import {
   type Transport,
 } from '@modelcontextprotocol/server';
 import type { Limits } from '../../call/runtime.js';
-import { restoreClientIntegers } from '../../protocol/long-integers.js';
+import { restoreClientIntegers, withBigIntArguments } from '../../protocol/long-integers.js';
 import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { parseRounding } from '../../support/json.js';
-import { unmarkIntegers } from '../../support/long-integers.js';
+import { quoteLongIntegers, unmarkIntegers } from '../../support/long-integers.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
@@ -116,10 +116,12 @@ export class LineTransport implements Transport {
     const body = parseRounding(line);
     const refusal = body === undefined ? NOT_JSON : checkShape(body, this.limits);
     if (refusal) return this.refuse(refusal, requestIdOf(body));
+    const quoted = quoteLongIntegers(line);
+    if (quoted !== line) restoreClientIntegers(body, quoted);
     repairClientMessage(body);
-    restoreClientIntegers(body, () => line);
-    if (Array.isArray(body)) this.receiveBatch(body);
-    else this.dispatch(body);
+    const exact = withBigIntArguments(body);
+    if (Array.isArray(exact)) this.receiveBatch(exact);
+    else this.dispatch(exact);
   }
 
   private receiveBatch(messages: unknown[]): void {

@@ -11,7 +11,6 @@ import {
   type Job,
   type JobEnd,
   type NewTask,
-  queueFault,
   type QueueSettings,
   SHORT_VALUE,
   type StoredValue,
@@ -127,8 +126,8 @@ export class BullMqQueue {
   }
 
   /** @internal */
-  noteFetched(id: string): void {
-    this.opened.room.noteFetched(id).catch(ignore);
+  noteFetched(id: string, owner: string): void {
+    this.opened.room.noteFetched(id, owner).catch(ignore);
   }
 
   /** @internal */

@@ -3,7 +3,7 @@ import type { Log } from '../../../support/log.js';
 import { hasFairRoom } from '../../../support/shared-limit.js';
 import { LONG_TEXT } from '../../../support/size.js';
 import { ignore } from '../../../support/waiting.js';
-import { queueFault } from '../task-queue.js';
+import { queueFault, SHORT_VALUE } from '../task-queue.js';
 import { infoOf, type StoreConnection } from './redis-connection.js';
 
 /** How much of `maxmemory` may be in use after a write. New tasks leave room for results, and those for BullMQ's own work. */
@@ -13,6 +13,12 @@ const COPIES = 2;
 const MEASURE_EVERY_MS = 250;
 const WARN_EVERY_MS = 60_000;
 const EVICTED_AT_ONCE = 10;
+
+/** Lists a job as fetched and, the first time, takes its bytes off its owner's count. */
+const NOTE_FETCHED = `
+if redis.call('ZADD', KEYS[1], 'NX', ARGV[2], ARGV[1]) == 0 then return end
+local bytes = redis.call('HSTRLEN', KEYS[2], 'data') + redis.call('HSTRLEN', KEYS[2], 'mcp.outcome') + ${SHORT_VALUE}
+if redis.call('DECRBY', KEYS[3], bytes) <= 0 then redis.call('DEL', KEYS[3]) end`;
 
 interface Memory {
   used: number;
@@ -56,16 +62,17 @@ export class RedisRoom {
     const budget = max * BUDGETS[kind];
     const takeAndWrite = (): Promise<Value> => this.take(budget, owner, bytes).then(write);
     if (bytes <= LONG_TEXT) return takeAndWrite();
-    if (COPIES * bytes > 0.75 * budget) throw queueFault('too small');
+    if (COPIES * bytes > budget) throw queueFault('too small');
     // One after another, each with a new measurement, or together they could pass the limit.
     const written = this.lastLongWrite.then(() => ((this.measured = undefined), takeAndWrite()));
     this.lastLongWrite = written.catch(ignore);
     return written;
   }
 
-  async noteFetched(id: string): Promise<void> {
-    if ((await this.memory()).max > 0)
-      await this.send((client) => client.zadd(this.fetchedKey, 'NX', Date.now(), id));
+  async noteFetched(id: string, owner: string): Promise<void> {
+    if ((await this.memory()).max === 0) return;
+    const keys = [this.fetchedKey, this.host.keyPrefix + id, this.bytesKey(owner)];
+    await this.send((client) => client.eval(NOTE_FETCHED, keys.length, ...keys, id, Date.now()));
   }
 
   /** Forgets the tasks that have expired, and makes room if something else has filled Redis. */
@@ -75,17 +82,19 @@ export class RedisRoom {
     while (isFull(await this.memory()) && (await this.evict()));
   }
 
-  /**
-   * An owner's bytes are counted while Redis is more than half full, and the count lapses after `ttlMs`. It never goes
-   * down, since the rule takes no more of it than is in use above that half.
-   */
+  private bytesKey(owner: string): string {
+    return `${this.host.keyPrefix}mcp-bytes:${owner}`;
+  }
+
+  /** An owner's bytes are counted while Redis is more than half full, until their task is fetched or `ttlMs` has passed. */
   private async take(budget: number, owner: string, bytes: number): Promise<void> {
-    const key = `${this.host.keyPrefix}mcp-bytes:${owner}`;
+    const key = this.bytesKey(owner);
     let memory = await this.memory();
     if (memory.used + COPIES * bytes > budget / 2) {
       const held = Number(await this.send((client) => client.get(key)));
-      while (!hasFairRoom(budget, (memory = await this.memory()).used, held, COPIES * bytes))
-        if (!(await this.evict())) throw this.full();
+      const fits = ({ used, max }: Memory): boolean =>
+        hasFairRoom(budget, used, held, bytes) && used + COPIES * bytes <= max;
+      while (!fits((memory = await this.memory()))) if (!(await this.evict())) throw this.full();
       const count = (client: Redis): Promise<unknown> =>
         Promise.all([client.set(key, 0, 'PX', this.host.ttlMs, 'NX'), client.incrby(key, bytes)]);
       this.send(count).catch(ignore);

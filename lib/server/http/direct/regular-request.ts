@@ -47,8 +47,13 @@ export class RegularRequests {
   private readonly valid: unknown[][] = [];
 
   read(exchange: Exchange): RegularRequest | undefined {
-    const { method: httpMethod, body } = exchange.request;
-    if (httpMethod !== 'POST' || !isObject(body) || body.jsonrpc !== '2.0' || !hasOnly(body, MESSAGE_KEYS))
+    const { request, body } = exchange;
+    if (
+      request.method !== 'POST' ||
+      !isObject(body) ||
+      body.jsonrpc !== '2.0' ||
+      !hasOnly(body, MESSAGE_KEYS)
+    )
       return undefined;
     const { id, method, params = {} } = body;
     const calls = method === 'tools/call';

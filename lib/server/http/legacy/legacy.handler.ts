@@ -48,7 +48,8 @@ export class LegacyHandler {
   }
 
   async handle(exchange: Exchange, connection: Connection): Promise<void> {
-    const { method, body } = exchange.request;
+    const { body } = exchange;
+    const { method } = exchange.request;
     const messages = (method === 'POST' ? [body].flat() : []) as JSONRPCMessage[];
     const initializes = messages.some((message) => 'method' in message && message.method === 'initialize');
     const id = initializes ? undefined : exchange.header('mcp-session-id');
