@@ -8,7 +8,7 @@ import {
 import { Call } from './call.js';
 import { type Caller, LOCAL } from './call.types.js';
 import { cutToSize, explainFailure, markFailedTool, reportLateFailure } from './failure.js';
-import { followingDepth } from './nesting.js';
+import { followingDepth, SUSPICIOUS_COUNT } from './nesting.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
 import {
@@ -231,9 +231,8 @@ function run(
 ): void {
   if (!call.begin()) return;
   const { depth, args, options, runtime } = call;
-  const outcome = options.origin
-    ? invoke(call, args)
-    : followingDepth(depth, runtime.calls.size, () => invoke(call, args));
+  const isSuspect = runtime.calls.size >= SUSPICIOUS_COUNT && !options.origin;
+  const outcome = isSuspect ? followingDepth(depth, () => invoke(call, args)) : invoke(call, args);
   outcome.then(
     (result) => call.end() && succeed(result),
     (error: unknown) =>

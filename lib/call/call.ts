@@ -12,6 +12,7 @@ import {
   CALL_DEPTH,
   callOfRequest,
   type MayBeInCall,
+  noteCallOf,
   OUTER_CALL,
   type OuterCall,
   outerDepthOf,
@@ -83,6 +84,8 @@ export class Call implements OuterCall, Holder {
   private abortListeners?: ((error: ToolError) => void)[];
   private unwatch?: () => void;
   private unwatchOuter?: () => void;
+  /** Where its request leads to this call. */
+  private noted?: MayBeInCall;
   private resultMemory?: Share;
 
   constructor(
@@ -157,9 +160,7 @@ export class Call implements OuterCall, Holder {
     this.clock.start();
     if (signal) this.unwatch = watchSignal(signal, () => this.cancel(signal.reason));
     origin?.attach(this);
-    if (origin) this.markRequest(this);
-    // A context brings its call's signal, unless the app's code has chosen another.
-    else if (!(CALL_DEPTH in options) && !options.isCheck) this.followOuter(callOfRequest(options));
+    if (options.request) this.linkByRequest();
 
     if (this.depth > runtime.limits.maxCallDepth) {
       const message = `${operation.displayName} was not run, because it is nested in ${this.depth - 1} other calls (limits.maxCallDepth). A tool may be calling itself.`;
@@ -214,7 +215,7 @@ export class Call implements OuterCall, Holder {
     this.unwatchOuter?.();
     this.place?.resize(0);
     this.resultMemory?.resize(0);
-    if (this.options.origin) this.markRequest(undefined);
+    if (this.noted) this.noted[OUTER_CALL] = undefined;
     this.options.origin?.onEnded?.();
     this.runtime.calls.delete(this.slot);
     // These lead to the call's result, and a request or a context may keep the call long after it has ended.
@@ -275,12 +276,12 @@ export class Call implements OuterCall, Holder {
     }
   }
 
-  private markRequest(call: Call | undefined): void {
+  private linkByRequest(): void {
     const { options } = this;
-    if (options.request && isOnlyCallOfRequest(options)) (options.request as MayBeInCall)[OUTER_CALL] = call;
-  }
-
-  private followOuter(outer: OuterCall | undefined): void {
+    if (isOnlyCallOfRequest(options)) this.noted = noteCallOf(options.request as object, this);
+    // A context brings its call's signal, unless the app's code has chosen another.
+    if (options.origin || options.isCheck || CALL_DEPTH in options) return;
+    const outer = callOfRequest(options);
     if (outer) this.unwatchOuter = watchSignal(outer.signal, () => this.cancel(outer.signal.reason));
   }
 

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { isObject } from '../support/json.js';
 import type { Caller } from './call.types.js';
 
 // How a call learns which call has made it. Its options tell, if they are that call's context or have its request.
@@ -16,19 +17,35 @@ export interface OuterCall {
   readonly signal: AbortSignal;
 }
 
+/** The places of a request that may have its call. A route's request has it on its socket. */
+interface Request extends MayBeInCall {
+  readonly body?: unknown;
+  readonly socket?: MayBeInCall;
+}
+
 export interface MayBeInCall {
   [OUTER_CALL]?: OuterCall;
 }
 
-/** The running call whose request this is. On Fastify, a route's is on Node's own request. */
-export function callOfRequest({ request }: Caller): OuterCall | undefined {
-  const given = request as (MayBeInCall & { raw?: MayBeInCall }) | undefined;
-  const call = given?.[OUTER_CALL] ?? given?.raw?.[OUTER_CALL];
+/** Notes which call a request is the only one of. The note is on its body, since adding to an Express request is slow. */
+export function noteCallOf(request: Request, call: OuterCall): MayBeInCall {
+  const { body } = request;
+  return Object.defineProperty(isObject(body) ? body : request, OUTER_CALL, { value: call, writable: true });
+}
+
+/** The running call whose request this is. */
+export function callOfRequest(caller: Caller): OuterCall | undefined {
+  const request = caller.request as Request | undefined;
+  const call =
+    request &&
+    (request[OUTER_CALL] ??
+      (request.body as MayBeInCall | undefined)?.[OUTER_CALL] ??
+      request.socket?.[OUTER_CALL]);
   return call?.isRunning ? call : undefined;
 }
 
 /** With this many calls running, some may be nested without their options saying so. */
-const SUSPICIOUS_COUNT = 2000;
+export const SUSPICIOUS_COUNT = 2000;
 const depths = new AsyncLocalStorage<number>();
 let followed = 0;
 
@@ -42,12 +59,7 @@ export function outerDepthOf(options: Caller & { [CALL_DEPTH]?: number }): numbe
  * Runs the work of one of the app's own calls. The async context would always tell how deep a call is, but it slows down
  * every promise of the app. So it is used only while very many calls run, as they soon do in an endless recursion.
  */
-export function followingDepth<Value>(
-  depth: number,
-  running: number,
-  work: () => Promise<Value>,
-): Promise<Value> {
-  if (running < SUSPICIOUS_COUNT) return work();
+export function followingDepth<Value>(depth: number, work: () => Promise<Value>): Promise<Value> {
   followed++;
   return depths.run(depth, work).finally(() => --followed === 0 && depths.disable());
 }

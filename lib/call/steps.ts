@@ -25,7 +25,8 @@ export const coerceArguments: Step = async (call, args, next) => {
   if (!input.read || nestsTooDeeply(call, args)) return next(call, args);
   const read = input.read(args);
   call.args = read instanceof Promise ? await read : read;
-  return next(call, call.args);
+  // With `await`, the result passes here a microtask sooner.
+  return await next(call, call.args);
 };
 
 export const checkScopes: Step = async (call, args, next) => {
@@ -57,8 +58,8 @@ export function admitByOwnGuards(askOwnGuards: Invoker): Step {
   };
 }
 
-/** Marks the call as let through, which fixes the caller's identity. */
-export const admit: Step = async (call, args, next) => {
+/** Marks the call as let through, which fixes the caller's identity. It is never the first step, so it need not be async. */
+export const admit: Step = (call, args, next) => {
   call.throwIfAborted();
   call.admit();
   return next(call, args);

@@ -34,9 +34,11 @@ const roundedArguments = new WeakMap<object, unknown>();
 
 /**
  * Puts back the long integers of a client's message or batch, in place, as digits. The app's middleware and guards see
- * that body, and may write it as JSON. `quoted` is its text after `quoteLongIntegers`.
+ * that body, and may write it as JSON. `text` is what it was parsed from.
  */
-export function restoreClientIntegers(body: unknown, quoted: string): void {
+export function restoreClientIntegers(body: unknown, text: string): void {
+  const quoted = quoteLongIntegers(text);
+  if (quoted === text) return;
   // It throws for a body that nests too deeply, which is refused later.
   attempt(() =>
     forEachMessage(body, JSON.parse(quoted), (message, exact) => {

@@ -1,5 +1,10 @@
 import { holdsScalar, isBigInt } from '../support/json.js';
-import { isLongInteger, mayBeRounded, mergeScalars } from '../support/long-integers.js';
+import {
+  isLongInteger,
+  mayBeRounded,
+  mergeScalars,
+  SHORTEST_LONG_INTEGER,
+} from '../support/long-integers.js';
 import type { Coercer } from './coerce.js';
 import { findScalar } from './find-scalar.js';
 import type { Parsed, Schema, SchemaIssue } from './schema.types.js';
@@ -19,8 +24,10 @@ const PADDED_DIGITS = /^\s{0,9}\+?(-?\d{16,400})(?:\.0{0,9})?\s{0,9}$/;
 
 /** The first number in a value that a handler would not get as it was sent. */
 export function inexactNumberIn(value: unknown, schema: Schema, parser: Parser): SchemaIssue | undefined {
-  if (!holdsScalar(value, isSuspect)) return undefined;
+  return holdsScalar(value, isSuspect) ? inexactAmongSuspects(value, schema, parser) : undefined;
+}
 
+function inexactAmongSuspects(value: unknown, schema: Schema, parser: Parser): SchemaIssue | undefined {
   function isInexact(scalar: unknown, placeOf: () => Coercer): boolean {
     if (typeof scalar === 'number')
       return parser === 'others' || (parser === 'us' && !Number.isFinite(scalar));
@@ -45,8 +52,10 @@ export function inexactNumberIn(value: unknown, schema: Schema, parser: Parser):
 function isSuspect(scalar: unknown): boolean {
   // `z.coerce.number()` also reads digits that have spaces or a `.0` around them.
   if (typeof scalar === 'string')
-    return scalar.length >= 16 && isLongInteger(PADDED_DIGITS.exec(scalar)?.[1]);
-  return mayBeRounded(scalar) || scalar === Infinity || scalar === -Infinity || isLongInteger(scalar);
+    return scalar.length >= SHORTEST_LONG_INTEGER && isLongInteger(PADDED_DIGITS.exec(scalar)?.[1]);
+  return typeof scalar === 'number'
+    ? mayBeRounded(scalar) || Math.abs(scalar) === Infinity
+    : isLongInteger(scalar);
 }
 
 /** A remote's schema that takes long integers. It checks them as the nearest numbers, and gives them as bigints. */

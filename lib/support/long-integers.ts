@@ -2,15 +2,22 @@
 // use them as ids. In a tool's arguments one is held as a bigint. In a result it is held as its digits, in a string,
 // so that the app can still pass the result to `JSON.stringify`.
 
+export const SHORTEST_LONG_INTEGER = 16;
 const DIGITS = /^-?[1-9]\d{15,}$/;
-const MAY_HOLD_ONE = /(?:^|[:,[])\s*-?\d{16}/;
+/** Written out, since V8 skips through text quickly only for a pattern without a count. */
+const SIXTEEN_DIGITS = new RegExp('\\d'.repeat(SHORTEST_LONG_INTEGER));
 /** An escape, a quotation mark, or an integer of 16 digits or more. A pattern for a whole string could overflow. */
 const TOKEN = /\\.|"|(?<![\d.eE+-])(-?\d{16,})(?:\.0+)?(?![\d.eE])/g;
 
 /** Whether a value is a long integer, as a bigint or as digits. */
 export function isLongInteger(value: unknown): value is bigint | string {
   if (typeof value === 'bigint') return isLongInteger(String(value));
-  return typeof value === 'string' && value.length >= 16 && DIGITS.test(value) && String(+value) !== value;
+  return (
+    typeof value === 'string' &&
+    value.length >= SHORTEST_LONG_INTEGER &&
+    DIGITS.test(value) &&
+    String(+value) !== value
+  );
 }
 
 /** Whether a number may be what `JSON.parse` has made of a long integer. One from 1e21 on was most likely written so. */
@@ -18,9 +25,14 @@ export function mayBeRounded(value: unknown): value is number {
   return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21;
 }
 
+/** A quick test of some JSON text, which is also true for digits in a string. */
+export function mayHoldLongInteger(json: string): boolean {
+  return SIXTEEN_DIGITS.test(json);
+}
+
 /** JSON text with its long integers in quotation marks, so that `JSON.parse` keeps their digits. */
 export function quoteLongIntegers(json: string): string {
-  if (!MAY_HOLD_ONE.test(json)) return json;
+  if (!mayHoldLongInteger(json)) return json;
   let isInString = false;
   return json.replace(TOKEN, (token, digits?: string) => {
     if (token === '"') isInString = !isInString;

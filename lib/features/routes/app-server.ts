@@ -68,8 +68,8 @@ export class AppServer {
         reject(new Error('The route closed its response before the end.', { cause }));
         request.destroy(Object.assign(new Error('aborted'), { code: 'ECONNRESET' }));
       }) as unknown as Socket;
-      const request: IncomingMessage & MayBeInCall = fillRequest(new Request(socket), given);
-      request[OUTER_CALL] = call;
+      (socket as MayBeInCall)[OUTER_CALL] = call;
+      const request = fillRequest(new Request(socket), given);
       const response: ServerResponse & { [TOOL_CONTEXT]?: unknown } = new Response(request);
       const toolContext = (): ToolContext =>
         given.routeCall.isCheck ? checkContextOf(call) : contextOf(call);

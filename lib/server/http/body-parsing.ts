@@ -4,7 +4,7 @@ import type { HttpServer } from '@nestjs/common';
 import { fastifyOf } from '../../nest/own-route.js';
 import { restoreClientIntegers } from '../../protocol/long-integers.js';
 import { parseRounding } from '../../support/json.js';
-import { quoteLongIntegers } from '../../support/long-integers.js';
+import { mayHoldLongInteger, SHORTEST_LONG_INTEGER } from '../../support/long-integers.js';
 import { Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
@@ -23,8 +23,8 @@ import { holderOf, type Sender } from './sender.js';
 /** Where our Express parser leaves its refusal on the request. */
 const REFUSAL = Symbol('refusal');
 
-/** Marks Node's request once its text has been searched for long integers. */
-const IS_EXACT = Symbol('exact');
+/** What our Express parser sets `_body` to. A property of its own would cost microseconds on an Express request. */
+const READ_BY_US = Symbol('read by the MCP endpoint');
 
 /** `limit` is the most bytes of one body, and `pool` the memory that all bodies share. */
 interface BodyLimits {
@@ -40,13 +40,12 @@ type ExpressRequest = IncomingMessage & {
   path?: string;
   body?: unknown;
   rawBody?: Buffer;
-  _body?: boolean;
+  _body?: unknown;
   [REFUSAL]?: Refusal;
-  [IS_EXACT]?: boolean;
 };
 
 type FastifyRequest = Pick<IncomingMessage, 'method' | 'headers'> & {
-  raw: IncomingMessage & { [IS_EXACT]?: boolean };
+  raw: IncomingMessage;
   body?: unknown;
 };
 type FastifyError = Error & { code?: string; statusCode?: number };
@@ -86,8 +85,8 @@ export function bodyRefusalOf(request: { body?: unknown }): Refusal | undefined 
 }
 
 /** False if the app's own parser has read a request's body, or has decompressed it, and so has rounded any long integer. */
-export function isBodyExact(request: object): boolean {
-  return ((request as Partial<FastifyRequest>).raw ?? (request as ExpressRequest))[IS_EXACT] === true;
+export function isBodyExact(request: Sender & { raw?: unknown; _body?: unknown }): boolean {
+  return request.raw ? !request.headers['content-encoding'] : request._body === READ_BY_US;
 }
 
 function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): void {
@@ -116,27 +115,27 @@ function limitFastifyRoute(route: FastifyRoute, { limit, pool }: BodyLimits): vo
 
 /** Reads a body beside Fastify's parser, and puts back what that has rounded before any hook or guard sees it. */
 function keepLongIntegers(request: FastifyRequest, limit: number): void {
-  const { raw } = request;
-  let chunks: (Buffer | string)[] = [];
+  const chunks: (Buffer | string)[] = [];
   let size = 0;
+  let last = '';
   // Unlike `on`, this does not start the stream before the parser listens.
-  raw.prependListener(
-    'data',
-    (chunk: Buffer | string) => (size += chunk.length) <= limit && chunks.push(chunk),
-  );
-  raw.prependListener('end', () => {
-    const text =
-      typeof chunks[0] === 'string' ? chunks.join('') : Buffer.concat(chunks as Buffer[]).toString();
-    const quoted = quoteLongIntegers(text);
-    chunks = [];
-    raw[IS_EXACT] = true;
-    if (quoted === text) return;
-    const set = (value: unknown): void => {
-      restoreClientIntegers(value, quoted.trim());
-      Object.defineProperty(request, 'body', { value, writable: true });
-    };
-    Object.defineProperty(request, 'body', { set, configurable: true, enumerable: true });
+  request.raw.prependListener('data', (chunk: Buffer | string) => {
+    if ((size += chunk.length) > limit) return;
+    chunks.push(chunk);
+    last = last.slice(-SHORTEST_LONG_INTEGER) + chunk.toString();
+    if (mayHoldLongInteger(last)) restoreWhenParsed(request, chunks);
   });
+}
+
+function restoreWhenParsed(request: FastifyRequest, chunks: (Buffer | string)[]): void {
+  const set = (value: unknown): void => {
+    const text = Buffer.concat(chunks.splice(0).map((chunk) => Buffer.from(chunk)))
+      .toString()
+      .trim();
+    restoreClientIntegers(value, text);
+    Object.defineProperty(request, 'body', { value, writable: true });
+  };
+  Object.defineProperty(request, 'body', { set, configurable: true, enumerable: true });
 }
 
 /**
@@ -183,7 +182,7 @@ function readExpressBody(
   const finish = (refusal?: Refusal): void => {
     request.off('data', onData).off('end', onEnd);
     // An app may use body-parser 1, which would otherwise read the ended stream again, and fail.
-    request._body = true;
+    request._body = READ_BY_US;
     if (refusal) {
       request[REFUSAL] = refusal;
       // Without a type, the app's own parsers leave the rest of the body alone.
@@ -203,9 +202,7 @@ function readExpressBody(
     const text = request.rawBody.toString().replace(/^\uFEFF/, '');
     const body = parseRounding(text);
     if (pending?.hasRoomForParsed(body) === false) return finish(TOO_MANY_BYTES);
-    const quoted = quoteLongIntegers(text);
-    if (quoted !== text) restoreClientIntegers(body, quoted);
-    request[IS_EXACT] = true;
+    restoreClientIntegers(body, text);
     request.body = body;
     finish(body === undefined ? NOT_JSON : undefined);
   };

@@ -11,7 +11,7 @@ import { repairClientMessage } from '../../protocol/repair-client-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
 import { nextTurn } from '../../support/event-loop.js';
 import { parseRounding } from '../../support/json.js';
-import { quoteLongIntegers, unmarkIntegers } from '../../support/long-integers.js';
+import { unmarkIntegers } from '../../support/long-integers.js';
 import { type Holder, Share, type SharedLimit } from '../../support/shared-limit.js';
 import { memoryOf } from '../../support/size.js';
 import { BatchResponses, batchText, checkBatch, type HeldResponse } from '../batch.js';
@@ -116,8 +116,7 @@ export class LineTransport implements Transport {
     const body = parseRounding(line);
     const refusal = body === undefined ? NOT_JSON : checkShape(body, this.limits);
     if (refusal) return this.refuse(refusal, requestIdOf(body));
-    const quoted = quoteLongIntegers(line);
-    if (quoted !== line) restoreClientIntegers(body, quoted);
+    restoreClientIntegers(body, line);
     repairClientMessage(body);
     const exact = withBigIntArguments(body);
     if (Array.isArray(exact)) this.receiveBatch(exact);
