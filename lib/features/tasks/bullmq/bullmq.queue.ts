@@ -23,7 +23,7 @@ import { BullMqWorker } from './bullmq.worker.js';
 import { JobTurns } from './job-turns.js';
 import { StoreConnection } from './redis-connection.js';
 import { RedisRoom } from './redis-room.js';
-import { BatchedScript, READ_FIELDS, WRITE_FIELDS } from './redis-scripts.js';
+import { BatchedScript, READ_FIELDS, REMOVE_COMPLETED, WRITE_FIELDS } from './redis-scripts.js';
 
 const DEFAULTS = { name: 'nestjs-mcp-tools', prefix: 'bull', lockDuration: 30_000, stalledInterval: 5000 };
 /** The task fields that BullMQ keeps in a job's hash. We add the others to that hash, so they are deleted with the job. */
@@ -35,7 +35,6 @@ const BULLMQ_FIELDS: Partial<Record<TaskField, string>> = {
 
 const SWEEP_EVERY_MS = 5000;
 const SWEEP_BATCH = 1000;
-const REMOVED_AT_ONCE = 100;
 
 interface Opened {
   readonly settings: QueueSettings;
@@ -43,6 +42,7 @@ interface Opened {
   readonly room: RedisRoom;
   readonly reader: BatchedScript<(string | number)[] | 0>;
   readonly writer: BatchedScript<0 | 1>;
+  readonly remover: BatchedScript<0 | 1>;
   readonly turns: JobTurns;
   readonly sweeper: NodeJS.Timeout;
 }
@@ -71,8 +71,7 @@ export class BullMqQueue {
     const connection = new StoreConnection(this.options.connection, settings.log);
     const sweeper = setInterval(() => void this.sweep().catch(ignore), SWEEP_EVERY_MS).unref();
     const { client } = connection;
-    const removeJob = async (id: string): Promise<boolean> =>
-      (await this.send((queue) => queue.remove(id))) === 1;
+    const removeJob = (id: string): Promise<boolean> => this.removeJob(id);
     this.opened = {
       settings,
       connection,
@@ -80,6 +79,7 @@ export class BullMqQueue {
       room: new RedisRoom({ ...settings, connection, keyPrefix: this.keyPrefix, removeJob }),
       reader: new BatchedScript(client, 'readTaskFields', READ_FIELDS),
       writer: new BatchedScript(client, 'writeTaskFields', WRITE_FIELDS),
+      remover: new BatchedScript(client, 'removeCompletedTasks', REMOVE_COMPLETED),
       turns: new JobTurns(connection, this.keyPrefix, settings.maxTasks),
     };
     return connection.settled();
@@ -183,13 +183,19 @@ export class BullMqQueue {
     return queue;
   }
 
+  /** Resolves to false for a job that a worker still holds. */
+  private removeJob(id: string): Promise<boolean> {
+    return this.send(
+      async (queue) =>
+        ((await this.opened.remover.run(this.keyPrefix, id)) || (await queue.remove(id))) === 1,
+    );
+  }
+
   /** Removes old jobs. BullMQ's `removeOnComplete` acts only when another job ends, and would leave the last ones for ever. */
   private async sweep(): Promise<void> {
     const { ttlMs } = this.opened.settings;
-    while (this.toRemove.length > 0) {
-      const ids = this.toRemove.splice(0, REMOVED_AT_ONCE);
-      await this.send((queue) => Promise.all(ids.map((id) => queue.remove(id))));
-    }
+    while (this.toRemove.length > 0)
+      await Promise.all(this.toRemove.splice(0, SWEEP_BATCH).map((id) => this.removeJob(id)));
     for (const state of ['completed', 'failed'] as const) {
       const clean = (queue: Queue<string>): Promise<string[]> => queue.clean(ttlMs, SWEEP_BATCH, state);
       while ((await this.send(clean)).length === SWEEP_BATCH);

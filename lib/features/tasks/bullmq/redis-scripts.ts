@@ -38,6 +38,18 @@ for index, key in ipairs(KEYS) do
 end
 return stored`;
 
+/**
+ * Each item is a queue's prefix for keys and a job's id. It removes the job if it has completed, at a fraction of the
+ * cost of BullMQ's own `remove`, and says whether it was.
+ */
+export const REMOVE_COMPLETED = `
+local removed = {}
+for index, queue in ipairs(KEYS) do
+  removed[index] = redis.call('ZREM', queue .. 'completed', ARGV[index])
+  if removed[index] == 1 then redis.call('DEL', queue .. ARGV[index]) end
+end
+return removed`;
+
 /** Redis does nothing else while a script runs. */
 const MAX_BATCH = 100;
 
