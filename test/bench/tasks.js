@@ -6,7 +6,7 @@ import { Redis } from 'ioredis';
 import { freePort, median, start } from './harness.js';
 
 const JOBS = 5000;
-const TURNS = 9;
+const TURNS = 27;
 
 async function withRedis(measure) {
   const port = await freePort();
