@@ -50,7 +50,7 @@ export class JobRun {
   async run(binding: ToolBinding, enter: (work: () => void) => void): Promise<ToolResult> {
     const { task } = this;
     const { request, auth, skipGuards } = this.caller;
-    const leftMs = Math.max(timeLeftOf(task), 1);
+    const leftMs = roundedUp(Math.max(timeLeftOf(task), 1));
     const syncing = setImmediate(() => void this.syncWithStore());
     try {
       return await performAdmitted(binding, task.args, {
@@ -149,4 +149,9 @@ export class JobRun {
     for (const [index, answer] of (await store.answers(task.id, keys)).entries())
       if (answer) this.openQuestions.get(keys[index] as string)?.answer(answer);
   }
+}
+
+/** Node makes and keeps a list for each duration of a timer, so a long one is rounded to whole seconds. */
+function roundedUp(ms: number): number {
+  return ms > 60_000 ? Math.ceil(ms / 1000) * 1000 : ms;
 }

@@ -78,12 +78,12 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
   };
 }
 
-/** Rebuilds a task's caller, for its job. */
+/** Rebuilds a task's caller, for its job. `stored` must have come from JSON, and becomes part of the result. */
 export function restoreCaller(
   { caller: stored, owner }: { caller: KeptCaller; owner: string },
   identities: Identities,
 ): Caller {
-  const { auth: kept, skipGuards, identity, request: parts, gaps } = toJson(stored) as KeptCaller;
+  const { auth: kept, skipGuards, identity, request: parts, gaps } = stored;
   const resource = kept?.resource && URL.canParse(kept.resource) ? new URL(kept.resource) : undefined;
   const auth = kept && { ...kept, resource };
   const request = syntheticRequest({ auth, ...parts });

@@ -7,6 +7,7 @@ import {
   type KeyObject,
   randomBytes,
 } from 'node:crypto';
+import { RecentMap } from '../../support/collections.js';
 import { toJsonText } from '../../support/json.js';
 
 /** The version of the stored format. An optional field may be added to it. Any other change needs a new number. */
@@ -15,6 +16,7 @@ const CIPHER = 'aes-256-gcm';
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 const IVS_PER_DRAW = 256;
+const MAX_ALIASES = 1000;
 
 /**
  * Encrypts what a queue holds, and ties each value to its `place`, which is its task and field. So whoever can write to
@@ -23,6 +25,7 @@ const IVS_PER_DRAW = 256;
 export class Seal {
   private readonly key: KeyObject;
   private readonly salt: string;
+  private readonly aliases = new RecentMap<string, string>(MAX_ALIASES);
   private random = Buffer.alloc(0);
 
   constructor(secret: string | undefined) {
@@ -33,7 +36,10 @@ export class Seal {
 
   /** A name for an owner that a queue may store in the clear. The owner's own digest could be guessed from a user's id. */
   aliasOf(owner: string): string {
-    return hash('sha256', this.salt + owner, 'base64url').slice(0, 22);
+    let alias = this.aliases.get(owner);
+    if (!alias)
+      this.aliases.set(owner, (alias = hash('sha256', this.salt + owner, 'base64url').slice(0, 22)));
+    return alias;
   }
 
   seal(place: string, value: unknown): string {

@@ -3,10 +3,11 @@ import { type Caller, LOCAL } from '../../call/call.types.js';
 import type { Runtime } from '../../call/runtime.js';
 import type { ToolError } from '../../call/tool.error.js';
 import { SetMap } from '../../support/collections.js';
+import { toJson } from '../../support/json.js';
 import { holderNamed, Share } from '../../support/shared-limit.js';
 import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
-import { restoreCaller } from './kept-caller.js';
+import { type KeptCaller, restoreCaller } from './kept-caller.js';
 import type { Seal } from './seal.js';
 import {
   SHORT_VALUE,
@@ -119,7 +120,7 @@ export class TaskStore {
     }
     const asked = outcome ? [] : Object.entries(notes?.questions ?? {});
     const keys = asked.map(([key]) => key);
-    const answers = await this.storedAnswers(id, keys);
+    const answers = keys.length > 0 ? await this.storedAnswers(id, keys) : [];
     return {
       updatedAt: outcome?.at ?? notes?.at ?? task.createdAt,
       progress: notes?.progress,
@@ -166,6 +167,7 @@ export class TaskStore {
     this.queue.remove(task.id);
   }
 
+  /** Call it once, for a task that was read from the queue. */
   callerOf(task: Task): Caller {
     return restoreCaller(task, this.runtime.identities);
   }
@@ -178,7 +180,7 @@ export class TaskStore {
       name: task.tool,
       source: LOCAL,
 
-      caller: caller ?? this.callerOf(task),
+      caller: caller ?? this.callerOf({ ...task, caller: toJson(task.caller) as KeptCaller }),
       arrival: task,
       startedAt: performance.now() - (Date.now() - task.createdAt),
     };

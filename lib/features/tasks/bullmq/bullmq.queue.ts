@@ -71,12 +71,16 @@ export class BullMqQueue {
     const connection = new StoreConnection(this.options.connection, settings.log);
     const sweeper = setInterval(() => void this.sweep().catch(ignore), SWEEP_EVERY_MS).unref();
     const { client } = connection;
-    const removeJob = (id: string): Promise<boolean> => this.removeJob(id);
     this.opened = {
       settings,
       connection,
       sweeper,
-      room: new RedisRoom({ ...settings, connection, keyPrefix: this.keyPrefix, removeJob }),
+      room: new RedisRoom({
+        ...settings,
+        connection,
+        keyPrefix: this.keyPrefix,
+        removeJob: (id) => this.removeJob(id),
+      }),
       reader: new BatchedScript(client, 'readTaskFields', READ_FIELDS),
       writer: new BatchedScript(client, 'writeTaskFields', WRITE_FIELDS),
       remover: new BatchedScript(client, 'removeCompletedTasks', REMOVE_COMPLETED),

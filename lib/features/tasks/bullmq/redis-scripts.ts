@@ -6,15 +6,13 @@ import { LONG_TEXT } from '../../../support/size.js';
 export const READ_FIELDS = `
 local jobs = {}
 for index, key in ipairs(KEYS) do
-  jobs[index] = 0
-  if redis.call('HEXISTS', key, 'name') == 1 then
-    local values = {}
-    for field in string.gmatch(ARGV[index], '%S+') do
-      local length = redis.call('HSTRLEN', key, field)
-      table.insert(values, (length == 0 or length > ${LONG_TEXT}) and length or redis.call('HGET', key, field))
-    end
-    jobs[index] = values
+  local values, isThere = {}, false
+  for field in string.gmatch(ARGV[index], '%S+') do
+    local length = redis.call('HSTRLEN', key, field)
+    isThere = isThere or length > 0
+    table.insert(values, (length == 0 or length > ${LONG_TEXT}) and length or redis.call('HGET', key, field))
   end
+  jobs[index] = (isThere or redis.call('EXISTS', key) == 1) and values or 0
 end
 return jobs`;
 
