@@ -1,7 +1,7 @@
 import type { InputRequiredResult } from '@modelcontextprotocol/server';
 import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
-import { type Holder, Share } from '../support/shared-limit.js';
+import { type Holder, holderNamed, Share } from '../support/shared-limit.js';
 import { watchSignal } from '../support/waiting.js';
 import { CallClock } from './call-clock.js';
 import { type InternalCallOptions, isOnlyCallOfRequest } from './call-options.js';
@@ -183,9 +183,12 @@ export class Call implements OuterCall, Holder {
   ): Promise<Value> {
     if (this.resultMemory) return work();
     const { resultBytes } = this.runtime;
-    const share = (this.resultMemory = new Share(resultBytes, this));
-    // A nested call does not wait, since its outer call may hold the room.
-    if (this.depth === 1) await share.whenResized(mostBytes, () => this.signal);
+    // Each depth is a holder of its own, or a nested call would wait for the room that its outer call holds.
+    const share = (this.resultMemory = new Share(
+      resultBytes,
+      holderNamed(`${this.depth} ${this.holderNames()[0]}`),
+    ));
+    await share.whenResized(mostBytes, () => this.signal);
     if (this.ended) share.resize(0);
     this.throwIfAborted();
     const value = await work();
@@ -215,7 +218,7 @@ export class Call implements OuterCall, Holder {
     this.unwatchOuter?.();
     this.place?.resize(0);
     this.resultMemory?.resize(0);
-    if (this.noted) this.noted[OUTER_CALL] = undefined;
+    if (this.noted) Reflect.set(this.noted, OUTER_CALL, undefined);
     this.options.origin?.onEnded?.();
     this.runtime.calls.delete(this.slot);
     // These lead to the call's result, and a request or a context may keep the call long after it has ended.

@@ -28,9 +28,11 @@ export interface MayBeInCall {
 }
 
 /** Notes which call a request is the only one of. The note is on its body, since adding to an Express request is slow. */
-export function noteCallOf(request: Request, call: OuterCall): MayBeInCall {
+export function noteCallOf(request: Request, call: OuterCall): MayBeInCall | undefined {
   const { body } = request;
-  return Object.defineProperty(isObject(body) ? body : request, OUTER_CALL, { value: call, writable: true });
+  const holder = isObject(body) ? body : request;
+  // An app may have frozen the body, which then goes without.
+  return Reflect.defineProperty(holder, OUTER_CALL, { value: call, writable: true }) ? holder : undefined;
 }
 
 /** The running call whose request this is. */

@@ -138,6 +138,23 @@ describe.each(PLATFORMS)('calls in calls, on %s', (platform) => {
   });
 });
 
+it('lets a middleware that holds a large result make a call with another', async () => {
+  const rows = tool('rows', () => Array.from({ length: 20_000 }, (_, id) => ({ id })));
+  let calls = 0;
+  const twice = async (call, next) => {
+    const result = await next();
+    return calls++ === 0 ? registry.call('rows', {}, call) : result;
+  };
+  const { registry } = await boot({ tools: [rows], middleware: [twice], limits: { maxPendingBytes: 1e6 } });
+  expect((await registry.call('rows')).structuredContent).toHaveLength(20_000);
+});
+
+it('runs a call whose body the app has frozen', async () => {
+  const freeze = (request, _response, next) => (Object.freeze(request.body), next());
+  const { url } = await serve({ tools: [tool('t', () => 'ok')], main: (app) => app.use(freeze) });
+  expect(textOf(await (await connect('modern', url)).call('t'))).toBe('ok');
+});
+
 it('lets a tool clean up with its request after its call has been aborted', async () => {
   const undone = deferred();
   const tools = [

@@ -150,6 +150,8 @@ function followFastifyParser(request: FastifyRequest, pending: PendingBody): voi
   };
   // `RequestGate` sends the refusal, after the guards. Drop the body now, or a slow guard would keep it in memory.
   const weigh = (): void => {
+    // This lets go of the chunks that `keepLongIntegers` has kept.
+    raw.removeAllListeners('data');
     if (request.body !== undefined && !pending.hasRoomForParsed(request.body)) request.body = undefined;
   };
   raw.on('newListener', function join(event) {

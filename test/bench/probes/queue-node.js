@@ -38,7 +38,8 @@ async function ours() {
   const request = { user: { id: 1 } };
   if (isAwaited) return async (input) => (await registry.call('job', input, { request })).content[0].text;
   // As for a client with the tasks extension, less the cost of its HTTP request.
-  return (input) => registry.call('job', input, { request, mcpRequest: { via: 'http', supports: () => true } });
+  return (input) =>
+    registry.call('job', input, { request, mcpRequest: { via: 'http', supports: () => true } });
 }
 
 const add = await { bare, ours }[who]();

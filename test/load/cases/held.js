@@ -40,6 +40,9 @@ export const programs = {
       tool('branch', (_input, context) =>
         Promise.all([nested('branch', {}, context), nested('branch', {}, context)]),
       ),
+      tool('wrapped', (_input, context) =>
+        registry.call('route', {}, context).then((result) => result.structuredContent),
+      ),
       tool('unlinked', () => nested('unlinked')),
       tool('job', () => 'done', { task: true }),
       tool('held', () => wait().then(() => 'done'), { task: true }),
@@ -222,6 +225,8 @@ export const cases = {
   ...Object.fromEntries(
     Object.entries(growth).map(([name, run]) => [`Ten times ${name}`, (lab) => run(lab, 10)]),
   ),
+  "40 routes' responses of 2.8 MB that end together, in nested calls": (lab) =>
+    largeResults('wrapped', 40)(lab, 1),
   'Tools and routes that call themselves': measured(async (app) => {
     assert.match((await call(app, 'loop')).text, /failed/);
     assert.match(app.log, /limits\.maxCallDepth/);
