@@ -4,7 +4,9 @@ import { callOnce } from '../support/questions.js';
 import { until } from '../support/waiting.js';
 
 it('leaves the heap where it was after 10,000 questions that time out', async () => {
-  const env = { PLATFORM: 'fastify', LIMITS: JSON.stringify({ maxTotalMs: 10_000 }) };
+  // All the questions are one caller's, who gets three quarters of the limit.
+  const limits = { maxTotalMs: 10_000, maxOpenQuestions: 20_000 };
+  const env = { PLATFORM: 'fastify', LIMITS: JSON.stringify(limits) };
   const replica = startNode(typescript(fixture('replica.ts')), { env });
   const [url] = await replica.printed(/http:\S+/);
   let [asked, released] = [0, 0];
