@@ -13,7 +13,8 @@ const CORE = {
   protocol: FLOORS,
   registry: FLOORS,
   nest: FLOORS,
-  server: [...FLOORS, 'protocol', 'nest'],
+  store: ['support'],
+  server: [...FLOORS, 'protocol', 'nest', 'store'],
   client: [...FLOORS, 'protocol'],
 };
 
@@ -23,6 +24,7 @@ const OUTER = {
   bridges: ['features'],
   redis: [],
   console: ['features'],
+  'sign-in': [],
   cli: ['features', 'root'],
   testing: ['features'],
 };

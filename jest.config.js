@@ -13,7 +13,7 @@ export default {
   moduleNameMapper: {
     '^nestjs-mcp-tools$': '<rootDir>/lib/index.ts',
     '^nestjs-mcp-tools/(ai-sdk|fastmcp|sdk)$': '<rootDir>/lib/bridges/$1/index.ts',
-    '^nestjs-mcp-tools/(console|redis|testing)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-mcp-tools/(console|redis|sign-in|testing)$': '<rootDir>/lib/$1/index.ts',
     '^nestjs-mcp-tools/bullmq$': '<rootDir>/lib/features/tasks/bullmq/index.ts',
     '^(\\..*/(?:\\w+-packages|built-page))\\.cjs$': '$1.cts',
     '/console-page\\.json$': '<rootDir>/dist/console-page.json',

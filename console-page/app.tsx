@@ -3,6 +3,8 @@ import { useAppState } from './data/app-state.js';
 import { useHeaders } from './data/headers.js';
 import { useListings } from './data/listings.js';
 import { linkTo, useRoute } from './data/route.js';
+import { signInFault } from './data/sign-in.js';
+import { useStore } from './data/store.js';
 import { Calls } from './views/calls.js';
 import { Connect } from './views/connect.js';
 import { Entries, SECTIONS } from './views/entries.js';
@@ -10,12 +12,14 @@ import { HeadersButton } from './views/headers-button.js';
 import { Notice } from './views/parts.js';
 import { Problems } from './views/problems.js';
 import { Servers } from './views/servers.js';
+import { SignInButton } from './views/sign-in-button.js';
 
 const TITLES = { ...SECTIONS, servers: 'Servers', calls: 'Calls', problems: 'Problems', connect: 'Connect' };
 
 export function App(): ReactNode {
   const { catalog, live, calls, fault } = useAppState();
   const listings = useListings(catalog, useHeaders());
+  const failedSignIn = useStore(signInFault);
   const route = useRoute();
   const view = Object.hasOwn(TITLES, route.view) ? (route.view as keyof typeof TITLES) : 'tools';
   useEffect(() => {
@@ -42,6 +46,8 @@ export function App(): ReactNode {
           ))}
         </nav>
         <HeadersButton />
+        {catalog && <SignInButton catalog={catalog} />}
+        {failedSignIn && <Notice tone="bad">{failedSignIn}</Notice>}
         {fault && <Notice tone="bad">{fault}</Notice>}
       </header>
       <main>

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { checkEntry } from './client/server-entry.js';
 import { featureDefinitions } from './mcp-tools.features.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
-import { endpointsOption, servingOptions } from './server/server.options.js';
+import { endpointsOption, type McpServingOptions, servingOptions } from './server/server.options.js';
 import {
   aFunction,
   checkOptions,
@@ -10,6 +10,7 @@ import {
   milliseconds,
   onUse,
   options,
+  refuseKeys,
   texts,
   withMethods,
 } from './support/check-options.js';
@@ -39,6 +40,13 @@ const coreSettings = {
   ),
   mcpServers: z.record(z.string(), z.unknown()),
   lockFile: z.string().min(1),
+  store: z.union(
+    [
+      withMethods('', 'read', 'write'),
+      z.custom((keyv) => isObject(keyv) && 'store' in keyv && typeof keyv.get === 'function'),
+    ],
+    'expected a RedisStore from nestjs-mcp-tools/redis, or a Keyv instance, as in new Keyv(adapter)',
+  ),
   middleware: z.array(
     z.union(
       [aFunction, withMethods('', 'use')],
@@ -109,11 +117,28 @@ export async function checkSettings(given: unknown): Promise<McpToolsSettings> {
     for (const [name, entry] of Object.entries(checked.mcpServers ?? {})) {
       withErrorPrefix(`mcpServers.${name}`, () => checkEntry(name, entry));
     }
+    checkStore(checked);
     return checked;
   });
 }
 
-function refuseKeys(given: unknown, keys: object, why: string): void {
-  const misplaced = isObject(given) && Object.keys(keys).find((key) => given[key] !== undefined);
-  if (misplaced) throw new Error(`"${misplaced}" ${why}.`);
+function checkStore({ store, server }: McpToolsSettings): void {
+  if (store && !server?.stateSecret)
+    throw new Error(
+      'store needs server.stateSecret, with which it seals its records. Give all replicas one secret, such as the output of: openssl rand -hex 32',
+    );
+  if (store && server?.bus && !('isShared' in store))
+    throw new Error(
+      'server.bus is for several replicas, and Keyv cannot lock a record against another replica. Set store to a RedisStore.',
+    );
+}
+
+/** Tokens come from `server.auth` or from `McpSignInModule`. */
+export function checkTokenSource({ auth, actAs }: McpServingOptions = {}, hasSignIn = false): void {
+  if (auth && hasSignIn)
+    throw new Error('McpToolsModule: McpSignInModule sets server.auth itself. Remove one of the two.');
+  if (actAs && !auth && !hasSignIn)
+    throw new Error(
+      'McpToolsModule: server.actAs needs a verified token. Set server.auth, or import McpSignInModule.',
+    );
 }

@@ -69,6 +69,7 @@ export type {
 } from './client/server-entry.js';
 export type { McpServerState } from './client/connection/supervisor.js';
 
+export type { ActAs } from './call/app-credential.js';
 export type { TokenVerifier } from './server/server.options.js';
 export { JwksVerifier, type JwksVerifierOptions } from './server/auth/jwks.verifier.js';
 export type { McpBus } from './server/notifications/replica-events.js';

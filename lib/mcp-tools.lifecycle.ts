@@ -24,6 +24,7 @@ import type { Feature } from './server/feature.js';
 import { HttpEndpoints } from './server/http/http-endpoints.js';
 import { ServerHost } from './server/server-host.js';
 import type { TokenVerifier } from './server/server.options.js';
+import { RecordStore } from './store/record.store.js';
 import { checkOptions, withMethods } from './support/check-options.js';
 import { withErrorPrefix } from './support/errors.js';
 import { settlesWithin } from './support/waiting.js';
@@ -50,6 +51,7 @@ export class McpToolsLifecycle
     private readonly remotes: RemoteServers,
     private readonly serverHost: ServerHost,
     private readonly endpoints: HttpEndpoints,
+    private readonly store: RecordStore,
     private readonly moduleRef: ModuleRef,
     earlyShutdown: EarlyShutdown,
   ) {
@@ -70,7 +72,7 @@ export class McpToolsLifecycle
       if (!this.serverHost.started) subscribeCallHooks(this.registry, this.singletons(), this.runtime.log);
       for (const guard of this.enhancers.guardCandidates()) countCallsOnce(guard);
       await this.policy.prepare();
-      await this.serverHost.start();
+      await Promise.all([this.store.open(), this.serverHost.start()]);
       this.endpoints.start((token) => this.verifierAt(token));
     });
   }
@@ -103,6 +105,7 @@ export class McpToolsLifecycle
 
   async onApplicationShutdown(): Promise<void> {
     await this.remotes.close();
+    this.store.close();
     this.registry.complete();
   }
 
@@ -126,7 +129,7 @@ export class McpToolsLifecycle
     try {
       await step();
     } catch (error) {
-      const parts = [this.serverHost, ...this.features, this.remotes];
+      const parts = [this.serverHost, ...this.features, this.remotes, this.store];
       await Promise.allSettled(parts.map(async (part) => part.close?.()));
       throw error;
     }

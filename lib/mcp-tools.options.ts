@@ -5,6 +5,7 @@ import type { McpSearchOptions } from './features/search/search.options.js';
 import type { McpTasksOptions } from './features/tasks/tasks.options.js';
 import type { MiddlewareEntry } from './nest/app-policy.js';
 import type { McpEndpointOptions, McpServingOptions } from './server/server.options.js';
+import type { McpStore } from './store/store-backend.js';
 import type { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 import type { ToolCallback } from './tool/tool.types.js';
 
@@ -38,6 +39,11 @@ export interface McpToolsSettings {
    * or differs from it, is withheld.
    */
   lockFile?: string;
+  /**
+   * Where durable records, such as sign-ins, are kept: a `RedisStore`, or for one process a Keyv instance. It needs
+   * `server.stateSecret`. Default: in this process's memory.
+   */
+  store?: McpStore;
   /** Where and how the tools with `task` run. Default: in this process's memory. */
   tasks?: McpTasksOptions;
   /** How `registry.search`, and endpoints and bridges with `search`, find tools. Default: by their words. */

@@ -1,4 +1,4 @@
-import { type InjectionToken, Logger, type Provider } from '@nestjs/common';
+import { type InjectionToken, Logger, type OptionalFactoryDependency, type Provider } from '@nestjs/common';
 import {
   APP_FILTER,
   ApplicationConfig,
@@ -7,7 +7,7 @@ import {
   ModulesContainer,
 } from '@nestjs/core';
 import { DEFAULT_LIMITS, Runtime } from './call/runtime.js';
-import { checkSettings } from './check-module-options.js';
+import { checkSettings, checkTokenSource } from './check-module-options.js';
 import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
 import type { FeatureApp } from './features/feature-definition.js';
@@ -21,13 +21,15 @@ import { AppEnhancers, BuiltMarker } from './nest/pipeline/app-enhancers.js';
 import { type RegistryHost, ToolRegistry } from './registry/tool.registry.js';
 import type { Feature } from './server/feature.js';
 import { endpointOf, HttpEndpoints } from './server/http/http-endpoints.js';
+import { HAS_SIGN_IN, MODULE_PARTS, type ModuleParts } from './server/module-parts.js';
 import { McpNotifier } from './server/notifications/notices.js';
 import { ServerHost } from './server/server-host.js';
 import type { McpEndpointOptions } from './server/server.options.js';
+import { RecordStore } from './store/record.store.js';
 import { withoutUndefined } from './support/json.js';
 import { ToolCallbackProvider } from './tool/tool-callback.provider.js';
 
-export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier];
+export const EXPORTS = [ToolRegistry, ToolCallbackProvider, McpConnections, McpNotifier, MODULE_PARTS];
 
 /** The registry, the remote servers and the features. They all need each other, so one provider makes them. */
 class AppParts implements FeatureApp {
@@ -83,6 +85,7 @@ class AppParts implements FeatureApp {
   }
 }
 
+const MAYBE_SIGN_IN = { token: HAS_SIGN_IN, optional: true };
 const NEST_PARTS = Symbol('the parts of Nest that features use');
 const PARTS_WITH_TOOLS = Symbol('AppParts, after addTools');
 
@@ -95,10 +98,18 @@ export function coreProviders(
     AppEnhancers,
     // It filters nothing, and only shows when Nest has registered every global enhancer.
     { provide: APP_FILTER, useClass: BuiltMarker },
-    factory(Runtime, [MCP_TOOLS_OPTIONS], async (settings: unknown) => {
+    factory(Runtime, [MCP_TOOLS_OPTIONS, MAYBE_SIGN_IN], async (settings: unknown, hasSignIn?: true) => {
       const { limits = {}, server } = await checkSettings(settings);
-      return new Runtime({ ...DEFAULT_LIMITS, ...withoutUndefined(limits) }, new Logger('McpTools'), server);
+      checkTokenSource(server, hasSignIn);
+      const callers = { ...server, needsToken: hasSignIn ?? server?.auth !== undefined };
+      return new Runtime({ ...DEFAULT_LIMITS, ...withoutUndefined(limits) }, new Logger('McpTools'), callers);
     }),
+    factory(
+      RecordStore,
+      [MCP_TOOLS_OPTIONS, Runtime],
+      ({ store, server }: McpToolsSettings, { log }: Runtime) =>
+        new RecordStore(store, server?.stateSecret, log),
+    ),
     factory(
       AppPolicy,
       [Runtime, AppEnhancers, MCP_TOOLS_OPTIONS],
@@ -158,13 +169,18 @@ export function coreProviders(
         });
       },
     ),
+    factory(
+      MODULE_PARTS,
+      [ServerHost, HttpEndpoints, RecordStore],
+      (serverHost, endpoints, store): ModuleParts => ({ serverHost, endpoints, store }),
+    ),
     McpToolsLifecycle,
   ];
 }
 
 function factory(
   provide: InjectionToken,
-  inject: InjectionToken[],
+  inject: (InjectionToken | OptionalFactoryDependency)[],
   useFactory: (...parts: never[]) => unknown,
 ): Provider {
   return { provide, inject, useFactory: useFactory as (...parts: unknown[]) => unknown };

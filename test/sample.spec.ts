@@ -4,7 +4,8 @@ import { Test } from '@nestjs/testing';
 import { ROOT, afterTest, folderWith } from './support/cleanup.js';
 import { CLIENTS, connect, textOf } from './support/clients.js';
 import { modelThatCalls } from './support/models.js';
-import { startNode } from './support/processes.js';
+import { bearer, newBrowser, newClient } from './support/oauth-by-hand.js';
+import { freePort, startNode } from './support/processes.js';
 import { COMMAND } from './support/sync.js';
 import { taskClient } from './support/tasks.js';
 
@@ -24,9 +25,15 @@ const LISTED = [...TOOLS, 'task_cancel', 'task_status'];
 const onElicit = () => ({ action: 'accept', content: {} });
 
 async function startSample(folder = join(ROOT, 'sample')) {
-  const sample = startNode([join(folder, 'dist/main.js')], { env: { PORT: '0' } });
-  const [url] = await sample.printed(/http:\S+\/mcp/);
-  return { sample, url };
+  const sample = startNode([join(folder, 'dist/main.js')], { env: { PORT: await freePort() } });
+  const [url, origin] = await sample.printed(/(http:\S+)\/mcp(?!-)/);
+  const client = await newClient(origin);
+  const signIn = async (username, password) => {
+    const browser = newBrowser(origin);
+    const { leftFor } = await browser.submit(await browser.open(client.link()), { username, password });
+    return leftFor && bearer(await client.exchange(leftFor.searchParams.get('code')));
+  };
+  return { sample, url, signIn, headers: await signIn('customer', 'green tea') };
 }
 
 async function useShop(client) {
@@ -46,17 +53,25 @@ async function useShop(client) {
 
 describe('the sample', () => {
   it('logs what it serves, and answers every kind of client over HTTP', async () => {
-    const { sample, url } = await startSample();
+    const { sample, url, headers } = await startSample();
     expect(sample.stdout).toContain('MCP endpoint: /mcp');
     const [page] = await sample.printed(/http:\S+\/mcp-console\?key=[\w-]+/);
     expect(await (await fetch(page)).text()).toContain('<title>MCP console</title>');
     expect(sample.stdout).toContain(`Local tools: ${TOOLS.join(', ')}`);
     expect(sample.stdout).toContain('Tools of "files" (ready): files__list_directory, files__read_text_file');
-    for (const kind of CLIENTS) await useShop(await connect(kind, url, { onElicit }));
+    for (const kind of CLIENTS) await useShop(await connect(kind, url, { headers, onElicit }));
     await sample.printed(
       /Audit.*"name":"cancelOrder","via":"http","user":"customer","outcome":"TOOL_FAILED"/,
     );
     expect(await sample.kill('SIGTERM')).toBe('SIGTERM');
+  });
+
+  it('signs its users in, and takes no name from a header', async () => {
+    const { sample, url, signIn } = await startSample();
+    expect([(await fetch(url)).status, await signIn('staff', 'green tea')]).toEqual([401, undefined]);
+    const headers = { ...(await signIn('staff', 'black tea')), 'x-user': 'somebody' };
+    await (await connect('modern', url, { headers })).call('listOrders');
+    await sample.printed(/Audit.*"name":"listOrders","via":"http","user":"staff"/);
   });
 
   it.each(CLIENTS)('answers a %s client over stdio', async (kind) => {
@@ -64,7 +79,8 @@ describe('the sample', () => {
   });
 
   it('runs its long job as a task', async () => {
-    const client = taskClient((await startSample()).url);
+    const { url, headers } = await startSample();
+    const client = taskClient(url, headers);
     const task = await client.call('salesReport', { months: 2 });
     await client.when(task, ({ statusMessage }) => statusMessage === 'Month 2 of 2');
     expect((await client.ended(task)).result.structuredContent).toEqual({
@@ -100,7 +116,8 @@ describe('the sample', () => {
     expect(
       await startNode([join(ROOT, 'node_modules/typescript7/bin/tsc'), '--noCheck', '-p', folder]).exited,
     ).toBe(0);
-    const client = await connect('modern', (await startSample(folder)).url);
+    const { url, headers } = await startSample(folder);
+    const client = await connect('modern', url, { headers });
     expect(await client.names()).toContain('openingHours');
   });
 

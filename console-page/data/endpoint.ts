@@ -2,6 +2,7 @@ import { Client, type ClientOptions, StreamableHTTPClientTransport } from '@mode
 import type { Catalog } from '../../lib/console/console.types.js';
 import { isObject, parseJson } from '../../lib/support/json.js';
 import type { HeaderList } from './headers.js';
+import { freshTokenFor } from './sign-in.js';
 
 const MAX_DETAIL = 300;
 
@@ -16,6 +17,12 @@ export function hasParameters(path: string): boolean {
   return path.includes('/:');
 }
 
+/** The user's headers with the token of a sign-in. An `Authorization` that the user has set goes first. */
+export function withToken(headers: HeaderList, token: string | undefined): HeaderList {
+  const isSet = headers.some(([name]) => name.toLowerCase() === 'authorization');
+  return token && !isSet ? [...headers, ['Authorization', `Bearer ${token}`]] : headers;
+}
+
 /** Does some work as an MCP client of an endpoint. It rejects with a sentence that says what the user can do. */
 export async function withClient<Result>(
   url: string,
@@ -25,9 +32,10 @@ export async function withClient<Result>(
 ): Promise<Result> {
   // The SDK words a failed request in many ways, by the step that it was in.
   let refusal: string | undefined;
-  const watched: typeof fetch = async (...request) => {
+  const watched: typeof fetch = async (address, init) => {
     refusal = undefined;
-    const response = await fetch(...request).catch((error: Error) => {
+    const all = withToken([...new Headers(init?.headers)], await freshTokenFor(url));
+    const response = await fetch(address, { ...init, headers: [...all] }).catch((error: Error) => {
       if (error.name !== 'AbortError')
         refusal = 'The endpoint does not answer. Check that the app is running.';
       throw error;
@@ -61,8 +69,12 @@ async function explain(response: Response): Promise<string> {
     isObject(body) &&
     (body.error_description ?? body.message ?? (isObject(body.error) && body.error.message));
   const detail = typeof said === 'string' ? `: ${said.slice(0, MAX_DETAIL).replace(/\.$/, '')}` : '';
-  const scopes = /scope="([^"]+)"/.exec(headers.get('www-authenticate') ?? '')?.[1];
-  const fix = `Set ${scopes ? `a token with the scopes "${scopes}"` : 'a valid token'} under Headers.`;
+  const challenge = headers.get('www-authenticate') ?? '';
+  const scopes = /scope="([^"]+)"/.exec(challenge)?.[1];
+  const token = scopes ? `a token with the scopes "${scopes}"` : 'a valid token';
+  const fix = challenge.includes('resource_metadata=')
+    ? `Sign in to get ${token}, or set one under Headers.`
+    : `Set ${token} under Headers.`;
   const isAboutToken = status === 401 || (status === 403 && !/server\.allowed/.test(detail));
   return `The endpoint answers with status ${status}${detail}. ${isAboutToken ? fix : ''}`.trim();
 }

@@ -4,6 +4,7 @@ import type { Catalog, Entry, EntryKind } from '../../lib/console/console.types.
 import type { JsonObject } from '../../lib/support/json.js';
 import { hasParameters, urlOf, withClient } from './endpoint.js';
 import type { HeaderList } from './headers.js';
+import { useSessions } from './sign-in.js';
 
 /** What one endpoint lists for the user's headers, by `idOf`, or why it does not say. */
 export interface Listing {
@@ -41,6 +42,7 @@ export function idOf({ kind, key }: Pick<Entry, 'kind' | 'key'>): string {
 
 export function useListings(catalog: Catalog | undefined, headers: HeaderList): Listings {
   const [listings, setListings] = useState<Listings>({});
+  const sessions = useSessions();
   useEffect(() => {
     let isCurrent = true;
     for (const { path } of catalog?.endpoints ?? []) {
@@ -50,7 +52,7 @@ export function useListings(catalog: Catalog | undefined, headers: HeaderList): 
         .then((listing) => isCurrent && setListings((others) => ({ ...others, [path]: listing })));
     }
     return () => void (isCurrent = false);
-  }, [catalog, headers]);
+  }, [catalog, headers, sessions]);
   return listings;
 }
 

@@ -1,9 +1,10 @@
 import { type ReactNode, useMemo, useState, useSyncExternalStore } from 'react';
 import type { Catalog, Entry } from '../../lib/console/console.types.js';
 import type { JsonObject } from '../../lib/support/json.js';
-import { hasParameters, urlOf } from '../data/endpoint.js';
+import { hasParameters, urlOf, withToken } from '../data/endpoint.js';
 import { useHeaders } from '../data/headers.js';
 import { idOf } from '../data/listings.js';
+import { tokenFor } from '../data/sign-in.js';
 import { Store, useStore } from '../data/store.js';
 import { ArgumentsForm } from '../form/arguments-form.js';
 import { argumentsIn, type Draft, EMPTY_DRAFT } from '../form/draft.js';
@@ -65,7 +66,10 @@ export function TryIt({
             {VERBS[entry.kind]}
           </button>
           {args && (
-            <CopyButton label="Copy as curl" text={() => curlOf(url, headers, requestOf(entry, args))} />
+            <CopyButton
+              label="Copy as curl"
+              text={() => curlOf(url, withToken(headers, tokenFor(url)), requestOf(entry, args))}
+            />
           )}
           <EndpointChoice
             paths={entry.endpoints}

@@ -1,4 +1,5 @@
 import { ignore } from '../support/waiting.js';
+import { credentialOf, hidden, hideInError } from './app-credential.js';
 import {
   type InternalCallOptions,
   optionsAfterAnswer,
@@ -11,6 +12,7 @@ import { cutToSize, explainFailure, markFailedTool, reportLateFailure } from './
 import { followingDepth, SUSPICIOUS_COUNT } from './nesting.js';
 import { type Invoker, type Operation, readInput, type Step } from './operation.js';
 import type { Policy } from './policy.js';
+import { renewCredential } from './renew-credential.js';
 import {
   admit,
   admitByOwnGuards,
@@ -20,6 +22,7 @@ import {
   liftDefaultTimeout,
   limitResultSize,
   mapResult,
+  withNewCredential,
 } from './steps.js';
 import { StartsAgain, type ToolError, toolNotFound } from './tool.error.js';
 
@@ -39,7 +42,7 @@ export interface Binding<Result = unknown> {
   readonly policy: Policy;
   /** Runs the whole chain: it admits the call, and then runs it. */
   readonly invoke: Invoker;
-  /** Runs a call that was admitted earlier. It asks neither the guards nor the user again. */
+  /** Runs a call that was admitted earlier. It does not ask the user again, and the guards only under `server.actAs`. */
   readonly invokeAdmitted: Invoker;
   /** Only the steps that decide whether the caller may call, for `checkAccess`. */
   readonly access: readonly Step[];
@@ -108,9 +111,14 @@ export function bind<Bound extends Operation>(
     runsInterceptors:
       interceptors === 'inside' || (!policy.standalone && enhancers && interceptors !== 'endpoint'),
     invoke: chain(admitting, running(confirmation)),
-    // For a call that has been admitted, `enhancers.guards` skips the guards and only looks up the other enhancers.
+    // After `admit`, `enhancers.guards` skips the guards and only looks up the other enhancers.
     invokeAdmitted: (call, args) =>
-      chain([coerceArguments, scopes, admit, enhancers?.guards], running())(call, args),
+      chain(
+        credentialOf(call.options)
+          ? [withNewCredential, ...access, admission]
+          : [coerceArguments, scopes, admit, enhancers?.guards],
+        running(),
+      )(call, args),
   };
 }
 
@@ -216,6 +224,7 @@ function start<Result>(
     };
     const options = optionsForCall(operation.definition.name, caller ? { ...given, ...caller } : given);
     const checkAgain = async (): Promise<ToolError | undefined> =>
+      (await renewCredential(call)) ??
       (await checkAccess(binding, call.args, optionsAfterAnswer(call.options, call.signal))).refusal;
     const call = new Call(operation, policy.runtime, args ?? {}, options, fail, checkAgain);
     run(call, invoke, succeed, fail);
@@ -234,9 +243,11 @@ function run(
   const isSuspect = runtime.calls.size >= SUSPICIOUS_COUNT && !options.origin;
   const outcome = isSuspect ? followingDepth(depth, () => invoke(call, args)) : invoke(call, args);
   outcome.then(
-    (result) => call.end() && succeed(result),
+    (result) => call.end() && succeed(hidden(result, options)),
     (error: unknown) =>
-      call.end() ? fail(cutToSize(explainFailure(error, call), call)) : reportLateFailure(error, call),
+      call.end()
+        ? fail(cutToSize(hideInError(explainFailure(error, call), options), call))
+        : reportLateFailure(error, call),
   );
 }
 

@@ -4,6 +4,7 @@ import { describeIssues } from '../schema/issues.js';
 import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { holdsScalar, isBigInt, toJson } from '../support/json.js';
+import { credentialOf, hidden } from './app-credential.js';
 import type { Call } from './call.js';
 import type { CallOptions, Elicited, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { FOR_CALLER } from './caller.js';
@@ -127,7 +128,10 @@ export async function ask(
     () =>
       new Promise<unknown>((resolve, reject) => {
         call.onAbort(reject);
-        Promise.resolve(handler(question, { signal: call.signal })).then(resolve, reject);
+        Promise.resolve(handler(hidden(question, call.options), { signal: call.signal })).then(
+          resolve,
+          reject,
+        );
       }),
   );
   await checkAccessAgain(call);
@@ -138,7 +142,9 @@ export async function ask(
 /** The caller may have lost access while the user thought. The call is then aborted, so the tool cannot catch the error. */
 async function checkAccessAgain(call: Call): Promise<void> {
   // If a guard is asking, the call has not been admitted yet, and that guard's verdict is still to come.
-  if (!call.admittedAs || call.options.origin?.checksAnswers) return;
+  if (!call.admittedAs) return;
+  // The answer's request has passed the guards, but the credential of this one may have expired.
+  if (call.options.origin?.checksAnswers && !credentialOf(call.options)) return;
   const refusal = await call.checkAgain?.();
   if (refusal) call.abort(refusal);
   call.throwIfAborted();

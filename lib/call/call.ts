@@ -3,6 +3,7 @@ import type { Schema } from '../schema/schema.types.js';
 import { messageOf } from '../support/errors.js';
 import { type Holder, holderNamed, Share } from '../support/shared-limit.js';
 import { watchSignal } from '../support/waiting.js';
+import { hidden } from './app-credential.js';
 import { CallClock } from './call-clock.js';
 import { type InternalCallOptions, isOnlyCallOfRequest } from './call-options.js';
 import type { Caller, Definition, TaskMode, ToolProgress } from './call.types.js';
@@ -300,7 +301,7 @@ function tellProgress(report: ToolProgress, { options, operation, runtime }: Cal
   const warn = (error: unknown): void =>
     runtime.log.warn(`${operation.displayName}: the caller's onProgress threw ${messageOf(error)}`);
   try {
-    const returned: unknown = options.onProgress?.(report);
+    const returned: unknown = options.onProgress?.(hidden(report, options));
     if (returned) Promise.resolve(returned).catch(warn);
   } catch (error) {
     warn(error);

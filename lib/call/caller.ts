@@ -156,7 +156,8 @@ function watchUser(request: JsonObject): { passes: number; end(): void } {
   return watch;
 }
 
-function withFieldsOf(old: unknown, user: unknown): unknown {
+/** A new object for the same user, with the fields of the old one that it lacks. Any other user is returned as it is. */
+export function withFieldsOf(old: unknown, user: unknown): unknown {
   if (!isObject(old) || !isObject(user)) return user;
   const lost = Object.entries(old).filter(([name]) => !(name in user));
   if (lost.length === 0 || idOf(user) === undefined || !isSameUser(old, user)) return user;

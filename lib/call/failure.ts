@@ -3,6 +3,7 @@ import { isObject, toJsonText } from '../support/json.js';
 import { logFailure } from '../support/log.js';
 import { isLargerThan } from '../support/size.js';
 import { cut } from '../support/text.js';
+import { logFor } from './app-credential.js';
 import type { Call } from './call.js';
 import { detailsOf, ToolError, type ToolErrorCode } from './tool.error.js';
 
@@ -56,13 +57,17 @@ export function isMeantForCaller(error: unknown): boolean {
 /** Logs an error that may hold secrets, and returns one that has only the reference to the log entry. */
 export function maskFailure(
   error: unknown,
-  { operation, runtime, reshapedBy }: Call,
+  { operation, runtime, options, reshapedBy }: Call,
   code?: ToolErrorCode,
 ): ToolError {
   const blame = reshapedBy
     ? `. Its value was replaced by ${[...reshapedBy].join(', ')}. To keep a global interceptor away, list it in the skipInterceptors option`
     : '';
-  const reference = logFailure(runtime.log, `${operation.displayName} failed${blame}`, error);
+  const reference = logFailure(
+    logFor(runtime.log, options),
+    `${operation.displayName} failed${blame}`,
+    error,
+  );
   const masked = new ToolError(`${operation.displayName} failed. Reference: ${reference}`, {
     code,
     cause: error,
@@ -75,9 +80,9 @@ export function isMasked(error: ToolError): boolean {
 }
 
 /** Logs an error that was thrown after the call was cut short, unless the abort itself caused it. */
-export function reportLateFailure(error: unknown, { operation, runtime }: Call): void {
+export function reportLateFailure(error: unknown, { operation, runtime, options }: Call): void {
   if (error instanceof ToolError || (isObject(error) && error.name === 'AbortError')) return;
-  logFailure(runtime.log, `${operation.displayName} failed after its call had ended`, error);
+  logFailure(logFor(runtime.log, options), `${operation.displayName} failed after its call had ended`, error);
 }
 
 /** The status of a 4xx `HttpException`, known by its shape so that this folder needs no Nest. */

@@ -2,9 +2,16 @@ import { inspect } from 'node:util';
 import { messageOf } from '../support/errors.js';
 import { isObject, type JsonObject, toJson, toJsonText } from '../support/json.js';
 import type { Log } from '../support/log.js';
-import { cookiesIn, isSecretName, secretsInHeader } from '../support/secret-names.js';
+import {
+  cookiesIn,
+  isSecretName,
+  MIN_SECRET_LENGTH,
+  secretCookies,
+  secretsInHeader,
+} from '../support/credentials.js';
 import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
+import { credentialOf } from './app-credential.js';
 import type { Caller } from './call.types.js';
 import { idOf, peek } from './caller.js';
 
@@ -38,17 +45,17 @@ type NamingRule = (caller: Caller, isPartial: boolean) => string;
 
 /** The rules by which one app tells its callers apart. */
 export class Identities {
-  /** Whether the app has `server.identify` or `server.auth`, which are what can give a caller a certain identity. */
+  /** Whether the app has `server.identify` or asks for a token, which are what can give a caller a certain identity. */
   readonly canBeCertain: boolean;
   private readonly identify?: NamingRule;
   private readonly keyRules = new Map<string, NamingRule>();
 
   constructor(
-    { identify, auth }: { readonly identify?: Identify; readonly auth?: object },
+    { identify, needsToken }: { readonly identify?: Identify; readonly needsToken?: boolean },
     private readonly log: Log,
   ) {
     this.identify = identify && ruleOf(identify, 'server.identify', log);
-    this.canBeCertain = Boolean(identify ?? auth);
+    this.canBeCertain = Boolean(identify ?? needsToken);
   }
 
   /** Sets or removes the `perUser.key` of a server. */
@@ -164,11 +171,9 @@ function ruleOf(identify: Identify, option: string, log: Log): NamingRule {
   };
 }
 
-/** A shorter value is not treated as a credential, since it would also match ordinary text. */
-const MIN_LENGTH = 8;
 /** In an id, a part of a header counts as a credential only from this length on. A shorter one may be a user name. */
 const MIN_LENGTH_IN_ID = 16;
-const LOOKS_RANDOM = /^(?=.*\d)(?=.*[a-z])[^\s@]{24,}$/i;
+
 const SESSION_DEPTH = 4;
 
 /** The request properties that cookie parsers and session middleware set, each with its name in the `keep` option. */
@@ -193,6 +198,7 @@ export class Credentials {
     private readonly keep: readonly string[] = [],
   ) {
     const found: unknown[] = [keep.includes('authorization') ? undefined : auth?.token];
+    found.push(...(credentialOf({ auth })?.secrets ?? []));
     for (const [name, given] of [request?.headers, request?.query].filter(isObject).flatMap(Object.entries)) {
       for (const value of this.isSecretField(name) ? [given ?? []].flat().map(String) : []) {
         this.sent.push(value);
@@ -205,7 +211,7 @@ export class Credentials {
     this.holders = own.map((name) => peek(request, name));
     own.forEach((name, index) => found.push(...secretsOfProperty(name, this.holders[index])));
     this.texts = [...this.sent, ...found].filter(
-      (text): text is string => typeof text === 'string' && text.length >= MIN_LENGTH,
+      (text): text is string => typeof text === 'string' && text.length >= MIN_SECRET_LENGTH,
     );
   }
 
@@ -237,13 +243,6 @@ export class Credentials {
       (text) => (text.length >= MIN_LENGTH_IN_ID || this.sent.includes(text)) && id.includes(text),
     );
   }
-}
-
-/** The values of cookies that look secret. Others, such as the last tenant, may rightly appear elsewhere in the request. */
-function secretCookies(cookies: [string, unknown][]): unknown[] {
-  return cookies.flatMap(([name, value]) =>
-    isSecretName(name) || LOOKS_RANDOM.test(String(value)) ? [value] : [],
-  );
 }
 
 function secretsOfProperty(name: string, value: unknown): unknown[] {

@@ -2,13 +2,25 @@ import { Slots } from '../support/collections.js';
 import type { Log } from '../support/log.js';
 import { type Holder, Share, SharedLimit } from '../support/shared-limit.js';
 import { settlesWithin } from '../support/waiting.js';
+import type { ActAs } from './app-credential.js';
+import type { Caller } from './call.types.js';
 import { CallEvents } from './call-events.js';
-import { Identities } from './identity.js';
+import { type Identify, Identities } from './identity.js';
 import { ShutDown, ToolError } from './tool.error.js';
 
-/** A running call, as the shutdown sees it. */
+/** A running call, as the shutdown or a revocation sees it. */
 interface Abortable {
+  readonly operation: { readonly displayName: string };
+  readonly options: Caller;
   abort(error: ToolError): void;
+}
+
+/** How an app learns who is calling. */
+interface CallerRules {
+  readonly identify?: Identify;
+  /** Whether the HTTP endpoints need an OAuth token, by `server.auth` or the app's own sign-in. */
+  readonly needsToken?: boolean;
+  readonly actAs?: ActAs;
 }
 
 /** What the calls of one app share: its limits, its log, its rules of identity and its events. */
@@ -22,12 +34,18 @@ export class Runtime {
   private readonly questions: SharedLimit;
   readonly log: BootLog;
   readonly identities: Identities;
+  readonly needsToken: boolean;
+  readonly actAs?: ActAs;
+  /** Whether a token that was accepted earlier has been revoked since. Only the app's own sign-in sets it. It never rejects. */
+  isRevoked?: (auth: Pick<NonNullable<Caller['auth']>, 'extra'> | undefined) => Promise<boolean | 'unknown'>;
 
   constructor(
     readonly limits: Limits,
     log: Log,
-    callers: ConstructorParameters<typeof Identities>[0] = {},
+    callers: CallerRules = {},
   ) {
+    this.needsToken = callers.needsToken ?? false;
+    this.actAs = callers.actAs;
     this.places = new SharedLimit(limits.maxCalls);
     this.resultBytes = new SharedLimit(limits.maxPendingBytes / 2);
     this.questions = new SharedLimit(limits.maxOpenQuestions);

@@ -10,6 +10,7 @@ import type { Call, OperationInfo } from './call.js';
 import { type Caller, type Confirmation, LOCAL, type ToolMiddleware, type ToolResult } from './call.types.js';
 import { explainFailure, maxResultBytes, reportLateFailure, resultTooLarge } from './failure.js';
 import { type Invoker, nestsTooDeeply, type Operation, readInput, type Step } from './operation.js';
+import { renewCredential } from './renew-credential.js';
 import { AwaitsInput, detailsOf, type ErrorDetails, ToolError } from './tool.error.js';
 
 // The steps of the call chain, in the order in which `bind` in call-chain.ts runs them.
@@ -18,6 +19,13 @@ const LARGE_BYTES = 512 * 1024;
 const BYTES_PER_VALUE = 64;
 const MAX_COUNTED_VALUES = 500_000;
 const INPUT_REQUIRED_KEYS = ['resultType', 'inputRequests', 'requestState', '_meta'];
+
+/** The first step of a job whose caller has a credential from `server.actAs`. Its task has not stored that. */
+export const withNewCredential: Step = async (call, args, next) => {
+  const refusal = await renewCredential(call);
+  if (refusal) throw refusal;
+  return next(call, args);
+};
 
 /** Reads text such as `"true"` as the value that the tool will get, so that guards approve that same value. */
 export const coerceArguments: Step = async (call, args, next) => {

@@ -42,7 +42,8 @@ export class ToolLister {
       runtime: new Runtime(
         { ...DEFAULT_LIMITS, ...withoutUndefined(settings.limits ?? {}) },
         LOG,
-        settings.server,
+        // `McpSignInModule` may be what names the users, and the settings do not show that.
+        { ...settings.server, needsToken: true },
       ),
     };
     this.gateway = new Gateway(info.name, settings.server?.stateSecret);

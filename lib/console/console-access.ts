@@ -4,7 +4,7 @@ import { BlockList, isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { PlatformRequest } from '../server/http/exchange.js';
-import { cookiesIn } from '../support/secret-names.js';
+import { cookiesIn } from '../support/credentials.js';
 import { digest } from '../support/text.js';
 import { PAGE_HEADER } from './console.types.js';
 

@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { hidden } from '../call/app-credential.js';
 import { isMasked } from '../call/failure.js';
 import type { ToolCallEvent } from '../call/call-events.js';
 import { ConnectionError } from '../client/connection/connection.error.js';
-import { keysInPath, queryValuesOf, secretsWithin, withoutSecrets } from '../client/connection/secrets.js';
+import { keysInPath, queryValuesOf, secretsWithin } from '../client/connection/secrets.js';
 import type { McpConnections, McpServerStatus, RemoteServers } from '../client/mcp.connections.js';
 import type { RemoteServer } from '../client/remote-server.js';
 import type { ServerEntry } from '../client/server-entry.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
 import type { ServedApp } from '../server/endpoint-catalog.js';
+import { withoutSecrets } from '../support/credentials.js';
 import { attempt } from '../support/errors.js';
 import { isObject, toJsonText } from '../support/json.js';
 import { traceOf } from '../support/log.js';
@@ -19,6 +21,7 @@ import {
   type EndpointInfo,
   type LiveState,
   MAX_CALLS,
+  type OAuthInfo,
   type Problem,
   type ServerReport,
 } from './console.types.js';
@@ -30,6 +33,7 @@ interface Watched {
   readonly remotes: RemoteServers;
   readonly connections: McpConnections;
   readonly endpoints: readonly EndpointInfo[];
+  oauthAt(path: string): OAuthInfo | undefined;
 }
 
 /** What the page can ask the app. */
@@ -54,9 +58,9 @@ export class ConsoleData {
   async catalog(path: string): Promise<Catalog> {
     const { app, endpoints, connections } = this.watched;
     return {
-      app: { ...app.info, needsToken: app.options.auth !== undefined },
+      app: { ...app.info, needsToken: app.runtime.needsToken },
       path,
-      endpoints,
+      endpoints: endpoints.map((endpoint) => ({ ...endpoint, oauth: this.watched.oauthAt(endpoint.path) })),
       entries: await this.entries.all(connections.status()),
       recordsArguments: this.recordsArguments,
     };
@@ -181,7 +185,9 @@ class CallLog {
       error: error && truncated(error.message, MAX_TEXT),
       // What lies behind a connection's error, such as a child's stderr, is for the app's log alone.
       cause:
-        error && isMasked(error) ? truncated(traceOf(error.cause, isConnectionError), MAX_TEXT) : undefined,
+        error && isMasked(error)
+          ? truncated(hidden(traceOf(error.cause, isConnectionError), event), MAX_TEXT)
+          : undefined,
       arguments: this.recordsArguments ? argumentsOf(event) : undefined,
     };
   }
@@ -201,7 +207,10 @@ function isConnectionError(error: unknown): boolean {
 }
 
 function argumentsOf(event: ToolCallEvent): string {
-  return truncated(attempt(() => toJsonText(event.arguments)) ?? 'They cannot be written as JSON.', MAX_TEXT);
+  return truncated(
+    attempt(() => hidden(toJsonText(event.arguments), event)) ?? 'They cannot be written as JSON.',
+    MAX_TEXT,
+  );
 }
 
 /** The variables and headers to mask. The values of others, such as `NODE_ENV`, also occur in ordinary text. */
@@ -234,6 +243,9 @@ const NAMES = [
   'tags',
   'exceptTags',
   'scopes',
+  'requiredScopes',
+  'issuer',
+  'resource',
   'required',
   'uri',
   'uriTemplate',

@@ -19,6 +19,7 @@ import loadBuiltPage from './built-page.cjs';
 import { ConsoleKey, type Denial, NO_KEY, unlessDirect, unlessFromPage } from './console-access.js';
 import { ConsoleData } from './console-data.js';
 import { DEFAULT_PATH, type McpConsoleOptions } from './console.options.js';
+import type { OAuthInfo } from './console.types.js';
 
 const NOT_FOUND: Denial = { status: 404, message: 'Not found.' };
 
@@ -55,6 +56,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
         exceptTags,
         searches: Boolean(search),
       })),
+      oauthAt: (path: string) => this.oauthAt(path),
     };
     this.data = new ConsoleData(watched, recordArguments);
     if (!allowRemote) this.key = new ConsoleKey();
@@ -89,7 +91,7 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
     if (key && !cookie && !key.isInCookieOf(request)) return deny(exchange, NO_KEY);
 
     const part = query.get('part');
-    if (request.method === 'GET' && part === null) return sendPage(exchange, cookie);
+    if (request.method === 'GET' && part === null) return sendPage(exchange, this.policy, cookie);
     if (request.method === 'GET' && (part === 'script' || part === 'style')) return sendFile(exchange, part);
     const foreign = unlessFromPage(request);
     if (foreign) return deny(exchange, foreign);
@@ -116,6 +118,26 @@ export class ConsoleService implements OnModuleInit, OnApplicationBootstrap {
       default:
         return undefined;
     }
+  }
+
+  private oauthAt(path: string): OAuthInfo | undefined {
+    const endpoint = this.endpoints.protected.find((other) => other.path === path);
+    if (!endpoint) return undefined;
+    const { server } = endpoint;
+    const { issuer, resource, scopes: required = [] } = server.options;
+    const others = [...endpoint.scopes()].filter((scope) => !required.includes(scope));
+    return {
+      issuer,
+      resource,
+      requiredScopes: server.withPrefix(required),
+      scopes: server.withPrefix(others),
+    };
+  }
+
+  /** To sign in, the page has to reach the issuer, and the token endpoint that its metadata names on any host. */
+  private get policy(): string {
+    const issuer = this.endpoints.protected[0]?.server.options.issuer;
+    return issuer ? POLICY.replace("connect-src 'self'", `$& https: ${new URL(issuer).origin}`) : POLICY;
   }
 
   private get path(): string {
@@ -161,7 +183,7 @@ const SECURITY_HEADERS = {
 const TYPES = { script: 'text/javascript', style: 'text/css' };
 
 /** Sends the HTML. Its links have only a query, so they work under any path prefix. */
-function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void {
+function sendPage(exchange: Exchange, policy: string, cookie?: string): PromiseLike<void> | void {
   const { hash } = loadBuiltPage();
   const markup = `<link rel="stylesheet" href="?part=style&amp;v=${hash}">
 <script type="module" src="?part=script&amp;v=${hash}"></script>
@@ -169,6 +191,7 @@ function sendPage(exchange: Exchange, cookie?: string): PromiseLike<void> | void
   return exchange.send(200, htmlPage('MCP console', markup), {
     ...SECURITY_HEADERS,
     ...HTML_TYPE,
+    'content-security-policy': policy,
     ...(cookie && { 'set-cookie': cookie }),
   });
 }

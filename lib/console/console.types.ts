@@ -34,6 +34,17 @@ export interface EndpointInfo {
   readonly tags?: readonly string[];
   readonly exceptTags?: readonly string[];
   readonly searches: boolean;
+  /** Set if it needs an OAuth token. */
+  readonly oauth?: OAuthInfo;
+}
+
+/** What the page needs in order to sign in to an endpoint. The scopes have the names that the issuer knows. */
+export interface OAuthInfo {
+  readonly issuer: string;
+  readonly resource: string;
+  readonly requiredScopes: readonly string[];
+  /** Those that only some tools, resources or prompts need. */
+  readonly scopes: readonly string[];
 }
 
 export interface Catalog {

@@ -1,6 +1,7 @@
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { CanActivate, InjectionToken, Type } from '@nestjs/common';
 import { z } from 'zod';
+import type { ActAs } from '../call/app-credential.js';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Identify } from '../call/identity.js';
 import { joined } from '../nest/own-route.js';
@@ -23,6 +24,11 @@ export interface McpServingOptions {
   allowedHosts?: readonly string[];
   /** Makes the endpoints an OAuth 2.1 resource server. */
   auth?: McpAuthOptions;
+  /**
+   * Turns a verified token into a credential that the app's guards know, such as its own JWT. It runs before the app's
+   * middleware. If it gives nothing, the answer is 401, and if it throws, 503.
+   */
+  actAs?: ActAs;
   /** Decides what a caller may see. What is hidden is not callable either. */
   visible?: (definition: Definition, caller: Caller) => boolean | Promise<boolean>;
   /** Guards whose refusal also hides. Each is asked only about the tools that it applies to. */
@@ -31,7 +37,7 @@ export interface McpServingOptions {
   identify?: Identify;
   /** Connects the app's replicas, for answers, cancellations and change notifications. Default: this process alone. */
   bus?: McpBus;
-  /** Signs the state of open questions. Replicas must share it. Default: random. */
+  /** Signs the state of open questions, and seals tasks and the `store`. Replicas must share it. Default: random. */
   stateSecret?: string;
 }
 
@@ -115,6 +121,7 @@ export const servingOptions = onUse(() =>
     allowedOrigins: z.array(z.literal('*').or(address)),
     allowedHosts: texts.pipe(z.array(address)),
     auth: authOptions,
+    actAs: aFunction,
     visible: aFunction,
     visibilityGuards: z.array(z.custom((value) => typeof value === 'function', 'expected a guard class')),
     identify: aFunction,

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { isObject } from './json.js';
 import { MAX_DELAY_MS } from './waiting.js';
 
 /** The schema of an options object. Its error for an unknown key lists the keys that it knows. */
@@ -45,4 +46,10 @@ export function checkOptions(schema: z.ZodType, value: unknown, isFrequent = fal
     path.length > 0 ? `${path.join('.')}: ${message}` : message,
   );
   throw new Error(`${lines.join('; ')}.`);
+}
+
+/** Throws for an option that is right in itself, and has been given in the wrong place. */
+export function refuseKeys(given: unknown, keys: object, why: string): void {
+  const misplaced = isObject(given) && Object.keys(keys).find((key) => given[key] !== undefined);
+  if (misplaced) throw new Error(`"${misplaced}" ${why}.`);
 }

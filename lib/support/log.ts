@@ -21,7 +21,7 @@ export const STDERR_LOG: Log = {
 };
 
 /** Logs an error with its stack and causes. Returns a random reference by which the log entry can be found. */
-export function logFailure(log: Log, what: string, error: unknown): string {
+export function logFailure(log: Pick<Log, 'error'>, what: string, error: unknown): string {
   const reference = randomUUID();
   log.error(`${what} (reference ${reference})`, traceOf(error));
   return reference;

@@ -4,6 +4,8 @@ import { APP_GUARD } from '@nestjs/core';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 import { fromAiSdkTools } from 'nestjs-mcp-tools/ai-sdk';
 import { McpConsoleModule } from 'nestjs-mcp-tools/console';
+import { McpSignInModule } from 'nestjs-mcp-tools/sign-in';
+import { ORIGIN } from './address.js';
 import { AgentController } from './agent/agent.controller.js';
 import { AgentService, LANGUAGE_MODEL } from './agent/agent.service.js';
 import { brewingTools } from './agent/brewing.ai-tools.js';
@@ -12,6 +14,8 @@ import { OrdersService } from './orders/orders.service.js';
 import { POLICY_FOLDER, PoliciesService } from './policies/policies.service.js';
 import { StaffGuard } from './staff/staff.guard.js';
 import { TeasController } from './teas/teas.controller.js';
+import { UsersModule } from './users/users.module.js';
+import { UsersService } from './users/users.service.js';
 
 const filesystemServer = fileURLToPath(
   import.meta.resolve('@modelcontextprotocol/server-filesystem/dist/index.js'),
@@ -25,6 +29,8 @@ const filesystemServer = fileURLToPath(
         name: 'tea-shop',
         instructions: 'Answers questions about teas, orders, shop policies and brewing.',
         visibilityGuards: [StaffGuard],
+        // What StaffGuard reads. A real app would sign its own JWT here.
+        actAs: ({ subject }) => ({ headers: { 'x-user': subject } }),
       },
       tools: [fromAiSdkTools(brewingTools)],
       mcpServers: {
@@ -38,6 +44,14 @@ const filesystemServer = fileURLToPath(
           },
         },
       },
+    }),
+    McpSignInModule.forRootAsync({
+      imports: [UsersModule],
+      inject: [UsersService],
+      useFactory: (users: UsersService) => ({
+        url: ORIGIN,
+        checkPassword: (username, password) => users.check(username, password),
+      }),
     }),
     McpConsoleModule.forRoot(),
   ],

@@ -1,7 +1,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer } from 'node:net';
 import { Pool } from 'undici';
+import { freePort } from '../support/free-port.js';
+import { newClient } from '../support/oauth-by-hand.js';
 import { CLIENT_INFO, ENVELOPE } from './servers/workload.js';
 
 export const ROUNDS = Number(process.env.ROUNDS ?? 31);
@@ -28,21 +29,25 @@ export async function start(file, args, env) {
   };
 }
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
-
 /** A contender's server, and a client of one era for it. Every answer is checked. */
-export async function contender({ name, platform, era, tools = 10, env, token, prefix = '', reports }) {
+export async function contender({
+  name,
+  platform,
+  era,
+  tools = 10,
+  env,
+  token,
+  signsIn,
+  prefix = '',
+  reports,
+}) {
   const server = await start('./servers/main.js', [name, platform, tools], {
     ...env,
     PORT: await freePort(),
   });
-  const pool = new Pool(new URL(server.first).origin, { connections: CONNECTIONS });
+  const { origin } = new URL(server.first);
+  if (signsIn) token = (await (await newClient(origin)).signIn()).access_token;
+  const pool = new Pool(origin, { connections: CONNECTIONS });
   const shared = {
     'content-type': 'application/json',
     accept: 'application/json, text/event-stream',

@@ -41,6 +41,8 @@ const SET_UPS = [
   ['`openTelemetry: true`', 'ours, traced', ['A bare tool', 'ours']],
   ['The same, with every span recorded', 'ours, recorded', ['A bare tool', 'ours']],
   ['`server.auth`, with a JWT that was seen before', 'ours, token', ['A bare tool', 'ours']],
+  ["The app's own sign-in and `actAs`, with the store in memory", 'ours, sign-in', ['A bare tool', 'ours']],
+  ['The same, with `RedisStore`', 'ours, sign-in on Redis', ['A bare tool', 'ours']],
   ['An exposed remote tool, over HTTP', 'ours, gateway', ['A route that posts to it', 'forwarding route']],
 ];
 

@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { median, race, start } from './harness.js';
 import { RESOURCE } from './servers/workload.js';
+import { withRedis } from './tasks.js';
 
 /** Two processes that run the same code differ by up to a tenth, so each contender is started several times. */
 const STARTS = Number(process.env.STARTS ?? 3);
@@ -30,16 +31,19 @@ async function startIssuer() {
 }
 
 /** The CPU time of a call, by the contender's name. `ONLY` is a pattern for the names, for work on a few. */
-export async function setUps() {
+export const setUps = () => withRedis((port) => raceSetUps(`redis://127.0.0.1:${port}`));
+
+async function raceSetUps(redis) {
   const issuer = await startIssuer();
   const remote = await start('./servers/main.js', ['ours', 'fastify', 10]);
-  const env = { ISSUER: issuer.url, REMOTE: remote.first };
+  const env = { ISSUER: issuer.url, REMOTE: remote.first, REDIS: redis };
   const routes = [{ name: 'route' }, { name: 'rest route', work: 'callRoute' }, { name: 'forwarding route' }];
   const tools = [
     ...['json-rpc route', 'ours', 'mcp-nest', 'ours, traced', 'ours, recorded'].map((name) => ({ name })),
     ...['ours, enhancers', 'mcp-nest, enhancers', 'route tool'].map((name) => ({ name, work: 'callRoute' })),
     ...['ours, progress', 'mcp-nest, progress'].map((name) => ({ name, reports: true })),
     { name: 'ours, token', token: issuer.token },
+    ...['ours, sign-in', 'ours, sign-in on Redis'].map((name) => ({ name, signsIn: true })),
     { name: 'ours, gateway', prefix: 'far__' },
   ];
   const specs = [...routes, ...tools.map((spec) => ({ ...spec, era: 'modern' }))]

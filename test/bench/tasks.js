@@ -3,12 +3,13 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
-import { freePort, median, start } from './harness.js';
+import { freePort } from '../support/free-port.js';
+import { median, start } from './harness.js';
 
 const JOBS = 5000;
 const TURNS = 27;
 
-async function withRedis(measure) {
+export async function withRedis(measure) {
   const port = await freePort();
   const server = spawn('redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', ''], {
     stdio: 'ignore',

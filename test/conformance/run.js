@@ -1,4 +1,4 @@
-// Runs the official suite: `npm run conformance [-- client|server]`. The suite needs Node 22, so under an older
+// Runs the official suite: `npm run conformance [-- client|server|authorization]`. The suite needs Node 22, so under an older
 // Node, CONFORMANCE_NODE names one. What it tests runs on this Node.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -7,6 +7,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { globSync } from 'tinyglobby';
+import { freePort } from '../support/free-port.js';
+import { newBrowser } from '../support/oauth-by-hand.js';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const SUITE = path('../../node_modules/@modelcontextprotocol/conformance/dist/index.js');
@@ -24,7 +26,7 @@ const TASKS_STUB = 'tasks-status-notifications';
  */
 const NOT_SUPPORTED = /^(tasks-mrtr-composition|auth\/wif-jwt-bearer|server-session-lifecycle)$/;
 const suiteNode = process.env.CONFORMANCE_NODE ?? process.execPath;
-const sides = process.argv[2] ? [process.argv[2]] : ['client', 'server'];
+const sides = process.argv[2] ? [process.argv[2]] : ['client', 'server', 'authorization'];
 
 if (!process.env.CONFORMANCE_NODE && Number.parseInt(process.versions.node) < 22) {
   console.error('The conformance suite needs Node 22. Set CONFORMANCE_NODE to the path of one.');
@@ -41,12 +43,17 @@ function explain(scenario, results) {
   }
 }
 
-async function runSuite(args, env) {
+/** `onOutput` gets all that the suite has printed so far. */
+async function runSuite(args, env, onOutput) {
   const suite = spawn(suiteNode, ['--require', path('loopback.cjs'), SUITE, ...args], {
     env: { ...process.env, ...env },
   });
   let output = '';
-  for (const stream of [suite.stdout, suite.stderr]) stream.on('data', (text) => (output += text));
+  for (const stream of [suite.stdout, suite.stderr])
+    stream.on('data', (text) => {
+      output += text;
+      onOutput?.(output);
+    });
   const [code] = await once(suite, 'close');
   if (process.env.VERBOSE) console.log(output);
   return { code, output };
@@ -122,9 +129,49 @@ async function checkServer(platform, url) {
   await checkSkills(`server on ${platform}`, target);
 }
 
+/** The suite prints a link, and waits for a user to sign in there. */
+async function checkAuthorization(platform, origin) {
+  const signIn = async (link) => {
+    const browser = newBrowser(origin);
+    const { leftFor } = await browser.submit(await browser.open(link), {
+      username: 'ann',
+      password: 'password of ann',
+    });
+    await fetch(leftFor);
+  };
+  let signingIn;
+  const target = [
+    '--url',
+    origin,
+    '--resource',
+    `${origin}/mcp`,
+    '--client-id',
+    'suite',
+    '--port',
+    await freePort(),
+  ];
+  const { code, output } = await runSuite(['authorization', ...target], {}, (printed) => {
+    const [, link] = /^(http\S+\/authorize\?\S+)\n/m.exec(printed) ?? [];
+    if (link) signingIn ??= signIn(link);
+  });
+  const good = code === 0 && /^Total: 3 passed, 0 failed/m.test(output);
+  console.log(
+    good ? `ok: sign-in on ${platform}: 2 scenarios, 3 checks` : `FAILED: sign-in on ${platform}\n${output}`,
+  );
+  if (!good) process.exitCode = 1;
+}
+
 if (sides.includes('client'))
   await withProgram(['--require', path('loopback.cjs'), path('client-host.js')], {}, checkClient);
 for (const platform of sides.includes('server') ? ['express', 'fastify'] : []) {
   const args = ['--import', path('../support/typescript.js'), path('server/main.ts')];
   await withProgram(args, { PORT: '0', PLATFORM: platform }, (url) => checkServer(platform, url));
+}
+for (const platform of sides.includes('authorization') ? ['express', 'fastify'] : []) {
+  const clients = [
+    { clientId: 'suite', name: 'Conformance suite', redirectUris: ['http://127.0.0.1/callback'] },
+  ];
+  const env = { QUIET: '1', SHOP: JSON.stringify({ port: await freePort(), platform, signIn: { clients } }) };
+  const args = ['--import', path('../support/typescript.js'), path('../fixtures/shop-replica.ts')];
+  await withProgram(args, env, (line) => checkAuthorization(platform, line.split(' ').at(-1)));
 }

@@ -5,7 +5,7 @@ import { BullMqQueue } from 'nestjs-mcp-tools/bullmq';
 import { Identities } from '../../lib/call/identity.js';
 import { digest } from '../../lib/support/text.js';
 import { restoreCaller } from '../../lib/features/tasks/kept-caller.js';
-import { Seal } from '../../lib/features/tasks/seal.js';
+import { Seal } from '../../lib/support/seal.js';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, textOf } from '../support/clients.js';
 import { precompiledFixture } from '../support/precompiled-fixture.js';
@@ -134,10 +134,10 @@ describe('stored tasks of format 1', () => {
 
   /** The caller that a worker makes of a stored record, in an app whose rule for the server `crm` gives everybody one key. */
   function jobCallerOf(stateSecret, id, record) {
-    const task = new Seal(stateSecret).open(`${id}/record`, record);
+    const task = new Seal(stateSecret, 'task').open(`${id}/record`, record);
     const identities = new Identities({}, console);
     identities.setKeyRule('crm', () => 'a guess');
-    const caller = restoreCaller(task, identities);
+    const caller = restoreCaller(task, { identities });
     return { ...caller, identity: identities.of(caller) };
   }
 

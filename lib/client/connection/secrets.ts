@@ -1,22 +1,11 @@
 import { RecentMap } from '../../support/collections.js';
 import { parseJson, toJsonText } from '../../support/json.js';
-import { cookiesIn, isSecretName, secretsInHeader } from '../../support/secret-names.js';
+import { cookiesIn, isSecretName, secretsInHeader, withoutSecrets } from '../../support/credentials.js';
 
-const MIN_SECRET_LENGTH = 8;
 /** A part of a URL's path that is long, and mixes letters and digits, is taken for a key. */
 const KEY_IN_PATH = /^(?=.*\d)(?=.*[a-z]).{16,}$/i;
 const PASSWORD_IN_URL = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
 const NAMED_SECRET = /(?:key|token|secret|password|bearer|basic)[=: ]+([^\s;&]+)/gi;
-
-/** Replaces secrets with `label`, also in their JSON and URL forms. It skips short ones, which would match words. */
-export function withoutSecrets(text: string, values: (string | undefined)[], label: string): string {
-  if (text.length < MIN_SECRET_LENGTH) return text;
-  const forms = values
-    .flatMap((value = '') => (value.length >= MIN_SECRET_LENGTH ? formsOf(value) : []))
-    // One secret may be a part of another, whose rest would then stay.
-    .sort((first, second) => second.length - first.length);
-  return forms.reduce((rest, form) => rest.replaceAll(form, label), text);
-}
 
 /** The values of a URL's query, both decoded and as they are sent. */
 export function queryValuesOf({ search, searchParams }: URL): string[] {
@@ -40,10 +29,6 @@ export function secretsWithin(text: string): string[] {
 export function withPlainEscapes(body: string): string {
   const json = body.includes('\\') ? parseJson(body) : undefined;
   return json === undefined ? body : toJsonText(json);
-}
-
-function formsOf(value: string): string[] {
-  return [value, JSON.stringify(value).slice(1, -1), new URLSearchParams({ '': value }).toString().slice(1)];
 }
 
 /** Enough for the callers who have a call in flight, with a token that was renewed a moment ago. */

@@ -16,19 +16,14 @@ import type { Caller, CallOptions } from '../../call/call.types.js';
 import { maxResultBytes } from '../../call/failure.js';
 import { withServerIntegers } from '../../protocol/long-integers.js';
 import { type Hide, repairServerMessage } from '../../protocol/repair-server-message.js';
+import { withoutSecrets } from '../../support/credentials.js';
 import { assertMethods, messageOf } from '../../support/errors.js';
 import { unmarkIntegers } from '../../support/long-integers.js';
 import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
 import { ENVELOPE_BYTES } from '../connection/message-limits.js';
 import type { PendingCall } from '../connection/pending-calls.js';
-import {
-  keysInPath,
-  queryValuesOf,
-  SentCredentials,
-  withoutSecrets,
-  withPlainEscapes,
-} from '../connection/secrets.js';
+import { keysInPath, queryValuesOf, SentCredentials, withPlainEscapes } from '../connection/secrets.js';
 import {
   checkHeaders,
   DEFAULT_CONNECT_TIMEOUT_MS,

@@ -10,6 +10,7 @@ import {
   withinBatchLimit,
 } from '../../protocol/repair-server-message.js';
 import { LineSplitter } from '../../support/byte-streams.js';
+import { withoutSecrets } from '../../support/credentials.js';
 import { isObject } from '../../support/json.js';
 import { unmarkIntegers } from '../../support/long-integers.js';
 import { quote } from '../../support/text.js';
@@ -17,7 +18,7 @@ import { ignore, settlesWithin } from '../../support/waiting.js';
 import { ConnectionError, PrivateDetails } from '../connection/connection.error.js';
 import { oversizedResponse, ReadThrottle } from '../connection/message-limits.js';
 import type { FlowControl } from '../connection/pending-calls.js';
-import { secretsWithin, withoutSecrets } from '../connection/secrets.js';
+import { secretsWithin } from '../connection/secrets.js';
 import type { StdioServerEntry } from '../server-entry.js';
 import { ProcessTree } from './process-tree.js';
 

@@ -2,9 +2,11 @@ import type { ServerResponse } from 'node:http';
 import type { CallHandler, CanActivate, ExecutionContext } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { NEVER, type Observable } from 'rxjs';
+import { credentialOf } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
+import { whenAdapterIsSet } from '../../nest/first-middleware.js';
 import { fastifyOf } from '../../nest/own-route.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
 import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
@@ -42,9 +44,11 @@ export interface RouteRequest {
   auth?: unknown;
 }
 
-/** Copies to a route's request what the headers do not say of the caller: the verified token, and a job's identity. */
-export function addCaller(request: { auth?: unknown }, { caller }: RouteCall): void {
+/** Copies to a route's request what the headers do not say of the caller: its token, its user from `actAs`, and a job's identity. */
+export function addCaller(request: { auth?: unknown; user?: unknown }, { caller }: RouteCall): void {
   if (caller.auth) request.auth ??= caller.auth;
+  const user = credentialOf(caller)?.user;
+  if (user) request.user ??= user;
   passOnIdentity(caller.request, request as object);
 }
 
@@ -55,16 +59,13 @@ export function routeCallOf(request: RouteRequest | undefined): RouteCall | unde
 
 /** Adds the hook that completes Fastify's own request object. */
 export function addFastifyHook(host: HttpAdapterHost): void {
-  // A testing module gets its adapter later.
-  if (!host.httpAdapter) return void host.init$.subscribe(() => host.httpAdapter && addFastifyHook(host));
-  fastifyOf(host.httpAdapter)?.addHook(
-    'onRequest',
-    (request: RouteRequest, _reply: unknown, done: () => void) => {
+  whenAdapterIsSet(host, (adapter) =>
+    fastifyOf(adapter)?.addHook('onRequest', (request: RouteRequest, _reply: unknown, done: () => void) => {
       const routeCall = routeCallOf(request);
       if (routeCall) addCaller(request, routeCall);
       routeCall?.query.restore(request.query);
       done();
-    },
+    }),
   );
 }
 

@@ -2,6 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import { promisify, TextDecoder } from 'node:util';
 import { brotliDecompress, unzip } from 'node:zlib';
 import { HttpException } from '@nestjs/common';
+import { hiddenInBytes } from '../../call/app-credential.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import {
@@ -43,7 +44,9 @@ export async function outcomeOf(response: RouteResponse, call: Call): Promise<Ro
     throw new ToolError(`The route's guards refused the call. ${noticeOf(response)}`, { code: 'FORBIDDEN' });
   const label = fileLabelOf(headers['content-type'], headers['content-disposition']);
   const isEmpty = status === 204 || response.body.length === 0;
-  const bytes = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
+  const body = isEmpty || !headers['content-encoding'] ? response.body : await decompress(response, call);
+  // Once the body has been cut short, or turned into base64, a credential in it could no longer be found.
+  const bytes = hiddenInBytes(body, call.options);
   const isJson = JSON_TYPE.test(label.type ?? '');
   const decoder = decoderFor(label.charset);
   const isText = decoder && label.type !== 'image/svg+xml' && (isJson || TEXT_TYPE.test(label.type ?? ''));

@@ -14,12 +14,12 @@ import {
 } from '../../call/tool.error.js';
 import type { ToolRegistry } from '../../registry/tool.registry.js';
 import { nestsDeeperThan, toJson, withoutUndefined } from '../../support/json.js';
+import { Seal } from '../../support/seal.js';
 import { ignore } from '../../support/waiting.js';
 import type { ToolBinding } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
 import { keepCaller, keepIdentity } from './kept-caller.js';
 import { MemoryQueue } from './memory.queue.js';
-import { Seal } from './seal.js';
 import { followTask, TaskAccess } from './task-access.js';
 import { faultOf, type QueueFault, type TaskQueue } from './task-queue.js';
 import { TaskStore } from './task-store.js';
@@ -69,7 +69,7 @@ export class AppTasks {
         'tasks.worker is false, but the tasks are in memory, where no other process can run them. Set tasks.queue, or remove tasks.worker.',
       );
     this.settings = { ...settings, keep: keep.map((name) => name.toLowerCase()) };
-    this.store = new TaskStore(queue, new Seal(secret), runtime, settings.ttlMs);
+    this.store = new TaskStore(queue, new Seal(secret, 'task'), runtime, settings.ttlMs);
     this.worker = new TaskWorker(this.store, runtime, settings.concurrency, this.bindingOf);
     this.access = new TaskAccess(this.store, runtime, settings.waitMs, this.bindingOf);
     this.requests = new TaskRequests(this.access, runtime.log);
@@ -83,9 +83,9 @@ export class AppTasks {
   async start(): Promise<void> {
     for (const { name, task } of this.tools.getToolCallbacks()) {
       const operation = task && this.bindingOf(name)?.operation;
-      if (operation?.askOwnGuards && !this.options?.keep)
+      if (operation?.askOwnGuards && !this.options?.keep && !this.policy.runtime.actAs)
         throw new Error(
-          `${operation.codeLocation}: a route that runs as a task meets its guards again in the worker, which has none of the caller's credentials. Name the headers that it needs, as in tasks: { keep: ['authorization'] }.`,
+          `${operation.codeLocation}: a route that runs as a task meets its guards again in the worker, which has none of the caller's credentials. Name the headers that it needs, as in tasks: { keep: ['authorization'] }, or set server.actAs.`,
         );
     }
     if (this.store.queue.isDurable) await this.store.open();

@@ -1,8 +1,10 @@
 import { types } from 'node:util';
 import type { AuthInfo } from '@modelcontextprotocol/server';
+import { AppCredential, credentialOf } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
 import { asAuthInfo, ID_FIELDS, isAdded, isSameUser, peek, syntheticRequest } from '../../call/caller.js';
 import { Credentials, type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
+import type { Runtime } from '../../call/runtime.js';
 import { attempt } from '../../support/errors.js';
 import { isObject, isPlainObject, type JsonObject, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
@@ -18,14 +20,18 @@ export interface KeptCaller {
   readonly auth?: Omit<AuthInfo, 'resource'> & { readonly resource?: string };
   readonly skipGuards?: boolean;
   readonly identity?: KeptIdentity;
+  /** The caller had a credential from `server.actAs`, and its job gets a new one. */
+  readonly actsAs?: true;
   /** The headers, the parameters of the URL, and what the app has put on the request. */
   readonly request: JsonObject;
   readonly gaps?: Gaps;
 }
 
-/** Copies a caller for a task, without its credentials. `keep` names the exceptions, in lower case. */
-export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonly string[]): KeptCaller {
+/** Copies a caller for a task, without its credentials. `wanted` names the exceptions, in lower case. */
+export function keepCaller(caller: Caller, identity: KeptIdentity, wanted: readonly string[]): KeptCaller {
   const { auth, skipGuards } = caller;
+  const credential = credentialOf(caller);
+  const keep = credential ? wanted.filter((name) => !credential.covers(name)) : wanted;
   const given = (caller.request ?? {}) as JsonObject;
   const credentials = new Credentials(caller, keep);
   const values = new KeptValues(credentials);
@@ -41,7 +47,9 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     for (const name of Object.getOwnPropertyNames(request).filter((own) => isAdded(request, own))) {
       const path = [...place, name];
       const value = peek(request, name);
-      if (name !== 'auth') added[name] = values.ofProperty(request, path);
+      // The job's guards run again, and may read the session that the credential has opened.
+      if (name === 'session' && credential) added.session = values.asJson(value, path);
+      else if (name !== 'auth') added[name] = values.ofProperty(request, path);
       // This `request.auth` is not the caller's token. It is another one, or claims from a middleware such as `express-jwt`.
       else if (value !== auth)
         added.auth = withoutToken(asAuthInfo(value), path) ?? values.ofProperty(request, path);
@@ -55,7 +63,7 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     const name = sent.toLowerCase();
     if (name === 'host') host = value;
     else if (name === ':authority') host ??= value;
-    else if (name !== '__proto__') headers[name] = value;
+    else if (name !== '__proto__' && !credential?.covers(name)) headers[name] = value;
   }
   // `Object.assign`, since a spread that further members follow takes microseconds on Node 20.
   const request = Object.assign(additionsTo(given, ['request']), {
@@ -73,6 +81,7 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
     auth: kept,
     skipGuards,
     identity,
+    actsAs: credential && true,
     request,
     gaps: gaps.missing.length + gaps.dates.length > 0 ? gaps : undefined,
   };
@@ -81,17 +90,23 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, keep: readonl
 /** Rebuilds a task's caller, for its job. `stored` must have come from JSON, and becomes part of the result. */
 export function restoreCaller(
   { caller: stored, owner }: { caller: KeptCaller; owner: string },
-  identities: Identities,
+  { identities, actAs }: Pick<Runtime, 'identities' | 'actAs'>,
 ): Caller {
-  const { auth: kept, skipGuards, identity, request: parts, gaps } = stored;
+  const { auth: kept, skipGuards, identity, actsAs, request: parts, gaps } = stored;
   const resource = kept?.resource && URL.canParse(kept.resource) ? new URL(kept.resource) : undefined;
-  const auth = kept && { ...kept, resource };
-  const request = syntheticRequest({ auth, ...parts });
+  let auth: AuthInfo | undefined = kept && { ...kept, resource };
+  if (auth && actsAs && actAs) auth = new AppCredential(actAs, auth).auth;
+  const request = syntheticRequest({ auth, ...parts, ...(actsAs && { isAuthenticated }) });
   if (isObject(parts.raw)) parts.raw.headers = parts.headers;
   if (gaps) restoreGaps({ request, auth }, gaps);
   const caller = { auth, skipGuards, request };
   Object.assign(request, { [STORED_IDENTITY]: jobIdentity(caller, identities, owner, identity) });
   return caller;
+}
+
+/** Passport's middleware gives every request this method, and a job passes no middleware. */
+function isAuthenticated(this: { user?: unknown }): boolean {
+  return Boolean(this.user);
 }
 
 /** Runs the identity rules now, while they have the whole request to read. */

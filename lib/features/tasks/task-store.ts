@@ -4,11 +4,12 @@ import type { Runtime } from '../../call/runtime.js';
 import type { ToolError } from '../../call/tool.error.js';
 import { SetMap } from '../../support/collections.js';
 import { toJson } from '../../support/json.js';
+import type { Seal } from '../../support/seal.js';
 import { holderNamed, Share } from '../../support/shared-limit.js';
 import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
 import { type KeptCaller, restoreCaller } from './kept-caller.js';
-import type { Seal } from './seal.js';
+
 import {
   SHORT_VALUE,
   type StoredValue,
@@ -169,7 +170,7 @@ export class TaskStore {
 
   /** Call it once, for a task that was read from the queue. */
   callerOf(task: Task): Caller {
-    return restoreCaller(task, this.runtime.identities);
+    return restoreCaller(task, this.runtime);
   }
 
   /** Emits the event of the task's call. */
@@ -179,7 +180,6 @@ export class TaskStore {
     const facts = {
       name: task.tool,
       source: LOCAL,
-
       caller: caller ?? this.callerOf({ ...task, caller: toJson(task.caller) as KeptCaller }),
       arrival: task,
       startedAt: performance.now() - (Date.now() - task.createdAt),

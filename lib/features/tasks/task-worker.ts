@@ -105,10 +105,14 @@ export class TaskWorker {
         'It was stored by a later version of this package, or with another server.stateSecret.',
       );
 
+    const { auth } = task.caller;
+    // A job that has waited for the store may have been cancelled meanwhile.
+    const mayHaveEnded = !isFresh || (auth !== undefined && this.runtime.isRevoked !== undefined);
+    const isRevoked = auth && (await this.isRevoked(task));
     const mayBeReplay = (await job.mayBeReplay?.(task.storeRun)) ?? false;
     const read = (): Promise<StoredValue[] | undefined> =>
       this.retrying(() => store.queue.read(id, ['outcome', 'deaths', 'notes']));
-    let fields = isFresh && !mayBeReplay ? [] : await read();
+    let fields = mayHaveEnded || mayBeReplay ? await read() : [];
     // A lock also lapses while its worker is paused, or Redis is away. That worker is not dead, and keeps the job.
     if (fields && !fields[0] && (mayBeReplay || fields[1])) {
       if (await job.isHeldElsewhere?.()) return 'handed back';
@@ -123,6 +127,7 @@ export class TaskWorker {
     if (mayBeReplay && !mayRepeat) return this.settle(task, ENDINGS.forgotten(task));
     if (this.state !== 'working')
       return store.queue.isDurable ? 'handed back' : this.settle(task, ENDINGS.notStarted(task));
+    if (isRevoked) return this.settle(task, ENDINGS.revoked(task));
     if (this.unstored.get(task.owner).size > 1) return 'postponed';
 
     const run = new JobRun(task, store, this.withoutSlot, notes !== undefined);
@@ -138,6 +143,15 @@ export class TaskWorker {
       if (timeLeftOf(task) <= 0) return this.settle(task, ENDINGS.expired(task), run);
       return this.settle(task, { status: isMasked(error) ? 'failed' : 'completed', error }, run);
     }
+  }
+
+  /** Waits out an outage of the store, until the task expires or the worker stops. */
+  private async isRevoked(task: Task): Promise<boolean> {
+    for (; this.state === 'working' && timeLeftOf(task) > 0; await sleep(RETRY_MS)) {
+      const verdict = await this.runtime.isRevoked?.(task.caller.auth);
+      if (verdict !== 'unknown') return verdict === true;
+    }
+    return false;
   }
 
   private async runInContext(run: JobRun, binding: ToolBinding): Promise<ToolResult> {

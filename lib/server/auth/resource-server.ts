@@ -22,17 +22,34 @@ import { TokenMemory } from './token-memory.js';
 
 const RETRY_AFTER_SECONDS = 5;
 
+type ResourceOptions = Omit<McpAuthOptions, 'verifier'>;
+
+/** The verifier of the app's own sign-in is also told of challenges. */
+export interface EndpointVerifier extends TokenVerifier {
+  /** A client of the 2025 revisions has been asked to get more scopes than this token has. It never rejects. */
+  onLegacyStepUp?(auth: AuthInfo): Promise<void>;
+}
+
+/** Who issues and verifies the endpoints' tokens: `server.auth`, or the app's own sign-in. */
+export interface TokenAuthority extends Omit<ResourceOptions, 'resource'> {
+  readonly verifier: EndpointVerifier;
+  /** The resource of an endpoint that names none. `path` includes the global prefix. */
+  resourceAt(path: string): string;
+}
+
 /** Bearer tokens, challenges and metadata, as MCP's authorization asks of a resource server. */
 export class ResourceServer {
-  private readonly resource: URL;
-  private readonly resourceMetadataUrl: string;
+  readonly resource: URL;
+  readonly resourceMetadataUrl: string;
+  /** The `WWW-Authenticate` header for a 401 that the app has written. */
+  readonly challenge: string;
   private readonly requiredScopes: string[];
   private readonly accepted = new TokenMemory<AuthInfo>();
   private lastWarning = '';
 
   constructor(
-    private readonly options: McpAuthOptions,
-    private readonly verifier: TokenVerifier,
+    readonly options: ResourceOptions,
+    private readonly verifier: EndpointVerifier,
     private readonly log: Log,
   ) {
     const { rememberMs = 0 } = verifier;
@@ -41,6 +58,9 @@ export class ResourceServer {
     this.resource = new URL(options.resource);
     this.resourceMetadataUrl = getOAuthProtectedResourceMetadataUrl(this.resource);
     this.requiredScopes = [...(options.scopes ?? [])];
+    this.challenge = this.refuse(notAccepted(), this.requiredScopes).headers.get(
+      'www-authenticate',
+    ) as string;
   }
 
   get metadataPath(): string {
@@ -69,6 +89,17 @@ export class ResourceServer {
     );
   }
 
+  /** The 401 for a token that is valid, and of no use. The reason is for the log. */
+  refuseToken(reason: string): Response {
+    this.warn(`A token was refused: ${reason}`);
+    return this.refuse(notAccepted(), this.requiredScopes);
+  }
+
+  /** The 503 for a request that may be fine, and could not be checked. */
+  unavailable(): Response {
+    return this.refuse(notChecked(), []);
+  }
+
   /**
    * Step-up authorization: if the caller lacks the scopes of a request's operation, the 403 challenge that names the
    * scopes to get. The call chain checks them again, so this is not what enforces them.
@@ -88,6 +119,7 @@ export class ResourceServer {
       const arrival = { via: 'http', client: clientIn(params._meta) } as const;
       host.reportRefusal(target.definition.name, args, caller, arrival, refusal);
     }
+    if (caller.auth && !clientIn(params._meta)) await this.verifier.onLegacyStepUp?.(caller.auth);
     // An SDK v1 client asks for exactly the scopes in the challenge, so it must list those that the token has already.
     // Scopes that nothing here needs are left out: they may be roles, which a client cannot ask for.
     const inUse = catalog.scopes;
@@ -112,7 +144,7 @@ export class ResourceServer {
   }
 
   /** The names under which the issuer knows the app's scopes. */
-  private withPrefix(scopes: readonly string[]): string[] {
+  withPrefix(scopes: readonly string[]): string[] {
     return scopes.map((scope) => `${this.options.scopePrefix ?? ''}${scope}`);
   }
 
@@ -131,15 +163,13 @@ export class ResourceServer {
     } catch (error) {
       const outage = isServerFault(error);
       const reason = quote(messageOf(error).replaceAll(token, '[token]'));
-      const warning = `A token ${outage ? 'could not be checked' : 'was refused'}: ${reason}`;
-      if (warning !== this.lastWarning) this.log.warn((this.lastWarning = warning));
-      throw outage
-        ? new OAuthError(
-            OAuthErrorCode.TemporarilyUnavailable,
-            'The access token could not be checked. Try again',
-          )
-        : new OAuthError(OAuthErrorCode.InvalidToken, 'The access token was not accepted');
+      this.warn(`A token ${outage ? 'could not be checked' : 'was refused'}: ${reason}`);
+      throw outage ? notChecked() : notAccepted();
     }
+  }
+
+  private warn(warning: string): void {
+    if (warning !== this.lastWarning) this.log.warn((this.lastWarning = warning));
   }
 
   private async askVerifier(token: string): Promise<AuthInfo> {
@@ -161,6 +191,17 @@ export class ResourceServer {
   }
 }
 
+function notAccepted(): OAuthError {
+  return new OAuthError(OAuthErrorCode.InvalidToken, 'The access token was not accepted');
+}
+
+function notChecked(): OAuthError {
+  return new OAuthError(
+    OAuthErrorCode.TemporarilyUnavailable,
+    'The access token could not be checked. Try again',
+  );
+}
+
 /** Recognizes a 5xx `HttpException` by its shape, since a verifier's package may have its own copy of Nest. */
 function isServerFault(error: unknown): boolean {
   const exception = error as Partial<HttpException> | null | undefined;
@@ -171,30 +212,31 @@ const METADATA_ROOT = '/.well-known/oauth-protected-resource';
 
 /** The `ResourceServer` of each endpoint, and the metadata documents of all of them. */
 export class ProtectedResources {
-  readonly servers = new Map<McpEndpointOptions, ResourceServer>();
+  /** In the order of the endpoints. */
+  readonly servers: ResourceServer[];
   /** JSON text, by the path that serves it. */
   readonly metadata = new Map<string, string>();
 
   constructor(
-    endpoints: readonly McpEndpointOptions[],
-    auth: McpAuthOptions,
-    verifier: TokenVerifier,
+    endpoints: readonly (McpEndpointOptions & { path: string })[],
+    { verifier, resourceAt, ...shared }: TokenAuthority,
     log: Log,
   ) {
-    for (const endpoint of endpoints) {
-      const { resource = auth.resource, scopePrefix = auth.scopePrefix } = endpoint;
-      const server = new ResourceServer({ ...auth, resource, scopePrefix }, verifier, log);
-      this.servers.set(endpoint, server);
-      this.publish(server);
-    }
+    this.servers = endpoints.map(
+      ({ path, resource = resourceAt(path), scopePrefix = shared.scopePrefix }) =>
+        new ResourceServer({ ...shared, resource, scopePrefix }, verifier, log),
+    );
+    for (const server of this.servers) this.publish(server);
     if (this.metadata.size > 1 && resourceBlindVerifiers.has(verifier))
       log.warn(
         'The endpoints have different resources, but JwksVerifier has audience or clientsWithoutAudience, so a ' +
           'token for one passes at all. To keep them apart, write a verifier that picks a JwksVerifier by resource.',
       );
     // A client that ignores the URL in the challenge looks for the metadata at the root path.
-    const shared = [...this.servers].find(([{ resource = auth.resource }]) => resource === auth.resource);
-    if (shared && !this.metadata.has(METADATA_ROOT)) this.metadata.set(METADATA_ROOT, shared[1].metadata);
+    const main = this.servers.find(
+      ({ options }, index) => options.resource === resourceAt(endpoints[index]?.path ?? ''),
+    );
+    if (main && !this.metadata.has(METADATA_ROOT)) this.metadata.set(METADATA_ROOT, main.metadata);
   }
 
   private publish({ metadataPath, metadata }: ResourceServer): void {

@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import type { AuthInfo } from '@modelcontextprotocol/server';
 import type { Limits, Runtime } from '../../call/runtime.js';
 import { sealResponse } from '../../nest/own-route.js';
 import type { Log } from '../../support/log.js';
@@ -25,6 +26,8 @@ export class OpenStreams {
   private readonly open = new Set<EventStream>();
   /** `limits.maxStreams`, which counts the streams of notifications, and not those of calls. */
   readonly listening: SharedLimit;
+  /** Those streams, so that one can be ended when its token is revoked. */
+  readonly listeners = new Set<{ readonly auth?: AuthInfo; end(): void }>();
   private keepAlive?: NodeJS.Timeout;
 
   constructor({ limits, log, resultBytes }: Runtime) {

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
+import type { Caller } from '../../call/call.types.js';
 import { sealResponse, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { unmarkIntegers } from '../../support/long-integers.js';
 import { Share } from '../../support/shared-limit.js';
@@ -51,6 +52,7 @@ export class Exchange {
   /** The body as the protocol reads it. It differs from the request's, which the app sees, in its long integers. */
   body: unknown;
   private readonly raw: ServerResponse;
+  private stream?: EventStream;
 
   constructor(
     readonly request: PlatformRequest,
@@ -107,14 +109,19 @@ export class Exchange {
   }
 
   /** Counts this response against `limits.maxStreams` until it closes, or gives the refusal. */
-  reserveStream(): Refusal | undefined {
-    const { listening } = this.streams;
+  reserveStream({ auth }: Caller): Refusal | undefined {
+    const { listening, listeners } = this.streams;
     const place = new Share(listening, holderOf(this.request));
     if (!place.tryResize(1)) {
       const message = `The server has reached its limit of ${listening.limit} open streams. Try again later.`;
       return refusal(503, message, { 'retry-after': '5' });
     }
-    this.onClose(() => place.resize(0));
+    const listener = { auth, end: () => this.stream?.end() };
+    listeners.add(listener);
+    this.onClose(() => {
+      place.resize(0);
+      listeners.delete(listener);
+    });
     return undefined;
   }
 
@@ -126,7 +133,7 @@ export class Exchange {
       for (const [name, value] of Object.entries(reply.getHeaders()))
         if (value !== undefined) raw.setHeader(name, value);
     }
-    return new EventStream(raw, this.streams, results);
+    return (this.stream = new EventStream(raw, this.streams, results));
   }
 }
 

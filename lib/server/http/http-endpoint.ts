@@ -15,7 +15,7 @@ import { nextTurn } from '../../support/event-loop.js';
 import { isObject, type JsonObject } from '../../support/json.js';
 import { logFailure } from '../../support/log.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
-import type { ResourceServer } from '../auth/resource-server.js';
+import type { TokenReader } from '../auth/token-reader.js';
 import { EndpointCatalog } from '../endpoint-catalog.js';
 import type { Offer } from '../feature.js';
 import {
@@ -42,19 +42,17 @@ const LARGE_BODY_BYTES = 1024 * 1024;
 
 /** One HTTP endpoint. A request passes the gate and authorization, and then takes the direct path or the SDK's. */
 export class HttpEndpoint {
-  private readonly catalog: EndpointCatalog;
+  readonly catalog: EndpointCatalog;
   private readonly gate: RequestGate;
   private readonly modern: ModernHandler;
   private readonly legacy: LegacyHandler;
   private readonly direct: DirectPath;
-  /** The result of verifying each request's token, keyed by Node's request, so that it is verified only once. */
-  private readonly tokens = new WeakMap<object, { authorization?: string; auth: AuthInfo | Response }>();
 
   constructor(
     private readonly serverHost: ServerHost,
     offer: Offer & TagChoice,
     settings: SessionSettings,
-    private readonly auth?: ResourceServer,
+    readonly tokens?: TokenReader,
   ) {
     this.catalog = new EndpointCatalog(serverHost.app, offer);
     this.gate = new RequestGate(serverHost);
@@ -63,32 +61,16 @@ export class HttpEndpoint {
     this.direct = new DirectPath(serverHost, this.catalog, settings, (...args) => this.viaSdk(...args));
   }
 
-  /**
-   * Verifies a request's token, and puts a good one in `request.auth` for the app's middleware and guards. A bad one is
-   * refused only in `handle`, so that the refusal gets the app's CORS headers and counts against its rate limit.
-   */
-  async readToken(request: PlatformRequest): Promise<AuthInfo | Response> {
-    const raw = request.raw ?? request;
-    const { authorization } = request.headers;
-    let known = this.tokens.get(raw);
-    // A middleware may have set the header since the first check, for example from a cookie.
-    if (!known || known.authorization !== authorization) {
-      known = { authorization, auth: await (this.auth as ResourceServer).authenticate(authorization) };
-      this.tokens.set(raw, known);
-    }
-    if (!(known.auth instanceof Response)) for (const holder of [request, raw]) holder.auth ??= known.auth;
-    return known.auth;
-  }
-
   /** Asks `skipsInterceptors` for a request. With a bad token it is always false, since no call will run. */
   runsInterceptors(request: PlatformRequest): boolean | Promise<boolean> {
     const runsFor = (auth: AuthInfo | Response | undefined): boolean | Promise<boolean> =>
       !(auth instanceof Response) && skipsInterceptors({ request, auth }, this.catalog);
-    return this.auth ? this.readToken(request).then(runsFor) : runsFor(asAuthInfo(request.auth));
+    return this.tokens ? this.tokens.read(request).then(runsFor) : runsFor(asAuthInfo(request.auth));
   }
 
   /** Resolves once the response has begun, so that the route's interceptors do not wait for a stream to end. */
   async handle(exchange: Exchange): Promise<void> {
+    this.tokens?.noteArrival(exchange.request);
     try {
       // Parsing, the gate and validation each walk the whole body, so let the app's other requests run in between. The
       // first wait is two turns: the parser ran in the event loop's I/O phase, and one turn would not reach the next.
@@ -97,7 +79,7 @@ export class HttpEndpoint {
       const refusal = this.gate.check(exchange);
       if (refusal) return await exchange.refuse(refusal);
       if (isLarge) await nextTurn();
-      const caller = this.auth ? await this.authorize(this.auth, exchange) : this.callerOf(exchange);
+      const caller = this.tokens ? await this.authorize(this.tokens, exchange) : this.callerOf(exchange);
       if (caller instanceof Response) return await sendWebResponse(exchange, caller);
       await (this.direct.answer(exchange, caller) ?? this.viaSdk(exchange, caller));
     } catch (error) {
@@ -110,12 +92,12 @@ export class HttpEndpoint {
     return this.modern.close();
   }
 
-  private async authorize(server: ResourceServer, exchange: Exchange): Promise<Caller | Response> {
+  private async authorize(tokens: TokenReader, exchange: Exchange): Promise<Caller | Response> {
     const { request } = exchange;
-    const auth = await this.readToken(request);
+    const auth = await tokens.read(request);
     if (auth instanceof Response) return auth;
     const caller = this.callerOf(exchange, auth);
-    return (await server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
+    return (await tokens.server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
   }
 
   /** Without `server.auth`, the app's own middleware may have put a verified token in `request.auth`. */

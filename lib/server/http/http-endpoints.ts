@@ -2,6 +2,7 @@ import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { HttpServer, InjectionToken, Type } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { useFirst, whenAdapterIsSet } from '../../nest/first-middleware.js';
 import { effectsOf } from '../../nest/nest-metadata.js';
 import {
   EndpointPath,
@@ -13,7 +14,8 @@ import {
 } from '../../nest/own-route.js';
 import { waitWhile } from '../../support/waiting.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
-import { ProtectedResources } from '../auth/resource-server.js';
+import { ProtectedResources, type ResourceServer, type TokenAuthority } from '../auth/resource-server.js';
+import { copyFromRaw, TokenReader } from '../auth/token-reader.js';
 import type { ServerHost } from '../server-host.js';
 import { DEFAULT_PATH, type McpEndpointOptions, type TokenVerifier } from '../server.options.js';
 import { installBodyParsing } from './body-parsing.js';
@@ -44,7 +46,9 @@ export function endpointOf(controller: Type): McpEndpointOptions | undefined {
 
 /** Mounts an app's endpoints on its HTTP platform. */
 export class HttpEndpoints {
-  private readonly streams: OpenStreams;
+  readonly streams: OpenStreams;
+  /** Set by the app's own sign-in, before the boot. It takes the place of `server.auth`. */
+  ownAuthority?: TokenAuthority;
   private readonly paths: EndpointPath[];
   /** In the order of `declared`. */
   private readonly offers: (McpEndpointOptions & TagChoice)[];
@@ -60,17 +64,14 @@ export class HttpEndpoints {
     this.paths = declared.map(({ path = DEFAULT_PATH }) => new EndpointPath(path, config));
     this.offers = withReservedTags(declared);
     const isEndpoint = (path: string): boolean => this.paths.some((endpoint) => endpoint.matches(path));
-    const { runtime, options } = serverHost.app;
-    const install = (): void => {
-      if (!this.adapter) return;
-      ignoreTrailingSlash(this.adapter, isEndpoint);
+    const { runtime } = serverHost.app;
+    if (declared.length === 0) return;
+    whenAdapterIsSet(host, (adapter) => {
+      ignoreTrailingSlash(adapter, isEndpoint);
       const limit = runtime.limits.maxRequestBytes;
-      installBodyParsing(this.adapter, isEndpoint, { limit, pool: serverHost.pendingBytes });
-      if (options.auth) this.readTokensFirst(this.adapter);
-    };
-    // A testing module gets its adapter later.
-    if (host.httpAdapter) install();
-    else host.init$.subscribe(install);
+      installBodyParsing(adapter, isEndpoint, { limit, pool: serverHost.pendingBytes });
+      if (runtime.needsToken) this.readTokensFirst(adapter);
+    });
   }
 
   get hasHttp(): boolean {
@@ -80,6 +81,15 @@ export class HttpEndpoints {
   /** The endpoints, each with its path including the global prefix. An app without HTTP has none. */
   get mounted(): (McpEndpointOptions & TagChoice & { path: string })[] {
     return this.hasHttp ? this.paths.map(({ full }, index) => ({ ...this.offers[index], path: full })) : [];
+  }
+
+  /** The endpoints that need a token, once they have started. `scopes` gives those that anything there needs now. */
+  get protected(): { path: string; server: ResourceServer; scopes(): Set<string> }[] {
+    return [...this.endpoints.values()].flatMap(({ tokens, catalog }, index) =>
+      tokens
+        ? { path: this.paths[index]?.full ?? '', server: tokens.server, scopes: () => catalog.scopes }
+        : [],
+    );
   }
 
   private get adapter(): HttpServer | undefined {
@@ -94,8 +104,9 @@ export class HttpEndpoints {
     const resources = this.protect(resolve);
     const settings = new SessionSettings(serverHost.replicas, serverHost.notices, serverHost.listNotices);
     for (const [index, endpoint] of this.declared.entries()) {
-      const [offer = endpoint, auth] = [this.offers[index], resources?.servers.get(endpoint)];
-      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, offer, settings, auth));
+      const [offer = endpoint, server] = [this.offers[index], resources?.servers[index]];
+      const tokens = server && new TokenReader(server, runtime);
+      this.endpoints.set(endpoint, new HttpEndpoint(serverHost, offer, settings, tokens));
     }
     const idle = new IdleSockets(adapter.getHttpServer());
     serverHost.onClose(async (msLeft) => {
@@ -123,30 +134,43 @@ export class HttpEndpoints {
 
   /** Installs a middleware that verifies the bearer token before the app's own middleware and guards run. */
   private readTokensFirst(adapter: HttpServer): void {
-    const mcpTokenReader = (
-      request: PlatformRequest,
-      _reply: unknown,
-      next: (error?: unknown) => void,
-    ): void => {
-      const [path = ''] = request.url.split('?', 1);
-      const declared = this.declared.filter((_endpoint, index) => this.paths[index]?.matches(path));
-      // If two endpoints match the path, wait for the router to choose, since they may require different audiences.
-      const endpoint = declared.length === 1 && this.endpoints.get(declared[0] as McpEndpointOptions);
-      if (endpoint && request.headers.authorization) endpoint.readToken(request).then(() => next(), next);
+    const readerFor = (url = ''): TokenReader | undefined =>
+      this.endpointAt(url.split('?', 1)[0] as string)?.tokens;
+    useFirst(adapter, function mcpTokenReader(request, response, next) {
+      // A preflight has no token, and is for the app's CORS middleware to answer.
+      const reader = request.method === 'OPTIONS' ? undefined : readerFor(request.url);
+      if (reader) reader.readFirst(request, response).then(() => next(), next);
       else next();
-    };
-    const fastify = fastifyOf(adapter);
-    if (fastify) fastify.addHook('onRequest', mcpTokenReader);
-    else adapter.use(mcpTokenReader);
+    });
+    fastifyOf(adapter)?.addHook(
+      'onRequest',
+      (request: PlatformRequest, _reply: unknown, done: () => void) => {
+        copyFromRaw(request);
+        done();
+      },
+    );
+  }
+
+  /** The endpoint that the router will choose. One without parameters in its path goes first. */
+  private endpointAt(path: string): HttpEndpoint | undefined {
+    const matching = this.paths.filter((endpoint) => endpoint.matches(path));
+    const chosen = matching.find(({ full }) => !full.includes('/:')) ?? matching[0];
+    return chosen && this.endpoints.get(this.declared[this.paths.indexOf(chosen)] as McpEndpointOptions);
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {
-    const { options, runtime } = this.serverHost.app;
-    if (options.auth) {
-      const { verifier } = options.auth;
-      const instance = typeof verifier === 'object' ? verifier : resolve(verifier);
-      return new ProtectedResources(this.declared, options.auth, instance, runtime.log);
-    }
+    const {
+      options: { auth },
+      runtime,
+    } = this.serverHost.app;
+    const authority = auth
+      ? {
+          ...auth,
+          verifier: typeof auth.verifier === 'object' ? auth.verifier : resolve(auth.verifier),
+          resourceAt: () => auth.resource,
+        }
+      : this.ownAuthority;
+    if (authority) return new ProtectedResources(this.mounted, authority, runtime.log);
     if (this.declared.some(({ resource, scopePrefix }) => resource ?? scopePrefix))
       throw new Error(
         'endpoints: resource and scopePrefix protect nothing without server.auth. Set it, or remove them.',

@@ -86,7 +86,7 @@ export class ModernHandler {
   /** The SDK offers every notice to every stream of a handler, so each stream gets a handler and a bus of its own. */
   private async listen(exchange: Exchange, connection: Connection, params: unknown): Promise<void> {
     const { serverHost } = this;
-    const full = exchange.reserveStream();
+    const full = exchange.reserveStream(connection.caller());
     if (full) return exchange.refuse(full);
     const filter = isObject(params) && isObject(params.notifications) ? params.notifications : {};
     const uris = await dropForbiddenUris(filter, connection);

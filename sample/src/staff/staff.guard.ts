@@ -3,7 +3,7 @@ import { getToolContext } from 'nestjs-mcp-tools';
 
 /**
  * Keeps the shop's files from customers. It believes the `X-User` header, which suits only a sample on
- * localhost: a real app has its sign-in here.
+ * localhost: a real app checks its JWT or its session here.
  */
 @Injectable()
 export class StaffGuard implements CanActivate {

@@ -4,7 +4,7 @@ import { Controller, HttpCode, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { add, addMethod, asResult } from './workload.js';
 
-export async function nest(platform, metadata, prepare) {
+export async function nest(platform, metadata, prepare, port = 0) {
   const adapter =
     platform === 'fastify' ? [new (await import('@nestjs/platform-fastify')).FastifyAdapter()] : [];
   const app = await NestFactory.create({ module: class AppModule {}, ...metadata }, ...adapter, {
@@ -13,7 +13,7 @@ export async function nest(platform, metadata, prepare) {
   });
   await prepare?.(app);
   app.getHttpServer().keepAliveTimeout = 600_000;
-  await app.listen(0, '127.0.0.1');
+  await app.listen(port, '127.0.0.1');
   return { url: `${await app.getUrl()}/mcp`, app };
 }
 
@@ -28,15 +28,19 @@ export function controller(method, parameters) {
 const copyOf = (run) => (run.length > 1 ? (input, context) => run(input, context) : (input) => run(input));
 
 /** This package's app. `run` is the body of each tool, and `options` are those of `forRoot`. */
-export async function ours(platform, tools, { run = (input) => add(input), prepare, ...options } = {}) {
+export async function ours(
+  platform,
+  tools,
+  { run = (input) => add(input), prepare, modules = [], port, ...options } = {},
+) {
   const { EnableTool, McpToolsModule, Tool } = await import('nestjs-mcp-tools');
   class Tools {}
   for (const { name, description, schema, dto } of tools)
     addMethod(Tools, name, copyOf(run), [Tool({ description, inputSchema: schema })], [], dto && [dto]);
   addTrouble(Tools, () => Tool());
   EnableTool()(Tools);
-  const imports = [McpToolsModule.forRoot({ basePackages: false, ...options })];
-  return nest(platform, { imports, providers: [Tools] }, prepare);
+  const imports = [McpToolsModule.forRoot({ basePackages: false, ...options }), ...modules];
+  return nest(platform, { imports, providers: [Tools] }, prepare, port);
 }
 
 export async function mcpNest(

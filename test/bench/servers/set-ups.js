@@ -46,6 +46,22 @@ const answer = ({ id, params }, schema) => ({
   },
 });
 
+/** The app's own function costs nothing here: it gives a credential of a JWT's length that is ready. */
+async function withSignIn(platform, tools, store) {
+  const { McpSignInModule } = await import('nestjs-mcp-tools/sign-in');
+  const port = process.env.PORT;
+  const authorization = `Bearer ${'abc123'.repeat(30)}`;
+  return ours(platform, tools, {
+    port,
+    store,
+    server: {
+      stateSecret: 'the secret of the benchmark, long enough',
+      actAs: () => ({ headers: { authorization } }),
+    },
+    modules: [McpSignInModule.forRoot({ url: `http://127.0.0.1:${port}`, checkPassword: (name) => name })],
+  });
+}
+
 export const SET_UPS = {
   'json-rpc route': (platform, [{ schema }]) =>
     nest(platform, { controllers: [controller((body) => answer(body, schema), [Body()])] }),
@@ -98,6 +114,13 @@ export const SET_UPS = {
     const issuer = process.env.ISSUER;
     const verifier = new JwksVerifier({ issuer, jwksUri: issuer });
     return ours(platform, tools, { server: { auth: { issuer, resource: RESOURCE, verifier } } });
+  },
+
+  'ours, sign-in': (platform, tools) => withSignIn(platform, tools),
+
+  async 'ours, sign-in on Redis'(platform, tools) {
+    const { RedisStore } = await import('nestjs-mcp-tools/redis');
+    return withSignIn(platform, tools, new RedisStore(process.env.REDIS));
   },
 
   'forwarding route'(platform) {

@@ -1,5 +1,6 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { firstConnection } from '../../../redis/connect.js';
 import { outsideCallers } from '../../../support/async-context.js';
 import { checkOptions } from '../../../support/check-options.js';
 import { withErrorPrefix } from '../../../support/errors.js';
@@ -86,7 +87,7 @@ export class BullMqQueue {
       remover: new BatchedScript(client, 'removeCompletedTasks', REMOVE_COMPLETED),
       turns: new JobTurns(connection, this.keyPrefix, settings.maxTasks),
     };
-    return connection.settled();
+    return firstConnection(connection.client);
   });
 
   /** @internal */

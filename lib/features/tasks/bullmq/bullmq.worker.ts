@@ -1,11 +1,12 @@
 import { DelayedError, type Job as BullJob, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { connect } from '../../../redis/connect.js';
 import type { Log } from '../../../support/log.js';
 import { quote } from '../../../support/text.js';
 import { ignore, settlesWithin } from '../../../support/waiting.js';
 import type { Job, JobEnd } from '../task-queue.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
-import { connect, followRuns, type RedisRun } from './redis-connection.js';
+import { followRuns, type RedisRun } from './redis-connection.js';
 import { RollCall } from './roll-call.js';
 
 const DELAYS_MS = { 'handed back': 1000, postponed: 5000 };

@@ -1,13 +1,10 @@
-import { Redis, type RedisOptions } from 'ioredis';
+import type { Redis } from 'ioredis';
+import { connect, FAIL_FAST } from '../../../redis/connect.js';
 import { watchForSilence } from '../../../redis/silence-watch.js';
 import { messageOf } from '../../../support/errors.js';
 import type { Log } from '../../../support/log.js';
-import { settlesWithin } from '../../../support/waiting.js';
 import { queueFault } from '../task-queue.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
-
-const BOOT_WAIT_MS = 2000;
-const COMMAND_MS = 3000;
 
 /** The connection on which tasks are added, read and changed. While Redis is down, its commands fail at once. */
 export class StoreConnection {
@@ -21,12 +18,7 @@ export class StoreConnection {
     connection: BullMqQueueOptions['connection'],
     private readonly log: Log,
   ) {
-    const client = (this.client = connect(connection, {
-      enableOfflineQueue: false,
-      autoResendUnfulfilledCommands: false,
-      maxRetriesPerRequest: 0,
-      commandTimeout: COMMAND_MS,
-    }));
+    const client = (this.client = connect(connection, FAIL_FAST));
     this.run = followRuns(client);
     client.on('error', (error: NodeJS.ErrnoException) => this.logState(error.code ?? error.message));
     client.on('close', () => this.logState('the connection closed')).on('ready', () => this.logState());
@@ -34,14 +26,6 @@ export class StoreConnection {
       this.logState('it has stopped answering');
       client.disconnect(true);
     });
-  }
-
-  /** Waits a moment for the first connection. The app boots without it. */
-  async settled(): Promise<void> {
-    await settlesWithin(
-      BOOT_WAIT_MS,
-      new Promise((resolve) => this.client.once('ready', resolve).once('error', resolve)),
-    );
   }
 
   /** Rejects with a `QueueFault`. For a write, that says whether Redis may have run the commands. */
@@ -113,36 +97,4 @@ export async function infoOf(
     client.info(section).catch((error: Error) => (error.name === 'ReplyError' ? '' : Promise.reject(error)));
   const lines = (await Promise.all(sections.map(read))).join('\n').split(/\r?\n/);
   return Object.fromEntries(lines.map((line) => line.split(':'))) as Record<string, string>;
-}
-
-const RETRY_MS = 250;
-
-/** Sends the commands of one turn of the event loop together, since a socket write costs more than a command. */
-class BatchingRedis extends Redis {
-  override sendCommand(...args: Parameters<Redis['sendCommand']>): unknown {
-    const { stream } = this;
-    if (this.status === 'ready' && !stream.writableCorked) {
-      stream.cork();
-      setImmediate(() => stream.uncork());
-    }
-    return super.sendCommand(...args);
-  }
-}
-
-/** Makes a client that keeps trying to connect, whatever the app's own options say. */
-export function connect(connection: BullMqQueueOptions['connection'], own: RedisOptions): Redis {
-  const given = typeof connection === 'string' ? { url: connection } : connection;
-  const { url, ...options } = ('duplicate' in given ? (given as Redis).options : given) as RedisOptions & {
-    url?: string;
-  };
-  const all = {
-    ...options,
-
-    lazyConnect: false,
-    keepAlive: 10_000,
-    disconnectTimeout: 0,
-    retryStrategy: () => RETRY_MS,
-    ...own,
-  };
-  return url ? new BatchingRedis(url, all as never) : new BatchingRedis(all as never);
 }

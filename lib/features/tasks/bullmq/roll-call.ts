@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
+import { connect } from '../../../redis/connect.js';
 import { watchForSilence } from '../../../redis/silence-watch.js';
 import { ignore, settlesWithin } from '../../../support/waiting.js';
 import type { BullMqQueueOptions } from './bullmq.options.js';
-import { connect } from './redis-connection.js';
 
 const ANSWER_MS = 1000;
 /** After an outage, the other workers get this long to subscribe again, or the `lockDuration` if that is less. */

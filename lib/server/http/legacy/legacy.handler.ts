@@ -115,7 +115,7 @@ export class LegacyHandler {
     { catalog, caller }: Connection,
     session: Session,
   ): PromiseLike<void> | void {
-    const full = exchange.reserveStream();
+    const full = exchange.reserveStream(caller());
     if (full) return exchange.refuse(full);
     const stream = exchange.openStream();
     // Some proxies hold the headers back until a first byte follows them.

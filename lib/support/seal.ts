@@ -7,8 +7,8 @@ import {
   type KeyObject,
   randomBytes,
 } from 'node:crypto';
-import { RecentMap } from '../../support/collections.js';
-import { toJsonText } from '../../support/json.js';
+import { RecentMap } from './collections.js';
+import { toJsonText } from './json.js';
 
 /** The version of the stored format. An optional field may be added to it. Any other change needs a new number. */
 const VERSION = '1.';
@@ -19,8 +19,8 @@ const IVS_PER_DRAW = 256;
 const MAX_ALIASES = 1000;
 
 /**
- * Encrypts what a queue holds, and ties each value to its `place`, which is its task and field. So whoever can write to
- * Redis can neither forge a task nor move a field to another. A value is the version, then IV, tag and ciphertext in base64.
+ * Encrypts what a queue or a store holds, and ties each value to its `place`, such as its task and field. So whoever can
+ * write there can neither forge a value nor move one. A value is the version, then IV, tag and ciphertext in base64.
  */
 export class Seal {
   private readonly key: KeyObject;
@@ -28,13 +28,14 @@ export class Seal {
   private readonly aliases = new RecentMap<string, string>(MAX_ALIASES);
   private random = Buffer.alloc(0);
 
-  constructor(secret: string | undefined) {
-    const derived = hkdfSync('sha256', secret ?? randomBytes(32), '', 'nestjs-mcp-tools task', 32);
+  /** Each `purpose` has a key of its own. Without a secret, the key lasts as long as the process. */
+  constructor(secret: string | undefined, purpose: 'task' | 'store' | 'sign-in') {
+    const derived = hkdfSync('sha256', secret ?? randomBytes(32), '', `nestjs-mcp-tools ${purpose}`, 32);
     this.key = createSecretKey(Buffer.from(derived));
     this.salt = Buffer.from(hkdfSync('sha256', this.key, '', 'owner', 16)).toString('hex');
   }
 
-  /** A name for an owner that a queue may store in the clear. The owner's own digest could be guessed from a user's id. */
+  /** A name for an owner that may be stored in the clear. The owner's own digest could be guessed from a user's id. */
   aliasOf(owner: string): string {
     let alias = this.aliases.get(owner);
     if (!alias)

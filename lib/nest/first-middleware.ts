@@ -1,0 +1,27 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { HttpServer } from '@nestjs/common';
+import type { HttpAdapterHost } from '@nestjs/core';
+import { fastifyOf } from './own-route.js';
+
+/** Node's request, as Nest middleware gets it on every platform. `ip` follows the app's setting for proxies. */
+export type NodeRequest = IncomingMessage & { ip?: string };
+
+type Middleware = (request: NodeRequest, response: ServerResponse, next: (error?: unknown) => void) => void;
+
+/** Calls `use` once the app has its HTTP adapter, which a testing module gets late. An app without HTTP never does. */
+export function whenAdapterIsSet(host: HttpAdapterHost, use: (adapter: HttpServer) => void): void {
+  if (host.httpAdapter) use(host.httpAdapter);
+  else host.init$.subscribe(() => host.httpAdapter && use(host.httpAdapter));
+}
+
+/** Adds a middleware that runs before all of the app's own. Call it while the providers are created, ahead of `main.ts`. */
+export function useFirst(adapter: HttpServer, middleware: Middleware): void {
+  const fastify = fastifyOf(adapter);
+  // Fastify runs all middleware in one hook. Once `use` exists, that hook is in place, and one of ours would come after it.
+  if (!fastify || 'use' in fastify) return void adapter.use(middleware);
+  fastify.addHook(
+    'onRequest',
+    (request: { raw: NodeRequest; ip: string }, reply: { raw: ServerResponse }, done: () => void) =>
+      middleware(Object.assign(request.raw, { ip: request.ip }), reply.raw, done),
+  );
+}

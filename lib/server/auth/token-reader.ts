@@ -1,0 +1,111 @@
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { AuthInfo } from '@modelcontextprotocol/server';
+import { type ActAs, AppCredential, credentialOf, removeClientsHeaders } from '../../call/app-credential.js';
+import type { Runtime } from '../../call/runtime.js';
+import { withoutSecrets } from '../../support/credentials.js';
+import { traceOf } from '../../support/log.js';
+import { type AnswerRules, reviewAnswer } from './answer-review.js';
+import type { ResourceServer } from './resource-server.js';
+
+/** A platform's request. On Fastify, `raw` is Node's. */
+interface Request {
+  readonly headers: IncomingHttpHeaders;
+  readonly raw?: { auth?: unknown };
+  auth?: unknown;
+  user?: unknown;
+}
+
+/** What an endpoint has made of a request's `Authorization` header. */
+interface Reading extends AnswerRules {
+  readonly reader: TokenReader;
+  readonly authorization?: string;
+  readonly outcome: AuthInfo | Response;
+}
+
+/** Keyed by Node's request, so that a token is verified only once. */
+const readings = new WeakMap<object, Reading>();
+
+/** Gives Fastify's own request what a `TokenReader` has put on Node's. */
+export function copyFromRaw(request: Request): void {
+  const auth = readings.get(request.raw as object)?.outcome;
+  if (!auth || auth instanceof Response) return;
+  request.auth ??= auth;
+  const user = credentialOf({ auth })?.user;
+  if (user) request.user ??= user;
+}
+
+/** Reads the tokens of one endpoint's requests, and applies `server.actAs`. */
+export class TokenReader {
+  private lastFault = '';
+
+  constructor(
+    readonly server: ResourceServer,
+    private readonly runtime: Runtime,
+  ) {}
+
+  /**
+   * Runs before the app's middleware and guards, which find a good token in `request.auth`. A bad one is refused only
+   * after them, so that the refusal gets the app's CORS headers and counts against its rate limit.
+   */
+  async readFirst(request: IncomingMessage & Request, response: ServerResponse): Promise<void> {
+    const { server, runtime } = this;
+    const { authorization } = request.headers;
+    let outcome = await server.authenticate(authorization);
+    if (runtime.actAs && !(outcome instanceof Response))
+      outcome = await this.actAs(runtime.actAs, outcome, request);
+
+    const reading: Reading = { reader: this, authorization, outcome, challenge: server.challenge };
+    if (!(outcome instanceof Response)) {
+      reading.auth = outcome;
+      request.auth ??= outcome;
+    } else if (runtime.actAs) {
+      // The app's guards will refuse a request without a credential in their own way, which no client would understand.
+      removeClientsHeaders(request);
+      reading.refusal = {
+        status: outcome.status,
+        headers: outcome.headers,
+        body: await outcome.clone().text(),
+      };
+    }
+    readings.set(request, reading);
+    reviewAnswer(response, reading);
+  }
+
+  /** The token of a request that has reached the endpoint, or the response that refuses it. */
+  async read(request: Request): Promise<AuthInfo | Response> {
+    const { server, runtime } = this;
+    const raw = request.raw ?? request;
+    const { authorization } = request.headers;
+    const reading = readings.get(raw);
+    const known = reading?.reader === this ? reading : undefined;
+    // It is too late for `actAs` now, since the guards have seen the client's own headers.
+    if (runtime.actAs) return known?.outcome ?? server.authenticate(undefined);
+    // A middleware may have set the header since the first reading, for example from a cookie.
+    const isCurrent = known && known.authorization === authorization;
+    const outcome = isCurrent ? known.outcome : await server.authenticate(authorization);
+    if (!isCurrent) readings.set(raw, { reader: this, authorization, outcome, challenge: server.challenge });
+    if (!(outcome instanceof Response)) for (const holder of [request, raw]) holder.auth ??= outcome;
+    return outcome;
+  }
+
+  /** The endpoint itself answers this request from here on, so nothing has to take its answer's place. */
+  noteArrival(request: Request): void {
+    const reading = readings.get(request.raw ?? request);
+    if (reading) reading.refusal = undefined;
+  }
+
+  private async actAs(actAs: ActAs, auth: AuthInfo, request: Request): Promise<AuthInfo | Response> {
+    const { server } = this;
+    // Asked for the user `undefined`, many a database finds the first that it has.
+    if (!auth.extra?.sub) return server.refuseToken('It has no subject, which server.actAs needs.');
+    const credential = new AppCredential(actAs, auth);
+    try {
+      if (await credential.applyTo(request)) return credential.auth;
+      return server.refuseToken('server.actAs gave nothing for its subject.');
+    } catch (error) {
+      const fault = withoutSecrets(traceOf(error), [auth.token], '[token]');
+      if (fault !== this.lastFault) this.runtime.log.error('server.actAs failed', (this.lastFault = fault));
+      return server.unavailable();
+    }
+  }
+}
