@@ -25,3 +25,9 @@ export function useFirst(adapter: HttpServer, middleware: Middleware): void {
       middleware(Object.assign(request.raw, { ip: request.ip }), reply.raw, done),
   );
 }
+
+/** A request's URL without its query. */
+export function pathOf({ url = '' }: NodeRequest): string {
+  const end = url.indexOf('?');
+  return end < 0 ? url : url.slice(0, end);
+}

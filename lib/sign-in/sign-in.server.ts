@@ -1,17 +1,16 @@
 import type { RequestListener } from 'node:http';
 import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
-import { useFirst, whenAdapterIsSet } from '../nest/first-middleware.js';
+import { pathOf, useFirst, whenAdapterIsSet } from '../nest/first-middleware.js';
 import type { PlatformReply, PlatformRequest } from '../server/http/exchange.js';
 import type { ModuleParts } from '../server/module-parts.js';
 import { isLoopback, PATHS } from './addresses.js';
-import { createProvider } from './oauth/provider.js';
-import { SignInRoutes } from './oauth/routes.js';
+import { createListener } from './oauth/listener.js';
 import { SessionStep } from './session-step.js';
 import type { SignInSettings } from './sign-in.options.js';
 import { SignInParts } from './sign-in.parts.js';
 
-const OWN_PATHS = new Set<string | undefined>(Object.values(PATHS));
+const OWN_PATHS = new Set<string>(Object.values(PATHS));
 
 /** Puts the sign-in into an app: it protects the endpoints, mounts the routes, and starts and stops with the app. */
 export class SignInServer implements OnModuleInit, OnApplicationShutdown {
@@ -35,7 +34,7 @@ export class SignInServer implements OnModuleInit, OnApplicationShutdown {
 
     whenAdapterIsSet(host, (adapter) =>
       useFirst(adapter, (request, response, next) => {
-        if (!OWN_PATHS.has(request.url?.split('?', 1)[0])) return next();
+        if (!OWN_PATHS.has(pathOf(request))) return next();
         this.load().then((listener) => listener(request, response), next);
       }),
     );
@@ -68,10 +67,7 @@ export class SignInServer implements OnModuleInit, OnApplicationShutdown {
   }
 
   private load(): Promise<RequestListener> {
-    return (this.listener ??= import('oidc-provider').then(async (library) => {
-      const provider = await createProvider(library, this.parts);
-      return provider.use(new SignInRoutes(provider, this.parts).middleware as never).callback();
-    }, explainMissingPackage));
+    return (this.listener ??= createListener(this.parts));
   }
 }
 
@@ -84,11 +80,6 @@ function checkStore({ url }: SignInSettings, { store, serverHost }: ModuleParts)
     throw new Error(
       'McpSignInModule: server.bus is for several replicas, which have to share their sign-ins. Set store to a RedisStore.',
     );
-}
-
-function explainMissingPackage(cause: NodeJS.ErrnoException): never {
-  if (!cause.code?.endsWith('MODULE_NOT_FOUND')) throw cause;
-  throw new Error('McpSignInModule needs a package. Run: npm install oidc-provider@~9.16.1', { cause });
 }
 
 /** Jest loads an ES module only under a flag. The app's tests that never sign in have to run without it. */

@@ -10,7 +10,8 @@ import type { ResourceServer } from './resource-server.js';
 /** A platform's request. On Fastify, `raw` is Node's. */
 interface Request {
   readonly headers: IncomingHttpHeaders;
-  readonly raw?: { auth?: unknown };
+  readonly raw?: { auth?: unknown; [READING]?: Reading };
+  [READING]?: Reading;
   auth?: unknown;
   user?: unknown;
 }
@@ -22,12 +23,12 @@ interface Reading extends AnswerRules {
   readonly outcome: AuthInfo | Response;
 }
 
-/** Keyed by Node's request, so that a token is verified only once. */
-const readings = new WeakMap<object, Reading>();
+/** The key under which Node's request has its `Reading`, so that a token is verified only once. */
+const READING = Symbol('token reading');
 
 /** Gives Fastify's own request what a `TokenReader` has put on Node's. */
 export function copyFromRaw(request: Request): void {
-  const auth = readings.get(request.raw as object)?.outcome;
+  const auth = request.raw?.[READING]?.outcome;
   if (!auth || auth instanceof Response) return;
   request.auth ??= auth;
   const user = credentialOf({ auth })?.user;
@@ -67,7 +68,7 @@ export class TokenReader {
         body: await outcome.clone().text(),
       };
     }
-    readings.set(request, reading);
+    request[READING] = reading;
     reviewAnswer(response, reading);
   }
 
@@ -76,21 +77,21 @@ export class TokenReader {
     const { server, runtime } = this;
     const raw = request.raw ?? request;
     const { authorization } = request.headers;
-    const reading = readings.get(raw);
+    const reading = raw[READING];
     const known = reading?.reader === this ? reading : undefined;
     // It is too late for `actAs` now, since the guards have seen the client's own headers.
     if (runtime.actAs) return known?.outcome ?? server.authenticate(undefined);
     // A middleware may have set the header since the first reading, for example from a cookie.
     const isCurrent = known && known.authorization === authorization;
     const outcome = isCurrent ? known.outcome : await server.authenticate(authorization);
-    if (!isCurrent) readings.set(raw, { reader: this, authorization, outcome, challenge: server.challenge });
+    if (!isCurrent) raw[READING] = { reader: this, authorization, outcome, challenge: server.challenge };
     if (!(outcome instanceof Response)) for (const holder of [request, raw]) holder.auth ??= outcome;
     return outcome;
   }
 
   /** The endpoint itself answers this request from here on, so nothing has to take its answer's place. */
   noteArrival(request: Request): void {
-    const reading = readings.get(request.raw ?? request);
+    const reading = (request.raw ?? request)[READING];
     if (reading) reading.refusal = undefined;
   }
 

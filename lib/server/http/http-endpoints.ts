@@ -2,7 +2,7 @@ import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { HttpServer, InjectionToken, Type } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
-import { useFirst, whenAdapterIsSet } from '../../nest/first-middleware.js';
+import { pathOf, useFirst, whenAdapterIsSet } from '../../nest/first-middleware.js';
 import { effectsOf } from '../../nest/nest-metadata.js';
 import {
   EndpointPath,
@@ -134,11 +134,9 @@ export class HttpEndpoints {
 
   /** Installs a middleware that verifies the bearer token before the app's own middleware and guards run. */
   private readTokensFirst(adapter: HttpServer): void {
-    const readerFor = (url = ''): TokenReader | undefined =>
-      this.endpointAt(url.split('?', 1)[0] as string)?.tokens;
-    useFirst(adapter, function mcpTokenReader(request, response, next) {
+    useFirst(adapter, (request, response, next) => {
       // A preflight has no token, and is for the app's CORS middleware to answer.
-      const reader = request.method === 'OPTIONS' ? undefined : readerFor(request.url);
+      const reader = request.method === 'OPTIONS' ? undefined : this.endpointAt(pathOf(request))?.tokens;
       if (reader) reader.readFirst(request, response).then(() => next(), next);
       else next();
     });
@@ -153,9 +151,10 @@ export class HttpEndpoints {
 
   /** The endpoint that the router will choose. One without parameters in its path goes first. */
   private endpointAt(path: string): HttpEndpoint | undefined {
-    const matching = this.paths.filter((endpoint) => endpoint.matches(path));
-    const chosen = matching.find(({ full }) => !full.includes('/:')) ?? matching[0];
-    return chosen && this.endpoints.get(this.declared[this.paths.indexOf(chosen)] as McpEndpointOptions);
+    let chosen = -1;
+    for (const [index, own] of this.paths.entries())
+      if (own.matches(path) && (chosen < 0 || !own.full.includes('/:'))) chosen = index;
+    return chosen < 0 ? undefined : this.endpoints.get(this.declared[chosen] as McpEndpointOptions);
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {
