@@ -27,7 +27,7 @@ import { afterTest } from './support/cleanup.js';
 import { post, requestOf } from './support/clients.js';
 import { startNode } from './support/processes.js';
 import { scriptedRemote } from './support/remotes.js';
-import { failureOf } from './support/waiting.js';
+import { failureOf, until } from './support/waiting.js';
 
 const info = { name: 'test', version: '1' };
 
@@ -297,5 +297,16 @@ describe('what cannot be checked at run time still holds:', () => {
     afterTest(() => client.close());
     await client.connect(new ChildTransport({ command: process.execPath, args: ['--eval', server] }, 10_000));
     expect(client.getProtocolEra()).toBe('legacy');
+  });
+});
+
+describe("oidc-provider's AsyncLocalStorage", () => {
+  it('is disabled once no sign-in is under way', async () => {
+    const { openShop } = await import('./support/shop.js');
+    const { newClient } = await import('./support/oauth-by-hand.js');
+    const { default: storage } = await import('oidc-provider/lib/helpers/als.js');
+    const [run, disable] = [jest.spyOn(storage, 'run'), jest.spyOn(storage, 'disable')];
+    await (await newClient((await openShop()).origin)).signIn();
+    await until(() => disable.mock.invocationCallOrder.at(-1) > run.mock.invocationCallOrder.at(-1));
   });
 });

@@ -17,7 +17,7 @@ const STYLE = `
   :root { --page: #111317; --card: #1c1f26; --text: #eceef2; --quiet: #aab0bb; --main: #8ab4ff; --on-main: #0b1220; --note: #3a3115; --bad: #ff9d94 }
 }
 * { box-sizing: border-box }
-body { margin: 0; padding: clamp(1rem, 8vh, 5rem) 1rem 1rem; background: var(--page); color: var(--text); font: 1rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
+body { margin: 0; padding: clamp(1rem, 5vw, 4rem) 1rem 1rem; background: var(--page); color: var(--text); font: 1rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere }
 main { max-width: 27rem; margin: auto; padding: clamp(1.25rem, 5vw, 2rem); border-radius: .75rem; background: var(--card); box-shadow: 0 1px 4px #0003 }
 h1 { margin: .25rem 0 1rem; font-size: 1.375rem; line-height: 1.3 }
 p, ul { margin: 0 0 1rem }

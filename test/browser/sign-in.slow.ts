@@ -1,14 +1,17 @@
 import fastifyHelmet from '@fastify/helmet';
 import helmet from 'helmet';
+import { defineTool } from 'nestjs-mcp-tools';
 import { McpConsoleModule } from 'nestjs-mcp-tools/console';
 import { WAYS } from '../fixtures/shop-with-login.js';
+import { serve } from '../support/app.js';
 import { launchChromium, openPage } from '../support/browser.js';
 import { afterTest } from '../support/cleanup.js';
 import { axeFindings, sees } from '../support/console-page.js';
 import { Public } from '../support/existing-app.js';
 import { startHost } from '../support/host.js';
 import { newClient } from '../support/oauth-by-hand.js';
-import { openShop } from '../support/shop.js';
+import { freePort } from '../support/processes.js';
+import { callWith, openShop } from '../support/shop.js';
 import { until } from '../support/waiting.js';
 
 let browser;
@@ -184,5 +187,36 @@ describe('the console', () => {
     await press('Sign out');
     await until(async () => (await signIn.grants('bob')).length === 0);
     await sees(page, /status 401/);
+  });
+
+  it('signs in at an outside issuer, with a client id', async () => {
+    const port = await freePort();
+    const resource = `http://127.0.0.1:${port}/mcp`;
+    const clients = [{ clientId: 'console', name: 'The console', redirectUris: [`${resource}-console`] }];
+    const { origin: issuer } = await openShop({ endpoints: [{ resource }], signIn: { clients } });
+    const verifyAccessToken = async (token) => ({
+      token,
+      clientId: 'console',
+      scopes: ['orders:write'],
+      expiresAt: Infinity,
+      resource,
+      extra: { sub: await callWith(`${issuer}/mcp`, { access_token: token }) },
+    });
+    const { log } = await serve({
+      port,
+      modules: [McpConsoleModule.forRoot()],
+      tools: [defineTool({ name: 'me', execute: (_input, { callerId }) => callerId })],
+      server: { auth: { issuer, resource, scopes: ['orders:write'], verifier: { verifyAccessToken } } },
+      appOptions: { forceCloseConnections: true },
+    });
+    const page = await openPage(browser);
+    await page.goto(`${/Open the MCP console at (\S+)/.exec(log.text())[1]}#/tools/me`);
+    await page.getByRole('button', { name: 'Sign in' }).click();
+    await page.getByLabel('Client id').fill('console');
+    await page.keyboard.press('Enter');
+    await sees(page, 'Change your orders');
+    await typePassword(page, 'ann');
+    await page.getByRole('button', { name: 'Call' }).click();
+    await sees(page, 'orders of ann');
   });
 });

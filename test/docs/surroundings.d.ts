@@ -11,6 +11,17 @@ declare class LoginService {
     token: string,
   ): Promise<{ clientId: string; scopes: string[]; expiresAt: number; audience: string; sub: string }>;
 }
+declare class UsersService {
+  findById(id: string): Promise<User | null>;
+  findByLogin(username: string, password: string): Promise<User | undefined>;
+}
+declare class JwtService {
+  sign(claims: object): string;
+}
+declare class SessionGuard {
+  canActivate(): boolean;
+}
+declare class AuthModule {}
 declare class ConfigService {
   getOrThrow(key: string): string;
 }
@@ -39,6 +50,8 @@ declare const Order: import('zod').ZodType<{ id: string }>;
 declare const orders: OrdersService;
 declare const tokens: { forUser(user?: User): Promise<string> };
 declare const secret: string;
+declare const sessions: { save(id: string, data: object): Promise<void> };
+declare function generateCsrfToken(request: object, response: object): string;
 declare const request: object;
 declare const model: import('ai').LanguageModel;
 declare const embeddingModel: import('ai').EmbeddingModel;
