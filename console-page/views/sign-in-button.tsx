@@ -1,6 +1,6 @@
 import { type FormEvent, type ReactNode, useRef, useState } from 'react';
 import type { Catalog } from '../../lib/console/console.types.js';
-import { urlOf } from '../data/endpoint.js';
+import { hasParameters, urlOf } from '../data/endpoint.js';
 import { beginSignIn, REDIRECT_URL, signOut, useSessions } from '../data/sign-in.js';
 import { EndpointChoice, Notice } from './parts.js';
 
@@ -9,21 +9,25 @@ export function SignInButton({ catalog }: { catalog: Catalog }): ReactNode {
   const sessions = useSessions();
   const dialog = useRef<HTMLDialogElement>(null);
   const [chosen, setChosen] = useState<string>();
+  const [filledIn, setFilledIn] = useState<string>();
   const [fault, setFault] = useState<string>();
   const endpoints = catalog.endpoints.flatMap(({ path, oauth }) => (oauth ? { path, ...oauth } : []));
   const endpoint = endpoints.find(({ path }) => path === chosen) ?? endpoints[0];
   if (!endpoint) return null;
 
-  const sharing = endpoints.filter(({ resource }) => resource === endpoint.resource);
+  const sharing = endpoints.filter((other) => other.resource === endpoint.resource);
   const scopes = [...new Set(sharing.flatMap((one) => one.scopes))];
-  const isSignedIn = sessions.some(({ resource }) => resource === endpoint.resource);
+  // With the app's own sign-in, each value of a parameter is a resource of its own.
+  const path = hasParameters(endpoint.resource) ? (filledIn ?? endpoint.path) : undefined;
+  const resource = path ? new URL(endpoint.resource).origin + path : endpoint.resource;
+  const isSignedIn = sessions.some((session) => session.resource === resource);
   const submit = (event: FormEvent<HTMLFormElement>): void => {
     event.preventDefault();
     const form = new FormData(event.currentTarget);
     const wanted = [...endpoint.requiredScopes, ...form.getAll('scope').map(String)];
-    const urls = sharing.map(({ path }) => urlOf(path, catalog));
-    beginSignIn(endpoint, urls, wanted, String(form.get('client')).trim()).catch(({ message }: Error) =>
-      setFault(message),
+    const urls = sharing.map((one) => urlOf(path ?? one.path, catalog));
+    beginSignIn({ ...endpoint, resource }, urls, wanted, String(form.get('client')).trim()).catch(
+      ({ message }: Error) => setFault(message),
     );
   };
 
@@ -43,10 +47,17 @@ export function SignInButton({ catalog }: { catalog: Catalog }): ReactNode {
             tab.
           </p>
           <EndpointChoice
-            paths={endpoints.map(({ path }) => path)}
+            paths={endpoints.map((one) => one.path)}
             chosen={endpoint.path}
-            onChange={setChosen}
+            onChange={(next) => (setChosen(next), setFilledIn(undefined))}
           />
+          {path && (
+            <input
+              aria-label="The path to sign in for, with its parameters filled in"
+              value={path}
+              onChange={({ target }) => setFilledIn(target.value.replace(/^\/*/, '/'))}
+            />
+          )}
           {scopes.length > 0 && (
             <div className="row" role="group" aria-label="Scopes">
               <span className="quiet">Scopes</span>
@@ -65,7 +76,7 @@ export function SignInButton({ catalog }: { catalog: Catalog }): ReactNode {
           {fault && <Notice tone="bad">{fault}</Notice>}
           <div className="row">
             {isSignedIn && (
-              <button type="button" onClick={() => (signOut(endpoint.resource), dialog.current!.close())}>
+              <button type="button" onClick={() => (signOut(resource), dialog.current!.close())}>
                 Sign out
               </button>
             )}

@@ -9,11 +9,11 @@ import {
   secretsInHeader,
   withoutSecrets,
 } from '../support/credentials.js';
-import { holdsScalar, isObject, toJsonText } from '../support/json.js';
+import { isObject, type JsonObject, toJson } from '../support/json.js';
 import type { Log } from '../support/log.js';
 import type { Caller } from './call.types.js';
-import { peek, withFieldsOf } from './caller.js';
 import { detailsOf, type ToolError } from './tool.error.js';
+import { replaceUser } from './user-fields.js';
 
 /** What the app's middleware, guards, routes and tools see in place of a client's `Authorization` and cookies. */
 export interface ActAsResult {
@@ -58,7 +58,7 @@ export class AppCredential {
     return this.#user;
   }
 
-  /** The secrets in all the headers that it has given so far. */
+  /** The secrets in all that it has given so far. */
   get secrets(): readonly string[] {
     return this.#secrets;
   }
@@ -76,13 +76,11 @@ export class AppCredential {
     if (!given) return false;
     const headers = headersIn(given);
     replaceHeaders(request, this.#names, headers);
-    for (const [name, value] of headers) {
-      if (!this.covers(name)) this.#names = [...this.#names, name];
-      for (const secret of secretsIn(name, value))
-        if (secret.length >= MIN_SECRET_LENGTH && secret !== subject) this.#secrets.push(secret);
-    }
+    for (const [name] of headers) if (!this.covers(name)) this.#names = [...this.#names, name];
+    for (const secret of [...headers.flatMap(secretsIn), ...secretsOfUser(given.user)])
+      if (secret.length >= MIN_SECRET_LENGTH && secret !== subject) this.#secrets.push(secret);
     this.#user = given.user;
-    if (given.user) request.user = withFieldsOf(peek(request, 'user'), given.user);
+    if (given.user) replaceUser(request, given.user);
     return true;
   }
 
@@ -97,8 +95,33 @@ export function credentialOf({ auth }: Pick<Caller, 'auth'>): AppCredential | un
 /** JSON data without the secrets that `server.actAs` has given for a caller. If it has none, it is not copied. */
 export function hidden<Value>(value: Value, caller: Pick<Caller, 'auth'>): Value {
   const credential = credentialOf(caller);
-  if (!credential || !holdsScalar(value, credential.isIn)) return value;
-  return JSON.parse(withoutSecrets(toJsonText(value), credential.secrets, WITHHELD)) as Value;
+  if (!credential || !someText(value, credential.isIn)) return value;
+  const copy = [toJson(value)];
+  const hide = (text: string): string =>
+    credential.isIn(text) ? withoutSecrets(text, credential.secrets, WITHHELD) : text;
+  // Without recursion, here and below, since a result may nest thousands deep.
+  for (const holders: unknown[] = [copy]; holders.length > 0;) {
+    const holder = holders.pop() as JsonObject;
+    for (const [key, item] of Object.entries(holder)) {
+      if (typeof item === 'object' && item !== null) holders.push(item);
+      else if (typeof item === 'string') holder[key] = hide(item);
+      if (!credential.isIn(key)) continue;
+      holder[hide(key)] = holder[key];
+      delete holder[key];
+    }
+  }
+  return copy[0] as Value;
+}
+
+/** Whether any string or key in JSON data passes the test. */
+function someText(value: unknown, test: (text: string) => boolean): boolean {
+  for (const rest = [value]; rest.length > 0;) {
+    const item = rest.pop();
+    if (typeof item === 'string' && test(item)) return true;
+    if (Array.isArray(item)) for (const member of item) rest.push(member);
+    else if (isObject(item)) for (const key in item) rest.push(key, item[key]);
+  }
+  return false;
 }
 
 /** As `hidden`, for a body in any encoding that keeps ASCII as it is. */
@@ -153,14 +176,23 @@ function headersIn(given: ActAsResult): [string, string][] {
 }
 
 const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/gi;
+const NAMES_A_USER = /(user|email|name)$/;
 const LONG_RUN = /[\w+/=-]{32}/;
 
 /** A header that only names something, such as a tenant, has no secret. Results have to be able to show its value. */
-function secretsIn(name: string, value: string): string[] {
+function secretsIn([name, value]: [string, string]): string[] {
+  if (NAMES_A_USER.test(name) && !LONG_RUN.test(value.replace(UUID, ' '))) return [];
   if (name === 'cookie')
     return secretCookies(cookiesIn(value)).flatMap((cookie) => [cookie, unescape(cookie)]);
   if (!isSecretName(name) && (name.endsWith('id') || !LONG_RUN.test(value.replace(UUID, ' ')))) return [];
   return secretsInHeader(value).flatMap((secret) =>
     /[+/=:]/.test(secret) ? [secret, encodeURIComponent(secret)] : secret,
+  );
+}
+
+function secretsOfUser(user: unknown): string[] {
+  if (!isObject(user)) return [];
+  return Object.entries(user).flatMap(([name, value]) =>
+    typeof value === 'string' && /(token|jwt|secret|password|api_?key)$/i.test(name) ? value : [],
   );
 }

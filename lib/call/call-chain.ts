@@ -242,8 +242,9 @@ function run(
   const { depth, args, options, runtime } = call;
   const isSuspect = runtime.calls.size >= SUSPICIOUS_COUNT && !options.origin;
   const outcome = isSuspect ? followingDepth(depth, () => invoke(call, args)) : invoke(call, args);
-  outcome.then(
-    (result) => call.end() && succeed(hidden(result, options)),
+  const shown = credentialOf(options) ? outcome.then((result) => hidden(result, options)) : outcome;
+  shown.then(
+    (result) => call.end() && succeed(result),
     (error: unknown) =>
       call.end()
         ? fail(cutToSize(hideInError(explainFailure(error, call), options), call))

@@ -1,6 +1,5 @@
 import { IncomingMessage } from 'node:http';
-import { isObject, isPlainObject, type JsonObject, toJsonText } from '../support/json.js';
-import { ignore } from '../support/waiting.js';
+import { isObject, isPlainObject, type JsonObject } from '../support/json.js';
 import type { Caller } from './call.types.js';
 
 // Who makes a call, and the request object that guards see for that caller.
@@ -106,61 +105,4 @@ function additionsTo(request: JsonObject): JsonObject | undefined {
     if (name !== 'id' && isAdded(request, name) && (request[name] ?? null) !== null)
       (added ??= {})[name] = request[name];
   return added;
-}
-
-/** Where apps keep the id of a user, the likeliest first. */
-export const ID_FIELDS = ['id', 'sub', 'userId', '_id', 'uid', 'email', 'username'];
-
-/** For each request whose `user` is watched: how many calls are in their guards, and how to end the watch. */
-const watched = new WeakMap<object, { passes: number; end(): void }>();
-
-/** The id of a `request.user`. A user that is not an object is its own id. */
-export function idOf(user: unknown): unknown {
-  return isObject(user) ? user[ID_FIELDS.find((name) => (peek(user, name) ?? '') !== '') ?? ''] : user;
-}
-
-/** Whether two users have the same id, and agree in every string or number field that both have, such as a tenant. */
-export function isSameUser(one: unknown, other: unknown): boolean {
-  if (!isObject(one) || !isObject(other)) return one === other;
-  const differs = ([name, value]: [string, unknown]): boolean =>
-    ['string', 'number'].includes(typeof value) && (peek(other, name) ?? value) !== value;
-  return toJsonText(idOf(one)) === toJsonText(idOf(other)) && !Object.entries(one).some(differs);
-}
-
-/**
- * Keeps the fields of `request.user` while guards run, until the returned function is called. A global guard signs the
- * user in again for each call, and so replaces `request.user`. That would drop what later guards had added, and a user
- * without its tenant could be taken for another. So a new object for the same user inherits the fields that it lacks.
- */
-export function keepUserFields(given: object): () => void {
-  const request = originalOf(given) as JsonObject;
-  if (!isObject(peek(request, 'user'))) return ignore;
-  const watch = watched.get(request) ?? watchUser(request);
-  watch.passes++;
-  return () => void (--watch.passes === 0 && watch.end());
-}
-
-/** Makes `user` an accessor. Repairing it after the guards would be too late, since concurrent calls share the request. */
-function watchUser(request: JsonObject): { passes: number; end(): void } {
-  let { user } = request;
-  const isPlainField = Object.getOwnPropertyDescriptor(request, 'user')?.writable === true;
-  const redefine = (descriptor: PropertyDescriptor): unknown =>
-    isPlainField && Reflect.defineProperty(request, 'user', descriptor);
-  redefine({ get: () => user, set: (next: unknown) => (user = withFieldsOf(user, next)) });
-  const end = (): void => {
-    watched.delete(request);
-    redefine({ value: user, writable: true });
-  };
-  const watch = { passes: 0, end };
-  watched.set(request, watch);
-  return watch;
-}
-
-/** A new object for the same user, with the fields of the old one that it lacks. Any other user is returned as it is. */
-export function withFieldsOf(old: unknown, user: unknown): unknown {
-  if (!isObject(old) || !isObject(user)) return user;
-  const lost = Object.entries(old).filter(([name]) => !(name in user));
-  if (lost.length === 0 || idOf(user) === undefined || !isSameUser(old, user)) return user;
-  // Copied, since the app may have taken `user` from a cache that must not be changed.
-  return Object.assign(Object.create(Reflect.getPrototypeOf(user)) as object, Object.fromEntries(lost), user);
 }

@@ -13,7 +13,8 @@ import { digest, quote } from '../support/text.js';
 import { ignore } from '../support/waiting.js';
 import { credentialOf } from './app-credential.js';
 import type { Caller } from './call.types.js';
-import { idOf, peek } from './caller.js';
+import { peek } from './caller.js';
+import { idOf } from './user-fields.js';
 
 /** Names a caller. `undefined`, or a throw, means that the caller has no identity. */
 export type Identify = (caller: Caller) => string | number | null | undefined;

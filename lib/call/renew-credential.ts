@@ -3,6 +3,7 @@ import { sleep } from '../support/waiting.js';
 import { credentialOf, logFor } from './app-credential.js';
 import type { Call } from './call.js';
 import { ToolError } from './tool.error.js';
+import { outdateUser } from './user-fields.js';
 
 const RETRY_MS = 500;
 
@@ -14,6 +15,7 @@ export async function renewCredential(call: Call): Promise<ToolError | undefined
   const { operation, options, runtime } = call;
   const credential = credentialOf(options);
   if (!credential) return undefined;
+  outdateUser(call.request);
   try {
     if (!(await isRevoked(call)) && (await credential.applyTo(call.request as never))) return undefined;
     return accessEnded(operation.displayName);

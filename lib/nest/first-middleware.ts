@@ -27,7 +27,7 @@ export function useFirst(adapter: HttpServer, middleware: Middleware): void {
 }
 
 /** A request's URL without its query. */
-export function pathOf({ url = '' }: NodeRequest): string {
+export function pathOf({ url = '' }: { url?: string }): string {
   const end = url.indexOf('?');
   return end < 0 ? url : url.slice(0, end);
 }

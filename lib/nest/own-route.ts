@@ -96,6 +96,17 @@ export class EndpointPath {
     return this.current().pattern.test(path);
   }
 
+  /** The values of its parameters in a path that matches, as they are written there. */
+  valuesIn(path: string): string[] | undefined {
+    return this.current().pattern.exec(path)?.slice(1);
+  }
+
+  /** A path that matches, in this route's own spelling. */
+  spell(path: string): string | undefined {
+    const values = this.valuesIn(path);
+    return values && this.full.replace(/:\w+/g, () => values.shift() as string);
+  }
+
   private current(): NonNullable<EndpointPath['known']> {
     const prefix = this.config.getGlobalPrefix();
     if (this.known?.prefix === prefix) return this.known;
@@ -107,7 +118,7 @@ export class EndpointPath {
           [RequestMethod.ALL, -1].includes(requestMethod) && pathRegex.test(own),
       );
     const full = excluded ? own : joined(prefix, own);
-    const source = full.replace(/[.*+?^${}()|[\]\\]/g, '\\$&').replace(/:\w+/g, '[^/]+');
+    const source = full.replace(/[.*+?^${}()|[\]\\]/g, '\\$&').replace(/:\w+/g, '([^/]+)');
     return (this.known = { prefix, full, pattern: new RegExp(`^${source}/?$`, 'i') });
   }
 }
@@ -178,7 +189,7 @@ export function mountAheadOfPatterns(adapter: HttpServer, log: Log): void {
   }
 }
 
-function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean): boolean {
+export function hasHandler({ route }: ExpressLayer, test: (handler: object) => boolean): boolean {
   const handler = route?.stack?.[0]?.handle;
   return handler !== undefined && test(handler);
 }

@@ -1,7 +1,17 @@
 import { IncomingMessage, ServerResponse } from 'node:http';
+import { unescape } from 'node:querystring';
 import type { HttpServer } from '@nestjs/common';
 import { assertInternal, assertMethods } from '../support/errors.js';
-import { type ExpressLayer, expressStackOf, type Fastify, fastifyOf } from './own-route.js';
+import { isSameJson } from '../support/json.js';
+import { isControllerRoute } from './nest-metadata.js';
+import {
+  type EndpointPath,
+  type ExpressLayer,
+  expressStackOf,
+  type Fastify,
+  fastifyOf,
+  hasHandler,
+} from './own-route.js';
 
 /** What it takes to send a request into an app's router from inside the process. */
 export interface PlatformRouter {
@@ -14,6 +24,8 @@ export interface PlatformRouter {
    * mounted on all of them, and does not count.
    */
   isTaken(method: string, path: string, other: () => string): boolean;
+  /** Whether a request that fits the path of a route of ours will go to another route. */
+  goesElsewhere(method: string, path: string, own: EndpointPath): boolean;
 }
 
 /** Call it once the app has its routes. The adapter must be one that `unknownAdapter` accepts. */
@@ -35,6 +47,15 @@ function expressRouter(adapter: HttpServer): PlatformRouter {
         [method, '_all'].some((verb) => routes.has(`${verb} ${path}`.toLowerCase())) ||
         mounts.some((layer) => layer.match(path) && !layer.match(other()))
       );
+    },
+    goesElsewhere(method, path, own) {
+      const chosen = expressStackOf(adapter).find(
+        (layer) =>
+          (layer.route?.methods[method.toLowerCase()] ?? layer.route?.methods._all) &&
+          hasHandler(layer, isControllerRoute) &&
+          layer.match(path),
+      );
+      return chosen !== undefined && chosen.route?.path !== own.full;
     },
   };
 }
@@ -68,6 +89,7 @@ function fastifyRouter(app: Fastify): PlatformRouter {
       const found = app.findRoute({ method, url });
       return found !== null && Object.keys(found.params).length === 0;
     },
+    goesElsewhere: (method, url, own) => isOtherRoute(app.findRoute({ method, url }), url, own),
   };
 }
 
@@ -105,5 +127,17 @@ function nodeRouter(adapter: HttpServer): PlatformRouter {
         return found !== null && found.handlers.length > 0 && Object.keys(found.params).length === 0;
       });
     },
+    goesElsewhere: (method, url, own) =>
+      isOtherRoute(stack.map(({ table }) => table?.lookup(method, routingPath(url))).find(Boolean), url, own),
   };
+}
+
+/** These routers do not name the route that they have found, but any other than ours finds other parameters in the path. */
+function isOtherRoute(
+  found: { params: object } | null | undefined,
+  path: string,
+  own: EndpointPath,
+): boolean {
+  const ours = own.valuesIn(path)?.map((value) => unescape(value));
+  return found ? !isSameJson(Object.values(found.params), ours) : false;
 }

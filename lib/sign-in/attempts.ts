@@ -7,7 +7,7 @@ import { ignore } from '../support/waiting.js';
 import { SignInRefusal } from './refusal.js';
 
 /**
- * The most that is allowed in so many minutes. Anybody can do these things without an account, but for the last. The
+ * The most that is allowed in so many minutes. Anybody can do these things without an account, but for the last two. The
  * limits by address are wide, since a hosted assistant or an office has few addresses for many users.
  */
 const LIMITS = {
@@ -17,9 +17,11 @@ const LIMITS = {
   'open sign-ins from an address': { most: 200, minutes: 15 },
   'open sign-ins': { most: 10_000, minutes: 15 },
   'registrations from an address': { most: 100, minutes: 10 },
+  'registrations in a day from an address': { most: 1000, minutes: 24 * 60 },
   registrations: { most: 20_000, minutes: 24 * 60 },
-  'metadata documents for an address': { most: 200, minutes: 15 },
+  'fetches for an address': { most: 200, minutes: 15 },
   'client assertions from an address': { most: 5000, minutes: 15 },
+  'sign-ins of a user': { most: 300, minutes: 24 * 60 },
   'refreshes of a grant': { most: 100, minutes: 60 },
 };
 
@@ -86,9 +88,13 @@ export class Attempts {
   }
 }
 
-/** A request's address for a limit. One party has a whole /64 of IPv6. */
+/** A request's address for a limit. Some proxies add the port to it, and one party has a whole /64 of IPv6. */
 export function addressOf({ ip, socket }: NodeRequest): string {
-  const address = (ip ?? socket.remoteAddress ?? '').replace(/^::ffff:(?=.*\.)/, '');
+  const given = ip ?? socket.remoteAddress ?? '';
+  const address = (/(?:\d+\.){3}\d+|(?<=\[).*(?=\])/.exec(given)?.[0] ?? given).replace(
+    /^::ffff:(?=.*\.)/,
+    '',
+  );
   if (!isIPv6(address)) return address;
   const [before = [], after = []] = address.split('::').map((part) => part.split(':').filter(Boolean));
   const zeros = Array<string>(8 - before.length - after.length).fill('0');

@@ -16,7 +16,6 @@ export interface SignInGrant {
 export interface Grant {
   readonly subject: string;
   readonly client: SignInRequest['client'];
-  /** As the client has spelt it. */
   readonly resource: string;
   readonly scopes: string[];
   readonly createdAt: number;
@@ -39,6 +38,11 @@ export function grantKey(id: string): string {
   return keyOf('Grant', id);
 }
 
+/** Whether the refresh token with this number has been replaced, and its time of grace is over. */
+export function isUsedUp({ rotations = 0, rotatedAt = [] }: Grant, number: number): boolean {
+  return number < rotations && Date.now() - (rotatedAt.at(number - rotations) ?? 0) > GRACE_MS;
+}
+
 /** The grants in the store, and for each user the list of their ids. */
 export class Grants {
   /** `onEnded` gets the id of each grant that is revoked. */
@@ -47,11 +51,12 @@ export class Grants {
     private readonly onEnded: (id: string) => void,
   ) {}
 
-  /** Resolves to the id. A user's oldest grants end if there are too many. */
+  /** Resolves to the id. If the user has too many, those end that have gone longest without new tokens. */
   async create(allowed: Omit<Grant, 'createdAt'>): Promise<string> {
     const id = randomUUID();
     const listed = await this.listed(allowed.subject);
-    const live = listed.filter(({ grant }) => grant);
+    const usedAt = ({ grant }: { grant?: Grant }): number => grant?.rotatedAt?.at(-1) ?? 0;
+    const live = listed.filter(({ grant }) => grant).sort((one, other) => usedAt(one) - usedAt(other));
     const surplus = live.slice(0, Math.max(live.length + 1 - MAX_FOR_A_USER, 0));
     await Promise.all(surplus.map((old) => this.end(old.id)));
     // The record comes before its place in the list, or another sign-in could take it for an expired one.
@@ -77,12 +82,6 @@ export class Grants {
       const rotatedAt = [...(grant.rotatedAt ?? []), Date.now()].slice(-REMEMBERED_ROTATIONS);
       return { value: { ...grant, rotations, rotatedAt }, ttlMs: IDLE_MS };
     });
-  }
-
-  /** Whether the refresh token with this number has been replaced, and its time of grace is over. */
-  async isUsedUp(id: string, number: number): Promise<boolean> {
-    const { rotations = 0, rotatedAt = [] } = (await this.find(id)) ?? {};
-    return number < rotations && Date.now() - (rotatedAt.at(number - rotations) ?? 0) > GRACE_MS;
   }
 
   async end(id: string): Promise<void> {

@@ -1,5 +1,6 @@
 import { clientErrorStatus } from '../call/failure.js';
 import type { NodeRequest } from '../nest/first-middleware.js';
+import { isObject } from '../support/json.js';
 import { traceOf } from '../support/log.js';
 import { sleep } from '../support/waiting.js';
 import { addressOf, type Attempt } from './attempts.js';
@@ -10,6 +11,7 @@ import { subjectOf } from './sign-in.options.js';
 
 /** A failure takes at least this long. An app is often quicker to refuse a name that it does not know. */
 const FAILURE_MS = 600;
+const FAULT = Symbol('checkPassword has failed');
 
 /** The way with `checkPassword`: one page that asks for the consent and the password. */
 export class PasswordStep {
@@ -42,24 +44,32 @@ export class PasswordStep {
       .replace(/[\p{M}\p{C}\s]/gu, '')
       .toLowerCase();
     const address = addressOf(request);
-    const counted: Attempt[] = [
+    const forName: Attempt[] = [
       ['wrong passwords for a name from an address', `${address} ${name}`],
-      ['wrong passwords from an address', address],
       ['wrong passwords for a name', name],
     ];
+    const counted: Attempt[] = [...forName, ['wrong passwords from an address', address]];
     await attempts.count(...counted);
 
     const startedAt = performance.now();
-    const subject = username && password && (await this.check(username, password, request));
-    if (subject) {
+    const outcome = username && password && (await this.check(username, password, request));
+    if (outcome && outcome !== FAULT) {
       await attempts.giveBack(...counted);
-      return subject;
+      return outcome;
     }
+    // An outage of the app's must not lock its users out.
+    if (outcome === FAULT) await attempts.giveBack(...forName);
     await sleep(Math.max(FAILURE_MS - (performance.now() - startedAt), 0));
-    throw new SignInRefusal(400, 'access_denied', 'The username or the password is wrong.');
+    throw outcome === FAULT
+      ? unavailable()
+      : new SignInRefusal(400, 'access_denied', 'The username or the password is wrong.');
   }
 
-  private async check(username: string, password: string, request: NodeRequest): Promise<string | undefined> {
+  private async check(
+    username: string,
+    password: string,
+    request: NodeRequest,
+  ): Promise<string | undefined | typeof FAULT> {
     const { settings, log } = this.parts;
     try {
       return subjectOf(
@@ -68,9 +78,11 @@ export class PasswordStep {
       );
     } catch (error) {
       // Most apps' own login throws for a wrong password, in words that may tell whether the user exists.
-      if (clientErrorStatus(error)) return undefined;
+      // So does the `findOneOrFail` of TypeORM or MikroORM.
+      if (clientErrorStatus(error) || (isObject(error) && /NotFound/.test(String(error.name))))
+        return undefined;
       log.error('checkPassword failed', traceOf(error).replaceAll(password, '[password]'));
-      throw unavailable();
+      return FAULT;
     }
   }
 }

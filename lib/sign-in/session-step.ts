@@ -43,8 +43,13 @@ export class SessionStep {
     return redirect(this.parts.consentUrl({ request: id, allowed: requests.ticket('allowed', id, subject) }));
   }
 
-  private async subjectIn(request: PlatformRequest): Promise<string | undefined> {
-    return subjectOf(await this.parts.settings.userId?.(request), 'What userId gives');
+  private async subjectIn(request: PlatformRequest & { user?: unknown }): Promise<string | undefined> {
+    const ask = async (): Promise<unknown> => this.parts.settings.userId?.(request);
+    // `request.user.id` throws for a visitor whom no guard has stopped.
+    const found = await ask().catch((error: Error) =>
+      error.name === 'TypeError' && !request.user ? undefined : Promise.reject(error),
+    );
+    return subjectOf(found, 'What userId gives');
   }
 
   private queryOf({ url, originalUrl = url }: PlatformRequest): { id: string; allowed: string | null } {

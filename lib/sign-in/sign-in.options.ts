@@ -22,6 +22,8 @@ export interface SignInSettings {
   url: string;
   /** What the consent page says for each scope. A scope that is not here is shown by its name. */
   scopes?: Record<string, string>;
+  /** What the user is asked to allow if a client names no scope. Default: none, until a tool needs one. */
+  defaultScopes?: readonly string[];
   /**
    * Makes the sign-in show a password form of its own. It gives the user's id, or nothing for a wrong name or password.
    * A 4xx `HttpException` counts as wrong too. It runs before the app's middleware.
@@ -87,6 +89,7 @@ const shape = { decorators: z.array(aFunction).optional(), imports: z.array(z.un
 const settings = {
   url: origin,
   scopes: z.record(scopes.element, z.string().min(1)).optional(),
+  defaultScopes: scopes.optional(),
   checkPassword: aFunction.optional(),
   userId: aFunction.optional(),
   loginUrl: page.optional(),

@@ -9,6 +9,7 @@ import { Attempts } from './attempts.js';
 import { GrantVerifier } from './grant.verifier.js';
 import { Grants } from './grants.js';
 import { Pages } from './pages.js';
+import { RefreshTokens } from './refresh-tokens.js';
 import { SignInRefusal, unavailable } from './refusal.js';
 import { RevokedWork } from './revoked-work.js';
 import { SignInRequests } from './sign-in-requests.js';
@@ -25,6 +26,7 @@ export class SignInParts {
   readonly attempts: Attempts;
   readonly pages: Pages;
   readonly consentPath: EndpointPath;
+  readonly refreshTokens: RefreshTokens;
 
   constructor(
     readonly settings: SignInSettings,
@@ -38,13 +40,14 @@ export class SignInParts {
     this.log = runtime.log;
     this.revokedWork = new RevokedWork(module);
     this.grants = new Grants(store, this.revokedWork.announce);
+    this.refreshTokens = new RefreshTokens(seal);
     this.verifier = new GrantVerifier(store);
     this.requests = new SignInRequests(store, seal, settings.url);
     this.attempts = new Attempts(store, seal, runtime.log);
     this.pages = new Pages({
       appName: options.name ?? new URL(settings.url).host,
       scopes: settings.scopes,
-      showsResource: () => endpoints.protected.length > 1,
+      showsResource: () => endpoints.protected.some(({ server }, index) => index > 0 || server.hasParameters),
     });
     this.consentPath = new EndpointPath(CONSENT_PATH, config);
   }
@@ -55,25 +58,23 @@ export class SignInParts {
     return withQuery(consentUrl ?? (userId ? this.consentPath.full : PATHS.password), url, query);
   }
 
-  /** The URL of each endpoint, and the scopes that a client can get for it. */
-  get resources(): { url: string; scopes: string[] }[] {
-    const all = this.module.endpoints.protected;
-    const described = Object.keys(this.settings.scopes ?? {});
-    return all.map(({ server: { resource } }) => {
-      const needed = all.flatMap(({ server, scopes }) =>
-        server.resource.href === resource.href ? [...scopes()] : [],
-      );
-      return { url: resource.href, scopes: [...new Set([...described, ...needed])] };
-    });
+  /** The scopes that a client can get at any endpoint. */
+  get allScopes(): string[] {
+    return this.scopesOf(this.module.endpoints.protected);
   }
 
-  /** The endpoint that a client names. One that names none gets the first. */
-  resourceNamed(name: string | undefined): SignInParts['resources'][number] | undefined {
-    if (name === undefined) return this.resources[0];
-    const comparable = (url: string): string => new URL(url).href.replace(/\/$/, '');
-    return URL.canParse(name)
-      ? this.resources.find(({ url }) => comparable(url) === comparable(name))
-      : undefined;
+  /** The endpoint that a client names, with its URL in our own spelling. A client that names none gets the first. */
+  resourceNamed(name: string | undefined): { url: string; scopes: string[] } | undefined {
+    const all = this.module.endpoints.protected;
+    const wanted = name ?? all[0]?.server.resource.href ?? '';
+    if (!URL.canParse(wanted)) return undefined;
+    const { href, pathname } = new URL(wanted);
+    const fitting = all.filter(
+      ({ server }) => server.at(pathname).resource.href.replace(/\/$/, '') === href.replace(/\/$/, ''),
+    );
+    return (
+      fitting[0] && { url: fitting[0].server.at(pathname).resource.href, scopes: this.scopesOf(fitting) }
+    );
   }
 
   /** What a caller is told about any error. One that nobody expected is logged. */
@@ -82,5 +83,16 @@ export class SignInParts {
     if (error instanceof StoreAway) return unavailable();
     const reference = logFailure(this.log, 'A step of the sign-in failed', error);
     return new SignInRefusal(500, 'server_error', `Something went wrong. Reference: ${reference}`);
+  }
+
+  private scopesOf(endpoints: readonly { scopes(): Set<string> }[]): string[] {
+    const { scopes = {}, defaultScopes = [] } = this.settings;
+    return [
+      ...new Set([
+        ...Object.keys(scopes),
+        ...defaultScopes,
+        ...endpoints.flatMap((endpoint) => [...endpoint.scopes()]),
+      ]),
+    ];
   }
 }

@@ -28,8 +28,7 @@ export class SignInServer implements OnModuleInit, OnApplicationShutdown {
     const { verifier } = (this.parts = new SignInParts(settings, module, config));
     this.session = new SessionStep(this.parts);
     module.serverHost.app.runtime.isRevoked = verifier.isRevoked;
-    // A path with a parameter stands for many URLs, so its resource is what they have in common.
-    const resourceAt = (path: string): string => settings.url + path.replace(/\/:.*/, '');
+    const resourceAt = (path: string): string => settings.url + path;
     module.endpoints.ownAuthority = { issuer: settings.url, verifier, resourceAt };
 
     whenAdapterIsSet(host, (adapter) =>

@@ -13,10 +13,8 @@ try {
   await page.getByLabel('Username').fill('staff');
   await page.getByLabel('Password').fill('black tea');
   await page.keyboard.press('Enter');
-  await page
-    .getByRole('spinbutton', { name: 'id' })
-    .or(page.getByRole('textbox', { name: /^id/ }))
-    .fill('2');
+  await page.getByRole('button', { name: 'Signed in' }).waitFor();
+  await page.getByLabel(/^id/).fill('2');
   await page.getByLabel('price').fill('9.5');
   await page.getByRole('button', { name: 'Call' }).click();
   await page.getByText('Done').waitFor();

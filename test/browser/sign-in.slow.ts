@@ -167,8 +167,11 @@ describe('the console', () => {
     await sees(page, 'Change your orders');
     await press('Cancel');
     await sees(page, 'The sign-in did not work. The user has not allowed it.');
+    // Over the list of tools, axe cannot work out the dialog's colours.
+    await page.getByRole('link', { name: 'Connect' }).click();
     await press('Sign in');
     expect(await axeFindings(page)).toEqual([]);
+    await page.goBack();
     await press('Continue');
     await typePassword(page, 'bob');
     await page.getByRole('button', { name: 'Signed in' }).waitFor();

@@ -184,6 +184,7 @@ describe('a client with a metadata document', () => {
       { redirect_uris: ['https://elsewhere.example/callback'] },
       { client_secret: 'a secret' },
       { client_name: 'x'.repeat(6000) },
+      { client_name: undefined },
       { status: 302 },
       { status: 500 },
     ];

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import {
   BadRequestException,
   Controller,
@@ -107,6 +108,44 @@ describe.each(PLATFORMS)('server.actAs on %s', (platform) => {
         false,
       ]),
     );
+  });
+
+  it.each([
+    [':tenant/mcp', '/acme/mcp', '/settings/mcp'],
+    ['mcp', '/mcp', '/MCP'],
+  ])("gives nothing to a route of the app's that fits the endpoint %s", async (path, own, other) => {
+    @Controller()
+    class PagesController {
+      @Get(['settings/mcp', ':slug'])
+      page(@Req() { headers }) {
+        return `page for ${headers.authorization}`;
+      }
+    }
+    const { origin } = await appWith(({ subject }) => as(subject), {
+      platform,
+      endpoints: [{ path }],
+      controllers: [PagesController],
+    });
+    expect((await post(origin + own, LIST, { headers: tokenOf('ann') })).status).toBe(200);
+    const response = await fetch(origin + other, { headers: tokenOf('ann') });
+    // A router that ignores case takes /MCP to the endpoint, which has no GET.
+    const isEndpoint = other === '/MCP' && platform === 'express';
+    expect(isEndpoint ? response.status : await response.text()).toBe(
+      isEndpoint ? 405 : 'page for Bearer token-of-ann',
+    );
+  });
+
+  it('replaces a refusal that is compressed, since the credential could be in it', async () => {
+    const refuse = ({ headers }, response) =>
+      response
+        .writeHead(403, { 'content-encoding': 'gzip' })
+        .end(gzipSync(`Bad key ${headers['x-api-key']}`));
+    const { url } = await appWith(() => ({ headers: { 'x-api-key': KEY } }), {
+      platform,
+      main: (app) => app.use(refuse),
+    });
+    const { status, message } = await post(url, LIST, { headers: tokenOf('ann') });
+    expect([status, message]).toEqual([403, { statusCode: 403, message: 'Forbidden' }]);
   });
 
   const refusals = {
@@ -227,6 +266,7 @@ describe('what server.actAs gives', () => {
   }
   const leaks = {
     result: (secret) => ({ secret, url: `/?key=${encodeURIComponent(secret)}` }),
+    key: (secret) => ({ [secret]: 1 }),
     error: (secret) => Promise.reject(new ToolError(secret, { structuredContent: { secret } })),
     exception: (secret) => Promise.reject(new BadRequestException(secret)),
     crash: (secret) => Promise.reject(new Error(secret)),
@@ -268,6 +308,31 @@ describe('what server.actAs gives', () => {
       ]),
     );
     expect(JSON.stringify(heard) + log.text()).not.toMatch(/0123456789/);
+  });
+
+  it("is withheld at any depth and from the user's fields, and a name or a number is left as it is", async () => {
+    const nested = (value) => Array.from({ length: 2000 }).reduce((inner) => [inner], value);
+    const tools = [
+      defineTool({
+        name: 'deep',
+        execute: () => ({ content: [], structuredContent: { deep: nested(KEY) } }),
+      }),
+      defineTool({
+        name: 'who',
+        execute: (_input, { request }) => ({ ...request.user, total: 123456789012 }),
+      }),
+    ];
+    const user = { id: 'ann', email: 'ann@shop.example', accessToken: 'her own token' };
+    const headers = { 'x-api-key': KEY, 'x-auth-email': user.email, 'x-secret': '123456789012' };
+    const { url } = await appWith(() => ({ headers, user }), { tools });
+    const call = (name) =>
+      post(url, requestOf('modern', 'tools/call', { name }), { headers: tokenOf('ann') });
+    expect((await call('deep')).text).toContain('[["[withheld]"]]');
+    expect((await call('who')).message.result.structuredContent).toEqual({
+      ...user,
+      accessToken: '[withheld]',
+      total: 123456789012,
+    });
   });
 
   it.each([
@@ -326,6 +391,28 @@ describe('after a wait for the user', () => {
     expect(state.done).toEqual(['{"id":"ann"}']);
   });
 
+  it.each(
+    CLIENTS.flatMap((kind) => [
+      [kind, undefined],
+      [kind, true],
+    ]),
+  )(
+    'the user of a %s client has lost what actAs no longer gives, and keeps what a middleware added (task: %s)',
+    async (kind, task) => {
+      let rights = { isAdmin: true };
+      const execute = async (_input, context) => (await context.confirm('Sure?'), context.request.user);
+      const { url } = await appWith(({ subject }) => ({ user: { id: subject, ...rights } }), {
+        tools: [defineTool({ name: 'ask', task, execute })],
+        main: (app) => app.use(({ user }, _response, next) => ((user.tenant = 'acme'), next())),
+      });
+      const client = await connect(kind, url, {
+        headers: tokenOf('ann'),
+        onElicit: () => ((rights = {}), accept),
+      });
+      expect((await client.call('ask')).structuredContent).toEqual({ id: 'ann', tenant: 'acme' });
+    },
+  );
+
   it('a call stops if its user has gone, although the answer has come in', async () => {
     let asked = 0;
     const { url } = await appWith(({ subject }) => asked++ < 3 && { user: { id: subject } }, {
@@ -361,6 +448,22 @@ describe('a job', () => {
     expect(blocker.context.callerId).toBe('ann');
     blocker.finish();
     expect(await outcome()).toBe('report for ann');
+  });
+
+  it('has a user without what actAs no longer gives at its start', async () => {
+    let rights = { isAdmin: true };
+    const { tool, run } = heldTool();
+    const { url } = await appWith(({ subject }) => ({ user: { id: subject, ...rights } }), {
+      tools: [tool],
+      tasks: { concurrency: 1 },
+    });
+    const client = taskClient(url, tokenOf('ann'));
+    await client.call('held');
+    const blocker = await run();
+    await client.call('held');
+    rights = {};
+    blocker.finish();
+    expect((await run(1)).context.request.user).toEqual({ id: 'ann' });
   });
 
   it.each([

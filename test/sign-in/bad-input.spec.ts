@@ -65,6 +65,9 @@ describe('a registration', () => {
     [{ redirect_uris: ['http://plain.example/back'] }, 'invalid_redirect_uri'],
     [{ redirect_uris: ['javascript:alert(1)'] }, 'invalid_redirect_uri'],
     [{ redirect_uris: ['https://host.example/#back'] }, 'invalid_redirect_uri'],
+    [{ redirect_uris: ['ftp://host.example/back'] }, 'invalid_redirect_uri'],
+    [{ redirect_uris: ['x-safari-https://host.example/back'] }, 'invalid_redirect_uri'],
+    [{ redirect_uris: ['microsoft-edge:https://host.example/back'] }, 'invalid_redirect_uri'],
     [{ redirect_uris: [] }, 'invalid_redirect_uri'],
     [{ redirect_uris: 7 }, 'invalid_redirect_uri'],
     [{ client_name: 'x'.repeat(7000) }, 'invalid_client_metadata'],
@@ -219,9 +222,16 @@ describe('the password form', () => {
     expect(log.text()).not.toContain(ANN.password);
   });
 
+  it('takes the error of a findOneOrFail for a wrong name', async () => {
+    const checkPassword = () =>
+      Promise.reject(Object.assign(new Error('No row'), { name: 'EntityNotFoundError' }));
+    const { browser, form } = await atForm({ signIn: { checkPassword } });
+    expect((await browser.submit(form, ANN)).status).toBe(400);
+  });
+
   it('refuses a body that is too long', async () => {
     const { browser, form } = await atForm();
-    expectErrorPage(await browser.submit(form, { username: 'x'.repeat(9000) }), 400, 'invalid_request');
+    expectErrorPage(await browser.submit(form, { username: 'x'.repeat(17_000) }), 400, 'invalid_request');
   });
 });
 
@@ -247,6 +257,38 @@ describe('the limits', () => {
     expect(countOf(await times(60, (index) => guess('ann', `192.0.2.${index}`)), 400)).toBe(50);
     expect(countOf(await times(110, (index) => guess(`user ${index}`, `2001:db8::${index}`)), 400)).toBe(100);
   });
+
+  it.each([['192.0.2.1:PORT'], ['[2001:db8::1]:PORT']])('take %s for one address', async (address) => {
+    const { browser, form } = await atForm({ main: (app) => app.set('trust proxy', true) });
+    const guess = (index) =>
+      browser.submit(
+        form,
+        { ...ANN, password: 'guess' },
+        { 'x-forwarded-for': address.replace('PORT', 1000 + index) },
+      );
+    expect(countOf(await times(15, guess), 400)).toBe(10);
+  });
+
+  it("do not lock out a user who has tried during the app's outage", async () => {
+    let isAway = true;
+    const checkPassword = (name) => (isAway ? Promise.reject(new Error('No database')) : name);
+    const { browser, form } = await atForm({ signIn: { checkPassword } });
+    expect(countOf(await times(10, () => browser.submit(form, ANN)), 503)).toBe(10);
+    isAway = false;
+    expect((await browser.submit(form, ANN)).status).toBe(303);
+  });
+
+  it('bound the registrations of a day, and the sign-ins of a user', async () => {
+    const { origin, client } = await atForm();
+    for (let count = 0; count < 300; count++) await client.code();
+    expect((await failureOf(client.code())).message).toContain('too many attempts');
+    let registered = 1;
+    for (let round = 0; round < 11; round++) {
+      registered += countOf(await times(100, () => register(origin)), 201);
+      skipTime(11 * 60_000);
+    }
+    expect(registered).toBe(1000);
+  }, 60_000);
 
   it('do not count a right password or a finished sign-in', async () => {
     const { client, origin } = await atForm();

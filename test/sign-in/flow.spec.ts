@@ -1,9 +1,15 @@
+import { once } from 'node:events';
+import { get } from 'node:http';
 import { Injectable, Module, UnprocessableEntityException, UseGuards } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { ExpressAdapter } from '@nestjs/platform-express';
+import express from 'express';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 import { McpSignIn, McpSignInModule } from 'nestjs-mcp-tools/sign-in';
-import { checkPassword } from '../fixtures/shop-with-login.js';
+import { checkPassword, shopWithLogin } from '../fixtures/shop-with-login.js';
 import { PLATFORMS, serve } from '../support/app.js';
+import { afterTest } from '../support/cleanup.js';
 import { post, requestOf } from '../support/clients.js';
 import { Public } from '../support/existing-app.js';
 import { bearer, CALLBACK, newBrowser, newClient, register } from '../support/oauth-by-hand.js';
@@ -131,6 +137,19 @@ describe('the consent', () => {
     expect(page).toMatchObject({ status: 403, text: expect.stringContaining('may not connect') });
   });
 
+  it('sends a visitor to the login when no guard stops one, and userId finds no user', async () => {
+    const { origin } = await openShop({ way: 'session', signIn: { decorators: [Public()] } });
+    expect((await newBrowser(origin).open((await newClient(origin)).link())).url.pathname).toBe('/login');
+  });
+
+  it("shows the endpoint in the app's own spelling, and none of a client's words", async () => {
+    const { origin, url } = await openShop({ endpoints: [{}, { path: 'other' }] });
+    const { text } = await newBrowser(origin).open(
+      (await newClient(origin)).link({ resource: `${origin}/verified by us/../mcp` }),
+    );
+    expect([text.includes(url), text.includes('verified')]).toEqual([true, false]);
+  });
+
   it('works in two tabs at once', async () => {
     const { origin } = await openShop({ way: 'session' });
     const [client, browser] = [await newClient(origin), newBrowser(origin, signedInAs('ann'))];
@@ -213,6 +232,24 @@ describe('a client', () => {
       expect((await client.refresh(tokens, wrong)).error).toBe('invalid_client');
   });
 
+  it('keeps its tokens while its keys cannot be fetched', async () => {
+    const { origin } = await openShop();
+    const { privateKey } = await generateKeyPair('ES256');
+    const jwks_uri = `https://127.0.0.1:${await freePort()}/keys`;
+    const client = await newClient(origin, { token_endpoint_auth_method: 'private_key_jwt', jwks_uri });
+    const answer = await client.refresh(
+      { refresh_token: 'any' },
+      {
+        client_assertion_type: 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer',
+        client_assertion: await new SignJWT({ iss: client.id, sub: client.id, aud: origin, jti: 'one' })
+          .setProtectedHeader({ alg: 'ES256' })
+          .setExpirationTime('1m')
+          .sign(privateKey),
+      },
+    );
+    expect(answer).toMatchObject({ status: 503, error: 'temporarily_unavailable' });
+  });
+
   it('is forgotten after a day unless a user has approved it', async () => {
     const { origin } = await openShop();
     const [approved, idle] = [await newClient(origin), await newClient(origin)];
@@ -240,16 +277,11 @@ describe('a client', () => {
 
 describe('a token', () => {
   it('passes only at its own endpoint, with its own scopes, and for an hour', async () => {
-    const shop = await openShop({ endpoints: [{}, { path: 'other' }, { path: 'tenants/:tenant/mcp' }] });
-    const [other, tenants] = [`${shop.origin}/other`, `${shop.origin}/tenants/7/mcp`];
+    const shop = await openShop({ endpoints: [{}, { path: 'other' }] });
+    const other = `${shop.origin}/other`;
     const client = await newClient(shop.origin);
     const tokens = await client.signIn('ann', { resource: other });
-    expect([await callWith(other, tokens), await shop.call(tokens), await callWith(tenants, tokens)]).toEqual(
-      ['orders of ann', 401, 401],
-    );
-    expect(await callWith(tenants, await client.signIn('bob', { resource: `${shop.origin}/tenants` }))).toBe(
-      'orders of bob',
-    );
+    expect([await callWith(other, tokens), await shop.call(tokens)]).toEqual(['orders of ann', 401]);
     expect(await callWith(other, tokens, 'orders_cancel', { id: '7' })).toBe(403);
     expect((await client.refresh(tokens, { resource: shop.url })).error).toBe('invalid_target');
     expect((await client.refresh(tokens, { scope: 'orders:write' })).error).toBe('invalid_scope');
@@ -259,6 +291,42 @@ describe('a token', () => {
     expect([await callWith(other, tokens), await callWith(other, await client.refresh(tokens))]).toEqual([
       401,
       'orders of ann',
+    ]);
+  });
+
+  it.each(PLATFORMS)("is for one value of its endpoint's parameter, on %s", async (platform) => {
+    const { origin } = await openShop({
+      platform,
+      endpoints: [{ path: 't/:tenant/mcp' }, { path: 't/:tenant/admin' }, {}],
+    });
+    const resource = `${origin}/t/acme/mcp`;
+    const refused = await post(resource, requestOf('modern', 'tools/list'));
+    const [, metadataUrl] = /resource_metadata="([^"]+)"/.exec(refused.headers.get('www-authenticate'));
+    expect((await json(metadataUrl)).resource).toBe(resource);
+
+    const client = await newClient(origin);
+    const tokens = await client.refresh(await client.signIn('ann', { resource }), { resource });
+    const paths = ['/t/acme/mcp', '/t/other/mcp', '/t/acme/admin', '/mcp'];
+    expect(await Promise.all(paths.map((path) => callWith(origin + path, tokens)))).toEqual([
+      'orders of ann',
+      401,
+      401,
+      401,
+    ]);
+
+    const forRoot = bearer(await client.signIn('ann', { resource: `${origin}/mcp` }));
+    const [response] = await once(get(origin, { path: '/t/../mcp', headers: forRoot }), 'response');
+    expect([401, 404]).toContain(response.resume().statusCode);
+  });
+
+  it('has the default scopes if its client names none that exists', async () => {
+    const client = await newClient((await openShop({ signIn: { defaultScopes: ['orders:read'] } })).origin);
+    const scopeFor = async (scope) =>
+      (await client.refresh(await client.signIn('ann', { scope }), { scope })).scope;
+    expect([await scopeFor(), await scopeFor('openid'), await scopeFor('orders:write unknown')]).toEqual([
+      'orders:read',
+      'orders:read',
+      'orders:write',
     ]);
   });
 
@@ -314,6 +382,20 @@ describe('the set-up', () => {
     expect((await failureOf(client.code('nobody'))).message).toMatch(
       /^(?!.*No such user).*password is wrong/s,
     );
+  });
+
+  it('works inside a server that has parsed the bodies already', async () => {
+    const port = await freePort();
+    const url = `http://127.0.0.1:${port}`;
+    const adapter = new ExpressAdapter(express().use(express.urlencoded(), express.json()));
+    const app = await NestFactory.create({ module: class App {}, ...shopWithLogin({ url }) }, adapter, {
+      logger: false,
+      forceCloseConnections: true,
+    });
+    afterTest(() => app.close());
+    await app.listen(port, '127.0.0.1');
+    const client = await newClient(url);
+    expect(await callWith(`${url}/mcp`, await client.refresh(await client.signIn()))).toBe('orders of ann');
   });
 
   const url = 'http://localhost:3000';

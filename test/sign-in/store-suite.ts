@@ -142,7 +142,7 @@ export function describeStore(name, start, { isDurable = true } = {}) {
         'orders of bob',
       ]);
       const written = [await database.dump(), first.log.text(), second.log.text()].join();
-      expect(written).toContain('RefreshToken:');
+      expect(written).toContain('AccessToken:');
       for (const secret of [
         code,
         bobs.access_token,

@@ -97,12 +97,25 @@ describe('the option store', () => {
     await until(() => !database.dump().includes('SignIn:'));
   });
 
-  it("keeps a user's newest hundred sign-ins", async () => {
+  it("keeps the hundred sign-ins of a user's that were used last", async () => {
     const shop = await openShop();
     const client = await newClient(shop.origin);
-    const [oldest, next] = [await client.signIn(), await client.signIn()];
-    for (let count = 0; count < 99; count++) await client.code();
-    expect([await shop.call(oldest), await shop.call(next)]).toEqual([401, 'orders of ann']);
+    const [oldest, idle] = [await client.signIn(), await client.signIn()];
+    skipTime(1000);
+    await client.refresh(oldest);
+    for (let count = 0; count < 99; count++) await client.signIn();
+    expect([await shop.call(oldest), await shop.call(idle)]).toEqual(['orders of ann', 401]);
+  });
+
+  it('keeps nothing of a refresh for longer than its access token lasts', async () => {
+    const database = mapDatabase();
+    const client = await newClient((await shopOn(database.connect())).origin);
+    const lasting = () =>
+      [...database.rows.values()].filter((row) => JSON.parse(row).expires > Date.now() + 86_400_000).length;
+    let tokens = await client.signIn();
+    const before = lasting();
+    for (let count = 0; count < 20; count++) tokens = await client.refresh(tokens);
+    expect([tokens.status, lasting()]).toEqual([200, before]);
   });
 
   it('opens the records of version 1', async () => {

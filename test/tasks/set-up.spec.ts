@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Controller, Get, Injectable } from '@nestjs/common';
 import { defineTool, RouteTool, ToolRegistry } from 'nestjs-mcp-tools';
 import { BullMqQueue } from 'nestjs-mcp-tools/bullmq';
+import { credentialOf } from '../../lib/call/app-credential.js';
 import { Identities } from '../../lib/call/identity.js';
 import { digest } from '../../lib/support/text.js';
 import { restoreCaller } from '../../lib/features/tasks/kept-caller.js';
@@ -133,11 +134,11 @@ describe('stored tasks of format 1', () => {
   });
 
   /** The caller that a worker makes of a stored record, in an app whose rule for the server `crm` gives everybody one key. */
-  function jobCallerOf(stateSecret, id, record) {
+  function jobCallerOf(stateSecret, id, record, actAs) {
     const task = new Seal(stateSecret, 'task').open(`${id}/record`, record);
     const identities = new Identities({}, console);
     identities.setKeyRule('crm', () => 'a guess');
-    const caller = restoreCaller(task, { identities });
+    const caller = restoreCaller(task, { identities, actAs });
     return { ...caller, identity: identities.of(caller) };
   }
 
@@ -152,6 +153,16 @@ describe('stored tasks of format 1', () => {
       tenant: { id: 'acme', since: new Date(0) },
     });
     expect(() => request.db).toThrow('was not kept');
+  });
+
+  it('give a job a new credential, if they had one from actAs', async () => {
+    const { stateSecret, id, record } = JSON.parse(
+      readFileSync(fixture('formats/task-v1-acting-as.json'), 'utf8'),
+    );
+    const caller = jobCallerOf(stateSecret, id, record, ({ subject }) => ({ user: { id: subject } }));
+    expect(caller.request.user).toEqual({ id: 'ann', isAdmin: true, tenant: 'acme' });
+    await credentialOf(caller).applyTo(caller.request);
+    expect(caller.request.user).toEqual({ id: 'ann', tenant: 'acme' });
   });
 
   it("give a job no key for a user's server, if they have none", () => {

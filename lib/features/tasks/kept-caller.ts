@@ -2,9 +2,10 @@ import { types } from 'node:util';
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import { AppCredential, credentialOf } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
-import { asAuthInfo, ID_FIELDS, isAdded, isSameUser, peek, syntheticRequest } from '../../call/caller.js';
+import { asAuthInfo, isAdded, peek, syntheticRequest } from '../../call/caller.js';
 import { Credentials, type Identities, type Identity, STORED_IDENTITY } from '../../call/identity.js';
 import type { Runtime } from '../../call/runtime.js';
+import { fieldsAddedTo, ID_FIELDS, isSameUser, outdateUser } from '../../call/user-fields.js';
 import { attempt } from '../../support/errors.js';
 import { isObject, isPlainObject, type JsonObject, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
@@ -21,7 +22,7 @@ export interface KeptCaller {
   readonly skipGuards?: boolean;
   readonly identity?: KeptIdentity;
   /** The caller had a credential from `server.actAs`, and its job gets a new one. */
-  readonly actsAs?: true;
+  readonly actsAs?: { readonly addedToUser: readonly string[] };
   /** The headers, the parameters of the URL, and what the app has put on the request. */
   readonly request: JsonObject;
   readonly gaps?: Gaps;
@@ -81,7 +82,7 @@ export function keepCaller(caller: Caller, identity: KeptIdentity, wanted: reado
     auth: kept,
     skipGuards,
     identity,
-    actsAs: credential && true,
+    actsAs: credential && { addedToUser: fieldsAddedTo(peek(given, 'user')) },
     request,
     gaps: gaps.missing.length + gaps.dates.length > 0 ? gaps : undefined,
   };
@@ -97,6 +98,7 @@ export function restoreCaller(
   let auth: AuthInfo | undefined = kept && { ...kept, resource };
   if (auth && actsAs && actAs) auth = new AppCredential(actAs, auth).auth;
   const request = syntheticRequest({ auth, ...parts, ...(actsAs && { isAuthenticated }) });
+  if (actsAs) outdateUser(request, actsAs.addedToUser);
   if (isObject(parts.raw)) parts.raw.headers = parts.headers;
   if (gaps) restoreGaps({ request, auth }, gaps);
   const caller = { auth, skipGuards, request };

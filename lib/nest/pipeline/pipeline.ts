@@ -7,10 +7,10 @@ import {
 } from '@nestjs/common';
 import { IS_COUNTED } from '../../call/call-context.js';
 import type { Call } from '../../call/call.js';
-import { keepUserFields } from '../../call/caller.js';
 import { clientErrorStatus, codeForStatus, explainFailure, isMeantForCaller } from '../../call/failure.js';
 import { type EnhancerSteps, type Invoker, lastValue, readInput, type Step } from '../../call/operation.js';
 import { ToolError } from '../../call/tool.error.js';
+import { keepUserFields } from '../../call/user-fields.js';
 import { assertMethods } from '../../support/errors.js';
 import type { Method } from '../decorators.js';
 import { listAt, NEST } from '../nest-metadata.js';

@@ -1,4 +1,4 @@
-import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { type OutgoingHttpHeaders, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import { type AppCredential, credentialOf } from '../../call/app-credential.js';
 import { isObject } from '../../support/json.js';
@@ -11,9 +11,11 @@ export interface AnswerRules {
   /** The `WWW-Authenticate` of a 401. Without it, a client does not know where to sign in. */
   readonly challenge: string;
   /** What `server.actAs` has given for this token must not be in the answer. */
-  auth?: AuthInfo;
+  readonly auth?: AuthInfo;
+  /** Set once the request has reached the endpoint, whose own answers are in order. */
+  hasArrived?: boolean;
   /** Takes the place of any answer but a rate limit's. The app's other headers, such as those of CORS, stay. */
-  refusal?: { readonly status: number; readonly headers: Headers; readonly body: string };
+  readonly refusal?: { readonly status: number; readonly headers: Headers; readonly body: string };
 }
 
 type Method = (this: ServerResponse, ...parts: unknown[]) => unknown;
@@ -26,23 +28,26 @@ const ABOUT_THE_BODY =
 export function reviewAnswer(response: ServerResponse, rules: AnswerRules): void {
   const { writeHead, write, end } = response as unknown as Record<'writeHead' | 'write' | 'end', Method>;
   const credential = credentialOf(rules);
-  let isReplaced = false;
+  let replacement: AnswerRules['refusal'];
 
   const reviewHead: Method = function (given, ...rest) {
     let status = given as number;
-    const { refusal } = rules;
     const headers = rest.find(isObject) as OutgoingHttpHeaders | undefined;
     if (credential) dropCredential(this, headers, credential);
-    isReplaced = refusal !== undefined && status !== TOO_MANY_REQUESTS;
-    if (!isReplaced && status !== 401) return writeHead.call(this, status, ...rest);
+    if (!rules.hasArrived) {
+      // A compressed body cannot be searched for the credential.
+      const isOpaque = credential && (this.hasHeader('content-encoding') || headers?.['content-encoding']);
+      replacement = isOpaque ? plainAnswer(status) : status === TOO_MANY_REQUESTS ? undefined : rules.refusal;
+    }
+    if (!replacement && status !== 401) return writeHead.call(this, status, ...rest);
 
     for (const [name, value] of Object.entries(headers ?? {})) if (value) this.setHeader(name, value);
-    if (refusal) {
-      status = refusal.status;
+    if (replacement) {
+      status = replacement.status;
       for (const name of this.getHeaderNames()) if (ABOUT_THE_BODY.test(name)) this.removeHeader(name);
       this.removeHeader('www-authenticate');
-      for (const [name, value] of refusal.headers) this.setHeader(name, value);
-      this.setHeader('content-length', Buffer.byteLength(refusal.body));
+      for (const [name, value] of replacement.headers) this.setHeader(name, value);
+      this.setHeader('content-length', Buffer.byteLength(replacement.body));
     }
     if (status === 401) addChallenge(this, rules.challenge);
     return writeHead.call(this, status);
@@ -50,30 +55,38 @@ export function reviewAnswer(response: ServerResponse, rules: AnswerRules): void
 
   /** Node writes the head itself if nobody has, but only once it has taken the first chunk. */
   const replacesBody = (): boolean => {
-    if (rules.refusal && !response.headersSent) response.writeHead(response.statusCode);
-    return isReplaced;
+    if (rules.refusal && !rules.hasArrived && !response.headersSent) response.writeHead(response.statusCode);
+    return replacement !== undefined;
   };
+  /** A result is masked where it is made. This is for the app's own answers, and for errors, which may quote the request. */
+  const masked = (parts: unknown[]): unknown[] =>
+    credential && (!rules.hasArrived || response.statusCode >= 300)
+      ? parts.with(0, blankedOut(parts[0], credential))
+      : parts;
   const reviewChunk: Method = function (...parts) {
-    if (!replacesBody()) return write.apply(this, parts);
-    parts.find((part) => typeof part === 'function')?.();
+    if (!replacesBody()) return write.apply(this, masked(parts));
+    parts.find(isFunction)?.();
     return true;
   };
   const reviewEnd: Method = function (...parts) {
-    if (replacesBody())
-      return end.call(
-        this,
-        rules.refusal?.body,
-        parts.find((part) => typeof part === 'function'),
-      );
-    // A result is masked where it is made. This is for an error of the app's, which may quote the request.
-    if (credential && this.statusCode >= 300) parts[0] = blankedOut(parts[0], credential);
-    return end.apply(this, parts);
+    if (replacesBody()) return end.call(this, replacement?.body, parts.find(isFunction));
+    return end.apply(this, parts.length > 0 ? masked(parts) : parts);
   };
 
   const methods = response as unknown as Record<string, Method>;
   methods.writeHead = reviewHead;
-  if (rules.refusal) methods.write = reviewChunk;
-  if (rules.refusal || credential) methods.end = reviewEnd;
+  if (!rules.refusal && !credential) return;
+  methods.write = reviewChunk;
+  methods.end = reviewEnd;
+}
+
+function isFunction(value: unknown): value is () => void {
+  return typeof value === 'function';
+}
+
+function plainAnswer(status: number): NonNullable<AnswerRules['refusal']> {
+  const body = JSON.stringify({ statusCode: status, message: STATUS_CODES[status] });
+  return { status, headers: new Headers({ 'content-type': 'application/json' }), body };
 }
 
 function addChallenge(response: ServerResponse, challenge: string): void {

@@ -9,7 +9,9 @@ import {
 import type { HttpException } from '@nestjs/common';
 import type { Caller } from '../../call/call.types.js';
 import { scopeRefusal } from '../../call/steps.js';
+import type { EndpointPath } from '../../nest/own-route.js';
 import { clientIn } from '../../protocol/era.js';
+import { RecentMap } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import type { Log } from '../../support/log.js';
@@ -21,6 +23,8 @@ import { resourceBlindVerifiers } from './jwks.verifier.js';
 import { TokenMemory } from './token-memory.js';
 
 const RETRY_AFTER_SECONDS = 5;
+const MAX_PATHS = 1000;
+const METADATA_ROOT = '/.well-known/oauth-protected-resource';
 
 type ResourceOptions = Omit<McpAuthOptions, 'verifier'>;
 
@@ -45,12 +49,15 @@ export class ResourceServer {
   readonly challenge: string;
   private readonly requiredScopes: string[];
   private readonly accepted = new TokenMemory<AuthInfo>();
+  private readonly byPath = new RecentMap<string, ResourceServer>(MAX_PATHS);
   private lastWarning = '';
 
   constructor(
     readonly options: ResourceOptions,
     private readonly verifier: EndpointVerifier,
     private readonly log: Log,
+    /** Set if the resource is the endpoint's own path, and that has parameters. */
+    private readonly template?: EndpointPath,
   ) {
     const { rememberMs = 0 } = verifier;
     if (typeof rememberMs !== 'number' || !(rememberMs >= 0))
@@ -61,6 +68,31 @@ export class ResourceServer {
     this.challenge = this.refuse(notAccepted(), this.requiredScopes).headers.get(
       'www-authenticate',
     ) as string;
+  }
+
+  /** The server for one of its paths. With parameters, each has a resource of its own, so a token is for one tenant. */
+  at(given: string): ResourceServer {
+    const path = this.template?.spell(given);
+    if (path === undefined) return this;
+    let server = this.byPath.get(path);
+    if (server) return server;
+    const resource = this.resource.origin + path;
+    // A value such as `..` would make it the URL of another endpoint.
+    if (new URL(resource).pathname !== path) return this;
+    this.byPath.set(
+      path,
+      (server = new ResourceServer({ ...this.options, resource }, this.verifier, this.log)),
+    );
+    return server;
+  }
+
+  get hasParameters(): boolean {
+    return this.template !== undefined;
+  }
+
+  /** The document for a request that `metadataPath` has taken. */
+  metadataAt(path: string): string {
+    return this.at(path.slice(METADATA_ROOT.length)).metadata;
   }
 
   get metadataPath(): string {
@@ -208,43 +240,52 @@ function isServerFault(error: unknown): boolean {
   return typeof exception?.getStatus === 'function' && exception.getStatus() >= 500;
 }
 
-const METADATA_ROOT = '/.well-known/oauth-protected-resource';
-
 /** The `ResourceServer` of each endpoint, and the metadata documents of all of them. */
 export class ProtectedResources {
   /** In the order of the endpoints. */
   readonly servers: ResourceServer[];
-  /** JSON text, by the path that serves it. */
-  readonly metadata = new Map<string, string>();
+  readonly byMetadataPath = new Map<string, ResourceServer>();
 
   constructor(
-    endpoints: readonly (McpEndpointOptions & { path: string })[],
+    endpoints: readonly McpEndpointOptions[],
+    paths: readonly EndpointPath[],
     { verifier, resourceAt, ...shared }: TokenAuthority,
     log: Log,
   ) {
-    this.servers = endpoints.map(
-      ({ path, resource = resourceAt(path), scopePrefix = shared.scopePrefix }) =>
-        new ResourceServer({ ...shared, resource, scopePrefix }, verifier, log),
-    );
-    for (const server of this.servers) this.publish(server);
-    if (this.metadata.size > 1 && resourceBlindVerifiers.has(verifier))
+    const { byMetadataPath } = this;
+    this.servers = paths.map((path, index) => {
+      const usual = resourceAt(path.full);
+      const { resource = usual, scopePrefix = shared.scopePrefix } = endpoints[index] ?? {};
+      const isTemplate = path.full.includes('/:') && new URL(resource).pathname === path.full;
+      const server = new ResourceServer(
+        { ...shared, resource, scopePrefix },
+        verifier,
+        log,
+        isTemplate ? path : undefined,
+      );
+      this.publish(server);
+      return server;
+    });
+    if (byMetadataPath.size > 1 && resourceBlindVerifiers.has(verifier))
       log.warn(
         'The endpoints have different resources, but JwksVerifier has audience or clientsWithoutAudience, so a ' +
           'token for one passes at all. To keep them apart, write a verifier that picks a JwksVerifier by resource.',
       );
     // A client that ignores the URL in the challenge looks for the metadata at the root path.
     const main = this.servers.find(
-      ({ options }, index) => options.resource === resourceAt(endpoints[index]?.path ?? ''),
+      ({ options, hasParameters }, index) =>
+        !hasParameters && options.resource === resourceAt(paths[index]?.full ?? ''),
     );
-    if (main && !this.metadata.has(METADATA_ROOT)) this.metadata.set(METADATA_ROOT, main.metadata);
+    if (main && !byMetadataPath.has(METADATA_ROOT)) byMetadataPath.set(METADATA_ROOT, main);
   }
 
-  private publish({ metadataPath, metadata }: ResourceServer): void {
-    if ((this.metadata.get(metadataPath) ?? metadata) !== metadata)
+  private publish(server: ResourceServer): void {
+    const { metadataPath, metadata } = server;
+    if ((this.byMetadataPath.get(metadataPath) ?? server).metadata !== metadata)
       throw new Error(
         `endpoints: two of them would publish different metadata at ${metadataPath}. ` +
           'Give each a resource with a path of its own.',
       );
-    this.metadata.set(metadataPath, metadata);
+    this.byMetadataPath.set(metadataPath, server);
   }
 }

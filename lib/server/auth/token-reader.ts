@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { AuthInfo } from '@modelcontextprotocol/server';
 import { type ActAs, AppCredential, credentialOf, removeClientsHeaders } from '../../call/app-credential.js';
 import type { Runtime } from '../../call/runtime.js';
+import { pathOf } from '../../nest/first-middleware.js';
 import { withoutSecrets } from '../../support/credentials.js';
 import { traceOf } from '../../support/log.js';
 import { type AnswerRules, reviewAnswer } from './answer-review.js';
@@ -9,6 +10,7 @@ import type { ResourceServer } from './resource-server.js';
 
 /** A platform's request. On Fastify, `raw` is Node's. */
 interface Request {
+  readonly url?: string;
   readonly headers: IncomingHttpHeaders;
   readonly raw?: { auth?: unknown; [READING]?: Reading };
   [READING]?: Reading;
@@ -49,38 +51,38 @@ export class TokenReader {
    * after them, so that the refusal gets the app's CORS headers and counts against its rate limit.
    */
   async readFirst(request: IncomingMessage & Request, response: ServerResponse): Promise<void> {
-    const { server, runtime } = this;
+    const { actAs } = this.runtime;
+    const server = this.serverOf(request);
     const { authorization } = request.headers;
     let outcome = await server.authenticate(authorization);
-    if (runtime.actAs && !(outcome instanceof Response))
-      outcome = await this.actAs(runtime.actAs, outcome, request);
+    if (actAs && !(outcome instanceof Response)) outcome = await this.actAs(actAs, outcome, request);
 
-    const reading: Reading = { reader: this, authorization, outcome, challenge: server.challenge };
-    if (!(outcome instanceof Response)) {
-      reading.auth = outcome;
-      request.auth ??= outcome;
-    } else if (runtime.actAs) {
+    const auth = outcome instanceof Response ? undefined : outcome;
+    let refusal: AnswerRules['refusal'];
+    if (auth) request.auth ??= auth;
+    if (actAs && outcome instanceof Response) {
       // The app's guards will refuse a request without a credential in their own way, which no client would understand.
       removeClientsHeaders(request);
-      reading.refusal = {
-        status: outcome.status,
-        headers: outcome.headers,
-        body: await outcome.clone().text(),
-      };
+      refusal = { status: outcome.status, headers: outcome.headers, body: await outcome.clone().text() };
     }
-    request[READING] = reading;
-    reviewAnswer(response, reading);
+    const { challenge } = server;
+    const reading = { reader: this, authorization, outcome, challenge, auth, refusal, hasArrived: false };
+    reviewAnswer(response, (request[READING] = reading));
+  }
+
+  serverOf(request: Request): ResourceServer {
+    return this.server.hasParameters ? this.server.at(pathOf(request)) : this.server;
   }
 
   /** The token of a request that has reached the endpoint, or the response that refuses it. */
   async read(request: Request): Promise<AuthInfo | Response> {
-    const { server, runtime } = this;
+    const server = this.serverOf(request);
     const raw = request.raw ?? request;
     const { authorization } = request.headers;
     const reading = raw[READING];
     const known = reading?.reader === this ? reading : undefined;
     // It is too late for `actAs` now, since the guards have seen the client's own headers.
-    if (runtime.actAs) return known?.outcome ?? server.authenticate(undefined);
+    if (this.runtime.actAs) return known?.outcome ?? server.authenticate(undefined);
     // A middleware may have set the header since the first reading, for example from a cookie.
     const isCurrent = known && known.authorization === authorization;
     const outcome = isCurrent ? known.outcome : await server.authenticate(authorization);
@@ -92,11 +94,11 @@ export class TokenReader {
   /** The endpoint itself answers this request from here on, so nothing has to take its answer's place. */
   noteArrival(request: Request): void {
     const reading = (request.raw ?? request)[READING];
-    if (reading) reading.refusal = undefined;
+    if (reading) reading.hasArrived = true;
   }
 
   private async actAs(actAs: ActAs, auth: AuthInfo, request: Request): Promise<AuthInfo | Response> {
-    const { server } = this;
+    const server = this.serverOf(request);
     // Asked for the user `undefined`, many a database finds the first that it has.
     if (!auth.extra?.sub) return server.refuseToken('It has no subject, which server.actAs needs.');
     const credential = new AppCredential(actAs, auth);

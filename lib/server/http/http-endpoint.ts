@@ -97,7 +97,9 @@ export class HttpEndpoint {
     const auth = await tokens.read(request);
     if (auth instanceof Response) return auth;
     const caller = this.callerOf(exchange, auth);
-    return (await tokens.server.stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller;
+    return (
+      (await tokens.serverOf(request).stepUp(request.body, this.catalog, caller, this.serverHost)) ?? caller
+    );
   }
 
   /** Without `server.auth`, the app's own middleware may have put a verified token in `request.auth`. */

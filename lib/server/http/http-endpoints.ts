@@ -2,7 +2,7 @@ import type { Server } from 'node:http';
 import type { Socket } from 'node:net';
 import type { HttpServer, InjectionToken, Type } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
-import { pathOf, useFirst, whenAdapterIsSet } from '../../nest/first-middleware.js';
+import { type NodeRequest, pathOf, useFirst, whenAdapterIsSet } from '../../nest/first-middleware.js';
 import { effectsOf } from '../../nest/nest-metadata.js';
 import {
   EndpointPath,
@@ -11,7 +11,10 @@ import {
   mountAheadOfPatterns,
   OWN_ROUTE,
   ownController,
+  unknownAdapter,
 } from '../../nest/own-route.js';
+import { type PlatformRouter, platformRouterOf } from '../../nest/platform-router.js';
+import { attempt } from '../../support/errors.js';
 import { waitWhile } from '../../support/waiting.js';
 import type { TagChoice } from '../../tool/tool-filter.js';
 import { ProtectedResources, type ResourceServer, type TokenAuthority } from '../auth/resource-server.js';
@@ -53,6 +56,7 @@ export class HttpEndpoints {
   /** In the order of `declared`. */
   private readonly offers: (McpEndpointOptions & TagChoice)[];
   private readonly endpoints = new Map<McpEndpointOptions, HttpEndpoint>();
+  private router?: PlatformRouter;
 
   constructor(
     private readonly declared: readonly McpEndpointOptions[],
@@ -116,7 +120,7 @@ export class HttpEndpoints {
       await idle.flushed(msLeft);
       await streams.close();
     });
-    for (const [path, metadata] of resources?.metadata ?? []) this.mountMetadata(adapter, path, metadata);
+    for (const [path, server] of resources?.byMetadataPath ?? []) this.mountMetadata(adapter, path, server);
     mountAheadOfPatterns(adapter, runtime.log);
   }
 
@@ -136,7 +140,7 @@ export class HttpEndpoints {
   private readTokensFirst(adapter: HttpServer): void {
     useFirst(adapter, (request, response, next) => {
       // A preflight has no token, and is for the app's CORS middleware to answer.
-      const reader = request.method === 'OPTIONS' ? undefined : this.endpointAt(pathOf(request))?.tokens;
+      const reader = request.method === 'OPTIONS' ? undefined : this.endpointFor(request)?.tokens;
       if (reader) reader.readFirst(request, response).then(() => next(), next);
       else next();
     });
@@ -149,12 +153,20 @@ export class HttpEndpoints {
     );
   }
 
-  /** The endpoint that the router will choose. One without parameters in its path goes first. */
-  private endpointAt(path: string): HttpEndpoint | undefined {
-    let chosen = -1;
-    for (const [index, own] of this.paths.entries())
-      if (own.matches(path) && (chosen < 0 || !own.full.includes('/:'))) chosen = index;
-    return chosen < 0 ? undefined : this.endpoints.get(this.declared[chosen] as McpEndpointOptions);
+  /** The endpoint that a request will go to. A route of the app's may fit the same path, and must never get a credential. */
+  private endpointFor(request: NodeRequest): HttpEndpoint | undefined {
+    const path = pathOf(request);
+    let index = this.paths.findIndex(({ full }) => full === path);
+    if (index < 0) index = this.paths.findIndex((own) => own.matches(path) && this.isChosen(own, request));
+    return index < 0 ? undefined : this.endpoints.get(this.declared[index] as McpEndpointOptions);
+  }
+
+  private isChosen(own: EndpointPath, request: NodeRequest): boolean {
+    const adapter = this.host.httpAdapter;
+    if (unknownAdapter(adapter.getType())) return true;
+    const router = (this.router ??= platformRouterOf(adapter));
+    // Express throws for a path that it cannot decode, and then runs no route.
+    return attempt(() => router.goesElsewhere(request.method ?? '', pathOf(request), own)) === false;
   }
 
   private protect(resolve: (token: InjectionToken) => TokenVerifier): ProtectedResources | undefined {
@@ -169,7 +181,7 @@ export class HttpEndpoints {
           resourceAt: () => auth.resource,
         }
       : this.ownAuthority;
-    if (authority) return new ProtectedResources(this.mounted, authority, runtime.log);
+    if (authority) return new ProtectedResources(this.declared, this.paths, authority, runtime.log);
     if (this.declared.some(({ resource, scopePrefix }) => resource ?? scopePrefix))
       throw new Error(
         'endpoints: resource and scopePrefix protect nothing without server.auth. Set it, or remove them.',
@@ -178,10 +190,10 @@ export class HttpEndpoints {
   }
 
   /** Mounts a metadata document directly on the platform, so that the global prefix and the guards do not apply. */
-  private mountMetadata(adapter: HttpServer, path: string, metadata: string): void {
+  private mountMetadata(adapter: HttpServer, path: string, server: ResourceServer): void {
     const headers = { ...JSON_TYPE, 'access-control-allow-origin': '*' };
     const handler = async (request: PlatformRequest, reply: PlatformReply): Promise<void> =>
-      this.exchangeOf(request, reply).send(200, metadata, headers);
+      this.exchangeOf(request, reply).send(200, server.metadataAt(pathOf(request)), headers);
     Reflect.defineMetadata(OWN_ROUTE, true, handler);
     adapter.get(path, handler);
   }

@@ -1,6 +1,6 @@
 import type { Adapter, AdapterPayload } from 'oidc-provider';
 import { keyOf } from '../../store/record.store.js';
-import { IDLE_MS } from '../grants.js';
+import { IDLE_MS, isUsedUp } from '../grants.js';
 import { SignInRefusal } from '../refusal.js';
 import type { SignInParts } from '../sign-in.parts.js';
 
@@ -56,14 +56,7 @@ export function adapterFor(kind: string, parts: SignInParts, stateOf: () => Requ
     case 'AuthorizationCode':
       return { ...stored, consume: (code) => useCode(code, parts) };
     case 'RefreshToken':
-      return {
-        ...stored,
-        async find(id) {
-          const token = await stored.find(id);
-          const isUsedUp = token && (await grants.isUsedUp(token.grantId as string, token.rotations ?? 0));
-          return isUsedUp ? { ...token, consumed: true } : token;
-        },
-      };
+      return { ...FORGETFUL, find: (token) => findRefreshToken(token, parts) };
     case 'Grant':
       return { ...FORGETFUL, find: (id) => findGrant(id, parts), destroy: (id) => grants.end(id) };
     case 'Interaction':
@@ -104,6 +97,30 @@ async function findGrant(id: string, { grants }: SignInParts): Promise<AdapterPa
     clientId: grant.client.id,
     openid: { scope: ALWAYS_GRANTED },
     resources: { [grant.resource]: grant.scopes.join(' ') },
-    exp: Math.floor((Date.now() + IDLE_MS) / 1000),
+    exp: whileGrantLives(),
   };
+}
+
+async function findRefreshToken(
+  token: string,
+  { grants, refreshTokens }: SignInParts,
+): Promise<AdapterPayload | undefined> {
+  const refresh = refreshTokens.read(token);
+  const grant = refresh && (await grants.find(refresh.grantId));
+  if (!refresh || !grant) return undefined;
+  return {
+    ...refresh,
+    jti: token,
+    accountId: grant.subject,
+    clientId: grant.client.id,
+    resource: grant.resource,
+    scope: [ALWAYS_GRANTED, ...grant.scopes].join(' '),
+    consumed: isUsedUp(grant, refresh.rotations),
+    exp: whileGrantLives(),
+  };
+}
+
+/** An `exp` that has not come yet. The store removes a grant that has expired. */
+function whileGrantLives(): number {
+  return Math.floor((Date.now() + IDLE_MS) / 1000);
 }

@@ -1,11 +1,18 @@
 import type { Client, ClientMetadata, errors } from 'oidc-provider';
+import { attempt } from '../../support/errors.js';
 import { cut } from '../../support/text.js';
+import { ignore } from '../../support/waiting.js';
 import { isLoopback } from '../addresses.js';
+import { unavailable } from '../refusal.js';
 import type { SignInRequest } from '../sign-in-requests.js';
 import type { SignInSettings } from '../sign-in.options.js';
 
 const MAX_METADATA_LENGTH = 6000;
 const MAX_NAME_LENGTH = 80;
+
+/** A scheme of its own is shown as a program on the user's device. These go to the network, or wrap a web address. */
+const LEAVES_THE_DEVICE =
+  /^(s?ftps?|wss?|intent|mailto|[^:]+https?|googlechromes?):|^(?!https?:).*https?(:|%3a)/i;
 
 /** What a client may say about itself. The rest is for OpenID Connect, and some of it would make us fetch a URL. */
 const KEPT = [
@@ -31,9 +38,14 @@ const KEPT = [
  */
 export function fitMetadata(metadata: ClientMetadata, Invalid: typeof errors.InvalidClientMetadata): void {
   for (const name of Object.keys(metadata)) if (!KEPT.includes(name)) delete metadata[name];
-  if (JSON.stringify(metadata).length > MAX_METADATA_LENGTH)
+  if ((attempt(() => JSON.stringify(metadata).length) ?? Infinity) > MAX_METADATA_LENGTH)
     throw new Invalid(`the metadata is longer than ${MAX_METADATA_LENGTH} characters`);
-  const isWeb = [metadata.redirect_uris].flat().every((uri) => /^https:/i.test(String(uri)));
+  const redirects = [metadata.redirect_uris].flat().filter((uri) => typeof uri === 'string');
+  if (redirects.some((uri) => LEAVES_THE_DEVICE.test(uri.replace(/\s/g, ''))))
+    throw new Invalid(
+      'redirect_uris must use https, loopback, or the scheme of a program that takes the answer itself',
+    );
+  const isWeb = redirects.every((uri) => /^https:/i.test(uri));
   Object.assign(metadata, {
     // A native client may redirect to a scheme of its own and to any port on loopback, and to no other http address.
     application_type: isWeb ? 'web' : 'native',
@@ -59,15 +71,19 @@ export function shownClient({ clientId: id, clientName = '' }: Client): SignInRe
 }
 
 /**
- * The `fetch` for a client's metadata document and keys. `oidc-provider` passes a dispatcher that refuses private
- * addresses. An app that is itself on loopback, and so in development, may fetch from there too.
+ * Fetches a client's metadata document or keys. `oidc-provider` passes a dispatcher that refuses private addresses. An
+ * app that is itself on loopback, and so in development, may fetch from there too. It rejects with a 503 unless the
+ * client's server has clearly answered.
  */
-export function fetchForClients(
+export async function fetchForClient(
+  url: string,
+  { dispatcher, ...init }: RequestInit,
   origin: string,
-): (url: string | URL | Request, init?: RequestInit) => Promise<Response> {
-  return async (url, { dispatcher, ...init } = {}) => {
-    const isLocal = isLoopback(new URL(origin)) && isLoopback(new URL(String(url)));
-    if (!dispatcher && !isLocal) throw new Error('Private addresses cannot be told from others here.');
-    return fetch(url, { ...init, redirect: 'manual', ...(!isLocal && { dispatcher }) });
-  };
+): Promise<Response> {
+  const isLocal = isLoopback(new URL(origin)) && isLoopback(new URL(url));
+  const options = { ...init, redirect: 'manual' as const, ...(!isLocal && { dispatcher }) };
+  const response = dispatcher || isLocal ? await fetch(url, options).catch(() => undefined) : undefined;
+  if (response && [200, 404, 410].includes(response.status)) return response;
+  void response?.body?.cancel().catch(ignore);
+  throw unavailable("The client's metadata document or keys cannot be fetched.");
 }

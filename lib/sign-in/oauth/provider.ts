@@ -1,6 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import type { Configuration, KoaContextWithOIDC, Provider } from 'oidc-provider';
 import { messageOf } from '../../support/errors.js';
+import { isObject } from '../../support/json.js';
 import { PATHS } from '../addresses.js';
 import { addressOf } from '../attempts.js';
 import { IDLE_MS } from '../grants.js';
@@ -8,7 +9,7 @@ import { invalidRequest, SignInRefusal } from '../refusal.js';
 import { OPEN_MS } from '../sign-in-requests.js';
 import type { SignInParts } from '../sign-in.parts.js';
 import { adapterFor, ALWAYS_GRANTED, type RequestState } from './adapters.js';
-import { fetchForClients, fitMetadata, metadataOfKnown } from './clients.js';
+import { fetchForClient, fitMetadata, metadataOfKnown } from './clients.js';
 
 type Library = typeof import('oidc-provider');
 
@@ -35,6 +36,12 @@ export async function createProvider(library: Library, parts: SignInParts): Prom
     host: { value: host },
   });
   provider.on('server_error', (context, error) => ((context.state as RequestState).fault = error));
+  // It takes a failed fetch for a bad client. One that is told so drops its tokens, and its server may be back in a moment.
+  const keepOurRefusal = (context: KoaContextWithOIDC, error: Error): void => {
+    for (let cause: unknown = error; isObject(cause); cause = (cause as { cause?: unknown }).cause)
+      if (cause instanceof SignInRefusal) (context.state as RequestState).fault = cause;
+  };
+  provider.on('grant.error', keepOurRefusal).on('revocation.error', keepOurRefusal);
   // Koa would print an error of a connection itself, past the app's logger.
   provider.silent = true;
   for (const [index, metadata] of metadataOfKnown(parts.settings).entries())
@@ -97,7 +104,11 @@ function configuration({ Provider, errors }: Library, parts: SignInParts): Confi
         throw new errors.InvalidClientAuth('the assertion must expire within an hour');
       await attempts.count(['client assertions from an address', addressOf(context.req)]);
     },
-    fetch: fetchForClients(settings.url),
+    async fetch(url, init = {}) {
+      const request = Provider.ctx?.req;
+      if (request) await attempts.count(['fetches for an address', addressOf(request)]);
+      return fetchForClient(String(url), init, settings.url);
+    },
     fetchResponseBodyLimits: { jwks_uri: MAX_FETCHED_BYTES },
 
     features: {
@@ -115,10 +126,8 @@ function configuration({ Provider, errors }: Library, parts: SignInParts): Confi
         enabled: true,
         ack: 'draft-03',
         cacheDuration: { min: 300, max: 86_400 },
-        async allowFetch(context: KoaContextWithOIDC | undefined) {
-          if (context) await attempts.count(['metadata documents for an address', addressOf(context.req)]);
-          return true;
-        },
+        // MCP requires the name.
+        allowClient: (_context, { clientName }) => Boolean(clientName),
       },
       resourceIndicators: {
         defaultResource: () => parts.resourceNamed(undefined)?.url,
