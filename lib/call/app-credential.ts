@@ -39,6 +39,7 @@ interface Request {
 const CREDENTIAL = Symbol.for('nestjs-mcp-tools.app-credential');
 const CLIENTS_HEADERS = ['authorization', 'cookie'];
 const WITHHELD = '[withheld]';
+const CHANGES_IN_A_URL = /[+/=:]/;
 
 /** What `server.actAs` has given for one request or job. Its fields are private, so that printing `auth` shows none. */
 export class AppCredential {
@@ -76,9 +77,11 @@ export class AppCredential {
     if (!given) return false;
     const headers = headersIn(given);
     replaceHeaders(request, this.#names, headers);
-    for (const [name] of headers) if (!this.covers(name)) this.#names = [...this.#names, name];
-    for (const secret of [...headers.flatMap(secretsIn), ...secretsOfUser(given.user)])
-      if (secret.length >= MIN_SECRET_LENGTH && secret !== subject) this.#secrets.push(secret);
+    for (const [name, value] of headers) {
+      if (!this.covers(name)) this.#names = [...this.#names, name];
+      this.#note(secretsIn(name, value), subject);
+    }
+    if (isObject(given.user)) this.#note(secretsOfUser(given.user), subject);
     this.#user = given.user;
     if (given.user) replaceUser(request, given.user);
     return true;
@@ -86,6 +89,14 @@ export class AppCredential {
 
   readonly isIn = (value: unknown): boolean =>
     typeof value === 'string' && this.#secrets.some((secret) => value.includes(secret));
+
+  #note(secrets: string[], subject: string): void {
+    for (const secret of secrets) {
+      if (secret.length < MIN_SECRET_LENGTH || secret === subject) continue;
+      this.#secrets.push(secret);
+      if (CHANGES_IN_A_URL.test(secret)) this.#secrets.push(encodeURIComponent(secret));
+    }
+  }
 }
 
 export function credentialOf({ auth }: Pick<Caller, 'auth'>): AppCredential | undefined {
@@ -180,18 +191,15 @@ const NAMES_A_USER = /(user|email|name)$/;
 const LONG_RUN = /[\w+/=-]{32}/;
 
 /** A header that only names something, such as a tenant, has no secret. Results have to be able to show its value. */
-function secretsIn([name, value]: [string, string]): string[] {
-  if (NAMES_A_USER.test(name) && !LONG_RUN.test(value.replace(UUID, ' '))) return [];
+function secretsIn(name: string, value: string): string[] {
   if (name === 'cookie')
     return secretCookies(cookiesIn(value)).flatMap((cookie) => [cookie, unescape(cookie)]);
-  if (!isSecretName(name) && (name.endsWith('id') || !LONG_RUN.test(value.replace(UUID, ' ')))) return [];
-  return secretsInHeader(value).flatMap((secret) =>
-    /[+/=:]/.test(secret) ? [secret, encodeURIComponent(secret)] : secret,
-  );
+  if (name === 'authorization' || (isSecretName(name) && !NAMES_A_USER.test(name)))
+    return secretsInHeader(value);
+  return !name.endsWith('id') && LONG_RUN.test(value.replace(UUID, ' ')) ? secretsInHeader(value) : [];
 }
 
-function secretsOfUser(user: unknown): string[] {
-  if (!isObject(user)) return [];
+function secretsOfUser(user: JsonObject): string[] {
   return Object.entries(user).flatMap(([name, value]) =>
     typeof value === 'string' && /(token|jwt|secret|password|api_?key)$/i.test(name) ? value : [],
   );
