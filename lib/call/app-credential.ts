@@ -103,6 +103,13 @@ export function credentialOf({ auth }: Pick<Caller, 'auth'>): AppCredential | un
   return (auth as { [CREDENTIAL]?: AppCredential } | undefined)?.[CREDENTIAL];
 }
 
+/** Gives a request a verified token, and the user that `server.actAs` has given for it. What it has already stays. */
+export function addToken(request: { auth?: unknown; user?: unknown }, auth: AuthInfo): void {
+  request.auth ??= auth;
+  const user = credentialOf({ auth })?.user;
+  if (user) request.user ??= user;
+}
+
 /** JSON data without the secrets that `server.actAs` has given for a caller. If it has none, it is not copied. */
 export function hidden<Value>(value: Value, caller: Pick<Caller, 'auth'>): Value {
   const credential = credentialOf(caller);

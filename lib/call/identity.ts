@@ -174,7 +174,6 @@ function ruleOf(identify: Identify, option: string, log: Log): NamingRule {
 
 /** In an id, a part of a header counts as a credential only from this length on. A shorter one may be a user name. */
 const MIN_LENGTH_IN_ID = 16;
-
 const SESSION_DEPTH = 4;
 
 /** The request properties that cookie parsers and session middleware set, each with its name in the `keep` option. */

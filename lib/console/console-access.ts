@@ -5,6 +5,7 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { PlatformRequest } from '../server/http/exchange.js';
 import { cookiesIn } from '../support/credentials.js';
+import { isLocalHost } from '../support/local-host.js';
 import { digest } from '../support/text.js';
 import { PAGE_HEADER } from './console.types.js';
 
@@ -18,8 +19,6 @@ const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
-/** Host names that only this machine can have, so DNS rebinding cannot use them. */
-const LOCAL_HOST = /^(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
 /** Headers that a proxy adds. One on this machine connects from loopback, whoever its client is. */
 const FROM_PROXY = /^(forwarded|via|x-forwarded-.*|x-envoy-.*|.*-(real|client|connecting)-ip)$/;
 
@@ -41,7 +40,7 @@ export function unlessDirect({ headers, socket }: PlatformRequest): Denial | und
   const isDirect =
     address !== undefined &&
     LOOPBACK.check(address, isIPv6(address) ? 'ipv6' : 'ipv4') &&
-    LOCAL_HOST.test(hostOf(headers)) &&
+    isLocalHost(hostOf(headers)) &&
     !Object.keys(headers).some((name) => FROM_PROXY.test(name));
   return isDirect ? undefined : NOT_DIRECT;
 }

@@ -1,3 +1,5 @@
+import { isLocalHost } from '../support/local-host.js';
+
 const ROOT = '/mcp-sign-in';
 
 /** The paths that the sign-in answers itself, outside the app's prefix and ahead of its middleware. */
@@ -16,7 +18,7 @@ export const PATHS = {
 export const CONSENT_PATH = `${ROOT}/consent`;
 
 export function isLoopback({ hostname }: URL): boolean {
-  return /^(([\w-]+\.)*localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
+  return isLocalHost(hostname);
 }
 
 export function isWebAddress({ protocol }: URL): boolean {

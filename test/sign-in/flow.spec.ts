@@ -8,8 +8,7 @@ import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { McpToolsModule } from 'nestjs-mcp-tools';
 import { McpSignIn, McpSignInModule } from 'nestjs-mcp-tools/sign-in';
 import { checkPassword, shopWithLogin } from '../fixtures/shop-with-login.js';
-import { PLATFORMS, serve } from '../support/app.js';
-import { afterTest } from '../support/cleanup.js';
+import { PLATFORMS, serve, startListening } from '../support/app.js';
 import { post, requestOf } from '../support/clients.js';
 import { Public } from '../support/existing-app.js';
 import { bearer, CALLBACK, newBrowser, newClient, register } from '../support/oauth-by-hand.js';
@@ -392,8 +391,7 @@ describe('the set-up', () => {
       logger: false,
       forceCloseConnections: true,
     });
-    afterTest(() => app.close());
-    await app.listen(port, '127.0.0.1');
+    await startListening(app, port);
     const client = await newClient(url);
     expect(await callWith(`${url}/mcp`, await client.refresh(await client.signIn()))).toBe('orders of ann');
   });

@@ -90,11 +90,16 @@ export async function serve({
     platform === 'express'
       ? moduleRef.createNestApplication(appOptions)
       : moduleRef.createNestApplication(adapter ?? adapterFor(platform), appOptions);
+  return { ...compiled, ...(await startListening(app, port, main)) };
+}
+
+/** Has an app listen on loopback until the test ends. */
+export async function startListening(app, port, main) {
   let closing;
   const close = () => (closing ??= app.close());
   afterTest(close);
   await main?.(app);
   await app.listen(port, '127.0.0.1');
   const origin = await app.getUrl();
-  return { ...compiled, app, close, origin, url: `${origin}/mcp` };
+  return { app, close, origin, url: `${origin}/mcp` };
 }

@@ -2,7 +2,7 @@ import { jest } from '@jest/globals';
 import { NestFactory } from '@nestjs/core';
 import { McpSignIn } from 'nestjs-mcp-tools/sign-in';
 import { shopWithLogin } from '../fixtures/shop-with-login.js';
-import { adapterFor, recordingLogger } from './app.js';
+import { adapterFor, recordingLogger, startListening } from './app.js';
 import { afterTest } from './cleanup.js';
 import { post, requestOf } from './clients.js';
 import { bearer } from './oauth-by-hand.js';
@@ -22,13 +22,7 @@ export async function listen(metadata, { platform = 'express', port = 0, main } 
     abortOnError: false,
     forceCloseConnections: true,
   });
-  let closing;
-  const close = () => (closing ??= app.close());
-  afterTest(close);
-  await main?.(app);
-  await app.listen(port, '127.0.0.1');
-  const origin = await app.getUrl();
-  return { app, log, close, origin, url: `${origin}/mcp` };
+  return { log, ...(await startListening(app, port, main)) };
 }
 
 export async function openShop({ platform, main, port, ...options } = {}) {

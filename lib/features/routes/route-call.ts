@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { CallHandler, CanActivate, ExecutionContext } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import { NEVER, type Observable } from 'rxjs';
-import { credentialOf } from '../../call/app-credential.js';
+import { addToken } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
 import type { Route } from '../../nest/controller-route.js';
@@ -46,9 +46,7 @@ export interface RouteRequest {
 
 /** Copies to a route's request what the headers do not say of the caller: its token, its user from `actAs`, and a job's identity. */
 export function addCaller(request: { auth?: unknown; user?: unknown }, { caller }: RouteCall): void {
-  if (caller.auth) request.auth ??= caller.auth;
-  const user = credentialOf(caller)?.user;
-  if (user) request.user ??= user;
+  if (caller.auth) addToken(request, caller.auth);
   passOnIdentity(caller.request, request as object);
 }
 

@@ -9,7 +9,6 @@ import { holderNamed, Share } from '../../support/shared-limit.js';
 import { LONG_TEXT, memoryOf, mostMemoryOf } from '../../support/size.js';
 import { ignore } from '../../support/waiting.js';
 import { type KeptCaller, restoreCaller } from './kept-caller.js';
-
 import {
   SHORT_VALUE,
   type StoredValue,

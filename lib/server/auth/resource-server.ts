@@ -44,7 +44,7 @@ export interface TokenAuthority extends Omit<ResourceOptions, 'resource'> {
 /** Bearer tokens, challenges and metadata, as MCP's authorization asks of a resource server. */
 export class ResourceServer {
   readonly resource: URL;
-  readonly resourceMetadataUrl: string;
+  private readonly resourceMetadataUrl: string;
   /** The `WWW-Authenticate` header for a 401 that the app has written. */
   readonly challenge: string;
   private readonly requiredScopes: string[];

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { AuthInfo } from '@modelcontextprotocol/server';
-import { type ActAs, AppCredential, credentialOf, removeClientsHeaders } from '../../call/app-credential.js';
+import { type ActAs, addToken, AppCredential, removeClientsHeaders } from '../../call/app-credential.js';
 import type { Runtime } from '../../call/runtime.js';
 import { pathOf } from '../../nest/first-middleware.js';
 import { withoutSecrets } from '../../support/credentials.js';
@@ -31,10 +31,7 @@ const READING = Symbol('token reading');
 /** Gives Fastify's own request what a `TokenReader` has put on Node's. */
 export function copyFromRaw(request: Request): void {
   const auth = request.raw?.[READING]?.outcome;
-  if (!auth || auth instanceof Response) return;
-  request.auth ??= auth;
-  const user = credentialOf({ auth })?.user;
-  if (user) request.user ??= user;
+  if (auth && !(auth instanceof Response)) addToken(request, auth);
 }
 
 /** Reads the tokens of one endpoint's requests, and applies `server.actAs`. */
@@ -55,7 +52,7 @@ export class TokenReader {
     const server = this.serverOf(request);
     const { authorization } = request.headers;
     let outcome = await server.authenticate(authorization);
-    if (actAs && !(outcome instanceof Response)) outcome = await this.actAs(actAs, outcome, request);
+    if (actAs && !(outcome instanceof Response)) outcome = await this.actAs(actAs, outcome, request, server);
 
     const auth = outcome instanceof Response ? undefined : outcome;
     let refusal: AnswerRules['refusal'];
@@ -76,13 +73,13 @@ export class TokenReader {
 
   /** The token of a request that has reached the endpoint, or the response that refuses it. */
   async read(request: Request): Promise<AuthInfo | Response> {
-    const server = this.serverOf(request);
     const raw = request.raw ?? request;
     const { authorization } = request.headers;
     const reading = raw[READING];
     const known = reading?.reader === this ? reading : undefined;
     // It is too late for `actAs` now, since the guards have seen the client's own headers.
-    if (this.runtime.actAs) return known?.outcome ?? server.authenticate(undefined);
+    if (this.runtime.actAs) return known?.outcome ?? this.serverOf(request).authenticate(undefined);
+    const server = this.serverOf(request);
     // A middleware may have set the header since the first reading, for example from a cookie.
     const isCurrent = known && known.authorization === authorization;
     const outcome = isCurrent ? known.outcome : await server.authenticate(authorization);
@@ -97,8 +94,12 @@ export class TokenReader {
     if (reading) reading.hasArrived = true;
   }
 
-  private async actAs(actAs: ActAs, auth: AuthInfo, request: Request): Promise<AuthInfo | Response> {
-    const server = this.serverOf(request);
+  private async actAs(
+    actAs: ActAs,
+    auth: AuthInfo,
+    request: Request,
+    server: ResourceServer,
+  ): Promise<AuthInfo | Response> {
     // Asked for the user `undefined`, many a database finds the first that it has.
     if (!auth.extra?.sub) return server.refuseToken('It has no subject, which server.actAs needs.');
     const credential = new AppCredential(actAs, auth);

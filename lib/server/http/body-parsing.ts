@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isJsonContentType } from '@modelcontextprotocol/server';
 import type { HttpServer } from '@nestjs/common';
+import { pathOf } from '../../nest/first-middleware.js';
 import { fastifyOf } from '../../nest/own-route.js';
 import { restoreClientIntegers } from '../../protocol/long-integers.js';
 import { parseRounding } from '../../support/json.js';
@@ -69,9 +70,7 @@ export function installBodyParsing(
   if (fastify) return fastify.addHook('onRoute', onRoute);
   adapter.use(function mcpBodyParser(request: ExpressRequest, response: ServerResponse, next: () => void) {
     const wanted =
-      request.method === 'POST' &&
-      request.readable &&
-      isEndpoint(request.path ?? request.url?.split('?', 1)[0] ?? '');
+      request.method === 'POST' && request.readable && isEndpoint(request.path ?? pathOf(request));
     if (wanted) readExpressBody(request, response, limits, next);
     else next();
   });

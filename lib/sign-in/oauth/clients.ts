@@ -16,20 +16,17 @@ const LEAVES_THE_DEVICE =
 
 /** What a client may say about itself. The rest is for OpenID Connect, and some of it would make us fetch a URL. */
 const KEPT = [
-  ...[
-    'client_id',
-    'client_id_issued_at',
-    'client_secret',
-    'client_secret_expires_at',
-    'client_name',
-    'redirect_uris',
-  ],
-  ...[
-    'token_endpoint_auth_method',
-    'token_endpoint_auth_methods_supported',
-    'token_endpoint_auth_signing_alg',
-  ],
-  ...['jwks', 'jwks_uri'],
+  'client_id',
+  'client_id_issued_at',
+  'client_secret',
+  'client_secret_expires_at',
+  'client_name',
+  'redirect_uris',
+  'token_endpoint_auth_method',
+  'token_endpoint_auth_methods_supported',
+  'token_endpoint_auth_signing_alg',
+  'jwks',
+  'jwks_uri',
 ];
 
 /**

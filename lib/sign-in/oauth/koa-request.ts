@@ -38,22 +38,21 @@ export function ownFormIn(context: Context): Promise<URLSearchParams> {
 
 export async function formIn(context: Context): Promise<URLSearchParams> {
   const request: Context['req'] & { body?: Record<string, string> } = context.req;
-  const notAForm = new SignInRefusal(
-    400,
-    'invalid_request',
-    `Expected a form of at most ${MAX_FORM_BYTES} bytes.`,
-  );
-  if (!context.is('urlencoded')) throw notAForm;
+  if (!context.is('urlencoded')) throw notAForm();
   // A server that wraps the app, as on a serverless platform, may have parsed it already.
   if (!request.readable) return new URLSearchParams(request.body);
   async function* withinLimit(): AsyncGenerator<Buffer> {
     let bytes = 0;
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      if ((bytes += chunk.length) > MAX_FORM_BYTES) throw notAForm;
+      if ((bytes += chunk.length) > MAX_FORM_BYTES) throw notAForm();
       yield chunk;
     }
   }
-  return new URLSearchParams(await text(withinLimit()).catch(() => Promise.reject(notAForm)));
+  return new URLSearchParams(await text(withinLimit()).catch(() => Promise.reject(notAForm())));
+}
+
+function notAForm(): SignInRefusal {
+  return new SignInRefusal(400, 'invalid_request', `Expected a form of at most ${MAX_FORM_BYTES} bytes.`);
 }
 
 /** Gives `oidc-provider` this form to read, in place of the one that was sent. */
