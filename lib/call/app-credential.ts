@@ -131,13 +131,16 @@ export function hidden<Value>(value: Value, caller: Pick<Caller, 'auth'>): Value
   return copy[0] as Value;
 }
 
-/** Whether any string or key in JSON data passes the test. */
+/** Whether any string or key in a value passes the test. What a tool reports need not be JSON yet, and may hold itself. */
 function someText(value: unknown, test: (text: string) => boolean): boolean {
+  const seen = new Set<object>();
   for (const rest = [value]; rest.length > 0;) {
     const item = rest.pop();
     if (typeof item === 'string' && test(item)) return true;
+    if (typeof item !== 'object' || item === null || seen.has(item)) continue;
+    seen.add(item);
     if (Array.isArray(item)) for (const member of item) rest.push(member);
-    else if (isObject(item)) for (const key in item) rest.push(key, item[key]);
+    else for (const key in item) rest.push(key, (item as JsonObject)[key]);
   }
   return false;
 }

@@ -335,6 +335,17 @@ describe('what server.actAs gives', () => {
     });
   });
 
+  it('is looked for only once in a value that holds itself', async () => {
+    const circular = {};
+    circular.self = circular;
+    const execute = (_input, { progress }) => (progress(1, 2, circular), 'done');
+    const { url } = await appWith(({ subject }) => as(subject), {
+      tools: [defineTool({ name: 'odd', execute })],
+    });
+    const client = await connect('modern', url, { headers: tokenOf('ann') });
+    expect(textOf(await client.call('odd', {}, { onprogress() {} }))).toBe('done');
+  });
+
   it.each([
     [{}],
     ['a token'],
