@@ -14,8 +14,9 @@ const CORE = {
   registry: FLOORS,
   nest: FLOORS,
   store: ['support'],
+  rest: FLOORS,
   server: [...FLOORS, 'protocol', 'nest', 'store'],
-  client: [...FLOORS, 'protocol'],
+  client: [...FLOORS, 'protocol', 'rest'],
 };
 
 /** What stands on the core, and what it may import besides that. `root` is the files of the module. */
@@ -32,7 +33,7 @@ const OUTER = {
 const FEATURES = readdirSync(new URL('lib/features', import.meta.url)).filter((name) => !name.includes('.'));
 
 /** Files on the path of a call. */
-const HOT_PATH = ['call', 'nest/pipeline', 'features/routes'];
+const HOT_PATH = ['call', 'nest/pipeline', 'rest', 'features/routes'];
 
 const NO_FUNCTION_IN_PROPERTY = {
   selector: 'AssignmentExpression[left.type="MemberExpression"][right.type=/FunctionExpression$/]',

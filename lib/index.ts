@@ -43,6 +43,7 @@ export { EnableTool, Tool, ToolCtx, ToolParam } from './nest/decorators.js';
 export { MethodToolCallbackProvider } from './nest/method-tool-callback.provider.js';
 export { getToolContext } from './nest/pipeline/tool-execution-context.js';
 export { RouteTool, type RouteToolOptions } from './features/routes/route-tool.decorator.js';
+export type { McpRoutesOptions } from './features/routes/routes.options.js';
 
 export type { ModelToolsOptions } from './bridges/model/model-tools.js';
 export { type ModelTool, toModelTools } from './bridges/model/model-tools.js';
@@ -63,6 +64,7 @@ export { McpConnections, type McpServerStatus } from './client/mcp.connections.j
 export type {
   CustomServerEntry,
   HttpServerEntry,
+  OpenApiServerEntry,
   McpServerEntry,
   PerUserServerEntry,
   StdioServerEntry,

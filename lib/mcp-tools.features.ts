@@ -1,3 +1,4 @@
+import type { ServiceMaker } from './client/http-service.js';
 import type { FeatureDefinition } from './features/feature-definition.js';
 import { ToolSearch } from './features/search/tool-search.js';
 import type { McpToolsSettings } from './mcp-tools.options.js';
@@ -10,6 +11,7 @@ const FEATURES: (() => Promise<{ feature: FeatureDefinition<McpToolsSettings> }>
   () => import('./features/apps/apps.feature.js'),
   () => import('./features/skills/skills.feature.js'),
   () => import('./features/search/search.feature.js'),
+  () => import('./features/results/results.feature.js'),
   // A call that becomes a task meets no step of a later feature. Add yours above, unless that is what you want.
   () => import('./features/tasks/tasks.feature.js'),
   () => import('./features/gateway/gateway.feature.js'),
@@ -17,6 +19,10 @@ const FEATURES: (() => Promise<{ feature: FeatureDefinition<McpToolsSettings> }>
 
 // A registry that is made with `new` has no app to run the features, and can be searched all the same.
 ToolRegistry.defaultSearch = (registry) => new ToolSearch(registry);
+
+/** Makes the service of an `openapi` entry. The client asks for it, also in the command, where no app runs. */
+export const openService: ServiceMaker = async (...parts) =>
+  new (await import('./features/openapi/openapi.service.js')).OpenApiService(...parts);
 
 export type FeatureDefinitions = readonly FeatureDefinition<McpToolsSettings>[];
 

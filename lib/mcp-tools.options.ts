@@ -1,6 +1,7 @@
 import type { InjectionToken, ModuleMetadata, OptionalFactoryDependency, Type } from '@nestjs/common';
 import type { Limits } from './call/runtime.js';
 import type { McpServerEntry, PerUserServerEntry } from './client/server-entry.js';
+import type { McpRoutesOptions } from './features/routes/routes.options.js';
 import type { McpSearchOptions } from './features/search/search.options.js';
 import type { McpTasksOptions } from './features/tasks/tasks.options.js';
 import type { MiddlewareEntry } from './nest/app-policy.js';
@@ -32,6 +33,8 @@ export interface McpToolsSettings {
   server?: McpServingOptions;
   /** Tools that are no methods: from `defineTool`, `fromAiSdkTools`, an adapter or any provider. */
   tools?: readonly (ToolCallback | ToolCallbackProvider)[];
+  /** Which of the app's routes are tools, besides those with `@RouteTool`, and how. */
+  routes?: McpRoutesOptions;
   /** Remote servers, by name. Their tools are registered as `<name>__<tool>`. */
   mcpServers?: Record<string, McpServerEntry | PerUserServerEntry>;
   /**

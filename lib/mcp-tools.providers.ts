@@ -11,7 +11,7 @@ import { checkSettings, checkTokenSource } from './check-module-options.js';
 import { readLock } from './client/lock-file.js';
 import { McpConnections, RemoteServers } from './client/mcp.connections.js';
 import type { FeatureApp } from './features/feature-definition.js';
-import type { FeatureDefinitions } from './mcp-tools.features.js';
+import { type FeatureDefinitions, openService } from './mcp-tools.features.js';
 import { McpToolsLifecycle } from './mcp-tools.lifecycle.js';
 import { MCP_TOOLS_OPTIONS, type McpToolsSettings } from './mcp-tools.options.js';
 import { AppPolicy } from './nest/app-policy.js';
@@ -42,12 +42,13 @@ class AppParts implements FeatureApp {
     readonly policy: AppPolicy,
     readonly explorer: ToolExplorer,
     readonly nest: FeatureApp['nest'],
+    readonly store: RecordStore,
     enhancers: AppEnhancers,
   ) {
     const peerSettings = peerSettingsOf(settings);
     const lock = settings.lockFile === undefined ? undefined : readLock(settings.lockFile);
     this.info = peerSettings.info;
-    this.remotes = new RemoteServers({ policy, lock, ...peerSettings }, (tools) =>
+    this.remotes = new RemoteServers({ policy, lock, openService, ...peerSettings }, (tools) =>
       this.registry.register(tools),
     );
     const host: RegistryHost = {
@@ -127,7 +128,7 @@ export function coreProviders(
     ),
     factory(
       AppParts,
-      [MCP_TOOLS_OPTIONS, AppPolicy, ToolExplorer, NEST_PARTS, AppEnhancers],
+      [MCP_TOOLS_OPTIONS, AppPolicy, ToolExplorer, NEST_PARTS, RecordStore, AppEnhancers],
       (...parts: ConstructorParameters<typeof AppParts>) => new AppParts(...parts).createFeatures(features),
     ),
     // Through `AppParts`, so that nobody can have a tool bound before the features have their steps.

@@ -13,6 +13,7 @@ const UNUSED = [
   'jose',
   '@humanwhocodes/momoa',
   'minisearch',
+  'js-yaml',
 ];
 
 it.each([
@@ -34,6 +35,7 @@ it.each([
   const isLoaded = (name) => scripts.some((url) => url.includes(`/node_modules/${name}/`));
   expect(scripts).toContainEqual(expect.stringContaining(join(ROOT, 'dist', build, 'index.js')));
   expect(['@nestjs/core', 'zod', ...UNUSED].filter(isLoaded)).toEqual(['@nestjs/core', 'zod']);
+  expect(scripts.filter((url) => /openapi|route-tools/.test(url))).toEqual([]);
   // An ES module cannot load the file of a synchronous function late.
   if (build === 'cjs') expect(scripts.filter((url) => url.includes('/host-config/'))).toEqual([]);
 });

@@ -38,7 +38,8 @@ interface Request {
 /** The key under which a token's `AuthInfo` has its credential. So that goes wherever the token goes, and into no JSON. */
 const CREDENTIAL = Symbol.for('nestjs-mcp-tools.app-credential');
 const CLIENTS_HEADERS = ['authorization', 'cookie'];
-const WITHHELD = '[withheld]';
+/** What stands in a result in place of a secret. */
+export const WITHHELD = '[withheld]';
 const CHANGES_IN_A_URL = /[+/=:]/;
 
 /** What `server.actAs` has given for one request or job. Its fields are private, so that printing `auth` shows none. */
@@ -143,13 +144,6 @@ function someText(value: unknown, test: (text: string) => boolean): boolean {
     else for (const key in item) rest.push(key, (item as JsonObject)[key]);
   }
   return false;
-}
-
-/** As `hidden`, for a body in any encoding that keeps ASCII as it is. */
-export function hiddenInBytes(bytes: Buffer, caller: Pick<Caller, 'auth'>): Buffer {
-  const secrets = credentialOf(caller)?.secrets;
-  if (!secrets?.some((secret) => bytes.includes(secret))) return bytes;
-  return Buffer.from(withoutSecrets(bytes.toString('latin1'), secrets, WITHHELD), 'latin1');
 }
 
 /** As `hidden`. It changes the error itself, whose class says how a call has ended. */

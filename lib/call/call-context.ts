@@ -5,8 +5,9 @@ import { inputSchemaOf } from '../schema/schema.js';
 import type { InferSchema, ToolSchema } from '../schema/schema.types.js';
 import { holdsScalar, isBigInt, toJson } from '../support/json.js';
 import { credentialOf, hidden } from './app-credential.js';
+import { goesToModel, type InternalCallOptions } from './call-options.js';
 import type { Call } from './call.js';
-import type { CallOptions, Elicited, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
+import type { Elicited, ElicitHandler, ToolContext, ToolProgress } from './call.types.js';
 import { FOR_CALLER } from './caller.js';
 import { CALL_DEPTH } from './nesting.js';
 import { ToolError } from './tool.error.js';
@@ -105,9 +106,15 @@ export function checkContextOf(call: Call): ToolContext {
  * Options for a callback that does this call's whole work, so that its progress counts as this call's own. They lack
  * `FOR_CALLER`, so a call that names no caller stays the app's own.
  */
-export function delegatedOptions(call: Call): CallOptions {
+export function delegatedOptions(call: Call): InternalCallOptions {
   const { [FOR_CALLER]: _mark, ...context } = contextOf(call) as CallContext;
-  return { ...context, timeoutMs: call.timeoutMs, onProgress: (progress) => call.progress(progress) };
+  const isForModel = goesToModel(call.options) || undefined;
+  return {
+    ...context,
+    isForModel,
+    timeoutMs: call.timeoutMs,
+    onProgress: (progress) => call.progress(progress),
+  };
 }
 
 /** The message and form of an elicitation. */

@@ -46,12 +46,19 @@ export interface InternalCallOptions extends CallOptions {
   mcpRequest?: McpRequestHandle;
   /** An MCP client is behind the call although there is no `mcpRequest`, as when a bridge serves the tool elsewhere. */
   isForClient?: boolean;
+  /** The result goes to a model or a client, although neither of the two options above says so. */
+  isForModel?: boolean;
   /** Another library has parsed the arguments, and so has rounded any long integer in them. */
   isParsedElsewhere?: boolean;
   /** The call only asks the scopes and guards. */
   isCheck?: boolean;
   /** A rate limit must not count this: it is only a check, or a call that was counted earlier. */
   isCounted?: boolean;
+}
+
+/** Whether a call's result leaves the app, for an MCP client or a model. Otherwise the app's own code gets it. */
+export function goesToModel({ mcpRequest, isForClient, isForModel }: InternalCallOptions): boolean {
+  return Boolean(mcpRequest ?? isForClient ?? isForModel);
 }
 
 /** A call's options: `auth` from the request, and an `Idempotency-Key` of its own if calls may share that request. */

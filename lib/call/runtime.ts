@@ -6,6 +6,7 @@ import type { ActAs } from './app-credential.js';
 import type { Caller } from './call.types.js';
 import { CallEvents } from './call-events.js';
 import { type Identify, Identities } from './identity.js';
+import type { KeptResults } from './kept-results.js';
 import { ShutDown, ToolError } from './tool.error.js';
 
 /** A running call, as the shutdown or a revocation sees it. */
@@ -38,6 +39,8 @@ export class Runtime {
   readonly actAs?: ActAs;
   /** Whether a token that was accepted earlier has been revoked since. Only the app's own sign-in sets it. It never rejects. */
   isRevoked?: (auth: Pick<NonNullable<Caller['auth']>, 'extra'> | undefined) => Promise<boolean | 'unknown'>;
+  /** Set by the feature that keeps them. */
+  keptResults?: KeptResults;
 
   constructor(
     readonly limits: Limits,

@@ -9,6 +9,7 @@ import type { ClientApp } from '../client/remote-client.js';
 import { RemoteServer } from '../client/remote-server.js';
 import { canonicalTool } from '../client/tools/locked-tools.js';
 import { Gateway } from '../features/gateway/gateway.js';
+import { openService } from '../mcp-tools.features.js';
 import type { McpToolsSettings } from '../mcp-tools.options.js';
 import { peerSettingsOf } from '../mcp-tools.providers.js';
 import { messageOf } from '../support/errors.js';
@@ -47,7 +48,7 @@ export class ToolLister {
       ),
     };
     this.gateway = new Gateway(info.name, settings.server?.stateSecret);
-    this.app = { info, openTelemetry: false, policy };
+    this.app = { info, openTelemetry: false, policy, openService };
     this.servers = new Map(plan.map(({ name, entry }) => [name, new RemoteServer(name, entry, this.app)]));
     for (const server of this.servers.values()) this.gateway.added(server);
   }

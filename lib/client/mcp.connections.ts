@@ -26,7 +26,7 @@ export type McpServerStatus = {
   state: McpServerState;
   /** How many of its tools the registry has. They stay while it is down. */
   tools: number;
-  /** The protocol revision in use. */
+  /** The protocol revision in use. An `openapi` entry has none. */
   protocol?: string;
   /** Why it is down. */
   error?: string;
@@ -124,8 +124,9 @@ function statusOf({ shared, users, clients }: RemoteServer): McpServerStatus {
   }
   const { connection, state$, fault } = shared.supervisor;
   const common = { state: state$.value, tools: shared.catalog.getToolCallbacks().length, ...details };
+  const protocol = !shared.service && { protocol: connection?.client.getNegotiatedProtocolVersion() };
   return connection
-    ? { status: 'up', ...common, protocol: connection.client.getNegotiatedProtocolVersion() }
+    ? { status: 'up', ...common, ...protocol }
     : { status: 'down', ...common, error: fault.message };
 }
 

@@ -25,8 +25,9 @@ import type {
 import { finalAnswer, type TaskChannel } from './connection/remote-task.js';
 import { Supervisor } from './connection/supervisor.js';
 import type { RemoteRequest } from './connection/tolerant.client.js';
+import type { HttpService, ServiceMaker } from './http-service.js';
 import type { Lock } from './lock-file.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from './server-entry.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, isOpenApi, type McpServerEntry } from './server-entry.js';
 import { readAllPages, type RemoteList, toolList } from './tools/listed-tools.js';
 import { RemoteCatalog } from './tools/remote-catalog.js';
 import { remoteFailure, unavailable } from './tools/remote-result.js';
@@ -38,6 +39,7 @@ export type ClientApp = Pick<RemoteConnectionOptions, 'info' | 'openTelemetry'> 
   readonly policy: Policy;
 
   readonly lock?: Lock;
+  readonly openService: ServiceMaker;
 };
 
 /** Has a say in what passes between one server and the app's own clients. */
@@ -72,6 +74,8 @@ export class RemoteClient {
   /** The calls in flight, those that wait for a connection included. */
   readonly calls: InFlightLimit;
   readonly connectTimeoutMs: number;
+  /** Set for an `openapi` entry, from its first list on. */
+  service?: HttpService;
   private readonly connector: Connector;
   /** Set only for an entry with `expose: 'all'`. */
   private readonly contentChanges?: Subject<ContentChange['list']>;
@@ -213,11 +217,15 @@ export class RemoteClient {
   }
 
   private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<RemoteList> {
-    const list = await readAllPages(
-      (cursor) => client.listPage(cursor, timeoutMs),
-      toolList(this.entry.maxListBytes),
-    );
-    return { ...list, entries: this.server.relay?.keptTools(list.entries) ?? list.entries };
+    const {
+      entry,
+      server,
+      connector: { http },
+    } = this;
+    if (isOpenApi(entry)) this.service ??= await server.app.openService(entry, server);
+    const list = await (this.service?.list(async () => http?.connectionHeaders()) ??
+      readAllPages((cursor) => client.listPage(cursor, timeoutMs), toolList(entry.maxListBytes)));
+    return { ...list, entries: server.relay?.keptTools(list.entries) ?? list.entries };
   }
 }
 
@@ -237,6 +245,8 @@ async function deliver(
     call.throwIfAborted();
     if (!connection) throw unavailable(call.operation.displayName, supervisor.fault);
     if (asked.tool) checkOffered(to, asked.tool.name, call);
+    if (asked.tool && to.service)
+      return to.service.call(asked.tool.name, asked.params.arguments as JsonObject, sending.headers, call);
     try {
       const answer = await connection.call(request, call, sending);
       // A server that answers calls is not in a crash loop.

@@ -10,6 +10,7 @@ import {
   type ToolContext,
 } from '../call/call.types.js';
 import type { Decorators } from '../call/operation.js';
+import { isReservedHeader } from '../rest/http-operation.js';
 import { aFunction, checkOptions, count, milliseconds, options, texts } from '../support/check-options.js';
 import { isObject } from '../support/json.js';
 import { quote } from '../support/text.js';
@@ -83,6 +84,19 @@ export interface HttpServerEntry extends CommonEntry {
   authProvider?: AuthProvider | OAuthClientProvider;
 }
 
+/** A service that has an OpenAPI document. Each of its operations is a tool. */
+export interface OpenApiServerEntry extends HttpServerEntry {
+  /** Version 3.0 or 3.1, as JSON or YAML: a path, a URL or the document. A path is relative to the working directory. */
+  openapi: string | object;
+  /** Where every request goes, with the base path. The document's `servers` are not used. */
+  url: string;
+  /** With `in`, a header that an operation declares becomes an argument, as in `{ 'X-Request-Id': 'header' }`. */
+  tools?: Readonly<Record<string, ToolOverride & { in?: Readonly<Record<string, 'header'>> }>>;
+  type?: never;
+  protocol?: never;
+  authProvider?: never;
+}
+
 /** A server behind any other transport of the MCP SDK. */
 export interface CustomServerEntry extends CommonEntry {
   /** Makes a new transport for each connection. */
@@ -90,7 +104,7 @@ export interface CustomServerEntry extends CommonEntry {
 }
 
 /** One entry of `mcpServers`. */
-export type McpServerEntry = StdioServerEntry | HttpServerEntry | CustomServerEntry;
+export type McpServerEntry = StdioServerEntry | HttpServerEntry | OpenApiServerEntry | CustomServerEntry;
 
 /** A value, or a function of the caller that gives it. */
 type ForCaller<Value> = Value | ((caller: Caller) => Value | Promise<Value>);
@@ -111,6 +125,7 @@ type With<Entry, Changed> = Omit<Entry, keyof Changed> & Changed & { perUser: tr
 export type PerUserServerEntry =
   | With<StdioServerEntry, { env?: ForCaller<StdioServerEntry['env']> }>
   | With<HttpServerEntry, { authProvider?: ForCaller<HttpServerEntry['authProvider']> }>
+  | With<OpenApiServerEntry, object>
   | With<CustomServerEntry, { transport(caller: Caller): Transport | Promise<Transport> }>;
 
 /** The app's own rules for a remote server's tools, by the server's names for them or by globs. */
@@ -152,6 +167,10 @@ export function isPerUser(entry: ServerEntry): entry is PerUserServerEntry {
   return 'perUser' in entry && Boolean(entry.perUser);
 }
 
+export function isOpenApi(entry: ServerEntry): entry is OpenApiServerEntry {
+  return 'openapi' in entry && entry.openapi !== undefined;
+}
+
 /**
  * For an `include` or `exclude` list that was read from a host's config file, the patterns that the file applies to
  * every server. They may be meant for another server, so there is no warning if they match none of this one's tools.
@@ -168,6 +187,8 @@ export function checkEntry(name: string, entry: unknown): void {
   const given = isObject(entry) ? entry : {};
   const [kind, other] = (['command', 'url'] as const).filter((key) => given[key] !== undefined);
   if (other) throw new Error('it has both command and url. Keep one of them.');
+  if (given.openapi !== undefined && kind !== 'url')
+    throw new Error('it has openapi, and no url. Give it the address that its requests go to.');
   if (!kind && !given.transport) throw new Error('it has neither command nor url. Give it one of them.');
   const ofCaller = ['env', 'authProvider'].filter((key) => typeof given[key] === 'function');
   if (ofCaller[0] && !given.perUser)
@@ -175,7 +196,7 @@ export function checkEntry(name: string, entry: unknown): void {
   if (given.perUser && given.required)
     throw new Error('it is perUser, so nothing connects at boot. Remove required.');
   // What `env` and `authProvider` functions return is checked when they are called for a user.
-  checkOptions(schemas[kind ?? 'transport'], {
+  checkOptions(schemas[given.openapi === undefined ? (kind ?? 'transport') : 'openapi'], {
     ...given,
     ...Object.fromEntries(ofCaller.map((key) => [key, undefined])),
   });
@@ -202,7 +223,7 @@ export function checkHeaders(headers: HeaderValues = {}): HeaderValues {
   return headers;
 }
 
-function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'transport', z.ZodType> {
+function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'openapi' | 'transport', z.ZodType> {
   const name = z.string().refine((given) => given.trim() !== '' && !given.includes('__') && given !== LOCAL, {
     error: `a server's name is not empty, has no "__" and is not "${LOCAL}". Rename it`,
   });
@@ -242,6 +263,23 @@ function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'transp
     maxPendingBytes: count,
     maxListBytes: count,
   }).partial().shape;
+  const address = {
+    url: z
+      .url({ protocol: /^https?$/, error: 'expected an http or https URL', abort: true })
+      .refine(
+        (url) => !new URL(url).username && !new URL(url).password,
+        'move the user and password to an Authorization header',
+      ),
+    headers: z
+      .union(
+        [aFunction, z.record(z.string(), z.string().optional())],
+        'expected an object of strings, or a function',
+      )
+      .optional(),
+  };
+  const { protocol: _protocol, ...ofService } = common;
+  const header = z.string().refine((given) => !isReservedHeader(given), 'no argument can set this header');
+  const withHeaders = override.extend({ in: z.record(header, z.literal('header')).optional() });
   return {
     name,
     adapter: options({ ...selection, name }).partial(),
@@ -255,18 +293,7 @@ function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'transp
     }),
     url: options({
       type: z.enum(['http', 'sse']).optional(),
-      url: z
-        .url({ protocol: /^https?$/, error: 'expected an http or https URL', abort: true })
-        .refine(
-          (url) => !new URL(url).username && !new URL(url).password,
-          'move the user and password to an Authorization header',
-        ),
-      headers: z
-        .union(
-          [aFunction, z.record(z.string(), z.string().optional())],
-          'expected an object of strings, or a function',
-        )
-        .optional(),
+      ...address,
       authProvider: z
         .custom(
           (value) => isObject(value) && ('token' in value || 'tokens' in value),
@@ -274,6 +301,12 @@ function buildSchemas(): Record<'name' | 'adapter' | 'command' | 'url' | 'transp
         )
         .optional(),
       ...common,
+    }),
+    openapi: options({
+      openapi: z.union([text.min(1), z.custom(isObject)], 'expected a path, a URL or the document'),
+      ...address,
+      ...ofService,
+      tools: z.record(z.string().min(1), withHeaders).superRefine(checkNewNames).optional(),
     }),
     transport: options({ transport: aFunction, ...common }),
   };

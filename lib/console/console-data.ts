@@ -121,7 +121,12 @@ function reportOf({ name, entry, shared, clients }: RemoteServer, status: McpSer
   const { state, tools, protocol, error, withheld = {} } = status;
   return {
     name,
-    transport: 'command' in entry ? 'stdio' : 'url' in entry ? (entry.type ?? 'http') : 'custom',
+    transport:
+      'command' in entry
+        ? 'stdio'
+        : 'url' in entry
+          ? (entry.type ?? ('openapi' in entry ? 'openapi' : 'http'))
+          : 'custom',
     state,
     tools,
     protocol,

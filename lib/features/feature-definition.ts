@@ -5,6 +5,7 @@ import type { RemoteServers } from '../client/mcp.connections.js';
 import type { ToolExplorer } from '../nest/discovery/tool.explorer.js';
 import type { ToolRegistry } from '../registry/tool.registry.js';
 import type { Feature } from '../server/feature.js';
+import type { RecordStore } from '../store/record.store.js';
 
 /** How a feature is made. Its `*.feature.ts` exports one as `feature`, and `mcp-tools.features.ts` lists that file. */
 export interface FeatureDefinition<Settings = unknown> {
@@ -27,6 +28,8 @@ export interface FeatureApp {
   readonly registry: ToolRegistry;
   readonly explorer: ToolExplorer;
   readonly remotes: RemoteServers;
+  /** The `store` option, or this process's memory. It is open from `start` on. */
+  readonly store: RecordStore;
   /** The name and version under which the app appears to others. */
   readonly info: { readonly name: string; readonly version: string };
   readonly nest: {

@@ -73,9 +73,9 @@ export function hostsOf({ type }: Route): unknown[] {
   return [Reflect.getMetadata(NEST.host, type) || []].flat();
 }
 
-/** A parameter with `@Param`, `@Query`, `@Body` or an upload's decorator. */
+/** A parameter through which a handler takes input. `'request'` is `@Req()`, `@RawBody()` or a decorator of the app's own. */
 export interface HandlerParameter extends RouteArgument {
-  readonly place: 'path' | 'query' | 'body' | 'upload';
+  readonly place: 'path' | 'query' | 'header' | 'body' | 'file' | 'files' | 'request';
   /** Its TypeScript type, if the compiler has recorded that. */
   readonly type: unknown;
 }
@@ -84,8 +84,11 @@ const PLACES: Record<string, HandlerParameter['place'] | undefined> = {
   [decoratorKind('@Body', common.Body())]: 'body',
   [decoratorKind('@Param', common.Param())]: 'path',
   [decoratorKind('@Query', common.Query())]: 'query',
-  [decoratorKind('@UploadedFile', common.UploadedFile())]: 'upload',
-  [decoratorKind('@UploadedFiles', common.UploadedFiles())]: 'upload',
+  [decoratorKind('@Headers', common.Headers())]: 'header',
+  [decoratorKind('@UploadedFile', common.UploadedFile())]: 'file',
+  [decoratorKind('@UploadedFiles', common.UploadedFiles())]: 'files',
+  [decoratorKind('@Req', common.Req())]: 'request',
+  [decoratorKind('@RawBody', common.RawBody())]: 'request',
 };
 
 /** The parameters through which a route takes input, in the order of its handler's signature. */
@@ -94,7 +97,7 @@ export function handlerParametersOf({ type, key }: Route): HandlerParameter[] {
   return routeArgumentsOf(type, key)
     .sort((a, b) => a.index - b.index)
     .flatMap((argument) => {
-      const place = PLACES[argument.kind];
+      const place = argument.factory ? 'request' : PLACES[argument.kind];
       return place ? { ...argument, place, type: types[argument.index] } : [];
     });
 }

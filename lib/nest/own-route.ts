@@ -200,6 +200,7 @@ export interface Fastify {
   addConstraintStrategy(strategy: object): void;
   findRoute(route: { method: string; url: string }): { params: object } | null;
   ready(): PromiseLike<unknown>;
+  readonly initialConfig: { maxParamLength?: number; routerOptions?: { maxParamLength?: number } };
 }
 
 /** `undefined` on any other platform. */

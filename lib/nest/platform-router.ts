@@ -18,6 +18,8 @@ export interface PlatformRouter {
   /** The classes of the request and the response that the platform expects. */
   readonly Request: typeof IncomingMessage;
   readonly Response: typeof ServerResponse<IncomingMessage>;
+  /** How long a value in a path may be, if the router says. */
+  readonly maxParamLength?: number;
   /**
    * Whether a handler is mounted on this very path, as `/users/me` is beside `/users/:id`. It may be one of the
    * platform's own, which meets no Nest guard. `other` gives the path with other values: what matches that too is
@@ -85,6 +87,7 @@ function fastifyRouter(app: Fastify): PlatformRouter {
   return {
     Request: IncomingMessage,
     Response: ServerResponse,
+    maxParamLength: app.initialConfig.routerOptions?.maxParamLength ?? app.initialConfig.maxParamLength,
     isTaken(method, url) {
       const found = app.findRoute({ method, url });
       return found !== null && Object.keys(found.params).length === 0;

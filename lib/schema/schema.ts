@@ -18,7 +18,7 @@ import type {
   SchemaIssue,
   StandardSchema,
 } from './schema.types.js';
-import { isZod4, zodSchema, zodSchemaIn } from './zod/zod.schema.js';
+import { encodingSchema, isZod4, zodSchema, zodSchemaIn } from './zod/zod.schema.js';
 
 type JsonConverters = Record<Direction, (options: { target: string }) => JsonSchema>;
 
@@ -110,8 +110,10 @@ function isStandardSchema(source: unknown): source is StandardSchema {
 /** Any `ToolSchema` as a `Schema`, which parses a value just as it is given: with no coercion, and with its nulls. */
 export function convert(source: unknown, direction: Direction): Schema {
   if (isZod4(source)) return zodSchema(source, direction);
-  if (zodSchemaIn(source))
-    return Object.assign(convert(zodSchemaIn(source), direction), { plain: (value: unknown) => value });
+  const ofDto = zodSchemaIn(source);
+  if (isZod4(ofDto) && direction === 'output' && (source as { codec?: boolean }).codec)
+    return encodingSchema(ofDto);
+  if (ofDto) return Object.assign(convert(ofDto, direction), { plain: (value: unknown) => value });
   if (isObject(source) && '_def' in source && 'safeParse' in source) {
     throw new Error(
       "this is a Zod 3 schema, which cannot be listed as JSON Schema. Install zod 4 and import { z } from 'zod'.",

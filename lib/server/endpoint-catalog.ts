@@ -36,7 +36,10 @@ export interface Connection extends RequestSource {
 /** What one endpoint offers to whom: the app's tools, and what the features add. Every list and lookup goes through here. */
 export class EndpointCatalog implements Endpoint {
   readonly features: readonly EndpointFeature[];
+  /** Those that may change a tool's entry in `tools/list`. */
+  readonly listers: readonly Pick<Feature, 'listedAs'>[];
   private readonly redirecting: readonly EndpointFeature[];
+  private readonly wrapping: readonly EndpointFeature[];
   private readonly access: ToolAccess;
   /** Each request's lookups, so that `server.visible` runs once although several steps ask for the same tool. */
   private readonly lookups = new WeakMap<object, Map<unknown, Promise<unknown>>>();
@@ -55,6 +58,8 @@ export class EndpointCatalog implements Endpoint {
     });
     this.features = app.features.flatMap((feature) => feature.serve?.(this) ?? []);
     this.redirecting = this.features.filter(({ redirect }) => redirect);
+    this.wrapping = this.features.filter(({ wrap }) => wrap);
+    this.listers = [...app.features, ...this.features];
   }
 
   get capabilities(): ServerCapabilities {
@@ -94,7 +99,15 @@ export class EndpointCatalog implements Endpoint {
   }
 
   /** The tool and the arguments that a `tools/call` request leads to, after any feature's redirect. */
-  async target(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
+  target(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
+    const finding = this.find(name, args, caller);
+    if (this.wrapping.length === 0) return finding;
+    const wrapped = (binding: ToolBinding): ToolBinding =>
+      this.wrapping.reduce((inner, feature) => feature.wrap?.(inner) ?? inner, binding);
+    return finding.then((target) => target && { ...target, binding: wrapped(target.binding) });
+  }
+
+  private async find(name: string, args: unknown, caller: Caller): Promise<ToolTarget | undefined> {
     for (const feature of this.redirecting) {
       const target = await feature.redirect?.(name, args, caller);
       if (target) return target;

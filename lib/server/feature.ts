@@ -86,6 +86,10 @@ interface ToolHooks {
   ownTool?(name: string): ToolBinding | undefined;
   /** One of the app's tools that is also known by this name. */
   aliasedTool?(name: string, caller: Caller): Promise<ToolCallback | undefined>;
+  /** Changes the binding that a `tools/call` request is about to run, whichever way it was found. */
+  wrap?(binding: ToolBinding): ToolBinding;
+  /** As `Feature.listedAs`, for this endpoint alone. */
+  listedAs?: Feature['listedAs'];
   /** Makes the response for what the feature's step gave in place of a result. Such a value has a `resultType`. */
   answer?(outcome: object, tool: ToolDefinition, peer: Peer): CallToolResult | undefined;
 }
@@ -102,6 +106,8 @@ export interface Offer {
   tags?: readonly string[];
   /** Lists three small tools that find and call the others. `always` has names or globs of tools to list anyway. */
   search?: SearchMode;
+  /** Cuts a longer result, and keeps its rest and its files for `read_result` and for uploads. Default: no limit. */
+  maxResultChars?: number;
 }
 
 /** One HTTP endpoint or stdio connection, as a feature sees it. */

@@ -99,7 +99,7 @@ export class ServerHost implements CallHost {
 
   /** Sets the handlers of the tools and of every feature on an SDK server. */
   registerHandlers(server: Server, connection: Connection): void {
-    serveTools(server, connection, this.app.features);
+    serveTools(server, connection);
     for (const feature of connection.catalog.features) feature.register?.(server, connection);
   }
 

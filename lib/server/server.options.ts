@@ -5,7 +5,7 @@ import type { ActAs } from '../call/app-credential.js';
 import type { Caller, Definition } from '../call/call.types.js';
 import type { Identify } from '../call/identity.js';
 import { joined } from '../nest/own-route.js';
-import { aFunction, onUse, options, scopes, texts, withMethods } from '../support/check-options.js';
+import { aFunction, count, onUse, options, scopes, texts, withMethods } from '../support/check-options.js';
 import { searchMode } from '../tool/tool-filter.js';
 import type { Offer } from './feature.js';
 import type { McpBus } from './notifications/replica-events.js';
@@ -139,6 +139,7 @@ export const endpointsOption = onUse(() =>
         path: z.string().regex(/^[\w./:~-]*$/, 'expected a path such as mcp or admin/mcp'),
         tags: texts.min(1, 'list at least one tag, or leave tags out'),
         search: searchMode,
+        maxResultChars: count,
         decorators: z.array(aFunction),
         resource: httpUrl,
         scopePrefix,

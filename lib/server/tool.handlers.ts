@@ -23,12 +23,12 @@ import type { Feature } from './feature.js';
 import type { Peer } from './peer.js';
 
 /** Sets the handlers of `tools/list` and `tools/call` on an SDK server. The direct path shares the functions below. */
-export function serveTools(server: Server, connection: Connection, features: readonly Feature[]): void {
+export function serveTools(server: Server, connection: Connection): void {
   const { era, catalog } = connection;
 
   server.setRequestHandler('tools/list', async () => ({
     tools: await mapInTurns(await catalog.toolList(connection.caller()), (tool) =>
-      servedTool(tool, era, revisionOf(server, connection), features),
+      servedTool(tool, era, revisionOf(server, connection), catalog.listers),
     ),
   }));
 
@@ -82,7 +82,7 @@ export function servedTool(
   tool: ToolDefinition,
   era: Era,
   revision: Revision,
-  features: readonly Feature[],
+  features: readonly Pick<Feature, 'listedAs'>[],
 ): Tool {
   let listed = toolFor(revision, listedTool(tool, era));
   for (const feature of features) listed = feature.listedAs?.(listed, tool) ?? listed;

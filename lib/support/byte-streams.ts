@@ -106,3 +106,16 @@ function joined(chunks: Chunk[]): string | Buffer {
   if (chunks.every((chunk) => typeof chunk === 'string')) return chunks.join('');
   return Buffer.concat(chunks.map((chunk) => (typeof chunk === 'string' ? Buffer.from(chunk) : chunk)));
 }
+
+/** All the bytes of a stream. If it has more than `limit`, it is ended, and the result is `undefined`. */
+export async function bytesWithin(
+  source: AsyncIterable<Uint8Array>,
+  limit: number,
+): Promise<Buffer | undefined> {
+  const chunks = new ChunkList();
+  for await (const chunk of source) {
+    chunks.add(chunk);
+    if (chunks.bytes > limit) return undefined;
+  }
+  return chunks.bytes > 0 ? (chunks.whole() as Buffer) : Buffer.alloc(0);
+}

@@ -43,6 +43,12 @@ export function withoutSecrets(text: string, values: readonly (string | undefine
   return forms.reduce((rest, form) => rest.replaceAll(form, label), text);
 }
 
+/** As `withoutSecrets`, for a body in any encoding that keeps ASCII as it is. */
+export function bytesWithoutSecrets(bytes: Buffer, secrets: readonly string[], label: string): Buffer {
+  if (!secrets.some((secret) => bytes.includes(secret))) return bytes;
+  return Buffer.from(withoutSecrets(bytes.toString('latin1'), secrets, label), 'latin1');
+}
+
 function formsOf(value: string): string[] {
   return [value, JSON.stringify(value).slice(1, -1), new URLSearchParams({ '': value }).toString().slice(1)];
 }

@@ -40,7 +40,16 @@ export function matcher({ source, tags, include, exclude }: ToolFilter): (tool: 
     (source === undefined || tool.source === source) && hasAnyTag(tool, tags) && isSelected(tool.name);
 }
 
-const CALL_KEYS = ['request', 'auth', 'skipGuards', 'signal', 'timeoutMs', 'onProgress', 'onElicit'];
+const CALL_KEYS = [
+  'request',
+  'auth',
+  'skipGuards',
+  'signal',
+  'timeoutMs',
+  'onProgress',
+  'onElicit',
+  'isForModel',
+];
 
 export const filterShape = { source: z.string(), tags: z.array(z.string()), include: texts, exclude: texts };
 

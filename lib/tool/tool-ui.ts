@@ -95,12 +95,12 @@ export function pageOf({ _meta }: ToolDefinition): Page | undefined {
 }
 
 /** False for a tool, local or remote, that is meant only for pages. */
-export function isForModels(tool: ToolDefinition): boolean {
+export function isForModels(tool: Pick<ToolDefinition, '_meta'>): boolean {
   return isFor('model', tool);
 }
 
 /** Whether a tool's `ui.visibility` offers it to the model, or to apps. */
-export function isFor(reader: 'model' | 'app', { _meta }: ToolDefinition): boolean {
+export function isFor(reader: 'model' | 'app', { _meta }: Pick<ToolDefinition, '_meta'>): boolean {
   const visibility = isObject(_meta?.ui) && _meta.ui.visibility;
   return !Array.isArray(visibility) || visibility.includes(reader);
 }

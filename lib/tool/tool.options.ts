@@ -96,8 +96,20 @@ export const confirmOption = z.union(
   'expected true, the question, or a function that returns it',
 );
 
+/** Joins several `confirm` rules. The user is asked if any rule wants it, with the text of the first that does. */
+export function anyConfirmation(wanted: Confirmation<never>[]): Confirmation<unknown> | undefined {
+  if (wanted.length <= 1) return wanted[0] as Confirmation<unknown> | undefined;
+  return async (input, context) => {
+    for (const confirm of wanted) {
+      const question = typeof confirm === 'function' ? await confirm(input as never, context) : confirm;
+      if (question !== false) return question;
+    }
+    return false;
+  };
+}
+
 const hint = z.boolean();
-const toolOptions = options({
+export const toolOptions = options({
   ...commonOptions,
   name: toolName,
   inputSchema: z.unknown().optional(),
@@ -168,13 +180,14 @@ export function listingWarnings(operations: readonly Operation[]): string[] {
   );
   return [
     undescribed.length > 0 &&
-      `A model will have to guess what these tools do, since they have no description: ${listOf(undescribed)}. Add one to the decorator, or on a route use @ApiOperation.`,
+      `A model will have to guess what these tools do, since they have no description: ${listOf(undescribed)}. Add one to the decorator.`,
     untyped.length > 0 &&
       `A model will have to guess at these fields, since they have no known type: ${listOf(untyped)}. Add a rule such as @IsString(), or @ApiProperty({ type }).`,
   ].filter((warning) => warning !== false);
 }
 
-function listOf(names: string[]): string {
+/** Names for a warning, without more than a reader can take in. */
+export function listOf(names: string[]): string {
   const more = names.length - NAMES_IN_WARNING;
   return names.slice(0, NAMES_IN_WARNING).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

@@ -243,8 +243,9 @@ describe('what a model is given', () => {
     expect(start).toHaveLength(100);
     expect(notice).toMatch(/^\n\[This result was cut. It has 5\d\d characters, and only the first 100/);
     expect(JSON.stringify(steps[0].toolResults[0].output)).toContain('a'.repeat(500));
-    expect(textOf(await toModelTools(provider, { maxResultChars: 100 })[0].execute({}))).toBe(
-      model.toolOutput().value,
+    const withoutId = (text) => text.replace(/"id":"\w+"/, '');
+    expect(withoutId(textOf(await toModelTools(provider, { maxResultChars: 100 })[0].execute({})))).toBe(
+      withoutId(model.toolOutput().value),
     );
   });
 

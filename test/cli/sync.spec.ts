@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { boot } from '../support/app.js';
 import { freePort, isAlive } from '../support/processes.js';
 import { listed, newJournal, realRemote, scriptedRemote } from '../support/remotes.js';
+import { documentOf, parameter } from '../support/service.js';
 import { LOCK, moduleFor, moduleWith, projectWith, TYPES } from '../support/sync.js';
 import { as, perUserEntry, userUpstream } from '../support/user-upstream.js';
 import { until } from '../support/waiting.js';
@@ -184,4 +185,22 @@ it.each([
   const project = projectWith(moduleFor({}), files);
   expect(await project.run(...args)).toEqual({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
   expect(project.read('other.json')).toBe('{}');
+});
+
+it('locks and types the operations of an OpenAPI document, and withholds one that has moved', async () => {
+  const entryFor = (path) => ({
+    openapi: documentOf({
+      [path]: { get: { operationId: 'find', summary: 'Finds.', parameters: [parameter('query', 'name')] } },
+    }),
+    url: 'http://127.0.0.1:1',
+  });
+  const project = projectWith(moduleFor({ mcpServers: { hr: entryFor('/people') } }));
+  expect(await project.sync()).toMatchObject({ code: 0, stderr: '' });
+  expect(project.read(TYPES)).toMatch(/"hr__find": \{[^]*name\?: string/);
+  const statusWith = async (path) =>
+    (
+      await boot({ lockFile: join(project.cwd, LOCK), mcpServers: { hr: entryFor(path) } })
+    ).connections.status().hr;
+  expect((await statusWith('/people')).tools).toBe(1);
+  expect((await statusWith('/salaries')).withheld.find).toMatch(/than in the lock file/);
 });

@@ -207,7 +207,10 @@ describe.each(PLATFORMS)('a route tool on %s', (platform) => {
         controllers: [named('things')],
       });
       const client = await connect('modern', `${origin}/acme/mcp`);
-      expect((await client.call('things_read', { id: 'a', tenant: 'other' })).structuredContent).toEqual({
+      expect(textOf(await client.call('things_read', { id: 'a', tenant: 'other' }))).toMatch(
+        /tenant: is not a field/,
+      );
+      expect((await client.call('things_read', { id: 'a' })).structuredContent).toEqual({
         marked: true,
         tenant: 'acme',
         id: 'a',

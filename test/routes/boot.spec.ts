@@ -1,6 +1,6 @@
 // Which routes are tools, what stops the boot, and the ways to boot an app that has some.
-import { Body, Controller, Get, Injectable, Param, Post, Sse, UploadedFile } from '@nestjs/common';
-import { ApiConsumes } from '@nestjs/swagger';
+import { Body, Controller, Get, Injectable, Param, Post, Sse } from '@nestjs/common';
+
 import { IsNotEmpty } from 'class-validator';
 import { EnableTool, InjectTool, RouteTool, Tool } from 'nestjs-mcp-tools';
 import { createMcpTestClient } from 'nestjs-mcp-tools/testing';
@@ -75,12 +75,6 @@ describe('the names of route tools', () => {
 });
 
 it.each([
-  ['an upload', [[Post(), RouteTool()], [], UploadedFile()], /JobsController\.run: it takes an upload/],
-  [
-    'a form that only Swagger knows of',
-    [[Post(), ApiConsumes('multipart/form-data'), RouteTool()]],
-    /takes an upload/,
-  ],
   ['@Sse', [[Sse(), RouteTool()]], /JobsController\.run: an @Sse route/],
   [
     'a wildcard',
@@ -110,7 +104,7 @@ it('stops the boot for a marked class that is no controller of the app', async (
   );
 });
 
-it('warns once of the tools with no description and the fields with no type', async () => {
+it('warns once of the fields with no type', async () => {
   class NoteDto {
     @IsNotEmpty() text: string | null;
   }
@@ -126,7 +120,6 @@ it('warns once of the tools with no description and the fields with no type', as
   // The compiler of these tests sees through `| null`, which that of TypeScript does not.
   Reflect.defineMetadata('design:type', Object, NoteDto.prototype, 'text');
   expect(warningsOf(await serve({ controllers: [NotesController], providers: [NoteTools] }))).toEqual([
-    expect.stringContaining('no description: notes_add.'),
     expect.stringContaining('no known type: draft (text), notes_add (text).'),
   ]);
 });

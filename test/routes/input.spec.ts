@@ -355,7 +355,7 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
     expect(await dataOf(registry, 'posts_page', {})).toEqual({ size: 5 });
   });
 
-  it('loses what a given JSON Schema does not list in a union, a tuple or by a pattern', async () => {
+  it('is refused for what a given JSON Schema does not list in a union, a tuple or by a pattern', async () => {
     const only = (name, more) => ({
       type: 'object',
       properties: { [name]: { type: 'string' } },
@@ -375,13 +375,12 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
     }
     const { registry } = await serve({ platform, controllers: [StrictController] });
     const role = 'admin';
-    expect(
-      await dataOf(registry, 'strict_echo', {
-        either: { b: 'x', role },
-        pair: [{ a: 'x', role }],
-        map: { 'x-a': 'x', role },
-      }),
-    ).toEqual({ either: { b: 'x' }, pair: [{ a: 'x' }], map: { 'x-a': 'x' } });
+    const extra = { either: { b: 'x', role }, pair: [{ a: 'x', role }], map: { 'x-a': 'x', role } };
+    expect((await failureOf(registry.call('strict_echo', extra))).message).toMatch(
+      /either\.role: is not a field.*pair\.0\.role: is not a field.*map\.role: is not a field/,
+    );
+    const listed = { either: { b: 'x' }, pair: [{ a: 'x' }], map: { 'x-a': 'x' } };
+    expect(await dataOf(registry, 'strict_echo', listed)).toEqual(listed);
   });
 
   it('is not put back over what the app has changed in the query', async () => {
@@ -481,7 +480,13 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
     }
     const { registry } = await serve({ platform, controllers: [UsersController] });
     const role = 'admin';
-    expect(await dataOf(registry, 'users_zod', { id: '1', name: 'Ann', role })).toEqual({
+    for (const [name, args] of [
+      ['users_zod', { id: '1', name: 'Ann', role }],
+      ['users_json', { profile: { name: 'Ann', role } }],
+      ['users_dto', { name: 'Ann', role }],
+    ])
+      expect((await failureOf(registry.call(name, args))).message).toMatch(/role: is not a field/);
+    expect(await dataOf(registry, 'users_zod', { id: '1', name: 'Ann' })).toEqual({
       id: '1',
       mode: 'soft',
       body: { name: 'Ann' },
@@ -489,10 +494,10 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
     expect((await failureOf(registry.call('users_zod', { id: 1, name: 'A' }))).code).toBe(
       'INVALID_ARGUMENTS',
     );
-    expect(await dataOf(registry, 'users_json', { role, profile: { name: 'Ann', role } })).toEqual({
+    expect(await dataOf(registry, 'users_json', { profile: { name: 'Ann' } })).toEqual({
       profile: { name: 'Ann' },
     });
-    expect(await dataOf(registry, 'users_dto', { name: 'Ann', role })).toEqual([{ name: 'Ann' }, 'Ann!']);
+    expect(await dataOf(registry, 'users_dto', { name: 'Ann' })).toEqual([{ name: 'Ann' }, 'Ann!']);
   });
 
   it('gives the same outcome and body as the same request over REST', async () => {
@@ -509,25 +514,23 @@ describe.each(PLATFORMS)('the input of a route on %s', (platform) => {
         title: fc.oneof({ weight: 6, arbitrary: text }, fc.jsonValue({ maxDepth: 1 })),
         amount: fc.oneof(
           { weight: 6, arbitrary: fc.integer({ min: -5, max: 12 }) },
-          fc.jsonValue({ maxDepth: 1 }),
+          // A null for an optional field means that it is left out, which has tests of its own.
+          fc.jsonValue({ maxDepth: 1 }).filter((value) => value !== null),
         ),
       },
       { requiredKeys: ['id'] },
     );
     const statuses = new Set();
     await fc.assert(
-      fc.asyncProperty(inputs, fc.constantFrom({}, {}, {}, { extra: 1 }), async (input, more) => {
-        const { id, notify, ...body } = { ...input, ...more };
+      fc.asyncProperty(inputs, async (input) => {
+        const { id, notify, ...body } = input;
         const query = notify === undefined ? '' : `?${new URLSearchParams({ notify })}`;
         const rest = await fetch(`${origin}/orders/${encodeURIComponent(id)}${query}`, {
           method: 'PATCH',
           headers: { 'content-type': 'application/json' },
           body: JSON.stringify(body),
         });
-        const [answer, result] = [
-          await rest.text(),
-          await client.call('orders_update', { ...input, ...more }),
-        ];
+        const [answer, result] = [await rest.text(), await client.call('orders_update', input)];
         statuses.add(rest.status);
         const expected = rest.ok
           ? answer

@@ -94,7 +94,9 @@ describe.each(PLATFORMS)('the result of a route on %s', (platform) => {
     expect(textOf(await registry.call('out_big'))).toBe('{"id":9007199254740993}');
     expect(await registry.call('out_raw')).toEqual({ content: [{ type: 'text', text: 'café' }] });
     expect((await registry.call('out_stored')).structuredContent).toEqual([1]);
-    expect(await registry.call('out_nothing')).toEqual({ content: [] });
+    expect(await registry.call('out_nothing')).toEqual({
+      content: [{ type: 'text', text: '204 No Content: it succeeded.' }],
+    });
     expect(await registry.call('out_typed')).toEqual({
       content: [{ type: 'text', text: '{"name":"Ann"}' }],
       structuredContent: { name: 'Ann' },

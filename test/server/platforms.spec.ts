@@ -57,7 +57,9 @@ describe("Nest's own platform", () => {
 
   it("says that a value is too long for the router, and not that it is another route's", async () => {
     const { registry } = await start();
-    await expect(registry.call('files_read', { name: 'x'.repeat(101) })).rejects.toThrow(/414.*too long/i);
+    await expect(registry.call('files_read', { name: 'x'.repeat(101) })).rejects.toThrow(
+      /name: is too long for the router. It has 101 characters/,
+    );
   });
 
   it.each([

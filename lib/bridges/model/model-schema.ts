@@ -1,22 +1,16 @@
+import { KeyAliases, propertiesOf } from '../../schema/json/key-aliases.js';
 import { isForeignPattern } from '../../schema/json/patterns.js';
 import { leanSchema, modernizeKeywords, unusableKeywords } from '../../schema/json/profiles.js';
 import { type ListedField, moveRefs, objectWith } from '../../schema/json/refs.js';
 import type { Rewrite } from '../../schema/json/rewrite.js';
-import { branchesOf, keywordSet, subschemasOf } from '../../schema/json/walk.js';
+import { branchesOf, keywordSet } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { cached } from '../../support/collections.js';
-import { isObject, nestsDeeperThan, toJson } from '../../support/json.js';
-import { digest } from '../../support/text.js';
+import { toJson } from '../../support/json.js';
 
 const NOT_AT_THE_TOP = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'not', 'enum'];
 
 const INTO_BRANCH = /^#\/(anyOf|oneOf|allOf)\//;
-
-/** The property names that Anthropic takes. Its rule is the strictest of the model APIs. */
-const SAFE_KEY = /^[\w.-]{1,64}$/;
-
-/** The most that `limits.maxDepth` may be, so the call refuses a deeper value anyway. */
-const MAX_VALUE_DEPTH = 1000;
 
 /** Lookarounds, named groups, back references and Unicode classes, which model APIs' regular expressions lack. */
 const ADVANCED_SYNTAX = /\(\?[=!<]|\\[1-9kpP]/;
@@ -101,87 +95,4 @@ function withBranchesInDefs(given: JsonSchema): JsonSchema {
   return Object.keys(branches).length > 0
     ? { ...schema, $defs: { ...(schema.$defs as object), branches } }
     : schema;
-}
-
-/** Other names for the properties of one schema that a model API would refuse, such as `$top` or `ids[]`. */
-class KeyAliases {
-  private readonly aliases = new Map<string, string>();
-  private readonly keys = new Map<string, string>();
-
-  constructor(schema: JsonSchema) {
-    const taken = new Set<string>();
-    const nodes = new Set([schema]);
-    for (const node of nodes) {
-      for (const key of Object.keys(propertiesOf(node))) taken.add(key);
-      for (const [, child] of subschemasOf(node)) nodes.add(child);
-    }
-    for (const key of [...taken].filter((key) => !SAFE_KEY.test(key))) {
-      const plain = key.replace(/[^\w.-]+/g, '_').replace(/^_+|_+$/g, '');
-      const alias =
-        SAFE_KEY.test(plain) && !taken.has(plain)
-          ? plain
-          : `${plain.slice(0, 55)}_${digest(key).slice(0, 8)}`;
-      taken.add(alias);
-      this.aliases.set(key, alias);
-      this.keys.set(alias, key);
-    }
-  }
-
-  /** Renames the properties of one node. Each keeps its real name as its title, since errors speak of that. */
-  rename(node: JsonSchema): void {
-    if (this.aliases.size === 0) return;
-    const aliasOf = (key: string): string => this.aliases.get(key) ?? key;
-    if (Array.isArray(node.required)) node.required = node.required.map(aliasOf);
-    for (const [key, field] of Object.entries(propertiesOf(node))) {
-      if (!this.aliases.has(key)) continue;
-      if (isObject(field)) field.title = `Stands for ${key}`;
-      delete node.propertyNames;
-    }
-    for (const keyword of ['properties', 'dependentSchemas', 'dependentRequired']) {
-      if (!isObject(node[keyword])) continue;
-      const entries = Object.entries(node[keyword]).map(([key, held]) => [
-        aliasOf(key),
-        Array.isArray(held) ? held.map(aliasOf) : held,
-      ]);
-      node[keyword] = Object.fromEntries(entries);
-    }
-  }
-
-  /** A model's input with the real names. It follows the renamed schema, so the keys of free-form data stay. */
-  restore(input: unknown, root: JsonSchema): unknown {
-    if (this.keys.size === 0 || nestsDeeperThan(input, MAX_VALUE_DEPTH)) return input;
-    const visit = (value: unknown, schemas: unknown[]): unknown => {
-      if (typeof value !== 'object' || value === null) return value;
-      const branches = [...new Set(schemas)].filter(isObject).flatMap((schema) => allBranches(schema, root));
-      if (branches.length === 0) return value;
-      const itemsAt = (index: number): unknown[] =>
-        branches.map((node) => (node.prefixItems as unknown[] | undefined)?.[index] ?? node.items);
-      if (Array.isArray(value)) return value.map((item, index) => visit(item, itemsAt(index)));
-      const others = branches.flatMap((node) => [
-        node.additionalProperties,
-        ...Object.values(node.patternProperties ?? {}),
-      ]);
-      const entries = Object.entries(value).map(([key, member]) => {
-        const declaring = branches.map(propertiesOf).filter((properties) => Object.hasOwn(properties, key));
-        if (declaring.length === 0) return [key, visit(member, others)];
-        const fields = declaring.map((properties) => properties[key]);
-        return [this.keys.get(key) ?? key, visit(member, fields)];
-      });
-      return Object.fromEntries(entries);
-    };
-    return visit(input, [root]);
-  }
-}
-
-function propertiesOf({ properties }: JsonSchema): JsonSchema {
-  return isObject(properties) ? properties : {};
-}
-
-/** Like `branchesOf`, with the branches that apply only under a condition. */
-function allBranches(schema: JsonSchema, root: JsonSchema): JsonSchema[] {
-  const branches = [schema, ...branchesOf(schema, root)];
-  const further = branches
-    .flatMap((node) => [node.then, node.else, ...Object.values(node.dependentSchemas ?? {})])
-    .filter(isObject);
-  return [...new Set([...branches, ...further.flatMap((node) => branchesOf(node, root))])];
 }

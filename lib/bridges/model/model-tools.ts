@@ -1,13 +1,18 @@
 import { perform } from '../../call/call-chain.js';
 import type { CallOptions, ToolResult } from '../../call/call.types.js';
 import { namesCaller } from '../../call/caller.js';
+import type { ResultSource } from '../../call/kept-results.js';
 import { STANDALONE } from '../../call/policy.js';
 import { detailsOf, ToolError, toolNotFound } from '../../call/tool.error.js';
+import { readResultTool, withLastStep } from '../../features/results/read-result.js';
+import { ResultKeeper } from '../../features/results/result-keeper.js';
+import { errorText, READ_RESULT, ResultPages } from '../../features/results/result-pages.js';
 import { SearchTools } from '../../features/search/search-tools.js';
 import { searchOf } from '../../features/search/tool-search.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { count } from '../../support/check-options.js';
-import { contentWithData, textBlock, textOfBlocks } from '../../tool/content-blocks.js';
+import { withoutUndefined } from '../../support/json.js';
+import { contentWithData } from '../../tool/content-blocks.js';
 import { ToolAccess } from '../../tool/tool-access.js';
 import { bindingOf, refusing, type ToolTarget } from '../../tool/tool-binding.js';
 import { bindTool } from '../../tool/tool-callback.js';
@@ -23,7 +28,7 @@ import {
 import { nameForModels } from '../../tool/tool-name.js';
 import { isForModels } from '../../tool/tool-ui.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
-import { cutResult, cutText } from './model-result.js';
+
 import { modelInput } from './model-schema.js';
 
 /** A tool with a name and a schema that OpenAI, Anthropic and Gemini all take. */
@@ -40,7 +45,7 @@ export interface ModelTool {
 export interface ModelToolsOptions extends ToolFilter, CallOptions {
   /** Gives three small tools that find and call the others. `always` has names or globs of tools to give anyway. */
   search?: SearchMode;
-  /** Cuts the text of a longer result or error, and says so to the model. Default: no limit. */
+  /** Cuts a longer result or error, and keeps its rest and its files for `read_result` and for uploads. Default: no limit. */
   maxResultChars?: number;
 }
 
@@ -55,6 +60,9 @@ interface OfferedTool {
   /** What the model may read of a result. */
   shorten(result: ToolResult): ToolResult;
 }
+
+/** The key in a result's `_meta` for the id under which it is kept. So a stored history is cut as its run was. */
+const KEPT_AS = 'nestjs-mcp-tools/kept-as';
 
 const shape = { ...filterShape, search: searchMode, maxResultChars: count };
 
@@ -96,7 +104,12 @@ export function offeredTools(
   });
 
   const tools = access.listAtOnce(options);
-  const policy = (tools[0] && bindingOf(tools[0])?.policy) ?? STANDALONE;
+  const ofApp = tools.find((tool) => bindingOf(tool)?.policy.standalone === false);
+  const { policy = STANDALONE, caller: ofView } = (ofApp && bindingOf(ofApp)) ?? {};
+  // If a tool has the reader's name, a long result is only cut.
+  const keeps =
+    maxResultChars < Infinity && tools.length > 0 && !tools.some(({ name }) => name === READ_RESULT);
+  const reader = keeps ? readResultTool(policy) : undefined;
   const searchTools = search
     ? new SearchTools(search, {
         policy,
@@ -107,39 +120,51 @@ export function offeredTools(
     : undefined;
 
   /** A tool may have been removed since the model was told of it. Its call is then refused, and still emits its event. */
-  const targetOf = async (tool: ToolCallback, args: unknown): Promise<ToolTarget> =>
-    (await searchTools?.targetOf(tool.name, args, options)) ?? {
-      binding:
-        (await access.resolve(tool.name, args, options)) ??
-        refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
-      args,
-    };
+  const targetOf = async (tool: ToolCallback, args: unknown): Promise<ToolTarget> => {
+    if (tool === reader) return { binding: { ...bindTool(tool, 'in-process'), caller: ofView }, args };
+    return (
+      (await searchTools?.targetOf(tool.name, args, options)) ?? {
+        binding:
+          (await access.resolve(tool.name, args, options)) ??
+          refusing(bindTool(tool, 'in-process'), toolNotFound(tool.name)),
+        args,
+      }
+    );
+  };
+  const keep = async (result: ToolResult, source: ResultSource): Promise<ToolResult> => {
+    const pages = ResultPages.of(result, maxResultChars);
+    const id = pages && (await ResultKeeper.of(policy.runtime).keep(pages, source, maxResultChars));
+    return pages ? { ...result, _meta: withoutUndefined({ ...result._meta, [KEPT_AS]: id }) } : result;
+  };
 
-  return (searchTools?.listed(tools) ?? tools).map((tool) => {
+  return [...(searchTools?.listed(tools) ?? tools), ...(reader ? [reader] : [])].map((tool) => {
     const { schema, restore } = modelInput(tool.inputSchema);
-    // A search returns schemas, and one that is cut would be of no use.
-    const maxChars = searchTools?.isSearch(tool) ? Infinity : maxResultChars;
+    // A search returns schemas, and one that is cut would be of no use. The reader's parts fit already.
+    const maxChars = tool === reader || searchTools?.isSearch(tool) ? Infinity : maxResultChars;
     return {
       name: nameForModels(tool.name),
       title: tool.title,
       description: tool.description,
       inputSchema: schema,
-      shorten: (result) => cutResult(result, maxChars),
+      shorten: (result) => shortened(result, maxChars),
       async execute(input, ownSignal) {
         const signals = [ownSignal, options.signal].filter((signal) => signal !== undefined);
         const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
         const { binding, args } = await targetOf(tool, restore(input));
-        return perform(binding, args, { ...options, signal, isParsedElsewhere: true }).catch(
+        const callOptions = { ...options, signal, isParsedElsewhere: true, isForModel: true };
+        return perform(reader ? withLastStep(binding, keep) : binding, args, callOptions).catch(
           (error: ToolError) => {
             ownSignal?.throwIfAborted();
             // A model reads only the message. The cause is left out, since apps send the steps of a run to their users.
-            const text = textOfBlocks(
-              contentWithData({ ...detailsOf(error), content: [textBlock(error.message)] }),
-            );
-            throw new ToolError(cutText(text, maxChars), { code: error.code, ...detailsOf(error) });
+            throw new ToolError(errorText(error, maxChars), { code: error.code, ...detailsOf(error) });
           },
         );
       },
     };
   });
+}
+
+function shortened(result: ToolResult, maxChars: number): ToolResult {
+  const pages = maxChars < Infinity ? ResultPages.of(result, maxChars) : undefined;
+  return pages ? { content: pages.shown(result._meta?.[KEPT_AS] as string | undefined).content } : result;
 }

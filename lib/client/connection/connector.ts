@@ -1,8 +1,10 @@
 import {
+  InMemoryTransport,
   ProtocolErrorCode,
   type Transport,
   type VersionNegotiationOptions,
 } from '@modelcontextprotocol/client';
+import { Server } from '@modelcontextprotocol/server';
 import type { Caller } from '../../call/call.types.js';
 import { DEFAULT_LIMITS, type Limits } from '../../call/runtime.js';
 import { MODERN_VERSION } from '../../protocol/era.js';
@@ -11,7 +13,7 @@ import { isObject } from '../../support/json.js';
 import { AuthenticatedFetch } from '../http/authenticated-fetch.js';
 import { HttpTransport } from '../http/http.transport.js';
 import { SseTransport } from '../http/sse.transport.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, type McpServerEntry } from '../server-entry.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS, isOpenApi, type McpServerEntry } from '../server-entry.js';
 import { ChildTransport } from '../stdio/child.transport.js';
 import {
   asConnectionError,
@@ -52,7 +54,9 @@ export class Connector {
   async open(signal: AbortSignal, timeoutMs: number): Promise<RemoteConnection> {
     const faults = new Map<Approach, ConnectionError>();
     let approach: Approach | undefined =
-      this.http?.entry.type === 'sse' ? 'sse' : (this.entry.protocol ?? 'auto');
+      this.http?.entry.type === 'sse'
+        ? 'sse'
+        : (this.entry.protocol ?? (isOpenApi(this.entry) ? 'legacy' : 'auto'));
     while (approach && !faults.has(approach) && !signal.aborted) {
       const connection: RemoteConnection = new RemoteConnection(this.options, this.negotiationFor(approach));
       try {
@@ -99,6 +103,7 @@ export class Connector {
     { flowControl }: RemoteConnection,
   ): Transport | Promise<Transport> {
     const { entry, http } = this;
+    if (isOpenApi(entry)) return emptyServer();
     if (http)
       return approach === 'sse' ? new SseTransport(http, flowControl) : new HttpTransport(http, flowControl);
     if ('transport' in entry) return entry.transport();
@@ -130,4 +135,11 @@ export class Connector {
       probe: { timeoutMs: this.http ? Math.max(connectTimeoutMs / 2, PROBE_MS) : PROBE_MS },
     };
   }
+}
+
+/** A service that speaks no MCP has nothing to connect to. This stands in, so that it has the states of any other server. */
+async function emptyServer(): Promise<Transport> {
+  const [ours, theirs] = InMemoryTransport.createLinkedPair();
+  await new Server({ name: 'service', version: '1' }).connect(theirs);
+  return ours;
 }

@@ -71,7 +71,8 @@ export class SentCredentials {
   }
 }
 
-function partsOf(value: string): string[] {
+/** The parts of a header's value that a server may repeat. */
+export function partsOf(value: string): string[] {
   return [
     ...secretsInHeader(value),
     ...(value.includes('=') ? cookiesIn(value).map(([, cookie]) => cookie) : []),

@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers/promises';
 import {
   type AuthProvider,
   extractWWWAuthenticateParams,
@@ -31,7 +30,7 @@ import {
   type HttpServerEntry,
 } from '../server-entry.js';
 import { capResponse, LargeDownloads } from './capped-response.js';
-import { fetchForCalls } from './quick-post.js';
+import { fetchForCalls, noticeClosedSockets } from './quick-post.js';
 import { rateLimitOf, sendPastDraining } from './refusals.js';
 
 type AuthTransport = Pick<StreamableHTTPClientTransport, 'finishAuth'>;
@@ -145,7 +144,8 @@ export class AuthenticatedFetch {
     );
   }
 
-  private connectionHeaders(): Promise<HeaderValues | undefined> {
+  /** The entry's headers for connecting and listing. */
+  connectionHeaders(): Promise<HeaderValues | undefined> {
     return this.headersFor(this.user?.caller ?? {}).catch((error: unknown) => {
       const cause = new PrivateDetails(
         `For connecting and listing it gets ${this.user ? 'the last caller' : '{}'}, and threw: ${messageOf(error)}`,
@@ -153,15 +153,6 @@ export class AuthenticatedFetch {
       throw new ConnectionError('refused', 'its headers function failed', { cause });
     });
   }
-}
-
-/**
- * A server may close an idle socket while the app is busy. Until Node has polled again, `fetch` would write to it,
- * and the call would count as lost though it never arrived. From an I/O callback, that poll is two turns away.
- */
-async function noticeClosedSockets(): Promise<void> {
-  await setImmediate();
-  await setImmediate();
 }
 
 /** The protocol's own headers stay as they are. An entry's `Authorization` wins over that of an `authProvider`. */

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { pipeline, type Readable, type Transform } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { FetchLike } from '@modelcontextprotocol/client';
 import { ignore } from '../../support/waiting.js';
@@ -7,7 +8,7 @@ import { SMALL_MESSAGE_BYTES } from './capped-response.js';
 import loadHttpPackages from './http-packages.cjs';
 
 /** What `fetch` would add. Some firewalls refuse a request without a user agent. */
-const FETCH_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
+export const FETCH_HEADERS = { 'user-agent': 'node', 'accept-encoding': 'gzip' };
 const DECODERS = new Map<unknown, () => Transform>([
   ['gzip', createUnzip],
   ['x-gzip', createUnzip],
@@ -19,11 +20,20 @@ const WITHOUT_BODY = [204, 205, 304];
 let undici: ReturnType<typeof loadHttpPackages> | undefined;
 
 /**
- * What to post a call's messages with. An app that has replaced `fetch`, as mocks and some proxies do, keeps its own.
+ * Undici's own interface, unless the app has replaced `fetch`, as mocks and some proxies do, and so must see each call.
  * Only the source text tells Node's `fetch` from one that was put in place before this package was imported.
  */
+export function quickRequests(): typeof undici {
+  return isFetchNodes() ? (undici ??= loadHttpPackages()) : undefined;
+}
+
+function isFetchNodes(): boolean {
+  return String(fetch).includes("require('internal/deps/undici/undici')");
+}
+
+/** What to post a call's messages with. */
 export function fetchForCalls(): FetchLike {
-  return String(fetch).includes("require('internal/deps/undici/undici')") ? quickPost : fetch;
+  return isFetchNodes() ? quickPost : fetch;
 }
 
 /**
@@ -79,4 +89,13 @@ function webStreamOf(source: Readable): ReadableStream<Uint8Array> {
     },
     cancel: () => void source.destroy(),
   });
+}
+
+/**
+ * A server may close an idle socket while the app is busy. Until Node has polled again, `fetch` would write to it,
+ * and the call would count as lost though it never arrived. From an I/O callback, that poll is two turns away.
+ */
+export async function noticeClosedSockets(): Promise<void> {
+  await setImmediate();
+  await setImmediate();
 }

@@ -94,7 +94,10 @@ function broken(member: string, why: string): ConnectionError {
 }
 
 /** An entry of a remote's `tools/list` that has a name. Nothing else about it is known yet. */
-export type ListEntry = JsonObject & { name: string };
+export type ListEntry = JsonObject & { name: string; [IS_UNUSABLE]?: true };
+
+/** Marks an entry of a list that we have made ourselves as no tool. Its `description` says why. */
+export const IS_UNUSABLE = Symbol('an operation that cannot be a tool');
 
 export function isNamed(entry: unknown): entry is ListEntry {
   return isObject(entry) && typeof entry.name === 'string' && entry.name.trim() !== '';
@@ -102,6 +105,7 @@ export function isNamed(entry: unknown): entry is ListEntry {
 
 /** Turns a list entry into a valid `Tool`, repairing the mistakes that have one clear meaning. Throws otherwise. */
 export function readListedTool(entry: ListEntry): Tool {
+  if (entry[IS_UNUSABLE]) throw new Error(String(entry.description));
   const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
   const tool = withoutUndefined({
     name: entry.name,

@@ -38,6 +38,8 @@ export interface ToolSource extends Omit<RemoteToolOptions, 'expose'>, AccessRul
   readonly policy?: Policy;
   /** The transport is one of ours, which can write a long integer as a JSON number. */
   readonly sendsLongIntegers?: boolean;
+  /** Set for a service that speaks no MCP. Its arguments go into no JSON-RPC message, so they stay as they are. */
+  readonly openapi?: unknown;
   /** Resolves to the server's answer, unchecked. */
   send(request: RemoteRequest, call: Call): Promise<unknown>;
 }
@@ -122,7 +124,10 @@ export class ToolFactory {
         let args = (await readInput(call, given)) as JsonObject;
         if (fixedNames.length > 0) args = await withFixedValues(args, fixed, call);
         call.throwIfAborted();
-        const params = { name: listed.name, arguments: withMarkedArguments(args) };
+        const params = {
+          name: listed.name,
+          arguments: this.source.openapi ? args : withMarkedArguments(args),
+        };
         return this.source.send({ method: 'tools/call', params, tool: listed, needsTask }, call);
       },
       finish: (answer, call) => remoteResult(answer, call, output, call.options.mcpRequest && servedAs),

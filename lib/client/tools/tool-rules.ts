@@ -1,8 +1,8 @@
-import type { Confirmation } from '../../call/call.types.js';
 import type { Decorators } from '../../call/operation.js';
 import { quote } from '../../support/text.js';
 import { isGlob, type Selection, selection } from '../../tool/tool-filter.js';
 import { couldStartWith, looksAltered, modelSafeName } from '../../tool/tool-name.js';
+import { anyConfirmation } from '../../tool/tool.options.js';
 import {
   type AccessRules,
   fileWidePatterns,
@@ -32,20 +32,8 @@ export function rulesOf(server: AccessRules & { tools?: ToolOverrides }): (name:
       fixed: Object.fromEntries(
         [...byPrecedence].reverse().flatMap(({ fixed = {} }) => Object.entries(fixed)),
       ),
-      confirm: anyOf(inOrder.flatMap(({ confirm }) => confirm || [])),
+      confirm: anyConfirmation(inOrder.flatMap(({ confirm }) => confirm || [])),
     };
-  };
-}
-
-/** Joins several `confirm` rules. The user is asked if any rule wants it, with the text of the first that does. */
-function anyOf(wanted: Confirmation<never>[]): Confirmation<unknown> | undefined {
-  if (wanted.length <= 1) return wanted[0] as Confirmation<unknown> | undefined;
-  return async (input, context) => {
-    for (const confirm of wanted) {
-      const question = typeof confirm === 'function' ? await confirm(input as never, context) : confirm;
-      if (question !== false) return question;
-    }
-    return false;
   };
 }
 

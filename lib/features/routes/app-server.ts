@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
-import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
@@ -14,11 +14,13 @@ import { ToolError } from '../../call/tool.error.js';
 import { fastifyOf, unchanged, unknownAdapter, USE_KNOWN_ADAPTER } from '../../nest/own-route.js';
 import { TOOL_CONTEXT } from '../../nest/pipeline/tool-execution-context.js';
 import { type PlatformRouter, platformRouterOf } from '../../nest/platform-router.js';
+import type { HttpResponse } from '../../rest/response-reader.js';
 import { inCleanContext } from '../../support/async-context.js';
 import { ChunkList } from '../../support/byte-streams.js';
 import { nextTurn, shouldYield } from '../../support/event-loop.js';
 import type { JsonObject } from '../../support/json.js';
 import { addCaller, ROUTE_CALL, type RouteCall } from './route-call.js';
+import { restoreQuery } from './route-query.js';
 
 /** The app's HTTP server, as route tools enter it. It need not listen. */
 export class AppServer {
@@ -58,7 +60,7 @@ export class AppServer {
   }
 
   /** Emits a request on the server, over a stub socket. On an abort, the route sees its client disconnect. */
-  send(given: InnerRequest, call: Call): Promise<InnerResponse> {
+  send(given: InnerRequest, call: Call): Promise<HttpResponse> {
     const server = this.host.httpAdapter.getHttpServer() as EventEmitter;
     const { Request, Response } = this.router;
     return new Promise((resolve, reject) => {
@@ -112,12 +114,6 @@ interface InnerRequest {
   readonly routeCall: RouteCall;
 }
 
-export interface InnerResponse {
-  readonly status: number;
-  readonly headers: OutgoingHttpHeaders;
-  readonly body: Buffer;
-}
-
 type Write = (this: ServerResponse, chunk?: unknown, ...rest: unknown[]) => unknown;
 
 /**
@@ -151,14 +147,17 @@ function fillRequest(
   request.push(null);
   request[ROUTE_CALL] = routeCall;
   addCaller(request, routeCall);
-  if (routeCall.query.needsRestoring && 'query' in request) restoreQuery(request, routeCall);
+  if (routeCall.structures.length > 0 && 'query' in request) restoreQueryOf(request, routeCall);
   return request;
 }
 
 /** Restores the query's arrays and objects: once on `platform-node`, and at each read on Express, which reparses. */
-function restoreQuery(request: { query: unknown }, { query }: RouteCall): void {
+function restoreQueryOf(request: { query: unknown }, { structures }: RouteCall): void {
   const read = (): JsonObject =>
-    query.restore(Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject);
+    restoreQuery(
+      Reflect.get(Object.getPrototypeOf(request) as object, 'query', request) as JsonObject,
+      structures,
+    );
   if (read() !== request.query) Object.defineProperty(request, 'query', { get: read, configurable: true });
 }
 

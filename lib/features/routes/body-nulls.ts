@@ -3,8 +3,9 @@ import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nu
 import { convert } from '../../schema/schema.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
-import { isObject, type JsonObject } from '../../support/json.js';
+import { isObject } from '../../support/json.js';
 import { quote } from '../../support/text.js';
+import { removedFrom } from './route-input.js';
 import type { RouteParameter } from './route-parameters.js';
 
 const MAX_NAMED = 20;
@@ -63,24 +64,13 @@ export class BodyNulls {
 
 /** Tells the caller which fields of a value are missing in `rest`, which is that value without some nulls. */
 export function noticeOfNulls(given: unknown, rest: unknown): string | undefined {
-  const names = [...new Set(removedFrom(given, rest))];
+  // The items of an array share their paths.
+  const nameOf = (path: (string | number)[]): string =>
+    path.map((step, index) => (typeof step === 'number' ? '[]' : index > 0 ? `.${step}` : step)).join('');
+  const names = [...new Set(removedFrom(given, rest).map(nameOf))];
   const shown =
     names.slice(0, MAX_NAMED).map(quote).join(', ') + (names.length > MAX_NAMED ? ' and more' : '');
   return shown ? `These fields were left alone, since they do not take null: ${shown}.` : undefined;
-}
-
-/** The paths of the fields that a value has and its copy lacks. The items of an array share their paths. */
-function removedFrom(value: unknown, copy: unknown, path = ''): string[] {
-  if (value === copy) return [];
-  if (copy === undefined) return [path];
-  return Object.entries(value as object).flatMap(([key, member]) => {
-    const inner = Array.isArray(value) ? `${path}[]` : path ? `${path}.${key}` : key;
-    return removedFrom(
-      member,
-      Object.hasOwn(copy as object, key) ? (copy as JsonObject)[key] : undefined,
-      inner,
-    );
-  });
 }
 
 /** The schema of the whole body, for a parameter that takes one field of it, as `@Body('name')` does. */

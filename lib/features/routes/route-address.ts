@@ -2,6 +2,8 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { VersioningType } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
 import { hostsOf, pathsOf, type Route, versionOf } from '../../nest/controller-route.js';
+import { PathTemplate } from '../../rest/path-template.js';
+import { cached } from '../../support/collections.js';
 import { quote } from '../../support/text.js';
 
 /** A host with no parameter, pattern or optional part. */
@@ -18,7 +20,7 @@ export class RouteAddress {
     const versioningOptions = config.getVersioning();
     const version = versionOf(route, config);
     const outer = { globalPrefix: config.getGlobalPrefix(), versioningOptions, methodVersion: version };
-    this.templates = PathTemplate.allOf(pathsOf(route, config, outer));
+    this.templates = templatesOf(pathsOf(route, config, outer));
     this.hosts = hostsOf(route);
     if (versioningOptions?.type === VersioningType.HEADER)
       this.versionHeaders[versioningOptions.header.toLowerCase()] = version;
@@ -47,57 +49,38 @@ const TOKEN =
 /** Express writes an optional part in braces, and Fastify puts `?` after the last parameter. */
 const OPTIONAL = /\{(?![\d,]+\})([^{}]*)\}|(\/:\w+)\?$/;
 
-/** One form of a route's path, with no optional part left in it. */
-export class PathTemplate {
-  readonly names: string[] = [];
-  /** Several values share a segment, as in `:name.:type`, so the router may split it in the wrong place. */
-  readonly isAmbiguous: boolean;
-  /** The text around the values. */
-  private readonly texts: string[] = [''];
+/** Every form that a route's paths can take, those with the most parameters first. Throws for a wildcard. */
+export function templatesOf(paths: readonly string[]): PathTemplate[] {
+  const byShape = new Map<string, PathTemplate>();
+  // Without its year, `sales{/:year}{/:month}` has the shape of the form without its month, which the router prefers.
+  for (const template of paths.flatMap(withAndWithoutOptionals).map(templateOf))
+    cached(byShape, template.fill(), () => template);
+  return [...byShape.values()].sort((a, b) => b.names.length - a.names.length);
+}
 
-  private constructor(readonly path: string) {
-    let end = 0;
-    const addText = (text: string): void => void this.texts.push(`${this.texts.pop()}${text}`);
-    for (const { 0: token, 1: escaped, 2: name, 3: quoted, 5: star, index } of path.matchAll(TOKEN)) {
-      if (star) {
-        throw new Error(
-          `its path ${quote(path)} has a wildcard, through which an argument could reach other routes. Give the route named parameters, or write a @Tool.`,
-        );
-      }
-      addText(path.slice(end, index));
-      end = index + token.length;
-      if (name ?? quoted) {
-        this.names.push((name ?? quoted) as string);
-        this.texts.push('');
-      } else addText(escaped ?? ':');
+function templateOf(path: string): PathTemplate {
+  const names: string[] = [];
+  const texts = [''];
+  let end = 0;
+  const addText = (text: string): void => void texts.push(`${texts.pop()}${text}`);
+  for (const { 0: token, 1: escaped, 2: name, 3: quoted, 5: star, index } of path.matchAll(TOKEN)) {
+    if (star) {
+      throw new Error(
+        `its path ${quote(path)} has a wildcard, through which an argument could reach other routes. Give the route named parameters, or write a @Tool.`,
+      );
     }
-    addText(path.slice(end));
-    this.isAmbiguous = this.texts.slice(1, -1).some((between) => !between.includes('/'));
-    this.texts = this.texts.map((text) => text.replace(/[^!-~]+/g, encodeURI));
+    addText(path.slice(end, index));
+    end = index + token.length;
+    if (name ?? quoted) {
+      names.push((name ?? quoted) as string);
+      texts.push('');
+    } else addText(escaped ?? ':');
   }
-
-  /** Every form that the paths can take, those with the most parameters first. */
-  static allOf(paths: readonly string[]): PathTemplate[] {
-    return paths
-      .flatMap(withAndWithoutOptionals)
-      .map((path) => new PathTemplate(path))
-      .sort((a, b) => b.names.length - a.names.length);
-  }
-
-  /** Encodes each value so that it stays in its segment. Without values, it gives a path that no literal route has. */
-  fill(values?: Readonly<Record<string, string>>): string {
-    return this.names.reduce(
-      (path, name, index) => path + encodeSegment(values?.[name] ?? '\0') + this.texts[index + 1],
-      this.texts[0] as string,
-    );
-  }
+  addText(path.slice(end));
+  return new PathTemplate(path, names, texts);
 }
 
 function withAndWithoutOptionals(path: string): string[] {
   if (!OPTIONAL.test(path)) return [path.replace(/(?<=.)\/$/, '') || '/'];
   return [path.replace(OPTIONAL, '$1$2'), path.replace(OPTIONAL, '')].flatMap(withAndWithoutOptionals);
-}
-
-function encodeSegment(value: string): string {
-  return encodeURIComponent(value).replaceAll('*', '%2A');
 }

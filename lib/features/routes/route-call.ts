@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { CallHandler, CanActivate, ExecutionContext } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
-import { NEVER, type Observable } from 'rxjs';
+import { NEVER, type Observable, tap } from 'rxjs';
 import { addToken } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
@@ -11,7 +11,7 @@ import { fastifyOf } from '../../nest/own-route.js';
 import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
 import { withoutExcluded } from '../../schema/dto/excluded-fields.js';
 import type { JsonObject } from '../../support/json.js';
-import type { QueryString } from './query-string.js';
+import { type QueryField, restoreQuery } from './route-query.js';
 
 /** The key under which Node's request carries its `RouteCall`. */
 export const ROUTE_CALL = Symbol('the route that a tool call is meant for');
@@ -19,7 +19,8 @@ export const ROUTE_CALL = Symbol('the route that a tool call is meant for');
 /** One request that a tool call sends to its route: where it is meant to go, and how far it has got. */
 export interface RouteCall {
   readonly route: Route;
-  readonly query: QueryString;
+  /** The arrays and objects in its query, for `restoreQuery`. */
+  readonly structures: readonly QueryField[];
   /** Whom the request is made for. */
   readonly caller: Caller;
   /** Whether it only asks the guards, and must end before the handler runs. */
@@ -32,6 +33,8 @@ export interface RouteCall {
   onAdmission(): void;
   /** Whether it has `arrived` at the route's guards, was `admitted` by them, or was `diverted` to another handler. */
   outcome?: 'arrived' | 'admitted' | 'diverted';
+  /** What the route's pipes, handler or interceptors have thrown. Its filters keep that out of the response. */
+  thrown?: unknown;
 }
 
 /** The request that a route gets: Node's, or on Fastify the one that wraps it. */
@@ -60,8 +63,10 @@ export function addFastifyHook(host: HttpAdapterHost): void {
   whenAdapterIsSet(host, (adapter) =>
     fastifyOf(adapter)?.addHook('onRequest', (request: RouteRequest, _reply: unknown, done: () => void) => {
       const routeCall = routeCallOf(request);
-      if (routeCall) addCaller(request, routeCall);
-      routeCall?.query.restore(request.query);
+      if (routeCall) {
+        addCaller(request, routeCall);
+        restoreQuery(request.query, routeCall.structures);
+      }
       done();
     }),
   );
@@ -131,7 +136,7 @@ export const ADMISSION = {
     routeCall.onAdmission();
     if (!routeCall.isCheck) {
       sendWithoutExcluded(reply);
-      return next.handle();
+      return next.handle().pipe(tap({ error: (error: unknown) => (routeCall.thrown = error) }));
     }
     // End it through the platform, so that middleware and hooks release what they hold.
     response.statusCode = CHECK_STATUS;

@@ -2,12 +2,14 @@ import type { Type } from '@nestjs/common';
 import type { ToolSchema } from '../../schema/schema.types.js';
 import type { ToolOptions } from '../../tool/tool.options.js';
 
-/** The options of `@RouteTool`: on a route those of `@Tool`, and on a controller only `prefix` and `tags`. */
+/** The options of `@RouteTool`: on a route those of `@Tool` and `in`, and on a controller only `prefix` and `tags`. */
 export interface RouteToolOptions<
   Input extends ToolSchema | undefined = ToolSchema | undefined,
 > extends ToolOptions<Input> {
   /** On a controller: goes in front of its tools' names. Default: its name, less `Controller`. */
   prefix?: string;
+  /** Where fields go that the route does not declare, as in `{ dry: 'query' }`. `'files'` takes a list of files. */
+  in?: Readonly<Record<string, 'query' | 'header' | 'body' | 'file' | 'files'>>;
 }
 
 // Strings, so that the ESM and the CommonJS build read each other's classes.

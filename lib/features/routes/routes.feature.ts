@@ -5,18 +5,22 @@ import type { ProviderRecord } from '../../nest/pipeline/method-target.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
 import { addFastifyHook, ArrivalGuard } from './route-call.js';
 import { controllerOptionsOf, routeMarksOf } from './route-tool.decorator.js';
+import { type McpRoutesOptions, routesOption } from './routes.options.js';
 
-/** Makes tools of the routes that have `@RouteTool`. An app without one gets only the checks for a misplaced decorator. */
-export const feature: FeatureDefinition = {
-  prepare({ discovery, config, adapterHost }) {
-    if (!discovery.getControllers().some(isMarked)) return;
-    config.addGlobalGuard(new ArrivalGuard());
-    addFastifyHook(adapterHost);
+/** Makes tools of routes. An app with neither `@RouteTool` nor `routes` gets only the checks for a misplaced decorator. */
+export const feature: FeatureDefinition<{ routes?: McpRoutesOptions }> = {
+  settings: { routes: routesOption },
+  prepare(nest) {
+    if (nest.discovery.getControllers().some(isMarked)) watchRequests(nest);
   },
-  async create(app) {
-    const marked = app.nest.discovery.getControllers().filter(isMarked);
+  async create(app, { routes: option }) {
+    const all = app.nest.discovery.getControllers();
+    const marked = all.filter(isMarked);
+    if (option && marked.length === 0) watchRequests(app.nest);
     const routes =
-      marked.length > 0 ? new (await import('./route-tools.js')).RouteTools(app, marked) : undefined;
+      option || marked.length > 0
+        ? new (await import('./route-tools.js')).RouteTools(app, option ? all : marked, option)
+        : undefined;
     return {
       firstInterceptor: routes?.firstInterceptor,
       tools() {
@@ -30,6 +34,11 @@ export const feature: FeatureDefinition = {
     };
   },
 };
+
+function watchRequests({ config, adapterHost }: FeatureApp['nest']): void {
+  config.addGlobalGuard(new ArrivalGuard());
+  addFastifyHook(adapterHost);
+}
 
 function isMarked({ metatype }: ProviderRecord): boolean {
   return (

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { TASKS_EXTENSION_ID } from '@modelcontextprotocol/server/ext/tasks';
 import { NOBODY_TO_ASK } from '../../call/call-context.js';
+import { goesToModel } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import type { Invoker } from '../../call/operation.js';
@@ -170,6 +171,7 @@ export class AppTasks {
       caller: keepCaller(caller, keepIdentity(identity, runtime.identities), settings.keep),
       via: mcpRequest?.via ?? 'process',
       client: mcpRequest?.client,
+      isForModel: (!mcpRequest && goesToModel(options)) || undefined,
       whyNoQuestions: mcpRequest ? mcpRequest.whyNoQuestions : options.onElicit ? undefined : NOBODY_TO_ASK,
       createdAt: Date.now(),
       ttlMs: settings.ttlMs,

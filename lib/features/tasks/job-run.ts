@@ -57,6 +57,7 @@ export class JobRun {
         request,
         auth,
         skipGuards,
+        isForModel: task.isForModel ?? task.via !== 'process',
         origin: {
           enter,
           deadlines: { timeoutMs: binding.operation.timeoutMs ?? leftMs, maxTotalMs: leftMs },

@@ -3,13 +3,15 @@ import { checkAccess, type Verdict } from '../../call/call-chain.js';
 import { ask, type Question } from '../../call/call-context.js';
 import type { InternalCallOptions } from '../../call/call-options.js';
 import type { Call } from '../../call/call.js';
-import type { Caller, ToolResult } from '../../call/call.types.js';
+import type { ToolResult } from '../../call/call.types.js';
 import { callerIn } from '../../call/caller.js';
+import { isOwner } from '../../call/ownership.js';
 import type { Runtime } from '../../call/runtime.js';
 import { scopeRefusal } from '../../call/steps.js';
 import { ToolError } from '../../call/tool.error.js';
 import { ignore } from '../../support/waiting.js';
 import type { ToolBinding } from '../../tool/tool-binding.js';
+import { toolDefinition } from '../../tool/tool-callback.js';
 import { faultOf } from './task-queue.js';
 import type { TaskStore } from './task-store.js';
 import {
@@ -37,15 +39,9 @@ export class TaskAccess {
     const task = await this.store.find(id).catch(explainFault);
     if (!task) return undefined;
     const binding = this.bindingOf(task.tool);
-    const owns = (caller: Caller): boolean => this.runtime.identities.of(caller).owner === task.owner;
     if (binding && scopeRefusal(binding.operation, options)) return undefined;
-    if (owns(callerIn(options))) return task;
-
-    // The user may be signed in only by the tool's own guards, so run those and compare again.
-    const { refusal, caller } = await this.askGuards(task, options);
-    // A rate limit or a fault says nothing about whose task it is, and "not found" would make a model start another.
-    if (refusal && refusal.code !== 'FORBIDDEN') throw refusal;
-    return !refusal && owns(caller) ? task : undefined;
+    const askGuards = (): Promise<Verdict> => this.askGuards(task, options);
+    return (await isOwner(task.owner, options, this.runtime.identities, askGuards)) ? task : undefined;
   }
 
   /** Like `find`, but it rejects if there is no such task. */
@@ -73,9 +69,19 @@ export class TaskAccess {
   }
 
   /** Gives the task's outcome as the call's own or, after `tasks.waitMs`, its handle. */
-  follow(call: Call, task: Task): Promise<ToolResult | TaskHandle> {
+  async follow(call: Call, task: Task, maxResultChars?: number): Promise<ToolResult | TaskHandle> {
     const { store, waitMs } = this;
-    return followTask(call, task, store, { waitMs, onOutcome: () => this.noteFetched(task) });
+    const outcome = await followTask(call, task, store, { waitMs, onOutcome: () => this.noteFetched(task) });
+    return 'resultType' in outcome ? outcome : this.shorten(task, outcome, maxResultChars);
+  }
+
+  /** A task's result within an endpoint's `maxResultChars`. The rest is kept as if its tool had been called there. */
+  async shorten(task: Task, result: ToolResult, maxResultChars?: number): Promise<ToolResult> {
+    const { keptResults } = this.runtime;
+    if (!maxResultChars || !keptResults) return result;
+    const tool = this.bindingOf(task.tool)?.operation.definition ?? toolDefinition({ name: task.tool }, {});
+    const args = await this.store.withArguments(task, async (kept) => kept).catch(ignore);
+    return keptResults.shorten(result, { tool, owner: task.owner, args }, maxResultChars);
   }
 
   async answer(task: Task, key: string, answer: ElicitResult): Promise<void> {

@@ -4,7 +4,7 @@ import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import { readInput } from '../../call/operation.js';
 import { barePolicy, type Policy } from '../../call/policy.js';
-import { nestedAt } from '../../schema/json/refs.js';
+
 import { inputSchemaOf } from '../../schema/schema.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { cached } from '../../support/collections.js';
@@ -31,6 +31,7 @@ export class TaskTools {
   constructor(
     private readonly policy: Policy,
     private readonly access: () => Promise<TaskAccess>,
+    private readonly maxResultChars?: number,
   ) {}
 
   /** Adds the two to `listed` if one of the caller's `tools` needs them. The same `listed` gives the same array. */
@@ -47,7 +48,7 @@ export class TaskTools {
   }
 
   private get all(): readonly ToolCallback[] {
-    return (this.made ??= makeTools(barePolicy(this.policy), this.access));
+    return (this.made ??= makeTools(barePolicy(this.policy), this.access, this.maxResultChars));
   }
 }
 
@@ -61,7 +62,11 @@ export function checkTaskToolNames(tools: readonly ToolCallback[]): void {
     );
 }
 
-function makeTools(policy: Policy, loadAccess: () => Promise<TaskAccess>): readonly ToolCallback[] {
+function makeTools(
+  policy: Policy,
+  loadAccess: () => Promise<TaskAccess>,
+  maxResultChars?: number,
+): readonly ToolCallback[] {
   const input = inputSchemaOf(z.object({ taskId: z.string().describe('The taskId that the tool gave.') }));
 
   const taskFor = async (call: Call, args: unknown, access: TaskAccess): Promise<Task> => {
@@ -124,12 +129,13 @@ function makeTools(policy: Policy, loadAccess: () => Promise<TaskAccess>): reado
           'Gets the result of a tool that answered with a taskId because it was still running. It waits a while for the task to end. If it says that the task is still running, call it again with the same taskId, until it gives the result.',
         annotations: { readOnlyHint: true, openWorldHint: false },
       },
-      (access, task, call) => call.whilePaused(() => access.follow(call, task)),
+      (access, task, call) => call.whilePaused(() => access.follow(call, task, maxResultChars)),
     ),
   ];
 }
 
-const STILL_RUNNING: JsonSchema = {
+/** The schema of what `stillRunning` gives. */
+export const STILL_RUNNING: JsonSchema = {
   type: 'object',
   description: `The tool is still running. Get its result from ${TASK_STATUS}.`,
   properties: { taskId: { type: 'string' }, status: { type: 'string' }, statusMessage: { type: 'string' } },
@@ -141,14 +147,4 @@ export function stillRunning({ taskId, status, statusMessage }: TaskHandle): Cal
   const next = `The task is still running, and this is not its result. Call ${TASK_STATUS} with this taskId, again and again, until it gives the result. Do not call the original tool again, which would start a second task. ${TASK_CANCEL} stops it.`;
   const data = withoutUndefined({ taskId, status, statusMessage, next });
   return { content: [textBlock(JSON.stringify(data))], structuredContent: data };
-}
-
-/** Widens a task tool's listed output schema, since clients also check the result of `stillRunning` against it. */
-export function orStillRunning(output: JsonSchema): JsonSchema {
-  const { $schema, type } = output;
-  return withoutUndefined({
-    $schema,
-    type: type === 'object' ? type : undefined,
-    anyOf: [nestedAt('/anyOf/0', output), STILL_RUNNING],
-  });
 }

@@ -17,6 +17,8 @@ export interface TaskRecord extends Arrival {
   readonly caller: KeptCaller;
   /** Why the caller cannot be asked a question, if it cannot. */
   readonly whyNoQuestions?: string;
+  /** Set if a bridge has made the call, so that its result leaves the app although `via` is `'process'`. */
+  readonly isForModel?: true;
   readonly createdAt: number;
   readonly ttlMs: number;
   /** The run of Redis that the task was added to. A task of version 0.2.0 has none. */

@@ -22,10 +22,16 @@ export class TaskRequests {
     private readonly log: Log,
   ) {}
 
-  get(id: string, caller: Caller): Promise<Details | undefined> {
+  get(id: string, caller: Caller, maxResultChars?: number): Promise<Details | undefined> {
     return this.withTask(id, caller, async (task) => {
-      const state = await this.access.stateOf(task);
-      if (state?.outcome) this.access.noteFetched(task);
+      let state = await this.access.stateOf(task);
+      const { outcome } = state ?? {};
+      if (state && outcome && !outcome.error)
+        state = {
+          ...state,
+          outcome: { ...outcome, result: await this.access.shorten(task, outcome.result, maxResultChars) },
+        };
+      if (outcome) this.access.noteFetched(task);
       return (
         state &&
         taskDetails(task, state, Boolean(this.access.bindingOf(task.tool)?.operation.definition.outputSchema))

@@ -2,11 +2,12 @@ import type { CallToolResult } from '@modelcontextprotocol/server';
 import { TASKS_EXTENSION_ID, TasksExtension } from '@modelcontextprotocol/server/ext/tasks';
 import type { Invoker, Step } from '../../call/operation.js';
 import { toolResultFor } from '../../protocol/revisions.js';
-import type { EndpointFeature } from '../../server/feature.js';
+import { orElse } from '../../schema/json/refs.js';
+import type { EndpointFeature, Offer } from '../../server/feature.js';
 import type { ToolCallback } from '../../tool/tool.types.js';
 import type { FeatureApp, FeatureDefinition } from '../feature-definition.js';
 import type { AppTasks } from './app-tasks.js';
-import { checkTaskToolNames, orStillRunning, stillRunning, TaskTools } from './task-tools.js';
+import { checkTaskToolNames, STILL_RUNNING, stillRunning, TaskTools } from './task-tools.js';
 import type { TaskHandle } from './task.js';
 import { type McpTasksOptions, tasksOptions } from './tasks.options.js';
 
@@ -27,10 +28,10 @@ export const feature: FeatureDefinition<Settings> = {
     if (settings.tasks) await tasks.load();
     return {
       step: ({ definition }, checkInput) => definition.task && tasks.step(checkInput),
-      serve: () => serveTasks(app, tasks),
+      serve: ({ offer }) => serveTasks(app, tasks, offer),
       listedAs: (entry, { task }) =>
         task === true && entry.outputSchema
-          ? { ...entry, outputSchema: orStillRunning(entry.outputSchema) }
+          ? { ...entry, outputSchema: orElse(entry.outputSchema, STILL_RUNNING) }
           : entry,
       start() {
         checkTaskToolNames(app.registry.getToolCallbacks());
@@ -43,15 +44,15 @@ export const feature: FeatureDefinition<Settings> = {
 };
 
 /** A client follows a task with the tasks extension or, if it lacks that, with `task_status` and `task_cancel`. */
-function serveTasks({ policy }: FeatureApp, tasks: LazyTasks): EndpointFeature {
-  const tools = new TaskTools(policy, async () => (await tasks.load()).access);
+function serveTasks({ policy }: FeatureApp, tasks: LazyTasks, { maxResultChars }: Offer): EndpointFeature {
+  const tools = new TaskTools(policy, async () => (await tasks.load()).access, maxResultChars);
   return {
     extension({ caller }) {
       if (!tasks.isUsed) return undefined;
       // The SDK's own idea of the caller is not used, since it takes all users of an OAuth client for one.
       return new TasksExtension({
         create: () => Promise.reject(new Error('Tasks are created in the call chain.')),
-        get: async (id) => (await tasks.load()).requests.get(id, caller()),
+        get: async (id) => (await tasks.load()).requests.get(id, caller(), maxResultChars),
         update: async (id, responses) => (await tasks.load()).requests.update(id, responses, caller()),
         cancel: async (id) => (await tasks.load()).requests.cancel(id, caller()),
       });

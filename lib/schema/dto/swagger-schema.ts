@@ -212,6 +212,9 @@ export function annotationsIn(options: SwaggerOptions): JsonSchema {
 /** The limits on one value. For an array, Swagger applies them to its items. */
 function valueLimitsIn(options: SwaggerOptions): JsonSchema {
   const limits = numbersIn(options, VALUE_BOUNDS);
+  // JSON Schema has no format for a file, and says it by a media type.
+  if (options.format === 'binary' || options.type === 'file')
+    limits.contentMediaType = 'application/octet-stream';
   for (const [exclusive, bound] of EXCLUSIVE_BOUNDS) {
     if (Number.isFinite(options[exclusive])) limits[exclusive] = options[exclusive];
     // In OpenAPI 3.0 it is a flag on the other bound.

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isObject, toJson } from '../../support/json.js';
+import { isObject, toJson, withoutUndefined } from '../../support/json.js';
 import type { JsonSchema } from '../schema.types.js';
 import { forEachSchema } from './walk.js';
 
@@ -98,4 +98,14 @@ export function objectWith(fields: Iterable<[string, ListedField]>): JsonSchema 
     properties: Object.fromEntries([...fields].map(([name, { json }]) => [name, json])),
     ...(required.length > 0 && { required }),
   };
+}
+
+/** Widens a listed output schema by another form of result, since clients check that against it too. */
+export function orElse(output: JsonSchema, other: JsonSchema): JsonSchema {
+  const { $schema, type } = output;
+  return withoutUndefined({
+    $schema,
+    type: type === 'object' ? type : undefined,
+    anyOf: [nestedAt('/anyOf/0', output), other],
+  });
 }

@@ -4,7 +4,8 @@ import { assertInternal } from '../../support/errors.js';
 import { isObject } from '../../support/json.js';
 import { markNative, NATIVE_SCHEMAS } from '../coerce.js';
 import { isLarge, MAX_COLLECTED_ISSUES } from '../issues.js';
-import { forEachSchema, keywordSet } from '../json/walk.js';
+import { moveRefs } from '../json/refs.js';
+import { forEachSchema, keywordSet, resolve } from '../json/walk.js';
 import type { Direction, JsonSchema, Schema, SchemaIssue } from '../schema.types.js';
 import { fitToOutput, openIntersections } from './output-listing.js';
 
@@ -47,8 +48,27 @@ export function zodSchema(source: z.core.$ZodType, direction: Direction): Schema
   };
 }
 
+/**
+ * The output schema of a nestjs-zod DTO with `codec: true`. It takes a value as the app holds it, and gives its encoded
+ * form. A route has encoded its result already, so that form is taken too.
+ */
+export function encodingSchema(source: z.core.$ZodType): Schema {
+  const decoding = zodSchema(source, 'input');
+  return {
+    json: decoding.json,
+    async parse(value) {
+      const encoded = await z.safeEncodeAsync(source, value);
+      if (encoded.success) return { value: encoded.data };
+      const decoded = await decoding.parse(value);
+      return decoded.issues
+        ? { issues: encoded.error.issues }
+        : { value: await z.encodeAsync(source, decoded.value) };
+    },
+  };
+}
+
 function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
-  const json: JsonSchema = {
+  const json = withRootInPlace({
     ...z.toJSONSchema(source, {
       io,
       unrepresentable: 'any',
@@ -60,7 +80,7 @@ function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
         else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
       },
     }),
-  };
+  });
   // The default dialect of MCP, and a validator for draft-07 refuses a schema that names it.
   delete json.$schema;
   if (io === 'output') openIntersections(json);
@@ -69,6 +89,17 @@ function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
     delete node[MARK];
   });
   return json;
+}
+
+/** Zod writes a schema that has an `id` as a `$ref` to its definition. Hosts look for a tool's fields at the top. */
+function withRootInPlace(json: JsonSchema): JsonSchema {
+  const { $ref, $defs, ...own } = json;
+  const target = typeof $ref === 'string' && resolve($ref, json);
+  if (!isObject(target) || !isObject($defs)) return json;
+  const others = Object.entries($defs).filter(([, definition]) => definition !== target);
+  const root = { ...target, ...own, ...(others.length > 0 && { $defs: Object.fromEntries(others) }) };
+  moveRefs(root, (reference) => (reference === $ref ? '#' : reference));
+  return withRootInPlace(root);
 }
 
 function unlistable(type: string, path: (string | number)[]): Error {

@@ -30,7 +30,7 @@ export async function bootstrapStdio(
   module: Create[0],
   options: StdioOptions = {},
 ): Promise<INestApplicationContext> {
-  const { request, auth, skipGuards, tags, search, ...appOptions } = options;
+  const { request, auth, skipGuards, tags, search, maxResultChars, ...appOptions } = options;
   const write = reserveStdout();
   const app = await createApp(module, appOptions);
   const serverHost = serverHostOf(app);
@@ -55,7 +55,7 @@ export async function bootstrapStdio(
   const stopOnce = (): void => void (stopping ??= stop());
   process.stdin.on('end', stopOnce).on('error', stopOnce);
   process.stdout.on('error', stopOnce);
-  serveConnection(serverHost, transport, { request, auth, skipGuards, tags, search });
+  serveConnection(serverHost, transport, { request, auth, skipGuards, tags, search, maxResultChars });
   return app;
 }
 

@@ -72,8 +72,7 @@ export class DirectPath {
         cacheScope: 'private',
         _meta: this.host.serverMeta,
       };
-      const entryOf = (tool: ToolCallback): object =>
-        servedTool(tool, era, revision, this.serverHost.app.features);
+      const entryOf = (tool: ToolCallback): object => servedTool(tool, era, revision, this.catalog.listers);
       list = { tools, body: ListBody.of(tools, entryOf, { ...modern }) };
       this.lists.set(revision, list);
     }

@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { hasOwnPipe } from '../../nest/controller-route.js';
+import type { Serialization } from '../../rest/http-operation.js';
+import { asData, type Pair, pairsOf } from '../../rest/parameter-styles.js';
 import { dtoReaderOf } from '../../schema/dto/dto.schema.js';
 import { branchesOf, typeOf, typesOf } from '../../schema/json/walk.js';
 import type { JsonSchema, StandardSchema } from '../../schema/schema.types.js';
@@ -7,71 +9,37 @@ import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
 import { attempt } from '../../support/errors.js';
 import { isObject, type JsonObject, toJson } from '../../support/json.js';
 import { ignore } from '../../support/waiting.js';
-import type { InputLayout } from './input-layout.js';
+import type { RouteDescription } from './route-description.js';
 import type { RouteParameter } from './route-parameters.js';
 
-type Pair = [key: string, text: string];
-
 /** What a query parser should yield for one field: text, or an array or an object of texts. */
-interface QueryField {
+export interface QueryField {
   readonly name: string;
   readonly value: unknown;
-  /** Whether `QueryString.restore` rebuilds the value where the app's parser cannot. */
-  readonly isRestored: boolean;
+  /** Set if `restoreQuery` rebuilds the value where the app's parser cannot. These are the pairs that it is sent as. */
+  readonly pairs?: readonly Pair[];
 }
 
-/** The query of one request. */
-export class QueryString {
-  readonly pairs: Pair[];
-  private readonly structures: (QueryField & { pairs: Pair[] })[];
-
-  constructor(fields: readonly QueryField[]) {
-    const written = fields.map((field) => ({ ...field, pairs: pairsOf(field.name, field.value) }));
-    this.pairs = written.flatMap(({ pairs }) => pairs);
-    this.structures = written.filter(({ value, isRestored }) => isRestored && typeof value === 'object');
+/**
+ * Rebuilds arrays and objects in a parsed query. The platforms' default parsers read no nested object, and no array
+ * of fewer than two items. A value that the app's parser has read in another way is left alone.
+ */
+export function restoreQuery(query: JsonObject, structures: readonly QueryField[]): JsonObject {
+  for (const { name, value, pairs = [] } of structures) {
+    const isAsWritten = ([key, text]: Pair): boolean => query[key] === text || Array.isArray(query[key]);
+    const isFlat =
+      pairs[0]?.[0] === name
+        ? pairs.length === 1 && query[name] === pairs[0][1]
+        : query[name] === undefined && pairs.every(isAsWritten);
+    if (!isFlat) continue;
+    for (const [key] of pairs) delete query[key];
+    query[name] = toJson(value);
   }
-
-  get needsRestoring(): boolean {
-    return this.structures.length > 0;
-  }
-
-  /** With its `?`, unless it is empty. Throws a `URIError` for a lone surrogate. */
-  toString(): string {
-    const text = this.pairs.map((pair) => pair.map(encodeURIComponent).join('=')).join('&');
-    return text && `?${text}`;
-  }
-
-  /**
-   * Rebuilds arrays and objects in a parsed query. The platforms' default parsers read no nested object, and no array
-   * of fewer than two items. A value that the app's parser has read in another way is left alone.
-   */
-  restore(query: JsonObject): JsonObject {
-    for (const { name, value, pairs } of this.structures) {
-      const isAsWritten = ([key, text]: Pair): boolean => query[key] === text || Array.isArray(query[key]);
-      const isFlat =
-        pairs[0]?.[0] === name
-          ? pairs.length === 1 && query[name] === pairs[0][1]
-          : query[name] === undefined && pairs.every(isAsWritten);
-      if (!isFlat) continue;
-      for (const [key] of pairs) delete query[key];
-      query[name] = toJson(value);
-    }
-    return query;
-  }
-}
-
-/** A list repeats its key, which every parser reads. Anything deeper is in the brackets of `qs`. */
-function pairsOf(key: string, value: unknown, isNested = false): Pair[] {
-  if (typeof value === 'string') return [[key, value]];
-  const isList = Array.isArray(value) && value.every((item) => typeof item === 'string');
-  const listKey = isNested ? `${key}[]` : key;
-  return Object.entries(value ?? {}).flatMap(([step, item]) =>
-    pairsOf(isList ? listKey : `${key}[${step}]`, item, true),
-  );
+  return query;
 }
 
 /** How a route reads one field of its query. */
-export interface QueryReading {
+export interface QueryReading extends Serialization {
   /** The field's listed schema, and the document that its `$ref`s point into. */
   readonly json: JsonSchema;
   readonly root: JsonSchema;
@@ -86,17 +54,18 @@ export interface QueryReading {
 type Reader = Pick<QueryReading, 'read' | 'isTransformed'>;
 
 /** How a route reads each listed field of its query. */
-export function queryReadings(
-  layout: InputLayout,
-  all: readonly RouteParameter[],
-): Map<string, QueryReading> {
+export function queryReadings({
+  fields,
+  parameters: all,
+  $defs,
+}: RouteDescription): Map<string, QueryReading> {
   const parameters = all.filter(({ place }) => place === 'query');
   const whole = parameters.find(({ name }) => !name);
   return new Map(
-    [...layout.fields.query].map(([name, { json }]) => {
+    [...fields.query].map(([name, field]) => {
       const named = parameters.find((parameter) => parameter.name === name && parameter.isRead);
       const reader = named ? readerOf(named) : whole && readerOf(whole, name);
-      return [name, { json, root: layout.json, hasOwnPipe: hasOwnPipe(named?.pipes ?? []), ...reader }];
+      return [name, { ...field, root: { $defs }, hasOwnPipe: hasOwnPipe(named?.pipes ?? []), ...reader }];
     }),
   );
 }
@@ -119,15 +88,20 @@ const UNLISTED: QueryReading = { json: {}, root: {} };
 
 /** Chooses the form in which the route reads a value as it was meant. `undefined` if there is no such form. */
 export function queryFieldOf(name: string, given: unknown, reading = UNLISTED): QueryField | undefined {
-  const value = typeof given === 'object' ? toJson(given) : given;
+  const value = asData(given);
+  const { style, explode, contentType } = reading;
   const as = (form: unknown, isRestored = !reading.hasOwnPipe): QueryField => ({
     name,
     value: form,
-    isRestored,
+    pairs: isRestored && typeof form === 'object' ? pairsOf(name, form, reading) : undefined,
   });
-  if (value === null || value === undefined) return as(undefined);
+  if (value === null || contentType) return as(value, false);
   const texts = textsOf(value, reading);
   if (typeof value !== 'object') return as(texts);
+  // Swagger says how it is written. Only a repeated key and brackets are meant to be read as a structure.
+  const isStructure =
+    style === 'deepObject' || (style === 'form' && explode !== false && Array.isArray(value));
+  if (style) return isStructure ? as(texts) : as(texts, false);
 
   const json = JSON.stringify(value);
   const isList = Array.isArray(value) && value.every((item) => typeof item !== 'object');
@@ -147,7 +121,7 @@ export function queryFieldOf(name: string, given: unknown, reading = UNLISTED): 
   );
   const form = forms[exact] ?? forms[alike];
   if (form !== undefined) return as(form);
-  if (json === '[]') return as(undefined);
+  if (json === '[]') return as([], false);
   // If the transform makes another type of the value, such as a date of an object, assume that it is right.
   return read[0] === undefined ? undefined : as(texts);
 }

@@ -1,0 +1,54 @@
+import { unescape } from 'node:querystring';
+import type { ContentBlock } from '@modelcontextprotocol/server';
+import type { KeptFile } from '../../call/kept-results.js';
+import { toJsonText } from '../../support/json.js';
+import { quote } from '../../support/text.js';
+
+/** What the model APIs of OpenAI, Anthropic and Google all read. */
+const TAKEN_BY_MODELS = /^(image\/(png|jpeg|gif|webp)|application\/pdf)$/;
+
+/** The text that a model reads of a block. `undefined` for an image, audio or other bytes. */
+export function textIn(block: ContentBlock): string | undefined {
+  if (block.type === 'text') return block.text;
+  if (block.type === 'resource_link') return toJsonText(block);
+  return block.type === 'resource' && 'text' in block.resource ? block.resource.text : undefined;
+}
+
+/** Whether a block is a file that a model cannot read, or a download, which it could not repeat for an upload. */
+export function isWorthKeeping(block: ContentBlock): boolean {
+  return block.type === 'image'
+    ? !isTakenByModels(block)
+    : block.type === 'resource' && 'blob' in block.resource;
+}
+
+export function isTakenByModels(block: ContentBlock): boolean {
+  return TAKEN_BY_MODELS.test(labelOf(block).type ?? '');
+}
+
+/** The content of an image or of an embedded resource. */
+export function fileOfBlock(block: ContentBlock): KeptFile {
+  const text = textIn(block);
+  return {
+    ...labelOf(block),
+    bytes: text === undefined ? Buffer.from(base64In(block), 'base64') : Buffer.from(text),
+  };
+}
+
+/** What a model is told of a file. `id` is missing if it could not be kept. */
+export function noticeOfFile(block: ContentBlock, id?: string): string {
+  const { name, type = 'application/octet-stream' } = labelOf(block);
+  const file = `${name ? `The file ${quote(name)}` : 'A file'} (${quote(type)}, ${Buffer.byteLength(base64In(block), 'base64')} bytes)`;
+  const use = id ? ` To give it to a tool that takes a file, pass ${toJsonText({ result: id })}.` : '';
+  return `[${file} ${isTakenByModels(block) ? 'is attached' : 'is not shown'}.${use}]`;
+}
+
+function labelOf(block: ContentBlock): Omit<KeptFile, 'bytes'> {
+  if (block.type !== 'resource') return { type: 'mimeType' in block ? block.mimeType : undefined };
+  const { uri, mimeType } = block.resource;
+  return { name: unescape(/[^/:]*$/.exec(uri.slice(-1000))?.[0] ?? '') || undefined, type: mimeType };
+}
+
+function base64In(block: ContentBlock): string {
+  if (block.type === 'resource') return 'blob' in block.resource ? block.resource.blob : '';
+  return 'data' in block ? block.data : '';
+}

@@ -1,0 +1,97 @@
+import { WITHHELD } from '../call/app-credential.js';
+import { goesToModel } from '../call/call-options.js';
+import type { Call } from '../call/call.js';
+import { branchesOf } from '../schema/json/walk.js';
+import type { JsonSchema, SchemaIssue } from '../schema/schema.types.js';
+import { holdsScalar, isObject, type JsonObject } from '../support/json.js';
+import { quote } from '../support/text.js';
+
+// A route was written for the app's own front end, which may be given a token or a key. A model would keep one in its
+// transcript, and could be talked into passing it on.
+
+/** The endings of the names of secrets. `passwordChangedAt` and `nextPageToken` are none. */
+const SECRET_NAME =
+  /(pass(word|wd|phrase)|secret|(api|private|secret|access|signing|encryption)[_-]?key|(access|refresh|auth|api|bearer|session|reset|verification|(^|[_-])id)[_-]?token)s?([_-]?(hash|digest))?$/i;
+/** A bare `token` may also be a word or a currency, so its value decides. */
+const OPAQUE_TOKEN = /^\S{20,}$/;
+const PAGING_TOKEN = /(page|paging|pagination|next|continuation|sync|client|idempotency)[_-]?token$/i;
+const JWT = /(?<![\w-])eyJ[\w-]{7,}\.[\w-]*\.[\w.-]*[\w-]/g;
+const XML_FIELD = /(?<=<(?:\w+:)?([\w-]{1,64})>)[^<]+(?=<\/)/g;
+/** A quick test of a whole response, which most fail. */
+const MAY_HOLD_SECRET = /eyJ|passw|passp|secret|token|key/i;
+const MAX_NAMED = 10;
+
+export const HOLDS_MARKER = `holds "${WITHHELD}", which stands for a secret that was kept from you. Leave it out, so that the secret stays as it is`;
+
+/** Whether an input's field takes a password or a token. */
+export function asksForSecret(name: string): boolean {
+  return SECRET_NAME.test(name) || (/token$/i.test(name) && !PAGING_TOKEN.test(name));
+}
+
+/** The arguments that hold the marker. A record that is read and written back would otherwise lose its secret. */
+export function markersIn(input: JsonObject): SchemaIssue[] {
+  if (!holdsScalar(input, hasMarker)) return [];
+  const names = Object.keys(input).filter((name) => holdsScalar(input[name], hasMarker));
+  return names.map((name) => ({ path: [name], message: HOLDS_MARKER }));
+}
+
+function hasMarker(value: unknown): boolean {
+  return typeof value === 'string' && value.includes(WITHHELD);
+}
+
+const logged = new WeakSet<object>();
+
+/** Takes the secrets out of one response. The app's own code gets them, so for its calls nothing changes. */
+export class Withholding {
+  private readonly names = new Set<string>();
+
+  private constructor(private readonly call: Call) {}
+
+  /** `undefined` if nothing in `text`, which is all of the response, has to be withheld from this caller. */
+  static of(text: string, call: Call): Withholding | undefined {
+    return goesToModel(call.options) && MAY_HOLD_SECRET.test(text) ? new Withholding(call) : undefined;
+  }
+
+  /** JSON data or a text, copied only where it changes. A field that `output` lists by name is let through. */
+  from(data: unknown, output?: JsonSchema): unknown {
+    const shown = this.visit(data, '', output ? [output] : [], output ?? {});
+    const { operation, runtime } = this.call;
+    if (shown !== data && !logged.has(operation)) {
+      logged.add(operation);
+      runtime.log.warn(
+        `${operation.displayName} gives secrets, which clients and models get as "${WITHHELD}": ${[...this.names].slice(0, MAX_NAMED).join(', ')}. A route's outputSchema lets through the fields that it lists.`,
+      );
+    }
+    return shown;
+  }
+
+  private visit(value: unknown, name: string, schemas: unknown[], root: JsonSchema): unknown {
+    if (typeof value === 'string') return schemas.length > 0 ? value : this.text(value, name);
+    if (typeof value !== 'object' || value === null) return value;
+    const branches = schemas.flatMap((schema) => branchesOf(schema, root));
+    const isList = Array.isArray(value);
+    let copy: JsonObject | undefined;
+    for (const [key, item] of Object.entries(value)) {
+      const listed = branches.map(({ items, properties }) => (isList ? items : Object(properties)[key]));
+      const shown = this.visit(item, isList ? name : key, listed.filter(isObject), root);
+      if (shown === item) continue;
+      copy ??= (isList ? [...value] : { ...value }) as JsonObject;
+      copy[key] = shown;
+    }
+    return copy ?? value;
+  }
+
+  private text(text: string, name: string): string {
+    const shown = isSecret(name, text)
+      ? WITHHELD
+      : text
+          .replace(JWT, WITHHELD)
+          .replace(XML_FIELD, (held, element: string) => (isSecret(element, held) ? WITHHELD : held));
+    if (shown !== text) this.names.add(name ? quote(name) : 'a part of its text');
+    return shown;
+  }
+}
+
+function isSecret(name: string, text: string): boolean {
+  return text !== '' && (SECRET_NAME.test(name) || (/^tokens?$/i.test(name) && OPAQUE_TOKEN.test(text)));
+}
