@@ -15,13 +15,15 @@ const TOOLS = [
   'findOrder',
   'listOrders',
   'readPolicy',
+  'reviews_import',
+  'reviews_list',
   'salesReport',
   'shippingFee',
   'teas_create',
   'teas_list',
   'teas_update',
 ];
-const LISTED = [...TOOLS, 'task_cancel', 'task_status'];
+const LISTED = [...TOOLS, 'read_result', 'task_cancel', 'task_status'];
 const onElicit = () => ({ action: 'accept', content: {} });
 
 async function startSample(folder = join(ROOT, 'sample')) {
@@ -49,6 +51,14 @@ async function useShop(client) {
   expect(textOf(await client.call('teas_create', { name: 'Mint', kind: 'blue', price: 4 }))).toMatch(
     /^400 .*kind must be one of/,
   );
+  const file = { name: 'new.txt', text: 'Fine.\nSuperb.' };
+  expect((await client.call('reviews_import', { file })).structuredContent).toEqual({
+    file: 'new.txt',
+    imported: 2,
+  });
+  const [start, notice] = (await client.call('reviews_list')).content.map(({ text }) => text);
+  const more = await client.call('read_result', JSON.parse(/\{.*\}/.exec(notice)[0]));
+  expect(JSON.parse(more.content[0].text)[0].id).toBe(JSON.parse(start).length + 1);
 }
 
 describe('the sample', () => {

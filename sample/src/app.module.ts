@@ -12,6 +12,7 @@ import { brewingTools } from './agent/brewing.ai-tools.js';
 import { AuditLog } from './audit/audit-log.js';
 import { OrdersService } from './orders/orders.service.js';
 import { POLICY_FOLDER, PoliciesService } from './policies/policies.service.js';
+import { ReviewsController } from './reviews/reviews.controller.js';
 import { StaffGuard } from './staff/staff.guard.js';
 import { TeasController } from './teas/teas.controller.js';
 import { UsersModule } from './users/users.module.js';
@@ -25,6 +26,14 @@ const filesystemServer = fileURLToPath(
   imports: [
     McpToolsModule.forRoot({
       basePackages: './tools',
+      endpoints: [{ maxResultChars: 20_000 }],
+      routes: {
+        include: [ReviewsController],
+        tools: {
+          reviews_list: { description: "List all of the customers' reviews" },
+          reviews_import: { description: 'Add reviews from a text file that has one on each line' },
+        },
+      },
       server: {
         name: 'tea-shop',
         instructions: 'Answers questions about teas, orders, shop policies and brewing.',
@@ -55,7 +64,7 @@ const filesystemServer = fileURLToPath(
     }),
     McpConsoleModule.forRoot(),
   ],
-  controllers: [AgentController, TeasController],
+  controllers: [AgentController, ReviewsController, TeasController],
   providers: [
     { provide: APP_GUARD, useClass: StaffGuard },
     AuditLog,

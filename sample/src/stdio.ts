@@ -2,4 +2,4 @@ import { bootstrapStdio } from 'nestjs-mcp-tools';
 import { AppModule } from './app.module.js';
 import { configure } from './configure.js';
 
-await bootstrapStdio(AppModule, { configure });
+await bootstrapStdio(AppModule, { configure, maxResultChars: 20_000 });

@@ -93,9 +93,11 @@ export async function contender({
     stop: () => pool.destroy().then(server.stop),
     async call() {
       const input = { a: ++ids, b: 1 };
-      const { content } = await (!era
+      const answer = await (!era
         ? post(input)
         : request('tools/call', { name: `${prefix}add${ids % tools}`, arguments: input }));
+      // A plain service answers as the plain route does, and an `openapi` entry gives that as data.
+      const { content } = answer.structuredContent?.content ? answer.structuredContent : answer;
       if (content[0].text !== String(input.a + 1)) throw new Error(`${name} gave a wrong sum`);
     },
     async callRoute() {

@@ -128,6 +128,14 @@ async function growth(work) {
   };
 }
 
+async function loadDocument(operations) {
+  const runs = await inTurn(
+    [1, 2, 3, 4, 5],
+    async () => (await start('./probes/openapi.js', [operations])).first,
+  );
+  return { operations, ms: median(runs.map(({ ms }) => ms)), heap: median(runs.map(({ heap }) => heap)) };
+}
+
 export const MEASUREMENTS = {
   fastify: () => calls('fastify'),
   express: () => calls('express'),
@@ -153,6 +161,7 @@ export const MEASUREMENTS = {
   memory: () => inTurn(['ours', 'mcp-nest'], longRun),
   routes: () => inTurn(['fastify', 'express'], routeTool),
   routeBoot,
+  documents: () => inTurn([1000, 10_000], loadDocument),
   taskCost: () => inTurn(['queued', 'awaited'], taskCost),
   taskWorkers,
   load: async () =>

@@ -44,6 +44,11 @@ const SET_UPS = [
   ["The app's own sign-in and `actAs`, with the store in memory", 'ours, sign-in', ['A bare tool', 'ours']],
   ['The same, with `RedisStore`', 'ours, sign-in on Redis', ['A bare tool', 'ours']],
   ['An exposed remote tool, over HTTP', 'ours, gateway', ['A route that posts to it', 'forwarding route']],
+  [
+    'An exposed operation of an `openapi` entry',
+    'ours, openapi',
+    ['A route that posts to its service', 'posting route'],
+  ],
 ];
 
 const setUpFigures = ({ setUps: cpu }) => [
@@ -195,7 +200,18 @@ const startUpFigures = ({ startUp: { plain, ours } }) => [
   ),
 ];
 
+const documentFigures = ({ documents: [small, large] }) => [
+  table(
+    ['Operations', 'CPU to load, ms', 'Heap'],
+    [
+      ...[small, large].map(({ operations, ms, heap }) => [figure(operations), figure(ms), megabytes(heap)]),
+      ['Ratio', times(large.ms / small.ms), times(large.heap / small.heap)],
+    ],
+  ),
+];
+
 const BLOCKS = [
+  ['performance.md', 'documents', documentFigures, ['documents']],
   ['performance.md', 'start-up', startUpFigures, ['startUp']],
   ['performance.md', 'set-ups', setUpFigures, ['setUps']],
   ['performance.md', 'search', searchFigures, ['search']],

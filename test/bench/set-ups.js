@@ -36,22 +36,28 @@ export const setUps = () => withRedis((port) => raceSetUps(`redis://127.0.0.1:${
 async function raceSetUps(redis) {
   const issuer = await startIssuer();
   const remote = await start('./servers/main.js', ['ours', 'fastify', 10]);
-  const env = { ISSUER: issuer.url, REMOTE: remote.first, REDIS: redis };
-  const routes = [{ name: 'route' }, { name: 'rest route', work: 'callRoute' }, { name: 'forwarding route' }];
+  const service = await start('./servers/main.js', ['route', 'fastify', 10]);
+  const env = { ISSUER: issuer.url, SERVICE: service.first, REMOTE: remote.first, REDIS: redis };
+  const routes = [
+    { name: 'route' },
+    { name: 'rest route', work: 'callRoute' },
+    { name: 'forwarding route' },
+    { name: 'posting route' },
+  ];
   const tools = [
     ...['json-rpc route', 'ours', 'mcp-nest', 'ours, traced', 'ours, recorded'].map((name) => ({ name })),
     ...['ours, enhancers', 'mcp-nest, enhancers', 'route tool'].map((name) => ({ name, work: 'callRoute' })),
     ...['ours, progress', 'mcp-nest, progress'].map((name) => ({ name, reports: true })),
     { name: 'ours, token', token: issuer.token },
     ...['ours, sign-in', 'ours, sign-in on Redis'].map((name) => ({ name, signsIn: true })),
-    { name: 'ours, gateway', prefix: 'far__' },
+    ...['ours, gateway', 'ours, openapi'].map((name) => ({ name, prefix: 'far__' })),
   ];
   const specs = [...routes, ...tools.map((spec) => ({ ...spec, era: 'modern' }))]
     .filter(({ name }) => new RegExp(process.env.ONLY ?? '').test(name))
     .map((spec) => ({ ...spec, platform: 'fastify', env }));
   const races = [];
   while (races.length < STARTS) races.push(await race(specs, 'call'));
-  await Promise.all([issuer.stop(), remote.stop()]);
+  await Promise.all([issuer.stop(), remote.stop(), service.stop()]);
   return Object.fromEntries(
     specs.map(({ name }, index) => [name, median(races.map((rows) => rows[index].cpu))]),
   );

@@ -71,6 +71,12 @@ export const NEST_11 = {
   },
 };
 
+/** An app with a version of Zod that the package itself does not use, or with none. */
+export const hostWithZod = (zod) => ({
+  'package.json': { type: 'module', dependencies: { ...nest(12), ...shared, zod, typescript: '~6.0' } },
+  'tsconfig.json': tsconfig,
+});
+
 /**
  * As few apps as hold the low end of every alternative of every range. The first has each peer's first alternative,
  * the second its second, and so on. A peer that has no more stays at its last.

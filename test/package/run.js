@@ -8,11 +8,11 @@ import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { buildSync } from 'esbuild';
 import { createCompiler } from './compiler.js';
-import { lowestHosts, NEST_11, NEST_12 } from './hosts.js';
+import { hostWithZod, lowestHosts, NEST_11, NEST_12 } from './hosts.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const readPackage = (...folder) => JSON.parse(readFileSync(join(...folder, 'package.json'), 'utf8'));
-const { peerDependencies, peerDependenciesMeta, name, version } = readPackage(ROOT);
+const { dependencies, peerDependencies, peerDependenciesMeta, name, version } = readPackage(ROOT);
 const NODES = [process.execPath, process.env.OTHER_NODE].filter(Boolean);
 const GREETS = /^\{.*"HELLO ANN".*\}\n\{.*"haha".*\}\n$/;
 const scratch = mkdtempSync(join(tmpdir(), 'mcp tools-'));
@@ -98,7 +98,7 @@ run(ROOT, 'npx', '--no-install', 'publint', '--strict', tarball);
 run(ROOT, 'npx', '--no-install', 'attw', tarball);
 passed('publint and attw');
 
-for (const { peers, files } of lowestHosts(peerDependencies)) {
+for (const { peers, files } of lowestHosts({ ...peerDependencies, zod: dependencies.zod })) {
   // In one folder, so that npm replaces only what differs.
   const app = createApp('lowest versions', 'peers', files, tarball);
   const installed = Object.keys(peers).map((peer) => [peer, readPackage(app, 'node_modules', peer).version]);
@@ -111,6 +111,14 @@ for (const { peers, files } of lowestHosts(peerDependencies)) {
   writeFileSync(join(app, 'cjs/package.json'), '{}');
   run(app, process.execPath, 'cjs/main.js');
   passed(`ESM and CommonJS with ${installed.map((peer) => peer.join('@')).join(', ')}`);
+}
+
+for (const zod of [undefined, '^3.25', '4.1.5']) {
+  const app = createApp('other Zod', 'other-zod', hostWithZod(zod), tarball);
+  compile(app);
+  assert.match(run(app, process.execPath, 'dist/main.js'), /^\{"id":"7"\}\n$/);
+  if (zod) run(app, process.execPath, 'schemas.mjs');
+  passed(`a route tool in an app with ${zod ? `zod@${zod}` : 'no Zod'}`);
 }
 
 const esm = install('Nest 12, ESM, from the tarball', NEST_12, tarball);

@@ -5,7 +5,7 @@ import { InputLayout } from '../../rest/input-layout.js';
 import { withValidKeys } from '../../schema/json/key-aliases.js';
 import { attempt, messageOf } from '../../support/errors.js';
 import { inTurn } from '../../support/event-loop.js';
-import { isObject, type JsonObject, toJsonText, withoutUndefined } from '../../support/json.js';
+import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 import { selection } from '../../tool/tool-filter.js';
 import { type DeclaredOperation, DocumentOperation, type Supplies } from './document-operation.js';
@@ -14,6 +14,9 @@ import { DocumentSchemas } from './document-schemas.js';
 const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch'];
 /** With this in a tool's `_meta`, the lock file notices an operation that keeps its name and goes elsewhere. */
 const REQUEST_META = 'nestjs-mcp-tools/request';
+
+const OTHER_SERVER =
+  "it has a server of its own, and requests go only to the entry's url. Give it an entry with that server's url.";
 
 /** What it takes to call one tool. */
 export interface OperationTool {
@@ -42,12 +45,14 @@ export class DocumentTools {
     const suppliesFor = suppliesOf(entry);
     const { maxBytes, tooLarge } = toolList(entry.maxListBytes);
     let bytes = 0;
-    for (const [name, declared] of await inTurn(() => named(operationsIn(document.paths, schemas)))) {
+    const operations = await inTurn(() => operationsIn(document.paths, schemas));
+    const isAtUrl = atUrl(operations, document, entry.url);
+    for (const [name, declared] of await inTurn(() => named(operations))) {
       tools.requests.push({ method: declared.method, path: declared.path });
       const listed = await inTurn((): ListEntry => {
         try {
           if (!isSelected(name)) return { name };
-          refuseOtherServer(declared, document, entry.url);
+          if (!isAtUrl(declared)) throw new Error(OTHER_SERVER);
           return tools.add(name, declared, new DocumentOperation(declared, schemas, suppliesFor(name)));
         } catch (error) {
           return { name, description: messageOf(error), [IS_UNUSABLE]: true };
@@ -95,8 +100,7 @@ function named(operations: readonly DeclaredOperation[]): [string, DeclaredOpera
     ({ method, path, operation: { operationId } }) =>
       plain(String(operationId ?? '')) || plain(`${method.toLowerCase()} ${path}`),
   );
-  const counts = new Map<string, number>();
-  for (const name of wanted) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const counts = countsOf(wanted);
   return operations.map((declared, index) => {
     const name = wanted[index] as string;
     return [
@@ -106,15 +110,29 @@ function named(operations: readonly DeclaredOperation[]): [string, DeclaredOpera
   });
 }
 
-function refuseOtherServer({ operation, item }: DeclaredOperation, document: JsonObject, url: string): void {
-  const urlsOf = (servers: unknown): string[] =>
-    [servers ?? []].flat().map((server) => toJsonText(Object(server).url).replace(/\/"$/, '"'));
-  const own = urlsOf(operation.servers ?? item.servers);
-  const known = urlsOf([document.servers ?? [], { url }].flat());
-  if (own.length > 0 && !own.some((one) => known.includes(one)))
-    throw new Error(
-      "it has a server of its own, and requests go only to the entry's url. Give it an entry with that server's url.",
+/** Whether an operation is at the entry's `url`. That is taken to stand for the servers that most operations have. */
+function atUrl(
+  operations: readonly DeclaredOperation[],
+  document: JsonObject,
+  url: string,
+): (declared: DeclaredOperation) => boolean {
+  const plain = (address: unknown): string => (typeof address === 'string' ? address.replace(/\/$/, '') : '');
+  const serversOf = ({ operation, item }: DeclaredOperation): string[] => {
+    const servers = [operation.servers, item.servers, document.servers].find(
+      (list) => Array.isArray(list) && list.length > 0,
     );
+    return [servers].flat().map((server) => plain(Object(server).url));
+  };
+  const counts = countsOf(operations.flatMap(serversOf));
+  const most = [...counts.values()].reduce((a, b) => Math.max(a, b), 0);
+  return (declared) =>
+    serversOf(declared).some((server) => server === plain(url) || counts.get(server) === most);
+}
+
+function countsOf(texts: readonly string[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const text of texts) counts.set(text, (counts.get(text) ?? 0) + 1);
+  return counts;
 }
 
 function suppliesOf({ url, headers = {}, tools = {} }: OpenApiServerEntry): (tool: string) => Supplies {

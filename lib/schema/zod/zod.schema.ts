@@ -68,19 +68,25 @@ export function encodingSchema(source: z.core.$ZodType): Schema {
 }
 
 function toJsonSchema(source: z.core.$ZodType, io: Direction): JsonSchema {
-  const json = withRootInPlace({
-    ...z.toJSONSchema(source, {
-      io,
-      unrepresentable: 'any',
-      override: ({ zodSchema: node, jsonSchema: target, path }) => {
-        const { type } = node._zod.def;
-        if (io === 'output') fitToOutput(node, target);
-        if (type === 'date' || type === 'bigint')
-          Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
-        else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
-      },
-    }),
-  });
+  const options: z.core.ToJSONSchemaParams = {
+    io,
+    unrepresentable: 'any',
+    override: ({ zodSchema: node, jsonSchema: target, path }) => {
+      const { type } = node._zod.def;
+      // Before Zod 4.2, only the copy of Zod that made a schema has its description.
+      if ('description' in node && typeof node.description === 'string')
+        target.description ??= node.description;
+      if (io === 'output') fitToOutput(node, target);
+      if (type === 'date' || type === 'bigint') Object.assign(target, NATIVE_SCHEMAS[type], { [MARK]: type });
+      else if (NOT_JSON.has(type) && !target.type) throw unlistable(type, path);
+    },
+  };
+  // The app may have another copy of Zod than we do, and one version's converter loses keywords of another's schemas.
+  const own =
+    source._zod.version === z.core.version
+      ? undefined
+      : (source as Partial<z.ZodType>).toJSONSchema?.(options);
+  const json = withRootInPlace({ ...(own ?? z.toJSONSchema(source, options)) });
   // The default dialect of MCP, and a validator for draft-07 refuses a schema that names it.
   delete json.$schema;
   if (io === 'output') openIntersections(json);

@@ -35,6 +35,16 @@ function forward(agent, input) {
   }).then(({ result }) => result);
 }
 
+/** The same for a service that takes and gives plain JSON. */
+function postToService(agent, input) {
+  const headers = { 'content-type': 'application/json' };
+  return new Promise((resolve, reject) => {
+    request(process.env.SERVICE, { method: 'POST', agent, headers }, (response) => resolve(json(response)))
+      .on('error', reject)
+      .end(JSON.stringify(input));
+  });
+}
+
 /** The least that the protocol's larger messages can cost. It checks nothing but the arguments. */
 const answer = ({ id, params }, schema) => ({
   jsonrpc: '2.0',
@@ -126,6 +136,23 @@ export const SET_UPS = {
   'forwarding route'(platform) {
     const agent = new Agent({ keepAlive: true });
     return nest(platform, { controllers: [controller((body) => forward(agent, body), [Body()])] });
+  },
+
+  'posting route'(platform) {
+    const agent = new Agent({ keepAlive: true });
+    return nest(platform, { controllers: [controller((body) => postToService(agent, body), [Body()])] });
+  },
+
+  'ours, openapi'(platform, tools) {
+    const { origin, pathname } = new URL(process.env.SERVICE);
+    const content = { 'application/json': { schema: z.toJSONSchema(tools[0].schema) } };
+    // A fragment lets ten operations have the service's one path.
+    const paths = tools.map(({ name }) => [
+      `${pathname}#${name}`,
+      { post: { operationId: name, requestBody: { content } } },
+    ]);
+    const openapi = { openapi: '3.1.0', paths: Object.fromEntries(paths) };
+    return ours(platform, tools, { mcpServers: { far: { openapi, url: origin, expose: true } } });
   },
 
   'ours, gateway': (platform, tools) =>
