@@ -79,7 +79,7 @@ export async function readResponse(
   const statusLine = statusLineOf(status);
   // A plain `Error` is masked: the log gets its text, and the caller only a reference.
   if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
-  const shown = Withholding.of(text, call)?.from(data) ?? data;
+  const shown = Withholding.of(text, call, true)?.from(data) ?? data;
   const detail = parsed === undefined ? cut(shown as string, MAX_PAGE_LENGTH) : responseText(shown);
   const wait = headers['retry-after'] ? `\n${lineOf('Retry-After', headers['retry-after'])}` : '';
   throw new ToolError((detail ? `${statusLine}: ${detail}` : statusLine) + wait, {

@@ -15,7 +15,11 @@ const SECRET_NAME =
 /** A bare `token` may also be a word or a currency, so its value decides. */
 const OPAQUE_TOKEN = /^\S{20,}$/;
 const PAGING_TOKEN = /(page|paging|pagination|next|continuation|sync|client|idempotency)[_-]?token$/i;
-const JWT = /(?<![\w-])eyJ[\w-]{7,}\.[\w-]*\.[\w.-]*[\w-]/g;
+/** Base64 of any JSON starts as a JWT does. A whole run is taken and then tested, so that none is scanned twice. */
+const MAY_BE_JWT = /eyJ[\w.-]*[\w-]/g;
+const JWT = /^eyJ[\w-]{7,}\.[\w-]*\./;
+/** In an error, `password` mostly holds what is wrong with that field: a sentence, or a key such as `tooShort`. */
+const COMPLAINT = /\s|^[a-z._]+$/i;
 const XML_FIELD = /(?<=<(?:\w+:)?([\w-]{1,64})>)[^<]+(?=<\/)/g;
 /** A quick test of a whole response, which most fail. */
 const MAY_HOLD_SECRET = /eyJ|passw|passp|secret|token|key/i;
@@ -45,11 +49,16 @@ const logged = new WeakSet<object>();
 export class Withholding {
   private readonly names = new Set<string>();
 
-  private constructor(private readonly call: Call) {}
+  private constructor(
+    private readonly call: Call,
+    private readonly isError: boolean,
+  ) {}
 
   /** `undefined` if nothing in `text`, which is all of the response, has to be withheld from this caller. */
-  static of(text: string, call: Call): Withholding | undefined {
-    return goesToModel(call.options) && MAY_HOLD_SECRET.test(text) ? new Withholding(call) : undefined;
+  static of(text: string, call: Call, isError = false): Withholding | undefined {
+    return goesToModel(call.options) && MAY_HOLD_SECRET.test(text)
+      ? new Withholding(call, isError)
+      : undefined;
   }
 
   /** JSON data or a text, copied only where it changes. A field that `output` lists by name is let through. */
@@ -82,16 +91,17 @@ export class Withholding {
   }
 
   private text(text: string, name: string): string {
-    const shown = isSecret(name, text)
+    const shown = this.isSecret(name, text)
       ? WITHHELD
       : text
-          .replace(JWT, WITHHELD)
-          .replace(XML_FIELD, (held, element: string) => (isSecret(element, held) ? WITHHELD : held));
+          .replace(MAY_BE_JWT, (run) => (JWT.test(run) ? WITHHELD : run))
+          .replace(XML_FIELD, (held, element: string) => (this.isSecret(element, held) ? WITHHELD : held));
     if (shown !== text) this.names.add(name ? quote(name) : 'a part of its text');
     return shown;
   }
-}
 
-function isSecret(name: string, text: string): boolean {
-  return text !== '' && (SECRET_NAME.test(name) || (/^tokens?$/i.test(name) && OPAQUE_TOKEN.test(text)));
+  private isSecret(name: string, text: string): boolean {
+    const isNamed = SECRET_NAME.test(name) || (/^tokens?$/i.test(name) && OPAQUE_TOKEN.test(text));
+    return isNamed && text !== '' && !(this.isError && COMPLAINT.test(text));
+  }
 }

@@ -73,9 +73,9 @@ class ApiController {
       disposition: 'attachment',
     });
   }
-  @Get('away') @Redirect(`/in?t=${JWT}`) away() {}
+  @Get('away') @Redirect(`/in?next=%3Ft%3D${JWT}`) away() {}
   @Get('refuse') refuse() {
-    throw new HttpException({ reason: 'stale', refreshToken: 'r-1' }, 409);
+    throw new HttpException({ password: ['is too short', 'tooCommon'], refreshToken: 'r-1' }, 409);
   }
   @Get('crash') async crash() {
     throw exploded;
@@ -134,9 +134,9 @@ describe.each(PLATFORMS)('the result of a route on %s', (platform) => {
       '<user><password>[withheld]</password><note>[withheld]</note></user>',
     );
     expect(JSON.parse((await client.call('api_export')).content[0].resource.text)).toEqual(SHOWN);
-    expect(textOf(await client.call('api_away'))).toContain('/in?t=[withheld]');
+    expect(textOf(await client.call('api_away'))).toContain('%3D[withheld].');
     expect(textOf(await client.call('api_refuse'))).toBe(
-      '409 Conflict: {"reason":"stale","refreshToken":"[withheld]"}',
+      '409 Conflict: {"password":["is too short","tooCommon"],"refreshToken":"[withheld]"}',
     );
   });
 

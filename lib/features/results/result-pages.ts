@@ -59,10 +59,11 @@ export class ResultPages {
   /** What a model gets in place of the result's content. `id` is missing if nothing could be kept. */
   shown(id?: string): { content: ContentBlock[]; page?: Page } {
     const page = this.isLong ? this.page(0, id) : undefined;
+    const replaced = new Set(page ? this.body : []);
+    let number = 0;
     const content = this.content.flatMap((block): ContentBlock[] => {
-      if (page && this.body.includes(block)) return [];
-      const number = this.files.indexOf(block) + 1;
-      if (number === 0) return [block];
+      if (!isWorthKeeping(block)) return replaced.has(block) ? [] : [block];
+      number++;
       const notice = textBlock(noticeOfFile(block, id && `${id}.${number}`));
       return isTakenByModels(block) ? [block, ...(id ? [notice] : [])] : [notice];
     });
