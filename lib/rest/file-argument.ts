@@ -3,6 +3,7 @@ import { WITHHELD } from '../call/app-credential.js';
 import type { Call } from '../call/call.js';
 import type { KeptFile } from '../call/kept-results.js';
 import { isObject, withoutNulls } from '../support/json.js';
+import { DATA_URL } from '../tool/content-blocks.js';
 import { Unsendable } from './parameter-styles.js';
 import { HOLDS_MARKER } from './withheld-secrets.js';
 
@@ -50,7 +51,7 @@ export async function readFileArgument(
 async function contentOf(source: (typeof SOURCES)[number], text: string, call: Call): Promise<KeptFile> {
   if (source === 'text') return { bytes: Buffer.from(text) };
   if (source === 'base64') {
-    const [prefix = '', type] = /^data:([^;,]*)[^,]*;base64,/.exec(text) ?? [];
+    const [prefix = '', type] = DATA_URL.exec(text) ?? [];
     const digits = text.slice(prefix.length).replace(/\s+|={1,2}\s*$/g, '');
     // Node skips what is not base64, and would send a damaged file.
     if (/[^\w+/-]/.test(digits) || digits.length % 4 === 1) throw new Unsendable('has invalid base64');

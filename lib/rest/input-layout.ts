@@ -85,7 +85,10 @@ export class InputLayout {
       const value = input[name];
       if (value === undefined) continue;
       if (!this.nested.has(name)) {
-        if (!this.placeOf(name)) issues.push(unlisted([name], Object.keys(this.json.properties as object)));
+        const place = this.placeOf(name);
+        if (!place) issues.push(unlisted([name], Object.keys(this.json.properties as object)));
+        else if (this.nested.has(place) && Object.hasOwn(Object(input[place]) as object, name))
+          issues.push({ path: [name], message: `is also given in ${place}. Give it only there` });
       } else if (name === 'query' || !body?.whole) {
         const listed = fields[name as Place];
         if (!isObject(value) && value !== null) issues.push({ path: [name], message: 'expected an object' });

@@ -33,6 +33,14 @@ export function pairsOf(name: string, value: unknown, how: Serialization = {}): 
   return Object.entries(value).flatMap(([key, item]) => (item === null ? [] : pairsOf(key, item)));
 }
 
+/** Refuses a value that would not be written at all. Without its list of ids, a request to delete some may delete all. */
+export function notEmpty<Part>(parts: Part[]): Part[] {
+  if (parts.length > 0) return parts;
+  throw new Unsendable(
+    'is empty, which this request has no way to say. Leave it out if that is what you mean',
+  );
+}
+
 /** Pairs as the text of a query or a form. A comma that is a delimiter is not encoded, as RFC 6570 has it. */
 export function encodePairs(pairs: readonly Pair[]): string {
   return pairs

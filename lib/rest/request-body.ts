@@ -4,7 +4,7 @@ import { invalidArguments } from '../call/operation.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import type { ArgumentFile } from './file-argument.js';
 import { holdsFiles, type HttpFields, type HttpOperation, isFile, kindOf } from './http-operation.js';
-import { asData, encodePairs, pairsOf, Unsendable } from './parameter-styles.js';
+import { asData, encodePairs, notEmpty, pairsOf, Unsendable } from './parameter-styles.js';
 
 /** A body, or one part of it, with its `Content-Type`. */
 export interface Content {
@@ -23,15 +23,15 @@ export function writeBody(
   call: Call,
   jsonText: JsonWriter,
 ): Content | Promise<Content> {
+  // A range, such as `image/*`, is nothing to send.
+  const type = mediaType?.includes('*') ? undefined : mediaType;
+  if (isFile(whole))
+    return fileIn('body', value, call, false).then((file) => ({ ...file, type: type ?? file.type }));
   if (mediaType === undefined) {
     return typeof value === 'string'
       ? { type: 'text/plain; charset=utf-8', bytes: Buffer.from(value) }
       : { type: `${JSON_TYPE}; charset=utf-8`, bytes: Buffer.from(jsonText(value)) };
   }
-  // A range, such as `image/*`, is nothing to send.
-  const type = mediaType.includes('*') ? undefined : mediaType;
-  if (isFile(whole))
-    return fileIn('body', value, call, false).then((file) => ({ ...file, type: type ?? file.type }));
   const kind = kindOf(mediaType);
   if (kind === 'json') return { type: type ?? JSON_TYPE, bytes: Buffer.from(jsonText(value)) };
   if (kind === 'text' && typeof value === 'string')
@@ -43,9 +43,9 @@ export function writeBody(
   if (kind === 'multipart')
     return multipartOf(type ?? 'multipart/form-data', value, fields.body, call, jsonText);
   const texts = Object.entries(value).map(([name, item]) =>
-    writeField(name, call, () => encodePairs(pairsOf(name, asData(item), fields.body.get(name)))),
+    writeField(name, call, () => encodePairs(notEmpty(pairsOf(name, asData(item), fields.body.get(name))))),
   );
-  return { type: mediaType, bytes: Buffer.from(texts.filter(Boolean).join('&')) };
+  return { type: mediaType, bytes: Buffer.from(texts.join('&')) };
 }
 
 /** Runs `write`, and refuses the call in the field's name if its value cannot be sent. */
@@ -92,11 +92,14 @@ async function multipartOf(
         files.push(part(name, file.bytes, file.type, file.name));
       }
     } else if ((field?.style ?? field?.explode) !== undefined) {
-      for (const [key, text, delimiter] of writeField(name, call, () => pairsOf(name, value, field)))
+      for (const [key, text, delimiter] of writeField(name, call, () =>
+        notEmpty(pairsOf(name, value, field)),
+      ))
         texts.push(part(key, [text].flat().join(delimiter)));
     } else {
       const isJson = kindOf(field?.contentType ?? '') === 'json';
-      for (const item of Array.isArray(value) && !isJson ? (value as unknown[]) : [value]) {
+      const items = Array.isArray(value) && !isJson ? (value as unknown[]) : [value];
+      for (const item of writeField(name, call, () => notEmpty(items))) {
         const isData = isJson || (typeof item === 'object' && item !== null);
         texts.push(isData ? part(name, jsonText(item), JSON_TYPE) : part(name, String(item ?? '')));
       }

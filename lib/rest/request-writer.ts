@@ -5,7 +5,15 @@ import { typeOf, typesOf } from '../schema/json/walk.js';
 import { type JsonObject, toJsonText } from '../support/json.js';
 import { hintsOfMethod, type HttpOperation } from './http-operation.js';
 import type { RequestParts } from './input-layout.js';
-import { asData, encodePairs, headerOf, pairsOf, segmentOf, Unsendable } from './parameter-styles.js';
+import {
+  asData,
+  encodePairs,
+  headerOf,
+  notEmpty,
+  pairsOf,
+  segmentOf,
+  Unsendable,
+} from './parameter-styles.js';
 import type { PathTemplate } from './path-template.js';
 import { type Content, writeBody, writeField } from './request-body.js';
 
@@ -95,9 +103,8 @@ export class RequestWriter {
       if (values[name] === null) continue;
       writeField(name, call, () => {
         const pairs = pairsOf(name, asData(values[name]), fields.query.get(name));
-        // Without its list of ids, a request to delete some may delete all. A read only finds more than was asked for.
-        if (pairs.length === 0 && !hintsOfMethod(method)?.readOnlyHint)
-          throw new Unsendable('is empty, and a URL cannot say that. Leave it out if that is what you mean');
+        // Without an empty filter, a read only finds more than was asked for.
+        if (!hintsOfMethod(method)?.readOnlyHint) notEmpty(pairs);
         const [other] = pairs.find(([key]) => key !== name && fields.query.has(key)) ?? [];
         if (other) throw new Unsendable(`has the key "${other}", which would set another parameter`);
         count += pairs.length;

@@ -12,15 +12,22 @@ import { quote } from '../support/text.js';
 /** The endings of the names of secrets. `passwordChangedAt` and `nextPageToken` are none. */
 const SECRET_NAME =
   /(pass(word|wd|phrase)|secret|(api|private|secret|access|signing|encryption)[_-]?key|(access|refresh|auth|api|bearer|session|reset|verification|(^|[_-])id)[_-]?token)s?([_-]?(hash|digest))?$/i;
-/** A bare `token` may also be a word or a currency, so its value decides. */
+/** Any other `token` may also be a word or a currency, so its value decides. */
 const OPAQUE_TOKEN = /^\S{20,}$/;
-const PAGING_TOKEN = /(page|paging|pagination|next|continuation|sync|client|idempotency)[_-]?token$/i;
+/** These lead to the next page or name a request, and the last is part of a signed link to one file. */
+const PLAIN_TOKEN =
+  /(page|paging|pagination|next|prev|previous|forward|backward|continuation|cursor|resumption|scroll|skip|delta|sync|change|lock|client|request|idempotency|amz-security)[_-]?token$/i;
 /** Base64 of any JSON starts as a JWT does. A whole run is taken and then tested, so that none is scanned twice. */
 const MAY_BE_JWT = /eyJ[\w.-]*[\w-]/g;
 const JWT = /^eyJ[\w-]{7,}\.[\w-]*\./;
 /** In an error, `password` mostly holds what is wrong with that field: a sentence, or a key such as `tooShort`. */
 const COMPLAINT = /\s|^[a-z._]+$/i;
-const XML_FIELD = /(?<=<(?:\w+:)?([\w-]{1,64})>)[^<]+(?=<\/)/g;
+/** Fields inside a text: of XML, of JSON, and of a URL or a form. The groups are all before the value, the name, and the value. */
+const FIELDS_IN_TEXT = [
+  /(<(?:\w{1,32}:)?([\w-]{1,64})(?:\s[^<>]*)?>)(<!\[CDATA\[[^<]*?\]\]>|[^<]+(?=<\/))/g,
+  /("([\w-]{1,64})"\s{0,9}:\s{0,9}")((?:[^"\\]|\\.){1,4096})(?=")/g,
+  /((?:^|[?&#])([\w-]{1,64})=)([^?&#\s"'<>]+)/g,
+];
 /** A quick test of a whole response, which most fail. */
 const MAY_HOLD_SECRET = /eyJ|passw|passp|secret|token|key/i;
 const MAX_NAMED = 10;
@@ -29,7 +36,11 @@ export const HOLDS_MARKER = `holds "${WITHHELD}", which stands for a secret that
 
 /** Whether an input's field takes a password or a token. */
 export function asksForSecret(name: string): boolean {
-  return SECRET_NAME.test(name) || (/token$/i.test(name) && !PAGING_TOKEN.test(name));
+  return SECRET_NAME.test(name) || isTokenName(name);
+}
+
+function isTokenName(name: string): boolean {
+  return /token$/i.test(name) && !PLAIN_TOKEN.test(name);
 }
 
 /** The arguments that hold the marker. A record that is read and written back would otherwise lose its secret. */
@@ -48,6 +59,7 @@ const logged = new WeakSet<object>();
 /** Takes the secrets out of one response. The app's own code gets them, so for its calls nothing changes. */
 export class Withholding {
   private readonly names = new Set<string>();
+  private keys = 0;
 
   private constructor(
     private readonly call: Call,
@@ -83,25 +95,32 @@ export class Withholding {
     for (const [key, item] of Object.entries(value)) {
       const listed = branches.map(({ items, properties }) => (isList ? items : Object(properties)[key]));
       const shown = this.visit(item, isList ? name : key, listed.filter(isObject), root);
-      if (shown === item) continue;
+      const isJwt = key.includes('eyJ') && withoutJwts(key) !== key;
+      if (shown === item && !isJwt) continue;
       copy ??= (isList ? [...value] : { ...value }) as JsonObject;
-      copy[key] = shown;
+      if (isJwt) delete copy[key];
+      // Numbered, so that several such keys stay apart.
+      copy[isJwt ? `${this.text(key, name)} ${++this.keys}` : key] = shown;
     }
     return copy ?? value;
   }
 
   private text(text: string, name: string): string {
-    const shown = this.isSecret(name, text)
-      ? WITHHELD
-      : text
-          .replace(MAY_BE_JWT, (run) => (JWT.test(run) ? WITHHELD : run))
-          .replace(XML_FIELD, (held, element: string) => (this.isSecret(element, held) ? WITHHELD : held));
+    const inField = (field: string, start: string, key: string, held: string): string =>
+      this.isSecret(key, held) ? start + WITHHELD : field;
+    let shown = this.isSecret(name, text) ? WITHHELD : text;
+    if (MAY_HOLD_SECRET.test(shown))
+      shown = FIELDS_IN_TEXT.reduce((rest, field) => rest.replace(field, inField), withoutJwts(shown));
     if (shown !== text) this.names.add(name ? quote(name) : 'a part of its text');
     return shown;
   }
 
   private isSecret(name: string, text: string): boolean {
-    const isNamed = SECRET_NAME.test(name) || (/^tokens?$/i.test(name) && OPAQUE_TOKEN.test(text));
+    const isNamed = SECRET_NAME.test(name) || (isTokenName(name) && OPAQUE_TOKEN.test(text));
     return isNamed && text !== '' && !(this.isError && COMPLAINT.test(text));
   }
+}
+
+function withoutJwts(text: string): string {
+  return text.replace(MAY_BE_JWT, (run) => (JWT.test(run) ? WITHHELD : run));
 }

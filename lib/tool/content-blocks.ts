@@ -7,7 +7,8 @@ import { type FileLabel, fileLabels } from '../support/file-label.js';
 import { isObject, type JsonObject, parseJson, toJsonText } from '../support/json.js';
 
 const BYTES_TYPE = 'application/octet-stream';
-const DATA_URL = /^data:([^;,]*)(?:;[^,]*)?;base64,/;
+/** The start of a data URL with base64, and in its group the media type. */
+export const DATA_URL = /^data:([^;,]*)(?:;[^,]*)?;base64,/;
 
 export function textBlock(text: string): TextContent {
   return { type: 'text', text };

@@ -1,6 +1,6 @@
 // `maxResultChars`: what a model gets of a long result, and who can read the rest.
 import { readFileSync } from 'node:fs';
-import { Controller, Get, Header, StreamableFile, UseGuards } from '@nestjs/common';
+import { Controller, Get, Header, NotFoundException, Post, StreamableFile, UseGuards } from '@nestjs/common';
 import fc from 'fast-check';
 import { Keyv } from 'keyv';
 import { defineTool, ToolError, toModelTools } from 'nestjs-mcp-tools';
@@ -9,6 +9,7 @@ import { createMcpTestClient } from 'nestjs-mcp-tools/testing';
 import { z } from 'zod';
 import { boot, serve } from '../support/app.js';
 import { CLIENTS, connect, post, requestOf, textOf } from '../support/clients.js';
+import { taskClient } from '../support/tasks.js';
 import { until } from '../support/waiting.js';
 
 const ROWS = Array.from({ length: 3000 }, (_, id) => ({ id, note: `${id} `.repeat(120) }));
@@ -126,6 +127,31 @@ it('is read only by its own user, also on another replica', async () => {
     expect(await read(other)).toMatch(/no such result. It may have expired, or belong to another user/);
 });
 
+it('is read after its call has removed what a guard looks for, and by no stranger in an app that names no users', async () => {
+  let hasCart = true;
+  const findsCart = { canActivate: () => hasCart || Promise.reject(new NotFoundException('No cart')) };
+  const needsKey = {
+    canActivate: (context) => context.switchToHttp().getRequest().headers['x-user'] === 'ann',
+  };
+  @Controller('carts')
+  class CartsController {
+    @Post() @UseGuards(signsIn, findsCart) checkOut() {
+      hasCart = false;
+      return ROWS;
+    }
+    @Get() @UseGuards(needsKey) list() {
+      return ROWS;
+    }
+  }
+  const { url } = await serve({ ...withRoute, controllers: [CartsController] });
+  const [ann, bob] = [await as('ann', url), await as('bob', url)];
+  for (const name of ['carts_checkOut', 'carts_list']) {
+    const next = nextOf(await ann.call(name));
+    expect(textOf(await ann.call('read_result', next))).toMatch(/^\[\{"id":/);
+    expect((await bob.call('read_result', next)).isError).toBe(true);
+  }
+});
+
 it("is read only by its own tenant, and with its tool's scopes", async () => {
   const { registry } = await boot({
     tools: [tool('rows', () => ROWS, { scopes: ['rows'] }), tool('open', () => 1)],
@@ -149,7 +175,11 @@ it("is read only by its own tenant, and with its tool's scopes", async () => {
 it('cuts the result of a task, however it is fetched, and of a tool that search has found', async () => {
   const slow = tool('slow', () => new Promise((resolve) => setTimeout(resolve, 50, ROWS)), { task: true });
   const { url } = await serve({
-    tools: [slow, tool('rows', () => ROWS)],
+    tools: [
+      slow,
+      tool('rows', () => ROWS),
+      tool('failing', () => Promise.reject(new ToolError('e'.repeat(90_000))), { task: true }),
+    ],
     tasks: { waitMs: 1 },
     endpoints: [{ ...endpoints[0], search: true }],
   });
@@ -162,6 +192,10 @@ it('cuts the result of a task, however it is fetched, and of a tool that search 
   const request = requestOf('modern', 'tasks/get', { taskId }, { capabilities });
   const { result } = (await post(url, request, { headers: { 'mcp-name': taskId } })).message.result;
   expect(textOf(await client.call('read_result', nextOf(result)))).toMatch(/^\[\{"id":/);
+
+  const jobs = taskClient(url);
+  const failed = await jobs.ended(await jobs.call('failing'));
+  expect([failed.result.isError, JSON.stringify(failed).length < 41_000]).toEqual([true, true]);
 });
 
 it("keeps a file that no model reads out of a model's prompt, and passes a PDF on", async () => {

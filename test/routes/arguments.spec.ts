@@ -1,4 +1,5 @@
 // No argument is dropped or moved: each reaches the place that the route reads, or the call is refused.
+import { text } from 'node:stream/consumers';
 import {
   BadRequestException,
   Body,
@@ -17,7 +18,7 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { ApiConsumes, ApiHeader, ApiQuery } from '@nestjs/swagger';
+import { ApiBody, ApiConsumes, ApiHeader, ApiQuery } from '@nestjs/swagger';
 import { IsInt, IsOptional, IsString } from 'class-validator';
 import { defineTool, RouteTool } from 'nestjs-mcp-tools';
 import { z } from 'zod';
@@ -103,6 +104,9 @@ describe.each(PLATFORMS)('an argument of a route on %s', (platform) => {
       /body\.prize: .*name, price$/,
     );
     expect(await refusal('shop_rename', { id: 'a', body: 'cheap' })).toMatch(/body: expected an object/);
+    expect(await refusal('shop_rename', { id: 'a', price: 1, body: { price: 2 } })).toMatch(
+      /price: is also given in body/,
+    );
     expect(await data('shop_loose', { a: 1, b: 2 })).toEqual({ a: 1, b: 2 });
   });
 
@@ -157,6 +161,7 @@ describe.each(PLATFORMS)('an argument of a route on %s', (platform) => {
     const expected = { ids: ['a', 'b'], size: 5, top: '1' };
     expect(await data('people_list', { ids: ['a', 'b'], page_size: '5', top: 1 })).toEqual(expected);
     expect(await data('people_list', { 'ids[]': ['a', 'b'], 'page[size]': 5, $top: 1 })).toEqual(expected);
+    await expect(data('people_list', { top: 1, $top: 2 })).rejects.toThrow(/top: is not a field/);
     expect(await data('people_own', { skip: 2 })).toEqual({ $skip: '2' });
   });
 
@@ -351,4 +356,43 @@ it('sends a body in its declared type', async () => {
   await expect(registry.call('notes_write', { body: { a: 'Tea' } })).rejects.toThrow(
     'body: is sent as application/xml, so it must be text',
   );
+});
+
+it('loses no body and no field to a declared type or style that the route does not read', async () => {
+  @Controller('odd')
+  @ApiConsumes('multipart/form-data')
+  class OddController {
+    @Patch('json') json(@Body() body: ProductDto) {
+      return body;
+    }
+    @Patch('merge') @ApiConsumes('application/merge-patch+json') merge(@Body() body: ProductDto) {
+      ran.push(body);
+    }
+    @Post('form')
+    @ApiConsumes('application/x-www-form-urlencoded')
+    form(@Body() _body) {}
+    @Put('bytes')
+    @ApiBody({ schema: { type: 'string', format: 'binary' } })
+    async bytes(@Req() request) {
+      return [request.headers['content-type'], await text(request)];
+    }
+    @Get()
+    @ApiQuery({ name: 'filter', type: ProductDto, explode: true })
+    @ApiQuery({ name: 'ids', type: [String], explode: false })
+    find(@Query('filter') filter: ProductDto, @Query('ids') ids: string[]) {
+      return { filter, ids };
+    }
+  }
+  const { registry } = await serve({ controllers: [OddController], routes: { include: ['*'] } });
+  const data = async (...call) => (await registry.call(...call)).structuredContent;
+  ran.length = 0;
+  expect(await data('odd_json', { price: 1 })).toEqual({ price: 1 });
+  await expect(data('odd_merge', { price: 1 })).rejects.toThrow(
+    /not run.*merge-patch\+json, for which the app has no body parser/,
+  );
+  expect(ran).toEqual([]);
+  await expect(data('odd_form', { body: { tags: [] } })).rejects.toThrow('tags: is empty');
+  expect(await data('odd_bytes', { body: { name: 'a.csv', text: 'a,b' } })).toEqual(['text/csv', 'a,b']);
+  const query = { filter: { name: 'Tea' }, ids: ['a', 'b'] };
+  expect(await data('odd_find', query)).toEqual(query);
 });

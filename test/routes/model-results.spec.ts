@@ -67,6 +67,15 @@ class ApiController {
   @Get('text') text() {
     return `<user><password>hunter2</password><note>${JWT}</note></user>`;
   }
+  @Get('odd') odd() {
+    return {
+      xml: '<w:Password Type="text"><![CDATA[p]]></w:Password>',
+      settings: '{"apiKey": "sk_1","a":"b"}',
+      next: '/cb?to=/a&access_token=t1&$skiptoken=s' + '1'.repeat(30),
+      githubToken: 'ghp_' + '1'.repeat(30),
+      sessions: { [JWT]: 1 },
+    };
+  }
   @Get('export') export() {
     return new StreamableFile(Buffer.from(JSON.stringify(USER)), {
       type: 'application/json',
@@ -133,6 +142,13 @@ describe.each(PLATFORMS)('the result of a route on %s', (platform) => {
     expect(textOf(await client.call('api_text'))).toBe(
       '<user><password>[withheld]</password><note>[withheld]</note></user>',
     );
+    expect((await client.call('api_odd')).structuredContent).toEqual({
+      xml: '<w:Password Type="text">[withheld]</w:Password>',
+      settings: '{"apiKey": "[withheld]","a":"b"}',
+      next: '/cb?to=/a&access_token=[withheld]&$skiptoken=s' + '1'.repeat(30),
+      githubToken: '[withheld]',
+      sessions: { '[withheld] 1': 1 },
+    });
     expect(JSON.parse((await client.call('api_export')).content[0].resource.text)).toEqual(SHOWN);
     expect(textOf(await client.call('api_away'))).toContain('%3D[withheld].');
     expect(textOf(await client.call('api_refuse'))).toBe(

@@ -14,7 +14,7 @@ import {
 } from '@nestjs/common';
 import * as onExpress from '@nestjs/platform-express';
 import * as onFastify from '@nestjs/platform-fastify';
-import { ApiBody, ApiConsumes } from '@nestjs/swagger';
+import { ApiBody, ApiConsumes, ApiProperty } from '@nestjs/swagger';
 import { IsString } from 'class-validator';
 import { serve } from '../support/app.js';
 import { connect, textOf } from '../support/clients.js';
@@ -28,6 +28,10 @@ const seen = ({ fieldname, originalname, mimetype, buffer }) => [
   mimetype,
   buffer.toString('hex'),
 ];
+
+class UploadDto {
+  @ApiProperty({ type: 'string', format: 'binary' }) file;
+}
 
 class NoteDto {
   @IsString() note: string;
@@ -51,6 +55,7 @@ describe.each([
   class FilesController {
     @Post('one')
     @UseInterceptors(FileInterceptor('file', { limits: { fileSize: 100 } }))
+    @ApiBody({ type: UploadDto })
     one(@UploadedFile() file, @Body() body: NoteDto) {
       return { file: file && seen(file), body };
     }
@@ -104,6 +109,7 @@ describe.each([
     [{ name: 'a', text: 'a', base64: 'YQ==' }, /is a file, so it must be/],
     [{ text: 'a' }, /needs a name/],
     [{ name: 'a', base64: 'not base64!' }, /has invalid base64/],
+    [{ name: 'a', base64: 'data:text/plain,a' }, /has invalid base64/],
     [{ name: 'a', text: 'a', type: 'a/b\r\nX-Other: 1' }, /no media type/],
     [{ result: 'f'.repeat(32) }, /has expired, or belongs to another user/],
   ])('refuses %j, and names the field', async (file, why) => {

@@ -3,7 +3,7 @@ import type { InternalCallOptions } from '../../call/call-options.js';
 import type { ToolResult } from '../../call/call.types.js';
 import { callerIn } from '../../call/caller.js';
 import type { KeptFile, KeptResults, ResultSource } from '../../call/kept-results.js';
-import { isOwner } from '../../call/ownership.js';
+import { isOwner, isOwnerByGuards } from '../../call/ownership.js';
 import type { Runtime } from '../../call/runtime.js';
 import { ToolError } from '../../call/tool.error.js';
 import { RecordStore } from '../../store/record.store.js';
@@ -70,7 +70,7 @@ export class ResultKeeper implements KeptResults {
     const { content, page } = pages.shown(await this.keep(pages, source, maxChars));
     // The data of a tool with a page is for that page, and its host gives the model only the content.
     if (!page || tool._meta?.ui) return { ...result, content };
-    return withoutUndefined({ content, structuredContent: tool.outputSchema && page, _meta: result._meta });
+    return withoutUndefined({ ...result, content, structuredContent: tool.outputSchema && page });
   }
 
   async fileOf(id: string, options: InternalCallOptions): Promise<KeptFile | undefined> {
@@ -90,7 +90,11 @@ export class ResultKeeper implements KeptResults {
       const binding = this.bindingOf(kept.tool);
       return binding ? checkAccess(binding, kept.args, { ...options, isForClient: true }) : { caller };
     };
-    const isOwn = await isOwner(kept.owner, options, this.runtime.identities, askGuards);
+    const { identities } = this.runtime;
+    // All callers with no identity are one owner, so only the guards can keep a stranger out.
+    const isOwn = await (identities.of(caller).name
+      ? isOwner(kept.owner, options, identities, askGuards)
+      : isOwnerByGuards(kept.owner, identities, askGuards));
     return isOwn ? new ResultPages(kept.content, kept.maxChars) : undefined;
   }
 }

@@ -85,10 +85,10 @@ export class ResultPages {
       // With each item on a line of its own, those that fit stay whole.
       const text = list ? list.textWith(`\n${items.join(',\n')}\n`) : this.text;
       const end = endOfPart(text, offset, this.maxChars);
-      const shown = offset === 0 ? `only the first ${end} are shown` : `these are ${offset + 1} to ${end}`;
+
       const notice =
         end < text.length
-          ? `[This result was cut. It has ${text.length} characters, and ${shown}. ${next(end)}]`
+          ? noticeOfCut(text, offset, end, next(end))
           : `[This is the end of its ${text.length} characters.]`;
       return { text: text.slice(offset, end), notice };
     }
@@ -160,5 +160,10 @@ function endOfPart(text: string, start: number, room: number): number {
 export function errorText(error: ToolError, maxChars: number): string {
   const text = textOfBlocks(contentWithData({ ...detailsOf(error), content: [textBlock(error.message)] }));
   if (text.length <= maxChars) return text;
-  return `${cut(text, maxChars)}\n[This result was cut. It has ${text.length} characters, and only the first ${maxChars} are shown. ${ASK_FOR_LESS}]`;
+  return `${cut(text, maxChars)}\n${noticeOfCut(text, 0, maxChars, ASK_FOR_LESS)}`;
+}
+
+function noticeOfCut({ length }: string, start: number, end: number, advice: string): string {
+  const shown = start === 0 ? `only the first ${end} are shown` : `these are ${start + 1} to ${end}`;
+  return `[This result was cut. It has ${length} characters, and ${shown}. ${advice}]`;
 }

@@ -5,6 +5,7 @@ import { NEVER, type Observable, tap } from 'rxjs';
 import { addToken } from '../../call/app-credential.js';
 import type { Caller } from '../../call/call.types.js';
 import { passOnIdentity } from '../../call/identity.js';
+import { ToolError } from '../../call/tool.error.js';
 import type { Route } from '../../nest/controller-route.js';
 import { whenAdapterIsSet } from '../../nest/first-middleware.js';
 import { fastifyOf } from '../../nest/own-route.js';
@@ -25,6 +26,8 @@ export interface RouteCall {
   readonly caller: Caller;
   /** Whether it only asks the guards, and must end before the handler runs. */
   readonly isCheck: boolean;
+  /** The type of its body, if the route would run without that unless the app has parsed it. */
+  readonly typeToParse?: string;
   /** The path values that the router must arrive at. Set only where it could split the path differently. */
   readonly params?: Readonly<Record<string, string>>;
   /** Called when the request has reached the route's guards. */
@@ -43,6 +46,7 @@ export interface RouteRequest {
   readonly raw?: RouteRequest;
   readonly params: JsonObject;
   readonly query: JsonObject;
+  readonly body?: unknown;
   readonly session?: unknown;
   auth?: unknown;
 }
@@ -134,6 +138,11 @@ export const ADMISSION = {
     if (response.headersSent) return NEVER;
     routeCall.outcome = 'admitted';
     routeCall.onAdmission();
+    if (routeCall.typeToParse && request?.body === undefined) {
+      throw (routeCall.thrown = new ToolError(
+        `The route was not run. It declares ${routeCall.typeToParse}, for which the app has no body parser, so it would have got no body. The app has to add a parser, or correct @ApiConsumes.`,
+      ));
+    }
     if (!routeCall.isCheck) {
       sendWithoutExcluded(reply);
       return next.handle().pipe(tap({ error: (error: unknown) => (routeCall.thrown = error) }));

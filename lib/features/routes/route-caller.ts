@@ -37,6 +37,7 @@ export class RouteCaller {
   private readonly readings: ReadonlyMap<string, QueryReading>;
   /** The parameters of the global prefix, such as a tenant. They are the caller's own, and no argument can set one. */
   private readonly ofPrefix: readonly string[];
+  private readonly typeToParse?: string;
 
   constructor(
     private readonly server: AppServer,
@@ -48,6 +49,7 @@ export class RouteCaller {
     const paths = address.templates;
     this.writer = new RequestWriter({ method, paths, fields, body, $defs });
     this.readings = queryReadings(description);
+    this.typeToParse = description.needsParsedBody ? body?.mediaType : undefined;
     this.ofPrefix = paths[0]?.names.filter((name) => !fields.path.has(name)) ?? [];
   }
 
@@ -91,6 +93,7 @@ export class RouteCaller {
     const routeCall: RouteCall = {
       route,
       structures,
+      typeToParse: written.body?.length && !isCheck ? this.typeToParse : undefined,
       params: template.isAmbiguous ? valuesIn(written) : undefined,
       isCheck,
       caller: { request, auth },

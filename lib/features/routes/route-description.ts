@@ -4,7 +4,10 @@ import {
   handlerParametersOf,
   pathsOf,
   type Route,
+  swaggerMetadata,
 } from '../../nest/controller-route.js';
+import { ROUTES_ONLY } from '../../nest/pipeline/app-enhancers.js';
+import { declaredEnhancers } from '../../nest/pipeline/method-target.js';
 import { type UploadField, uploadFieldsOf } from '../../nest/upload-fields.js';
 import {
   bestMediaType,
@@ -80,6 +83,16 @@ export class RouteDescription implements HttpOperation {
     this.open = this.openPlace(declared, isDescribed, hasOwnInput);
   }
 
+  /** Whether the body has to be parsed by the time that the guards have passed. An interceptor or the handler may read a file. */
+  get needsParsedBody(): boolean {
+    const { route, body, fields, parameters } = this;
+    const isTaken = parameters.some(({ place, isRead }) => place === 'body' && isRead);
+    if (!isTaken || !body?.mediaType || [...fields.body.values()].some(holdsFiles)) return false;
+    return declaredEnhancers(route.type, route.handler).interceptors.every(
+      (one) => ROUTES_ONLY in Object(one),
+    );
+  }
+
   private collect(parameter: RouteParameter, definitions: Definitions): void {
     const { place, name, required, untyped, serialization } = parameter;
     const json = definitions.adopt(parameter.json, name ?? place);
@@ -152,9 +165,13 @@ export class RouteDescription implements HttpOperation {
   private describeBody(declared: readonly HandlerParameter[]): HttpBody | undefined {
     const { route, fields, parameters } = this;
     const { body } = fields;
-    const consumes = documentedOn<string>(route, 'apiConsumes');
     const isUpload = this.addUploads(declared);
     const hasFiles = [...body.values()].some(holdsFiles);
+    // A controller that declares multipart does so for its uploads. Nothing would parse that for its other routes.
+    const ofHandler = swaggerMetadata<string[]>('apiConsumes', route.handler) ?? [];
+    const consumes = documentedOn<string>(route, 'apiConsumes').filter(
+      (type) => hasFiles || kindOf(type) !== 'multipart' || ofHandler.includes(type),
+    );
     const mediaType = bestMediaType(isUpload ? [MULTIPART] : consumes, () => hasFiles);
     const isDeclared = body.size > 0 || parameters.some(({ place }) => place === 'body');
     // `@ApiConsumes` on a controller also reaches its routes that take no body.

@@ -46,7 +46,13 @@ export function parametersOf(route: Route, declared: readonly HandlerParameter[]
     const options = merged(hintsOf(pipes), notes, extraModels);
     const listing = withErrorPrefix(`parameter ${index + 1}`, () => listingOf(type, options, schema));
     const required = listing.required ?? options.required === true;
-    const serialization = serializationOf(notes);
+    const how = serializationOf(notes);
+    // A handler that takes a list or an object by its name would get neither one text nor the object's fields.
+    const takesStructure =
+      how?.style === 'form' &&
+      !how.contentType &&
+      (how.explode !== false || (type === Array && pipes.length === 0));
+    const serialization = takesStructure ? undefined : how;
     const parameter: RouteParameter = {
       ...listing,
       place,
@@ -59,7 +65,7 @@ export function parametersOf(route: Route, declared: readonly HandlerParameter[]
       isRead: true,
     };
     // The `@ApiBody` of an upload often has only the file, and the DTO has the other fields.
-    const hasBoth = place === 'body' && !name && !schema && notes?.schema && isAppClass(type);
+    const hasBoth = place === 'body' && !name && !schema && notes && notes.type !== type && isAppClass(type);
     return hasBoth && [...(fieldsIn(listing.json)?.values() ?? [])].some(holdsFiles)
       ? [parameter, { ...parameter, ...listedType(type) }]
       : parameter;

@@ -6,7 +6,7 @@ import {
   ProtocolError,
 } from '@modelcontextprotocol/server';
 import type { TaskStore as SdkTaskStore } from '@modelcontextprotocol/server/ext/tasks';
-import type { Caller } from '../../call/call.types.js';
+import type { Caller, ToolResult } from '../../call/call.types.js';
 import { ToolError } from '../../call/tool.error.js';
 import { type Log, logFailure } from '../../support/log.js';
 import { errorResult } from '../../tool/content-blocks.js';
@@ -24,18 +24,17 @@ export class TaskRequests {
 
   get(id: string, caller: Caller, maxResultChars?: number): Promise<Details | undefined> {
     return this.withTask(id, caller, async (task) => {
-      let state = await this.access.stateOf(task);
-      const { outcome } = state ?? {};
-      if (state && outcome && !outcome.error)
-        state = {
-          ...state,
-          outcome: { ...outcome, result: await this.access.shorten(task, outcome.result, maxResultChars) },
-        };
-      if (outcome) this.access.noteFetched(task);
-      return (
-        state &&
-        taskDetails(task, state, Boolean(this.access.bindingOf(task.tool)?.operation.definition.outputSchema))
-      );
+      const state = await this.access.stateOf(task);
+      if (!state) return undefined;
+      const hasOutputSchema = Boolean(this.access.bindingOf(task.tool)?.operation.definition.outputSchema);
+      const details = taskDetails(task, state, hasOutputSchema);
+      const result = details.status === 'completed' && {
+        result: {
+          ...(await this.access.shorten(task, details.result as unknown as ToolResult, maxResultChars)),
+        },
+      };
+      if (state.outcome) this.access.noteFetched(task);
+      return { ...details, ...result };
     });
   }
 

@@ -86,7 +86,9 @@ export class KeyAliases {
         const declaring = branches.map(propertiesOf).filter((properties) => Object.hasOwn(properties, key));
         if (declaring.length === 0) return [key, visit(member, others)];
         const fields = declaring.map((properties) => properties[key]);
-        return [this.keys.get(key) ?? key, visit(member, fields)];
+        const real = this.keys.get(key) ?? key;
+        // Given under both names, neither value may replace the other.
+        return [Object.hasOwn(value, real) ? key : real, visit(member, fields)];
       });
       return Object.fromEntries(entries);
     };
