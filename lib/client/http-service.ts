@@ -6,8 +6,8 @@ import type { RemoteList } from './tools/listed-tools.js';
 
 /** A remote that speaks plain HTTP. Its client asks it for the tools and makes the calls, in place of an MCP connection. */
 export interface HttpService {
-  /** Rejects with a `ConnectionError`. `headers` gives the entry's headers for listing. */
-  list(headers: () => Promise<HeaderValues | undefined>): Promise<RemoteList>;
+  /** Rejects with a `ConnectionError`. `headers` gives the entry's headers for listing, and `signal` aborts once nobody waits. */
+  list(headers: () => Promise<HeaderValues | undefined>, signal: AbortSignal): Promise<RemoteList>;
   /** Calls a tool of the last list. */
   call(tool: string, args: JsonObject, headers: HeaderValues | undefined, call: Call): Promise<ToolResult>;
 }

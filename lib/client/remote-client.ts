@@ -27,7 +27,12 @@ import { Supervisor } from './connection/supervisor.js';
 import type { RemoteRequest } from './connection/tolerant.client.js';
 import type { HttpService, ServiceMaker } from './http-service.js';
 import type { Lock } from './lock-file.js';
-import { DEFAULT_CONNECT_TIMEOUT_MS, isOpenApi, type McpServerEntry } from './server-entry.js';
+import {
+  DEFAULT_CONNECT_TIMEOUT_MS,
+  isOpenApi,
+  type McpServerEntry,
+  type OpenApiServerEntry,
+} from './server-entry.js';
 import { readAllPages, type RemoteList, toolList } from './tools/listed-tools.js';
 import { RemoteCatalog } from './tools/remote-catalog.js';
 import { remoteFailure, unavailable } from './tools/remote-result.js';
@@ -217,15 +222,21 @@ export class RemoteClient {
   }
 
   private async readList({ client }: RemoteConnection, timeoutMs: number): Promise<RemoteList> {
-    const {
-      entry,
-      server,
-      connector: { http },
-    } = this;
-    if (isOpenApi(entry)) this.service ??= await server.app.openService(entry, server);
-    const list = await (this.service?.list(async () => http?.connectionHeaders()) ??
-      readAllPages((cursor) => client.listPage(cursor, timeoutMs), toolList(entry.maxListBytes)));
+    const { entry, server } = this;
+    const list = await (isOpenApi(entry)
+      ? this.listService(entry, client)
+      : readAllPages((cursor) => client.listPage(cursor, timeoutMs), toolList(entry.maxListBytes)));
     return { ...list, entries: server.relay?.keptTools(list.entries) ?? list.entries };
+  }
+
+  private async listService(
+    entry: OpenApiServerEntry,
+    client: RemoteConnection['client'],
+  ): Promise<RemoteList> {
+    const closed = new AbortController();
+    client.onclose = () => closed.abort();
+    this.service ??= await this.server.app.openService(entry, this.server);
+    return this.service.list(async () => this.connector.http?.connectionHeaders(), closed.signal);
   }
 }
 

@@ -6,7 +6,13 @@ import { withPrefix } from '../tool/tool-name.js';
 import { explainToDeveloper } from './connection/connection.error.js';
 import { type ClientApp, type ClientHost, type Relay, RemoteClient } from './remote-client.js';
 import { ServerContent } from './server-content.js';
-import { isPerUser, type McpServerEntry, type ServerEntry } from './server-entry.js';
+import {
+  isOpenApi,
+  isPerUser,
+  type McpServerEntry,
+  type ServerEntry,
+  withToolSpelling,
+} from './server-entry.js';
 import { serverLog } from './server-log.js';
 import { LockedTools } from './tools/locked-tools.js';
 import { ToolFactory, type ToolSource } from './tools/tool-factory.js';
@@ -14,6 +20,7 @@ import { UserPool } from './users/user-pool.js';
 
 /** One entry of `mcpServers` at run time. It has one client for all callers, or a pool with one for each user. */
 export class RemoteServer implements ClientHost {
+  readonly entry: ServerEntry;
   readonly tools: ToolFactory;
   readonly content: ServerContent;
   relay?: Relay;
@@ -23,9 +30,10 @@ export class RemoteServer implements ClientHost {
 
   constructor(
     readonly name: string,
-    readonly entry: ServerEntry,
+    given: ServerEntry,
     readonly app: ClientApp,
   ) {
+    const entry = (this.entry = isOpenApi(given) ? withToolSpelling(given) : given);
     const { policy } = app;
     this.log = serverLog(name, policy.runtime.log.plain, isPerUser(entry));
 

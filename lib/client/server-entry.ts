@@ -171,6 +171,15 @@ export function isOpenApi(entry: ServerEntry): entry is OpenApiServerEntry {
   return 'openapi' in entry && entry.openapi !== undefined;
 }
 
+/** An `openapi` entry whose patterns are spelt as its tools are, so that `admin.*` also finds the tool of `admin.wipe`. */
+export function withToolSpelling(entry: OpenApiServerEntry): OpenApiServerEntry {
+  const spelt = (pattern: string): string =>
+    pattern.replace(/[^\w*?[\]{}(),!|+@-]+/g, '_').replace(/^_|_$/g, '');
+  const { include, exclude, tools } = entry;
+  const rules = tools && Object.fromEntries(Object.entries(tools).map(([key, rule]) => [spelt(key), rule]));
+  return { ...entry, include: include?.map(spelt), exclude: exclude?.map(spelt), tools: rules };
+}
+
 /**
  * For an `include` or `exclude` list that was read from a host's config file, the patterns that the file applies to
  * every server. They may be meant for another server, so there is no warning if they match none of this one's tools.

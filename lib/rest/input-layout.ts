@@ -26,7 +26,8 @@ const FILE: JsonSchema = {
  */
 export class InputLayout {
   readonly json: JsonSchema;
-  private readonly nested = new Set<string>();
+  /** The places that have a key of their own. */
+  readonly nested = new Set<string>();
   private readonly bodyIsObject: boolean;
 
   /** `given` has the names in an `inputSchema` that is listed in place of `json`. */
@@ -78,7 +79,7 @@ export class InputLayout {
   }
 
   /** The arguments that the request has no place for. Dropped in silence, one could change what a call does. */
-  unlistedIn(input: JsonObject): SchemaIssue[] {
+  unlistedIn(input: JsonObject, listedNames?: readonly string[]): SchemaIssue[] {
     const { fields, open, body } = this.operation;
     const issues: SchemaIssue[] = [];
     for (const name in input) {
@@ -86,7 +87,7 @@ export class InputLayout {
       if (value === undefined) continue;
       if (!this.nested.has(name)) {
         const place = this.placeOf(name);
-        if (!place) issues.push(unlisted([name], Object.keys(this.json.properties as object)));
+        if (!place) issues.push(unlisted([name], listedNames ?? Object.keys(this.json.properties as object)));
         else if (this.nested.has(place) && Object.hasOwn(Object(input[place]) as object, name))
           issues.push({ path: [name], message: `is also given in ${place}. Give it only there` });
       } else if (name === 'query' || !body?.whole) {

@@ -2,9 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { Call } from '../call/call.js';
 import { invalidArguments } from '../call/operation.js';
 import { isObject, type JsonObject } from '../support/json.js';
+import { writeField, writePairs } from './field-writer.js';
 import type { ArgumentFile } from './file-argument.js';
 import { holdsFiles, type HttpFields, type HttpOperation, isFile, kindOf } from './http-operation.js';
-import { asData, encodePairs, notEmpty, pairsOf, Unsendable } from './parameter-styles.js';
+import { asData, notEmpty, pairsOf } from './parameter-styles.js';
 
 /** A body, or one part of it, with its `Content-Type`. */
 export interface Content {
@@ -42,21 +43,7 @@ export function writeBody(
   }
   if (kind === 'multipart')
     return multipartOf(type ?? 'multipart/form-data', value, fields.body, call, jsonText);
-  const texts = Object.entries(value).map(([name, item]) =>
-    writeField(name, call, () => encodePairs(notEmpty(pairsOf(name, asData(item), fields.body.get(name))))),
-  );
-  return { type: mediaType, bytes: Buffer.from(texts.join('&')) };
-}
-
-/** Runs `write`, and refuses the call in the field's name if its value cannot be sent. */
-export function writeField<Written>(name: string, call: Call, write: () => Written): Written {
-  try {
-    return write();
-  } catch (error) {
-    throw error instanceof Unsendable
-      ? invalidArguments(call, [{ path: [name], message: error.message }])
-      : error;
-  }
+  return { type: mediaType, bytes: Buffer.from(writePairs(value, fields.body, call).text) };
 }
 
 /** Some servers compare the whole `Content-Type`, and others read text with no charset as Latin-1. */

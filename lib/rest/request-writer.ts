@@ -3,19 +3,12 @@ import type { Call } from '../call/call.js';
 import { invalidArguments } from '../call/operation.js';
 import { typeOf, typesOf } from '../schema/json/walk.js';
 import { type JsonObject, toJsonText } from '../support/json.js';
+import { writeField, writePairs } from './field-writer.js';
 import { hintsOfMethod, type HttpOperation } from './http-operation.js';
 import type { RequestParts } from './input-layout.js';
-import {
-  asData,
-  encodePairs,
-  headerOf,
-  notEmpty,
-  pairsOf,
-  segmentOf,
-  Unsendable,
-} from './parameter-styles.js';
+import { asData, headerOf, segmentOf, Unsendable } from './parameter-styles.js';
 import type { PathTemplate } from './path-template.js';
-import { type Content, writeBody, writeField } from './request-body.js';
+import { type Content, writeBody } from './request-body.js';
 
 /** Query parsers silently drop the pairs after this many. */
 const MAX_PAIRS = 1000;
@@ -97,21 +90,10 @@ export class RequestWriter {
   /** It keeps within the limits that a client on the network would meet. */
   private query(values: JsonObject, room: number, call: Call): string {
     const { method, fields } = this.operation;
-    const texts: string[] = [];
-    let count = 0;
-    for (const name in values) {
-      if (values[name] === null) continue;
-      writeField(name, call, () => {
-        const pairs = pairsOf(name, asData(values[name]), fields.query.get(name));
-        // Without an empty filter, a read only finds more than was asked for.
-        if (!hintsOfMethod(method)?.readOnlyHint) notEmpty(pairs);
-        const [other] = pairs.find(([key]) => key !== name && fields.query.has(key)) ?? [];
-        if (other) throw new Unsendable(`has the key "${other}", which would set another parameter`);
-        count += pairs.length;
-        if (pairs.length > 0) texts.push(encodePairs(pairs));
-      });
-    }
-    const query = texts.join('&');
+    const given: JsonObject = {};
+    for (const name in values) if (values[name] !== null) given[name] = values[name];
+    // Without an empty filter, a read only finds more than was asked for.
+    const { text: query, count } = writePairs(given, fields.query, call, hintsOfMethod(method)?.readOnlyHint);
     if (query.length <= room && count <= MAX_PAIRS) return query;
     const message = `they do not fit in a URL, which holds ${maxHeaderSize} characters and ${MAX_PAIRS} values. Send fewer`;
     throw invalidArguments(call, [{ message }]);

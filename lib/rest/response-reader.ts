@@ -78,14 +78,21 @@ export async function readResponse(
 
   const statusLine = statusLineOf(status);
   // A plain `Error` is masked: the log gets its text, and the caller only a reference.
-  if (status >= 500) throw new Error(`The route answered ${statusLine}: ${quote(text)}`);
+  if (status >= 500) throw new Error(`The request was answered with ${statusLine}: ${quote(text)}`);
   const shown = Withholding.of(text, call, true)?.from(data) ?? data;
   const detail = parsed === undefined ? cut(shown as string, MAX_PAGE_LENGTH) : responseText(shown);
-  const wait = headers['retry-after'] ? `\n${lineOf('Retry-After', headers['retry-after'])}` : '';
+  const wait = headers['retry-after']
+    ? withoutSecrets(`\n${lineOf('Retry-After', headers['retry-after'])}`, sent, WITHHELD)
+    : '';
   throw new ToolError((detail ? `${statusLine}: ${detail}` : statusLine) + wait, {
     code: status === 400 || status === 422 ? 'INVALID_ARGUMENTS' : codeForStatus(status),
     cause: new HttpException(data as string, status),
   });
+}
+
+/** The same outcome, with one more thing to tell its caller. */
+export function withNotice(outcome: HttpOutcome, notice: string | undefined): HttpOutcome {
+  return notice ? { ...outcome, notice: `${outcome.notice}\n${notice}`.trim() } : outcome;
 }
 
 /** The result that a caller gets. With `output`, that has only what the schema lets through. */

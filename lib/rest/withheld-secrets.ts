@@ -1,6 +1,7 @@
 import { WITHHELD } from '../call/app-credential.js';
 import { goesToModel } from '../call/call-options.js';
 import type { Call } from '../call/call.js';
+import { LOCAL } from '../call/call.types.js';
 import { branchesOf } from '../schema/json/walk.js';
 import type { JsonSchema, SchemaIssue } from '../schema/schema.types.js';
 import { holdsScalar, isObject, type JsonObject } from '../support/json.js';
@@ -79,8 +80,12 @@ export class Withholding {
     const { operation, runtime } = this.call;
     if (shown !== data && !logged.has(operation)) {
       logged.add(operation);
+      const advice =
+        operation.definition.source === LOCAL
+          ? " The tool's outputSchema lets through the fields that it lists."
+          : '';
       runtime.log.warn(
-        `${operation.displayName} gives secrets, which clients and models get as "${WITHHELD}": ${[...this.names].slice(0, MAX_NAMED).join(', ')}. A route's outputSchema lets through the fields that it lists.`,
+        `${operation.displayName} gives secrets, which clients and models get as "${WITHHELD}": ${[...this.names].slice(0, MAX_NAMED).join(', ')}.${advice}`,
       );
     }
     return shown;

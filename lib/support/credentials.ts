@@ -45,8 +45,15 @@ export function withoutSecrets(text: string, values: readonly (string | undefine
 
 /** As `withoutSecrets`, for a body in any encoding that keeps ASCII as it is. */
 export function bytesWithoutSecrets(bytes: Buffer, secrets: readonly string[], label: string): Buffer {
-  if (!secrets.some((secret) => bytes.includes(secret))) return bytes;
-  return Buffer.from(withoutSecrets(bytes.toString('latin1'), secrets, label), 'latin1');
+  // Some JSON writers escape `/`, `+` or `=`.
+  const mayBeEscaped = secrets.some((secret) => /[^\w.-]/.test(secret));
+  if (!mayBeEscaped && !secrets.some((secret) => bytes.includes(secret))) return bytes;
+  const text = bytes.toString('latin1').replace(/\\(?:u00([23][\da-f])|.)/gi, (escape, code?: string) => {
+    const plain = code ? String.fromCharCode(parseInt(code, 16)) : escape.slice(1);
+    return plain === '/' || (code && plain !== '"') ? plain : escape;
+  });
+  const rest = withoutSecrets(text, secrets, label);
+  return rest === text ? bytes : Buffer.from(rest, 'latin1');
 }
 
 function formsOf(value: string): string[] {

@@ -29,7 +29,22 @@ const openapi = documentOf(
         requestBody: bodyOf(person),
       },
     },
-    '/people/all': { delete: { operationId: 'fireAll' } },
+    '/people/all/': { delete: { operationId: 'fireAll' } },
+    '/people/{id}/salary': { get: { operationId: 'admin.salary' } },
+    '/people/me/{part}': { put: { operationId: 'mine' } },
+    '/search': {
+      post: {
+        operationId: 'search',
+        parameters: [
+          parameter('query', '$top'),
+          parameter('query', 'team'),
+          ...['age', 'pay'].map((name) => parameter('query', name, { schema: { type: 'object' } })),
+        ],
+        requestBody: {
+          content: { 'application/json': { schema: { properties: { team: { type: 'string' } } } } },
+        },
+      },
+    },
     '/people/{id}': { parameters: [id], get: { operationId: 'find' }, delete: { operationId: 'fire' } },
     '/people/{id}/photo': {
       put: { operationId: 'photo', parameters: [id], requestBody: bodyOf({}, 'image/*') },
@@ -39,7 +54,12 @@ const openapi = documentOf(
         operationId: 'papers',
         parameters: [id],
         requestBody: bodyOf(
-          { properties: { scan: { contentMediaType: 'application/pdf' }, about: person } },
+          {
+            properties: {
+              scan: { anyOf: [{ contentMediaType: 'application/pdf' }, { type: 'null' }] },
+              about: person,
+            },
+          },
           'multipart/form-data',
         ),
       },
@@ -162,6 +182,14 @@ it.each([
   ['hire', { name: '[withheld]' }, /name: holds "\[withheld\]"/],
   ['hire', { badge: 'gold' }, /badge: /],
   ['fire', { id: 'ALL' }, /id: with "ALL", the request leads to something other/],
+  ['fire', { id: 'all.json' }, /leads to something other/],
+  ['find', { id: '7/salary' }, /leads to something other/],
+  ['find', { id: '/' }, /leads to something other/],
+  ['photo', { id: 'me', body: { text: 'a' } }, /leads to something other/],
+  ['search', { $top: '99' }, /\$top: is given as top/],
+  ['search', { age: { min: 1 }, pay: { min: 9 } }, /pay: has the key "min"/],
+  ['search', { age: { _method: 'DELETE' } }, /age: has the key "_method"/],
+  ['list', { filter: { 'TEAM[]': 'other' } }, /filter: has the key "TEAM\[\]"/],
   ['fire', { id: '..' }, /id: is part of a URL/],
   ['find', { id: 'a/../../admin' }, /id: with .* leads to something other/],
   ['list', { key: 'other' }, /key: is not a field/],
@@ -177,6 +205,42 @@ it.each([
     message: expect.stringMatching(message),
   });
   expect(service.requests).toEqual([]);
+});
+
+it("takes an operation's id as the document spells it, and holds a fixed value in the body too", async () => {
+  const { registry, last, log } = await start(undefined, {
+    exclude: ['admin.*'],
+    tools: { search: { fixed: { team: 'mine' } } },
+  });
+  expect([registry.get('admin_salary'), log.text()]).toEqual([
+    undefined,
+    expect.not.stringContaining('warn'),
+  ]);
+  await registry.call('search', { top: '5', body: { team: 'other' } });
+  expect(last()).toMatchObject({
+    url: '/v1/search?key=url-secret-1&%24top=5&team=mine',
+    body: '{"team":"mine"}',
+  });
+  await registry.call('find', { id: 'docs/a.md' });
+  expect(last().url).toContain('/people/docs%2Fa.md');
+  expect(textOf(await registry.call('hire', { name: null }))).toMatch(
+    /left alone, since they do not take null: "name"/,
+  );
+});
+
+it('finds a credential that the service has escaped, or that has a plain name, and leaves an account alone', async () => {
+  const headers = { 'X-Access': 'abCD/ef+GH12345678==', 'Shop-Account': 'acct_1234567890abcdef' };
+  const { registry } = await start(
+    (_request, response) => {
+      response.setHeader('content-type', 'application/json');
+      return JSON.stringify(Object.values(headers)).replace('/', '\\/').replace('+', '\\u002B');
+    },
+    { headers },
+  );
+  expect((await registry.call('find', { id: 'a' })).structuredContent).toEqual([
+    '[withheld]',
+    headers['Shop-Account'],
+  ]);
 });
 
 it('takes the rules of any remote, and `in` for a header', async () => {

@@ -6,7 +6,7 @@ import { boot, serve } from '../support/app.js';
 import { folderWith } from '../support/cleanup.js';
 import { CLIENTS, connect } from '../support/clients.js';
 import { bodyOf, documentOf, parameter, startService } from '../support/service.js';
-import { failureOf, until } from '../support/waiting.js';
+import { deferred, failureOf, until } from '../support/waiting.js';
 
 /** Nothing in this file calls a tool at it. */
 const url = 'http://127.0.0.1:1';
@@ -67,6 +67,15 @@ it.each([
   ['missing', () => join(folderWith(), 'none.yaml'), /could not be read \(ENOENT\)$/],
   ['broken', () => fileWith('openapi: 3.1.0\npaths:\n  a: [1\n b: 2'), /is neither JSON nor YAML at line 4/],
   ['cut short', () => fileWith(JSON.stringify(SMALL).slice(0, -9)), /is neither JSON nor YAML/],
+  [
+    'made of aliases',
+    () =>
+      fileWith(
+        `a0: &a0 [x]\n${Array.from({ length: 40 }, (_, at) => `a${at + 1}: &a${at + 1} [*a${at}, *a${at}]\n`).join('')}${YAML}`,
+      ),
+    /aliases that repeat too much/,
+  ],
+  ['its own alias', () => fileWith(`a: &a [*a]\n${YAML}`), /aliases .* that contain themselves/],
   ['empty', () => fileWith(''), /has no "openapi: 3.x"/],
   ['a page', () => fileWith('<!doctype html><title>Swagger UI</title>'), /Name the JSON or YAML itself/],
   ['Swagger 2', () => ({ swagger: '2.0', paths: {} }), /is Swagger 2. Convert it/],
@@ -98,6 +107,15 @@ it.each([
     tools: 0,
     error: expect.stringMatching(reason),
   });
+});
+
+it('ends the request for a document that does not come when the app closes', async () => {
+  const closed = deferred();
+  const service = await startService((_request, response) => void response.on('close', closed.resolve));
+  const { moduleRef } = await load(service.url, { connectTimeoutMs: 50 });
+  await until(() => service.requests.length > 0);
+  await moduleRef.close();
+  await closed.promise;
 });
 
 it('comes up once its document is mended, and keeps its tools if that breaks again', async () => {

@@ -2,8 +2,6 @@ import { RecentMap } from '../../support/collections.js';
 import { parseJson, toJsonText } from '../../support/json.js';
 import { cookiesIn, isSecretName, secretsInHeader, withoutSecrets } from '../../support/credentials.js';
 
-/** A part of a URL's path that is long, and mixes letters and digits, is taken for a key. */
-const KEY_IN_PATH = /^(?=.*\d)(?=.*[a-z]).{16,}$/i;
 const PASSWORD_IN_URL = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
 const NAMED_SECRET = /(?:key|token|secret|password|bearer|basic)[=: ]+([^\s;&]+)/gi;
 
@@ -13,7 +11,12 @@ export function queryValuesOf({ search, searchParams }: URL): string[] {
 }
 
 export function keysInPath({ pathname }: URL): string[] {
-  return pathname.split('/').filter((part) => KEY_IN_PATH.test(part));
+  return pathname.split('/').filter(looksLikeKey);
+}
+
+/** A text that is long, has no space, and mixes letters and digits, is taken for a key. */
+export function looksLikeKey(text: string): boolean {
+  return /^(?=.*\d)(?=.*[a-z])\S{16,}$/i.test(text);
 }
 
 /** The secrets within a command line or a connection string. Its other words, such as paths, explain errors. */

@@ -19,7 +19,7 @@ import { choicesOf } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import { quote } from '../../support/text.js';
-import type { DocumentSchemas } from './document-schemas.js';
+import { Conversion, type DocumentSchemas, textOf } from './document-schemas.js';
 
 /** OpenAPI says that a parameter with one of these names is to be ignored. */
 const DESCRIBED_ELSEWHERE = /^(accept|content-type|content-length|authorization|host)$/i;
@@ -78,19 +78,19 @@ export class DocumentOperation implements HttpOperation {
     this.paths = [new PathTemplate(own, names, texts)];
     for (const name of names) this.fields.path.set(name, { json: { type: 'string' }, required: true });
 
-    const needs = new Set<string>();
-    const convert = (schema: unknown): JsonSchema => schemas.convert(schema, needs);
+    const conversion = new Conversion();
+    const convert = (schema: unknown): JsonSchema => schemas.convert(schema, conversion);
     const declared = [item.parameters, operation.parameters]
       .filter(Array.isArray)
       .flat()
       .map((one) => schemas.follow(one));
     // One of the operation replaces that of its path.
     for (const parameter of new Map(
-      declared.map((one) => [`${String(one.in)} ${String(one.name)}`, one]),
+      declared.map((one) => [`${textOf(one.in)} ${textOf(one.name)}`, one]),
     ).values())
       this.addParameter(parameter, schemas, convert, supplies);
     this.body = this.describeBody(schemas.follow(operation.requestBody), schemas, convert);
-    this.$defs = schemas.definitionsFor(needs);
+    this.$defs = schemas.definitionsFor(conversion.needs);
   }
 
   private addParameter(
@@ -100,7 +100,8 @@ export class DocumentOperation implements HttpOperation {
     supplies: Supplies,
   ): void {
     const { in: place, description, content } = parameter;
-    const name = String(parameter.name);
+    const name = textOf(parameter.name);
+    if (!name) throw new Error('one of its parameters has no name.');
     const [[contentType, media] = []] = Object.entries(isObject(content) ? content : {});
     const schema = parameter.schema ?? Object(media).schema;
     const required = place === 'path' || parameter.required === true;
@@ -119,9 +120,8 @@ export class DocumentOperation implements HttpOperation {
     } else if (required && !(place === 'header' && DESCRIBED_ELSEWHERE.test(name))) {
       const json = schemas.follow(schema);
       const [only, other] = choicesOf(json) ?? [];
-      const value = json.default ?? (other === undefined ? only : undefined);
-      if (place === 'header' && value !== undefined && /^[ -~]+$/.test(String(value)))
-        this.constants[lowerName] = String(value);
+      const value = textOf(json.default ?? (other === undefined ? only : undefined));
+      if (place === 'header' && /^[ -~]+$/.test(value)) this.constants[lowerName] = value;
       else if (place !== 'header' && place !== 'cookie')
         throw new Error(`its parameter ${quote(name)} is in a place that OpenAPI 3.1 does not have.`);
       else if (!supplies.header(place === 'cookie' ? place : lowerName)) {
@@ -147,7 +147,7 @@ export class DocumentOperation implements HttpOperation {
     }
     const schemaOf = (type: string): JsonObject => schemas.flattened(media[type]?.schema);
     const hasFiles = (type: string): boolean =>
-      [...(fieldsIn(schemas.convert(schemaOf(type), new Set()))?.values() ?? [])].some(holdsFiles);
+      [...(fieldsIn(schemas.convert(schemaOf(type), new Conversion()))?.values() ?? [])].some(holdsFiles);
     const mediaType = bestMediaType(Object.keys(media), hasFiles);
     if (mediaType === undefined) return undefined;
 

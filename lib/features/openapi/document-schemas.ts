@@ -10,7 +10,7 @@ import {
 } from '../../schema/json/walk.js';
 import type { JsonSchema } from '../../schema/schema.types.js';
 import { cached } from '../../support/collections.js';
-import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
+import { isObject, type JsonObject, nestsDeeperThan, withoutUndefined } from '../../support/json.js';
 import { hasMoreValues } from '../../support/size.js';
 import { digest, quote } from '../../support/text.js';
 
@@ -31,6 +31,17 @@ interface Definition {
   readonly chars: number;
   /** The references in it. */
   readonly needs: ReadonlySet<string>;
+}
+
+/** The work on the schemas of one operation or definition: the references that they have, and their size so far. */
+export class Conversion {
+  readonly needs = new Set<string>();
+  values = 0;
+}
+
+/** A text or a number of a document as text. Anything else gives an empty one. */
+export function textOf(value: unknown): string {
+  return typeof value === 'object' ? '' : String(value ?? '');
 }
 
 /** Turns a document's schemas into JSON Schema. Each method throws an error that says why an operation cannot be a tool. */
@@ -83,25 +94,22 @@ export class DocumentSchemas {
     return { ...Object.assign({}, ...parts), type: 'object', properties, required: [...new Set(required)] };
   }
 
-  /** Converts one schema, and adds the references that it has to `needs`. */
-  convert(given: unknown, needs: Set<string>): JsonSchema {
-    let values = 0;
+  convert(given: unknown, conversion: Conversion): JsonSchema {
     const convert = (node: unknown, depth: number): JsonSchema => {
-      if (++values > MAX_VALUES || depth > MAX_DEPTH)
+      if (++conversion.values > MAX_VALUES || depth > MAX_DEPTH)
         throw new Error('one of its schemas contains itself without a $ref, or is too large.');
       if (!isObject(node)) return node === false ? { not: {} } : {};
       const inner = (held: unknown): JsonSchema => convert(held, depth + 1);
       const json: JsonSchema = {};
+      const file = this.fileBehind(node);
+      if (file) return inner(file);
       if (typeof node.$ref === 'string') {
-        const target = this.follow(node);
-        // Where a file is taken has to be plain to see.
-        if (isFile(target) || isFile(target.items)) return inner(target);
         json.$ref = `#/$defs/${this.keyOf(node.$ref)}`;
-        needs.add(node.$ref);
+        conversion.needs.add(node.$ref);
       }
       for (const [keyword, held] of Object.entries(this.withoutReadOnly(node))) {
         if (KEPT.has(keyword)) {
-          if (hasMoreValues(held, MAX_VALUES))
+          if (hasMoreValues(held, MAX_VALUES) || nestsDeeperThan(held, MAX_DEPTH))
             throw new Error(`one of its schemas has too large a ${keyword}.`);
           json[keyword] = held;
         } else if (HOLDS_LIST.has(keyword) && Array.isArray(held))
@@ -137,9 +145,9 @@ export class DocumentSchemas {
   private definitionOf(reference: string): Definition {
     const definition = cached(this.definitions, reference, () => {
       try {
-        const needs = new Set<string>();
-        const json = this.convert(this.follow({ $ref: reference }), needs);
-        return { json, needs, chars: JSON.stringify(json).length };
+        const conversion = new Conversion();
+        const json = this.convert(this.follow({ $ref: reference }), conversion);
+        return { json, needs: conversion.needs, chars: JSON.stringify(json).length };
       } catch (error) {
         return error as Error;
       }
@@ -157,6 +165,15 @@ export class DocumentSchemas {
       this.takenKeys.add(key);
       return key;
     });
+  }
+
+  /** Where a file is taken has to be plain to see. So this gives the files behind a `$ref`, or in a union with null. */
+  private fileBehind({ $ref, anyOf, oneOf, description }: JsonObject): JsonObject | undefined {
+    const branches = $ref === undefined ? [anyOf ?? oneOf ?? []].flat() : [{ $ref }];
+    const [only, other] = branches.map((branch) => this.follow(branch)).filter(({ type }) => type !== 'null');
+    return only && !other && (isFile(only) || isFile(only.items))
+      ? withoutUndefined({ description, ...only })
+      : undefined;
   }
 
   /** A field such as `id` is only in responses, even where the schema requires it. */

@@ -1,15 +1,16 @@
 import type { OpenApiServerEntry } from '../../client/server-entry.js';
 import { IS_UNUSABLE, type ListEntry, toolBytesOf, toolList } from '../../client/tools/listed-tools.js';
+import { rulesOf } from '../../client/tools/tool-rules.js';
 import { descriptionOf, hintsOfMethod } from '../../rest/http-operation.js';
 import { InputLayout } from '../../rest/input-layout.js';
-import { withValidKeys } from '../../schema/json/key-aliases.js';
+import { type AliasedSchema, withValidKeys } from '../../schema/json/key-aliases.js';
 import { attempt, messageOf } from '../../support/errors.js';
 import { inTurn } from '../../support/event-loop.js';
 import { isObject, type JsonObject, withoutUndefined } from '../../support/json.js';
 import { digest } from '../../support/text.js';
 import { selection } from '../../tool/tool-filter.js';
 import { type DeclaredOperation, DocumentOperation, type Supplies } from './document-operation.js';
-import { DocumentSchemas } from './document-schemas.js';
+import { DocumentSchemas, textOf } from './document-schemas.js';
 
 const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch'];
 /** With this in a tool's `_meta`, the lock file notices an operation that keeps its name and goes elsewhere. */
@@ -22,8 +23,10 @@ const OTHER_SERVER =
 export interface OperationTool {
   readonly operation: DocumentOperation;
   readonly layout: InputLayout;
-  /** Gives the arguments their real keys, if some are listed under other names. */
-  readonly restore?: (input: unknown) => unknown;
+  /** Set if some keys are listed under other names. */
+  readonly aliases?: AliasedSchema;
+  /** The listed names of the arguments that the entry sets. */
+  readonly fixed: readonly string[];
 }
 
 /** The tools of one document under one entry. */
@@ -43,6 +46,7 @@ export class DocumentTools {
     const schemas = new DocumentSchemas(document);
     const isSelected = selection(entry);
     const suppliesFor = suppliesOf(entry);
+    const rulesFor = rulesOf(entry);
     const { maxBytes, tooLarge } = toolList(entry.maxListBytes);
     let bytes = 0;
     const operations = await inTurn(() => operationsIn(document.paths, schemas));
@@ -53,7 +57,8 @@ export class DocumentTools {
         try {
           if (!isSelected(name)) return { name };
           if (!isAtUrl(declared)) throw new Error(OTHER_SERVER);
-          return tools.add(name, declared, new DocumentOperation(declared, schemas, suppliesFor(name)));
+          const operation = new DocumentOperation(declared, schemas, suppliesFor(name));
+          return tools.add(name, declared, operation, Object.keys(rulesFor(name).fixed ?? {}));
         } catch (error) {
           return { name, description: messageOf(error), [IS_UNUSABLE]: true };
         }
@@ -64,16 +69,21 @@ export class DocumentTools {
     return tools;
   }
 
-  private add(name: string, declared: DeclaredOperation, operation: DocumentOperation): ListEntry {
+  private add(
+    name: string,
+    declared: DeclaredOperation,
+    operation: DocumentOperation,
+    fixed: string[],
+  ): ListEntry {
     const layout = new InputLayout(operation);
-    const { json = layout.json, restore } = withValidKeys(layout.json) ?? {};
+    const aliases = withValidKeys(layout.json);
     const request = `${declared.method} ${declared.path}`;
     const deprecation = declared.operation.deprecated === true ? 'Deprecated. ' : '';
-    this.byName.set(name, { operation, layout, restore });
+    this.byName.set(name, { operation, layout, aliases, fixed });
     return withoutUndefined({
       name,
       description: deprecation + descriptionOf(declared.operation, request),
-      inputSchema: json,
+      inputSchema: aliases?.json ?? layout.json,
       annotations: hintsOfMethod(declared.method),
       _meta: { [REQUEST_META]: request },
     });
@@ -98,7 +108,7 @@ function named(operations: readonly DeclaredOperation[]): [string, DeclaredOpera
   const plain = (text: string): string => text.replace(/[^\w-]+/g, '_').replace(/^_|_$/g, '');
   const wanted = operations.map(
     ({ method, path, operation: { operationId } }) =>
-      plain(String(operationId ?? '')) || plain(`${method.toLowerCase()} ${path}`),
+      plain(textOf(operationId)) || plain(`${method.toLowerCase()} ${path}`),
   );
   const counts = countsOf(wanted);
   return operations.map((declared, index) => {

@@ -29,12 +29,12 @@ export class OpenApiService implements HttpService {
     private readonly server: object,
   ) {}
 
-  async list(headers: () => Promise<HeaderValues | undefined>): Promise<RemoteList> {
+  async list(headers: () => Promise<HeaderValues | undefined>, signal: AbortSignal): Promise<RemoteList> {
     const { entry, server } = this;
     const { openapi, maxListBytes } = entry;
     const isLocation = typeof openapi === 'string' || openapi instanceof URL;
     const text = isLocation
-      ? await readDocument(openapi, entry, headers, toolList(maxListBytes).maxBytes)
+      ? await readDocument(openapi, entry, headers, toolList(maxListBytes).maxBytes, signal)
       : undefined;
     const making = cached(known, server, () => new WeakCache()).get(digest(text ?? ''), async () => {
       const document = text === undefined ? openapi : await parseDocument(text);

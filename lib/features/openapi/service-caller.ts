@@ -4,32 +4,36 @@ import type { Call } from '../../call/call.js';
 import type { ToolResult } from '../../call/call.types.js';
 import { maxResultBytes, resultTooLarge } from '../../call/failure.js';
 import { invalidArguments } from '../../call/operation.js';
-import { keysInPath, partsOf } from '../../client/connection/secrets.js';
+import { keysInPath, looksLikeKey, partsOf } from '../../client/connection/secrets.js';
 import { FETCH_HEADERS, noticeClosedSockets, quickRequests } from '../../client/http/quick-post.js';
 import type { HeaderValues } from '../../client/server-entry.js';
 import { remoteFailure } from '../../client/tools/remote-result.js';
 import { withMarkedArguments } from '../../protocol/long-integers.js';
+import { noticeOfNulls } from '../../rest/left-out.js';
 import { type HttpRequest, RequestWriter } from '../../rest/request-writer.js';
-import { type HttpResponse, readResponse, resultOf } from '../../rest/response-reader.js';
+import { type HttpResponse, readResponse, resultOf, withNotice } from '../../rest/response-reader.js';
 import { markersIn } from '../../rest/withheld-secrets.js';
+import { withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { bytesWithin } from '../../support/byte-streams.js';
 import { isSecretName } from '../../support/credentials.js';
-import { type JsonObject, toJsonText } from '../../support/json.js';
+import { holdsScalar, isObject, type JsonObject, toJsonText } from '../../support/json.js';
 import { unmarkIntegers } from '../../support/long-integers.js';
 import { quote } from '../../support/text.js';
 import type { DeclaredOperation } from './document-operation.js';
 import type { OperationTool } from './document-tools.js';
+import { RivalPaths } from './rival-paths.js';
 
 const DEFAULT_HEADERS = { ...FETCH_HEADERS, accept: 'application/json, */*;q=0.8' };
 /** A proxy may decode a path and then resolve these steps, and so lead a request anywhere in the service. */
 const RELATIVE_STEP = /(^|[/\\])\.\.?([/\\;]|$)/;
-const PARAMETER = /\{[^{}]+\}/g;
+
+const NAMES_SOMETHING =
+  /(^|[-_])(id|tenant|account|org|organization|project|workspace|version|type|agent|accept)$/i;
 
 /** Sends a tool's calls to its operation, at the entry's `url` and nowhere else. */
 export class ServiceCaller {
   private readonly writer: RequestWriter;
-  /** The segments of the other paths that a value could turn this one into, as `/users/me` beside `/users/{id}`. */
-  private readonly rivals: RegExp[][];
+  private readonly rivals: RivalPaths;
   private readonly base: string;
   private readonly ownQuery: string;
   private readonly urlSecrets: readonly string[];
@@ -44,22 +48,21 @@ export class ServiceCaller {
       paths: [{ path }],
     } = tool.operation;
     this.writer = new RequestWriter(tool.operation, jsonWithLongIntegers);
-    this.rivals = requests.flatMap((other) =>
-      other.method === method && isRival(other.path, path) ? [patternsOf(other.path)] : [],
+    this.rivals = new RivalPaths(
+      path,
+      requests.flatMap((other) => (other.method === method ? other.path : [])),
     );
     this.base = url.origin + url.pathname.replace(/\/$/, '');
     this.ownQuery = url.search.slice(1);
     this.urlSecrets = [
       ...keysInPath(url),
-      ...[...url.searchParams].flatMap(([name, value]) => (isSecretName(name) ? value : [])),
+      ...[...url.searchParams].flatMap(([name, value]) => (isCredential(name, value) ? value : [])),
     ];
   }
 
   async call(given: JsonObject, own: HeaderValues = {}, call: Call): Promise<ToolResult> {
-    const { operation, layout, restore } = this.tool;
-    const args = restore ? (restore(given) as JsonObject) : given;
-    const issues = layout.unlistedIn(args).concat(markersIn(args));
-    if (issues.length > 0) throw invalidArguments(call, issues);
+    const { operation, layout } = this.tool;
+    const args = this.argumentsOf(given, call);
     const request = await this.writer.write(layout.split(args), call);
     this.refuseDetours(request, call);
 
@@ -71,7 +74,7 @@ export class ServiceCaller {
       if (name in request.headers && !name.startsWith('content-'))
         throw invalidArguments(call, [{ path: [key], message: 'is set by the app. Leave it out' }]);
       headers[name] = value;
-      if (isSecretName(name)) secrets.push(...partsOf(value));
+      if (isCredential(name, value)) secrets.push(...partsOf(value));
     }
     const query = [this.ownQuery, request.query].filter(Boolean).join('&');
     const url = this.base + request.path + (query && `?${query}`);
@@ -84,15 +87,45 @@ export class ServiceCaller {
     ).catch((error: unknown) => {
       throw remoteFailure(error, call);
     });
-    return resultOf(await readResponse(response, call, secrets), call);
+    const outcome = await readResponse(response, call, secrets);
+    // A caller who meant to clear a field has to learn that it is still set.
+    const {
+      args: sent,
+      operation: { input },
+    } = call;
+    const hasNulls = request.body && holdsScalar(sent, (value) => value === null);
+    const notice = hasNulls ? noticeOfNulls(sent, withoutUnlistedNulls(sent, input.json)) : undefined;
+    return resultOf(withNotice(outcome, notice), call);
+  }
+
+  /** The arguments under their real keys. The entry's rules have seen only the listed ones, so no other may get past them. */
+  private argumentsOf(given: JsonObject, call: Call): JsonObject {
+    const { layout, aliases, fixed } = this.tool;
+    const args = aliases ? (aliases.restore(given) as JsonObject) : { ...given };
+    const listed = Object.keys(call.operation.input.json.properties ?? {});
+    const issues = [
+      ...(aliases?.realKeysIn(given) ?? []),
+      ...layout.unlistedIn(args, listed),
+      ...markersIn(args),
+    ];
+    if (issues.length > 0) throw invalidArguments(call, issues);
+    // A body that shares a name with the path or the query is under its own key, where a fixed value has to hold too.
+    for (const place of fixed.length > 0 ? layout.nested : []) {
+      if (!isObject(args[place])) continue;
+      const valueOf = (key: string, own: unknown): unknown => {
+        const name = fixed.find((one) => one.toLowerCase() === key.toLowerCase());
+        return name === undefined ? own : given[name];
+      };
+      args[place] = Object.fromEntries(
+        Object.entries(args[place]).map(([key, own]) => [key, valueOf(key, own)]),
+      );
+    }
+    return args;
   }
 
   /** An argument must not lead to an operation that the entry has left out or restricted, or replace what the `url` has. */
   private refuseDetours({ path, segments, query }: HttpRequest, call: Call): void {
-    const steps = this.rivals.length > 0 ? path.split('/').map((step) => unescape(step)) : [];
-    const isTaken = this.rivals.some((rival) =>
-      rival.every((pattern, index) => pattern.test(steps[index] as string)),
-    );
+    const isTaken = this.rivals.take(path);
     const issues = Object.entries(segments).flatMap(([name, segment]) => {
       const value = unescape(segment);
       const message = `with ${quote(value)}, the request leads to something other than this tool's operation`;
@@ -105,23 +138,9 @@ export class ServiceCaller {
   }
 }
 
-/** Whether one path could match the requests of another, and would then be preferred, since more of it is literal. */
-function isRival(other: string, own: string): boolean {
-  const [theirs, ours] = [other.split('/'), own.split('/')];
-  const couldMatch = (step: string, index: number): boolean =>
-    step === ours[index] || `${step}${ours[index]}`.includes('{');
-  const literalLength = (path: string): number => path.replace(PARAMETER, '').length;
-  return (
-    theirs.length === ours.length && theirs.every(couldMatch) && literalLength(other) > literalLength(own)
-  );
-}
-
-/** Many routers ignore case. Only the ends of a segment are compared, so that no value makes a pattern slow. */
-function patternsOf(path: string): RegExp[] {
-  return path.split('/').map((step) => {
-    const texts = step.split(PARAMETER).map((text) => text.replace(/[^\w]/g, '\\$&'));
-    return new RegExp(texts.length === 1 ? `^${texts[0]}$` : `^${texts[0]}.+${texts.at(-1)}$`, 'is');
-  });
+/** A result has to be able to show a value that only names something, such as an account. */
+function isCredential(name: string, value: string): boolean {
+  return isSecretName(name) || (looksLikeKey(value) && !NAMES_SOMETHING.test(name));
 }
 
 /** A service in another language takes a long integer as a number, with all its digits. */

@@ -1,14 +1,12 @@
+import { noticeOfNulls } from '../../rest/left-out.js';
 import { objectOf } from '../../schema/json/refs.js';
 import { parseWithoutNulls, withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { convert } from '../../schema/schema.js';
 import type { JsonSchema, Schema } from '../../schema/schema.types.js';
 import { zodSchemaIn } from '../../schema/zod/zod.schema.js';
 import { isObject } from '../../support/json.js';
-import { quote } from '../../support/text.js';
-import { removedFrom } from './route-input.js';
-import type { RouteParameter } from './route-parameters.js';
 
-const MAX_NAMED = 20;
+import type { RouteParameter } from './route-parameters.js';
 
 /** A body as it is sent to its route. `notice` tells the caller of any null that the route itself might have taken. */
 interface SentBody {
@@ -60,17 +58,6 @@ export class BodyNulls {
     }
     return body;
   }
-}
-
-/** Tells the caller which fields of a value are missing in `rest`, which is that value without some nulls. */
-export function noticeOfNulls(given: unknown, rest: unknown): string | undefined {
-  // The items of an array share their paths.
-  const nameOf = (path: (string | number)[]): string =>
-    path.map((step, index) => (typeof step === 'number' ? '[]' : index > 0 ? `.${step}` : step)).join('');
-  const names = [...new Set(removedFrom(given, rest).map(nameOf))];
-  const shown =
-    names.slice(0, MAX_NAMED).map(quote).join(', ') + (names.length > MAX_NAMED ? ' and more' : '');
-  return shown ? `These fields were left alone, since they do not take null: ${shown}.` : undefined;
 }
 
 /** The schema of the whole body, for a parameter that takes one field of it, as `@Body('name')` does. */

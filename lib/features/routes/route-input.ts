@@ -1,4 +1,5 @@
 import { type InputLayout, unlisted } from '../../rest/input-layout.js';
+import { removedFrom } from '../../rest/left-out.js';
 import { markersIn } from '../../rest/withheld-secrets.js';
 import { coerce, coerceFully } from '../../schema/coerce.js';
 import { withValidKeys } from '../../schema/json/key-aliases.js';
@@ -56,22 +57,6 @@ export function withListableKeys(schema: Schema): Schema {
     read: (value) => read(restore(value)),
     parse: (value) => schema.parse(restore(value)),
   };
-}
-
-/** The paths of the fields that a value has and its copy lacks. */
-export function removedFrom(
-  value: unknown,
-  copy: unknown,
-  path: (string | number)[] = [],
-): (string | number)[][] {
-  if (Object.is(value, copy)) return [];
-  if (copy === undefined) return [path];
-  return Object.entries(value as object).flatMap(([key, member]) =>
-    removedFrom(member, Object.hasOwn(copy as object, key) ? (copy as JsonObject)[key] : undefined, [
-      ...path,
-      Array.isArray(value) ? Number(key) : key,
-    ]),
-  );
 }
 
 function unlistedIn(input: JsonObject, json: JsonSchema): SchemaIssue[] {

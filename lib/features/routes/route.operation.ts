@@ -6,7 +6,8 @@ import { type Route, swaggerMetadata } from '../../nest/controller-route.js';
 import { declaredEnhancers, type MethodTarget } from '../../nest/pipeline/method-target.js';
 import { descriptionOf, hintsOfMethod } from '../../rest/http-operation.js';
 import { InputLayout } from '../../rest/input-layout.js';
-import { type HttpOutcome, resultOf } from '../../rest/response-reader.js';
+import { noticeOfNulls } from '../../rest/left-out.js';
+import { type HttpOutcome, resultOf, withNotice } from '../../rest/response-reader.js';
 import { onlyListedFields } from '../../schema/json/listed-fields.js';
 import { withoutUnlistedNulls } from '../../schema/refused-nulls.js';
 import { inputSchemaOf } from '../../schema/schema.js';
@@ -16,7 +17,7 @@ import { holdsScalar, isObject, type JsonObject } from '../../support/json.js';
 import type { ToolOperation } from '../../tool/tool-binding.js';
 import { localTool, type ToolOptions } from '../../tool/tool.options.js';
 import type { AppServer } from './app-server.js';
-import { BodyNulls, noticeOfNulls } from './body-nulls.js';
+import { BodyNulls } from './body-nulls.js';
 import { RouteAddress } from './route-address.js';
 import { RouteCaller, type RouteResponse } from './route-caller.js';
 import type { RouteDescription } from './route-description.js';
@@ -98,7 +99,7 @@ export function routeOperation(
     // A DTO's rules may take a null that was left out all the same, so its caller is told too.
     const notice = hasDto ? noticeOfNulls(args, withoutUnlistedNulls(args, input.json)) : response.notice;
     const outcome = notice
-      ? outcomeOf(response, call).then((read) => ({ ...read, notice: `${read.notice}\n${notice}`.trim() }))
+      ? outcomeOf(response, call).then((read) => withNotice(read, notice))
       : outcomeOf(response, call);
     if (response.status < 500 || given) return outcome;
     return outcome.catch(async (error: unknown) => {

@@ -1,6 +1,6 @@
 import { isObject, nestsDeeperThan, toJson } from '../../support/json.js';
 import { digest } from '../../support/text.js';
-import type { JsonSchema } from '../schema.types.js';
+import type { JsonSchema, SchemaIssue } from '../schema.types.js';
 import { branchesOf, forEachSchema, subschemasOf } from './walk.js';
 
 /** The property names that Anthropic takes. Its rule is the strictest of the model APIs. */
@@ -9,15 +9,26 @@ const SAFE_KEY = /^[\w.-]{1,64}$/;
 /** The most that `limits.maxDepth` may be, so the call refuses a deeper value anyway. */
 const MAX_VALUE_DEPTH = 1000;
 
-/** A schema with valid names in place of those that hosts refuse, and the way back. `undefined` if it has none such. */
-export function withValidKeys(
-  given: JsonSchema,
-): { json: JsonSchema; restore(input: unknown): unknown } | undefined {
+/** A schema with valid names in place of those that hosts refuse. */
+export interface AliasedSchema {
+  readonly json: JsonSchema;
+  /** An input with the real names. */
+  restore(input: unknown): unknown;
+  /** The problems of an input that has a real name, at any depth, where only the listed ones are taken. */
+  realKeysIn(input: unknown): SchemaIssue[];
+}
+
+/** `undefined` for a schema whose names are all valid. */
+export function withValidKeys(given: JsonSchema): AliasedSchema | undefined {
   const aliases = new KeyAliases(given);
   if (aliases.isEmpty) return undefined;
   const json = toJson(given) as JsonSchema;
   forEachSchema(json, (node) => aliases.rename(node), 'standard');
-  return { json, restore: (input) => aliases.restore(input, json) };
+  return {
+    json,
+    restore: (input) => aliases.restore(input, json),
+    realKeysIn: (input) => aliases.realKeysIn(input),
+  };
 }
 
 /** Other names for the properties of one schema that a model API or a host would refuse, such as `$top` or `ids[]`. */
@@ -66,6 +77,15 @@ export class KeyAliases {
       ]);
       node[keyword] = Object.fromEntries(entries);
     }
+  }
+
+  realKeysIn(value: unknown, path: string[] = []): SchemaIssue[] {
+    return Object.entries(typeof value === 'object' ? (value ?? {}) : {}).flatMap(([key, member]) => {
+      const alias = this.aliases.get(key);
+      return alias
+        ? { path: [...path, key], message: `is given as ${alias}` }
+        : this.realKeysIn(member, [...path, key]);
+    });
   }
 
   /** A model's input with the real names. It follows the renamed schema, so the keys of free-form data stay. */
