@@ -228,7 +228,7 @@ export const cases = {
   "40 routes' responses of 2.8 MB that end together, in nested calls": (lab) =>
     largeResults('wrapped', 40)(lab, 1),
   'Tools and routes that call themselves': measured(async (app) => {
-    assert.match((await call(app, 'loop')).text, /failed/);
+    assert.match((await call(app, 'loop')).text, /nested in 32 other calls \(limits\.maxCallDepth\)/);
     assert.match(app.log, /limits\.maxCallDepth/);
     assert.match((await call(app, 'unlinked')).text, /limits\.maxCallDepth/);
     assert.match((await call(app, 'branch')).text, /limits\.maxCallDepth|too many calls/);
