@@ -109,7 +109,9 @@ async function overRest({ origin }, step) {
   });
   const body = await response.json();
   if (response.status >= 500) return 'fault';
-  return response.ok ? body : `${response.status} ${response.statusText}: ${body.message}`;
+  // The two apps have their own clocks, so only the header is compared, and not its seconds.
+  const wait = response.headers.has('retry-after') ? '\nRetry-After' : '';
+  return response.ok ? body : `${response.status} ${response.statusText}: ${body.message}${wait}`;
 }
 
 async function asTool({ url }, era, step) {
@@ -119,7 +121,9 @@ async function asTool({ url }, era, step) {
     : client.call('write', { amount: step.amount }));
   await client.close();
   if (!result.isError) return result.structuredContent;
-  return / failed. Reference: [\w-]+$/.test(textOf(result)) ? 'fault' : textOf(result);
+  return / failed. Reference: [\w-]+$/.test(textOf(result))
+    ? 'fault'
+    : textOf(result).replace(/(?<=\nRetry-After): \d+$/, '');
 }
 
 const tenants = fc.constantFrom('acme', 'globex');
