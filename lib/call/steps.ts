@@ -46,15 +46,20 @@ export const checkScopes: Step = async (call, args, next) => {
 /** The error for a caller that lacks one of an operation's scopes. */
 export function scopeRefusal(
   { definition, displayName }: OperationInfo,
-  { auth }: Caller,
+  caller: Caller,
 ): ToolError | undefined {
   if (definition.scopes.length === 0) return undefined;
-  const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
-  const missing = definition.scopes.filter((scope) => !granted.includes(scope));
+  const missing = missingScopes(definition.scopes, caller);
   if (missing.length === 0) return undefined;
   return new ToolError(`${displayName} needs an access token with the scope ${missing.join(' ')}.`, {
     code: 'FORBIDDEN',
   });
+}
+
+/** Those of some scopes that a caller's token lacks. */
+export function missingScopes(needed: readonly string[], { auth }: Caller): string[] {
+  const granted = Array.isArray(auth?.scopes) ? auth.scopes : [];
+  return needed.filter((scope) => !granted.includes(scope));
 }
 
 /** Asks an operation's own guards up front, and admits the call. A rate limit counts this pass, and not the later one. */

@@ -20,6 +20,11 @@ export interface HttpField extends ListedField, Serialization {}
 
 export type HttpFields = Map<string, HttpField>;
 
+/** The fields of an operation that has none yet. */
+export function noFields(): Record<Place, HttpFields> {
+  return { path: new Map(), query: new Map(), header: new Map(), body: new Map() };
+}
+
 /** One request that an API takes, whether it is one of the app's routes or is in another service's document. */
 export interface HttpOperation {
   readonly method: string;

@@ -4,7 +4,14 @@ import { invalidArguments } from '../call/operation.js';
 import { isObject, type JsonObject } from '../support/json.js';
 import { writeField, writePairs } from './field-writer.js';
 import type { ArgumentFile } from './file-argument.js';
-import { holdsFiles, type HttpFields, type HttpOperation, isFile, kindOf } from './http-operation.js';
+import {
+  holdsFiles,
+  type HttpFields,
+  type HttpOperation,
+  isFile,
+  kindOf,
+  MULTIPART,
+} from './http-operation.js';
 import { asData, notEmpty, pairsOf } from './parameter-styles.js';
 
 /** A body, or one part of it, with its `Content-Type`. */
@@ -41,8 +48,7 @@ export function writeBody(
     const message = `is sent as ${mediaType}, so it must be ${kind === 'text' ? 'text' : 'an object'}`;
     throw invalidArguments(call, [{ path: ['body'], message }]);
   }
-  if (kind === 'multipart')
-    return multipartOf(type ?? 'multipart/form-data', value, fields.body, call, jsonText);
+  if (kind === 'multipart') return multipartOf(type ?? MULTIPART, value, fields.body, call, jsonText);
   return { type: mediaType, bytes: Buffer.from(writePairs(value, fields.body, call).text) };
 }
 

@@ -4,12 +4,11 @@ import {
   holdsFiles,
   type HttpBody,
   type HttpField,
-  type HttpFields,
   type HttpOperation,
   isArgumentHeader,
   isFile,
   kindOf,
-  type Place,
+  noFields,
   type Serialization,
   textBodySchema,
 } from '../../rest/http-operation.js';
@@ -48,12 +47,7 @@ export interface Supplies {
 export class DocumentOperation implements HttpOperation {
   readonly method: string;
   readonly paths: [PathTemplate];
-  readonly fields: Record<Place, HttpFields> = {
-    path: new Map(),
-    query: new Map(),
-    header: new Map(),
-    body: new Map(),
-  };
+  readonly fields = noFields();
   readonly body?: HttpBody;
   open?: 'body';
   readonly $defs?: JsonSchema;

@@ -5,6 +5,7 @@ import { callerIn } from '../../call/caller.js';
 import type { KeptFile, KeptResults, ResultSource } from '../../call/kept-results.js';
 import { isOwner, isOwnerByGuards } from '../../call/ownership.js';
 import type { Runtime } from '../../call/runtime.js';
+import { missingScopes } from '../../call/steps.js';
 import { ToolError } from '../../call/tool.error.js';
 import { RecordStore } from '../../store/record.store.js';
 import { isObject, withoutUndefined } from '../../support/json.js';
@@ -85,7 +86,7 @@ export class ResultKeeper implements KeptResults {
       throw new ToolError(message, { code: 'UNAVAILABLE', cause });
     });
     const caller = callerIn(options);
-    if (!kept || !kept.scopes.every((scope) => caller.auth?.scopes?.includes(scope))) return undefined;
+    if (!kept || missingScopes(kept.scopes, caller).length > 0) return undefined;
     const askGuards = async (): Promise<Verdict> => {
       const binding = this.bindingOf(kept.tool);
       return binding ? checkAccess(binding, kept.args, { ...options, isForClient: true }) : { caller };

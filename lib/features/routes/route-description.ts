@@ -22,7 +22,7 @@ import {
   isReservedHeader,
   kindOf,
   MULTIPART,
-  type Place,
+  noFields,
   textBodySchema,
 } from '../../rest/http-operation.js';
 import type { PathTemplate } from '../../rest/path-template.js';
@@ -42,12 +42,7 @@ export class RouteDescription implements HttpOperation {
   readonly method: string;
   /** Without the global prefix and the version, which `main.ts` has yet to set. */
   readonly paths: PathTemplate[];
-  readonly fields: Record<Place, HttpFields> = {
-    path: new Map(),
-    query: new Map(),
-    header: new Map(),
-    body: new Map(),
-  };
+  readonly fields = noFields();
   readonly body?: HttpBody;
   readonly open?: HttpOperation['open'];
   readonly $defs?: JsonSchema;
@@ -72,7 +67,7 @@ export class RouteDescription implements HttpOperation {
     this.parameters = parametersOf(route, declared);
     this.paths = templatesOf(pathsOf(route, config));
     for (const parameter of this.parameters) this.collect(parameter, definitions);
-    this.$defs = definitions.addTo({}).$defs as JsonSchema | undefined;
+    this.$defs = definitions.$defs;
     this.fitPath();
     const { query, body } = this.fields;
     const isDescribed = query.size > 0 || ![...body.values()].every(holdsFiles);

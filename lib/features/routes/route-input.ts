@@ -22,9 +22,9 @@ export function listedInput(layout: InputLayout, untyped: readonly string[]): Sc
 /** The input of a tool with its own `inputSchema`. Only the fields that it lists reach the route. */
 export function givenInput(schema: Schema): Schema {
   const { json, plain, enforced = json } = schema;
-  const defaults = withoutUndefined(
-    Object.fromEntries(fieldsOf(json).map(([name, field]) => [name, field.default])),
-  );
+  const fields = fieldsOf(json);
+  const names = fields.map(([name]) => name);
+  const defaults = withoutUndefined(Object.fromEntries(fields.map(([name, field]) => [name, field.default])));
   return {
     json,
     read: schema.read,
@@ -33,7 +33,7 @@ export function givenInput(schema: Schema): Schema {
       ((value, parsed) => onlyListedFields({ ...defaults, ...(plain(value, parsed) as object) }, json)),
     parse(given) {
       const value = coerce(given, enforced);
-      return refusalOf(value, (input) => unlistedIn(input, json)) ?? schema.parse(value);
+      return refusalOf(value, (input) => unlistedIn(input, json, names)) ?? schema.parse(value);
     },
   };
 }
@@ -59,8 +59,7 @@ export function withListableKeys(schema: Schema): Schema {
   };
 }
 
-function unlistedIn(input: JsonObject, json: JsonSchema): SchemaIssue[] {
-  const names = fieldsOf(json).map(([name]) => name);
+function unlistedIn(input: JsonObject, json: JsonSchema, names: readonly string[]): SchemaIssue[] {
   return removedFrom(input, onlyListedFields(input, json)).map((path) =>
     path.length > 1 ? { path, message: 'is not a field of this tool' } : unlisted(path as string[], names),
   );

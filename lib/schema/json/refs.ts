@@ -57,8 +57,9 @@ export class Definitions {
     return copy;
   }
 
-  addTo(schema: JsonSchema): JsonSchema {
-    return Object.keys(this.all).length > 0 ? { ...schema, $defs: this.all } : schema;
+  /** `undefined` while there are none. */
+  get $defs(): JsonSchema | undefined {
+    return Object.keys(this.all).length > 0 ? this.all : undefined;
   }
 
   private freeName(wanted: string, content: unknown, siblings: object): string {
