@@ -1,14 +1,24 @@
-// Compiles every TypeScript example of the docs against the built package, and checks the links between pages.
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Compiles every TypeScript example of the docs against the built package, and checks the pages' fences and links.
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import ts from 'typescript';
+import { brokenFences, brokenLinks, readPage } from './page.js';
 
-const FOLDER = '.tmp/examples';
 const PAGES = [
   'README.md',
   'CHANGELOG.md',
   'CONTRIBUTING.md',
-  ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+  ...readdirSync('docs', { recursive: true })
+    .sort()
+    .flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
 ];
 /** An example leaves these imports out. */
 const IMPLIED = {
@@ -46,34 +56,19 @@ function asPartOfLib(code) {
   return file && code.replaceAll("from '.", `from '../../dist/esm/${dirname(file)}/.`);
 }
 
-function brokenLinks(page, text) {
-  return [...text.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
-    const target = path ? join(dirname(page), path) : page;
-    const anchors = () =>
-      [...readFileSync(target, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title]) =>
-        title
-          .toLowerCase()
-          .replace(/[^\w -]/g, '')
-          .replaceAll(' ', '-'),
-      );
-    return existsSync(target) && (!anchor || anchors().includes(anchor))
-      ? []
-      : `${page}: broken link ${link}`;
-  });
-}
-
-rmSync(FOLDER, { recursive: true, force: true });
-mkdirSync(FOLDER, { recursive: true });
+mkdirSync('.tmp', { recursive: true });
+const folder = mkdtempSync('.tmp/examples-');
 const examples = [];
 const problems = [];
-for (const page of PAGES) {
-  const text = readFileSync(page, 'utf8');
-  problems.push(...brokenLinks(page, text));
-  for (const [index, [, code]] of [...text.matchAll(/^```ts\n(.*?)^```/gms)].entries()) {
+for (const path of PAGES) {
+  const page = readPage(path);
+  problems.push(...brokenFences(page), ...brokenLinks(page));
+  for (const [index, { text }] of page.blocks.filter(({ lang }) => lang === 'ts').entries()) {
+    const code = `${text}\n`;
     // An example that starts with a file's name is that whole file, and others may import it.
     const [, file] = /^\/\/ src\/(\S+)\n/.exec(code) ?? [];
-    const isFirst = file && !existsSync(join(FOLDER, file));
-    examples.push(join(FOLDER, isFirst ? file : `${basename(page, '.md')}-${index + 1}.ts`));
+    const isFirst = file && !existsSync(join(folder, file));
+    examples.push(join(folder, isFirst ? file : `${basename(path, '.md')}-${index + 1}.ts`));
     writeFileSync(examples.at(-1), file ? code : (asPartOfLib(code) ?? withImports(code)));
   }
 }
@@ -96,5 +91,7 @@ problems.push(
   ...ts.getPreEmitDiagnostics(program).map((diagnostic) => ts.formatDiagnostic(diagnostic, host)),
 );
 
-console.log(problems.join('\n') || `${examples.length} examples compile, and the links hold.`);
+rmSync(folder, { recursive: true });
+
+console.log(problems.join('\n') || `${examples.length} examples compile, and the fences and links hold.`);
 process.exitCode = problems.length > 0 || examples.length === 0 ? 1 : 0;
