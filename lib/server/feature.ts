@@ -19,7 +19,7 @@ import type { Peer } from './peer.js';
 
 /**
  * What a feature adds to an app. The core runs a list of these, in order, and knows none of them by name. Every member
- * is optional. `tools` and `step` are in `CallFeature`, and docs/architecture.md shows how to write one.
+ * is optional. `tools` and `step` are in `CallFeature`, and docs/maintainers/architecture.md shows how to write one.
  */
 export interface Feature extends CallFeature {
   /** What it adds to one HTTP endpoint or stdio connection. */

@@ -21,7 +21,7 @@ export function withErrorPrefix<Value>(codeLocation: string, step: () => Value):
   }
 }
 
-/** The message for a private part of a dependency that is gone or has changed. docs/dependency-internals.md lists them. */
+/** The message for a private part of a dependency that is gone or has changed. docs/maintainers/dependency-internals.md lists them. */
 export function changedInternal(dependency: string, part: string): string {
   return `nestjs-mcp-tools relies on ${part}, which is missing or has changed in the installed ${dependency}. Update nestjs-mcp-tools, or go back to the last version of ${dependency} that worked.`;
 }
