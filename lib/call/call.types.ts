@@ -76,7 +76,7 @@ export interface CallOptions extends Caller {
 
 /** What a running tool knows about its call. */
 export interface ToolContext extends Readonly<Caller> {
-  /** Aborts when the caller cancels or disconnects, and on a timeout. */
+  /** Aborts when the caller cancels or disconnects, on a timeout, and when a shutdown stops waiting. */
   readonly signal: AbortSignal;
   /** The tool, resource or prompt being called. */
   readonly definition: Definition;
@@ -93,7 +93,15 @@ export interface ToolContext extends Readonly<Caller> {
   readonly mcp?: ServerContext;
   /** Reports progress, and restarts the timeout. */
   progress(done: number, total?: number, message?: string): void;
-  /** Asks the user for a yes or no. The call waits, and rejects with `TIMEOUT` or `ABORTED` if no answer comes. */
+  /**
+   * Asks the user for a yes or no. The call waits, and rejects with `TIMEOUT` or `ABORTED` if no answer
+   * comes.
+   *
+   * An answer counts only once, and only for the same tool, arguments and caller. After it, the scopes and
+   * guards are checked against the request that brought it. If there is no such request, or a 2025 client's
+   * answer has reached another replica, they are checked against the call's own request, without any scope
+   * that the answer's token lacks. That request still has the session and the user that middleware gave it.
+   */
   confirm(message: string): Promise<boolean>;
   /** Asks the user to fill in a flat form. The call waits as for `confirm`. */
   elicit<Schema extends ToolSchema>(message: string, schema: Schema): Promise<Elicited<InferSchema<Schema>>>;

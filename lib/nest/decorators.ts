@@ -26,7 +26,21 @@ export type InputDecorator<Input> = [Input] extends [undefined]
       descriptor: TypedPropertyDescriptor<Handler>,
     ) => void;
 
-/** Marks a class whose methods are tools, resources or prompts. It implies `@Injectable()`. */
+/**
+ * Marks a class whose methods are tools, resources or prompts. It implies `@Injectable()`. The class also
+ * serves the `@Tool` methods that it inherits, and a base class needs no `@EnableTool`.
+ *
+ * List the class as a provider in any form (a class, `useClass`, `useValue`, `useFactory` or `useExisting`),
+ * or let the scan of `basePackages` find it:
+ * - The scan reads a file's text before it runs the file. It never runs the entry file, tests (`*.spec.ts`,
+ *   `*.test.ts`, `*.e2e-spec.ts`), declarations, `node_modules`, or a file that declares no tool class.
+ * - A class that a module lists as a provider or a controller stays in that module, and is served once. A
+ *   factory counts as listing the class only if the class is its token.
+ * - If the app does not import that module, as with one that is only for development, the class is left out.
+ *   Such modules are found by their text, in `basePackages` and in the `*.module.ts` files below the file
+ *   that calls `forRoot` or above a tool's file. The class has to be named in `providers` or `controllers`,
+ *   or in a constant or a barrel file that those name. A list that a function makes is not seen.
+ */
 export function EnableTool(options: EnableToolOptions = {}): ClassDecorator {
   return (type) => {
     const { scope, durable } = options;
@@ -37,7 +51,13 @@ export function EnableTool(options: EnableToolOptions = {}): ClassDecorator {
   };
 }
 
-/** Makes an instance or static method a tool. */
+/**
+ * Makes an instance or static method a tool. It is a compile error if the first parameter's type does not fit
+ * the `inputSchema`.
+ *
+ * A plain parameter has to keep its name in the build. Where a minifier or esbuild may have renamed it, the
+ * boot stops and asks for `@ToolParam('name')`.
+ */
 export function Tool<Input extends ToolSchema | undefined = undefined>(
   options: ToolOptions<Input> = {},
 ): InputDecorator<Input> {

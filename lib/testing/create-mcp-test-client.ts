@@ -15,7 +15,10 @@ export interface McpTestClientOptions extends ConnectionOptions {
   onElicit?: ElicitHandler;
 }
 
-/** An MCP SDK client, connected in memory to a testing module or an app. It closes with the module. */
+/**
+ * An MCP SDK client, connected in memory to a testing module or an app. It initializes the module if you have
+ * not, and closes when the module does.
+ */
 export async function createMcpTestClient(
   moduleRef: Pick<INestApplicationContext, 'get' | 'init'>,
   { protocol = 'modern', onElicit, ...connection }: McpTestClientOptions = {},

@@ -11,8 +11,9 @@ import type { ToolCallback } from '../tool/tool.types.js';
 import { linkedPair } from './linked-pair.js';
 
 /**
- * An entry for `mcpServers` that is a real MCP server in memory. It takes callbacks, the options of
- * `defineTool`, or a provider whose changes it announces. Spread it to add `include`, `expose` and the like.
+ * An entry for `mcpServers` that is a real MCP server in memory, so schemas, errors and `include` behave as
+ * with any other. It takes callbacks, the options of `defineTool`, or a provider whose changes it announces.
+ * Spread it to add `include`, `expose` and the like.
  */
 export function fakeMcpServer(
   tools: readonly (ToolCallback | DefineToolOptions)[] | ToolCallbackProvider,

@@ -37,8 +37,9 @@ const WAY_IN = [
 const fakesOf = new WeakMap<Builder, Map<string, CustomServerEntry>>();
 
 /**
- * Swaps the transport of one entry of `mcpServers` for that of a `fakeMcpServer`. The entry keeps its other options, such
- * as `confirm`, `scopes` and `perUser`. It returns the builder, and can be used once for each server.
+ * Swaps the transport of one entry of `mcpServers` for that of a `fakeMcpServer`. The entry keeps its other
+ * options, such as `confirm`, `scopes` and `perUser`. It returns the builder, and can be used once for each
+ * server. Nobody has to sign in to the fake, so `accounts` leaves it out.
  */
 export function overrideMcpServer<Given extends Builder>(
   builder: Given,

@@ -14,7 +14,15 @@ export const SHOWS_PAGES = { extensions: { 'io.modelcontextprotocol/ui': { mimeT
 
 /** The `ui` option, which makes a tool an MCP App: its page, and who is offered the tool. */
 export interface ToolUiOptions {
-  /** The page, as HTML or as the URL of a file, which is read at boot. */
+  /**
+   * The page, as HTML or as the URL of a file. The file is read at boot, and a missing one stops the boot. In
+   * a CommonJS app, write `pathToFileURL(join(__dirname, 'chart.html'))`.
+   *
+   * The page is the resource `ui://pages/<tool>/<hash>.html`, which this package's endpoints serve and the
+   * bridges do not. Hosts cache a page by its URI, so the hash changes with the HTML and the options. A URI
+   * with any other hash gives the current page, for chats that are still open. During a rolling deployment,
+   * an old replica may therefore give its own page for the new URI, with `ttlMs: 0`.
+   */
   html?: string | URL;
   /** The origins that the page may use. Default: none. */
   csp?: Partial<
@@ -24,6 +32,7 @@ export interface ToolUiOptions {
   permissions?: Partial<Record<'camera' | 'microphone' | 'geolocation' | 'clipboardWrite', object>>;
   /** An origin of its own for the page, in the form that the host prescribes. */
   domain?: string;
+  /** Asks the host to draw a border around the page. */
   prefersBorder?: boolean;
   /** Who is offered the tool. With `['app']`, only pages are. It is no access control. Default: both. */
   visibility?: readonly ('model' | 'app')[];

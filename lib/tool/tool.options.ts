@@ -29,7 +29,10 @@ export interface CommonOptions {
   title?: string;
   /** Tells a model what this is for, and when to use it. */
   description?: string;
-  /** Pictures for a host to show, as `https:` or `data:` URLs. */
+  /**
+   * Pictures for a host to show. Each `src` is a web address, or the `data:` URL of an image. A remote tool's
+   * icons are passed on only if they follow the same rule.
+   */
   icons?: readonly Icon[];
   /** Labels for choosing tools, in `registry.list` and for an endpoint. */
   tags?: readonly string[];
@@ -45,9 +48,51 @@ export interface CommonOptions {
 export interface ToolOptions<
   Input extends ToolSchema | undefined = ToolSchema | undefined,
 > extends CommonOptions {
-  /** Zod 4, a Standard Schema that yields JSON Schema, plain JSON Schema, or a class-validator DTO. */
+  /**
+   * Zod 4, a Standard Schema that yields JSON Schema, plain JSON Schema, or a class-validator DTO. It is
+   * listed as it is, except that a top-level field whose schema is `true` or `false` is written as an object.
+   *
+   * A null for an optional field that is not listed as nullable counts as left out, whatever the validator
+   * would make of it. So `z.coerce.number()` gets no null to turn into 0.
+   * - A field with no listed type keeps its null, and so does a DTO's field whose TypeScript type is a union
+   *   or `unknown`. The compiler records `string | null` as a union only under `strictNullChecks`, and SWC
+   *   never does, so use `@ApiProperty({ nullable: true })` there.
+   * - If validation refuses a null that was kept in an optional field, the arguments are validated again
+   *   without it. Your checks and transforms then run again, at most five more times.
+   * - A null stays refused where the listed schema allows it and one of your own rules does not.
+   *
+   * An integer that JavaScript would round keeps its digits, or the call is refused.
+   * - A field that takes only numbers refuses such an integer, also as text.
+   * - It is a string in `request.body`, in a call's event, and in a remote tool's `context.arguments`.
+   * - For a remote tool, digits in a string are sent as a number where the remote's schema wants one. In its
+   *   result, an MCP client gets a number where the remote's `outputSchema` has one.
+   * - A remote behind your own `transport` or an `McpToolAdapter` takes no such integer, and its results are
+   *   parsed by that transport.
+   * - A number with a fraction or an exponent is rounded, as in any JSON parser.
+   */
   inputSchema?: Input;
-  /** Parses the return value. Clients get only what it lets through. */
+  /**
+   * Parses the return value. Both the text and `structuredContent` are made from the parsed value, so a field
+   * that Zod strips reaches no client. A plain JSON Schema only checks the value. A DTO runs its `@Transform`
+   * functions only if the tool returns an instance of it, and a nestjs-zod DTO with `codec: true` encodes the
+   * result.
+   *
+   * `tools/list` gives a looser form of the schema, so that no client refuses a result that it has passed:
+   * - The form is JSON Schema 2020-12, with no `$schema`, `$id` or anchors. An older draft's tuples are
+   *   converted, and a `$ref` is a pointer from the root.
+   * - A part takes any value if it has a malformed keyword or a `$ref` that leads nowhere or in a circle, or
+   *   if it lies beyond 100 targets of references or 64 levels.
+   * - A remote's schema of more than about 10,000 values takes any result.
+   * - For a 2025 client, the items after a tuple's fixed ones take any value.
+   * - `format` and `minLength` are kept in a plain JSON Schema and a DTO. Otherwise `format` becomes
+   *   `x-format`, which no client enforces, and `minLength` is halved, since JavaScript counts an emoji
+   *   twice.
+   * - `pattern` is kept if it means the same with the `u` flag, which clients add. A remote's is left out.
+   * - `multipleOf`, `dependencies` and dynamic references are left out.
+   * - `oneOf`, `not`, `if`, `maxContains` and `unevaluated…` are kept in a plain JSON Schema from which
+   *   nothing else was taken. Otherwise `oneOf` becomes `anyOf`, and the others are left out.
+   * - A Zod default or `.catch()` value that fails its own checks is listed as one more choice.
+   */
   outputSchema?: ToolSchema;
   /** Hints for clients, such as `readOnlyHint`. */
   annotations?: ToolAnnotations;

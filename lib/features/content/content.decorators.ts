@@ -19,7 +19,13 @@ export function Resource(options: ResourceOptions): InputDecorator<undefined> {
   return markMethod('resource', options, { build: resourceOperation });
 }
 
-/** Serves the resources whose URIs match a template. Returning nothing means "not found". */
+/**
+ * Serves the resources whose URIs match a template. Returning nothing means "not found".
+ *
+ * If the template's whole query is made of variables, as in `orders://all{?status,limit}`, a client may send
+ * them in any order, and leave out one that has a default. A template that no URI could be matched against
+ * stops the boot.
+ */
 export function ResourceTemplate<Input extends ToolSchema | undefined = undefined>(
   options: ResourceTemplateOptions<Input>,
 ): InputDecorator<Input> {
@@ -38,7 +44,10 @@ export function Prompt<Input extends ToolSchema | undefined = undefined>(
   return markMethod('prompt', options, { build: promptOperation });
 }
 
-/** Suggests values for an argument. The method takes a `CompletionInput` and returns strings. */
+/**
+ * Suggests values for an argument of a `prompt`, or a variable of a `uriTemplate`. The method takes a
+ * `CompletionInput` and returns an array of strings, of which the first 100 are sent.
+ */
 export function Completion(options: CompletionOptions): InputDecorator<undefined> {
   return markMethod('completion', options, {
     build: completionOperation,

@@ -6,13 +6,22 @@ import { isGlob } from '../../tool/tool-filter.js';
 import { toolOptions } from '../../tool/tool.options.js';
 import type { RouteToolOptions } from './route-tool.decorator.js';
 
-/** Chooses and describes routes as tools, with no edit to a controller. Names are those of the tools, such as `orders_find`. */
+/**
+ * Chooses and describes routes as tools, with no edit to a controller. Names are those of the tools, such as
+ * `orders_find`, before an entry of `tools` renames them.
+ */
 export interface McpRoutesOptions {
   /** Controllers, names or globs. A route that takes a password or a token is chosen only by its exact name. */
   include?: readonly (Type | string)[];
   /** Leaves these out, whatever `include` or `@RouteTool` says. */
   exclude?: readonly (Type | string)[];
-  /** The options of `@RouteTool`, by names or globs. Restrictions add up, and for the rest the exact name wins. */
+  /**
+   * The options of `@RouteTool`, by names or globs. They also apply to routes that have the decorator.
+   *
+   * Where several entries match one route, their `scopes`, `tags` and confirmations add up, and
+   * `expose: false` wins. For any other option, the exact name comes first, then the decorator, and then the
+   * globs in their order.
+   */
   tools?: Readonly<Record<string, Omit<RouteToolOptions, 'prefix'>>>;
 }
 
