@@ -52,6 +52,7 @@ export interface RegistryHost {
 /** Every tool of the app, local and remote. It is complete before any provider's `onModuleInit`. */
 export class ToolRegistry extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
+  /** Emits each change to the tools, as `{ added, removed, updated }`. */
   override readonly changes$: Observable<ToolChange> = this.changes.asObservable();
 
   private host = standaloneHost();
@@ -105,16 +106,34 @@ export class ToolRegistry extends ToolCallbackProvider {
     this.ranking = ranking;
   }
 
-  /** The tools, ordered by name. Those of `perUser` servers are only in a caller's view. */
+  /**
+   * The tools' definitions, ordered by name. The filter takes `source`, `tags`, `include` and `exclude`.
+   * Tools of `perUser` servers are only in a caller's view.
+   */
   list(filter: ToolFilter = {}): readonly ToolDefinition[] {
     return listMatching(this.getToolCallbacks(), filter);
   }
 
-  /** The tools that fit a query best, the best first. A tool with `ui.visibility: ['app']` is never found. */
+  /**
+   * The tools that fit a query best, the best first. The options are those of `list`, and `limit`. A tool
+   * with `ui.visibility: ['app']` is never found, and a search has no call event.
+   *
+   * Tools are ranked by BM25 over their names, titles, descriptions and parameters. A name such as
+   * `getUserById` is split into words, English words are reduced to their stems, and Chinese, Japanese,
+   * Korean and Thai are read by pairs of characters.
+   *
+   * Tools whose exact names are in the query come first, with or without a server's prefix. In a sentence, a
+   * name that is a plain word, such as `search`, counts only as a word. Without a `limit` there are up to
+   * five results, or one for each name in the query if that is more, up to 20.
+   *
+   * Only the first 4,000 characters of a query count, and an empty query finds nothing. The index is built at
+   * the first search, and follows the registry from then on.
+   */
   search(query: string, options?: ToolSearchOptions): Promise<readonly ToolDefinition[]> {
     return this[SEARCH].among(this.getToolCallbacks(), query, options);
   }
 
+  /** The tool of this name, as its definition with an `execute` method. */
   get(name: string): ToolCallback | undefined {
     return this.current().get(name);
   }
@@ -123,7 +142,21 @@ export class ToolRegistry extends ToolCallbackProvider {
     return this.current().all();
   }
 
-  /** Calls a tool through its guards. A remote tool is guarded if the options name a caller. Rejects with a `ToolError`. */
+  /**
+   * Calls a tool through its guards. A remote tool is guarded if the options name a caller. Rejects with a
+   * `ToolError`.
+   *
+   * A tool can pass its context as the options, and calls nest up to `limits.maxCallDepth` deep:
+   * - The inner tool's progress restarts the outer tool's timeout. It also reaches the caller, unless the
+   *   outer tool reports progress of its own.
+   * - If the outer tool does not catch an error which says that the inner tool did not run, the outer call
+   *   fails with `TOOL_FAILED`, since it may have done part of its work.
+   * - A call that is given only the `{ request }` of a running tool, job or route tool is aborted with that
+   *   outer call too. A call that starts after the outer one has ended is not, so a tool can still clean up.
+   *
+   * A tool with `task` runs at once, without the queue, if it is called from a job, or from a lifecycle hook
+   * before the worker has started or after it has stopped. There it could wait for a worker for ever.
+   */
   call<Name extends string>(
     name: Name | keyof RemoteToolTypes,
     ...rest: ToolCallParameters<Name>
@@ -138,12 +171,18 @@ export class ToolRegistry extends ToolCallbackProvider {
     return ToolRegistryView.of(this, callerIn(caller), this.accessFor({}), this.host.perUser);
   }
 
-  /** Like `call`, with progress. Each subscription makes a call, and unsubscribing cancels it. */
+  /**
+   * Like `call`, but emits the progress and then the result. Each subscription makes a call, and
+   * unsubscribing cancels it.
+   */
   stream(name: string, args?: unknown, options: CallOptions = {}): Observable<ToolEvent> {
     return streamCall((streamed) => this.call(name, args, streamed), options);
   }
 
-  /** Adds a tool, or a provider whose changes are followed. Returns the function that removes it again. */
+  /**
+   * Adds a tool, or a provider whose `changes$` is followed. If the provider fails later, its last list
+   * stays. Returns the function that removes the tools again.
+   */
   register(tools: ToolCallback | ToolCallbackProvider): () => void {
     if (!isProvider(tools) && typeof tools?.execute !== 'function') {
       throw new TypeError(

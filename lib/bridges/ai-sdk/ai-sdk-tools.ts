@@ -18,7 +18,19 @@ import { type AiSdkCall, isApproved } from './approval.js';
 
 /** Which tools to give, in what form, and as whom they are called. */
 export interface ToAiSdkOptions extends Omit<ModelToolsOptions, 'onProgress'> {
-  /** Makes a tool's `confirm` the AI SDK's own approval, so that no request waits for the user. It needs `ai` 6 or later. */
+  /**
+   * Makes a tool's `confirm` the AI SDK's own approval, so that no request waits for the user. It needs `ai`
+   * 6 or later, and throws with version 5.
+   *
+   * - An approval runs its tool once. Used approvals are recorded in `store` for 90 days, by caller, call id
+   *   and arguments.
+   * - The guards run before the user is asked, and again before the tool runs.
+   * - A `confirm` function decides whether to ask. Its text is not shown, since an approval has only the
+   *   tool's name and input.
+   * - It covers the tool that the model calls, also through `call_tool`. A tool that this tool calls, and
+   *   `context.confirm`, still need `onElicit`.
+   * - A call that the user denies never reaches the app, and has no event.
+   */
   approval?: boolean;
   /** `call` has the tool's name in the registry, and the AI SDK's id for the call. */
   onProgress?: (progress: ToolProgress, call: { name: string; toolCallId: string }) => void;
@@ -42,7 +54,13 @@ type AiMajor = 5 | 6 | 7;
 /** AI SDK 5 has no approvals, and passes `toModelOutput` the bare output. `ToolLoopAgent` came with 6. */
 const IS_6_OR_LATER = 'ToolLoopAgent' in ai;
 
-/** The provider's present tools, for `generateText` and `streamText`. It is cheap: make one for each run. */
+/**
+ * The provider's present tools, for `generateText` and `streamText`. It is cheap: make one for each run.
+ *
+ * Images reach the model as images, and failures reach it as tool errors with nothing internal in them.
+ * Aborting the run aborts its calls. `ModelTool` says how names, schemas and results are rewritten. The
+ * Bedrock provider of AI SDK 5 throws for a PDF in a result, while later versions take it.
+ */
 export function toAiSdkTools(
   provider: ToolCallbackProvider,
   options: ToAiSdkOptions = {},
@@ -88,7 +106,16 @@ export function toAiSdkTools(
   );
 }
 
-/** Makes a provider of AI SDK tools, for `forRoot({ tools })` or `registry.register`. */
+/**
+ * Makes a provider of AI SDK tools, for `forRoot({ tools })` or `registry.register`.
+ *
+ * - Zod, `jsonSchema()` and Standard Schemas are all enforced, and so is an `outputSchema`, unless the tool
+ *   has `toModelOutput`, which then shapes the result.
+ * - `execute` gets the abort signal and no messages. Its context is the `ToolContext`, or what the option
+ *   `context` returns.
+ * - If `execute` returns a stream, each value counts as progress, and the last one is the result.
+ * - A tool with `needsApproval` shows the user its input, and runs only after a yes.
+ */
 export function fromAiSdkTools(
   toolSet: Record<string, AiSdkTool>,
   options: FromAiSdkOptions = {},

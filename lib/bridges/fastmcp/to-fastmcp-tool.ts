@@ -23,8 +23,12 @@ type FastContext = Partial<Pick<Context<undefined>, 'signal' | 'elicit' | 'repor
 /** Who calls a tool that FastMCP serves. */
 export interface FastMCPToolOptions extends Caller {
   /**
-   * What is hidden from the caller is refused, and unless you give a `request`, its `user` is the session that
-   * FastMCP's `authenticate` returned. The guards run in any case, unless you pass `skipGuards`. Default: `true`.
+   * Refuses a call to a tool that is hidden from the caller, and takes the caller from the session that
+   * FastMCP's `authenticate` returned. Unless you give a `request`, that session is `request.user`, and its
+   * `headers` are the request's. A session with a `scopes` array is also the `auth`.
+   *
+   * `false` turns off both the hiding and the use of the session. The guards run in either case, unless you
+   * pass `skipGuards`. Default: `true`.
    */
   asCaller?: boolean;
 }
@@ -48,13 +52,23 @@ type InputOf<Tool extends AiSdkTool> =
     ? Input
     : InferSchema<Tool['inputSchema']>;
 
-/** Makes one of this package's tools a FastMCP tool. `caller` is who its guards and scopes see. */
+/**
+ * Makes one of this package's tools a FastMCP tool. `caller` is who its guards and scopes see, as
+ * `{ request, auth, skipGuards }`. FastMCP lists every object as closed to extra keys, and takes no
+ * annotations on content.
+ */
 export function toFastMCPTool(
   name: string,
   tool: ToolCallback,
   caller?: FastMCPToolOptions,
 ): FastMCPTool<Record<string, unknown>>;
-/** Makes an AI SDK tool a FastMCP tool. Its result is sent as JSON text, and a string as it is. */
+/**
+ * Makes an AI SDK tool a FastMCP tool. Its result is sent as JSON text, and a string as it is. Its
+ * `toModelOutput` is not used. Clients see the message of an error, since there is no app log to keep it in.
+ *
+ * FastMCP lists every object as closed to extra keys. It gets a Zod schema as it is, and cannot list one that
+ * has a date, so pass such a tool through `fromAiSdkTools` first.
+ */
 export function toFastMCPTool<Tool extends AiSdkTool>(name: string, tool: Tool): FastMCPTool<InputOf<Tool>>;
 export function toFastMCPTool(
   name: string,

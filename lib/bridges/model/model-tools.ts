@@ -35,7 +35,30 @@ import type { ToolCallback } from '../../tool/tool.types.js';
 import { contentForModels } from './model-content.js';
 import { modelInput } from './model-schema.js';
 
-/** A tool with a name and a schema that OpenAI, Anthropic and Gemini all take. */
+/**
+ * A tool in a form that the APIs of OpenAI, Anthropic, Google and Bedrock all take. `toAiSdkTools` follows
+ * the same rules. A call is mapped back, and checked against the tool's real schema.
+ *
+ * - A name that starts with a digit, has a dot, or is over 64 characters long becomes a valid name that ends
+ *   in a hash.
+ * - A property such as `$top` or `ids[]` becomes `top` or `ids`.
+ * - A union at the top of the schema becomes one object with the fields of all branches.
+ * - A tuple of draft-07 and `nullable` are written in JSON Schema 2020-12, and every array gets `items`.
+ * - A pattern with a lookaround, a back reference or a Unicode class moves to the field's description.
+ * - An object that names no properties, such as the `arguments` of `call_tool`, may also be given as JSON
+ *   text, since Gemini can write only `{}` there.
+ * - A `$ref` to the schema's root or into a field becomes a `$ref` to an entry of `$defs`.
+ * - Unused `$defs`, `$schema`, `x-` keywords, and titles that repeat a name are removed.
+ *
+ * Results are rewritten too, since a block that an API refuses would fail every later turn of the chat:
+ *
+ * - PNG, JPEG, GIF and WebP images of up to 3.75 MiB, and PDFs, are passed on. Any other file, audio
+ *   included, becomes a sentence with its name, type and size.
+ * - Every result has some text, and no blank text.
+ *
+ * These are the rules that the providers document or are reported to have. This package's tests check the
+ * requests that the AI SDK's providers write, and do not send them.
+ */
 export interface ModelTool {
   readonly name: string;
   /** Never empty, since Bedrock refuses that. A tool that has none gets its title or its name. */
@@ -45,11 +68,42 @@ export interface ModelTool {
   execute(input: unknown, options?: { signal?: AbortSignal }): Promise<ToolResult>;
 }
 
-/** Which tools a model gets, in what form, and as whom they are called. */
+/**
+ * Which tools a model gets, in what form, and as whom they are called. Filters go by the names in the
+ * registry. Tools that are only for pages, with `ui.visibility: ['app']`, are always left out.
+ */
 export interface ModelToolsOptions extends ToolFilter, CallOptions {
-  /** Gives three small tools that find and call the others. `always` has names or globs of tools to give anyway. */
+  /**
+   * Gives the model `search_tools`, `call_tool` and `call_read_only_tool` in place of the list. They find and
+   * call exactly the tools that would have been listed. `search_tools` returns up to `limit` tools, which is
+   * 5 by default and at most 20. `always` has names or globs of tools to list beside those three.
+   */
   search?: SearchMode;
-  /** Cuts a longer result or error, and keeps its rest and its files for `read_result` and for uploads. Default: no limit. */
+  /**
+   * Cuts a longer result or error, and keeps the rest of a result and its files for `read_result` and for
+   * uploads. The option of an endpoint follows the same rules. Default: no limit.
+   *
+   * How a result is cut:
+   * - JSON is cut between the items of its longest list, and the first part keeps the fields around that
+   *   list. Other text, and a list with an item that is too long by itself, is cut at a line end if possible.
+   * - A sentence after each part says how much there is, and which `offset` comes next. Neither that sentence
+   *   nor a short block beside the long one counts against the limit.
+   * - A file that models do not read is replaced by a sentence with its name, its size and an id. The images
+   *   and PDFs that models take stay, and at an endpoint so does audio. A PDF gets an id too.
+   * - A cut result has no `structuredContent`, unless its tool has an `outputSchema`. An endpoint then lists
+   *   that schema with one more form, `{ text, notice }`, so that no client refuses the result. A tool with a
+   *   page keeps all of its data.
+   * - The steps of an AI SDK run have the whole result. A result over `limits.maxResultBytes` still fails.
+   *
+   * How the rest is kept:
+   * - It is in `store` for an hour, under an id that cannot be guessed. While the store is down, a result is
+   *   still cut, and tells the model to ask for less.
+   * - Only the caller who made the call can read it, and only while they hold the tool's scopes. All callers
+   *   with no identity count as one caller, and have to pass the tool's guards to read.
+   * - Each caller keeps 100 results or 32 MiB, and beyond that loses the oldest. In memory, all callers
+   *   together keep 2,000 results or 256 MiB.
+   * - `read_result` runs no tool middleware and emits no event.
+   */
   maxResultChars?: number;
 }
 
@@ -86,7 +140,10 @@ const checks = {
   toModelTools: optionsCheck('toModelTools', shape),
 };
 
-/** The provider's present tools, for any agent framework or model API. It is cheap: make them for each run. */
+/**
+ * The provider's present tools, for any agent framework or model API. It is cheap: make them for each run.
+ * {@link ModelTool} says how names, schemas and results are rewritten.
+ */
 export function toModelTools(provider: ToolCallbackProvider, options: ModelToolsOptions = {}): ModelTool[] {
   return offeredTools('toModelTools', provider, options).map(
     ({ name, description, inputSchema, execute, forModel }) => ({

@@ -32,7 +32,10 @@ const MAX_PAGES = 1000;
 
 /** Which tools to attach, and who calls them. By default that is the MCP request's headers and token. */
 export interface AttachToolsOptions extends ToolFilter, Caller {
-  /** Refuses a call to a tool that `server.visible` or `server.visibilityGuards` hides from its caller. Default: `true`. */
+  /**
+   * Refuses a call to a tool that `server.visible` or `server.visibilityGuards` hides from its caller. With
+   * `false`, the guards still run. Default: `true`.
+   */
   asCaller?: boolean;
 }
 
@@ -58,8 +61,12 @@ type Handler<Result = unknown> = (
 ) => Promise<Result>;
 
 /**
- * Adds a provider's exposed tools to an `McpServer` or a `Server` of `@modelcontextprotocol/sdk`, and follows its
- * changes until the server closes. Call it after `setRequestHandler` and before `connect`. Returns the undo.
+ * Adds a provider's exposed tools to an `McpServer` or a `Server` of `@modelcontextprotocol/sdk`, and follows
+ * its changes until the server closes. Call it before `connect`, and on a `Server` after setting the handlers
+ * for `tools/list` and `tools/call`. Returns a function that removes the tools.
+ *
+ * If the server has a tool of the same name, that is an error on an `McpServer`. On a `Server`, its own tool
+ * wins, and its list is read at each call to find that out.
  */
 export function attachTools(
   server: V1Server,

@@ -9,7 +9,11 @@ export type Embed = (
 
 /** How the app's tools are searched. */
 export interface McpSearchOptions {
-  /** Adds search by embeddings. It gets each tool's text once, and every query. If it fails, only the words are searched. */
+  /**
+   * Adds search by embeddings. It gets every query, and the text of each tool once in each process, including
+   * the tools of users' own servers. If it fails, or takes more than five seconds, the search goes by words
+   * alone, and the failure is logged.
+   */
   embed?: Embed;
 }
 

@@ -5,13 +5,24 @@ import { isObject } from '../../../support/json.js';
 
 /** The options of `BullMqQueue`. */
 export interface BullMqQueueOptions {
-  /** A `redis://` URL, the options of ioredis, or an ioredis client, of which only the options are used. */
+  /**
+   * A `redis://` URL, the options of ioredis, or an ioredis client, of which only the options are used.
+   * Sentinel works through those options. Redis Cluster is not supported, and nor is the `keyPrefix` of
+   * ioredis: apps that share a Redis need a `name` or a `prefix` each.
+   */
   connection: string | object;
   /** Apps that share a Redis need a name each. Default: `'nestjs-mcp-tools'`. */
   name?: string;
   /** BullMQ's prefix for keys. Default: `'bull'`. */
   prefix?: string;
-  /** How long a worker may be silent before it counts as dead. Default: 30 s. */
+  /**
+   * How long a job's lock lasts if its worker does not renew it. Default: 30 s.
+   *
+   * Before a worker takes over a job whose lock has lapsed, it asks all workers over Redis's pub/sub whether
+   * one has the job. So a worker that is paused, or blocks its event loop, keeps its jobs. It counts as dead
+   * once its connection has closed, or after ten times this duration. A worker that is cut off from a Redis
+   * which the others still reach cannot be told from a dead one.
+   */
   lockDuration?: number;
   /** How often workers look for the jobs of dead ones. Default: 5 s. */
   stalledInterval?: number;

@@ -48,7 +48,33 @@ interface Opened {
   readonly sweeper: NodeJS.Timeout;
 }
 
-/** Keeps tasks in Redis, so that they outlive a process and any replica can run them. It needs `bullmq` and `ioredis`. */
+/**
+ * Keeps tasks in Redis, so that they outlive a process and any replica can run them. It needs `bullmq` and
+ * `ioredis`. Arguments, callers, kept headers and results are encrypted with `server.stateSecret`, so Redis
+ * sees only the tool's name, and which tasks have the same owner.
+ *
+ * Faults:
+ * - A worker that does not have a job's tool, or cannot read its task, leaves the job to the others for about
+ *   five minutes, so that a deployment can finish.
+ * - If Redis does not confirm a new task, the caller gets `CONNECTION_LOST` and no id. The job may still run.
+ * - If Redis restarts without an append-only file, a task that its snapshot lacks is lost, and a finished job
+ *   may show as waiting. So a job from before the restart fails, and says that it may have run, unless it has
+ *   `idempotentHint` or a worker is still running it.
+ * - To keep the last second's tasks through a power cut, run Redis with `appendfsync always`.
+ *
+ * Memory, on a Redis with `maxmemory` and `noeviction`:
+ * - New tasks may fill three quarters of it, and results nine tenths, so that BullMQ can go on working.
+ * - A result that does not fit waits in its worker, and its task stays `working` until it is stored. At a
+ *   shutdown it takes whatever room is left.
+ * - One value must be under about a third of `maxmemory`. Larger arguments are refused, and a larger result
+ *   is `RESULT_TOO_LARGE`.
+ *
+ * Timing:
+ * - Replicas poll Redis for each other's progress, answers and cancellations, so these take up to half a
+ *   second.
+ * - Callers take turns by BullMQ's priorities. A replica counts a caller's turns by itself for a quarter of a
+ *   second at a time, so a burst through several replicas can get a few more turns.
+ */
 export class BullMqQueue {
   /** Its tasks outlive the process. */
   readonly isDurable = true;
