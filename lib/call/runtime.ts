@@ -82,33 +82,71 @@ export class Runtime {
 export interface Limits {
   /** How long a call may go without a result or progress. Default: 60 s. */
   timeoutMs: number;
-  /** How long a call may take in all, progress and questions included. Default: 30 min. */
+  /**
+   * How long a call may take in all, progress and questions included, unless its own `timeoutMs` is longer.
+   * Default: 30 min.
+   */
   maxTotalMs: number;
-  /** How long `app.close()` waits for running calls. Default: 10 s. */
+  /**
+   * How long `app.close()` waits for running calls to finish and send their results. Jobs, `onToolCall` and
+   * the subscribers of `calls$` that return a promise get the same time. If the calls use it all up, those
+   * listeners get two seconds more. Default: 10 s.
+   */
   shutdownMs: number;
-  /** The size of one MCP request. Default: 4 MiB. */
+  /**
+   * The size of one MCP request. A larger one gets a 413, or a JSON-RPC error over stdio. Default: 4 MiB.
+   */
   maxRequestBytes: number;
   /** How deeply JSON may nest. Default: 64. */
   maxDepth: number;
   /** How many calls may be nested in one another. Default: 32. */
   maxCallDepth: number;
-  /** The size of one result, as JSON. Default: 8 MiB. */
+  /**
+   * The size of one result, as JSON. A larger error keeps its code and the start of its message. Default: 8
+   * MiB.
+   */
   maxResultBytes: number;
-  /** How many notification streams one process holds open. Default: 10,000. */
+  /**
+   * How many notification streams one process holds open. Their subscriptions count against
+   * `maxPendingBytes`. A stream that falls behind by more than one result and 1 MiB is disconnected. Default:
+   * 10,000.
+   */
   maxStreams: number;
   /** How many jobs and calls of MCP clients may wait for an answer from their user. Default: 10,000. */
   maxOpenQuestions: number;
-  /** How many calls of MCP clients, with the calls that they make, may run at once. Default: 4,000. */
+  /**
+   * How many calls of MCP clients may run at once, including those that come through FastMCP or SDK v1.
+   * Nested calls count from the third level on, whoever began them. A call over the limit fails with
+   * `UNAVAILABLE`. Default: 4,000.
+   */
   maxCalls: number;
-  /** How much memory the requests in progress may take in all. Default: 128 MiB. */
+  /**
+   * How much memory the requests in progress may take in all, once parsed. A request that does not fit gets a
+   * 503, or a JSON-RPC error over stdio. A request that is alone always gets in, and so does an HTTP body of
+   * up to 1 KiB. Default: 128 MiB.
+   *
+   * Large results of routes, tools and polled tasks may take half this much as objects. Beyond that they
+   * wait, and callers take turns. One result counts as at most half of that room, and so do all of one
+   * caller's results together, so two of the largest can be in memory at once.
+   */
   maxPendingBytes: number;
-  /** How much output may wait for clients that are slow to read it. Default: 128 MiB. */
+  /**
+   * How much output may wait for clients that are slow to read it. Past the limit, clients that have been
+   * behind for two seconds are disconnected with a warning, the longest behind first. At twice the limit,
+   * they do not get those two seconds. Default: 128 MiB.
+   *
+   * A stdio client cannot reconnect, so it is never disconnected. At half the limit, its requests are no
+   * longer read. Past the limit, notifications are dropped, and a result becomes an error that says so.
+   */
   maxUnsentBytes: number;
   /** How many JSON values a request may have besides a tool's arguments. Default: 10,000. */
   maxProtocolValues: number;
   /** How many tasks are kept in memory, or may wait in Redis. Default: 10,000. */
   maxTasks: number;
-  /** How much memory the tasks may take with their results, if they are kept there. Default: 128 MiB. */
+  /**
+   * How much memory the tasks may take with their results, if they are kept in memory. On Redis, its
+   * `maxmemory` is the limit instead. Default: 128 MiB.
+   */
   maxTaskBytes: number;
 }
 

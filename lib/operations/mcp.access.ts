@@ -20,9 +20,16 @@ export class McpAccess {
   }
 
   /**
-   * Ends a caller's calls, questions, jobs, streams and connections on every replica, and deletes their kept results and
-   * connected accounts. It bans nobody, so have your guards refuse the user first. While the store or the queue is away,
-   * it does what it can, and rejects with `UNAVAILABLE`. It is safe to repeat.
+   * Ends a caller's calls, questions, jobs, streams and connections on every replica, and deletes their kept
+   * results and the accounts that they connected with `oauth`. It bans nobody, so have your guards refuse the
+   * user first. A finished task stays until it expires.
+   *
+   * While the store or the queue is down, it does what it can, and rejects with `UNAVAILABLE`. It is safe to
+   * repeat. A replica that is cut off from the bus lets its running calls finish.
+   *
+   * A connected account belongs to the `callerId` of the request that finished its sign-in. If that request
+   * had none, it belongs to the first caller who used it. So if a user has one id in the browser and another
+   * in a token, revoke both.
    */
   async revoke(callerId: string | number): Promise<void> {
     if (!['string', 'number'].includes(typeof callerId) || callerId === '')

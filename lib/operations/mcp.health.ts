@@ -19,8 +19,11 @@ export class McpHealth {
   ) {}
 
   /**
-   * Reports on `mcp-bus`, `mcp-queue` and `mcp-store`, as far as the app has them, and on each remote server as
-   * `mcp-server-<name>`. It takes at most two seconds, and never rejects.
+   * Reports on `mcp-bus`, `mcp-queue` and `mcp-store`, as far as the app has them, and on each remote server
+   * as `mcp-server-<name>`. It takes at most two seconds, and never rejects.
+   *
+   * A per-user server is down when none of the users who have a connection can reach it. A bus of your own is
+   * checked only if it has `hasReplica`.
    */
   async check(): Promise<Record<string, PartHealth>> {
     const parts = Object.entries(await this.checkParts());

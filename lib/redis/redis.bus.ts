@@ -11,9 +11,15 @@ import { watchForSilence } from './silence-watch.js';
 
 /** The options of `RedisBus`. */
 export interface RedisBusOptions {
-  /** Apps that share a Redis need a channel each. Default: `'nestjs-mcp-tools'`. */
+  /**
+   * Apps that share a Redis need a channel each, or a `keyPrefix` in the options of ioredis, which goes
+   * before the channel. Default: `'nestjs-mcp-tools'`.
+   */
   channel?: string;
-  /** How much memory the messages that Redis has not confirmed may take, and those that are held. Default: 16 MiB each. */
+  /**
+   * How much memory the messages that Redis has not confirmed may take, and those that are held for later.
+   * Past it, the oldest are dropped with a warning. Default: 16 MiB each.
+   */
   maxPendingBytes?: number;
 }
 
@@ -25,7 +31,19 @@ const RESEND_AFTER_MS = 4 * RETRY_MS;
 const REJOIN_MS = 5000;
 const DEFAULT_MAX_PENDING_BYTES = 16 * 1024 * 1024;
 
-/** Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an outage. */
+/**
+ * Connects replicas through Redis pub/sub. It stores nothing in Redis, and the app keeps running during an
+ * outage.
+ *
+ * Each replica then holds its last 1,000 messages, and sends them when Redis is back. If only one replica is
+ * cut off, it misses what the others send meanwhile, so a question that it has asked times out. A Redis that
+ * is silent for five seconds counts as down, even if its sockets are open. A message that it had not
+ * confirmed may then arrive twice.
+ *
+ * A replica counts as gone once it has announced its shutdown, or Redis has dropped its subscription. Each
+ * replica remembers the last 50,000 answers that it has heard of, so that an answer is not used twice even if
+ * the replica that took it dies.
+ */
 export class RedisBus implements McpBus {
   /** A bus is made outside any app, so its warnings are kept with those of the process. */
   private readonly logger = new KeptLog(new Logger('McpTools'), STDERR_LOG.warnings);

@@ -15,7 +15,10 @@ export class McpNotifier {
   /** @internal */
   constructor(private readonly notices: Notices) {}
 
-  /** Tells the subscribers of one resource to read it again. */
+  /**
+   * Tells the subscribers of one resource to read it again. It costs nothing for the clients that have not
+   * subscribed to that resource.
+   */
   resourceUpdated(uri: string): void {
     this.notices.publish({ kind: 'resource_updated', uri });
   }

@@ -16,7 +16,7 @@ export interface StdioOptions extends ConnectionOptions, NestApplicationOptions 
    * that never listens. An app with controllers needs it, even if it does nothing.
    */
   configure?(app: INestApplication): unknown;
-  /** The platform of that server, such as `new FastifyAdapter()`. Default: Express. */
+  /** That server's platform, such as `new FastifyAdapter()` or `new NodeAdapter()`. Default: Express. */
   adapter?: AbstractHttpAdapter;
 }
 
