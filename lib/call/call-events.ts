@@ -17,12 +17,21 @@ import { callerIn } from './caller.js';
 import type { Identities, Identity } from './identity.js';
 import type { ToolError, ToolErrorCode } from './tool.error.js';
 
-/** One finished use of a tool, a resource or a prompt, whatever came of it. */
+/**
+ * One finished use of a tool, a resource or a prompt, with the outcome that the caller got.
+ *
+ * A call to an unknown or hidden tool has an event, and so has one that a scope or a guard refuses. A call
+ * that asks questions has one event, and a tool that another tool calls has its own. If a tool ends a round
+ * with the SDK's own `inputRequired`, only its last round has an event.
+ */
 export interface CallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
   /** A UUID. For a job, it is the id of its task. */
   readonly id: string;
   readonly kind: 'tool' | 'resource' | 'prompt';
-  /** The name that the caller asked for. For a resource, it is the URI or the URI template. */
+  /**
+   * The name that the caller asked for. For a resource, it is the URI or the URI template. A remote resource
+   * or prompt has its server's own URI or name.
+   */
   readonly name: string;
   /** `'local'`, or the name of the remote server. It is `undefined` when nothing has the name. */
   readonly source: string | undefined;
@@ -30,9 +39,15 @@ export interface CallEvent extends Readonly<Pick<Caller, 'request' | 'auth'>> {
   readonly callerId?: string;
   /** How the call came in. The app's own code and the bridges are `'process'`. */
   readonly via: 'http' | 'stdio' | 'process';
-  /** The name and version that the MCP client reports, if the protocol carries them. They are not verified. */
+  /**
+   * The name and version that the MCP client reports. They are not verified, and a 2025 client over HTTP
+   * sends none with a call.
+   */
   readonly client?: { readonly name: string; readonly version: string };
-  /** As they were sent, before middleware and validation. */
+  /**
+   * As they were sent, before middleware and validation. They may hold anything, secrets too. For a resource
+   * template, they are its variables.
+   */
   readonly arguments: unknown;
   /** The user's answer to the tool's `confirm`. It is missing if they were not asked, or gave none. */
   readonly confirmed?: boolean;

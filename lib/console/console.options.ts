@@ -10,7 +10,14 @@ export interface McpConsoleOptions {
   decorators?: readonly (MethodDecorator | ClassDecorator)[];
   /** Modules that those guards inject from. */
   imports?: ModuleMetadata['imports'];
-  /** Also answers other machines, requests through a proxy, and in production. A guard among the `decorators` takes the place of the key. */
+  /**
+   * Also answers other machines, requests through a proxy, and in production. A guard among the `decorators`
+   * takes the place of the key, and covers the page and all of its data.
+   *
+   * The keys and tokens in `mcpServers` are replaced with `[secret]` in errors, descriptions and arguments,
+   * if they have at least 8 characters. A name or a path is never masked, and nor is another secret that one
+   * of the app's errors quotes.
+   */
   allowRemote?: boolean;
   /** Keeps each call's arguments for the list of calls. They may hold users' data. Default: `false`. */
   recordArguments?: boolean;

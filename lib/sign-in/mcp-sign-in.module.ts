@@ -27,7 +27,18 @@ import { SignInServer } from './sign-in.server.js';
 
 const SETTINGS = Symbol('SignInSettings');
 
-/** Lets users connect an assistant with the app's own login. It is the OAuth server of every MCP endpoint, and is global. */
+/**
+ * Lets users connect an assistant with the app's own login. It is the OAuth server of every MCP endpoint, and
+ * is global. It has no session of its own, and asks the user for consent each time.
+ *
+ * - An authorization code lasts a minute. A second use of it revokes the tokens of the first.
+ * - An access token is for the endpoint that the client named, ignoring any query in that URL. A client that
+ *   names none gets a token for the first endpoint.
+ * - A refresh that is sent twice within ten seconds works both times. A later reuse revokes the sign-in, as
+ *   does a client that revokes either of its tokens.
+ * - The store has only a digest of access tokens and codes, and nothing of refresh tokens or passwords. Each
+ *   request to an endpoint reads one key from it.
+ */
 @Module({})
 export class McpSignInModule {
   static forRoot(options: McpSignInOptions): DynamicModule {

@@ -16,7 +16,11 @@ export class McpSignIn {
     return (await this.parts().requests.get(id)).asks;
   }
 
-  /** Resolves to the URL to send the user's browser to. Nothing is granted until the browser that began the sign-in opens it. */
+  /**
+   * Resolves to the URL to send the user's browser to, within two minutes. Nothing is granted until the
+   * browser that began the sign-in opens it. So somebody who begins a sign-in and sends the link to another
+   * user gets nothing.
+   */
   async approve(id: string, { userId }: { userId: UserId }): Promise<string> {
     return this.answer(id, requiredSubject(userId));
   }
@@ -26,12 +30,16 @@ export class McpSignIn {
     return this.answer(id, undefined);
   }
 
-  /** The clients that a user has connected, the oldest first. */
+  /** The clients that a user has connected, the oldest first. A client on several devices is listed once. */
   async grants(userId: UserId): Promise<SignInGrant[]> {
     return this.parts().grants.byClient(requiredSubject(userId));
   }
 
-  /** Disconnects one of a user's clients, or all. Their tokens stop working at once, and their calls and jobs end. */
+  /**
+   * Disconnects one of a user's clients, or all. Their tokens stop working at once, and their calls, jobs and
+   * streams end. A replica without `server.bus` ends the calls and jobs within about two seconds, and the
+   * streams within a minute.
+   */
   async revoke(userId: UserId, grantId?: string): Promise<void> {
     await this.parts().grants.revoke(requiredSubject(userId), grantId);
   }

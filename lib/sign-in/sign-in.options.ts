@@ -20,24 +20,53 @@ interface SignInShape {
 export interface SignInSettings {
   /** The app's public origin, such as `https://shop.example`. */
   url: string;
-  /** What the consent page says for each scope. A scope that is not here is shown by its name. */
+  /**
+   * What the consent page says for each scope. A scope that is not here is shown by its name. A client may
+   * ask for these scopes and for those that the endpoint's tools need. Any other is left out of its token.
+   */
   scopes?: Record<string, string>;
-  /** What the user is asked to allow if a client names no scope. Default: none, until a tool needs one. */
+  /**
+   * What the user is asked to allow if a client names no scope. Default: none, until a tool needs one.
+   *
+   * When a tool needs another scope, a client on MCP SDK v1 first tries a refresh, which cannot add one. So a
+   * refresh within five seconds of that challenge is refused once, with `consent_required`.
+   */
   defaultScopes?: readonly string[];
   /**
-   * Makes the sign-in show a password form of its own. It gives the user's id, or nothing for a wrong name or password.
-   * A 4xx `HttpException` counts as wrong too. It runs before the app's middleware.
+   * Makes the sign-in show a password form of its own. It returns the user's id, or nothing for a wrong name
+   * or password. A 4xx `HttpException` or the `NotFound` error of an ORM counts as wrong too, and its message
+   * is not shown. It runs before the app's middleware.
+   *
+   * A wrong password takes at least 600 ms to refuse, so that the time does not tell whether the user exists.
    */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `getRequest()`
   checkPassword?: (username: string, password: string, request: any) => FoundUser | Promise<FoundUser>;
-  /** Makes the sign-in show its consent page behind the app's session. It gives the id of the user who is signed in. */
+  /**
+   * Makes the sign-in show its consent page behind the app's session. It returns the id of the user who is
+   * signed in. The page gets only GET requests, so a CSRF check does not block it. In `forRootAsync`, the
+   * page's `decorators` stand beside `useFactory`.
+   */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as Nest's own `getRequest()`
   userId?: (request: any) => FoundUser | Promise<FoundUser>;
-  /** Where that page sends a user who is not signed in, with `?returnTo=`. */
+  /**
+   * Where the consent page sends the browser if a guard answers 401 or `userId` finds nobody. The login gets
+   * `?returnTo=`, which is a path, or a whole URL if `loginUrl` is on another origin.
+   */
   loginUrl?: string;
   /** The app's own consent page, which gets `?request=` and uses `McpSignIn`. */
   consentUrl?: string;
-  /** Clients that are known beforehand. Others register themselves, or have a metadata document. */
+  /**
+   * Clients that are known beforehand. Others register themselves, or have a metadata document.
+   *
+   * - A client that registers itself is forgotten after a day. Once a user has approved it, it is forgotten
+   *   after a year without use.
+   * - A metadata document has to name its client. It is not fetched from a private address, or through a
+   *   redirect. While `url` is on loopback, the document may be on loopback too.
+   * - A redirect URI has to be HTTPS, on loopback with any port, or of a program's own scheme. A scheme that
+   *   leaves the device or wraps a web address, such as `ftp:` or `intent:`, is refused.
+   * - The error for a wrong request is redirected automatically only to loopback and to the clients listed
+   *   here. For any other address the user gets a page with a link, so that the app is no open redirect.
+   */
   clients?: readonly {
     clientId: string;
     clientSecret?: string;

@@ -5,7 +5,10 @@ export interface KeyvLike {
   delete(key: string): Promise<unknown>;
 }
 
-/** What the option `store` takes: a `RedisStore`, or a Keyv instance. */
+/**
+ * What the option `store` takes: a `RedisStore`, or a Keyv instance. Keyv cannot lock a record, so the boot
+ * stops if the app also has a `server.bus`. The module does not disconnect a Keyv instance.
+ */
 export type McpStore = { readonly isShared: true } | KeyvLike;
 
 /** Keeps text under keys, each for a time. A method rejects if it cannot tell how things stand. */

@@ -13,15 +13,22 @@ export interface JwksVerifierOptions {
   jwksUri: string;
   /** The `iss` that a token must have, to the letter. A final `/` counts. */
   issuer: string;
-  /** The `aud` that a token must have, for an issuer that does not use the URL. Default: the endpoint's `resource`. */
+  /**
+   * The `aud` that a token must have, for an issuer that does not use the URL. Never set it to the id of a
+   * client, since an ID token that has none of the usual claims would then pass. Default: the endpoint's
+   * `resource`.
+   */
   audience?: string;
-  /** The ids of clients whose tokens may have no `aud` at all, as Cognito's do. Default: none. */
+  /**
+   * The ids of clients whose tokens may have no `aud` at all, as Cognito's do. A token that has an `aud` must
+   * still have the right one. Default: none.
+   */
   clientsWithoutAudience?: readonly string[];
   /** Picks the scopes from verified claims, as an array or a text with spaces. Default: `scope`, or else `scp`. */
   scopesOf?: (claims: Record<string, unknown>) => unknown;
   /** How far the issuer's clock may be ahead, for `nbf`. An expired token never passes. Default: 0. */
   clockToleranceMs?: number;
-  /** Default: any that the keys allow. */
+  /** The signature algorithms to accept. Default: any that the keys allow. */
   algorithms?: readonly string[];
 }
 
@@ -40,7 +47,20 @@ const verifierOptions = onUse(() =>
 /** The verifiers that accept a token at any endpoint, whatever that endpoint's `resource` is. */
 export const resourceBlindVerifiers = new WeakSet<TokenVerifier>();
 
-/** Verifies JWT access tokens against an issuer's published keys. The claims are in `auth.extra`. */
+/**
+ * Verifies JWT access tokens against an issuer's published keys. The claims are in `auth.extra`, and
+ * `auth.clientId` comes from the claim `client_id`, `azp`, `cid` or `appid`.
+ *
+ * The keys are fetched again after ten minutes, or after 30 seconds if a token names an unknown key. Until
+ * then, the good signatures of the last 10,000 tokens are remembered. The claims are checked for every
+ * request, so an expired token never passes. If the issuer withdraws a key, its tokens stop working at the
+ * next fetch.
+ *
+ * An ID token is refused, even if its audience fits. It is recognised by the claims `token_use`, `typ`,
+ * `at_hash` or `c_hash`. Some issuers set none of these. So a token with no scope and no client claim also
+ * counts as an ID token if its `azp` is its audience. Without an `azp`, it counts as one if it has a `nonce`,
+ * or if its audience is not a URI and it has a sign-in claim such as `sid`, `auth_time` or `name`.
+ */
 export class JwksVerifier implements TokenVerifier {
   private checkSignature?: Promise<SignatureCheck>;
 
