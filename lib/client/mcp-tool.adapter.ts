@@ -15,7 +15,11 @@ export interface McpToolAdapterOptions extends RemoteToolOptions {
   name?: string;
 }
 
-/** The tools of an MCP client that you have connected yourself. It lists once, and does not reconnect. */
+/**
+ * The tools of an MCP client that you have connected yourself: a `Client` of SDK v1 or v2, or any object with
+ * `listTools` and `callTool`. It lists the tools once, under their own names, and does not reconnect. It adds
+ * nothing to a request, and sends nothing for an aborted signal or after `close()`.
+ */
 export class McpToolAdapter extends ToolCallbackProvider {
   private readonly changes = new Subject<ToolChange>();
   /** Emits once, when `close` takes the tools away. */
@@ -39,11 +43,15 @@ export class McpToolAdapter extends ToolCallbackProvider {
     this.options = { ...options, name: options.name ?? 'remote' };
   }
 
+  /** Goes through these in order, and back to `'new'` if `initialize` fails. */
   get state(): 'new' | 'initializing' | 'ready' | 'closed' {
     return this.phase;
   }
 
-  /** Reads the list, once: a second call shares the first one's work. After a failure it may be tried again. */
+  /**
+   * Reads the list, once: a second call shares the first one's work. A list with a nameless or a repeated
+   * tool is refused whole. After a failure it may be tried again.
+   */
   async initialize(): Promise<this> {
     if (this.phase === 'closed') throw this.notReady();
     return (this.initializing ??= this.load());
@@ -63,14 +71,14 @@ export class McpToolAdapter extends ToolCallbackProvider {
     return [...this.tools.values()];
   }
 
-  /** Rejects with a `ToolError`. */
+  /** Rejects with a `ToolError`, whose code is `NOT_READY` unless the adapter is ready. */
   async call(name: string, args?: unknown, options: AbortSignal | CallOptions = {}): Promise<ToolResult> {
     const tool = this.get(name);
     if (!tool) throw toolNotFound(name);
     return tool.execute(args, 'aborted' in options ? { signal: options } : options);
   }
 
-  /** Closes the client, once, however often it is called. */
+  /** Closes the client, once, however often it is called. The app does not call it for you. */
   close(): Promise<void> {
     if (this.closing) return this.closing;
     // `closing` is set before `changes$` emits, since a subscriber may call `close` again.

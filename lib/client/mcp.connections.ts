@@ -36,7 +36,47 @@ export type McpServerStatus = {
   users?: number;
 };
 
-/** The app's remote servers, to watch and to change at run time. */
+/**
+ * The app's remote servers, to watch and to change at run time.
+ *
+ * A call is sent again only if it certainly did not run, and never after it has reported progress or asked a
+ * question:
+ * - Servers report a forgotten session with any status and in any words. So after a call is refused, the app
+ *   asks for the tool list on the same session, at most once a second. If that fails too, the session is
+ *   replaced, and the server is `down` until a new one works. The call is sent again if both requests got the
+ *   same 4xx status, or if the server said that it does not know the session. After a 401, it is sent again
+ *   only once a new session has opened.
+ * - If a call's headers do not fit its tool's schema (error -32020), the list is read again, and the call is
+ *   sent again if the tool has changed.
+ *
+ * These departures from the specification are tolerated:
+ * - A server that refuses revision 2025-11-25 is offered the newest one that its error names, or else
+ *   2025-06-18.
+ * - If the probe for 2026-07-28 gets a 401 or 403, the older handshake is tried with the same credentials.
+ * - `null` for something optional counts as absent.
+ * - An empty `nextCursor` is followed once, and ends the list if it brings an error or the first page.
+ * - A capability in another shape, such as `true` or `[]`, counts as declared, with no details.
+ * - A 200, 204 or 400 for `notifications/initialized` counts as 202.
+ * - An event with no blank line after it is read once its line or its stream ends.
+ * - An error without an id fails a request if it is the only answer to that request's POST.
+ * - An image or audio that is given as a `data:` URL is turned into bare base64.
+ * - If the message path of an HTTP+SSE server gives a 404, as behind a path prefix, it is tried under each
+ *   folder of `url`. A path on another origin is refused.
+ * - A notification stream that keeps ending is reopened after a wait that grows as for reconnecting.
+ *
+ * A server that floods the app is read in small portions, within these fixed bounds:
+ * - Notifications of a change cause at most ten lists a second.
+ * - Lines and events that are not JSON-RPC are skipped without a warning.
+ * - A server may have as many questions open as `maxConcurrent` and `maxPendingBytes` allow, and 32 other
+ *   requests, such as pings. More are ignored, with one warning. A call fails after 1,000 questions.
+ * - Over HTTP, 16 messages of more than 64 KiB are read at a time, and the others wait.
+ * - A message may have 10,000 values besides the tools of a list and the data of a call. A response with more
+ *   fails its request, and a question with more is refused.
+ * - Of a batch, the first 100 responses and the last 100 other messages are read.
+ *
+ * A custom `transport` does its own reading and writing. It is bounded only by `maxConcurrent`,
+ * `maxPendingBytes`, `maxListBytes`, and the bounds on lists and on a call's questions.
+ */
 export class McpConnections {
   /** The status now, and again on each change. */
   readonly status$: Observable<Record<string, McpServerStatus>>;
@@ -72,8 +112,11 @@ export class McpConnections {
   }
 
   /**
-   * Lists its tools now, connecting first if it is down. A failure rejects, and keeps the last list. For a `perUser`
-   * server it lists the caller's tools.
+   * Lists its tools now, connecting first if it is down. A failure rejects, and keeps the last list. For a
+   * `perUser` server it lists the caller's tools.
+   *
+   * A list also expires by itself, after the server's `ttlMs`, or else after three heartbeats. A shorter
+   * `ttlMs` doubles, up to three heartbeats, for as long as the list stays the same.
    */
   async refresh(name: string, caller: Caller = {}): Promise<void> {
     if (this.servers.loading) await this.servers.loading;
@@ -81,8 +124,19 @@ export class McpConnections {
   }
 
   /**
-   * Where a caller has to sign in to a `perUser` server, or `undefined` if it takes them as they are. It asks the
-   * server, and rejects if that is down.
+   * Where a caller has to sign in to a `perUser` server, or `undefined` if it takes them as they are. It asks
+   * the server, and rejects if that is down.
+   *
+   * With `oauth`, the link works on any replica, for an hour or until it is used. If the app has registered
+   * itself as a client, this checks the registration at the token endpoint, and renews a forgotten one.
+   *
+   * This method, `finishAuth`, `accounts` and `signOut` also work with an `authProvider` function that gives
+   * each user an `OAuthClientProvider` of the MCP SDK. These points then differ:
+   * - The provider's `state()` is not used, and `signOut` needs its `invalidateCredentials`.
+   * - There is no tool `<server>__connect`.
+   * - Replicas take turns at refreshing a token if they have a `RedisStore` or a `bus`. With a `RedisStore`,
+   *   a refresh needs that store to be up. With only a bus, they do not take turns while it is down.
+   * - Replicas learn of a changed account only through the `bus`.
    */
   async signInUrl(name: string, caller: Caller): Promise<string | undefined> {
     if (this.servers.loading) await this.servers.loading;
@@ -95,8 +149,9 @@ export class McpConnections {
   }
 
   /**
-   * Completes a sign-in, with the query of the request to the redirect URL. A `perUser` server needs the caller too,
-   * and rejects with `FORBIDDEN` unless the query answers that caller's own open sign-in.
+   * Completes a sign-in, with the query of the request to the redirect URL. A `perUser` server needs the
+   * caller too. It then checks `state` and PKCE, and rejects with `FORBIDDEN` unless the query answers that
+   * caller's own open sign-in. For a shared server, you have to check `state` yourself.
    */
   async finishAuth(
     name: string,
@@ -121,7 +176,10 @@ export class McpConnections {
     return Object.fromEntries((await Promise.all(entries)).flat());
   }
 
-  /** Deletes a caller's tokens for a `perUser` server, and ends their session with it on every replica. */
+  /**
+   * Deletes a caller's tokens for a `perUser` server, and ends their session with it on every replica. With
+   * `oauth`, the tokens are also revoked at the authorization server, if it offers that.
+   */
   async signOut(name: string, caller: Caller): Promise<void> {
     if (this.servers.loading) await this.servers.loading;
     const { signIns } = this.servers.get(name);

@@ -30,8 +30,10 @@ import type { ToolSource } from './tools/tool-factory.js';
 import { rulesOf } from './tools/tool-rules.js';
 
 /**
- * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the server's own.
- * Each method asks the server, under its entry's scopes, decorators and limits, and rejects with a `ToolError`.
+ * What a remote server offers one caller besides tools, from `McpConnections.get`. URIs and names are the
+ * server's own. Each method asks the server, under the global guards and its entry's scopes, decorators and
+ * limits, and rejects with a `ToolError`. Nothing is cached, and a list comes with all of its pages. Tool
+ * middleware does not run, and `onToolCall` is not called.
  */
 export interface McpServerContent {
   /** What the server tells models about itself. */

@@ -47,7 +47,7 @@ interface CommonEntry extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   expose?: boolean | 'all';
   /** Replaces the server's name in `<server>__<tool>`. With `''`, the tools keep their own names. */
   prefix?: string;
-  /** Stops the boot if the server is not ready within `connectTimeoutMs`. Default: `false`. */
+  /** Stops the boot if the server is not ready in `connectTimeoutMs`. Not for `perUser`. Default: `false`. */
   required?: boolean;
   /** `'modern'` is 2026-07-28, and `'legacy'` the revisions before it. Default: `'auto'`. */
   protocol?: 'auto' | 'modern' | 'legacy';
@@ -55,7 +55,10 @@ interface CommonEntry extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   timeoutMs?: number;
   /** How long the boot, or a call, waits for a connection. Default: 5 s. */
   connectTimeoutMs?: number;
-  /** How often a silent server is asked whether it is there. Default: 10 s. */
+  /**
+   * How often a silent server is pinged, or asked for its tools if it takes no pings. One that may be busy
+   * with a call is left alone until that call's timeout, even if the caller has given up. Default: 10 s.
+   */
   heartbeatMs?: number;
   /** How many calls may be in flight to the server. More fail with `UNAVAILABLE`. Default: 2,000. */
   maxConcurrent?: number;
@@ -98,7 +101,7 @@ export interface HttpServerEntry extends CommonEntry {
 export interface OAuthOptions {
   /** The URL of the app's route that calls `finishAuth`. */
   redirectUrl: string;
-  /** Default: the app registers itself with the server's authorization server. */
+  /** From the server's owner. Without it, the app registers itself, once for all users. */
   clientId?: string;
   clientSecret?: string;
   /** Asked for besides those that the server demands. Default: what the server demands, or else all that it lists. */
@@ -107,11 +110,23 @@ export interface OAuthOptions {
   issuer?: string;
 }
 
-/** A service that has an OpenAPI document. Each of its operations is a tool. */
+/**
+ * A service that has an OpenAPI document. Each operation is a tool, named by its `operationId` with `_` for
+ * each character that a model would refuse. Operations that share an id get a hash after it. `include`,
+ * `exclude` and the keys of `tools` take either spelling of an id. An argument with a key such as `$top` is
+ * listed under another name, and callers and `fixed` have to use that name.
+ */
 export interface OpenApiServerEntry extends HttpServerEntry {
-  /** Version 3.0 or 3.1, as JSON or YAML: a path, a URL or the document. A path is relative to the working directory. */
+  /**
+   * Version 3.0 or 3.1, as JSON or YAML in UTF-8: a path from the working directory, a URL or the document. A
+   * URL gets the entry's `headers` only if it has the origin of `url`, and may then not redirect.
+   */
   openapi: string | object;
-  /** Where every request goes, with the base path. The document's `servers` are not used. */
+  /**
+   * Where every request goes, with the base path. The document's `servers` are not used. A query, such as an
+   * API key, goes with each request, and no argument can replace it. If the service repeats a header or a
+   * part of this URL that is named or looks like a key, that value is withheld.
+   */
   url: string;
   /** With `in`, a header that an operation declares becomes an argument, as in `{ 'X-Request-Id': 'header' }`. */
   tools?: Readonly<Record<string, ToolOverride & { in?: Readonly<Record<string, 'header'>> }>>;
@@ -134,11 +149,17 @@ type ForCaller<Value> = Value | ((caller: Caller) => Value | Promise<Value>);
 
 /** How callers are told apart, and how many connections stay open for them. */
 interface PerUserOptions {
-  /** Whose connection a caller gets. Without a key there is no call. Default: what `server.identify` gives, or else the token's subject. */
+  /**
+   * Whose connection a caller gets. It is synchronous, and has to include the tenant if ids may repeat. A
+   * caller without a key is refused. Default: what `server.identify` gives, or else the token's subject.
+   */
   key?: (caller: Caller) => string | number | null | undefined;
   /** How long a connection that nobody uses stays open. Default: 5 minutes. */
   idleMs?: number;
-  /** How many connections may be open. The one unused for longest makes room. Default: 1,000, or 50 children. */
+  /**
+   * How many connections may be open. The one unused for longest makes room, but a user who has two children,
+   * as after a new token, can replace only their own. Default: 1,000, or 50 children.
+   */
   max?: number;
 }
 
@@ -164,7 +185,7 @@ export interface AccessRules {
 
 /** The app's own rules for one remote tool. */
 export interface ToolOverride extends AccessRules {
-  /** Its whole name in the registry, with no prefix added. */
+  /** Its whole name in the registry, with no prefix added. A rule whose key is a glob cannot have one. */
   name?: string;
   description?: string;
   /** Arguments that the app sets: values, or functions of the call's context. Callers neither see nor set them. */

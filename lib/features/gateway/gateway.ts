@@ -110,8 +110,9 @@ class LoopGuard implements Relay {
 }
 
 /**
- * How a gateway knows a tool or a call that has been through it before. It adds its mark to the `_meta` of what it
- * passes on. The mark is a hash of its name and its exposed servers, so that all its replicas have the same one.
+ * How a gateway knows a tool or a call that has been through it before. It adds its mark to the `_meta` of
+ * what it passes on. The mark is a short hash of its name and its exposed entries' names and URLs, without
+ * their queries, so that all its replicas have the same one. An app that exposes only children has no mark.
  */
 class GatewayMark {
   /** Unset in an app that is no gateway. */

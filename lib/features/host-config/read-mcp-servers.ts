@@ -46,8 +46,54 @@ const OWN_OPTIONS = [
 ];
 
 /**
- * Reads the servers from a config file of an MCP host, as that host would, for the `mcpServers` option. A relative
- * path starts at the working directory. A restriction or credential that cannot be honoured gets a warning on stderr.
+ * Reads the servers from a config file of an MCP host, as that host would, for the `mcpServers` option. A
+ * relative path starts at the working directory. An error names the file, the server and the cause. A
+ * restriction or credential that cannot be honoured gets a warning, on stderr since the app has no logger
+ * yet.
+ *
+ * A file that ends in `.toml`, `.yaml` or `.yml` is read as that, and any other as JSON, with comments and
+ * trailing commas. It has to be UTF-8, or UTF-16 with a byte order mark. Any file may keep its servers under
+ * `mcpServers`, `servers`, `mcp`, `mcp.servers`, `mcp_servers`, `amp.mcpServers` or `context_servers`, and an
+ * entry may have a nested `transport`. If the file is a single server, that gets the file's name.
+ *
+ * What is particular to each host:
+ * - Claude Code: `${CLAUDE_PROJECT_DIR}` and `${CLAUDE_PLUGIN_ROOT}` default to the file's folder. `projects`
+ *   in `~/.claude.json` is not read.
+ * - VS Code: a leading `~` in `command` or `args` is the home folder. The entry's `PATH` is appended to the
+ *   app's.
+ * - Cursor: a `command` such as `npx -y shop` is split into words.
+ * - Windsurf: `serverUrl` is read.
+ * - Gemini CLI and Qwen Code: `httpUrl` is read. Variables also come from a `.env` beside the file, or else
+ *   in the project.
+ * - Copilot CLI: a `.mcp.json` counts as its file if an entry has `"type": "local"` or a list of `tools`.
+ * - Codex: no variable is filled in. `env_vars`, `bearer_token_env_var`, `http_headers`, `env_http_headers`
+ *   and the timeouts are read.
+ * - Zed: a server that an extension starts is left out, with a warning.
+ * - opencode: `command` is a list. `environment`, `{env:NAME}` and `{file:path}` are read.
+ * - Continue: `${{ secrets.NAME }}` is the app's variable, or else the one in `.env`, `.continue/.env` or
+ *   `~/.continue/.env`. `apiKey` is a bearer token, and `connectionTimeout` is read. If a server's name has
+ *   spaces, its tools' names get a hash, unless the entry has a `prefix`. A block that `uses` the hub is left
+ *   out, with a warning. Servers without a name are `server1`, `server2` and so on.
+ *
+ * Claude Desktop, VS Code, Cursor, Windsurf, Cline, Roo Code, Kilo Code and Zed leave a plain `${NAME}` to
+ * the server, as `mcp-remote` expects. In their files, the entry's own variable therefore wins over the
+ * app's. An unset `$NAME` stays as it is if it has lower-case letters or follows a letter or digit, as in a
+ * password. In `args`, where it may belong to a shell script, it always stays.
+ *
+ * These restrictions are read:
+ * - `disabled`, `enabled: false`, `mcp.allowed`, `mcp.excluded`, `allowMCPServers`, `excludeMCPServers`,
+ *   `disabledMcpjsonServers` and `disabledMcpServers` leave servers out. An excluded name that matches no
+ *   server gets a warning. An empty list of allowed servers restricts nothing.
+ * - An entry's `includeTools`, `enabledTools`, `enabled_tools` or list of `tools` becomes `include`.
+ * - An entry's `excludeTools`, `disabledTools` or `disabled_tools` becomes `exclude`, and so does the file's
+ *   `excludeTools`, `tools.exclude` or `permissions.deny`.
+ * - opencode's `tools`, `permission` and `permissions`, with those of its default agent, become `include` and
+ *   `exclude`. So do Zed's default profile and `tool_permissions`, and `amp.tools.disable`,
+ *   `amp.tools.enable` and `amp.permissions`.
+ *
+ * A pattern that matches none of a server's tools gets a warning, unless the file applies it to all servers.
+ * An exception to a denied glob such as `shop_drop_*` stays denied. Of two lists of allowed tools, a glob
+ * counts only if both lists have it.
  */
 export function readMcpServers(path: string | URL): Record<string, FileEntry> {
   const file = path instanceof URL ? fileURLToPath(path) : resolve(withHome(path));
