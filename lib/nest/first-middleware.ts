@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { HttpServer } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
-import { fastifyOf } from './own-route.js';
+import { type Fastify, fastifyOf } from './own-route.js';
 
 /** Node's request, as Nest middleware gets it on every platform. `ip` follows the app's setting for proxies. */
 export type NodeRequest = IncomingMessage & { ip?: string };
@@ -17,13 +17,31 @@ export function whenAdapterIsSet(host: HttpAdapterHost, use: (adapter: HttpServe
 /** Adds a middleware that runs before all of the app's own. Call it while the providers are created, ahead of `main.ts`. */
 export function useFirst(adapter: HttpServer, middleware: Middleware): void {
   const fastify = fastifyOf(adapter);
-  // Fastify runs all middleware in one hook. Once `use` exists, that hook is in place, and one of ours would come after it.
-  if (!fastify || 'use' in fastify) return void adapter.use(middleware);
+  if (fastify) useFirstOnFastify(fastify, middleware);
+  else adapter.use(middleware);
+}
+
+/**
+ * An app's first middleware slows down all of its routes on Fastify, so ours starts as a hook. But Fastify runs all
+ * middleware in one hook, which is ahead of ours if `use` exists already. So once the app adds any, ours goes before it.
+ */
+function useFirstOnFastify(fastify: Fastify, middleware: Middleware): void {
+  let isHook = true;
   fastify.addHook(
     'onRequest',
-    (request: { raw: NodeRequest; ip: string }, reply: { raw: ServerResponse }, done: () => void) =>
-      middleware(Object.assign(request.raw, { ip: request.ip }), reply.raw, done),
+    (request: { raw: NodeRequest; ip: string }, reply: { raw: ServerResponse }, done: () => void) => {
+      if (!isHook) return done();
+      request.raw.ip = request.ip;
+      middleware(request.raw, reply.raw, done);
+    },
   );
+  const { use } = fastify;
+  if (!use) return;
+  fastify.use = function (...given) {
+    if (isHook) use.call(fastify, middleware);
+    isHook = false;
+    return use.apply(this, given);
+  };
 }
 
 /** A request's URL without its query. */

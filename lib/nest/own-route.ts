@@ -210,6 +210,8 @@ export interface Fastify {
   addConstraintStrategy(strategy: object): void;
   findRoute(route: { method: string; url: string }): { params: object } | null;
   ready(): PromiseLike<unknown>;
+  /** Adds a middleware. It comes with `@fastify/middie`, which a testing module registers late. */
+  use?: (this: Fastify, ...given: unknown[]) => unknown;
   readonly initialConfig: { maxParamLength?: number; routerOptions?: { maxParamLength?: number } };
 }
 
