@@ -113,7 +113,7 @@ export interface TokenVerifier {
   verifyAccessToken(token: string, expected: { resource: URL; endpoint?: URL }): Promise<AuthInfo>;
   /**
    * How long an accepted token is let in again without asking the verifier, though never after it has
-   * expired. Each endpoint remembers its last 10,000 tokens. A token that is revoked meanwhile still works.
+   * expired. Each endpoint remembers up to 10,000 tokens. A token that is revoked meanwhile still works.
    * Default: the verifier is asked for every request.
    */
   readonly rememberMs?: number;

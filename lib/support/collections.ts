@@ -8,16 +8,23 @@ export function cached<Key, Value>(
   return cache.get(key) as Value;
 }
 
-/** An LRU cache: a map with a fixed capacity, which drops the least recently used entry when it is full. */
+interface RecentMapOptions<Key, Value> {
+  /** Gets each value that leaves, whether it is pushed out, replaced or removed. */
+  onDropped?(value: Value): void;
+  /** How much of the capacity an entry takes. Default: 1. */
+  weightOf?(key: Key): number;
+}
+
+/** An LRU cache: a map with a fixed capacity, which drops the least recently used entries when it is full. */
 export class RecentMap<Key, Value> {
   private readonly entries = new Map<Key, Value>();
   /** The key that was used last. `get` need not move it, and each move makes the Map rebuild its table sooner. */
   private newest?: Key;
+  private weight = 0;
 
-  /** `onDropped` gets each value that leaves, whether it is pushed out, replaced or removed. */
   constructor(
     private readonly capacity: number,
-    private readonly onDropped?: (value: Value) => void,
+    private readonly options: RecentMapOptions<Key, Value> = {},
   ) {}
 
   get size(): number {
@@ -36,10 +43,11 @@ export class RecentMap<Key, Value> {
 
   /** Setting `undefined` removes the entry. */
   set(key: Key, value: Value | undefined): void {
-    const { entries } = this;
     this.drop(key);
-    if (value !== undefined) this.append(key, value);
-    if (entries.size > this.capacity) this.drop(entries.keys().next().value as Key);
+    if (value === undefined) return;
+    this.append(key, value);
+    this.weight += this.options.weightOf?.(key) ?? 1;
+    while (this.weight > this.capacity) this.drop(this.entries.keys().next().value as Key);
   }
 
   clear(): void {
@@ -54,7 +62,9 @@ export class RecentMap<Key, Value> {
   private drop(key: Key): void {
     if (key === this.newest) this.newest = undefined;
     const value = this.entries.get(key);
-    if (this.entries.delete(key)) this.onDropped?.(value as Value);
+    if (!this.entries.delete(key)) return;
+    this.weight -= this.options.weightOf?.(key) ?? 1;
+    this.options.onDropped?.(value as Value);
   }
 }
 

@@ -68,6 +68,21 @@ describe('a JWT that was seen before', () => {
     expect(checks).toHaveBeenCalledTimes(1);
   });
 
+  it('has the claims of its first check each time, however deeply the app changes them', async () => {
+    const issuer = await startIssuer();
+    const verifier = new JwksVerifier({ issuer: issuer.url, jwksUri: issuer.jwksUri });
+    const realm = { roles: ['reader'], groups: [{ id: 1 }], parent: null };
+    const claims = { iss: issuer.url, aud: [resource], scope: 'read', exp: now() + 3600, realm };
+    const token = await sign(claims);
+    for (let count = 0; count < 4; count++) {
+      const { extra } = await verifier.verifyAccessToken(token, { resource: new URL(resource) });
+      expect(extra).toEqual(JSON.parse(Buffer.from(token.split('.')[1], 'base64url').toString()));
+      extra.realm.roles.push('admin');
+      extra.realm.groups[0].id++;
+      extra.aud.pop();
+    }
+  });
+
   it('is refused once it has expired', async () => {
     const { call, token } = await seen({ claims: { exp: now() + 60 } });
     advance(MINUTE + 1000);
@@ -164,4 +179,11 @@ it('remembers only the 10,000 tokens that were used last', () => {
   const memory = new TokenMemory();
   for (let index = 0; index <= 10_000; index++) memory.remember(`token ${index}`, index, now() + 60);
   expect([0, 1, 10_000].map((index) => memory.recall(`token ${index}`))).toEqual([undefined, 1, 10_000]);
+});
+
+it('remembers fewer tokens if they are long', () => {
+  const memory = new TokenMemory();
+  const token = (index) => String(index).padEnd(8 * 1024, '.');
+  for (let index = 0; index <= 1250; index++) memory.remember(token(index), index, now() + 60);
+  expect([0, 1, 1250].map((index) => memory.recall(token(index)))).toEqual([undefined, 1, 1250]);
 });

@@ -3,7 +3,7 @@ import { ServiceUnavailableException } from '@nestjs/common';
 import { z } from 'zod';
 import { aFunction, checkOptions, onUse, options, texts } from '../../support/check-options.js';
 import { messageOf, withErrorPrefix } from '../../support/errors.js';
-import type { JsonObject } from '../../support/json.js';
+import { isObject, type JsonObject } from '../../support/json.js';
 import type { TokenVerifier } from '../server.options.js';
 import { TokenMemory } from './token-memory.js';
 
@@ -52,9 +52,9 @@ export const resourceBlindVerifiers = new WeakSet<TokenVerifier>();
  * `auth.clientId` comes from the claim `client_id`, `azp`, `cid` or `appid`.
  *
  * The keys are fetched again after ten minutes, or after 30 seconds if a token names an unknown key. Until
- * then, the good signatures of the last 10,000 tokens are remembered. The claims are checked for every
- * request, so an expired token never passes. If the issuer withdraws a key, its tokens stop working at the
- * next fetch.
+ * then, the good signatures of the last 10,000 tokens are remembered, or of fewer if they are over 1 KiB long.
+ * The claims are checked for every request, so an expired token never passes. If the issuer withdraws a key,
+ * its tokens stop working at the next fetch.
  *
  * An ID token is refused, even if its audience fits. It is recognised by the claims `token_use`, `typ`,
  * `at_hash` or `c_hash`. Some issuers set none of these. So a token with no scope and no client claim also
@@ -95,11 +95,10 @@ export class JwksVerifier implements TokenVerifier {
         `It has no aud, and its client (${clientIdIn(claims)}) is not in clientsWithoutAudience.`,
       );
     }
-    const accepted: unknown[] = this.options.audience
-      ? audiences
-      : audiences.flatMap((url) => [url, `${url}/`]);
     const named: unknown[] = Array.isArray(claims.aud) ? claims.aud : [claims.aud];
-    if (!named.some((one) => accepted.includes(one)))
+    const isNamed = (audience: string): boolean =>
+      named.includes(audience) || (!this.options.audience && named.includes(`${audience}/`));
+    if (!audiences.some(isNamed))
       throw new Error(`Its aud is ${String(claims.aud)}, and must be ${audiences.join(' or ')}`);
   }
 }
@@ -132,24 +131,27 @@ async function signatureCheck(options: JwksVerifierOptions): Promise<SignatureCh
     clockTolerance: clockToleranceMs / 1000,
     requiredClaims: ['exp'],
   };
-  const memory = new TokenMemory<{ keySet: unknown; type?: string }>();
+  const memory = new TokenMemory<{ keySet: unknown; claims: JsonObject; type?: string }>();
 
   return async (token) => {
     // Read first, since another request may fetch a new set while this token is checked against the old one.
     const keySet = fetched.jwks;
     const known = memory.recall(token);
-    if (known && known.keySet === keySet && keys.fresh) return { claims: claimsIn(token), type: known.type };
+    if (known && known.keySet === keySet && keys.fresh)
+      return { claims: copyOf(known.claims), type: known.type };
     const { payload, protectedHeader } = await jwtVerify(token, keyFor, checks);
-    memory.remember(token, { keySet, type: protectedHeader.typ }, payload.exp as number);
-    return { claims: payload, type: protectedHeader.typ };
+    memory.remember(token, { keySet, claims: payload, type: protectedHeader.typ }, payload.exp as number);
+    return { claims: copyOf(payload), type: protectedHeader.typ };
   };
 }
 
-/** Parses the claims again for each request, since the app may change them. */
-function claimsIn(token: string): JsonObject {
-  const start = token.indexOf('.') + 1;
-  const payload = token.slice(start, token.indexOf('.', start));
-  return JSON.parse(Buffer.from(payload, 'base64url').toString()) as JsonObject;
+/** Each request gets claims of its own, since the app may change them. `structuredClone` takes several times as long. */
+function copyOf<Value>(value: Value): Value {
+  if (Array.isArray(value)) return value.map(copyOf) as Value;
+  if (!isObject(value)) return value;
+  const copy: JsonObject = { ...value };
+  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyOf(copy[key]);
+  return copy as Value;
 }
 
 function failKeyLookup(error: Error & { code?: string }): never {

@@ -1,19 +1,24 @@
 import { RecentMap } from '../../support/collections.js';
-import { digest } from '../../support/text.js';
 
 const MAX_TOKENS = 10_000;
+/** A longer token counts as several, so that the cache takes about the same memory whatever an issuer puts in them. */
+const USUAL_LENGTH = 1024;
 
-/** A cache of what is known about recent tokens. Its keys are digests, so a long token takes no more memory. */
+/** A cache of what is known about recent tokens. */
 export class TokenMemory<Finding> {
-  private readonly entries = new RecentMap<string, { finding: Finding; until: number }>(MAX_TOKENS);
+  private readonly entries = new RecentMap<string, { finding: Finding; until: number }>(MAX_TOKENS, {
+    weightOf: (token) => Math.ceil(token.length / USUAL_LENGTH),
+  });
 
   recall(token: string): Finding | undefined {
-    const entry = this.entries.get(digest(token));
+    const entry = this.entries.get(token);
     return entry && Date.now() < entry.until ? entry.finding : undefined;
   }
 
   /** The entry lasts until the token expires, and at most `maxMs`. `expiresAt` is in seconds, as in a token. */
   remember(token: string, finding: Finding, expiresAt: number, maxMs = Infinity): void {
-    this.entries.set(digest(token), { finding, until: Math.min(expiresAt * 1000, Date.now() + maxMs) });
+    const until = Math.min(expiresAt * 1000, Date.now() + maxMs);
+    // A copy, since a part of a header keeps all of that header in memory.
+    this.entries.set(structuredClone(token), { finding, until });
   }
 }

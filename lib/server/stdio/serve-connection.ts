@@ -40,7 +40,7 @@ export function serveConnection(
   let announce: NoticeListener = ignore;
   const listener: NoticeListener = (event) => announce(event);
   const stopListening = serverHost.listNotices.listen(caller(), listener);
-  const watched = new RecentMap<string, () => void>(MAX_WATCHED, (unwatch) => unwatch());
+  const watched = new RecentMap<string, () => void>(MAX_WATCHED, { onDropped: (unwatch) => unwatch() });
   const watch = (uri: string, wanted: boolean): void => {
     const subject = resourceSubject(uri);
     watched.set(subject, wanted ? serverHost.notices.listen([subject], listener) : undefined);

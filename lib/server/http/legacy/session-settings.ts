@@ -27,10 +27,9 @@ interface Change {
  * setting, since the session's next request or its stream may be on any of them.
  */
 export class SessionSettings {
-  private readonly settings = new RecentMap<string, { value: string; unwatch?: () => void }>(
-    MAX_SETTINGS,
-    (dropped) => dropped.unwatch?.(),
-  );
+  private readonly settings = new RecentMap<string, { value: string; unwatch?: () => void }>(MAX_SETTINGS, {
+    onDropped: (dropped) => dropped.unwatch?.(),
+  });
   readonly streams: SessionStreams;
 
   constructor(
