@@ -62,6 +62,27 @@ describe('a call to an HTTP server', () => {
     expect(JSON.parse(report)).toEqual({ keptDispatcher: true, text: 't', proxiedCalls: 1 });
   });
 
+  it.each([
+    ['application/json', true],
+    ['application/json; charset=utf-8', true],
+    ['application/json;', true],
+    ['Application/JSON ; charset="utf-8"', true],
+    ['application/json-seq', false],
+  ])('reads an answer of the type %s as it does through fetch', async (type, isRead) => {
+    const { registry } = await bootWithRemote({
+      'tools/call': (_params, response, { id }) =>
+        void response.setHeader('content-type', type).end(answerTo(id, 'é')),
+    });
+    const outcome = () => registry.call('far__t').catch(({ code }) => code);
+    const quick = await outcome();
+    const { fetch } = globalThis;
+    const replaced = (globalThis.fetch = jest.fn(fetch));
+    afterTest(() => (globalThis.fetch = fetch));
+    expect(await outcome()).toEqual(quick);
+    expect(replaced).toHaveBeenCalled();
+    expect(quick).toEqual(isRead ? resultOf('é') : expect.any(String));
+  });
+
   describe.each([
     ['gzip', gzipSync],
     ['br', brotliCompressSync],

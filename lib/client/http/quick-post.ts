@@ -4,6 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { FetchLike } from '@modelcontextprotocol/client';
 import type { Dispatcher } from 'undici';
+import { cached } from '../../support/collections.js';
 import { ignore } from '../../support/waiting.js';
 import { SMALL_MESSAGE_BYTES } from './capped-response.js';
 import loadHttpPackages from './http-packages.cjs';
@@ -16,6 +17,8 @@ const DECODERS = new Map<unknown, () => Transform>([
   ['deflate', createUnzip],
   ['br', createBrotliDecompress],
 ]);
+const JSON_TYPE = 'application/json';
+const PLAIN_JSON = /^application\/json(;|$)/;
 const WITHOUT_BODY = [204, 205, 304];
 
 /** Where Node's `fetch` finds its dispatcher from Node 26 on. The one that our copy of undici finds there has no HTTP/2. */
@@ -45,8 +48,10 @@ export function quickRequests(): typeof request | undefined {
   return isFetchNodes() ? request : undefined;
 }
 
+const verdicts = new WeakMap<typeof fetch, boolean>();
+
 function isFetchNodes(): boolean {
-  return String(fetch).includes("require('internal/deps/undici/undici')");
+  return cached(verdicts, fetch, () => String(fetch).includes("require('internal/deps/undici/undici')"));
 }
 
 /** A copy of a request's options, with the entry's `dispatcher` if it has one. */
@@ -67,7 +72,8 @@ export function fetchForCalls(): FetchLike {
  * `fetch`, and so the same sockets and proxy. It follows no redirect, since the SDK does that itself.
  */
 const quickPost: FetchLike = async (url, init = {}) => {
-  const sent: Record<string, string> = { ...FETCH_HEADERS };
+  // On Node 20, it is slow to add to an object that a spread has made.
+  const sent: Record<string, string> = Object.assign({}, FETCH_HEADERS);
   for (const [name, value] of init.headers as Headers) if (name !== 'host') sent[name] = value;
   const answer = await request(url, {
     method: 'POST',
@@ -82,7 +88,7 @@ const quickPost: FetchLike = async (url, init = {}) => {
   const { statusCode: status, headers: given, body } = answer;
   body.on('error', ignore);
   const isSmall = !given['content-encoding'] && Number(given['content-length']) <= SMALL_MESSAGE_BYTES;
-  if (status === 200 && isSmall && String(given['content-type']).startsWith('application/json'))
+  if (status === 200 && isSmall && PLAIN_JSON.test(String(given['content-type'])))
     return smallJsonResponse(given, await body.text());
 
   const headers = new Headers();
@@ -95,7 +101,8 @@ const quickPost: FetchLike = async (url, init = {}) => {
 /** A small JSON answer needs neither a web stream nor `Headers`, and the SDK reads no more of it than this. */
 function smallJsonResponse(given: IncomingHttpHeaders, text: string): Response {
   const headers = {
-    get: (name: string) => valuesOf(given[name]).join(', ') || null,
+    // The SDK would parse a type's parameters, which is slow, and then use none of them.
+    get: (name: string) => (name === 'content-type' ? JSON_TYPE : valuesOf(given[name]).join(', ') || null),
     getSetCookie: () => valuesOf(given['set-cookie']),
   };
   return { ok: true, status: 200, headers, body: null, text: () => Promise.resolve(text) } as Response;

@@ -86,7 +86,7 @@ export class DirectPath {
     if (!target || (message.era === 'modern' && mirrorsHeaders(target.binding.operation.definition))) {
       return this.viaSdk(exchange, caller);
     }
-    return new DirectCall(request, target, this.host).run();
+    await new DirectCall(request, target, this.host).run();
   }
 }
 
