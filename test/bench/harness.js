@@ -7,7 +7,7 @@ import { CLIENT_INFO, ENVELOPE } from './servers/workload.js';
 
 export const ROUNDS = Number(process.env.ROUNDS ?? 31);
 export const TURN_MS = Number(process.env.TURN_MS ?? 300);
-const WARM_UP_MS = 25_000;
+const WARM_UP_MS = 12_000;
 const CONNECTIONS = 16;
 /** Otherwise V8 throws compiled code away while a contender waits for its turn. */
 const STAY_WARM = ['--no-memory-reducer', '--no-flush-bytecode'];
@@ -148,10 +148,11 @@ async function turn(runner, work) {
 }
 
 /** Warms all up, lets them take turns, and gives each one's medians. A spec may name a `work` of its own. */
-export async function race(specs, work, warmUp = 20_000) {
+export async function race(specs, work, warmUp = 15_000) {
   const runners = [];
   for (const spec of specs) runners.push({ spec, turns: [], ...(await contender(spec)) });
-  for (const runner of runners) {
+  // Twice, since what a server does while it waits, such as pinging a remote, makes V8 compile its code again.
+  for (const runner of [...runners, ...runners]) {
     const deadline = performance.now() + WARM_UP_MS;
     await load(runner[runner.spec.work ?? work], (done) => done < warmUp && performance.now() < deadline);
   }

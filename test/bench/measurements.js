@@ -144,7 +144,7 @@ export const MEASUREMENTS = {
     race(
       [10, 10_000].map((tools) => ({ name: 'ours', platform: 'fastify', era: 'modern', tools })),
       'call',
-      100_000,
+      50_000,
     ),
   list: () =>
     race(

@@ -6,8 +6,17 @@ import { toolsOf } from './workload.js';
 const [name, platform, count] = process.argv.slice(2);
 const { url } = await CONTENDERS[name](platform, toolsOf(Number(count)));
 
+async function collectGarbage(pauseMs) {
+  for (let round = 0; round < 4; round++) await sleep(pauseMs).then(globalThis.gc);
+}
+
+// A few full collections in an idle process make `process.nextTick` four times as slow for good. Any server gets there
+// in time. Without this, only those contenders would that happen to collect during their boot.
+process.nextTick(() => {});
+await collectGarbage(5);
+
 process.on('message', async (collect) => {
-  for (let round = 0; collect && round < 3; round++) await sleep(300).then(globalThis.gc);
+  if (collect === true) await collectGarbage(300);
   const { user, system } = process.cpuUsage();
   process.send({ cpu: user + system, ...process.memoryUsage() });
 });
