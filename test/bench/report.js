@@ -70,16 +70,19 @@ const setUpFigures = ({ setUps: cpu }) => [
   ),
 ];
 
+/** The table of set-ups has a 2026 call on Fastify from more starts, so the other ratios leave it out. */
+const erasOn = (platform) => (platform === 'fastify' ? ['legacy'] : ['legacy', 'modern']);
+
 const summary = ({ fastify, express, list }) =>
   table(
     ['Work', 'Our CPU, against the plain route', "The best peer's CPU, against ours"],
     [
-      ['`tools/call` on Fastify', fastify],
-      ['`tools/call` on Express', express],
-      ['`tools/list` of 1,000 tools', list],
-    ].flatMap(([work, rows]) =>
-      Object.entries(YEARS).map(([era, year]) => [
-        `${work}, ${year}`,
+      ['`tools/call` on Fastify', fastify, erasOn('fastify')],
+      ['`tools/call` on Express', express, erasOn('express')],
+      ['`tools/list` of 1,000 tools', list, Object.keys(YEARS)],
+    ].flatMap(([work, rows, eras]) =>
+      eras.map((era) => [
+        `${work}, ${YEARS[era]}`,
         times(ours(rows, era) / rows[0].cpu),
         `${figure(bestPeer(rows, era) / ours(rows, era))}×`,
       ]),
@@ -94,11 +97,14 @@ const raceTable = (rows) =>
       .map((row) => [labelOf(row), figure(row.cpu), figure(row.rate), figure(row.p99), megabytes(row.rss)]),
   );
 
-function performanceFigures(results) {
-  const { fastify, express, scale, list, local, remote, boot, memory } = results;
+function peerFigures(results) {
+  const { fastify, express } = results;
   writeFileSync(inDocs('performance.svg'), chart({ Fastify: fastify, Express: express }, labelOf));
+  return [summary(results)];
+}
+
+function callFigures({ fastify, express, scale, list, local, remote, boot, memory }) {
   return [
-    summary(results),
     `A call among 10,000 tools costs ${times(scale[1].cpu / scale[0].cpu)} as much as one among 10.`,
     ...[
       ['`tools/call` on Fastify', fastify],
@@ -145,18 +151,12 @@ const loadFigures = ({ load, growth }) => [
 
 const compared = (work, plain, ours) => [work, figure(plain), figure(ours), times(ours / plain)];
 
-const routeFigures = ({ routes, routeBoot }) => [
+const routeFigures = ({ routes }) => [
   table(
-    ['', 'Route', 'Tool', 'Ratio'],
-    [
-      ...routes.flatMap((row) =>
-        Object.entries(YEARS).map(([era, year]) =>
-          compared(`CPU of a call, µs, ${row.platform}, ${year}`, row.rest, row[era]),
-        ),
-      ),
-      compared('Start with 500 routes, ms', routeBoot.process.unmarked, routeBoot.process.marked),
-      compared('The same, less loading the packages', routeBoot.nest.unmarked, routeBoot.nest.marked),
-    ],
+    ['CPU of a call, µs', 'Route', 'Tool', 'Ratio'],
+    routes.flatMap((row) =>
+      erasOn(row.platform).map((era) => compared(`${row.platform}, ${YEARS[era]}`, row.rest, row[era])),
+    ),
   ),
 ];
 
@@ -198,10 +198,14 @@ const searchFigures = ({ search }) => [
   ),
 ];
 
-const startUpFigures = ({ startUp: { plain, ours } }) => [
+const startUpFigures = ({ startUp: { plain, ours }, routeBoot: { process, nest } }) => [
   table(
-    ['CPU, ms', 'Without the module', 'With three tools', 'Ratio'],
-    [compared('From the start of the process to its first answer', plain, ours)],
+    ['Start, ms', 'Without tools', 'With them', 'Ratio'],
+    [
+      compared('Three tools: CPU until the first answer', plain, ours),
+      compared('500 route tools: time until the app listens', process.unmarked, process.marked),
+      compared("Of that, Nest's start, without loading packages", nest.unmarked, nest.marked),
+    ],
   ),
 ];
 
@@ -215,21 +219,23 @@ const documentFigures = ({ documents: [small, large] }) => [
   ),
 ];
 
+const BENCHMARKS = 'maintainers/benchmarks.md';
 const BLOCKS = [
-  ['performance.md', 'documents', documentFigures, ['documents']],
-  ['performance.md', 'start-up', startUpFigures, ['startUp']],
   ['performance.md', 'set-ups', setUpFigures, ['setUps']],
-  ['performance.md', 'search', searchFigures, ['search']],
-  ['performance.md', 'tasks', taskFigures, ['taskCost', 'taskWorkers']],
-  ['performance.md', 'users', userFigures, ['userCalls', 'openUsers']],
-  ['performance.md', 'routes', routeFigures, ['routes', 'routeBoot']],
+  ['performance.md', 'peers', peerFigures, ['fastify', 'express', 'list']],
+  ['performance.md', 'start-up', startUpFigures, ['startUp', 'routeBoot']],
   [
-    'performance.md',
+    BENCHMARKS,
     'calls',
-    performanceFigures,
+    callFigures,
     ['fastify', 'express', 'scale', 'list', 'local', 'remote', 'boot', 'memory'],
   ],
-  ['load.md', 'load', loadFigures, ['load', 'growth']],
+  [BENCHMARKS, 'routes', routeFigures, ['routes']],
+  [BENCHMARKS, 'documents', documentFigures, ['documents']],
+  [BENCHMARKS, 'users', userFigures, ['userCalls', 'openUsers']],
+  [BENCHMARKS, 'tasks', taskFigures, ['taskCost', 'taskWorkers']],
+  [BENCHMARKS, 'search', searchFigures, ['search']],
+  ['maintainers/load-tests.md', 'load', loadFigures, ['load', 'growth']],
 ];
 
 /** Rewrites what stands between the two markers of each block whose measurements are all there. */
@@ -238,9 +244,11 @@ export async function writeReports(results) {
   for (const [name, block, figuresOf, needs] of BLOCKS) {
     if (!needs.every((need) => need in results)) continue;
     const filepath = inDocs(name);
-    const page = readFileSync(filepath, 'utf8').replace(
-      new RegExp(`(<!-- figures: ${block} -->).*?(<!-- end of figures -->)`, 's'),
-      (_all, start, end) => [start, machine, ...figuresOf(results), end].join('\n\n'),
+    const markers = new RegExp(`(<!-- figures: ${block} -->).*?(<!-- end of figures -->)`, 's');
+    const before = readFileSync(filepath, 'utf8');
+    if (!markers.test(before)) throw new Error(`docs/${name} has no place for the figures "${block}".`);
+    const page = before.replace(markers, (_all, start, end) =>
+      [start, machine, ...figuresOf(results), end].join('\n\n'),
     );
     writeFileSync(
       filepath,

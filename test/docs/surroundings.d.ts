@@ -34,6 +34,7 @@ declare class AdminGuard {
 declare class UpdateOrderDto {}
 declare class RoleDto {}
 declare class AppModule {}
+declare class OrdersController {}
 declare class OrdersModule {}
 declare class ConfigModule {}
 declare class WeatherTools {}
