@@ -46,6 +46,33 @@ it('reads a task that was stored under the previous secret, and reports on its q
   expect(await queue()).toBe('down');
 }, 60_000);
 
+it('reports a task as running, and logs why, while it lacks the secret of the result', async () => {
+  const redis = await startRedis();
+  const tools = [defineTool({ name: 'job', task: true, execute: () => 'the result' })];
+  const old = onRedis(redis.url);
+  const worker = await serve({ tools, ...onRedis(redis.url, [NEXT, SECRET]) });
+  const front = await serve({ tools, ...old, tasks: { ...old.tasks, worker: false } });
+  const task = await taskClient(front.url).call('job');
+  await taskClient(worker.url).ended(task);
+  // Closing waits until the queue has the job as ended.
+  await worker.close();
+
+  expect((await taskClient(front.url).get(task)).status).toBe('working');
+  expect(front.log.text()).toContain('with a server.stateSecret that this replica lacks');
+  const rotated = await serve({ tools, ...onRedis(redis.url, [SECRET, NEXT]) });
+  expect(textOf((await taskClient(rotated.url).get(task)).result)).toBe('the result');
+}, 60_000);
+
+it('warns of tasks in memory in an app that has replicas, and of no others', async () => {
+  const tools = [defineTool({ name: 'job', task: true, execute: () => 'the result' })];
+  const { url } = await startRedis();
+  const warns = async (options) => (await serve(options)).log.text().includes('keeps its tasks in memory');
+  expect(await warns({ tools, ...onRedis(url), tasks: undefined })).toBe(true);
+  expect(await warns({ ...onRedis(url), tasks: undefined })).toBe(false);
+  expect(await warns({ tools, ...onRedis(url) })).toBe(false);
+  expect(await warns({ tools })).toBe(false);
+}, 60_000);
+
 it('stores a refresh that Redis was away for, however long another replica has wanted the turn', async () => {
   const { startGateway, oauth, authority } = await oauthWorld();
   const redis = await startRedis('--appendonly', 'yes', '--appendfsync', 'always', '--dir', folderWith());

@@ -43,6 +43,7 @@ export class TaskStore {
   private readonly watches = new SetMap<string, TaskWatch>();
   private opening?: Promise<void>;
   private stopping?: Promise<void>;
+  private hasWarned = false;
 
   constructor(
     readonly queue: TaskQueue,
@@ -86,6 +87,7 @@ export class TaskStore {
   /** `undefined` for a record of a later format, or one that was sealed with another secret. */
   taskIn(id: string, sealed: string | undefined): Task | undefined {
     const record = this.seal.open<TaskRecord>(`${id}/record`, sealed);
+    if (!record) this.warnOfUnreadable();
     return record && Object.assign(record, { id });
   }
 
@@ -112,8 +114,10 @@ export class TaskStore {
     if (!fields) return undefined;
     const notes = await this.opened<TaskNotes>(id, 'notes', fields[0]);
     let outcome = await this.opened<StoredOutcome>(id, 'outcome', fields[1]);
+    // An outcome that only other replicas can read is none here, so the task goes on as running and is asked for again.
+    if (fields[1] && !outcome) this.warnOfUnreadable();
     // The queue is done with the job, but no worker has stored an outcome.
-    if (!outcome && fields[2]) {
+    if (!fields[1] && fields[2]) {
       const ending = ENDINGS.interrupted(task);
       await this.outcomeWriter(task, ending)();
       outcome = storedOutcome(ending);
@@ -195,6 +199,14 @@ export class TaskStore {
     const watch: TaskWatch = new TaskWatch(this.queue.isDurable, () => this.watches.delete(id, watch));
     this.watches.add(id, watch);
     return watch;
+  }
+
+  private warnOfUnreadable(): void {
+    if (this.hasWarned) return;
+    this.hasWarned = true;
+    this.runtime.log.warn(
+      'A task in the queue cannot be read here. It was stored by a later version of this package, or with a server.stateSecret that this replica lacks. Give all replicas the same secrets.',
+    );
   }
 
   private wake(id: string): void {

@@ -14,7 +14,7 @@ import { type McpTasksOptions, tasksOptions } from './tasks.options.js';
 
 interface Settings {
   readonly tasks?: McpTasksOptions;
-  readonly server?: { readonly stateSecret?: StateSecret };
+  readonly server?: { readonly stateSecret?: StateSecret; readonly bus?: unknown };
 }
 
 /** These skip the global interceptors, which may need a connection that the waiting job holds, and so deadlock. */
@@ -36,6 +36,10 @@ export const feature: FeatureDefinition<Settings> = {
           : entry,
       start() {
         checkTaskToolNames(app.registry.getToolCallbacks());
+        if (tasks.isUsed && settings.server?.bus && !settings.tasks?.queue)
+          app.policy.runtime.log.warn(
+            'This app has a bus, but keeps its tasks in memory, where other replicas cannot find them. Set tasks.queue to a BullMqQueue.',
+          );
         return tasks.start();
       },
       async revoke(callerId) {
