@@ -26,20 +26,26 @@ export function useFirst(adapter: HttpServer, middleware: Middleware): void {
  * middleware in one hook, which is ahead of ours if `use` exists already. So once the app adds any, ours goes before it.
  */
 function useFirstOnFastify(fastify: Fastify, middleware: Middleware): void {
-  let isHook = true;
+  // Noted for each request, since middleware may not reach a plugin that was registered before it, and a hook does.
+  const passed = Symbol('passed as middleware');
   fastify.addHook(
     'onRequest',
     (request: { raw: NodeRequest; ip: string }, reply: { raw: ServerResponse }, done: () => void) => {
-      if (!isHook) return done();
+      if (passed in request.raw) return done();
       request.raw.ip = request.ip;
       middleware(request.raw, reply.raw, done);
     },
   );
   const { use } = fastify;
   if (!use) return;
+  let isAdded = false;
+  const noting: Middleware = (request, response, next) => {
+    (request as { [passed]?: true })[passed] = true;
+    middleware(request, response, next);
+  };
   fastify.use = function (...given) {
-    if (isHook) use.call(fastify, middleware);
-    isHook = false;
+    if (!isAdded) use.call(fastify, noting);
+    isAdded = true;
     return use.apply(this, given);
   };
 }
