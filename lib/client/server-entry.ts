@@ -64,7 +64,7 @@ interface CommonEntry extends Omit<RemoteToolOptions, 'expose'>, AccessRules {
   maxConcurrent?: number;
   /** How much memory the arguments of those calls may take. A single call may take more. Default: 32 MiB. */
   maxPendingBytes?: number;
-  /** How much memory the server's tool list may take. A tool counts as at least 2 KiB. Default: 64 MiB. */
+  /** The most memory for its tool list, with at least 2 KiB for a tool. Default: 64 MiB, or 32 with `perUser`. */
   maxListBytes?: number;
   /** The app's own rules for some of the tools, by the server's names for them or by globs. */
   tools?: ToolOverrides;
@@ -119,7 +119,7 @@ export interface OAuthOptions {
 export interface OpenApiServerEntry extends HttpServerEntry {
   /**
    * Version 3.0 or 3.1, as JSON or YAML in UTF-8: a path from the working directory, a URL or the document. A
-   * URL gets the entry's `headers` only if it has the origin of `url`, and may then not redirect.
+   * URL gets the entry's `headers` only if it has the origin of `url`, and then follows no redirect.
    */
   openapi: string | object;
   /**

@@ -30,7 +30,7 @@ const NOT_DIRECT: Denial = {
 export const NO_KEY: Denial = {
   status: 403,
   message:
-    'The console needs its key. Open the link that the app has written to its log as it started, in the line "MCP console: …?key=…".',
+    'The console needs its key. Open the link that the app has written to its log as it started, in the line "MCP console: …?key=…". That line needs the log level "log".',
 };
 const OTHER_SITE: Denial = { status: 403, message: "This is for the console's own page." };
 

@@ -33,7 +33,7 @@ export class GrantVerifier implements EndpointVerifier {
     let known = this.known.recall(token);
     if (!known) {
       const stored = await this.store.get<StoredToken>(keyOf('AccessToken', token));
-      if (!stored) throw new Error('It has expired, or is not from this app.');
+      if (!stored) throw new Error('It has expired, or was not issued by McpSignInModule.');
       known = { ...stored, key: grantKey(stored.grantId), resource: new URL(stored.aud) };
       this.known.remember(token, known, stored.exp);
     }

@@ -41,7 +41,7 @@ const IMPLIED = {
 };
 
 function withImports(code) {
-  const missing = (name) => !new RegExp(`import \\{[^}]*\\b${name}\\b`).test(code);
+  const missing = (name) => !new RegExp(`import (type )?\\{[^}]*\\b${name}\\b`).test(code);
   return (
     code +
     Object.entries(IMPLIED)

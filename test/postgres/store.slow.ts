@@ -11,9 +11,16 @@ describeStore('on Keyv with PostgreSQL', async () => {
   let last;
   afterTest(() => last.disconnect());
   return {
-    connect: () => (last = new Keyv(new KeyvPostgres({ uri: 'postgresql://', schema }))),
+    connect: () =>
+      (last = new Keyv(
+        new KeyvPostgres({ uri: 'postgresql://', schema, maxUses: 1, application_name: schema }),
+      )),
     dump: async () => JSON.stringify(await database.query('select * from keyv')),
-    fail: () => database.query('alter table keyv rename to away'),
+    // A database that stops also ends its idle connections. Without the manual's `maxUses`, that ends the process.
+    fail: () =>
+      database.query(
+        `alter table keyv rename to away; select pg_terminate_backend(pid) from pg_stat_activity where application_name = '${schema}'`,
+      ),
     recover: () => database.query('alter table away rename to keyv'),
   };
 });

@@ -65,7 +65,7 @@ function completeModules(container: NestContainer): void {
   if (!ours) return;
   if (second)
     throw new Error(
-      'McpToolsModule.forRoot is imported twice. It is global: import it once, and list all folders in basePackages.',
+      'McpToolsModule.forRoot is imported twice. It is global: import it once with all of its options, and list all folders in basePackages.',
     );
 
   checkModuleRecord(ours);

@@ -4,7 +4,7 @@ const MAX_TOKENS = 10_000;
 /** A longer token counts as several, so that the cache takes about the same memory whatever an issuer puts in them. */
 const USUAL_LENGTH = 1024;
 
-/** A cache of what is known about recent tokens. */
+/** A cache of what is known about recent tokens. It holds the tokens themselves, since a digest for each request is slow. */
 export class TokenMemory<Finding> {
   private readonly entries = new RecentMap<string, { finding: Finding; until: number }>(MAX_TOKENS, {
     weightOf: (token) => Math.ceil(token.length / USUAL_LENGTH),
