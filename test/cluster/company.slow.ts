@@ -46,7 +46,7 @@ it('reads a task that was stored under the previous secret, and reports on its q
   expect(await queue()).toBe('down');
 }, 60_000);
 
-it('reports a task as running, and logs why, while it lacks the secret of the result', async () => {
+it('says that it cannot decrypt a result whose secret it lacks, and leaves that for a replica which has it', async () => {
   const redis = await startRedis();
   const tools = [defineTool({ name: 'job', task: true, execute: () => 'the result' })];
   const old = onRedis(redis.url);
@@ -57,7 +57,10 @@ it('reports a task as running, and logs why, while it lacks the secret of the re
   // Closing waits until the queue has the job as ended.
   await worker.close();
 
-  expect((await taskClient(front.url).get(task)).status).toBe('working');
+  expect(await taskClient(front.url).get(task)).toMatchObject({
+    status: 'failed',
+    error: { message: expect.stringContaining('cannot decrypt its result') },
+  });
   expect(front.log.text()).toContain('with a server.stateSecret that this replica lacks');
   const rotated = await serve({ tools, ...onRedis(redis.url, [SECRET, NEXT]) });
   expect(textOf((await taskClient(rotated.url).get(task)).result)).toBe('the result');

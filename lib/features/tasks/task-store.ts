@@ -114,10 +114,13 @@ export class TaskStore {
     if (!fields) return undefined;
     const notes = await this.opened<TaskNotes>(id, 'notes', fields[0]);
     let outcome = await this.opened<StoredOutcome>(id, 'outcome', fields[1]);
-    // An outcome that only other replicas can read is none here, so the task goes on as running and is asked for again.
-    if (fields[1] && !outcome) this.warnOfUnreadable();
+    // The stored outcome stays as it is, for a replica that can read it.
+    if (!outcome && fields[1]) {
+      this.warnOfUnreadable();
+      outcome = storedOutcome(ENDINGS.unreadable(task));
+    }
     // The queue is done with the job, but no worker has stored an outcome.
-    if (!fields[1] && fields[2]) {
+    if (!outcome && fields[2]) {
       const ending = ENDINGS.interrupted(task);
       await this.outcomeWriter(task, ending)();
       outcome = storedOutcome(ending);

@@ -104,6 +104,11 @@ export const ENDINGS = {
     'CONNECTION_LOST',
     'was interrupted, because its worker stopped. It may have run, in whole or in part, and was not run again.',
   ),
+  unreadable: ending(
+    'failed',
+    'CONNECTION_LOST',
+    'has ended, but this replica cannot decrypt its result. It may have succeeded, so check before you call it again.',
+  ),
   forgotten: ending(
     'failed',
     'CONNECTION_LOST',
